@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from inspector.analysis.summary import summarize
     from inspector.diff.comparing import compare
     from inspector.diff.results import Comparison
-    from inspector.graph.loading import load
+    from inspector.graph.loader import load
     from inspector.graph.model import Model
     from inspector.notebook.view import view
-    from inspector.render.drawing import draw
-    from inspector.runtime.running import run
+    from inspector.render.drawing.drawing import draw
+    from inspector.runtime.runs import run
     from inspector.tasks.check import check
     from inspector.tasks.cost import cost
     from inspector.tasks.validate import validate
@@ -49,10 +49,10 @@ __getattr__ = lazy_exports(
         "check": "tasks.check",
         "compare": "diff.comparing",
         "cost": "tasks.cost",
-        "draw": "render.drawing",
+        "draw": "render.drawing.drawing",
         "find": "analysis.search",
-        "load": "graph.loading",
-        "run": "runtime.running",
+        "load": "graph.loader",
+        "run": "runtime.runs",
         "summarize": "analysis.summary",
         "validate": "tasks.validate",
         "view": "notebook.view",

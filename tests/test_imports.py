@@ -18,7 +18,7 @@ NOT_CORE = (
     "inspector.tui",
     "inspector.notebook",
     "inspector.runtime.worker",
-    "inspector.render.layout_worker",
+    "inspector.render.drawing.layout_worker",
 )
 
 

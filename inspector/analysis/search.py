@@ -22,7 +22,7 @@ from inspector.analysis.query import (
 from inspector.analysis.shapes import Shapes, infer_shapes
 from inspector.base.displayed import Report
 from inspector.base.errors import InputError
-from inspector.graph.loading import ModelLike, load
+from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor

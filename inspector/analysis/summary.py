@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
 
 from inspector.base.displayed import Report
-from inspector.graph.loading import ModelLike, load
+from inspector.graph.loader import ModelLike, load
 from inspector.graph.operators import plain_domain
 from inspector.graph.protos import all_graphs
-from inspector.graph.skeleton import Skeleton, skeleton_of
-from inspector.graph.stored import StoredTensor, dims_count
+from inspector.graph.storage.skeleton import Skeleton, skeleton_of
+from inspector.graph.storage.tensors import StoredTensor, dims_count
 from inspector.graph.value_type import Shape, ValueType
 
 

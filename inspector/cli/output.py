@@ -25,7 +25,7 @@ _QUIET_SECONDS = 0.4
 def _console() -> Console:
     from rich.console import Console
 
-    from inspector.render.text import theme
+    from inspector.render.text.panels import theme
 
     has_width = sys.stdout.isatty() or "COLUMNS" in os.environ
     return Console(theme=theme(), width=None if has_width else _PIPE_WIDTH, force_jupyter=False)
@@ -36,7 +36,7 @@ def output_width() -> int:
 
 
 def print_panel(panel: Panel) -> None:
-    from inspector.render.text import rich_panel
+    from inspector.render.text.panels import rich_panel
 
     console = _console()
     # Rich would take a closed pipe for a failure, and exit with 1.
@@ -61,7 +61,7 @@ def print_lines(lines: Iterable[Line]) -> None:
 
 
 def print_json(document: dict[str, Any]) -> None:
-    from inspector.render.json import dumps
+    from inspector.render.json.values import dumps
 
     print(dumps(document))
 

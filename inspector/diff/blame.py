@@ -14,7 +14,7 @@ from inspector.diff.regions import Region
 from inspector.diff.restoring.splicing import with_regions_restored
 from inspector.diff.sides import Sides
 from inspector.runtime.connection import SetupError
-from inspector.runtime.running import run_model
+from inspector.runtime.runs import run_model
 
 
 @dataclass(frozen=True)

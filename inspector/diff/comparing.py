@@ -21,7 +21,7 @@ from inspector.diff.sides import Side, Sides
 from inspector.diff.static.changes import static_changes
 from inspector.diff.tolerances import Setting, Tolerances
 from inspector.diff.verdict import Verdict, judge
-from inspector.graph.loading import ModelLike, load
+from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.runtime.connection import SetupError
 from inspector.runtime.inputs import (
@@ -34,7 +34,7 @@ from inspector.runtime.inputs import (
 from inspector.runtime.inputs.formats import read_npz
 from inspector.runtime.options import RunOptions
 from inspector.runtime.process import warm_up
-from inspector.runtime.running import optimized_model
+from inspector.runtime.runs import optimized_model
 
 # onnxruntime keeps a seed as a float32.
 _SEEDS = 2**24

@@ -18,7 +18,7 @@ from inspector.diff.pairs import OwnRun, created_by
 from inspector.diff.results import Amplifier, Coverage, Culprit, Pair
 from inspector.diff.sides import Sides
 from inspector.runtime.connection import ModelError, open_worker
-from inspector.runtime.stepping import Stepper
+from inspector.runtime.stepper import Stepper
 
 # A region with more nodes than this on both sides does not point at anything.
 _SMALL_REGION = 12

@@ -12,9 +12,9 @@ from inspector.diff.regions import Axes
 from inspector.diff.results import OutputPair
 from inspector.diff.tolerances import Tolerance
 from inspector.graph.value_type import name_of_dtype
-from inspector.helpers.comparing import max_diff
+from inspector.helpers.differences import max_diff
 from inspector.helpers.distance import Distance, combined
-from inspector.runtime.worker.measures import relative_error
+from inspector.runtime.worker.errors import relative_error
 
 Arrays: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
 

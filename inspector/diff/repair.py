@@ -17,12 +17,12 @@ from inspector.diff.request import DEFAULT_TRIALS
 from inspector.diff.restoring.splicing import with_regions_restored
 from inspector.diff.results import Comparison, Culprit
 from inspector.diff.sides import Sides
-from inspector.edit.tidying import remove_dead_nodes, sort_nodes
-from inspector.graph.loading import load
+from inspector.edit.cleanup import remove_dead_nodes, sort_nodes
+from inspector.graph.loader import load
 from inspector.graph.model import Model
-from inspector.graph.skeleton import skeleton_of
+from inspector.graph.storage.skeleton import skeleton_of
 from inspector.runtime.connection import ModelError
-from inspector.runtime.running import run_samples
+from inspector.runtime.runs import run_samples
 
 # A smaller gain may be the luck of one sample's roundings.
 _HELPS = 0.97

@@ -16,10 +16,10 @@ from inspector.diff.repair import region_of, sides_of
 from inspector.diff.restoring.embedding import Port, candidate_part, embed, reference_part
 from inspector.diff.results import Comparison, Culprit
 from inspector.graph.model import Model
-from inspector.graph.skeleton import Skeleton, model_from_skeleton
+from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton
 from inspector.graph.value_type import ValueType
 from inspector.runtime.archives import write_npz
-from inspector.runtime.running import run_model
+from inspector.runtime.runs import run_model
 
 _FILES = ("reference.onnx", "candidate.onnx", "inputs.npz")
 

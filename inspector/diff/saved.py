@@ -28,9 +28,9 @@ from inspector.helpers.arrays import as_array
 from inspector.runtime.connection import open_worker
 from inspector.runtime.held import Held
 from inspector.runtime.inputs import Inputs, prepare_inputs
-from inspector.runtime.running import run_model
+from inspector.runtime.runs import run_model
 from inspector.runtime.sessions import explained
-from inspector.runtime.stepping import Stepper
+from inspector.runtime.stepper import Stepper
 
 # With no graph to confirm it, a partner by value must be this near, and well ahead of the next.
 _NEAR = 0.1

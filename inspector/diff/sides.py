@@ -6,7 +6,7 @@ from typing import Any
 
 from inspector.diff.interface import Interface
 from inspector.graph.model import Model
-from inspector.graph.skeleton import Skeleton, skeleton_of
+from inspector.graph.storage.skeleton import Skeleton, skeleton_of
 from inspector.runtime.options import RunOptions
 
 

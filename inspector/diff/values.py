@@ -13,9 +13,9 @@ from inspector.diff.regions import in_reference_layout
 from inspector.diff.results import Comparison, OutputPair, Pair
 from inspector.diff.sides import Side
 from inspector.runtime.connection import open_worker
-from inspector.runtime.running import run_model
+from inspector.runtime.runs import run_model
 from inspector.runtime.sessions import explained
-from inspector.runtime.stepping import Stepper
+from inspector.runtime.stepper import Stepper
 
 
 def pair_arrays(

@@ -9,7 +9,7 @@ from inspector.diff.outputs import compare_output, value_error, values_match
 from inspector.diff.results import OutputPair
 from inspector.diff.sides import Side
 from inspector.diff.tolerances import Tolerances
-from inspector.runtime.running import run_skeleton
+from inspector.runtime.runs import run_skeleton
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,16 @@ from inspector.base.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from inspector.edit.attributes import set_attribute
-    from inspector.edit.bypassing import bypass_node
+    from inspector.edit.bypasses import bypass_node
+    from inspector.edit.cleanup import remove_dead_nodes, sort_nodes
     from inspector.edit.dimensions import fix_dimension, free_dimension
     from inspector.edit.extraction import extract
     from inspector.edit.metadata import set_metadata
     from inspector.edit.outputs import add_output, remove_output
-    from inspector.edit.renaming import rename_node, rename_tensor
+    from inspector.edit.recurrent.layers import unroll
+    from inspector.edit.renames import rename_node, rename_tensor
     from inspector.edit.result import EditResult
-    from inspector.edit.tidying import remove_dead_nodes, sort_nodes
     from inspector.edit.transformer import ModelTransformer
-    from inspector.edit.unrolling import unroll
     from inspector.edit.weights import replace_weight
 else:
     __getattr__ = lazy_exports(
@@ -24,19 +24,19 @@ else:
             "EditResult": "result",
             "ModelTransformer": "transformer",
             "add_output": "outputs",
-            "bypass_node": "bypassing",
+            "bypass_node": "bypasses",
             "extract": "extraction",
             "fix_dimension": "dimensions",
             "free_dimension": "dimensions",
-            "remove_dead_nodes": "tidying",
+            "remove_dead_nodes": "cleanup",
             "remove_output": "outputs",
-            "rename_node": "renaming",
-            "rename_tensor": "renaming",
+            "rename_node": "renames",
+            "rename_tensor": "renames",
             "replace_weight": "weights",
             "set_attribute": "attributes",
             "set_metadata": "metadata",
-            "sort_nodes": "tidying",
-            "unroll": "unrolling",
+            "sort_nodes": "cleanup",
+            "unroll": "recurrent.layers",
         },
     )
 

@@ -5,13 +5,13 @@ from contextlib import suppress
 
 from inspector.base.errors import UnknownNameError
 from inspector.edit.attributes import attribute_from_text, set_attribute
-from inspector.edit.bypassing import bypass_node
+from inspector.edit.bypasses import bypass_node
+from inspector.edit.cleanup import remove_dead_nodes, sort_nodes
 from inspector.edit.dimensions import fix_dimension, free_dimension
 from inspector.edit.metadata import set_metadata
 from inspector.edit.outputs import add_output, remove_output
-from inspector.edit.renaming import rename_node, rename_tensor
+from inspector.edit.renames import rename_node, rename_tensor
 from inspector.edit.result import EditResult
-from inspector.edit.tidying import remove_dead_nodes, sort_nodes
 from inspector.edit.weights import replace_weight
 from inspector.graph.model import Model
 from inspector.graph.node import Node

@@ -15,7 +15,7 @@ from inspector.base.text import did_you_mean
 from inspector.edit.result import EditResult, refusal, require_text
 from inspector.edit.soundness import verified
 from inspector.graph.functions import function_attributes, function_defaults
-from inspector.graph.loading import ModelLike, load
+from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.operators import attribute_types

@@ -8,10 +8,10 @@ from inspector.analysis.shapes.symbols import input_symbols, named_input_type
 from inspector.base.text import did_you_mean
 from inspector.edit.result import EditResult, refusal, require_text
 from inspector.edit.soundness import Inference, unknown_symbol, verified
-from inspector.graph.loading import ModelLike, load
+from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.graph.protos import all_graphs
-from inspector.graph.skeleton import model_from_skeleton, skeleton_of
+from inspector.graph.storage.skeleton import model_from_skeleton, skeleton_of
 from inspector.graph.tensor import Variable
 from inspector.graph.value_type import declared_type
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from inspector.analysis.selection import Selector, select
 from inspector.base.errors import InputError
-from inspector.edit.cutting import extract_nodes
 from inspector.edit.result import refusal
-from inspector.graph.loading import ModelLike, load
+from inspector.edit.subgraphs import extract_nodes
+from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Tensor

@@ -1,7 +1,7 @@
 """A model's key-value notes."""
 
 from inspector.edit.result import EditResult, refusal, require_text
-from inspector.graph.loading import ModelLike, load
+from inspector.graph.loader import ModelLike, load
 
 
 def set_metadata(model: ModelLike, key: str, value: str) -> EditResult:

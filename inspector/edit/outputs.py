@@ -4,8 +4,8 @@ from inspector.analysis.selection import upstream
 from inspector.analysis.shapes import infer_shapes
 from inspector.base.text import plural
 from inspector.edit.result import EditResult, refusal
-from inspector.graph.loading import ModelLike, load
-from inspector.graph.skeleton import model_from_skeleton, skeleton_of
+from inspector.graph.loader import ModelLike, load
+from inspector.graph.storage.skeleton import model_from_skeleton, skeleton_of
 from inspector.graph.value_type import UNKNOWN
 
 

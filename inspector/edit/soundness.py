@@ -12,7 +12,7 @@ from inspector.base.progress import SILENT
 from inspector.base.text import did_you_mean
 from inspector.edit.result import EditResult, refusal
 from inspector.graph.model import Model
-from inspector.graph.skeleton import model_from_skeleton, skeleton_of
+from inspector.graph.storage.skeleton import model_from_skeleton, skeleton_of
 from inspector.graph.tensor import Tensor, Variable
 from inspector.graph.value_type import UNKNOWN, Dimension, Shape, ValueType, declared_type
 

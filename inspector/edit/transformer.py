@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from onnx import ModelProto, NodeProto, helper
 
 from inspector.base.errors import EditError
-from inspector.edit.naming import NamePool
-from inspector.graph.declarations import IR_WITH_PLAIN_INITIALIZERS
+from inspector.edit.new_names import NamePool
 from inspector.graph.operators import opsets_of
 from inspector.graph.protos import all_graphs
 from inspector.graph.queries import get_value_info
+from inspector.graph.writer.declarations import IR_WITH_PLAIN_INITIALIZERS
 from inspector.helpers import from_array_extended, tensor_dtype_to_np_dtype
 
 _ACTIVATIONS = ("Relu", "Tanh", "Sigmoid")

@@ -12,7 +12,7 @@ from inspector.base.errors import InputError
 from inspector.base.files import PathLike
 from inspector.edit.result import EditResult, refusal
 from inspector.edit.soundness import verified
-from inspector.graph.loading import ModelLike, load
+from inspector.graph.loader import ModelLike, load
 from inspector.graph.tensor import Constant
 from inspector.graph.value_type import declared_type, name_of_dtype, shape_text
 from inspector.graph.weights import constant_of, read_chunks, weight_problem

@@ -6,8 +6,8 @@ from typing import Any
 import onnx
 from onnx import AttributeProto, SparseTensorProto, TensorProto
 
-from inspector.graph.storage import Blob
-from inspector.graph.stored import StoredTensor
+from inspector.graph.storage.sources import Blob
+from inspector.graph.storage.tensors import StoredTensor
 from inspector.graph.tensor import stored_constant
 
 _PAYLOADS = {

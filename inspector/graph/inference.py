@@ -11,8 +11,8 @@ from onnx import GraphProto, ModelProto, TensorProto
 
 from inspector.graph.graph import Graph
 from inspector.graph.protos import all_graphs, subgraphs
-from inspector.graph.references import point_at
-from inspector.graph.skeleton import skeleton_of
+from inspector.graph.storage.references import point_at
+from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import ValueType
 

@@ -14,21 +14,21 @@ from inspector.base.displayed import Displayed
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
 from inspector.graph.attributes import Origin
-from inspector.graph.building import build_function, build_graph
-from inspector.graph.declarations import follow_renames_in_training
-from inspector.graph.encoding import restore_names
-from inspector.graph.exporting import Exporter
 from inspector.graph.graph import Function, Graph
 from inspector.graph.inference import inferred_types
 from inspector.graph.names import Names
 from inspector.graph.node import Node
 from inspector.graph.operators import opsets_of
-from inspector.graph.references import inline, point_at
-from inspector.graph.saving import save_skeleton
-from inspector.graph.skeleton import Skeleton
-from inspector.graph.storage import OpenFileSource
+from inspector.graph.reader.objects import build_function, build_graph
+from inspector.graph.storage.raw_names import restore_names
+from inspector.graph.storage.references import inline, point_at
+from inspector.graph.storage.skeleton import Skeleton
+from inspector.graph.storage.sources import OpenFileSource
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import UNKNOWN, ValueType
+from inspector.graph.writer.declarations import follow_renames_in_training
+from inspector.graph.writer.files import save_skeleton
+from inspector.graph.writer.protos import Exporter
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from onnx.external_data_helper import uses_external_data
 from inspector.base.files import PathLike
 from inspector.graph.operators import opsets_of
 from inspector.graph.protos import all_graphs, all_tensors
-from inspector.graph.stored import StoredTensor
+from inspector.graph.storage.tensors import StoredTensor
 from inspector.graph.value_type import ValueType
 
 _LOWEST_OPSET = 12

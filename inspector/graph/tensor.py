@@ -12,7 +12,7 @@ from onnx import TypeProto
 
 from inspector.base.displayed import Displayed
 from inspector.graph.links import Links, unique
-from inspector.graph.stored import StoredTensor
+from inspector.graph.storage.tensors import StoredTensor
 from inspector.graph.value_type import (
     UNKNOWN,
     Dimension,

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, TypeProto
 
-from inspector.helpers.printing import declared_shape
+from inspector.helpers.pretty import declared_shape
 
 if TYPE_CHECKING:
     from inspector.graph.tensor import Tensor

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from inspector.base.errors import ModelFileError
 from inspector.graph.node import Node
 from inspector.graph.operators import plain_domain
-from inspector.graph.stored import StoredTensor, packed_bytes
+from inspector.graph.storage.tensors import StoredTensor, packed_bytes
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.value_type import declared_type, dtype_code
 

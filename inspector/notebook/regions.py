@@ -6,12 +6,12 @@ from typing import Any
 from inspector.panels.help import key_label
 from inspector.panels.parts import Action, Bar
 from inspector.panels.rows import Cell, RowColumn
-from inspector.render.html import bar_html, image_html, panel_html, styled, words_html
-from inspector.render.markup import action_attributes, escaped
-from inspector.session.command import Command
+from inspector.render.html.markup import action_attributes, escaped
+from inspector.render.html.panels import bar_html, image_html, panel_html, styled, words_html
+from inspector.session.commands.command import Command
 from inspector.session.jobs import Activity
-from inspector.session.row_list import RowList
-from inspector.session.screen import Screen
+from inspector.session.screen.row_list import RowList
+from inspector.session.screen.screen import Screen
 
 # Enough for a full screen, with some to scroll into while the next ones are on their way.
 _ROWS_EACH_SIDE = 60

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from inspector.base.files import PathLike
-from inspector.graph.loading import ModelLike
+from inspector.graph.loader import ModelLike
 from inspector.notebook.widget import View
 from inspector.runtime.inputs import InputOptions
 from inspector.runtime.options import RunOptions

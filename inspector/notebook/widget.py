@@ -14,10 +14,10 @@ from traitlets import Dict, List, Unicode, validate
 from inspector.base.errors import InputError, InspectorError
 from inspector.notebook import regions
 from inspector.panels.parts import Notice, spans
-from inspector.render.html import panel_html, style_sheet, words_html
+from inspector.render.html.panels import panel_html, style_sheet, words_html
 from inspector.runtime.process import end_idle_child
-from inspector.session.commands import command_named
-from inspector.session.screen import Screen
+from inspector.session.commands.table import command_named
+from inspector.session.screen.screen import Screen
 from inspector.session.session import Session
 from inspector.session.state import Asking
 

@@ -7,30 +7,30 @@ from inspector.panels.parts import Panel
 # From a class's name to the function in `inspector.panels` that gives its panel. These are
 # names, so that showing one result imports none of the others.
 _PANELS = {
-    "Check": "check:check_panel",
-    "Comparison": "comparison:comparison_panel",
-    "Cost": "cost:cost_panel",
-    "EditResult": "edits:edit_panel",
-    "Graph": "objects:graph_card",
-    "Matches": "matches:matches_panel",
-    "Model": "objects:model_card",
-    "Node": "objects:node_card",
-    "Repair": "repair:repair_panel",
-    "Reproducer": "repair:reproducer_panel",
-    "Summary": "summary:summary_panel",
-    "Tensor": "objects:tensor_card",
-    "Validation": "validation:validation_panel",
+    "Check": "model.check:check_panel",
+    "Comparison": "diff.comparison:comparison_panel",
+    "Cost": "model.cost:cost_panel",
+    "EditResult": "model.edits:edit_panel",
+    "Graph": "model.objects:graph_card",
+    "Matches": "model.matches:matches_panel",
+    "Model": "model.objects:model_card",
+    "Node": "model.objects:node_card",
+    "Repair": "diff.repair:repair_panel",
+    "Reproducer": "diff.repair:reproducer_panel",
+    "Summary": "model.summary:summary_panel",
+    "Tensor": "model.objects:tensor_card",
+    "Validation": "diff.validation:validation_panel",
 }
 
 
 def html_of(item: object) -> str:
-    from inspector.render.html import panel_html, styled
+    from inspector.render.html.panels import panel_html, styled
 
     return styled(panel_html(_panel_of(item)))
 
 
 def text_of(item: object) -> str:
-    from inspector.render.text import plain_text
+    from inspector.render.text.panels import plain_text
 
     return plain_text(_panel_of(item))
 

@@ -7,14 +7,14 @@ from inspector.base.lazy import lazy_exports
 if TYPE_CHECKING:
     from inspector.runtime.outside.arrays import to_nhwc, to_numpy
     from inspector.runtime.outside.runner import OnnxRunner
-    from inspector.runtime.running import run
+    from inspector.runtime.runs import run
 else:
     # onnxruntime's process imports a module of this package, and must not import onnx.
     __getattr__ = lazy_exports(
         __name__,
         {
             "OnnxRunner": "outside.runner",
-            "run": "running",
+            "run": "runs",
             "to_nhwc": "outside.arrays",
             "to_numpy": "outside.arrays",
         },

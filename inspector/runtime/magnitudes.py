@@ -8,9 +8,9 @@ from onnx import helper
 from inspector.analysis.shapes import infer_shapes
 from inspector.base.progress import Progress
 from inspector.graph.model import Model
-from inspector.graph.skeleton import model_from_skeleton, skeleton_of
+from inspector.graph.storage.skeleton import model_from_skeleton, skeleton_of
 from inspector.runtime.options import RunOptions
-from inspector.runtime.running import run_samples
+from inspector.runtime.runs import run_samples
 
 
 def largest_magnitudes(

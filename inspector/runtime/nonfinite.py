@@ -13,11 +13,11 @@ from inspector.base.errors import RunError
 from inspector.base.progress import SILENT, Progress
 from inspector.graph.model import Model
 from inspector.graph.node import Node, node_reads
-from inspector.graph.skeleton import model_from_skeleton, skeleton_of
+from inspector.graph.storage.skeleton import model_from_skeleton, skeleton_of
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of
 from inspector.runtime.options import RunOptions
-from inspector.runtime.running import run_model
+from inspector.runtime.runs import run_model
 
 Kind: TypeAlias = Literal["NaN", "infinity"]
 

@@ -14,7 +14,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 from inspector.base.errors import InputError
 from inspector.graph.operators import is_random
 from inspector.graph.protos import all_graphs, all_nodes
-from inspector.graph.skeleton import Skeleton
+from inspector.graph.storage.skeleton import Skeleton
 from inspector.graph.value_type import ValueType, dtype_name, numpy_dtype
 from inspector.runtime.connection import CrashError, ModelError, Reply, Worker
 from inspector.runtime.options import RunOptions

@@ -11,10 +11,10 @@ from inspector.base.text import plural
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.operators import plain_domain
-from inspector.graph.skeleton import Skeleton, skeleton_of
+from inspector.graph.storage.skeleton import Skeleton, skeleton_of
 from inspector.runtime.connection import CrashError, ModelError, Worker, open_worker
 from inspector.runtime.options import RunOptions
-from inspector.runtime.running import DEFAULT_OPTIONS
+from inspector.runtime.runs import DEFAULT_OPTIONS
 from inspector.runtime.sessions import Session
 
 # The node, or None for the model as a whole, and a message that ends in a next step.

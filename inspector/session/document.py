@@ -14,7 +14,7 @@ from inspector.analysis.shapes import Shapes, declared_shapes, input_symbols
 from inspector.analysis.summary import summarize
 from inspector.base.collector import paused_collector
 from inspector.graph.graph import Graph
-from inspector.graph.loading import ModelLike, load
+from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.weights import element_count

@@ -4,7 +4,7 @@ import math
 from functools import cached_property
 
 from inspector.diff.results import Comparison, Pair
-from inspector.panels.error_plot import error_plot
+from inspector.panels.diff.error_plot import error_plot
 from inspector.session.entries import Entries
 
 PAIR_ORDERS = ("error", "created", "graph order")
@@ -14,7 +14,7 @@ class Findings:
     """Made by the job, because the report may have to work out the static changes."""
 
     def __init__(self, comparison: Comparison) -> None:
-        from inspector.panels.comparison import comparison_panel
+        from inspector.panels.diff.comparison import comparison_panel
 
         self.comparison = comparison
         self.culprits = Entries(comparison.culprits)

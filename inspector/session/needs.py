@@ -26,7 +26,7 @@ from inspector.session.questions import (
     measuring_question,
     shapes_of,
 )
-from inspector.session.selecting import (
+from inspector.session.selection import (
     COMPARISON_TABS,
     focused_tensor,
     selected,

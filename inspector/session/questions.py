@@ -20,14 +20,14 @@ from inspector.panels.parts import Action, Line, Notice, Panel, Span
 from inspector.runtime.inputs import InputOptions, prepare_inputs
 from inspector.session.document import Document
 from inspector.session.findings import Findings
-from inspector.session.measures import Totals
+from inspector.session.screen.module_figures import Totals
 from inspector.session.state import Failure, Job, Setup, State
-from inspector.tasks.sizing import given_dims
+from inspector.tasks.sizes import given_dims
 
 if TYPE_CHECKING:
     from inspector.analysis.values.pair import PairValues
     from inspector.analysis.values.tensor import TensorValues
-    from inspector.render.drawing import Drawing
+    from inspector.render.drawing.drawing import Drawing
 
 _Answer = TypeVar("_Answer")
 
@@ -167,7 +167,7 @@ class CheckOf(Question[Panel]):
     title = "Checking"
 
     def work(self, progress: Progress) -> Panel:
-        from inspector.panels.check import check_panel
+        from inspector.panels.model.check import check_panel
         from inspector.tasks.check import check
 
         keywords = run_keywords(self.document, self.setup)
@@ -181,8 +181,8 @@ class RunOf(Question[Panel]):
     title = "Running"
 
     def work(self, progress: Progress) -> Panel:
-        from inspector.panels.run import run_panel
-        from inspector.tasks.running import run_and_describe
+        from inspector.panels.model.run import run_panel
+        from inspector.tasks.run import run_and_describe
 
         model, inputs = self.document.model, inputs_for(self.document, self.setup)
         run = run_and_describe(model, None, inputs, self.setup.run, progress)
@@ -209,7 +209,7 @@ class ValuesOf(Question[Viewed]):
 
     def work(self, progress: Progress) -> Viewed:
         from inspector.analysis.values.tensor import names_to_compute, tensor_values
-        from inspector.runtime.running import run_model
+        from inspector.runtime.runs import run_model
 
         model = self.document.model
         tensor = model.tensor(self.address)
@@ -285,7 +285,7 @@ class DrawingOf(Question["Drawing"]):
 
     def work(self, progress: Progress) -> Drawing:
         from inspector.panels.drawing.options import DrawOptions
-        from inspector.render.drawing import drawing_of
+        from inspector.render.drawing.drawing import drawing_of
 
         options = DrawOptions(
             self.selector,

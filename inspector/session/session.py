@@ -9,17 +9,17 @@ from functools import partial
 from typing import Any
 
 from inspector.base.errors import InspectorError
-from inspector.graph.loading import ModelLike
+from inspector.graph.loader import ModelLike
 from inspector.runtime.inputs import InputOptions
 from inspector.runtime.inputs.sizes import check_dims
 from inspector.runtime.options import RunOptions
-from inspector.session.command import Command
-from inspector.session.comparing import open_candidate
-from inspector.session.dispatch import dispatch
+from inspector.session.commands.command import Command
+from inspector.session.commands.comparison import open_candidate
+from inspector.session.commands.dispatch import dispatch
 from inspector.session.document import Document
 from inspector.session.jobs import Activity, Jobs
 from inspector.session.needs import wanted_jobs
-from inspector.session.screen import Screen
+from inspector.session.screen.screen import Screen
 from inspector.session.state import Failure, Job, Models, Place, Setup, State
 
 # Cancelled work gets this long to remove its half-written files and end its processes.

@@ -14,16 +14,16 @@ from inspector.base.collector import paused_collector
 from inspector.base.errors import ModelFileError, RunError
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
-from inspector.graph.loading import ModelLike, load
+from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
-from inspector.graph.skeleton import model_from_skeleton, skeleton_of
-from inspector.graph.stored import blob_key
+from inspector.graph.storage.skeleton import model_from_skeleton, skeleton_of
+from inspector.graph.storage.tensors import blob_key
 from inspector.graph.weights import byte_count, weight_problem
 from inspector.runtime.inputs import InputOptions, InputSource, prepare_inputs
 from inspector.runtime.magnitudes import largest_magnitudes
 from inspector.runtime.options import RunOptions
 from inspector.runtime.support import unsupported
-from inspector.tasks.sizing import given_dims
+from inspector.tasks.sizes import given_dims
 
 __all__ = ["Check", "check"]
 

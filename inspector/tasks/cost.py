@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from inspector.analysis.cost.counting import count_cost
+from inspector.analysis.cost.counts import count_cost
 from inspector.analysis.cost.results import Cost
 from inspector.analysis.shapes import input_symbols
 from inspector.analysis.shapes.engine import trace_model
@@ -16,16 +16,16 @@ from inspector.base.errors import ModelFileError, RunError
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
 from inspector.base.text import listed
-from inspector.graph.loading import ModelLike, load
+from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.graph.tensor import Tensor
 from inspector.runtime.inputs import InputOptions, InputSource, prepare_inputs
 from inspector.runtime.inputs.formulas import evaluate, symbols_in
 from inspector.runtime.inputs.sizes import check_dims
 from inspector.runtime.options import RunOptions
-from inspector.runtime.profiling import node_times
-from inspector.runtime.running import run_model
-from inspector.tasks.sizing import given_dims
+from inspector.runtime.profile import node_times
+from inspector.runtime.runs import run_model
+from inspector.tasks.sizes import given_dims
 
 __all__ = ["Cost", "cost"]
 

@@ -17,8 +17,8 @@ from inspector.graph.value_type import name_of_dtype
 from inspector.graph.weights import constant_of, weight_problem
 from inspector.runtime.inputs import InputOptions, prepare_inputs
 from inspector.runtime.options import RunOptions
-from inspector.runtime.running import run_model
-from inspector.tasks.sizing import given_dims
+from inspector.runtime.runs import run_model
+from inspector.tasks.sizes import given_dims
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from inspector.base.progress import SILENT, Progress
 from inspector.diff.outputs import compare_output, value_error, values_match
 from inspector.diff.results import OutputPair
 from inspector.diff.tolerances import Setting, Tolerance, Tolerances
-from inspector.graph.loading import ModelLike, load
+from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.graph.operators import is_random
 from inspector.graph.value_type import shape_text
@@ -27,8 +27,8 @@ from inspector.runtime.inputs import (
 from inspector.runtime.options import RunOptions
 from inspector.runtime.outside import exchange
 from inspector.runtime.outside.arrays import NHWC, to_nhwc
-from inspector.runtime.outside.driving import Driver
-from inspector.runtime.running import run_samples
+from inspector.runtime.outside.driver import Driver
+from inspector.runtime.runs import run_samples
 
 Layout = Literal["nhwc", "same"]
 # An output of the ONNX model, and the driver's in the same layout.

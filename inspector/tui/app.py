@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Input, Static
 
-from inspector.session.screen import Screen
+from inspector.session.screen.screen import Screen
 from inspector.session.session import Session
 from inspector.session.state import Asking
 from inspector.tui.bars import TextBar, heading_text, hints_text, status_text

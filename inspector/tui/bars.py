@@ -11,8 +11,8 @@ from textual.widget import Widget
 from inspector.base.text import visible
 from inspector.panels.help import key_label
 from inspector.panels.parts import Words
-from inspector.render.text import rich_words
-from inspector.session.command import Command
+from inspector.render.text.panels import rich_words
+from inspector.session.commands.command import Command
 from inspector.session.jobs import Activity
 from inspector.tui.ink import follow_link, link_style, strips
 

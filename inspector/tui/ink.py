@@ -10,7 +10,7 @@ from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from inspector.render.text import theme
+from inspector.render.text.panels import theme
 
 
 class LinkClicked(Message):

@@ -7,8 +7,8 @@ from textual.command import DiscoveryHit, Hit, Hits, Provider
 from textual.content import Content
 
 from inspector.panels.help import key_label
-from inspector.session.command import Command
-from inspector.session.screen import Screen
+from inspector.session.commands.command import Command
+from inspector.session.screen.screen import Screen
 
 
 def provider_of(screen: Screen, run: Callable[[str], None]) -> type[Provider]:

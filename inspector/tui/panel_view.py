@@ -10,7 +10,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from inspector.panels.parts import Panel
-from inspector.render.text import rich_panel, rich_words
+from inspector.render.text.panels import rich_panel, rich_words
 from inspector.tui.ink import follow_link, strips
 
 

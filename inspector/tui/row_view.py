@@ -13,8 +13,8 @@ from textual.strip import Strip
 
 from inspector.panels.parts import Bar, Span
 from inspector.panels.rows import Cell, Row, RowColumn
-from inspector.render.text import rich_words
-from inspector.session.row_list import RowList
+from inspector.render.text.panels import rich_words
+from inspector.session.screen.row_list import RowList
 from inspector.tui.ink import LinkClicked, strip
 
 _LEAST_NAME_WIDTH = 28

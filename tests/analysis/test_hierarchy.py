@@ -7,7 +7,7 @@ from onnx.helper import make_node
 
 from inspector.analysis.hierarchy import module_tree
 from inspector.analysis.hierarchy.tandem import tandem_repeats
-from inspector.graph.loading import load
+from inspector.graph.loader import load
 from tests.support import models
 from tests.support.building import make_model, parse_model
 from tests.support.drawn import BRANCHING, CALLING, anonymous, layered

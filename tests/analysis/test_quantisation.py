@@ -8,8 +8,8 @@ from onnxruntime import quantization
 
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.values.tensor import names_to_compute, tensor_values
-from inspector.graph.loading import load
-from inspector.runtime.running import run_model
+from inspector.graph.loader import load
+from inspector.runtime.runs import run_model
 from tests.support import models
 from tests.support.building import make_model, saved
 

@@ -10,7 +10,7 @@ from inspector.analysis.selection import (
     upstream,
 )
 from inspector.base.errors import InputError, UnknownNameError
-from inspector.graph.loading import load
+from inspector.graph.loader import load
 from tests.support.building import parse_model
 from tests.support.drawn import BRANCHING, layered
 

@@ -7,7 +7,7 @@ from onnx.helper import make_node
 
 from inspector.analysis.statistics import Stats, array_stats, chunk_stats, weight_stats
 from inspector.base.progress import Cancelled, Progress
-from inspector.graph.loading import load
+from inspector.graph.loader import load
 from tests.support.building import make_model, saved
 
 NUMERIC = [code for code in onnx.helper.get_all_tensor_dtypes() if code != onnx.TensorProto.STRING]

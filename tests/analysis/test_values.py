@@ -11,15 +11,15 @@ from onnx.helper import make_node
 from inspector.analysis.statistics import array_stats
 from inspector.analysis.values import overview
 from inspector.analysis.values.elements import Elements
+from inspector.analysis.values.files import save_npy
 from inspector.analysis.values.pair import pair_values
-from inspector.analysis.values.saving import save_npy
-from inspector.analysis.values.slicing import index_text, parse_index
+from inspector.analysis.values.slices import index_text, parse_index
 from inspector.analysis.values.tensor import names_to_compute, tensor_values
 from inspector.base.errors import InputError, WriteError
 from inspector.base.progress import SILENT
-from inspector.graph.loading import load
-from inspector.panels.values import values_panel
-from inspector.render.text import plain_text
+from inspector.graph.loader import load
+from inspector.panels.values.viewer import values_panel
+from inspector.render.text.panels import plain_text
 from tests.support.building import make_model, saved
 
 

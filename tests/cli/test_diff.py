@@ -7,9 +7,9 @@ import pytest
 
 import inspector
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
-from inspector.panels.culprit import culprit_panel
-from inspector.panels.pair import pair_panel
-from inspector.render.text import plain_text
+from inspector.panels.diff.culprit import culprit_panel
+from inspector.panels.diff.pair import pair_panel
+from inspector.render.text.panels import plain_text
 from tests.support.building import parse_model, saved
 from tests.support.cli import run_cli
 

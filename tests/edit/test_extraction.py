@@ -5,7 +5,7 @@ from onnx import helper
 
 import inspector
 from inspector.edit import extract
-from inspector.edit.cutting import extract_nodes
+from inspector.edit.subgraphs import extract_nodes
 from inspector.graph.value_type import ValueType
 from tests.support import models
 from tests.support.building import make_model, parse_model, value

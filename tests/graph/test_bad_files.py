@@ -12,7 +12,7 @@ from onnx import ModelProto, helper
 import inspector
 from inspector.base.errors import ModelFileError
 from inspector.base.sample import SAMPLE_MODEL
-from inspector.graph import limits, wire
+from inspector.graph.reader import limits, wire
 from tests.graph.fuzz import fuzz
 from tests.support.building import make_model
 from tests.support.cli import run_cli

@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 import inspector
 from inspector.base.errors import WriteError
 from inspector.base.progress import Cancelled, Progress
-from inspector.graph import saving
+from inspector.graph.writer import files as saving
 from tests.support.building import make_model, saved
 
 WEIGHT = np.arange(3000, dtype=np.float32)

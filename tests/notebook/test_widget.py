@@ -11,7 +11,7 @@ from onnx.helper import make_node
 import inspector
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
 from inspector.runtime.process import end_idle_child
-from inspector.session.commands import COMMANDS
+from inspector.session.commands.table import COMMANDS
 from inspector.session.questions import findings_of
 from tests.support import models
 from tests.support.building import make_model

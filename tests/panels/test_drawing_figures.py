@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from onnx.helper import make_node
 
 from inspector.analysis.selection import Selector
-from inspector.graph.loading import load
-from inspector.panels.drawing.composing import compose
+from inspector.graph.loader import load
+from inspector.panels.drawing.composition import compose
 from inspector.panels.drawing.kinds import Kind
 from inspector.panels.drawing.options import DrawOptions
 from tests.support import models

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspector.panels.lanes import lane_lines
+from inspector.panels.model.lanes import lane_lines
 
 GRAPHS = st.integers(1, 12).flatmap(
     lambda count: st.tuples(

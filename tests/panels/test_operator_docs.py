@@ -3,8 +3,8 @@ from onnx import defs
 from onnx.helper import make_node
 
 from inspector import load
-from inspector.panels.operator_docs import operator_panel
-from inspector.render.text import plain_text
+from inspector.panels.model.operator_docs import operator_panel
+from inspector.render.text.panels import plain_text
 from tests.support.building import make_model
 
 

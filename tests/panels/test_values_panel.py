@@ -3,10 +3,10 @@ from onnx.helper import make_node
 
 from inspector.analysis.values.pair import pair_values
 from inspector.analysis.values.tensor import tensor_values
-from inspector.graph.loading import load
+from inspector.graph.loader import load
 from inspector.panels.parts import HeatMap, Histogram, Line, Plot, SideBySide, Table, spans
-from inspector.panels.values import values_panel
-from inspector.render.text import plain_text
+from inspector.panels.values.viewer import values_panel
+from inspector.render.text.panels import plain_text
 from tests.support.building import make_model
 
 COUNTING = np.arange(2 * 3 * 20 * 30, dtype=np.float32).reshape(2, 3, 20, 30)

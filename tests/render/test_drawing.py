@@ -12,7 +12,7 @@ from inspector import draw
 from inspector.base.errors import InspectorError
 from inspector.base.progress import Cancelled, Progress
 from inspector.base.sample import SAMPLE_INT8, SAMPLE_MODEL
-from inspector.render.layout import lay_out
+from inspector.render.drawing.layout import lay_out
 from tests.support import models
 from tests.support.building import make_model
 from tests.support.drawn import SVG, groups, layered, words

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from inspector.panels import parts
 from inspector.panels.parts import Action, Panel, Span
-from inspector.render.html import panel_html, styled
+from inspector.render.html.panels import panel_html, styled
 
 BLUE, ORANGE, PINK = "#2b83e8", "#e8710a", "#e0119d"
 HOSTILE = '</td><script>alert("x")</script>\x1b[31m & 50% é'

@@ -7,8 +7,8 @@ from onnx.helper import make_node
 import inspector
 from inspector.base.errors import RunError, WriteError
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
-from inspector.render import report
-from inspector.render.report import write_report
+from inspector.render.html import report
+from inspector.render.html.report import write_report
 from tests.support.building import make_model, saved
 
 

@@ -4,7 +4,7 @@ import pytest
 from rich.cells import cell_len
 
 from inspector.panels.parts import Bar, Column, Fields, Heading, Notice, Panel, SideBySide, Table
-from inspector.render.text import plain_text
+from inspector.render.text.panels import plain_text
 
 TABLE = Table(
     (Column("name", shrinks=True), Column("count", "right"), Column()),

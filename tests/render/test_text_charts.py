@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from inspector.panels.parts import Action, HeatMap, Histogram, Plot, Point
-from inspector.render.text_charts import rich_chart
+from inspector.render.text.charts import rich_chart
 
 
 def lines_of(part, width=40, **settings):

@@ -6,7 +6,7 @@ import pytest
 from onnx import helper
 
 from inspector.base.errors import InputError
-from inspector.graph.loading import load
+from inspector.graph.loader import load
 from inspector.runtime.inputs import InputOptions, absurd_values_warning, prepare_inputs
 from inspector.runtime.inputs.formulas import evaluate, symbols_in
 from tests.support import models

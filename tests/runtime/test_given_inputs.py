@@ -10,7 +10,7 @@ import pytest
 from onnx import numpy_helper
 
 from inspector.base.errors import InputError
-from inspector.graph.loading import load
+from inspector.graph.loader import load
 from inspector.runtime.inputs import InputOptions, prepare_inputs
 from tests.support.building import parse_model
 

@@ -13,9 +13,9 @@ import pytest
 
 from inspector.base.errors import RunError
 from inspector.base.progress import Cancelled, Progress
-from inspector.graph.loading import load
+from inspector.graph.loader import load
 from inspector.runtime import process
-from inspector.runtime.running import run_model
+from inspector.runtime.runs import run_model
 from tests.support.building import parse_model, saved
 from tests.support.processes import children_running
 
@@ -30,8 +30,8 @@ BRIEFLY = {"turns": np.array(1), "x": np.ones(1, np.float32)}
 FOR_EVER = {**BRIEFLY, "turns": np.array(2**62)}
 PROFILE_FOR_EVER = """
 import sys, numpy as np
-from inspector.graph.loading import load
-from inspector.runtime.profiling import node_times
+from inspector.graph.loader import load
+from inspector.runtime.profile import node_times
 try:
     node_times(load(sys.argv[1]), {"turns": np.array(2**62), "x": np.ones(1, np.float32)})
 except KeyboardInterrupt:

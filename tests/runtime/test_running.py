@@ -6,11 +6,11 @@ from onnx import TensorProto, helper
 
 from inspector.base.errors import InputError, RunError, UnknownNameError
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_MODEL
-from inspector.graph.loading import load
+from inspector.graph.loader import load
 from inspector.runtime import run
 from inspector.runtime.options import RunOptions
-from inspector.runtime.profiling import node_times
-from inspector.runtime.running import run_model, run_samples
+from inspector.runtime.profile import node_times
+from inspector.runtime.runs import run_model, run_samples
 from inspector.runtime.support import unsupported
 from tests.support.building import make_model, parse_model
 

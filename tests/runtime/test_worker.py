@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from inspector.runtime.worker.measures import relative_error
+from inspector.runtime.worker.errors import relative_error
 from inspector.runtime.worker.store import Store
 
 

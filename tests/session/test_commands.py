@@ -5,9 +5,9 @@ import pytest
 from onnx.helper import make_node
 
 from inspector.base.sample import SAMPLE_INT8, SAMPLE_MODEL
-from inspector.render.text import plain_text
-from inspector.session.command import ALWAYS
-from inspector.session.commands import COMMANDS
+from inspector.render.text.panels import plain_text
+from inspector.session.commands.command import ALWAYS
+from inspector.session.commands.table import COMMANDS
 from tests.support.building import make_model
 from tests.support.sessions import branching_model
 

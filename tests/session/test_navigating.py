@@ -4,7 +4,7 @@ from onnx.helper import make_node
 from inspector import load
 from inspector.base.sample import SAMPLE_MODEL
 from inspector.panels import rows
-from inspector.render.text import plain_text
+from inspector.render.text.panels import plain_text
 from tests.support import models
 from tests.support.building import make_model
 from tests.support.sessions import branching_model

@@ -1,7 +1,7 @@
 """Drive a session as a front end does, and read its screen as text."""
 
 from inspector.panels.parts import Panel, spans
-from inspector.render.text import plain_text
+from inspector.render.text.panels import plain_text
 from inspector.session.session import Session
 from tests.support.building import parse_model
 

@@ -8,7 +8,7 @@ from onnx.helper import make_node
 import inspector
 from inspector import edit
 from inspector.base.errors import EditError
-from inspector.tasks import editing
+from inspector.tasks import edits
 from tests.support.building import make_model, parse_model, saved
 from tests.support.cli import run_cli
 
@@ -116,5 +116,5 @@ def test_a_model_that_did_not_run_can_still_be_edited(replacing):
 
 
 def test_a_large_model_is_not_run_and_says_so(replacing, monkeypatch):
-    monkeypatch.setattr(editing, "MAX_TRIED_BYTES", 4)
+    monkeypatch.setattr(edits, "MAX_TRIED_BYTES", 4)
     assert "too large for a trial run" in replacing(PICKING, 5).out

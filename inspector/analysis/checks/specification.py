@@ -14,7 +14,7 @@ from inspector.graph.graph import Graph
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.protos import all_graphs, all_tensors, subgraphs
-from inspector.graph.skeleton import skeleton_of
+from inspector.graph.storage.skeleton import skeleton_of
 
 KIND = "checker"
 

@@ -8,7 +8,7 @@ from inspector.analysis.shapes.facts import Fact, Undetermined
 from inspector.analysis.shapes.trace import Step, Trace
 from inspector.graph.node import Node, node_reads
 from inspector.graph.operators import is_random_node
-from inspector.graph.stored import packed_bytes
+from inspector.graph.storage.tensors import packed_bytes
 from inspector.graph.tensor import Constant
 from inspector.graph.value_type import dtype_code
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from inspector.analysis.values.elements import Array
-from inspector.analysis.values.slicing import Plane
+from inspector.analysis.values.slices import Plane
 
 # A plane with more elements than this is sampled.
 _MOST_READ = 1 << 20

@@ -6,7 +6,7 @@ from types import MappingProxyType
 
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.statistics import Stats, chunk_stats
-from inspector.analysis.values.dequantising import Dequantiser
+from inspector.analysis.values.dequantiser import Dequantiser
 from inspector.analysis.values.elements import Elements
 from inspector.analysis.values.overview import Overview, overview_of
 from inspector.base.errors import InputError

@@ -41,11 +41,11 @@ def run(args: Namespace) -> int:
             progress=progress,
         )
     if args.json:
-        from inspector.render.json_check import check_json
+        from inspector.render.json.tasks import check_json
 
         print_json(check_json(result))
     else:
-        from inspector.panels.check import check_panel
+        from inspector.panels.model.check import check_panel
 
         print_panel(check_panel(result, everything=args.all))
     return 0 if result.ok else 1

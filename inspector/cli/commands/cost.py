@@ -39,11 +39,11 @@ def run(args: Namespace) -> int:
             progress=progress,
         )
     if args.json:
-        from inspector.render.json_cost import cost_json
+        from inspector.render.json.tasks import cost_json
 
         print_json(cost_json(result))
     else:
-        from inspector.panels.cost import cost_panel
+        from inspector.panels.model.cost import cost_panel
 
         print_panel(cost_panel(result))
     return 0

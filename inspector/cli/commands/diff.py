@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from inspector.base.errors import InputError, RunError, WriteError
 from inspector.base.files import refuse_to_overwrite
 from inspector.cli import options
-from inspector.cli.comparing import add_comparison_options, comparison_keywords
+from inspector.cli.comparison import add_comparison_options, comparison_keywords
 from inspector.cli.output import note, print_json, print_panel, progress_bar, warn
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def run(args: Namespace) -> int:
         if comparison.culprits and args.reproducer is not None:
             reproducer = comparison.write_reproducer(args.reproducer, progress=progress)
         if args.report is not None:
-            from inspector.render.report import write_report
+            from inspector.render.html.report import write_report
 
             write_report(comparison, args.report, progress)
     if args.json:
@@ -135,7 +135,7 @@ def _compare(args: Namespace, progress: Progress) -> Comparison:
 
 
 def _print_report(comparison: Comparison) -> None:
-    from inspector.panels.comparison import comparison_panel
+    from inspector.panels.diff.comparison import comparison_panel
 
     print_panel(comparison_panel(comparison, on_command_line=True))
 
@@ -143,7 +143,7 @@ def _print_report(comparison: Comparison) -> None:
 def _print_written(repair: Repair | None, reproducer: Reproducer | None) -> None:
     if repair is None and reproducer is None:
         return
-    from inspector.panels.repair import repair_panel, reproducer_panel
+    from inspector.panels.diff.repair import repair_panel, reproducer_panel
 
     if repair is not None:
         print()
@@ -156,7 +156,7 @@ def _print_written(repair: Repair | None, reproducer: Reproducer | None) -> None
 def _print_json(
     comparison: Comparison, repair: Repair | None, reproducer: Reproducer | None
 ) -> None:
-    from inspector.render.json_diff import comparison_json, repair_json, reproducer_json
+    from inspector.render.json.diff import comparison_json, repair_json, reproducer_json
 
     written = {
         "repair": repair and repair_json(repair),

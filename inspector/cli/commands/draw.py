@@ -68,11 +68,11 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from inspector.base.files import write_atomically
-    from inspector.graph.loading import load
-    from inspector.panels.drawing.composing import compose
+    from inspector.graph.loader import load
+    from inspector.panels.drawing.composition import compose
     from inspector.panels.drawing.options import DrawOptions
-    from inspector.render.drawing import export, picture_format
-    from inspector.tasks.sizing import given_dims
+    from inspector.render.drawing.drawing import export, picture_format
+    from inspector.tasks.sizes import given_dims
 
     kind = picture_format(args.output, [args.model, args.against])
     model = load(args.model)

@@ -7,7 +7,7 @@ from inspector.base.errors import InputError
 from inspector.base.files import refuse_to_overwrite
 from inspector.cli.options import add_model
 from inspector.cli.output import progress_bar
-from inspector.cli.writing import add_model_output, save_and_report
+from inspector.cli.written_model import add_model_output, save_and_report
 from inspector.edit.table import EDITS
 
 HELP = "rename, add outputs, fix dimensions, replace weights and more"
@@ -27,8 +27,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from inspector.graph.loading import load
-    from inspector.tasks.editing import tried_edit
+    from inspector.graph.loader import load
+    from inspector.tasks.edits import tried_edit
 
     if not args.edits:
         raise InputError(f"{args.model}: no edit was given. See `onnx-inspector edit --help`.")

@@ -10,7 +10,7 @@ from inspector.cli.options import (
     input_options,
     selector,
 )
-from inspector.cli.writing import add_model_output, save_and_report
+from inspector.cli.written_model import add_model_output, save_and_report
 
 HELP = "cut out a runnable part of a model"
 
@@ -24,8 +24,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from inspector.edit.extraction import extract_selection
-    from inspector.graph.loading import load
-    from inspector.tasks.sizing import given_dims
+    from inspector.graph.loader import load
+    from inspector.tasks.sizes import given_dims
 
     refuse_to_overwrite(args.output, [args.model, *(args.inputs or ())])
     model = load(args.model)

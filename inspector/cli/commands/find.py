@@ -32,10 +32,10 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from inspector.analysis.search import find
     from inspector.base.collector import paused_collector
-    from inspector.graph.loading import load
-    from inspector.panels.matches import match_lines
-    from inspector.render.json_matches import matches_json
-    from inspector.tasks.sizing import given_dims
+    from inspector.graph.loader import load
+    from inspector.panels.model.matches import match_lines
+    from inspector.render.json.tasks import matches_json
+    from inspector.tasks.sizes import given_dims
 
     model = load(args.model)
     with progress_bar() as progress:

@@ -17,10 +17,10 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from inspector.analysis.shapes import infer_shapes
     from inspector.base.collector import paused_collector
-    from inspector.graph.loading import load
-    from inspector.panels.listing import listing_lines
-    from inspector.render.json_model import listing_json
-    from inspector.tasks.sizing import given_dims
+    from inspector.graph.loader import load
+    from inspector.panels.model.listing import listing_lines
+    from inspector.render.json.model import listing_json
+    from inspector.tasks.sizes import given_dims
 
     model = load(args.model)
     with paused_collector():

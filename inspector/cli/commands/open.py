@@ -3,7 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from inspector.cli.comparing import add_comparison_options, comparison_keywords
+from inspector.cli.comparison import add_comparison_options, comparison_keywords
 from inspector.cli.options import (
     add_input_options,
     add_model,
@@ -33,7 +33,7 @@ def run(args: Namespace) -> int:
     # Importing makes many objects and no garbage.
     with paused_collector():
         from inspector.session.session import Session
-        from inspector.tui.running import browse
+        from inspector.tui.launcher import browse
 
         session = Session(
             args.model,

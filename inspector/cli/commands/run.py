@@ -26,11 +26,11 @@ def run(args: Namespace) -> int:
     from inspector.runtime.process import warm_up
 
     warm_up()
-    from inspector.graph.loading import load
-    from inspector.panels.run import run_panel
-    from inspector.render.json_run import run_json
+    from inspector.graph.loader import load
+    from inspector.panels.model.run import run_panel
+    from inspector.render.json.tasks import run_json
     from inspector.runtime.archives import write_npz
-    from inspector.tasks.running import run_and_describe
+    from inspector.tasks.run import run_and_describe
 
     if args.output is not None:
         refuse_to_overwrite(args.output, [args.model, *(args.inputs or ())])

@@ -39,8 +39,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from inspector.analysis.values.saving import save_npy
-    from inspector.graph.loading import load
+    from inspector.analysis.values.files import save_npy
+    from inspector.graph.loader import load
     from inspector.tasks.detail import detail_of
 
     wants_values = args.values is not None or args.output is not None
@@ -76,7 +76,7 @@ def _values(detail: Detail, progress: Progress) -> TensorValues:
 
 def _print_json(detail: Detail) -> None:
     from inspector.graph.node import Node
-    from inspector.render.json_model import node_detail_json, tensor_detail_json
+    from inspector.render.json.model import node_detail_json, tensor_detail_json
 
     item = detail.item
     if isinstance(item, Node):
@@ -87,8 +87,8 @@ def _print_json(detail: Detail) -> None:
 
 def _print_text(model: Model, detail: Detail, values: TensorValues | None, index: str) -> None:
     from inspector.graph.node import Node
-    from inspector.panels.detail import node_panel, tensor_panel
-    from inspector.panels.values import values_panel
+    from inspector.panels.model.detail import node_panel, tensor_panel
+    from inspector.panels.values.viewer import values_panel
 
     item = detail.item
     # Made first, so that a bad slice prints nothing else.

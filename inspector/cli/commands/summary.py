@@ -20,11 +20,11 @@ def run(args: Namespace) -> int:
 
     summary = summarize(args.model)
     if args.json:
-        from inspector.render.json_model import summary_json
+        from inspector.render.json.model import summary_json
 
         print_json(summary_json(summary))
     else:
-        from inspector.panels.summary import summary_panel
+        from inspector.panels.model.summary import summary_panel
 
         print_panel(summary_panel(replace(summary, warnings=())))
     for warning in summary.warnings:

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from inspector.base.files import refuse_to_overwrite
 from inspector.cli.options import add_input_options, add_model, input_options
 from inspector.cli.output import progress_bar
-from inspector.cli.writing import add_model_output, save_and_report
+from inspector.cli.written_model import add_model_output, save_and_report
 
 HELP = "write RNN, LSTM and GRU nodes out as plain operators"
 
@@ -26,9 +26,9 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from dataclasses import replace
 
-    from inspector.edit.unrolling import RECURRENT_OPS, unroll_nodes
-    from inspector.graph.loading import load
-    from inspector.tasks.sizing import given_dims
+    from inspector.edit.recurrent.layers import RECURRENT_OPS, unroll_nodes
+    from inspector.graph.loader import load
+    from inspector.tasks.sizes import given_dims
 
     refuse_to_overwrite(args.output, args.inputs or ())
     model = load(args.model)

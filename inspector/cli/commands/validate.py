@@ -43,8 +43,8 @@ def run(args: Namespace) -> int:
     warm_up()
     from dataclasses import replace
 
-    from inspector.panels.validation import validation_panel
-    from inspector.render.json_validation import validation_json
+    from inspector.panels.diff.validation import validation_panel
+    from inspector.render.json.diff import validation_json
     from inspector.tasks.validate import validate
 
     inputs = options.input_options(args)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.statistics import as_native
-from inspector.analysis.values.dequantising import Dequantiser
+from inspector.analysis.values.dequantiser import Dequantiser
 from inspector.analysis.values.elements import Elements
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.value_type import declared_type

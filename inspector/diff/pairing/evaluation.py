@@ -10,7 +10,7 @@ from inspector.diff.pairing.flow import Flow, Step
 from inspector.graph.value_type import declared_type
 from inspector.runtime.connection import ModelError, Reply
 from inspector.runtime.held import Glimpse, Held
-from inspector.runtime.stepping import Stepper
+from inspector.runtime.stepper import Stepper
 
 Source = Callable[[], Held]
 

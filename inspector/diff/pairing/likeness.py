@@ -8,7 +8,7 @@ import numpy as np
 
 from inspector.diff.regions import Axes
 from inspector.runtime.held import Glimpse
-from inspector.runtime.worker.measures import relative_error
+from inspector.runtime.worker.errors import relative_error
 
 # The relative error that a few operations in each type can make by rounding alone.
 ROUNDING = 1e-5

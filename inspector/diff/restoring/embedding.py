@@ -8,11 +8,11 @@ import numpy as np
 from onnx import GraphProto, NodeProto, helper
 
 from inspector.diff.regions import Axes, Border, Region
-from inspector.edit.cutting import extract_nodes
+from inspector.edit.subgraphs import extract_nodes
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.protos import all_graphs
-from inspector.graph.skeleton import Skeleton, skeleton_of
+from inspector.graph.storage.skeleton import Skeleton, skeleton_of
 from inspector.graph.value_type import ValueType, dtype_code
 
 

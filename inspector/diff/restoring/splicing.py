@@ -12,7 +12,7 @@ from inspector.diff.restoring.embedding import Port, embed, reference_part
 from inspector.graph.model import Model
 from inspector.graph.operators import plain_domain
 from inspector.graph.protos import all_nodes, given_names
-from inspector.graph.skeleton import Skeleton, model_from_skeleton, skeleton_of
+from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton, skeleton_of
 
 
 def with_regions_restored(reference: Model, candidate: Model, regions: Sequence[Region]) -> Model:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from onnx import ModelProto, TensorProto
 
 from inspector.edit.transformer import ModelTransformer
-from inspector.graph.declarations import IR_WITH_PLAIN_INITIALIZERS
+from inspector.graph.writer.declarations import IR_WITH_PLAIN_INITIALIZERS
 from inspector.helpers import from_array_extended, np_dtype_to_tensor_dtype
 
 _EXPAND_OPSET = 8

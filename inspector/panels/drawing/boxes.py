@@ -9,13 +9,13 @@ from inspector.analysis.modules import Module
 from inspector.base.text import plural, shorten
 from inspector.graph.node import Node
 from inspector.panels.drawing import labels
-from inspector.panels.drawing.colouring import Paint
+from inspector.panels.drawing.colours import Paint
+from inspector.panels.drawing.edges import Port
 from inspector.panels.drawing.figure import Box, Frame, Role
-from inspector.panels.drawing.folding import Unit
+from inspector.panels.drawing.folds import Unit
 from inspector.panels.drawing.groups import Group, all_copies_key
 from inspector.panels.drawing.labels import NAME_WIDTH, Labeller
 from inspector.panels.drawing.type_text import TypeWriter
-from inspector.panels.drawing.wiring import Port
 
 # A smaller frame is so narrow that the edge into it would strike its note through.
 _BOXES_UNDER_A_NOTE = 6

@@ -1,6 +1,6 @@
 """What a model is fed: read from files, fitted to its types, or generated from its graph."""
 
-from inspector.runtime.inputs.preparing import (
+from inspector.runtime.inputs.samples import (
     InputOptions,
     Inputs,
     InputSource,

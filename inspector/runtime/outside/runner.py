@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from inspector.base.errors import InputError, RunError
 from inspector.base.files import PathLike
-from inspector.graph.loading import load
+from inspector.graph.loader import load
 from inspector.runtime.outside.arrays import to_nhwc
 from inspector.runtime.outside.exchange import write_inputs
 

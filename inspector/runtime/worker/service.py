@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 
 from inspector.helpers.distance import array_distance
-from inspector.runtime.worker.measures import relative_error, sample_of
+from inspector.runtime.worker.errors import relative_error, sample_of
 from inspector.runtime.worker.sessions import open_session
 from inspector.runtime.worker.store import Store
 from inspector.runtime.worker.wire import portable

@@ -4,7 +4,7 @@ import onnx
 from onnx import numpy_helper
 
 from inspector.analysis.shapes import infer_shapes
-from inspector.graph.loading import load
+from inspector.graph.loader import load
 from tests.support.backend import backend_models
 
 DATA = "test_data_set_0/input_{}.pb"

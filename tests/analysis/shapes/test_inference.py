@@ -8,7 +8,7 @@ from onnx.helper import make_node
 
 from inspector.analysis.shapes import declared_shapes, infer_shapes
 from inspector.base.progress import Cancelled, Progress
-from inspector.graph.loading import load
+from inspector.graph.loader import load
 from tests.support.building import make_model, parse_model, value
 
 CUSTOM = '<ir_version: 10, opset_import: ["": 21, "my": 1]>\n'

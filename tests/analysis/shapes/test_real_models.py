@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 
 from inspector.analysis.shapes import infer_shapes, input_symbols
-from inspector.graph.loading import load
+from inspector.graph.loader import load
 from tests.support import models
 
 

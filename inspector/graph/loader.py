@@ -1,0 +1,31 @@
+"""Opens a model."""
+
+import os
+from pathlib import Path
+from typing import TypeAlias
+
+from onnx import ModelProto
+
+from inspector.base.files import PathLike
+from inspector.graph.model import Model, Provenance
+from inspector.graph.reader.files import read_bytes, read_proto, read_skeleton
+
+ModelLike: TypeAlias = Model | ModelProto | PathLike | bytes
+
+
+def load(model: ModelLike) -> Model:
+    """Open a path, bytes or a ModelProto. The weights of a file are read only when needed.
+
+    A Model is returned as it is. What cannot be opened raises an InspectorError that says why.
+    """
+    if isinstance(model, Model):
+        return model
+    if isinstance(model, ModelProto):
+        reading = read_proto(model)
+    elif isinstance(model, bytes | bytearray | memoryview):
+        reading = read_bytes(bytes(model))
+    elif isinstance(model, str | os.PathLike):
+        reading = read_skeleton(Path(model).expanduser())
+    else:
+        raise TypeError(f"A model is a path, bytes or a ModelProto, not {type(model).__name__}.")
+    return Model(reading.skeleton, Provenance(reading.file, reading.raw_names))

@@ -1,0 +1,1 @@
+"""The reader: files and protos become skeletons and graph objects."""

@@ -1,0 +1,1 @@
+"""Where weights are stored, and the skeleton that refers to them."""

@@ -1,0 +1,1 @@
+"""The writer: graph objects become protos and files."""

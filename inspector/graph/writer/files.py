@@ -1,0 +1,186 @@
+"""Writes a skeleton as a whole model, streaming its weights from where they are."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from onnx import TensorProto
+
+from inspector.base.errors import InspectorError, ModelFileError, WriteError
+from inspector.base.files import atomic_writer, refuse_to_overwrite, write_atomically
+from inspector.base.progress import Progress
+from inspector.graph.protos import all_tensors
+from inspector.graph.reader.files import read_skeleton
+from inspector.graph.reader.limits import MAX_PROTO_BYTES, MAX_TEXT_BYTES
+from inspector.graph.reader.text_formats import text_format, to_text
+from inspector.graph.reader.wire import PastLimitError, Piece, TensorRewriter, header
+from inspector.graph.storage.references import (
+    KEY_PREFIX,
+    drop_reference,
+    inline,
+    point_at,
+    point_at_range,
+)
+from inspector.graph.storage.skeleton import Skeleton
+from inspector.graph.storage.sources import Blob, FileSource, MemorySource, Source
+from inspector.graph.storage.tensors import blob_key
+
+# Runtimes map external data, and want it to start on a page.
+_PAGE_BYTES = 4096
+
+References = list[tuple[TensorProto, Blob]]
+
+
+def save_skeleton(
+    skeleton: Skeleton, path: Path, loaded_from: Path | None, progress: Progress
+) -> None:
+    """The skeleton is used up."""
+    references = list(skeleton.references())
+    data_files = _data_files(skeleton.blobs.values())
+    refuse_to_overwrite(path, data_files)
+    if loaded_from is not None and _place(path) == _place(loaded_from):
+        references = list(_keep_external(references, path))
+    for _, blob in references:
+        if blob.source.problem:
+            raise ModelFileError(blob.source.problem)
+    too_large = skeleton.proto.ByteSize() + sum(len(b) for _, b in references) > MAX_PROTO_BYTES
+    outside = [(t, blob) for t, blob in references if too_large or blob.external is not None]
+    obsolete = _orphans_of(path, data_files)
+    # The data gets a name that no model uses, so the old model stays whole until it is replaced.
+    data_path = _free_data_path(path)
+    try:
+        if outside:
+            with atomic_writer(data_path) as file:
+                _stream(_laid_out(outside, data_path.name), file, path, progress)
+        _write_model(skeleton, path, progress)
+    except BaseException:
+        obsolete = {data_path} if outside else set()
+        raise
+    finally:
+        for file_path in obsolete:
+            with suppress(OSError):
+                file_path.unlink()
+
+
+def _place(path: Path) -> Path:
+    """Where a name is, without following a link of that name."""
+    return path.parent.resolve() / path.name
+
+
+def _data_files(blobs: Iterable[Blob]) -> set[Path]:
+    sources = {blob.source for blob in blobs if blob.external is not None}
+    return {_place(source.path) for source in sources if isinstance(source, FileSource)}
+
+
+def _keep_external(references: References, path: Path) -> Iterator[tuple[TensorProto, Blob]]:
+    """A model that replaces its own file goes on using its data files. Yields the other weights."""
+    for tensor, blob in references:
+        source = blob.source
+        location = dict(blob.external or ()).get("location", "")
+        if blob.external is not None and (source.problem or _is_beside(source, path, location)):
+            point_at(tensor, blob.external)
+        else:
+            yield tensor, blob
+
+
+def _is_beside(source: Source, path: Path, location: str) -> bool:
+    """A model that is a link may have its data behind links. The file that replaces it may not."""
+    folder = path.parent.resolve()
+    return (
+        isinstance(source, FileSource)
+        and _place(source.path) == _place(folder / location)
+        and source.path.resolve().is_relative_to(folder)
+        and not source.changed()
+    )
+
+
+def _free_data_path(path: Path) -> Path:
+    numbered = (f"{path.name}.{number}.data" for number in itertools.count(1))
+    paths = (path.parent / name for name in itertools.chain([f"{path.name}.data"], numbered))
+    return next(free for free in paths if not free.exists() and not free.is_symlink())
+
+
+def _orphans_of(path: Path, in_use: set[Path]) -> set[Path]:
+    """The data files, named after the model at `path`, that no model beside it would miss."""
+    pattern = re.compile(re.escape(path.name) + r"(\.\d+)?\.data")
+    try:
+        siblings = list(path.parent.iterdir())
+    except OSError:
+        return set()
+    orphans = {_place(file) for file in siblings if pattern.fullmatch(file.name)} - in_use
+    orphans = orphans and orphans & _data_files_of(path)
+    # A copy of the model, such as m.bak.onnx or m.onnx.bak, names the same data.
+    for other in siblings:
+        is_model = ".onnx" in other.name.lower() and not other.name.endswith("data")
+        if orphans and is_model and other.name != path.name:
+            orphans -= _data_files_of(other)
+    return orphans
+
+
+def _data_files_of(path: Path) -> set[Path]:
+    with suppress(InspectorError):
+        return _data_files(read_skeleton(path).skeleton.blobs.values())
+    return set()
+
+
+def _laid_out(references: References, location: str) -> list[Piece]:
+    pieces: list[Piece] = []
+    offset = 0
+    for tensor, blob in references:
+        padding = -offset % _PAGE_BYTES if blob.length >= _PAGE_BYTES else -offset % 16
+        point_at_range(tensor, location, offset + padding, blob.length)
+        pieces += [bytes(padding), blob]
+        offset += padding + blob.length
+    return pieces
+
+
+def _write_model(skeleton: Skeleton, path: Path, progress: Progress) -> None:
+    if form := text_format(path):
+        write_atomically(path, _as_text(skeleton, path, form))
+        return
+    data: bytes = skeleton.proto.SerializeToString()
+    marker = KEY_PREFIX.encode()
+
+    def with_data(start: int, end: int) -> list[Piece]:
+        tensor = TensorProto.FromString(data[start:end])
+        blob = skeleton.blobs[str(blob_key(tensor))]
+        drop_reference(tensor, blob)
+        return [tensor.SerializeToString(), header(blob.field, blob.length), blob]
+
+    def holds_reference(start: int, end: int) -> bool:
+        return data.find(marker, start, end) >= 0
+
+    try:
+        pieces = TensorRewriter(MemorySource(data), holds_reference, with_data).model()
+    except PastLimitError as error:
+        raise WriteError(f"{path}: the model {error}, past the limit. Split it.") from error
+    with atomic_writer(path) as file:
+        _stream(pieces, file, path, progress)
+
+
+def _as_text(skeleton: Skeleton, path: Path, form: str) -> bytes:
+    inside = [
+        (tensor, skeleton.blobs[key])
+        for tensor in all_tensors(skeleton.proto)
+        if (key := blob_key(tensor)) in skeleton.blobs
+    ]
+    # Text takes up to four times the bytes, and must open again.
+    if 4 * sum(len(blob) for _, blob in inside) > MAX_TEXT_BYTES:
+        raise WriteError(f"{path}: the weights are too large for a text format. Save it as .onnx.")
+    for tensor, blob in inside:
+        inline(tensor, blob)
+    return to_text(skeleton.proto, path, form)
+
+
+def _stream(pieces: list[Piece], file: BinaryIO, path: Path, progress: Progress) -> None:
+    total, done = sum(map(len, pieces)), 0
+    for piece in pieces:
+        if isinstance(piece, bytes):
+            done += file.write(piece)
+            continue
+        for chunk in piece.chunks():
+            done += file.write(chunk)
+            progress.report(f"Saving {path.name}", done, total)

@@ -1,0 +1,1 @@
+"""The panels about two models."""

@@ -1,0 +1,131 @@
+"""A culprit: as an entry of the report, and as a card of its own."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from inspector.analysis.hierarchy.scopes import noted_module
+from inspector.base.text import plural
+from inspector.diff.differences.operators import converted_input
+from inspector.diff.results import Comparison, Culprit
+from inspector.graph.model import Model
+from inspector.graph.node import Node
+from inspector.panels.diff.pair import max_diff_table
+from inspector.panels.figures import error_span, error_text, share_text
+from inspector.panels.parts import (
+    Action,
+    Column,
+    Fields,
+    Heading,
+    Line,
+    Panel,
+    Part,
+    SideBySide,
+    Span,
+    Table,
+    Words,
+)
+
+_LISTED_NODES = 16
+_CAUSE_LENGTH = 220
+
+
+def culprit_panel(comparison: Comparison, index: int) -> Panel:
+    culprit = comparison.culprits[index]
+    ours, theirs = _nodes(comparison, culprit)
+    recovered: Words = Span("not measured: blame does that", "muted")
+    if culprit.recovered is not None:
+        gist = Span("  of the output error goes if it is restored", "muted")
+        recovered = Span(share_text(culprit.recovered), "number"), gist
+    created = error_span(culprit.created), Span("  on the reference's values", "muted")
+    parts: list[Part] = [
+        Line(Span(culprit.cause, "plain" if culprit.expected else "warning")),
+        Line(),
+        Fields((("created", created), ("recovered", recovered))),
+        Line(),
+        SideBySide(
+            (_side("Reference", ours, "select"), _side("Candidate", theirs, "select-candidate"))
+        ),
+    ]
+    for pair in comparison.pairs:
+        if (pair.reference, pair.candidate) == (culprit.reference, culprit.candidate):
+            link = Span(pair.reference, "name", Action("pair", pair.reference))
+            parts += [Heading(("Ends at  ", link)), max_diff_table(pair)]
+            break
+    return Panel(f"Culprit {index + 1} of {len(comparison.culprits):,}", tuple(parts))
+
+
+def culprit_entries(comparison: Comparison, count: int) -> Iterator[list[Part]]:
+    """Rows of a table, each with its cause below it. The first has the table's header."""
+    culprits = comparison.culprits[:count]
+    blamed = any(culprit.recovered is not None for culprit in culprits)
+    titles = ["", *["recovered"] * blamed, "created", "region"]
+    words = [culprit_words(comparison, index) for index in range(len(culprits))]
+    op_width = max(len(titles[-1]), *(len(op.text) for op, _, _ in words))
+    for index, culprit in enumerate(culprits):
+        figures = [share_text(culprit.recovered)] * blamed + [error_text(culprit.created)]
+        op, name, aside = words[index]
+        op = replace(op, text=op.text.ljust(op_width))
+        # Each row is a table of its own, so the figures are padded to their titles.
+        cells = [
+            Span(text.rjust(len(title)), "number")
+            for text, title in zip(figures, titles[1:], strict=False)
+        ]
+        columns = [Column("" if index else title) for title in titles]
+        columns.append(Column(shrinks=True))
+        row: tuple[Words, ...] = (Span(str(index + 1), "strong"), *cells, op, (name, aside))
+        cause = culprit.cause
+        cause = cause if len(cause) <= _CAUSE_LENGTH else f"{cause[:_CAUSE_LENGTH]}…"
+        yield [
+            Table(tuple(columns), (row,)),
+            Line(Span(cause, "muted" if culprit.expected else "warning"), indent=3),
+        ]
+
+
+def culprit_words(comparison: Comparison, index: int) -> tuple[Span, Span, Span]:
+    """The operator and the name that a culprit goes by, and what else it holds."""
+    culprit = comparison.culprits[index]
+    ours, theirs = _nodes(comparison, culprit)
+    action = Action("culprit", str(index))
+    if not ours:
+        # Only the candidate has nodes here, and they act on a tensor of the reference.
+        op = theirs[0].op if theirs else ""
+        return Span(op, "op"), Span(culprit.reference, "name", action), Span("")
+    node = _main_node(ours)
+    aside = f" +{len(ours) - 1}" if len(ours) > 1 else ""
+    # The torch exporter's node names, such as node_addmm_7, do not say where they are.
+    if module := noted_module(node):
+        aside += f" in {module}"
+    elif theirs and not any(other.label.startswith(node.label) for other in theirs):
+        twins = [other for other in theirs if other.op == node.op]
+        aside += f" ↔ {_main_node(twins or theirs).label}"
+    return Span(node.op, "op"), Span(node.label, "name", action), Span(aside, "muted")
+
+
+def _main_node(nodes: Sequence[Node]) -> Node:
+    """The product if there is one, else the last that does more than convert."""
+    working = [node for node in nodes if converted_input(node) is None] or nodes
+    products = [n for n in working if any(op in n.op for op in ("Conv", "MatMul", "Gemm", "LSTM"))]
+    return products[0] if products else working[-1]
+
+
+def _nodes(comparison: Comparison, culprit: Culprit) -> tuple[list[Node], list[Node]]:
+    def found(model: Model | None, labels: Sequence[str]) -> list[Node]:
+        return [] if model is None else [model.node(label) for label in labels]
+
+    return (
+        found(comparison._reference_model, culprit.reference_nodes),
+        found(comparison._candidate_model, culprit.candidate_nodes),
+    )
+
+
+def _side(title: str, nodes: Sequence[Node], command: str) -> Panel:
+    rows = tuple(
+        (Span(node.op, "op"), Span(node.label, "name", Action(command, node.id)))
+        for node in nodes[:_LISTED_NODES]
+    )
+    parts: list[Part] = [Table((Column(), Column(shrinks=True)), rows)]
+    if not nodes:
+        parts = [Line(Span("no node", "muted"))]
+    elif len(nodes) > _LISTED_NODES:
+        parts.append(Line(Span(f"and {plural(len(nodes) - _LISTED_NODES, 'more node')}", "muted")))
+    return Panel(title, tuple(parts))

@@ -1,0 +1,171 @@
+"""Colours boxes by kind of operator, by a cost, or by the error that a comparison found."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import TYPE_CHECKING
+
+from inspector.analysis.plumbing import Plumbing
+from inspector.base.errors import UnknownNameError
+from inspector.base.text import short_bytes, short_count
+from inspector.graph.model import Model
+from inspector.graph.node import Node
+from inspector.panels.drawing.folds import Unit
+from inspector.panels.drawing.kinds import Kind, kind_of_all
+
+if TYPE_CHECKING:
+    from inspector.diff.results import Comparison, Culprit
+    from inspector.tasks.cost import Cost
+
+# Each ramp is of one hue and darkens step by step, so it reads without colour vision.
+_WARM = ("#FFFBEF", "#FEECB8", "#FDD280", "#FBAD52", "#F2823C")
+_COOL = ("#F4F8FC", "#D6E6F4", "#B0D0EA", "#84B5DD")
+_CULPRIT, _LESSER_CULPRIT, _UNKNOWN = "#F4784A", "#FDDCAE", "#D9D9D9"
+_SHARES = (0.001, 0.01, 0.05, 0.2)
+_ERRORS = (1e-5, 1e-2, 1e-1)
+_CULPRITS_STRESSED = 3
+
+
+@dataclass(frozen=True)
+class Paint:
+    fill: str
+    line: str = ""
+    stressed: bool = False
+    remark: str = ""  # for the tooltip
+
+
+@dataclass(frozen=True)
+class Colouring:
+    """One paint for each unit."""
+
+    paints: list[Paint]
+    meanings: dict[str, str]
+    note: str = ""
+
+    @property
+    def legend(self) -> tuple[tuple[str, str], ...]:
+        used = {paint.fill for paint in self.paints}
+        return tuple((fill, meaning) for fill, meaning in self.meanings.items() if fill in used)
+
+
+def by_kind(units: Sequence[Unit], plumbing: Plumbing) -> Colouring:
+    paints = [Paint(kind_of_all(unit.nodes, plumbing).colour) for unit in units]
+    return Colouring(paints, {each.colour: each.meaning for each in Kind})
+
+
+_MEASURES: dict[str, tuple[str, str, Callable[[float], str]]] = {
+    "macs": ("macs", "multiply-accumulates", lambda count: f"{short_count(count)} MACs"),
+    "parameters": ("parameters", "parameters", lambda count: f"{short_count(count)} params"),
+    "weight_bytes": ("weight_bytes", "bytes of weights", short_bytes),
+    "activation_bytes": ("activation_bytes", "bytes of computed tensors", short_bytes),
+    "time": ("seconds", "measured time", lambda seconds: f"{seconds * 1000:,.2f} ms"),
+}
+
+
+def by_cost(units: Sequence[Unit], cost: Cost, measure: str, plumbing: Plumbing) -> Colouring:
+    field, words, written = _MEASURES[measure]
+    figures = {node_id: getattr(each, field) for node_id, each in cost.by_node.items()}
+    whole = sum(filter(None, figures.values())) or 1
+    paints = []
+    for nodes in _with_hidden_feeders(units, plumbing):
+        own = [figures.get(node.id, 0) for node in nodes]
+        amount, is_partial = sum(filter(None, own)), None in own and measure != "time"
+        if not amount:
+            paints.append(Paint(_UNKNOWN, "unknown") if is_partial else Paint(_WARM[0]))
+            continue
+        line = f"{'over ' * is_partial}{written(amount)} · {amount / whole:.1%}"
+        paints.append(Paint(_WARM[sum(amount / whole >= step for step in _SHARES)], line))
+    meanings = _steps(_WARM, [f"{share * 100:g}%" for share in _SHARES]) | {_UNKNOWN: "unknown"}
+    note = f"share of all {words}, every copy of a repeat counted"
+    if cost.dims and measure not in ("parameters", "weight_bytes"):
+        note += ", at " + ", ".join(f"{name}={size}" for name, size in cost.dims.items())
+    return Colouring(paints, meanings, note)
+
+
+def _with_hidden_feeders(units: Sequence[Unit], plumbing: Plumbing) -> Iterator[list[Node]]:
+    """What hidden nodes cost, such as a weight's DequantizeLinear, goes to their first reader."""
+    counted = {id(node) for unit in units for node in unit.nodes}
+    for unit in units:
+        nodes = list(unit.nodes)
+        for node in nodes:
+            for feeder in (tensor.producer for tensor in node.inputs):
+                if feeder is not None and feeder in plumbing and id(feeder) not in counted:
+                    counted.add(id(feeder))
+                    nodes.append(feeder)
+        yield nodes
+
+
+class Blame:
+    """A comparison, seen from one of its two models."""
+
+    def __init__(self, model: Model, comparison: Comparison) -> None:
+        candidate = comparison._candidate_model
+        is_candidate = model is not comparison._reference_model and (
+            model is candidate or comparison.reference != model.name == comparison.candidate
+        )
+        self._other = PurePath(comparison.reference if is_candidate else comparison.candidate).name
+        self._errors = {
+            pair.candidate if is_candidate else pair.reference: pair.error
+            for pair in comparison.pairs
+        }
+        self._culprits = comparison.culprits
+        # A fault outshines ordinary rounding, however little error it creates.
+        worst = self._culprits[:_CULPRITS_STRESSED]
+        self._stressed = sum(not culprit.expected for culprit in worst) or len(worst)
+        self._ranks: dict[int, int] = {}
+        self.worst_nodes: list[Node] = []
+        for rank, culprit in enumerate(self._culprits):
+            for node in _nodes_of(culprit, model, is_candidate):
+                self._ranks.setdefault(id(node), rank)
+                self.worst_nodes += [node] * (rank < self._stressed)
+
+    def colouring(self, units: Sequence[Unit]) -> Colouring:
+        meanings = {_CULPRIT: "worst culprits", _LESSER_CULPRIT: "other culprits"}
+        meanings |= _steps(_COOL, [f"{error:g}" for error in _ERRORS], "error ")
+        note = f"against {self._other}" + ("" if self._culprits else ": no culprits")
+        return Colouring(list(map(self._paint, units)), meanings | {_UNKNOWN: "not paired"}, note)
+
+    def _rank(self, unit: Unit) -> int | None:
+        return min((self._ranks[id(n)] for n in unit.nodes if id(n) in self._ranks), default=None)
+
+    def _paint(self, unit: Unit) -> Paint:
+        if (rank := self._rank(unit)) is not None:
+            is_worst = rank < self._stressed
+            culprit = self._culprits[rank]
+            fill = _CULPRIT if is_worst else _LESSER_CULPRIT
+            return Paint(fill, _verdict(rank, culprit), is_worst, culprit.cause)
+        results = (tensor.name for node in reversed(unit.nodes) for tensor in node.outputs)
+        error = next((self._errors[name] for name in results if name in self._errors), None)
+        if error is None:
+            return Paint(_UNKNOWN)
+        step = sum(error >= limit or math.isnan(error) for limit in _ERRORS)
+        return Paint(_COOL[step], f"error {error:.2g}" if step else "")
+
+
+def _nodes_of(culprit: Culprit, model: Model, is_candidate: bool) -> list[Node]:
+    """A region with no nodes on this side, such as an added quantiser, is shown at its tensor:
+    on the node that makes it, or for an input of the model on those that read it.
+    """
+    names = culprit.candidate_nodes if is_candidate else culprit.reference_nodes
+    # Under two settings, names are those of onnxruntime's own rewrite of the graph.
+    with suppress(UnknownNameError):
+        end = culprit.candidate if is_candidate else culprit.reference
+        if names:
+            return [model.node(name) for name in names]
+        tensor = model.tensor(end)
+        return list(tensor.inputs or tensor.consumers)
+    return []
+
+
+def _verdict(rank: int, culprit: Culprit) -> str:
+    recovered = "" if culprit.recovered is None else f" · recovers {culprit.recovered:.0%}"
+    return f"#{rank + 1} creates {culprit.created:.2g}{recovered}"
+
+
+def _steps(ramp: Sequence[str], limits: Sequence[str], prefix: str = "") -> dict[str, str]:
+    meanings = [f"{prefix}under {limits[0]}", *(f"{prefix}from {limit}" for limit in limits)]
+    return dict(zip(ramp, meanings, strict=True))

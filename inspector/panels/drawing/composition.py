@@ -1,0 +1,169 @@
+"""From a model and options to a figure."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import PurePath
+
+from inspector.analysis.hierarchy import module_tree
+from inspector.analysis.selection import Selector, neighbourhood
+from inspector.analysis.shapes import infer_shapes, input_symbols
+from inspector.base.collector import paused_collector
+from inspector.base.errors import UnknownNameError
+from inspector.base.progress import SILENT, Progress
+from inspector.base.text import plural, short_count, shorten
+from inspector.graph.model import Model
+from inspector.graph.node import Node
+from inspector.graph.tensor import Tensor
+from inspector.panels.drawing.boxes import UnitBoxes, frames_of, port_box, stand_ins
+from inspector.panels.drawing.colours import Blame, Colouring, by_cost, by_kind
+from inspector.panels.drawing.columns import tidy
+from inspector.panels.drawing.edges import Port, Wiring
+from inspector.panels.drawing.figure import Box, Figure, Link
+from inspector.panels.drawing.folds import Folding, Unit, Wishes
+from inspector.panels.drawing.groups import Group
+from inspector.panels.drawing.labels import Labeller, tooltip
+from inspector.panels.drawing.options import DrawOptions
+from inspector.panels.drawing.selection import choose
+from inspector.panels.drawing.type_text import TypeWriter
+
+
+@paused_collector()
+def compose(model: Model, options: DrawOptions, progress: Progress = SILENT) -> Figure:
+    """At most `max_boxes` boxes, ports and connectors included, plus what was unfolded by hand."""
+    composer = _Composer(model, options, progress)
+    budget = options.max_boxes - 2
+    while True:
+        progress.report("Folding modules")
+        folding = composer.fold(budget)
+        figure = composer.figure(folding)
+        excess = len(figure.boxes) - options.max_boxes
+        if excess <= 0 or len(folding.units) > folding.chosen_count or budget == 1:
+            return figure
+        budget = max(1, folding.chosen_count - excess, folding.chosen_count * 2 // 3)
+
+
+class _Composer:
+    def __init__(self, model: Model, options: DrawOptions, progress: Progress) -> None:
+        self._model, self._options, self._selector = model, options, options.selector
+        progress.report("Finding modules")
+        self._tree = options.tree or module_tree(model)
+        self._choice = choose(model, self._tree, options)
+        self._shapes = options.shapes or infer_shapes(model, options.dims, progress=progress)
+        self._blame = None if options.comparison is None else Blame(model, options.comparison)
+        self._cost = options.cost
+        if self._cost is None and options.colour_by != "kind":
+            from inspector.tasks.cost import cost
+
+            profile = options.colour_by == "time"
+            self._cost = cost(model, options.dims, profile=profile, progress=progress)
+        self._centre = _boxed(model, self._selector.around)
+        self._marked = _boxed(model, options.selected)
+
+    def fold(self, budget: int) -> Folding:
+        nodes, options = self._choice.nodes, self._options
+        focus = self._blame.worst_nodes if self._blame else []
+        if self._selector.around is not None:
+            focus = neighbourhood(self._model.find(self._selector.around), 0) + focus
+        # Copies of a block differ in their error, and a close view is of particular nodes.
+        rolls = self._blame is None and (self._selector.is_empty or len(nodes) > budget)
+        wishes = Wishes(options.unfolded, options.folded, focus, rolls)
+        return Folding(self._tree, nodes, budget, wishes)
+
+    def figure(self, folding: Folding) -> Figure:
+        units = folding.units
+        wiring = Wiring(self._model, self._tree, units, self._choice.hides_plumbing)
+        if self._selector.is_empty:
+            wiring.add_idle_ports()
+        ports = wiring.ports(max(2, self._options.max_boxes // 3))
+        types = TypeWriter(self._shapes, input_symbols(self._model))
+        frames, colouring = frames_of(units, self._selector.is_empty), self._colouring(units)
+        labeller = Labeller(self._tree.constants, types, is_terse=not folding.fits)
+        maker = UnitBoxes(self._tree, frames, labeller, is_close=not self._selector.is_empty)
+        placed: list[tuple[float, Box]] = [
+            (
+                port.place(len(units)),
+                port_box(f"p{at}", port, types, _holds(port.tensors, self._marked)),
+            )
+            for at, port in enumerate(ports)
+        ]
+        for at, (unit, paint) in enumerate(zip(units, colouring.paints, strict=True)):
+            marks = self._is_selected(unit), _holds(unit.nodes, self._centre)
+            placed.append((at, maker.box(f"n{at}", unit, paint, *marks)))
+        links = tuple(_links(wiring, ports, types))
+        notes = (
+            self._counts(),
+            colouring.note,
+            types.key,
+            "dashed frames are found from structure" * any(f.inferred for f in frames.values()),
+            "dashed edges are outer values that a body reads" * any(e.captured for e in links),
+        )
+        figure = Figure(
+            _title(self._model, self._selector),
+            tuple(box for _, box in sorted(placed, key=lambda pair: pair[0])),
+            tuple(frames.values()),
+            links,
+            colouring.legend,
+            tuple(filter(None, notes)),
+            stand_ins(self._tree, units, frames),
+        )
+        columns = self._options.columns
+        is_close = self._selector.around is not None and columns is None
+        return figure if is_close else tidy(figure, columns)
+
+    def _colouring(self, units: list[Unit]) -> Colouring:
+        if self._blame is not None:
+            return self._blame.colouring(units)
+        if self._cost is not None and self._options.colour_by != "kind":
+            return by_cost(units, self._cost, self._options.colour_by, self._tree.constants)
+        return by_kind(units, self._tree.constants)
+
+    def _is_selected(self, unit: Unit) -> bool:
+        is_named = isinstance(unit.part, Group) and unit.part.key == self._options.selected
+        return is_named or _holds(unit.nodes, self._marked)
+
+    def _counts(self) -> str:
+        choice = self._choice
+        text = plural(len(choice.nodes) + choice.hidden, "node")
+        if self._selector.is_empty:
+            text += f", {short_count(self._tree.root.parameters)} parameters"
+        if choice.hidden:
+            text += f"; {choice.hidden:,} hidden as constants and shape arithmetic"
+        return text
+
+
+def _links(wiring: Wiring, ports: list[Port], types: TypeWriter) -> Iterator[Link]:
+    def hint(tensors: Iterable[Tensor]) -> str:
+        return tooltip([types.in_full(tensor) for tensor in tensors])
+
+    for (source, target), tensors in wiring.links.items():
+        captured = (source, target) in wiring.captured
+        yield Link(f"n{source}", f"n{target}", hint(tensors.values()), captured)
+    for at, port in enumerate(ports):
+        carried = hint(port.tensors)
+        for unit in port.units:
+            start, end = (f"p{at}", f"n{unit}") if port.enters else (f"n{unit}", f"p{at}")
+            yield Link(start, end, carried, unit in port.captured)
+
+
+def _title(model: Model, selector: Selector) -> str:
+    parts = {
+        "around": selector.around,
+        "in": selector.scope,
+        "from": ", ".join(selector.sources),
+        "to": ", ".join(selector.targets),
+    }
+    words = [f"{word} {shorten(names, 44)}" for word, names in parts.items() if names]
+    return " ".join([shorten(PurePath(model.name).name, 44), *words])
+
+
+def _holds(items: Iterable[Node | Tensor], wanted: Node | Tensor | None) -> bool:
+    return wanted is not None and any(item is wanted for item in items)
+
+
+def _boxed(model: Model, name: str | None) -> Node | Tensor | None:
+    """A computed tensor has no box of its own, so its producer is marked."""
+    with suppress(UnknownNameError):  # It may be a module's path.
+        if name:
+            item = model.find(name)
+            return item if isinstance(item, Node) else item.producer or item
+    return None

@@ -1,0 +1,1 @@
+"""The panels about one model."""

@@ -1,0 +1,1 @@
+"""Figures as DOT, SVG and PNG."""

@@ -1,0 +1,124 @@
+"""Panels as HTML. It is plain enough to read where a notebook viewer strips the style sheet."""
+
+import re
+from base64 import b64encode
+from functools import cache
+from importlib.resources import files
+from typing import assert_never
+
+from inspector.panels.parts import (
+    Bar,
+    Column,
+    Fields,
+    Heading,
+    HeatMap,
+    Histogram,
+    Line,
+    Notice,
+    Panel,
+    Part,
+    Plot,
+    SideBySide,
+    Span,
+    Table,
+    Words,
+    spans,
+)
+from inspector.render.html.charts import heat_map_html, histogram_html, plot_html
+from inspector.render.html.markup import action_attributes, escaped
+
+
+@cache
+def style_sheet() -> str:
+    return (files("inspector.render.html") / "panels.css").read_text(encoding="utf-8")
+
+
+def styled(html: str) -> str:
+    """A fragment for a notebook's output. It needs nothing else from the page that it lands in."""
+    # A model's text is escaped, so these can only be our own charts, which never nest.
+    html = re.sub(r"<svg .*?</svg>", lambda chart: image_html(chart[0], "A chart"), html)
+    return f'<style>{" ".join(style_sheet().split())}</style><div class="oi">{html}</div>'
+
+
+def image_html(svg: str, description: str) -> str:
+    """As an image, an SVG survives a notebook's sanitiser, and its styles stay its own."""
+    source = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
+    return f'<img alt="{escaped(description)}" src="{source}">'
+
+
+def panel_html(panel: Panel) -> str:
+    title = words_html(panel.title)
+    header = f'<div class="oi-title">{title}</div>' if title else ""
+    return f'<div class="oi-panel">{header}{"".join(map(_part_html, panel.parts))}</div>'
+
+
+def words_html(words: Words) -> str:
+    return "".join(map(_span_html, spans(words)))
+
+
+def bar_html(bar: Bar) -> str:
+    return f'<div class="oi-{bar.tone}" style="width:{max(0.0, min(1.0, bar.share)):.1%}"></div>'
+
+
+def _span_html(span: Span) -> str:
+    text = escaped(span.text)
+    if span.action is not None:
+        return f'<span class="oi-{span.tone}"{action_attributes(span.action)}>{text}</span>'
+    if span.tone == "number" and "  " in span.text:
+        # Padding lines figures up in a terminal. Here a space is narrower than a digit.
+        side = "right" if span.text.startswith(" ") else "left"
+        style = f"display:inline-block;min-width:{len(span.text)}ch;text-align:{side}"
+        return f'<span class="oi-number" style="{style}">{text}</span>'
+    return text if span.tone == "plain" else f'<span class="oi-{span.tone}">{text}</span>'
+
+
+def _part_html(part: Part) -> str:
+    match part:
+        case Heading(words):
+            return f'<div class="oi-heading">{words_html(words)}</div>'
+        case Line(words, indent):
+            margin = f' style="margin-left:{indent}ch"' if indent else ""
+            return f'<div class="oi-line"{margin}>{words_html(words)}</div>'
+        case Notice(text, tone):
+            return f'<div class="oi-notice oi-{tone}">{escaped(text)}</div>'
+        case Fields():
+            return _fields_html(part)
+        case Table():
+            return _table_html(part)
+        case Histogram():
+            return histogram_html(part)
+        case HeatMap():
+            return heat_map_html(part)
+        case Plot():
+            return plot_html(part)
+        case SideBySide(panels):
+            return f'<div class="oi-beside">{"".join(map(panel_html, panels))}</div>'
+        case _:
+            assert_never(part)
+
+
+def _fields_html(fields: Fields) -> str:
+    rows = "".join(
+        f"<tr><th>{escaped(label)}</th><td>{words_html(words)}</td></tr>"
+        for label, words in fields.rows
+    )
+    return f'<table class="oi-fields">{rows}</table>'
+
+
+def _cell_html(tag: str, column: Column, cell: Words | Bar) -> str:
+    if isinstance(cell, Bar):
+        return f'<td class="oi-bar">{bar_html(cell)}</td>'
+    kind = "oi-right" if column.align == "right" else "oi-shrinks" if column.shrinks else ""
+    opening = f'{tag} class="{kind}"' if kind else tag
+    return f"<{opening}>{words_html(cell)}</{tag}>"
+
+
+def _table_html(table: Table) -> str:
+    rows = [
+        "".join(_cell_html("td", *pair) for pair in zip(table.columns, row, strict=False))
+        for row in table.rows
+    ]
+    if any(column.title for column in table.columns):
+        rows.insert(0, "".join(_cell_html("th", column, column.title) for column in table.columns))
+    body = "".join(f"<tr>{row}</tr>" for row in rows)
+    return f'<div class="oi-table"><table>{body}</table></div>'

@@ -1,0 +1,78 @@
+"""A comparison as one HTML page that needs nothing else, fit to attach to a bug report."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from string import Template
+
+from inspector.base.errors import InspectorError
+from inspector.base.files import PathLike, refuse_to_overwrite, write_atomically
+from inspector.base.progress import SILENT, Progress
+from inspector.base.version import VERSION
+from inspector.diff.results import Comparison
+from inspector.panels.diff.changes import static_changes_table
+from inspector.panels.diff.comparison import comparison_panel
+from inspector.panels.diff.culprit import culprit_entries
+from inspector.panels.diff.error_plot import error_plot
+from inspector.panels.parts import Heading, Line, Notice, Panel, Part, Span
+from inspector.render.drawing.drawing import draw
+from inspector.render.html.markup import escaped
+from inspector.render.html.panels import panel_html, style_sheet
+
+_MOST_LISTED = 200
+
+
+def write_report(comparison: Comparison, path: PathLike, progress: Progress = SILENT) -> None:
+    models = (comparison._reference_model, comparison._candidate_model)
+    refuse_to_overwrite(path, [model.path for model in models if model is not None])
+    template = (files("inspector.render.html") / "report.html").read_text(encoding="utf-8")
+    page = Template(template).substitute(
+        title=escaped(f"{comparison.reference} against {comparison.candidate}"),
+        style=style_sheet(),
+        body=panel_html(comparison_panel(comparison))
+        + _appendices_html(comparison)
+        + _plot_html(comparison)
+        + _drawing_html(comparison, progress),
+        version=VERSION,
+    )
+    write_atomically(path, page)
+
+
+def _section(title: str, *parts: Part) -> str:
+    return panel_html(Panel("", (Heading(title), *parts)))
+
+
+def _plot_html(comparison: Comparison) -> str:
+    if not comparison.pairs:
+        return ""
+    caption = "Relative L2 distance of each pair, first to last. Dots mark the worst culprits."
+    return _section("Error along the graph", error_plot(comparison), Line(Span(caption, "muted")))
+
+
+def _appendices_html(comparison: Comparison) -> str:
+    """The verdict keeps to a screenful, and whoever reads the page has no other output."""
+    entries = culprit_entries(comparison, _MOST_LISTED) if comparison.culprits else ()
+    culprits = [part for entry in entries for part in entry]
+    if (rest := len(comparison.culprits) - _MOST_LISTED) > 0:
+        culprits.append(Line(f"and {rest:,} more"))
+    appendices: dict[str, Sequence[Part]] = {
+        "All culprits": culprits,
+        "All changes": [static_changes_table(comparison.changes)] if comparison.changes else [],
+        "All warnings and notes": [
+            *map(Notice, comparison.warnings),
+            *(Notice(note, "muted") for note in comparison.notes),
+        ],
+    }
+    return "".join(
+        f"<details><summary>{title}</summary>{panel_html(Panel('', tuple(parts)))}</details>"
+        for title, parts in appendices.items()
+        if parts
+    )
+
+
+def _drawing_html(comparison: Comparison, progress: Progress) -> str:
+    try:
+        svg = draw(comparison._reference_model, against=comparison, progress=progress).svg
+    except InspectorError as error:
+        # The verdict is worth having without its picture.
+        return _section("Drawing", Notice(str(error)))
+    return f'{_section("Drawing")}<div class="oi-drawing">{svg}</div>'

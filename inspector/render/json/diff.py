@@ -1,0 +1,32 @@
+"""The JSON of `diff` and `validate`."""
+
+from typing import TYPE_CHECKING, Any
+
+from inspector.diff.results import Comparison
+from inspector.render.json.values import public_fields
+
+if TYPE_CHECKING:
+    from inspector.diff.repair import Repair
+    from inspector.diff.reproducer import Reproducer
+    from inspector.tasks.validate import Validation
+
+
+def comparison_json(comparison: Comparison) -> dict[str, Any]:
+    document = public_fields(comparison) | {"changes": comparison.changes}
+    for key in ("outputs", "pairs", "culprits", "changes", "amplifiers"):
+        document[key] = [public_fields(item) for item in document[key]]
+    return document | {"coverage": comparison.coverage and public_fields(comparison.coverage)}
+
+
+def validation_json(validation: "Validation") -> dict[str, Any]:
+    return public_fields(validation) | {"outputs": list(map(public_fields, validation.outputs))}
+
+
+def repair_json(repair: "Repair") -> dict[str, Any]:
+    restored = [public_fields(culprit) for culprit in repair.restored]
+    return public_fields(repair) | {"restored": restored, "recovered": repair.recovered}
+
+
+def reproducer_json(reproducer: "Reproducer") -> dict[str, Any]:
+    culprit = public_fields(reproducer.culprit)
+    return public_fields(reproducer) | {"culprit": culprit, "command": reproducer.command}

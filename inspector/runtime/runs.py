@@ -1,0 +1,183 @@
+"""Whole runs of a model on onnxruntime."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from onnx import GraphProto, ModelProto
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
+
+from inspector.base.errors import InputError
+from inspector.base.files import PathLike
+from inspector.base.progress import SILENT, Progress
+from inspector.graph.loader import ModelLike, load
+from inspector.graph.model import Model
+from inspector.graph.protos import all_nodes, all_tensors, outer_reads
+from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton, skeleton_of
+from inspector.graph.tensor import Tensor
+from inspector.graph.weights import constant_of, read_values
+from inspector.runtime.connection import ModelError, Worker, open_worker
+from inspector.runtime.inputs import InputOptions, InputSource, prepare_inputs
+from inspector.runtime.options import RunOptions
+from inspector.runtime.sessions import Session, draws_random_values, explained
+
+DEFAULT_OPTIONS = RunOptions()
+
+_OLDEST_OPSET = 7
+
+
+def run(
+    model: ModelLike,
+    inputs: InputSource | None = None,
+    tensors: Iterable[str] | None = None,
+    *,
+    dims: Mapping[str, int] | None = None,
+    seed: int = 0,
+    provider: str | None = None,
+    optimize: str | None = None,
+    custom_ops: PathLike | None = None,
+    progress: Progress = SILENT,
+) -> dict[str, Any]:
+    """Run a model on onnxruntime, and return its outputs or the named `tensors`.
+
+    Inputs that are not given are generated. Of several samples, the first is run.
+    """
+    loaded = load(model)
+    options = RunOptions(provider, optimize, custom_ops)
+    feeds = prepare_inputs(loaded, InputOptions(inputs, dims or {}, seed)).samples[0]
+    names = [tensors] if isinstance(tensors, str) else tensors
+    return run_model(loaded, feeds, names, options, progress)
+
+
+def run_model(
+    model: Model,
+    feeds: Mapping[str, Any],
+    tensors: Iterable[str] | None = None,
+    options: RunOptions = DEFAULT_OPTIONS,
+    progress: Progress = SILENT,
+) -> dict[str, Any]:
+    """The outputs, or any `tensors` of the main graph. Nodes that those do not need are not run."""
+    return run_samples(model, [feeds], tensors, options, progress)[0]
+
+
+def run_samples(
+    model: Model,
+    samples: Sequence[Mapping[str, Any]],
+    tensors: Iterable[str] | None = None,
+    options: RunOptions = DEFAULT_OPTIONS,
+    progress: Progress = SILENT,
+) -> list[dict[str, Any]]:
+    """`run_model` for several feeds, on one load."""
+    skeleton = skeleton_of(model)
+    if tensors is None:
+        return run_skeleton(skeleton, samples, options, progress)
+    wanted = {name: model.tensor(name) for name in tensors}
+    weights = {name: constant_of(tensor) for name, tensor in wanted.items()}
+    known = {name: read_values(weight) for name, weight in weights.items() if weight is not None}
+    inner = [_runnable_name(model, tensor) for name, tensor in wanted.items() if name not in known]
+    computed = [name for name in inner if not all(name in feeds for feeds in samples)]
+    results: list[dict[str, Any]] = [{}] * len(samples)
+    if computed:
+        _expose(skeleton.proto.graph, computed)
+        results = run_skeleton(skeleton, samples, options, progress)
+    found = [{**feeds, **result} for feeds, result in zip(samples, results, strict=True)]
+    return [
+        {name: known[name] if name in known else values[t.name] for name, t in wanted.items()}
+        for values in found
+    ]
+
+
+def optimized_model(model: Model, options: RunOptions, progress: Progress = SILENT) -> Model:
+    """The graph that onnxruntime really runs under these options."""
+    if options.optimize == "none":
+        return model
+    progress.report(f"Optimising {model.name}")
+    skeleton = skeleton_of(model)
+    with open_worker(progress) as worker, worker.scratch_folder() as folder:
+        path = folder / "optimized.onnx"
+        unseeded = replace(options, random_seed=None)
+        load_session(worker, skeleton.copy(), unseeded, optimized_path=str(path))
+        proto = ModelProto.FromString(path.read_bytes())
+    # Weights that it left alone still point into their files.
+    originals = {
+        (blob.source.path_for_runtime(), blob.offset): tensor
+        for tensor, blob in skeleton.references()
+    }
+    for tensor in filter(uses_external_data, all_tensors(proto)):
+        place = ExternalDataInfo(tensor)
+        original = originals[Path(path.anchor, place.location), place.offset or 0]
+        del tensor.external_data[:]
+        tensor.external_data.extend(original.external_data)
+    return model_from_skeleton(replace(skeleton, proto=proto), like=model)
+
+
+def load_session(
+    worker: Worker, skeleton: Skeleton, options: RunOptions, **settings: Any
+) -> Session:
+    with explained(skeleton.name, loading=True):
+        if not skeleton.proto.graph.output:
+            raise ModelError("it has no outputs")
+        try:
+            return Session(worker, skeleton, options, **settings)
+        except ModelError as error:
+            imports = skeleton.proto.opset_import
+            old = [o.version for o in imports if not o.domain and o.version < _OLDEST_OPSET]
+            if old:
+                raise ModelError(f"{error}; opset {old[0]} is too old for it") from error
+            raise
+
+
+def run_skeleton(
+    skeleton: Skeleton,
+    samples: Sequence[Mapping[str, Any]],
+    options: RunOptions,
+    progress: Progress,
+) -> list[dict[str, Any]]:
+    """The outputs for each sample. The skeleton is left as it is."""
+    # A session's random streams go on from run to run. Seeded, each sample starts them afresh.
+    reload = options.random_seed is not None and any(
+        map(draws_random_values, all_nodes(skeleton.proto))
+    )
+    results = []
+    session = None
+    with open_worker(progress) as worker:
+        for done, feeds in enumerate(samples):
+            progress.report(f"Running {skeleton.name}", done, len(samples) if samples[1:] else None)
+            if session is None or reload:
+                session = None
+                session = load_session(worker, skeleton.copy(), options)
+            with explained(skeleton.name):
+                results.append(session.outputs(session.start(feeds)))
+    return results
+
+
+def _runnable_name(model: Model, tensor: Tensor) -> str:
+    graph = tensor.graph
+    if graph is None or graph is model.graph:
+        return tensor.name
+    owner = "a function" if graph.parent is None else f"the body of {graph.parent.label!r}"
+    raise InputError(
+        f"{model.name}: {tensor.name!r} is inside {owner}, where onnxruntime shows no values. "
+        "Ask for an output of that node."
+    )
+
+
+def _expose(graph: GraphProto, names: list[str]) -> None:
+    """Make these the outputs, unless all are outputs already: then the model stays as it is."""
+    if {value.name for value in graph.output}.issuperset(names):
+        return
+    del graph.output[:]
+    for name in dict.fromkeys(names):
+        graph.output.add(name=name)
+    makers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
+    needed: set[int] = set()
+    pending = list(names)
+    while pending:
+        index = makers.get(pending.pop())
+        if index is not None and index not in needed:
+            needed.add(index)
+            pending += [*graph.node[index].input, *outer_reads(graph.node[index])]
+    kept = [graph.node[index] for index in sorted(needed)]
+    del graph.node[:]
+    graph.node.extend(kept)

@@ -1,0 +1,171 @@
+"""Runs a model one node at a time, on values that stay in the child process."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto
+
+from inspector.graph.node import Node
+from inspector.graph.protos import all_nodes, outer_reads, subgraphs
+from inspector.graph.storage.skeleton import Skeleton
+from inspector.graph.storage.sources import Blob, Source
+from inspector.graph.storage.tensors import blob_key
+from inspector.graph.tensor import Constant
+from inspector.graph.value_type import ValueType, declared_type, numpy_dtype
+from inspector.graph.weights import read_values, weight_problem
+from inspector.runtime.connection import ModelError, Reply, Worker
+from inspector.runtime.held import Held
+from inspector.runtime.options import RunOptions
+from inspector.runtime.sessions import Session, draws_random_values, is_narrow
+
+# Each session has threads of its own, and there are hundreds: only these operators get several.
+_HEAVY = ("Conv", "MatMul", "Gemm", "LSTM", "GRU", "RNN", "Attention", "Einsum", "Loop", "Scan")
+_HEAVY_THREADS = 8
+_SMALL = 8
+# Below it, every initializer must be an input too.
+_LOWEST_IR_VERSION = 4
+
+
+class Stepper:
+    """A session serves all nodes with the same operator, attributes and input types."""
+
+    def __init__(self, worker: Worker, skeleton: Skeleton, options: RunOptions) -> None:
+        self._worker = worker
+        self._options = replace(options, optimize="none")
+        self._skeleton = skeleton
+        proto = self._skeleton.proto
+        self._makers = {name: node for node in proto.graph.node for name in node.output if name}
+        self._initializers = {tensor.name: tensor for tensor in proto.graph.initializer}
+        self._functions = {(function.domain, function.name) for function in proto.functions}
+        self._sessions: dict[tuple[Any, ...], Session] = {}
+        self._paths: dict[Source, Path | None] = {}
+        self._small: dict[tuple[Any, ...], Held] = {}
+        self._forms: dict[int, _Form] = {}
+
+    def hold(self, value: Any, declared: ValueType | None = None) -> Held:
+        return Held.of(self._worker, value, declared)
+
+    def hold_constant(self, name: str, constant: Constant) -> Held:
+        """The child reads a large weight from its file, so it never crosses the pipe."""
+        declared = declared_type(constant)
+        blob = self._blob(name)
+        if blob is not None and (is_narrow(declared.dtype) or weight_problem(constant)):
+            blob = None
+        if blob is not None and blob.source not in self._paths:
+            self._paths[blob.source] = blob.source.path_for_runtime()
+        if blob is None or (path := self._paths[blob.source]) is None:
+            return self._send(read_values(constant))
+        held = Held(self._worker, ValueType(dtype=declared.dtype))
+        dtype = str(numpy_dtype(declared.dtype))
+        self._worker.submit("put_weight", held.key, str(path), blob.offset, dtype, declared.shape)
+        return held
+
+    def embeds(self, constant: Constant) -> bool:
+        """Whether an initializer goes into the sessions that read it, and is not to be held."""
+        return constant.name in self._initializers and is_narrow(declared_type(constant).dtype)
+
+    def run(self, node: Node, values: Mapping[str, Held]) -> tuple[dict[str, Held], Reply]:
+        """The node's outputs by name, and the reply that tells whether it ran.
+
+        `values` has all that the node reads, but for what `embeds`.
+        """
+        form = self._form(node)
+        fed = {slot: values[name] for slot, name in form.inputs if name in values}
+        session = self._session(form, fed)
+        outputs = [Held(self._worker, value_type) for value_type in session.output_types]
+        reply = self._worker.submit(
+            "step",
+            session.key,
+            [session.input_name(slot) for slot in fed],
+            [held.key for held in fed.values()],
+            [held.key for held in outputs],
+        )
+        return dict(zip(form.outputs, outputs, strict=True)), reply
+
+    def _send(self, values: NDArray[Any]) -> Held:
+        """Exporters repeat the same few small constants hundreds of times."""
+        if values.size > _SMALL or values.dtype.hasobject:
+            return self.hold(values)
+        key = (values.dtype, values.shape, values.tobytes())
+        if key not in self._small:
+            self._small[key] = self.hold(values)
+        return self._small[key]
+
+    def _blob(self, name: str) -> Blob | None:
+        tensor = self._initializers.get(name)
+        if tensor is None and name in self._makers:
+            tensor = self._makers[name].attribute[0].t
+        key = None if tensor is None else blob_key(tensor)
+        return None if key is None else self._skeleton.blobs[key]
+
+    def _form(self, node: Node) -> "_Form":
+        if id(node) not in self._forms:
+            proto = self._makers[next(tensor.name for tensor in node.outputs if tensor.name)]
+            self._forms[id(node)] = _Form(proto)
+        return self._forms[id(node)]
+
+    def _session(self, form: "_Form", fed: Mapping[str, Held]) -> Session:
+        key = (form.key, *(fed[slot].type if slot in fed else name for slot, name in form.inputs))
+        if key in self._sessions:
+            return self._sessions[key]
+        proto = self._one_node_model(form, {slot: held.type for slot, held in fed.items()})
+        try:
+            session = self._load(form, proto)
+        except ModelError:
+            # An operator that onnxruntime builds from others may need the shapes to do so.
+            shaped = {slot: held.glimpse().type for slot, held in fed.items()}
+            return self._load(form, self._one_node_model(form, shaped))
+        # A session's random stream goes on from run to run, so each run needs a new one.
+        if not any(map(draws_random_values, all_nodes(proto))):
+            self._sessions[key] = session
+        return session
+
+    def _load(self, form: "_Form", proto: ModelProto) -> Session:
+        heavy = any(word in form.node.op_type for word in _HEAVY) or bool(proto.functions)
+        skeleton = Skeleton(proto, self._skeleton.blobs, self._skeleton.name)
+        threads = _HEAVY_THREADS if heavy else 1
+        return Session(self._worker, skeleton, self._options, threads=threads)
+
+    def _one_node_model(self, form: "_Form", types: Mapping[str, ValueType]) -> ModelProto:
+        whole = self._skeleton.proto
+        graph = GraphProto(name="step", node=[form.node])
+        for slot, name in form.inputs:
+            if slot in types:
+                graph.input.append(ValueInfoProto(name=slot, type=types[slot].to_proto()))
+            elif name in self._initializers:
+                graph.initializer.append(self._initializers[name])
+                graph.initializer[-1].name = slot
+        graph.output.extend(ValueInfoProto(name=name) for name in form.node.output if name)
+        calls = any((node.domain, node.op_type) in self._functions for node in all_nodes(graph))
+        return ModelProto(
+            ir_version=max(whole.ir_version, _LOWEST_IR_VERSION),
+            opset_import=whole.opset_import,
+            graph=graph,
+            functions=whole.functions if calls else (),
+        )
+
+
+class _Form:
+    """A node without its names, so that nodes that do the same look the same."""
+
+    def __init__(self, proto: NodeProto) -> None:
+        self.outputs = [name for name in proto.output if name]
+        reads = [name for name in proto.input if name]
+        self.node = NodeProto(
+            op_type=proto.op_type,
+            domain=proto.domain,
+            overload=proto.overload,
+            attribute=proto.attribute,
+        )
+        if subgraphs(proto):
+            # Bodies read outer tensors by name.
+            self.node.input[:], self.node.output[:] = proto.input, proto.output
+            self.inputs = [(name, name) for name in dict.fromkeys(reads + outer_reads(proto))]
+        else:
+            self.node.input[:] = [name and f"in{i}" for i, name in enumerate(proto.input)]
+            self.node.output[:] = [name and f"out{i}" for i, name in enumerate(proto.output)]
+            self.inputs = list(zip(filter(None, self.node.input), reads, strict=True))
+        self.key = self.node.SerializeToString()

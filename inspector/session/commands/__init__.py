@@ -1,0 +1,1 @@
+"""The commands of a session, and the one table that lists them."""

@@ -1,0 +1,188 @@
+"""Commands on two models."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from inspector.base.errors import InputError, UnknownNameError
+from inspector.base.files import refuse_to_overwrite
+from inspector.base.progress import Progress
+from inspector.base.text import did_you_mean
+from inspector.diff.results import Culprit
+from inspector.graph.loader import ModelLike
+from inspector.graph.names import tensor_address
+from inspector.session.commands.cursor import going_to, keeping_selection, to_row, whole_number
+from inspector.session.commands.links import select_in
+from inspector.session.commands.prompts import path_in
+from inspector.session.commands.views import choice_after, source_files, writing
+from inspector.session.document import Document
+from inspector.session.findings import PAIR_ORDERS, Findings
+from inspector.session.questions import BlameOf, comparison_question, findings_of
+from inspector.session.selection import cursor_of, focused_tensor, selected, selected_pair
+from inspector.session.state import Models, Place, State, Task
+
+
+def open_candidate(source: ModelLike) -> Document | Path:
+    if isinstance(source, str | Path) and Path(source).suffix.lower() == ".npz":
+        return Path(source)
+    return Document.open(source)
+
+
+def with_models(state: State, models: Models, place: Place) -> State:
+    """Whatever points into the models that were open goes with them."""
+    return replace(
+        state,
+        models=models,
+        place=place,
+        behind=(),
+        ahead=(),
+        alternatives=(),
+        mark=None,
+        page="card",
+        result=None,
+        slice="",
+        typed="",
+        blaming=False,
+        changed_on_disk="",
+        tasks=tuple(task for task in state.tasks if not task.changes_models),
+    )
+
+
+def _refuse_to_drop_edits(state: State, *kept: Document) -> None:
+    for document in state.models.documents:
+        if not document.saved and document not in kept:
+            name = Path(document.model.name).name
+            raise InputError(f"{name}: its edits would be lost. Save or undo them first.")
+
+
+def compare_with(state: State, text: str) -> State:
+    path = path_in(text)
+    _refuse_to_drop_edits(state, state.models.reference)
+
+    def run(_: Progress) -> Callable[[State], State]:
+        models = replace(state.models, candidate=open_candidate(path))
+        return lambda now: with_models(now, models, Place("culprits"))
+
+    return state.starting(Task(f"Opening {path.name}", run, changes_models=True))
+
+
+def compare_with_original(state: State, _: str) -> State:
+    original = state.document.original
+    assert original is not None
+    _refuse_to_drop_edits(state, state.document)
+    return with_models(state, Models(original, state.document), Place("culprits"))
+
+
+def stop_comparing(state: State, _: str) -> State:
+    """The model that was edited is the one to keep."""
+    kept = next((d for d in state.models.documents if not d.saved), state.document)
+    _refuse_to_drop_edits(state, kept)
+    return with_models(state, Models(kept), Place(state.home))
+
+
+def next_order(state: State, order: str) -> State:
+    ordered = replace(state, pair_order=choice_after(state.pair_order, PAIR_ORDERS, order))
+    return (
+        keeping_selection(state, ordered)
+        if ordered.pair_order == PAIR_ORDERS[-1]
+        else to_row(ordered, "0")
+    )
+
+
+def select_pair(state: State, name: str) -> State:
+    """Without a name, the pair of the selected tensor."""
+    findings = _findings(state)
+    tensor = focused_tensor(state)
+    if name or tensor is None:
+        pair = findings.pair_of(name)
+    else:
+        name = tensor.name
+        pair = selected_pair(state) or findings.pair_of(name, state.place.in_candidate)
+    if pair is None:
+        hint = did_you_mean(name, findings.errors(False), "See the list of pairs.")
+        raise UnknownNameError(f"{name!r} has no partner. {hint}")
+    row = findings.pairs(state.pair_order).index(pair) or 0
+    return replace(going_to(state, Place("pairs", row)), page="card")
+
+
+def select_culprit(state: State, index: str) -> State:
+    return replace(to_row(going_to(state, Place("culprits")), index), page="card")
+
+
+def select_candidate(state: State, name: str) -> State:
+    return select_in(state, name, in_candidate=True)
+
+
+def switch_model(state: State, _: str) -> State:
+    """To the partner of the selection, where it has one."""
+    to_candidate = not state.place.in_candidate
+    findings, tensor = findings_of(state), focused_tensor(state)
+    pair = selected_pair(state)
+    if pair is None and findings is not None and tensor is not None:
+        pair = findings.pair_of(tensor_address(tensor), state.place.in_candidate)
+    if pair is None:
+        return replace(going_to(state, Place(state.home, in_candidate=to_candidate)), mark=None)
+    return select_in(state, pair.candidate if to_candidate else pair.reference, to_candidate)
+
+
+def blame(state: State, _: str) -> State:
+    retried = comparison_question(state, BlameOf).retried(state)
+    return replace(going_to(retried, Place("culprits")), blaming=True, page="card")
+
+
+def repair_offer(state: State) -> str:
+    candidate = state.models.candidate
+    stem = candidate.stem if candidate is not None else "model"
+    return f"{min(3, len(_findings(state).culprits))} {stem}.repaired.onnx"
+
+
+def repair_file(text: str) -> str:
+    """The answer is a number of regions, and then the file."""
+    return text.strip().partition(" ")[2].strip()
+
+
+def repair(state: State, text: str) -> State:
+    from inspector.panels.diff.repair import repair_panel
+
+    if not repair_file(text):
+        raise InputError(f"Give a number of regions and a file, as in {repair_offer(state)}.")
+    count, path = whole_number(text.split()[0]), path_in(repair_file(text))
+    if count < 1:
+        raise InputError("Restore at least one region.")
+    refuse_to_overwrite(path, source_files(state))
+    comparison = _findings(state).comparison
+
+    def run(progress: Progress) -> Callable[[State], State]:
+        panel = repair_panel(comparison.repair(count, path, progress=progress))
+        return lambda now: now.showing(panel)
+
+    return state.starting(Task("Repairing", run))
+
+
+def write_reproducer(state: State, text: str) -> State:
+    from inspector.panels.diff.repair import reproducer_panel
+
+    folder, comparison = path_in(text), _findings(state).comparison
+    refuse_to_overwrite(folder / "inputs.npz", source_files(state))
+    index = cursor_of(state) if isinstance(selected(state), Culprit) else 0
+
+    def run(progress: Progress) -> Callable[[State], State]:
+        panel = reproducer_panel(comparison.write_reproducer(folder, index, progress=progress))
+        return lambda now: now.showing(panel)
+
+    return state.starting(Task("Writing a reproducer", run))
+
+
+def write_report(state: State, text: str) -> State:
+    from inspector.render.html import report
+
+    comparison = _findings(state).comparison
+
+    def write(path: Path, progress: Progress) -> None:
+        report.write_report(comparison, path, progress=progress)
+
+    return writing(state, text, "Writing the report", write)
+
+
+def _findings(state: State) -> Findings:
+    return findings_of(state) or comparison_question(state).answer(state)

@@ -1,0 +1,70 @@
+"""A state and a command give the next state."""
+
+from dataclasses import replace
+
+from inspector.base.errors import InspectorError
+from inspector.session.commands.command import Command
+from inspector.session.commands.prompts import asking, path_in
+from inspector.session.commands.table import COMMANDS, command_named
+from inspector.session.state import State
+
+# These may come while a prompt is open, and leave it so.
+_BESIDE_PROMPT = ("up", "down", "page-up", "page-down", "row", "move", "complete", "close")
+
+
+def dispatch(state: State, name: str, argument: str | None) -> State:
+    """What the user can put right becomes the message, and changes nothing else."""
+    if name in ("type", "answer") and not _is_awaited(state, name):
+        return state
+    indexing = state.indexing and name == "quit"
+    fresh = replace(state, message=None, clipboard="", answered=None, indexing=indexing)
+    try:
+        if name in ("type", "answer"):
+            after = _prompted(fresh, argument or "", final=name == "answer")
+        else:
+            after = _run(fresh, command_named(name), argument)
+    except InspectorError as error:
+        after = fresh.saying(str(error), "error")
+    # A warning is answered by the very next command, or not at all.
+    return replace(after, warned="") if after.warned == state.warned else after
+
+
+def _is_awaited(state: State, name: str) -> bool:
+    prompt = None if state.prompt is None else COMMANDS[state.prompt.command].prompt
+    return prompt is not None and (name == "answer" or prompt.kind == "live")
+
+
+def _run(state: State, command: Command, argument: str | None) -> State:
+    if not ((argument and command.when.unless_named) or command.when.holds(state)):
+        return state.saying(command.when.otherwise, "warning")
+    if command.run is None:
+        return state
+    if command.name not in _BESIDE_PROMPT:
+        state = replace(state, prompt=None, typed="")
+    if command.prompt is not None and argument is None:
+        return asking(state, command)
+    return command.run(state, argument or "")
+
+
+def _prompted(state: State, text: str, final: bool) -> State:
+    assert state.prompt is not None
+    command, text = COMMANDS[state.prompt.command], state.prompt.meant_by(text)
+    assert command.run is not None and command.prompt is not None
+    if not command.when.holds(state):
+        return replace(state, prompt=None).saying(command.when.otherwise, "warning")
+    file = command.prompt.file_in(text)
+    if command.prompt.kind == "new file" and state.warned != text and _exists(file):
+        warning = f"{file} exists. Answer again to replace it."
+        return replace(state, warned=text).saying(warning, "warning")
+    after = command.run(state, text)
+    if after.tasks[len(state.tasks) :]:
+        again = replace(state.prompt.offering(text), replaceable=False)
+        after = replace(after, answered=(after.tasks[-1], again))
+    return replace(after, prompt=None, typed="") if final else after
+
+
+def _exists(text: str) -> bool:
+    try:
+        return bool(text) and path_in(text).is_file()
+    except OSError:
+        return False

@@ -1,0 +1,40 @@
+"""Commands that end something: a prompt, a page, running work, the session."""
+
+from dataclasses import replace
+
+from inspector.session.commands.cursor import back
+from inspector.session.commands.links import undo_search
+from inspector.session.needs import wanted_jobs
+from inspector.session.questions import Question
+from inspector.session.state import Failure, Found, Job, State
+
+
+def cancellable(state: State) -> list[Job]:
+    jobs = wanted_jobs(state)
+    return [job for job in jobs if not isinstance(job, Question) or job.cancellable]
+
+
+def cancel(state: State, _: str) -> State:
+    """Work that waited for a cancelled answer does not start in its place."""
+    while jobs := cancellable(state):
+        state = jobs[0].finish(state, Failure("Cancelled. Ask again to start over."))
+    return replace(state, blaming=False).saying("Cancelled.", "warning")
+
+
+def close(state: State, _: str) -> State:
+    """The innermost thing that is open."""
+    if state.prompt is not None:
+        return replace(undo_search(state) if state.typed else state, prompt=None, typed="")
+    if state.page != "card":
+        return replace(state, page="card", result=None)
+    if isinstance(state.place.listing, Found) and state.behind:
+        return back(state, "")
+    return cancel(state, "") if cancellable(state) else replace(state, mark=None)
+
+
+def finish(state: State, _: str) -> State:
+    unsaved = any(not document.saved for document in state.models.documents)
+    if (unsaved or state.tasks) and state.warned != "quit":
+        loss = f"{state.tasks[0].title} is not finished" if state.tasks else "Edits are not saved"
+        return replace(state, warned="quit").saying(f"{loss}. Quit again to leave.", "warning")
+    return replace(state, finished=True)

@@ -1,0 +1,218 @@
+"""Commands that open pages, set inputs, look at values, and write what is seen."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from inspector.analysis.selection import Selector
+from inspector.base.errors import InputError
+from inspector.base.files import refuse_to_overwrite
+from inspector.base.progress import Progress
+from inspector.base.text import plural
+from inspector.graph.value_type import shape_text
+from inspector.runtime.inputs import InputOptions, prepare_inputs
+from inspector.runtime.inputs.sizes import check_dims
+from inspector.session.commands.command import Handler
+from inspector.session.commands.cursor import open_tab, whole_number
+from inspector.session.commands.prompts import path_in
+from inspector.session.needs import drawing_question, list_question, page_question, values_question
+from inspector.session.questions import ShapesOf, Viewed
+from inspector.session.screen.module_figures import MEASURES
+from inspector.session.selection import name_of, selected
+from inspector.session.state import Page, State, Tab, Task
+
+_LONGEST_FILE_STEM = 60
+
+
+def page_opener(page: Page) -> Handler:
+    """Asking again closes the page, or tries again if it had failed."""
+
+    def open_page(state: State, _: str) -> State:
+        opened = replace(state, page=page, result=None)
+        question = page_question(opened)
+        retried = opened if question is None else question.retried(opened)
+        return replace(state, page="card") if state.page == page and retried is opened else retried
+
+    return open_page
+
+
+def tab_opener(tab: Tab) -> Handler:
+    def open_and_retry(state: State, _: str) -> State:
+        opened = open_tab(state, tab)
+        question = list_question(opened)
+        return opened if question is None else question.retried(opened)
+
+    return open_and_retry
+
+
+def choice_after(now: str, choices: tuple[str, ...], wanted: str) -> str:
+    """The one that is wanted, or else the next."""
+    if wanted and wanted not in choices:
+        raise InputError(f"{wanted!r} is no choice here. Choose from {', '.join(choices)}.")
+    return wanted or choices[(choices.index(now) + 1) % len(choices)]
+
+
+def next_measure(state: State, measure: str) -> State:
+    state = replace(state, measure=choice_after(state.measure, tuple(MEASURES), measure))
+    question = list_question(state)
+    return state if question is None else question.retried(state)
+
+
+def set_hops(state: State, text: str) -> State:
+    hops = Selector(hops=whole_number(text)).hops
+    return replace(state, hops=hops).saying(f"Drawings and extracts reach {plural(hops, 'step')}.")
+
+
+def copy_name(state: State, _: str) -> State:
+    name = name_of(selected(state))
+    return replace(state, clipboard=name).saying(f"Copied {name}")
+
+
+def inputs_text(state: State) -> str:
+    source = state.setup.inputs.source
+    return str(source) if isinstance(source, str | Path) else ""
+
+
+def set_inputs(state: State, text: str) -> State:
+    """Sizes that were set would contradict the file's, and so they go."""
+    source = path_in(text) if text.strip() else None
+    options = InputOptions(source, seed=state.setup.inputs.seed)
+
+    def read(_: Progress) -> Callable[[State], State]:
+        samples = prepare_inputs(state.models.reference.model, options).samples
+        shapes = (f"{n}{shape_text(getattr(v, 'shape', None))}" for n, v in samples[0].items())
+        said = f"Inputs {'from ' + source.name if source else 'generated'}: {', '.join(shapes)}."
+        return lambda now: _with_inputs(now, options).saying(said, "good")
+
+    return state.starting(Task("Reading inputs", read))
+
+
+def dims_text(state: State) -> str:
+    dims = state.setup.inputs.dims
+    return " ".join(f"{name}={dims.get(name, '')}" for name in state.document.symbols)
+
+
+def set_dims(state: State, text: str) -> State:
+    """A name with no size is free again."""
+    setting = re.compile(r"[\s,]*([^=]+?)\s*=\s*(\d{0,18})(?=[\s,]|$)")
+    if setting.sub("", text).strip(" ,"):
+        raise InputError(f"Cannot read {text!r}. Write sizes as in batch=2 length=128.")
+    dims = {name: int(size) for name, size in setting.findall(text) if size}
+    check_dims(state.document.model, dims)
+    said = ", ".join(f"{name} is {size:,}" for name, size in dims.items())
+    changed = _with_inputs(state, replace(state.setup.inputs, dims=dims))
+    return changed.saying(f"Now {said or 'every dimension is free'}.", "good")
+
+
+def _with_inputs(state: State, inputs: InputOptions) -> State:
+    return replace(state, setup=replace(state.setup, inputs=inputs), slice="", blaming=False)
+
+
+def viewed_values(state: State) -> Viewed | None:
+    question = values_question(state) if state.page == "values" else None
+    return None if question is None else question.known(state)
+
+
+def _viewed(state: State) -> Viewed:
+    viewed = viewed_values(state)
+    assert viewed is not None
+    return viewed
+
+
+def slice_text(state: State) -> str:
+    from inspector.panels.values.viewer import plane_of
+
+    return plane_of(_viewed(state).values, state.slice).text
+
+
+def set_slice(state: State, text: str) -> State:
+    sliced = replace(state, slice=text)
+    slice_text(sliced)
+    return sliced
+
+
+def slice_stepper(step: int) -> Handler:
+    """Counts through the fixed axes as an odometer does: the last one turns fastest."""
+
+    def step_slice(state: State, _: str) -> State:
+        from inspector.panels.values.viewer import plane_of
+
+        plane = plane_of(_viewed(state).values, state.slice)
+        fixed = {axis: item for axis, item in enumerate(plane.index) if isinstance(item, int)}
+        if all(plane.shape[axis] == 1 for axis in fixed):
+            return state.saying("There is no other slice.", "warning")
+        carry = step
+        for axis in reversed(fixed):
+            carry, fixed[axis] = divmod(fixed[axis] + carry, plane.shape[axis])
+        return replace(state, slice=plane.replacing(fixed).text)
+
+    return step_slice
+
+
+def to_worst(state: State, _: str) -> State:
+    """For one tensor, that is its first NaN or infinity, or else its largest magnitude."""
+    from inspector.analysis.values.pair import PairValues
+
+    values = _viewed(state).values
+    if isinstance(values, PairValues):
+        place = values.worst_element
+    elif values.stats is None or values.overview is None:
+        place = None
+    else:
+        end = "smallest" if -(values.stats.min or 0) > (values.stats.max or 0) else "largest"
+        landmarks = values.overview.landmarks
+        place = next((landmarks[n] for n in ("NaN", "infinity", end) if n in landmarks), None)
+    if place is None:
+        return state.saying("No element stands out.", "warning")
+    return replace(state, slice=", ".join(map(str, place)))
+
+
+def file_offer(extension: str) -> Callable[[State], str]:
+    def offer(state: State) -> str:
+        name = re.sub(r"[^\w.×-]+", "_", name_of(selected(state)))[-_LONGEST_FILE_STEM:]
+        return (name.strip("_.-") or state.document.stem) + extension
+
+    return offer
+
+
+def source_files(state: State) -> list[Path | None]:
+    """What a result must never be written over."""
+    models, source = state.models, state.setup.inputs.source
+    given = [models.candidate, *(source if isinstance(source, list | tuple) else [source])]
+    files = [Path(path) for path in given if isinstance(path, str | Path)]
+    documents = [*models.documents, *(d.original for d in models.documents if d.original)]
+    return [*files, *(document.model.path for document in documents)]
+
+
+def writing(state: State, text: str, title: str, write: Callable[[Path, Progress], None]) -> State:
+    path = path_in(text)
+    refuse_to_overwrite(path, source_files(state))
+
+    def run(progress: Progress) -> Callable[[State], State]:
+        write(path, progress)
+        return lambda now: now.saying(f"Wrote {path}", "good")
+
+    return state.starting(Task(title, run))
+
+
+def save_values(state: State, text: str) -> State:
+    from inspector.analysis.values.files import save_npy
+
+    values = _viewed(state).values
+    return writing(state, text, "Saving", lambda path, progress: save_npy(values, path, progress))
+
+
+def export_drawing(state: State, text: str) -> State:
+    from inspector.render.drawing.drawing import picture_format
+
+    picture_format(path_in(text), [])
+    question = drawing_question(state)
+
+    def write(path: Path, progress: Progress) -> None:
+        # The shapes may not be in yet, and the file should not depend on that.
+        inference = ShapesOf(state.document, state.setup)
+        full = replace(question, shapes=inference.known(state) or inference.work(progress))
+        (full.known(state) or full.work(progress)).save(path, progress=progress)
+
+    return writing(state, text, "Drawing", write)

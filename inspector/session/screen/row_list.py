@@ -1,0 +1,128 @@
+"""The list of a screen. Only the rows that are asked for are made."""
+
+from dataclasses import replace
+from pathlib import PurePath
+
+from inspector.base.text import plural
+from inspector.diff.results import Change, Culprit, Pair
+from inspector.graph.node import Node
+from inspector.graph.tensor import Constant, Tensor
+from inspector.graph.weights import element_count
+from inspector.panels import rows
+from inspector.panels.parts import Action, Bar, Column, Span, Table, Tone, Words, spans
+from inspector.session.entries import Branch, Outline
+from inspector.session.questions import measuring_question, shapes_of
+from inspector.session.screen.module_figures import MEASURES, Total
+from inspector.session.selection import cursor_of, entries_of, listed_graph
+from inspector.session.state import Found, State
+
+_COLUMNS = {
+    "modules": rows.TREE_COLUMNS,
+    "nodes": rows.ITEM_COLUMNS,
+    "weights": rows.WEIGHT_COLUMNS,
+    "culprits": rows.CULPRIT_COLUMNS,
+    "pairs": rows.PAIR_COLUMNS,
+    "changes": rows.CHANGE_COLUMNS,
+}
+
+
+class RowList:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._entries = entries_of(state)
+        listing = state.place.listing
+        self.cursor = cursor_of(state)
+        self.columns = rows.ITEM_COLUMNS if isinstance(listing, Found) else _COLUMNS[listing]
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    @property
+    def title(self) -> Words:
+        state = self._state
+        side = "Candidate's " if state.place.in_candidate else ""
+        match state.place.listing:
+            case Found() as found:
+                return found.title
+            case "modules":
+                title = f"modules by {MEASURES[state.measure].title}"
+            case "nodes" if (graph := listed_graph(state)) is not state.document.model.graph:
+                return f"{side}{'nodes' if side else 'Nodes'} of {PurePath(graph.name).name}"
+            case "pairs":
+                title = f"pairs by {state.pair_order}"
+            case tab:
+                title = "weights, largest first" if tab == "weights" else tab
+        return (side + title).capitalize()
+
+    @property
+    def note(self) -> str:
+        """Where the cursor is, and how many rows the list leaves out."""
+        hidden = self._entries.hidden
+        place = f"{self.cursor + 1:,} of {len(self):,}" if len(self) else ""
+        return f"{place}, {plural(hidden, 'node')} hidden" if hidden else place
+
+    def around(self, count: int) -> tuple[int, int]:
+        """The start and the stop of the page that holds the cursor."""
+        start = self.cursor - self.cursor % count
+        return start, min(start + count, len(self))
+
+    def window(self, start: int, stop: int) -> list[rows.Row]:
+        return [self._row(index) for index in range(max(start, 0), min(stop, len(self)))]
+
+    def table(self, start: int, stop: int) -> Table:
+        """A window in which a click selects the row."""
+        columns = tuple(Column(c.title, c.align, shrinks=not c.width) for c in self.columns)
+        linked = (
+            tuple(_linked(cell, Action("row", str(index))) for cell in row)
+            for index, row in enumerate(self.window(start, stop), max(start, 0))
+        )
+        return Table(columns, tuple(linked))
+
+    def _row(self, index: int) -> rows.Row:
+        entries, subject = self._entries, self._entries[index]
+        if isinstance(entries, Outline) and isinstance(subject, Node | Branch):
+            return self._tree_row(entries, subject, entries.depth(index))
+        match subject:
+            case Constant() if self.columns is rows.WEIGHT_COLUMNS:
+                largest = entries[0]
+                assert isinstance(largest, Constant)
+                return rows.weight_row(subject, shapes_of(self._state), element_count(largest))
+            case Node():
+                module = self._state.document.unspelt_module(subject)
+                return rows.item_row(subject, shapes_of(self._state), module)
+            case Tensor():
+                return rows.item_row(subject, shapes_of(self._state))
+            case Pair():
+                return rows.pair_row(subject)
+            case Culprit():
+                return rows.culprit_row(subject, index + 1)
+        assert isinstance(subject, Change)
+        return rows.change_row(subject)
+
+    def _tree_row(self, outline: Outline, subject: Node | Branch, depth: int) -> rows.Row:
+        if isinstance(subject, Node):
+            name = rows.leaf_words(subject, depth)
+        else:
+            name = rows.branch_words(subject, depth, outline.is_open(subject))
+        total, of_model = self._total(subject), self._total(self._state.document.tree.root)
+        if not total.amount:
+            return name, "" if total.whole else Span("?", "muted"), Bar(0)
+        figure = "≥" * (not total.whole) + MEASURES[self._state.measure].text(total.amount)
+        share = min(1, total.amount / (of_model.amount or total.amount))
+        tone: Tone = "number" if self._state.measure == "parameters" else "warning"
+        return name, Span(figure, tone), Bar(share, tone)
+
+    def _total(self, subject: Node | Branch) -> Total:
+        state = self._state
+        if (question := measuring_question(state)) is not None:
+            totals = question.known(state)
+            return Total(0, whole=False) if totals is None else totals.of(subject, state.measure)
+        if isinstance(subject, Node):
+            return Total(sum(map(element_count, state.document.tree.constants.weights(subject))))
+        return Total(subject.parameters)
+
+
+def _linked(cell: rows.Cell, action: Action) -> rows.Cell:
+    if isinstance(cell, Bar):
+        return cell
+    return tuple(replace(span, action=action) for span in spans(cell))

@@ -1,0 +1,224 @@
+"""What a front end shows of a state, with no toolkit in it. Each part is made when asked for."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from functools import cached_property
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Literal
+
+from inspector.base.errors import InspectorError
+from inspector.base.text import plural, short_count
+from inspector.diff.results import Comparison, Culprit, Pair
+from inspector.graph.node import Node
+from inspector.graph.tensor import Tensor
+from inspector.panels.help import help_panel, key_label, search_help_panel
+from inspector.panels.model.lanes import lanes_panel
+from inspector.panels.parts import Action, Line, Notice, Panel, Span, Words
+from inspector.session.commands.command import Command
+from inspector.session.commands.table import COMMANDS
+from inspector.session.document import Document
+from inspector.session.entries import Branch, modules_in
+from inspector.session.needs import drawing_question, list_question
+from inspector.session.questions import (
+    BlameOf,
+    DrawingOf,
+    Pending,
+    ShapesOf,
+    comparison_question,
+    findings_of,
+)
+from inspector.session.screen.neighbours import feeders, nearest
+from inspector.session.screen.pages import page_panel
+from inspector.session.screen.row_list import RowList
+from inspector.session.selection import COMPARISON_TABS, focus, focused_node, name_of, selected
+from inspector.session.state import Failure, Found, State
+
+if TYPE_CHECKING:
+    from inspector.render.drawing.drawing import Drawing
+
+_TABS = ("modules", "nodes", "weights", "culprits", "pairs", "changes")
+_URGENT_HINTS = ("cancel", "next", "out", "undo")
+_HINTS = {
+    "values": ("close", "next-slice", "slice", "worst", "inputs", "save-values", "producer"),
+    "page": ("close", "search", "inputs", "dims"),
+    "comparison": ("values", "blame", "order", "summary", "open", "repair", "report", "export"),
+    "no comparison": ("inputs", "compare", "changes", "modules"),
+    "module": ("open", "search", "measure", "compare", "export", "plumbing", "cost", "check"),
+    "item": ("search", "producer", "consumer", "back", "values", "export", "docs", "switch-pane"),
+}
+
+
+class Screen:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.page = state.page
+        self.prompt = state.prompt
+        self.clipboard = state.clipboard
+        self.finished = state.finished
+        listing = state.place.listing
+        self.tab = "" if isinstance(listing, Found) else listing
+
+    @cached_property
+    def heading(self) -> Words:
+        state, summary = self._state, self._state.document.summary
+        name = _file_words(state.models.reference)
+        candidate = state.models.candidate
+        if candidate is None:
+            figures = f"{plural(summary.nodes, 'node')}, {short_count(summary.parameters)}"
+            return (*name, Span(f"  {figures} parameters", "muted"))
+        other = _file_words(candidate) if isinstance(candidate, Document) else (candidate.name,)
+        findings = findings_of(state)
+        verdict = () if findings is None else _verdict(findings.comparison)
+        return (*name, Span(" against ", "muted"), *other, *verdict)
+
+    @cached_property
+    def rows(self) -> RowList:
+        return RowList(self._state)
+
+    @cached_property
+    def panel(self) -> Panel:
+        return self.panel_with(columns=8)
+
+    def panel_with(self, columns: int) -> Panel:
+        """With this many columns in a grid of numbers. A panel that fails shows why."""
+        state = self._state
+        if state.prompt is not None and state.prompt.command == "search" and not state.typed:
+            return search_help_panel()
+        if state.page == "help":
+            return help_panel(c for c in COMMANDS.values() if c.group and self._is_offered(c))
+        title = COMMANDS[state.page].title if state.page in COMMANDS else ""
+        try:
+            return page_panel(state, columns)
+        except Pending as pending:
+            return Panel(title, (Line(Span(str(pending), "muted")),))
+        except Exception as error:
+            if os.environ.get("ONNX_INSPECTOR_DEBUG") and not isinstance(error, InspectorError):
+                raise
+            return Panel(title, (Notice(Failure.of(error).message, "error"),))
+
+    @property
+    def layout(self) -> Literal["card", "wide", "page"]:
+        """A wide panel wants the whole width, and a page the whole screen and the keys."""
+        if self._state.page != "card":
+            return "page"
+        return "wide" if self.tab in COMPARISON_TABS else "card"
+
+    @cached_property
+    def status(self) -> Words:
+        state = self._state
+        if state.message is not None:
+            return state.message
+        if state.changed_on_disk:
+            link = Span(f"Reload ({key_label(COMMANDS['reload'].keys[0])})", "op", Action("reload"))
+            return Span(f"{PurePath(state.changed_on_disk).name} changed on disk. ", "error"), link
+        if failure := self._unseen_failure():
+            return Span(failure.message, "error")
+        return Span(f"A path starts at {name_of(state.mark)}", "muted") if state.mark else ""
+
+    @property
+    def has_lanes(self) -> bool:
+        return self.layout == "card" and isinstance(selected(self._state), Node | Tensor)
+
+    def lanes(self, count: int, named: bool = True) -> Panel:
+        """The selection among its nearest `count` nodes."""
+        state = self._state
+        item = focus(state)
+        nodes = [] if item is None else nearest(state.document, item, count, state.plumbing)
+        return lanes_panel(nodes, feeders, focused_node(state), named)
+
+    @property
+    def drawing(self) -> Drawing | None:
+        """The latest, even while the next is being made."""
+        outcome = self._state.answers.get(DrawingOf, (None, None))[1]
+        return None if isinstance(outcome, Failure) else outcome
+
+    @cached_property
+    def selected(self) -> str:
+        return name_of(selected(self._state))
+
+    @property
+    def highlighted(self) -> str:
+        """The key of the drawing's box that stands for the selection."""
+        node, subject = focused_node(self._state), selected(self._state)
+        if isinstance(subject, Branch):
+            # No one box stands for the whole model.
+            if subject is self._state.document.tree.root:
+                return ""
+            key = modules_in(subject)[0].path
+        else:
+            key = "" if node is None else node.id
+        return key if self.drawing is None else self.drawing._key_of(key)
+
+    @cached_property
+    def tabs(self) -> tuple[Command, ...]:
+        return self._applicable(_TABS)
+
+    @cached_property
+    def commands(self) -> tuple[Command, ...]:
+        return self._applicable(tuple(name for name, c in COMMANDS.items() if c.group))
+
+    @cached_property
+    def unavailable(self) -> tuple[Command, ...]:
+        """For a menu to list last, each with what it waits for in place of its help."""
+        applying = {command.name for command in self.commands}
+        return tuple(
+            replace(command, help=command.when.otherwise, keys=(), prompt=None)
+            for command in COMMANDS.values()
+            if command.group and self._is_offered(command) and command.name not in applying
+        )
+
+    @cached_property
+    def hints(self) -> tuple[Command, ...]:
+        """The commands that are most likely wanted next, and then help."""
+        state, subject = self._state, selected(self._state)
+        if state.page != "card":
+            kind = "values" if state.page == "values" else "page"
+        elif isinstance(subject, Pair | Culprit) or self.tab in COMPARISON_TABS:
+            kind = "comparison" if findings_of(state) or subject else "no comparison"
+        else:
+            kind = "module" if isinstance(subject, Branch) else "item"
+        unsaved = ("save",) * any(not document.saved for document in state.models.documents)
+        names = (*_URGENT_HINTS, *unsaved, *_HINTS[kind], "palette", "quit", "help")
+        return self._applicable(names)
+
+    def command_for(self, key: str) -> Command | None:
+        """If none that has the key applies, the last, which will say why not."""
+        having = [command for command in COMMANDS.values() if key in command.keys]
+        applying = (command for command in having if command.when.holds(self._state))
+        return next(applying, having[-1] if having else None)
+
+    def _is_offered(self, command: Command) -> bool:
+        return not (command.terminal_only and self._state.draws)
+
+    def _applicable(self, names: tuple[str, ...]) -> tuple[Command, ...]:
+        commands = (COMMANDS[name] for name in names)
+        return tuple(c for c in commands if self._is_offered(c) and c.when.holds(self._state))
+
+    def _unseen_failure(self) -> Failure | None:
+        """Of the work that has no panel to say so in."""
+        state = self._state
+        questions = (
+            comparison_question(state, BlameOf) if state.blaming else None,
+            None if self.tab in COMPARISON_TABS else list_question(state),
+            ShapesOf(state.document, state.setup),
+            drawing_question(state) if state.draws else None,
+        )
+        outcomes = (question.outcome(state) for question in questions if question is not None)
+        return next((outcome for outcome in outcomes if isinstance(outcome, Failure)), None)
+
+
+def _file_words(document: Document) -> tuple[Span, ...]:
+    name = Span(PurePath(document.model.name).name, "strong")
+    return (name,) if document.saved else (name, Span(" (edited)", "warning"))
+
+
+def _verdict(comparison: Comparison) -> tuple[Span, ...]:
+    link = Action("summary")
+    if comparison.match is None:
+        return (Span("  could not run", "error", link),)
+    verdict = Span("  match", "good", link) if comparison.match else Span("  differ", "error", link)
+    errors = [output.error for output in comparison.outputs]
+    error = f", error {max(errors):.2g}" if errors else ""
+    return verdict, Span(error + "  !" * bool(comparison.warnings), "muted", link)
