@@ -22,6 +22,7 @@ from inspector.analysis.query import (
 from inspector.analysis.shapes import Shapes, infer_shapes
 from inspector.base.displayed import Report
 from inspector.base.errors import InputError
+from inspector.base.terms import option
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.graph.node import Node
@@ -158,7 +159,9 @@ class Finder:
 
     def _figure(self, name: str) -> Callable[[Node | Tensor], float | None]:
         if name == "error" and self._errors is None:
-            raise InputError("`error` needs a comparison. Give a second model, as with --against.")
+            raise InputError(
+                f"`error` needs a comparison. Give a second model, as with {option('against')}."
+            )
         return self.error if name == "error" else self.parameters
 
 

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from inspector.analysis.hierarchy import ModuleTree, module_tree
 from inspector.base.errors import InputError, UnknownNameError
+from inspector.base.terms import option
 from inspector.graph.model import Model
 from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Tensor
@@ -32,9 +33,12 @@ class Selector:
             object.__setattr__(self, field, (names,) if isinstance(names, str) else tuple(names))
         ways = (self.around is not None, bool(self.sources or self.targets), self.scope is not None)
         if sum(ways) > 1:
-            raise InputError("Choose one of --around, --from/--to and --scope.")
+            raise InputError(
+                f"Choose one of {option('around')}, {option('sources')}/{option('targets')} and "
+                f"{option('scope')}."
+            )
         if self.hops < 0:
-            raise InputError(f"--hops is {self.hops}. Give 0 or more.")
+            raise InputError(f"{option('hops')} is {self.hops}. Give 0 or more.")
 
     @property
     def is_empty(self) -> bool:
@@ -102,9 +106,12 @@ def _between(model: Model, selector: Selector) -> list[Node]:
     targets = [model.find(name) for name in selector.targets]
     start, end = (" or ".join(map(repr, names)) for names in (selector.sources, selector.targets))
     if not targets:
-        nodes, cause = downstream(sources), f"no node reads {start}. Choose an earlier --from"
+        nodes, cause = (
+            downstream(sources),
+            f"no node reads {start}. Choose an earlier {option('sources')}",
+        )
     elif not sources:
-        nodes, cause = upstream(targets), f"no node makes {end}. Choose a later --to"
+        nodes, cause = upstream(targets), f"no node makes {end}. Choose a later {option('targets')}"
     else:
         nodes = _on_paths(sources, targets)
         cause = f"no path leads from {start} to {end}. Swap them, or choose others"

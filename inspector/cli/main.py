@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from inspector.base.errors import InputError, InspectorError
 from inspector.base.progress import Cancelled
+from inspector.base.terms import caller
 from inspector.base.text import did_you_mean, visible
 from inspector.base.version import VERSION
 from inspector.cli.process import discard_output, take_charge, wind_down
@@ -68,7 +69,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         take_charge()
     try:
-        code = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        with caller(shell=True):
+            code = _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
     except (KeyboardInterrupt, Cancelled):
         return 128 + signal.SIGINT

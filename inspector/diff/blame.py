@@ -7,6 +7,7 @@ from typing import Any
 
 from inspector.base.errors import EditError, RunError
 from inspector.base.progress import SILENT, Progress
+from inspector.base.terms import option
 from inspector.base.text import plural
 from inspector.diff.interface import Interface, aligned
 from inspector.diff.outputs import value_error
@@ -83,7 +84,7 @@ def measure_recovered(
     if len(tried) < len(regions):
         warnings.append(
             f"Blame stopped after {len(tried):,} of {len(regions):,} regions. "
-            f"--trials {len(regions)} tries them all."
+            f"{option('trials', len(regions))} tries them all."
         )
     if failures:
         warnings.append(f"{plural(len(failures), 'region')} could not be restored. {failures[0]}")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from inspector.base.progress import Progress
+from inspector.base.terms import option
 from inspector.base.text import plural
 from inspector.diff.localising import Findings
 from inspector.diff.outputs import value_error, values_match
@@ -92,10 +93,13 @@ def _no_culprit(verdict: Verdict, findings: Findings) -> Iterator[str]:
     elif max(stepwise, default=0) < _NOTABLE_SHARE * max(pair.error for pair in verdict.outputs):
         yield (
             f"{start}, and node by node the models agree. The difference comes from how "
-            "onnxruntime runs them whole. Try --optimize none."
+            f"onnxruntime runs them whole. Try {option('optimize', 'none')}."
         )
     else:
-        yield f"{start}: it adds up past the tolerance. --max-error judges by overall distance."
+        yield (
+            f"{start}: it adds up past the tolerance. {option('max_error')} judges by overall "
+            "distance."
+        )
 
 
 def _diverging_shapes(pairs: Sequence[Pair]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from typing import Any
 from inspector.base.errors import FileChangedError, InputError, ModelFileError, RunError
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
+from inspector.base.terms import option
 from inspector.diff import caveats
 from inspector.diff.culprits import worst_first
 from inspector.diff.interface import Interface, match_interfaces
@@ -89,7 +90,7 @@ def compare(
     if _is_npz(candidate) or isinstance(candidate, Mapping):
         name, saved = _saved_tensors(candidate)
         if static or blame:
-            flag = "--static" if static else "--blame"
+            flag = option("static" if static else "blame", True)
             raise InputError(f"{name}: holds tensors, and {flag} needs a model. Leave it out.")
         return compare_with_saved(ours, name, saved, request, progress)
     theirs = _own_copy(candidate)

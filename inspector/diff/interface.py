@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from inspector.base.errors import InputError
+from inspector.base.terms import option
 from inspector.base.text import did_you_mean, listed
 from inspector.diff.layouts import (
     fitting_layouts,
@@ -65,7 +66,8 @@ class Interface:
         if self.unfed:
             raise InputError(
                 f"{self.candidate_name}: no input of the reference stands for its input "
-                f"{self.unfed[0]!r}. Name one with --map REFERENCE={self.unfed[0]}."
+                f"{self.unfed[0]!r}. Name one with "
+                f"{option('mapping', {'REFERENCE': self.unfed[0]})}."
             )
         return {
             link.candidate: self._converted(link, reference_feeds[link.reference])
@@ -86,7 +88,7 @@ class Interface:
         except ValueError as error:
             raise InputError(
                 f"{self.candidate_name}: the value for its input {link.candidate!r} {error}. "
-                "Give --inputs that suit both models."
+                f"Give {option('inputs')} that suit both models."
             ) from error
 
 
@@ -126,11 +128,12 @@ def match_interfaces(
     added = _left(theirs.outputs, {link.candidate for link in outputs})
     guessed = [link for link in (*inputs, *outputs) if link.paired_by == "order"]
     warnings = (
-        lost and f"The candidate has no output for {listed(lost)}. Name one with --map.",
+        lost
+        and f"The candidate has no output for {listed(lost)}. Name one with {option('mapping')}.",
         unused and f"The candidate has no input for {listed(unused)}.",
         guessed
         and f"Only their order pairs {listed(list(map(_arrow, guessed)))}. "
-        "If that is wrong, use --map.",
+        f"If that is wrong, use {option('mapping')}.",
     )
     notes = (
         _conversions("Inputs", inputs),
@@ -154,7 +157,8 @@ def _check_mapping(mapping: Mapping[str, str], inputs: Sequence[Tensor], candida
         if name in mapping and mapping[name] not in names:
             advice = did_you_mean(mapping[name], names, f"It takes {listed(names)}.")
             raise InputError(
-                f"--map {name}={mapping[name]}: {candidate.name} has no such input. {advice}"
+                f"{option('mapping', {name: mapping[name]})}: {candidate.name} has no such input. "
+                f"{advice}"
             )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from inspector.base.errors import InputError
 from inspector.base.progress import Progress
+from inspector.base.terms import option
 from inspector.diff.culprits import Suspects, find_amplifiers, worst_first
 from inspector.diff.outputs import value_error
 from inspector.diff.pairing.carving import Carving, Span
@@ -97,7 +98,8 @@ def _given_matches(
         for flow, name in ((ours, first), (theirs, second)):
             if name not in flow.level:
                 raise InputError(
-                    f"--map {first}={second}: {name!r} is not computed from the inputs in the "
+                    f"{option('mapping', {first: second})}: {name!r} is not computed from the "
+                    "inputs in the "
                     f"main graph of {flow.model.name}. Name a tensor that is."
                 )
         given.insert(0, Match(first, second, None, "map", given=True))

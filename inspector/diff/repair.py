@@ -9,6 +9,7 @@ from inspector.base.displayed import Report
 from inspector.base.errors import EditError, InputError
 from inspector.base.files import PathLike, refuse_to_overwrite
 from inspector.base.progress import Progress
+from inspector.base.terms import option
 from inspector.diff.blame import Trials, measure_recovered, output_error, recovered_share
 from inspector.diff.culprits import worst_first
 from inspector.diff.differences.operators import is_quantised
@@ -48,7 +49,7 @@ class Repair(Report):
 
 def repair(comparison: Comparison, count: int, path: PathLike, progress: Progress) -> Repair:
     if count < 1:
-        raise InputError(f"--repair {count}: restores nothing. Give 1 or more.")
+        raise InputError(f"{option('count', count)}: restores nothing. Give 1 or more.")
     sides = sides_of(comparison, "repair")
     reference, candidate = sides.reference.model, sides.candidate.model
     refuse_to_overwrite(path, [reference.path, candidate.path])

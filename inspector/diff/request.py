@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from inspector.base.errors import InputError
+from inspector.base.terms import option
 from inspector.diff.tolerances import Tolerances
 from inspector.runtime.inputs import InputOptions
 from inspector.runtime.options import RunOptions
@@ -28,7 +29,7 @@ class Request:
 
     def __post_init__(self) -> None:
         if self.trials is not None and self.trials < 1:
-            raise InputError(f"--trials {self.trials}: would try nothing. Give 1 or more.")
+            raise InputError(f"{option('trials', self.trials)}: would try nothing. Give 1 or more.")
 
 
 def byte_size(size: int | str | None) -> int:
@@ -37,6 +38,6 @@ def byte_size(size: int | str | None) -> int:
         return DEFAULT_MEMORY
     found = _SIZE.fullmatch(str(size).strip())
     if found is None or not float(found[1]):
-        raise InputError(f"--memory {size}: is not a size. Write it as 500M or 2G.")
+        raise InputError(f"{option('memory', size)}: is not a size. Write it as 500M or 2G.")
     power = "kmgt".index(found[2].lower()) + 1 if found[2] else 0
     return int(float(found[1]) * (1024 if found[3] else 1000) ** power)

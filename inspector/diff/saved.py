@@ -8,6 +8,7 @@ from typing import Any
 
 from inspector.base.errors import InputError
 from inspector.base.progress import Progress
+from inspector.base.terms import option
 from inspector.base.text import did_you_mean, listed
 from inspector.diff import caveats
 from inspector.diff.culprits import worst_first
@@ -51,7 +52,7 @@ def compare_with_saved(
     if not pairs:
         raise InputError(
             f"{name}: none of its tensors has the name or the values of one of {model.name}. "
-            "Check --inputs, or pair them with --map."
+            f"Check {option('inputs')}, or pair them with {option('mapping')}."
         )
     judged = [pair for pair in pairs if pair.reference in expected]
     unpaired = [key for key in saved if key not in {pair.candidate for pair in pairs}]
@@ -113,11 +114,13 @@ def _warnings(
 ) -> Iterator[str]:
     yield from inputs.warnings
     if inputs.generated:
-        yield f"Inputs were generated. Give those that made {name}, in it or with --inputs."
+        yield (
+            f"Inputs were generated. Give those that made {name}, in it or with {option('inputs')}."
+        )
     if any(caveats.random_warning(model)):
         yield "The model has random operators, which drew other values than the saved run did."
     if unpaired:
-        yield f"Nothing in the model pairs with {listed(unpaired)}. Use --map."
+        yield f"Nothing in the model pairs with {listed(unpaired)}. Use {option('mapping')}."
     if missing := [tensor.name for tensor in model.graph.outputs if tensor.name not in paired]:
         yield f"Nothing in {name} stands for the output {listed(missing)}."
 
@@ -130,7 +133,9 @@ def _look_inside(
         side.model.tensor(ours)
         if key not in saved and (ours in flow.maker or ours not in flow.level):
             advice = did_you_mean(key, saved, "Check the name.")
-            raise InputError(f"--map {ours}={key}: {name} has no such tensor. {advice}")
+            raise InputError(
+                f"{option('mapping', {ours: key})}: {name} has no such tensor. {advice}"
+            )
     with explained(side.model.name), open_worker(progress) as worker:
         worker.submit("limit_memory", request.memory)
         stepper = Stepper(worker, side.skeleton, side.options)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from inspector.base.errors import InputError
+from inspector.base.terms import command, option
 from inspector.base.text import did_you_mean
 
 # One number for all outputs, or one by the name of each. The key "*" stands for the others.
@@ -36,14 +37,16 @@ class Tolerances:
     max_error: Setting = None
 
     def check(self, outputs: Collection[str]) -> None:
-        flags = {"--rtol": self.rtol, "--atol": self.atol, "--max-error": self.max_error}
+        flags = {"rtol": self.rtol, "atol": self.atol, "max_error": self.max_error}
         for flag, setting in flags.items():
             for name, value in _by_name(setting).items():
                 if not value >= 0:
-                    raise InputError(f"{flag} {value}: is no tolerance. Give 0 or more.")
+                    raise InputError(f"{option(flag, value)}: is no tolerance. Give 0 or more.")
                 if name != OTHERS and name not in outputs:
-                    advice = did_you_mean(name, outputs, "`onnx-inspector summary` lists them.")
-                    raise InputError(f"{flag} {name}={value}: there is no such output. {advice}")
+                    advice = did_you_mean(name, outputs, f"{command('summary')} lists them.")
+                    raise InputError(
+                        f"{option(flag, {name: value})}: there is no such output. {advice}"
+                    )
 
     def of(self, output: str) -> Tolerance:
         rtol, atol, max_error = map(_by_name, (self.rtol, self.atol, self.max_error))

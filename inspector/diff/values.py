@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from inspector.base.errors import InputError, RunError
 from inspector.base.progress import SILENT, Progress
+from inspector.base.terms import option
 from inspector.diff.pairing.evaluation import Evaluation
 from inspector.diff.pairing.flow import Flow
 from inspector.diff.regions import in_reference_layout
@@ -23,7 +24,9 @@ def pair_arrays(
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """On the worst sample, and both in the reference's layout."""
     if comparison._reference_side is None:
-        raise InputError("Nothing was run, so there are no values. Compare without --static.")
+        raise InputError(
+            f"Nothing was run, so there are no values. Compare without {option('static')}."
+        )
     # Each is computed as its figures were: an output whole, any other node by node.
     compute = _whole if isinstance(pair, OutputPair) else _stepwise
     sample = comparison.worst_sample

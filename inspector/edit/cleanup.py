@@ -3,6 +3,7 @@
 from onnx import ModelProto
 
 from inspector.analysis.selection import upstream
+from inspector.base.terms import command
 from inspector.base.text import listed, plural, short_bytes
 from inspector.edit.result import EditResult, refusal
 from inspector.graph.graph import Graph
@@ -52,7 +53,7 @@ def sort_nodes(model: ModelLike) -> EditResult:
             raise refusal(
                 source,
                 f"{stuck.label!r} is in or behind a cycle, so no order fits. "
-                "`onnx-inspector check` names the cycle.",
+                f"{command('check')} names the cycle.",
             )
         moved += sum(new is not old for new, old in zip(ordered, graph.nodes, strict=True))
     changes = (f"Sorted the nodes: {moved:,} changed place.",) if moved else ()

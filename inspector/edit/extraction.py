@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from inspector.analysis.selection import Selector, select
 from inspector.base.errors import InputError
+from inspector.base.terms import option
 from inspector.edit.result import refusal
 from inspector.edit.subgraphs import extract_nodes
 from inspector.graph.loader import ModelLike, load
@@ -36,17 +37,27 @@ def extract_selection(
     model: Model, selector: Selector, dims: Mapping[str, int] | None = None
 ) -> Model:
     if selector.is_empty:
-        raise InputError(f"{model.name}: say which part, with --from, --to, --around or --scope.")
+        raise InputError(
+            f"{model.name}: say which part, with {option('sources')}, {option('targets')}, "
+            f"{option('around')} or {option('scope')}."
+        )
     nodes = select(model, selector)
     cuts = [item for item in map(model.find, selector.sources) if isinstance(item, Tensor)]
     read = {id(tensor) for node in nodes for tensor in node_reads(node)}
     for tensor in cuts:
         if id(tensor) not in read:
-            raise refusal(model, f"the part does not read {tensor.name!r}. Leave out that --from.")
+            raise refusal(
+                model,
+                f"the part does not read {tensor.name!r}. Leave out that {option('sources')}.",
+            )
     outputs = [name for target in selector.targets for name in _made_by(model.find(target))]
     for tensor in cuts:
         if tensor.name in outputs:
-            raise refusal(model, f"{tensor.name!r} is both a --from and a --to. Leave out one.")
+            raise refusal(
+                model,
+                f"{tensor.name!r} is both a {option('sources')} and a {option('targets')}. Leave "
+                "out one.",
+            )
     return extract_nodes(model, nodes, outputs or None, cuts=cuts, dims=dims)
 
 

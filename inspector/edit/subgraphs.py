@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from onnx import ModelProto
 
+from inspector.base.terms import option
 from inspector.base.version import VERSION
 from inspector.edit.constant_supply import ConstantSupply
 from inspector.edit.result import refusal
@@ -106,7 +107,8 @@ def _named(model: Model, nodes: Sequence[Node], names: Iterable[str]) -> list[Te
         return [made[name] for name in dict.fromkeys(names)]
     except KeyError as error:
         raise refusal(
-            model, f"no chosen node makes {error.args[0]!r}. Give a --from that leads to it."
+            model,
+            f"no chosen node makes {error.args[0]!r}. Give a {option('sources')} that leads to it.",
         ) from error
 
 

@@ -10,6 +10,7 @@ from onnx import FunctionProto, GraphProto, ValueInfoProto
 
 from inspector.base.displayed import Displayed
 from inspector.base.errors import UnknownNameError
+from inspector.base.terms import command
 from inspector.base.text import did_you_mean, plural
 from inspector.graph.links import WatchedList, position_of, unique
 from inspector.graph.node import Node, node_reads
@@ -231,7 +232,7 @@ class Graph(Displayed):
 
     def _unknown(self, what: str, name: str, known: list[str]) -> UnknownNameError:
         model = self._root()._model
-        hint = did_you_mean(name, known, "Search for it with `onnx-inspector find`.")
+        hint = did_you_mean(name, known, f"Search for it with {command('find')}.")
         return UnknownNameError(f"{(model or self).name}: has no {what} named {name!r}. {hint}")
 
 

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from inspector.base.errors import RunError
 from inspector.base.progress import Cancelled, Progress
+from inspector.base.terms import option
 from inspector.base.text import visible
 from inspector.runtime.process import INSTALL_ADVICE, Child, end_child, keep_child, take_child
 from inspector.runtime.worker.wire import read_message, write_message
@@ -204,7 +205,7 @@ def _raise_if_fatal(failure: str, message: str) -> None:
     if failure == "OSError":
         raise SetupError(
             f"onnxruntime's process could not use a file: {_reason(message)}. "
-            "Check the room in TMPDIR, or raise --memory."
+            f"Check the room in TMPDIR, or raise {option('memory')}."
         )
 
 

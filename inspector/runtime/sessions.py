@@ -12,6 +12,7 @@ import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from inspector.base.errors import InputError
+from inspector.base.terms import command, option
 from inspector.graph.operators import is_random
 from inspector.graph.protos import all_graphs, all_nodes
 from inspector.graph.storage.skeleton import Skeleton
@@ -78,13 +79,16 @@ def explained(model_name: str, loading: bool = False) -> Iterator[None]:
     try:
         yield
     except ModelError as error:
-        what, advice = "failed", "Check the inputs and their sizes (--inputs, --dim)."
+        what, advice = (
+            "failed",
+            f"Check the inputs and their sizes ({option('inputs')}, {option('dims')}).",
+        )
         if loading:
-            what, advice = "refuses it", "`onnx-inspector check` lists its problems."
+            what, advice = "refuses it", f"{command('check')} lists its problems."
         raise ModelError(f"{model_name}: onnxruntime {what}: {error}. {advice}") from error
     except CrashError as error:
         raise CrashError(
-            f"{model_name}: {error}. Try smaller inputs, or --optimize none."
+            f"{model_name}: {error}. Try smaller inputs, or {option('optimize', 'none')}."
         ) from error
 
 

@@ -7,6 +7,7 @@ from onnx import TensorProto, helper
 
 from inspector.base.errors import ModelFileError
 from inspector.base.progress import SILENT, Progress
+from inspector.base.terms import option
 from inspector.base.text import plural
 from inspector.graph.model import Model
 from inspector.graph.node import Node
@@ -37,7 +38,7 @@ def unsupported(
                 lacks += _operators(worker, model, runtime)
             return lacks or [*_refusal(worker, model, options, runtime)]
     except CrashError as error:
-        return [(None, f"{error} while it loaded the model. Try --optimize none.")]
+        return [(None, f"{error} while it loaded the model. Try {option('optimize', 'none')}.")]
 
 
 def _versions(worker: Worker, model: Model, options: RunOptions, runtime: str) -> Iterator[Lack]:
@@ -72,7 +73,7 @@ def _operators(worker: Worker, model: Model, runtime: str) -> Iterator[Lack]:
         yield (
             nodes[0],
             f"{runtime} has no operator {op} in {domain or 'ai.onnx'} "
-            f"({plural(len(nodes), 'node')}). Give its library with --custom-ops.",
+            f"({plural(len(nodes), 'node')}). Give its library with {option('custom_ops')}.",
         )
 
 

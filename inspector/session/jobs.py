@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Hashable
+from contextvars import copy_context
 from dataclasses import dataclass, field
 
 from inspector.base.progress import Cancelled, Progress, Step
@@ -72,7 +73,10 @@ class Jobs:
         job = self._running[key] = _Job(Activity(title))
         job.progress = Progress(lambda step: self._report(job, step))
         thread = threading.Thread(
-            target=self._run, args=(key, job, work, finish), name=title, daemon=True
+            target=copy_context().run,
+            args=(self._run, key, job, work, finish),
+            name=title,
+            daemon=True,
         )
         self._threads = [*self.threads, thread]
         thread.start()

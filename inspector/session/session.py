@@ -16,6 +16,7 @@ from inspector.runtime.options import RunOptions
 from inspector.session.commands.command import Command
 from inspector.session.commands.comparison import open_candidate
 from inspector.session.commands.dispatch import dispatch
+from inspector.session.commands.table import view_terms
 from inspector.session.document import Document
 from inspector.session.jobs import Activity, Jobs
 from inspector.session.needs import wanted_jobs
@@ -100,7 +101,8 @@ class Session:
     def _change(self, change: Callable[[State], State]) -> None:
         with self._lock:
             before = self.screen, self._jobs.keys
-            self._apply(change)
+            with view_terms(self._state.draws):
+                self._apply(change)
             changed = before != (self.screen, self._jobs.keys)
         if changed:
             self._notify()

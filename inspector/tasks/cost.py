@@ -15,6 +15,7 @@ from inspector.base.collector import paused_collector
 from inspector.base.errors import ModelFileError, RunError
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
+from inspector.base.terms import option
 from inspector.base.text import listed
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
@@ -103,7 +104,8 @@ def _measure(
     if feeds is None:
         return {}, (
             f"Sizes that depend on data are open: {listed(list(places))}. "
-            f"Measure them with --inputs or --profile, or give them as in --dim {first}=100."
+            f"Measure them with {option('inputs')} or {option('profile')}, or give them as in "
+            f"{option('dims', {first: 100})}."
         )
     try:
         names = {tensor.name for tensor, _ in places.values()}

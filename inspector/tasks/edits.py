@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from inspector.base.errors import InspectorError
 from inspector.base.progress import SILENT, Progress
+from inspector.base.terms import command
 from inspector.edit.result import EditResult, refusal
 from inspector.edit.table import apply_edit
 from inspector.graph.model import Model
@@ -28,7 +29,7 @@ def tried_edit(model: Model, name: str, argument: str, progress: Progress = SILE
         return result
     weights = (weight for graph in model.graphs() for weight in graph.initializers)
     if sum(map(byte_count, weights)) > MAX_TRIED_BYTES:
-        note = "The result is too large for a trial run. Try it with `onnx-inspector run`."
+        note = f"The result is too large for a trial run. Try it with {command('run')}."
         return replace(result, changes=(*result.changes, note))
     if failure := _new_failure(model, result.model, progress):
         reason = f"after {name} {argument}, onnxruntime fails: {failure}"

@@ -11,6 +11,7 @@ from inspector.base.displayed import Report
 from inspector.base.errors import InputError
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
+from inspector.base.terms import option
 from inspector.diff.outputs import compare_output, value_error, values_match
 from inspector.diff.results import OutputPair
 from inspector.diff.tolerances import Setting, Tolerance, Tolerances
@@ -187,4 +188,4 @@ def _shape_warning(pair: OutputPair, layout: Layout) -> str | None:
         return None
     text = f"{pair.candidate} has the shape {shape_text(written)}, not {shape_text(wanted)}."
     other_layout = "same" if layout == "nhwc" else "nhwc"
-    return f"{text} Try --layout {other_layout}." if written == other else text
+    return f"{text} Try {option('layout', other_layout)}." if written == other else text

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from inspector.analysis.checks.results import Problem, error, warning
+from inspector.base.terms import command
 from inspector.base.text import did_you_mean, listed, plural, short_bytes
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
@@ -13,12 +14,15 @@ from inspector.graph.weights import byte_count
 
 # Each costs a pass over all names.
 _MAX_SUGGESTIONS = 5
-_TIDY = "`onnx-inspector edit --remove-dead-nodes` removes it."
+
+
+def _tidy() -> str:
+    return f"{command('edit --remove-dead-nodes')} removes it."
 
 
 def structure_problems(model: Model) -> Iterator[Problem]:
     if not model.graph.outputs:
-        advice = "Add one with `onnx-inspector edit --add-output`."
+        advice = f"Add one with {command('edit --add-output')}."
         yield error("no-outputs", None, f"The graph has no outputs. {advice}")
     yield from _dangling(model)
     for graph in model.graphs():
@@ -75,7 +79,7 @@ def _order(graph: Graph) -> Iterator[Problem]:
             "unsorted",
             nodes[early[0]],
             f"It is listed before a node that it reads from ({plural(len(early), 'such node')}). "
-            "onnxruntime accepts that, but other tools do not. Use `onnx-inspector edit --sort`.",
+            f"onnxruntime accepts that, but other tools do not. Use {command('edit --sort')}.",
         )
 
 
@@ -115,7 +119,7 @@ def _repeated_nodes(graph: Graph) -> Iterator[Problem]:
                 "repeated-name",
                 nodes[1],
                 f"{len(nodes):,} nodes are named {name!r} ({listed([n.id for n in nodes])}), "
-                "which onnxruntime refuses. Use `onnx-inspector edit --rename-node`.",
+                f"which onnxruntime refuses. Use {command('edit --rename-node')}.",
             )
 
 
@@ -139,7 +143,7 @@ def _dead_nodes(graph: Graph) -> Iterator[Problem]:
             waiting += [maker for tensor in node_reads(node) for maker in tensor.inputs]
     for node in graph.nodes:
         if id(node) not in live:
-            yield warning("dead-node", node, f"No output depends on this {node.op}. {_TIDY}")
+            yield warning("dead-node", node, f"No output depends on this {node.op}. {_tidy()}")
 
 
 def _unused(graph: Graph, is_main: bool) -> Iterator[Problem]:
@@ -147,7 +151,9 @@ def _unused(graph: Graph, is_main: bool) -> Iterator[Problem]:
     for weight in graph.initializers:
         if not weight.outputs and id(weight) not in returned:
             size = short_bytes(byte_count(weight))
-            yield warning("unused-weight", weight, f"No node reads this weight of {size}. {_TIDY}")
+            yield warning(
+                "unused-weight", weight, f"No node reads this weight of {size}. {_tidy()}"
+            )
     for tensor in graph.inputs if is_main else ():
         if not tensor.outputs and id(tensor) not in returned:
             message = "No node reads this input, yet it must be fed. Connect it, or drop it."

@@ -12,6 +12,7 @@ from inspector.analysis.checks.results import Problem, error, warning
 from inspector.analysis.statistics import Stats, as_native, weight_stats
 from inspector.base.errors import FileChangedError, ModelFileError
 from inspector.base.progress import Progress, Step
+from inspector.base.terms import command
 from inspector.base.text import listed, plural, short_bytes
 from inspector.graph.model import Model
 from inspector.graph.tensor import Constant, Tensor
@@ -90,7 +91,7 @@ def _stats_or_fault(constant: Constant, progress: Progress) -> Stats | str | Non
 
 def _value_problems(weight: _Weight, stats: Stats) -> Iterator[Problem]:
     count = element_count(weight.constant)
-    advice = "Look at it with `onnx-inspector show --values`, and export it again."
+    advice = f"Look at it with {command('show --values')}, and export it again."
     if stats.nan:
         report = warning if _is_filler(weight) else error
         yield report("nan-weight", weight.tensor, f"NaN in {_share(stats.nan, count)}. {advice}")

@@ -9,6 +9,7 @@ from onnx import ModelProto
 from inspector.base.errors import InputError, InspectorError
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
+from inspector.base.terms import option
 from inspector.base.text import plural
 from inspector.edit.dimensions import with_sizes
 from inspector.edit.recurrent.builder import Builder
@@ -141,7 +142,7 @@ def _how_to_fix(length: Dimension, inference: Inference) -> str:
     if length is None:
         return "unknown. Declare the shape of its input X."
     words = [str(length)] if length in symbols else re.findall(r"\w+", str(length))
-    flags = " ".join(f"--dim {word}=N" for word in dict.fromkeys(words) if word in symbols)
+    flags = option("dims", {word: "N" for word in words if word in symbols} or None)
     if not inference.from_data.isdisjoint(words):
         return f"{length}, which depends on data. For inputs that give one length, add {flags}."
-    return f"{length}. Fix it with {flags or '--dim'}."
+    return f"{length}. Fix it with {flags}."

@@ -11,10 +11,10 @@ _SIGNATURES = (
     (0, b"version https://git-lfs", "a Git LFS pointer", "Fetch the model with `git lfs pull`"),
     (0, b"GGUF", "a GGUF file", "Use a GGUF tool, or export the original model to ONNX"),
     (4, b"TFL3", "a TFLite model", "Convert it with tf2onnx first"),
-    (4, b"CIR0", "a Circle model", "Check it against its ONNX twin with `onnx-inspector validate`"),
+    (4, b"CIR0", "a Circle model", "Give it to `validate`, beside its ONNX twin"),
     (4, b"ORTM", "an onnxruntime .ort model", "Open the .onnx file that it was made from"),
     (0, b"\x89HDF", "an HDF5 (Keras) file", _EXPORT),
-    (0, b"\x93NUMPY", "a numpy array", "Pass it with --inputs"),
+    (0, b"\x93NUMPY", "a numpy array", "Give it as the inputs"),
     (0, b"\x1f\x8b", "a gzip archive", "Unpack it first"),
     (0, b"\x80\x02\x8a\x0a\x6c\xfc", "a PyTorch checkpoint", _EXPORT),
     (8, b'{"', "a safetensors file, with weights but no graph", _EXPORT),
@@ -35,7 +35,7 @@ def _identify(head: bytes) -> tuple[str, str] | None:
         if b".pkl" in head or b"/data/" in head or b"/.data/" in head:
             return "a PyTorch checkpoint", _EXPORT
         if b".npy" in head:
-            return "an .npz archive of arrays", "Pass it with --inputs"
+            return "an .npz archive of arrays", "Give it as the inputs"
         return "a zip archive", "Unpack it first"
     if head[:1] == b"\x80" and head[1:2] in b"\x02\x03\x04\x05":
         return "a Python pickle, such as a PyTorch checkpoint", _EXPORT

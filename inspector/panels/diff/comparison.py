@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
 
+from inspector.base.terms import option
 from inspector.base.text import plural, shorten
 from inspector.diff.results import Amplifier, Comparison, OutputPair
 from inspector.graph.value_type import shape_text
@@ -143,7 +144,7 @@ def _culprits(comparison: Comparison, room: int, has_flags: bool) -> list[Part]:
     advice = [f"And {len(culprits) - shown:,} more."] * (shown < len(culprits))
     unblamed = len(culprits) > 1 and all(culprit.recovered is None for culprit in culprits)
     if has_flags and unblamed and comparison._sides is not None:
-        advice.append("--blame measures which of them harm the outputs.")
+        advice.append(f"{option('blame')} measures which of them harm the outputs.")
     return parts + ([Line(Span(" ".join(advice), "muted"), indent=3)] if advice else [])
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from inspector.analysis.selection import Selector
 from inspector.base.errors import InputError
+from inspector.base.terms import option
 from inspector.panels.drawing.choices import COLOUR_CHOICES, MAX_BOXES, TIME_LIMIT
 
 if TYPE_CHECKING:
@@ -43,13 +44,19 @@ class DrawOptions:
 
     def __post_init__(self) -> None:
         if self.max_boxes < _FEWEST_BOXES:
-            raise InputError(f"--max-boxes is {self.max_boxes}. Give {_FEWEST_BOXES} or more.")
+            raise InputError(
+                f"{option('max_boxes')} is {self.max_boxes}. Give {_FEWEST_BOXES} or more."
+            )
         if self.columns is not None and self.columns < 1:
-            raise InputError(f"--columns is {self.columns}. Give 1 or more.")
+            raise InputError(f"{option('columns')} is {self.columns}. Give 1 or more.")
         if not 0 < self.timeout <= _A_DAY:
-            raise InputError(f"--timeout is {self.timeout:g}. Give seconds, up to {_A_DAY:,}.")
+            raise InputError(
+                f"{option('timeout')} is {self.timeout:g}. Give seconds, up to {_A_DAY:,}."
+            )
         if self.colour_by not in COLOUR_CHOICES:
             choices = ", ".join(COLOUR_CHOICES)
             raise InputError(f"Cannot colour by {self.colour_by!r}. Choose one of {choices}.")
         if self.comparison is not None and self.colour_by != "kind":
-            raise InputError("--against and --colour-by both set the colours. Choose one.")
+            raise InputError(
+                f"{option('against')} and {option('colour_by')} both set the colours. Choose one."
+            )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from inspector.analysis.checks.results import Check, Problem
+from inspector.base.terms import in_shell
 from inspector.base.text import plural
 from inspector.graph.node import Node
 from inspector.panels.parts import Action, Line, Notice, Panel, Part, Span, Words
@@ -23,7 +24,8 @@ def check_panel(check: Check, *, everything: bool = False) -> Panel:
         parts.append(Line())
         parts += [line for problem in shown for line in _lines(problem)]
         if rest := len(problems) - len(shown):
-            more = f"… and {rest:,} more of the kind {kind}. `check --all` lists them."
+            where = "`check --all`" if in_shell() else "`.problems`"
+            more = f"… and {rest:,} more of the kind {kind}. {where} lists them."
             parts.append(Line(Span(more, "muted")))
     return Panel(f"Check of {PurePath(check.name).name}", tuple(parts))
 

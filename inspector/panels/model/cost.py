@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from inspector.analysis.cost.results import Cost, Figures, Uncounted, total
 from inspector.analysis.modules import Module, Repeat
+from inspector.base.terms import in_shell, option
 from inspector.base.text import plural, short_bytes, short_count
 from inspector.graph.node import Node
 from inspector.panels.parts import (
@@ -52,7 +53,9 @@ def _assumptions(cost: Cost) -> list[Notice]:
     if not cost.assumed:
         return []
     sizes = ", ".join(f"{name}={size}" for name, size in cost.assumed.items())
-    return [Notice(f"Assumed {sizes}. Give real sizes with --dim NAME=N or --inputs.")]
+    return [
+        Notice(f"Assumed {sizes}. Give real sizes with {option('dims')} or {option('inputs')}.")
+    ]
 
 
 def _totals(cost: Cost) -> Iterator[tuple[str, Words]]:
@@ -207,4 +210,6 @@ def _uncounted(uncounted: Sequence[Uncounted]) -> Iterator[Line]:
             link = Span(node.name, "name", Action("select", node.id))
             yield Line((Span(node.op, "op"), " ", link), indent=2)
     if len(by_reason) > _LISTED_REASONS or max(map(len, by_reason.values())) > _NAMED_NODES:
-        yield Line(Span("`cost --json` lists them all.", "muted"))
+        yield Line(
+            Span(f"{'`cost --json`' if in_shell() else '`.by_node`'} lists them all.", "muted")
+        )

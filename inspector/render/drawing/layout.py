@@ -8,6 +8,7 @@ from pathlib import Path
 
 from inspector.base.errors import InspectorError
 from inspector.base.progress import SILENT, Progress
+from inspector.base.terms import option
 
 _SECONDS_BETWEEN_CHECKS = 0.05
 _WORKER = Path(__file__).with_name("layout_worker.py")
@@ -24,14 +25,17 @@ def lay_out(dot: str, kind: str, time_limit: float, progress: Progress = SILENT)
             picture, complaint = _answer(child, dot.encode(), deadline, progress)
         except TimeoutError:
             raise InspectorError(
-                f"the layout took over {time_limit:g} s. Draw less (--max-boxes, --scope, "
-                "--around), raise --timeout, or write a .dot file."
+                f"the layout took over {time_limit:g} s. Draw less ({option('max_boxes')}, "
+                f"{option('scope')}, "
+                f"{option('around')}), raise {option('timeout')}, or write a .dot file."
             ) from None
     if child.returncode != 0:
         cause = complaint.decode(errors="replace").strip().rpartition("\n")[2]
         if child.returncode < 0:
             cause = f"it was killed by signal {-child.returncode}"
-        raise InspectorError(f"Graphviz failed: {cause}. Try another --max-boxes, or a .dot file.")
+        raise InspectorError(
+            f"Graphviz failed: {cause}. Try another {option('max_boxes')}, or a .dot file."
+        )
     return picture
 
 

@@ -134,7 +134,7 @@ def _decode_object(path: Path, pairs: list[tuple[str, Any]]) -> Any:
             )
         case "LazyArray" | "IterationResult" | "RunResults":
             raise InputError(
-                f"{path}: holds Polygraphy's results. Give the file of its --save-inputs."
+                f"{path}: holds Polygraphy's results. Give the file of its saved inputs."
             )
         case other:
             raise InputError(f"{path}: holds a Polygraphy {other!r:.40}. Only 'ndarray' is read.")

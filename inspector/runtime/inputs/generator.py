@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inspector.base.errors import InputError
+from inspector.base.terms import option
 from inspector.base.text import plural, short_bytes
 from inspector.graph.model import Model
 from inspector.graph.value_type import ValueType, numpy_dtype, shape_text
@@ -66,7 +67,7 @@ class Generator:
             except MemoryError as error:
                 raise InputError(
                     f"{self._model.name}: the generated inputs do not fit in memory. "
-                    "Make them smaller with --dim."
+                    f"Make them smaller with {option('dims')}."
                 ) from error
         return {name: values[name] for name in self._types}
 
@@ -96,7 +97,8 @@ class Generator:
             raise InputError(
                 f"{self._model.name}: generated inputs are limited to "
                 f"{short_bytes(MAX_GENERATED_BYTES)}, and {largest!r} of shape "
-                f"{shape_text(sizes.shape(largest))} passes that. Use a smaller --dim, or --inputs."
+                f"{shape_text(sizes.shape(largest))} passes that. Use a smaller {option('dims')}, "
+                f"or {option('inputs')}."
             )
 
     def _value(self, name: str, wanted: ValueType, sizes: Sizes) -> Any:
@@ -112,7 +114,7 @@ class Generator:
         if wanted.dtype is None:
             raise InputError(
                 f"{self._model.name}: input {name!r} declares no type, so it cannot be generated. "
-                "Give it with --inputs."
+                f"Give it with {option('inputs')}."
             )
         shape = sizes.shape(name)
         values, what = self._tensor(name, wanted.dtype, sizes)

@@ -9,6 +9,7 @@ import numpy as np
 from inspector.analysis.statistics import array_stats
 from inspector.base.errors import InputError
 from inspector.base.files import PathLike
+from inspector.base.terms import option
 from inspector.graph.model import Model
 from inspector.graph.value_type import declared_type
 from inspector.runtime.inputs.fitter import Fitter
@@ -41,7 +42,9 @@ class Inputs:
 def prepare_inputs(model: Model, options: InputOptions) -> Inputs:
     """At least one sample, each with a value for every input of `model`."""
     if options.seed < 0:
-        raise InputError(f"--seed {options.seed}: a seed cannot be negative. Give 0 or more.")
+        raise InputError(
+            f"{option('seed', options.seed)}: a seed cannot be negative. Give 0 or more."
+        )
     check_dims(model, options.dims)
     types = {tensor.name: declared_type(tensor) for tensor in model.graph.inputs}
     generator = Generator(model, types, options.dims, options.seed)
@@ -75,7 +78,7 @@ def absurd_values_warning(inputs: Inputs, outputs: Mapping[str, Any]) -> str | N
         if inputs.generated:
             return (
                 f"The generated inputs drive {name!r} to {reached}, so the figures may say little "
-                "about real use. Give real inputs with --inputs."
+                f"about real use. Give real inputs with {option('inputs')}."
             )
         return f"These inputs drive {name!r} to {reached}. Check their scale."
     return None

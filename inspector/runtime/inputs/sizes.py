@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from inspector.base.errors import InputError
+from inspector.base.terms import option
 from inspector.base.text import did_you_mean
 from inspector.graph.model import Model
 from inspector.graph.value_type import ValueType, declared_type
@@ -51,9 +52,13 @@ def check_dims(model: Model, dims: Mapping[str, int]) -> None:
         if name not in known:
             others = ", ".join(list(dict.fromkeys(known))[:8])
             advice = did_you_mean(name, known, f"It has {others or 'none'}.")
-            raise InputError(f"--dim {name}: {model.name} has no such free dimension. {advice}")
+            raise InputError(
+                f"{option('dims')} {name}: {model.name} has no such free dimension. {advice}"
+            )
         if size < 0:
-            raise InputError(f"--dim {name}={size}: a size cannot be negative. Give 0 or more.")
+            raise InputError(
+                f"{option('dims', {name: size})}: a size cannot be negative. Give 0 or more."
+            )
 
 
 class Sizes:
@@ -109,7 +114,8 @@ class Sizes:
                 continue
             if fixed.get(dim, size) != size:
                 raise InputError(
-                    f"--dim {dim}={fixed[dim]}: the given input {name!r} has {size} there. "
+                    f"{option('dims', {dim: fixed[dim]})}: the given input {name!r} has {size} "
+                    "there. "
                     "Leave out one of the two."
                 )
             self._solve(dim, size)

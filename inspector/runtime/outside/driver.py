@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from inspector.base.errors import InputError, ModelFileError, RunError
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
+from inspector.base.terms import option
 from inspector.base.text import visible
 from inspector.runtime.outside import exchange
 
@@ -31,7 +32,9 @@ class Driver:
 
     def __init__(self, program: PathLike, model: PathLike, timeout: float) -> None:
         if not timeout > 0:
-            raise InputError(f"--timeout {timeout:g}: leaves the driver no time. Give more than 0.")
+            raise InputError(
+                f"{option('timeout', timeout)}: leaves the driver no time. Give more than 0."
+            )
         # Some formats are folders.
         if not Path(model).exists():
             raise ModelFileError(f"{model}: no such file. Check the path of the converted model.")
@@ -96,7 +99,7 @@ class Driver:
                 return process.wait(_POLL_SECONDS)
         raise RunError(
             f"{self._name}: the driver did not finish in {self._timeout:g} s, and was stopped. "
-            "Raise --timeout if it needs longer."
+            f"Raise {option('timeout')} if it needs longer."
         )
 
 

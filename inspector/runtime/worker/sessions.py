@@ -76,7 +76,7 @@ def _full_name(provider: str | None) -> str:
 
 def _register_library(options: Any, path: str) -> None:
     if not Path(path).is_file():
-        raise SettingError(f"{path}: no such file. Give --custom-ops a shared library.")
+        raise SettingError(f"{path}: no such file. Give a shared library of custom operators.")
     try:
         options.register_custom_ops_library(path)
     except Exception as error:

@@ -1,8 +1,10 @@
 """The one table of commands. Keys, the palette, buttons and help all come from it."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from inspector.base.errors import UnknownNameError
+from inspector.base.terms import caller
 from inspector.base.text import did_you_mean
 from inspector.edit.table import EDITS, Edit
 from inspector.graph.node import Node
@@ -231,3 +233,10 @@ def command_named(name: str) -> Command:
     if name not in COMMANDS:
         raise UnknownNameError(f"There is no command {name!r}. {did_you_mean(name, COMMANDS)}")
     return COMMANDS[name]
+
+
+def view_terms(in_notebook: bool) -> AbstractContextManager[None]:
+    """A block whose messages name a view's keys, where it has one for the thing."""
+    names = ("inputs", "dims", "blame", "profile", "check", "summary", "run", "hops")
+    keys = {name: COMMANDS[name].keys[0] for name in names}
+    return caller(shell=not in_notebook, keys=keys | {"find": COMMANDS["search"].keys[0]})

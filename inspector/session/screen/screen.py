@@ -17,7 +17,7 @@ from inspector.panels.help import help_panel, key_label, search_help_panel
 from inspector.panels.model.lanes import lanes_panel
 from inspector.panels.parts import Action, Line, Notice, Panel, Span, Words
 from inspector.session.commands.command import Command
-from inspector.session.commands.table import COMMANDS
+from inspector.session.commands.table import COMMANDS, view_terms
 from inspector.session.document import Document
 from inspector.session.entries import Branch, modules_in
 from inspector.session.needs import drawing_question, list_question
@@ -90,7 +90,8 @@ class Screen:
             return help_panel(c for c in COMMANDS.values() if c.group and self._is_offered(c))
         title = COMMANDS[state.page].title if state.page in COMMANDS else ""
         try:
-            return page_panel(state, columns)
+            with view_terms(state.draws):
+                return page_panel(state, columns)
         except Pending as pending:
             return Panel(title, (Line(Span(str(pending), "muted")),))
         except Exception as error:
