@@ -1,0 +1,61 @@
+"""What the caller calls an option or a command: a flag in a shell, a keyword in Python, or a key.
+
+A message never spells one out. It asks here, when it is made.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+# The keywords whose flags are not simply their own names with dashes.
+_FLAGS = {"dims": "dim", "mapping": "map", "sources": "from", "targets": "to", "count": "repair"}
+_FUNCTIONS = {
+    "summary": "summarize",
+    "edit --add-output": "edit.add_output",
+    "edit --remove-dead-nodes": "edit.remove_dead_nodes",
+    "edit --rename-node": "edit.rename_node",
+    "edit --sort": "edit.sort_nodes",
+    "show --values": "view",
+}
+
+_in_shell = ContextVar("in_shell", default=False)
+_keys: ContextVar[Mapping[str, str] | None] = ContextVar("keys", default=None)
+
+
+def option(keyword: str, value: object = None) -> str:
+    """`--max-error 0.1`, `max_error=0.1` or, with no value, the key that sets it in a view."""
+    if value is None and (key := _key(keyword)):
+        return key
+    if not _in_shell.get():
+        return f"{keyword}={'' if value is None else repr(value)}"
+    flag = f"--{_FLAGS.get(keyword, keyword).replace('_', '-')}"
+    if isinstance(value, Mapping):
+        return " ".join(f"{flag} {name}={item}" for name, item in value.items())
+    return flag if value is None or value is True else f"{flag} {value}"
+
+
+def command(words: str) -> str:
+    """`onnx-inspector check`, `inspector.check()`, or the key that runs it in a view."""
+    if _in_shell.get():
+        return _key(words) or f"`onnx-inspector {words}`"
+    return _key(words) or f"`inspector.{_FUNCTIONS.get(words, words)}()`"
+
+
+def in_shell() -> bool:
+    return _in_shell.get()
+
+
+@contextmanager
+def caller(*, shell: bool, keys: Mapping[str, str] | None = None) -> Iterator[None]:
+    """The block's messages are for this caller. `keys` are by keyword, and by command."""
+    was_shell, were_keys = _in_shell.set(shell), _keys.set(keys)
+    try:
+        yield
+    finally:
+        _in_shell.reset(was_shell)
+        _keys.reset(were_keys)
+
+
+def _key(name: str) -> str | None:
+    key = (_keys.get() or {}).get(name)
+    return key and f"the key {key}"
