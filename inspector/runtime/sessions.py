@@ -141,7 +141,9 @@ def _widen_inputs(graph: GraphProto) -> dict[str, str]:
         code = value.type.tensor_type.elem_type
         if is_narrow(dtype_name(code)) and value.name not in weights:
             wide = renamed[value.name] = value.name + _WIDE_SUFFIX
-            graph.node.insert(0, helper.make_node("Cast", [wide], [value.name], to=code))
+            # By default a cast to float8 turns infinity into the largest number.
+            exact: dict[str, Any] = {"saturate": 0} if code == TensorProto.FLOAT8E5M2 else {}
+            graph.node.insert(0, helper.make_node("Cast", [wide], [value.name], to=code, **exact))
             value.name, value.type.tensor_type.elem_type = wide, TensorProto.FLOAT
     return renamed
 

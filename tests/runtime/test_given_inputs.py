@@ -5,10 +5,12 @@ import io
 import json
 import pickle
 
+import ml_dtypes
 import numpy as np
 import pytest
 from onnx import numpy_helper
 
+import inspector
 from inspector.base.errors import InputError
 from inspector.graph.loader import load
 from inspector.runtime.inputs import InputOptions, prepare_inputs
@@ -60,6 +62,7 @@ SAVED = {
     "json in UTF-16": {"in.json": PRETTY.encode("utf-16")},
     "json with whole floats": {"in.json": json.dumps(PLAIN | {"ids": [1.0, 0.0]})},
     "json lines": {"in.jsonl": f"\ufeff{json.dumps(PLAIN)}\r\n\r\n"},
+    "json lines in UTF-16": {"in.jsonl": f"{json.dumps(PLAIN)}\r\n".encode("utf-16")},
     "polygraphy": {"in.json": json.dumps([{"x": polygraphy(npy(X)), "ids": polygraphy(npy(IDS))}])},
     "pb by stored name": {"a.pb": pb(IDS, "ids"), "b.PB": pb(X, "x")},
     "pb by position": {"input_0.pb": pb(X), "input_1.pb": pb(IDS, "other")},
@@ -88,6 +91,49 @@ def test_a_sequence_is_read_from_a_data_set(tmp_path):
     written(tmp_path / "input_0.pb", numpy_helper.from_list([X, X]).SerializeToString())
     model = "g (seq(float[2, 3]) q) => (int64 y) { y = SequenceLength(q) }"
     np.testing.assert_array_equal(read(tmp_path, model).samples[0]["q"], [X, X])
+
+
+@pytest.mark.parametrize("result", ["output.npy", "Outputs.npz", "y.npy", "cat_expected.npy"])
+def test_results_beside_the_inputs_are_no_sample(result, tmp_path):
+    written(tmp_path / "input.npy", npy(X[:1]))
+    written(tmp_path / result, npy(-X[:1]))
+    assert [sample["x"].tolist() for sample in read(tmp_path, SINGLE).samples] == [X[:1].tolist()]
+
+
+def test_an_input_may_be_named_like_a_result(tmp_path):
+    written(tmp_path / "output_ids.npy", npy(IDS))
+    written(tmp_path / "x.npy", npy(X))
+    assert read(tmp_path, MODEL.replace("ids", "output_ids")).generated == ()
+
+
+@pytest.mark.parametrize(
+    ("file", "stored", "others"),
+    [("input_0.pb", None, ""), ("any.pb", None, ""), ("any.pb", "m", ", float other")],
+)
+def test_a_map_is_read_and_runs(file, stored, others, tmp_path):
+    entries = {"a": np.array(2, np.float32), "é": np.array(3, np.float32)}
+    content = numpy_helper.from_dict({key.encode(): v for key, v in entries.items()}, stored)
+    model = parse_model(f"""<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 1]>
+        g (map(string, float) m{others}) => (float[1, 2] y) {{
+            y = ai.onnx.ml.DictVectorizer<string_vocabulary = ["é", "a"]>(m) }}""")
+    path = written(tmp_path / file, content.SerializeToString())
+    assert inspector.run(model, path)["y"].tolist() == [[3, 2]]
+
+
+DEFAULTED = "g (float[n] x, float[k] gain) => (float[n] y) <float[1] gain = {2}> {y = Mul(x, gain)}"
+
+
+def test_a_given_value_replaces_a_default(tmp_path):
+    model, x, gain = parse_model(DEFAULTED), np.float32([1, 2]), np.float32([5, 7])
+    files = [written(tmp_path / "any.npy", npy(x)), written(tmp_path / "gain.npy", npy(gain))]
+    assert inspector.run(model, files)["y"].tolist() == [5, 14]
+    assert inspector.run(model, files[0])["y"].tolist() == [2, 4]
+
+
+def test_infinity_reaches_a_float8_model():
+    x = np.array([np.inf, -np.inf, 3], ml_dtypes.float8_e5m2)
+    model = parse_model("g (float8e5m2[3] x) => (float[3] y) { y = Cast<to = 1>(x) }")
+    assert inspector.run(model, {"x": x})["y"].tolist() == [np.inf, -np.inf, 3]
 
 
 def test_missing_inputs_are_generated_to_fit():
@@ -134,6 +180,7 @@ REFUSED = {
     "twice.json": ('{"ids": [1], "ids": [0]}', "twice"),
     "comma.json": ('{"ids": [1,]}', "line 1, column"),
     "nothing.json": ("{}", "holds no inputs"),
+    "cp1252.json": ('{\n"é": [1]}'.encode("cp1252"), "line 2 is in another encoding.*as UTF-8"),
     "deep.json": ("[" * 100_000, "not JSON"),
 }
 

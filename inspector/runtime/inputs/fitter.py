@@ -11,13 +11,14 @@ from inspector.base.text import did_you_mean
 from inspector.graph.value_type import ValueType, numpy_dtype, shape_text
 from inspector.helpers.arrays import as_array
 from inspector.runtime.inputs.elements import converted
+from inspector.runtime.inputs.signature import Signature
 from inspector.runtime.inputs.sources import Sample
 
 
 class Fitter:
     """Fits samples to one model, and collects what there is to say about them."""
 
-    def __init__(self, model_name: str, types: Mapping[str, ValueType]) -> None:
+    def __init__(self, model_name: str, types: Signature) -> None:
         self._model_name = model_name
         self._types = types
         # Dicts as ordered sets: many samples say the same.
@@ -30,13 +31,14 @@ class Fitter:
             name: self._value(f"{sample.label}: {name!r}", name, value, self._types[name])
             for name, value in self._known(sample).items()
         }
-        rows = self._stacked_rows(values)
+        stacked = {name: value for name, value in values.items() if name in self._types.required}
+        rows = self._stacked_rows(stacked)
         if rows:
             self.notes[f"The batch size is 1, so {rows} rows run as {rows} samples."] = None
             samples = [
                 Sample(
                     f"{sample.label}, row {row}",
-                    {name: value[row : row + 1] for name, value in values.items()},
+                    values | {name: value[row : row + 1] for name, value in stacked.items()},
                 )
                 for row in range(rows)
             ]
@@ -49,7 +51,7 @@ class Fitter:
     def _known(self, sample: Sample) -> dict[str, Any]:
         known = {name: value for name, value in sample.values.items() if name in self._types}
         unknown = [str(name) for name in sample.values if name not in known]
-        missing = [name for name in self._types if name not in known]
+        missing = [name for name in self._types.required if name not in known]
         if unknown and missing:
             advice = did_you_mean(unknown[0], missing, f"It takes {', '.join(missing[:8])}.")
             raise InputError(

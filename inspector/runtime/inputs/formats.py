@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
+from google.protobuf.wrappers_pb2 import BytesValue
 from numpy.typing import NDArray
 from onnx import numpy_helper
 
@@ -23,7 +24,8 @@ from inspector.base.errors import InputError
 _BROKEN = (
     ValueError,
     TypeError,
-    KeyError,
+    LookupError,
+    AttributeError,
     EOFError,
     RuntimeError,
     TokenError,
@@ -66,6 +68,12 @@ def read_npy(path: Path) -> NDArray[Any]:
         return np.lib.format.read_array(file, allow_pickle=False)
 
 
+def container_name(path: Path) -> str:
+    """The name in a sequence, optional or map: all three keep it in field 1."""
+    with _reading(path, "an ONNX tensor"):
+        return str(BytesValue.FromString(path.read_bytes()).value, errors="replace")
+
+
 def read_pb(path: Path, kind: str) -> tuple[str, Any]:
     """The stored name and the value. The bytes alone do not tell a tensor from a sequence."""
     with _reading(path, f"an ONNX {kind}"):
@@ -78,6 +86,13 @@ def read_pb(path: Path, kind: str) -> tuple[str, Any]:
             optional = onnx.OptionalProto.FromString(content)
             _refuse_external(path, optional.tensor_value, *optional.sequence_value.tensor_values)
             return optional.name, numpy_helper.to_optional(optional)
+        if kind == "map":
+            mapping = onnx.MapProto.FromString(content)
+            _refuse_external(path, *mapping.values.tensor_values)
+            return mapping.name, {
+                key.decode() if isinstance(key, bytes) else key: value.item()
+                for key, value in numpy_helper.to_dict(mapping).items()
+            }
         tensor = onnx.TensorProto.FromString(content)
         _refuse_external(path, tensor)
         return tensor.name, numpy_helper.to_array(tensor)
@@ -97,10 +112,17 @@ def read_json(path: Path) -> Any:
     content = path.read_bytes()
     with _reading(path, "JSON text"):
         try:
+            text = content.decode(json.detect_encoding(content))
             if path.suffix.lower() == ".json":
-                return json.loads(content, object_pairs_hook=decode)
-            lines = filter(bytes.strip, content.splitlines())
-            return [json.loads(line, object_pairs_hook=decode) for line in lines]
+                return json.loads(text, object_pairs_hook=decode)
+            lines = filter(str.strip, io.StringIO(text, newline=None))
+            return [json.loads(line.rstrip(), object_pairs_hook=decode) for line in lines]
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise InputError(
+                f"{path}: line {line} is in another encoding than UTF-8, such as Windows-1252, "
+                "and JSON does not say which. Save it as UTF-8."
+            ) from error
         except json.JSONDecodeError as error:
             raise InputError(f"{path}: is not JSON: {_json_fault(path, error)}") from error
 

@@ -69,7 +69,7 @@ class Generator:
                     f"{self._model.name}: the generated inputs do not fit in memory. "
                     f"Make them smaller with {option('dims')}."
                 ) from error
-        return {name: values[name] for name in self._types}
+        return dict.fromkeys(self._types) | values
 
     def notes(self) -> list[str]:
         alike: dict[str, list[str]] = {}

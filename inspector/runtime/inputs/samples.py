@@ -11,9 +11,9 @@ from inspector.base.errors import InputError
 from inspector.base.files import PathLike
 from inspector.base.terms import option
 from inspector.graph.model import Model
-from inspector.graph.value_type import declared_type
 from inspector.runtime.inputs.fitter import Fitter
 from inspector.runtime.inputs.generator import Generator
+from inspector.runtime.inputs.signature import Signature
 from inspector.runtime.inputs.sizes import check_dims
 from inspector.runtime.inputs.sources import read_samples
 
@@ -40,14 +40,14 @@ class Inputs:
 
 
 def prepare_inputs(model: Model, options: InputOptions) -> Inputs:
-    """At least one sample, each with a value for every input of `model`."""
+    """At least one sample, each with a value for every input that has no default."""
     if options.seed < 0:
         raise InputError(
             f"{option('seed', options.seed)}: a seed cannot be negative. Give 0 or more."
         )
     check_dims(model, options.dims)
-    types = {tensor.name: declared_type(tensor) for tensor in model.graph.inputs}
-    generator = Generator(model, types, options.dims, options.seed)
+    types = Signature(model)
+    generator = Generator(model, types.required, options.dims, options.seed)
     fitter = Fitter(model.name, types)
     if options.source is None:
         labelled = generator.samples()

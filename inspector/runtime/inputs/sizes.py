@@ -75,7 +75,7 @@ class Sizes:
         self._shapes: dict[str, tuple[int, ...]] = {}
         self.past = 0
         for name, value in given.items():
-            if hasattr(value, "shape"):
+            if name in types and hasattr(value, "shape"):
                 self._learn(name, value.shape, dims)
 
     def shape(self, name: str) -> tuple[int, ...]:

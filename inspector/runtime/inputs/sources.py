@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from inspector.base.errors import InputError
-from inspector.graph.value_type import ValueType
-from inspector.runtime.inputs.formats import read_json, read_npy, read_npz, read_pb
+from inspector.runtime.inputs.formats import container_name, read_json, read_npy, read_npz, read_pb
+from inspector.runtime.inputs.signature import Signature
 
 _FORMATS = ".npz, .npy, .json, .jsonl or .pb, or a test_data_set_* folder"
 _NUMBERED = re.compile(r"(?:input|arr)_(\d+)", re.IGNORECASE)
+_RESULT = re.compile(r"(?<![a-z])(outputs?|out|expected|golden)(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class _Loose:
     value: Any
 
 
-def read_samples(source: Any, types: Mapping[str, ValueType]) -> list[Sample]:
+def read_samples(source: Any, types: Signature) -> list[Sample]:
     several = isinstance(source, Sequence) and not isinstance(source, str)
     found: list[Sample | _Loose] = []
     for number, item in enumerate(source if several else [source], 1):
@@ -65,7 +66,7 @@ def _joined(group: dict[str, _Loose]) -> Sample:
     return Sample(label, {name: item.value for name, item in group.items()})
 
 
-def _read_path(path: Path, types: Mapping[str, ValueType]) -> Sequence[Sample | _Loose]:
+def _read_path(path: Path, types: Signature) -> Sequence[Sample | _Loose]:
     try:
         return _read_folder(path, types) if path.is_dir() else _read_file(path, types)
     except OSError as error:
@@ -74,7 +75,7 @@ def _read_path(path: Path, types: Mapping[str, ValueType]) -> Sequence[Sample | 
         ) from error
 
 
-def _read_file(path: Path, types: Mapping[str, ValueType]) -> Sequence[Sample | _Loose]:
+def _read_file(path: Path, types: Signature) -> Sequence[Sample | _Loose]:
     if path.is_file() and path.stat().st_size == 0:
         raise InputError(f"{path}: is empty. Save the inputs again.")
     match path.suffix.lower():
@@ -93,7 +94,7 @@ def _read_file(path: Path, types: Mapping[str, ValueType]) -> Sequence[Sample | 
     raise InputError(f"{path}: is not a kind of input file that is known. Give {_FORMATS}.")
 
 
-def _read_folder(folder: Path, types: Mapping[str, ValueType]) -> list[Sample]:
+def _read_folder(folder: Path, types: Signature) -> list[Sample]:
     entries = sorted(
         (entry for entry in folder.iterdir() if not entry.name.startswith(".")), key=_by_number
     )
@@ -104,26 +105,35 @@ def _read_folder(folder: Path, types: Mapping[str, ValueType]) -> list[Sample]:
         entry
         for entry in entries
         if entry.suffix.lower() in (".npz", ".npy", ".json", ".jsonl", ".pb")
-        and not entry.name.lower().startswith("output_")
+        and (entry.stem in types or not entry.name.lower().startswith("output"))
     ]
+    # Alone, `encoder_output.npy` may well be what a decoder takes.
+    files = [file for file in files if not _holds_results(file, types)] or files
     if not files:
         raise InputError(f"{folder}: holds no inputs. Give {_FORMATS}.")
     samples = list(_gather([item for file in files for item in _read_file(file, types)]))
     return [Sample(str(folder), samples[0].values)] if len(samples) == 1 else samples
 
 
+def _holds_results(path: Path, types: Signature) -> bool:
+    return path.stem not in types and bool(path.stem in types.outputs or _RESULT.search(path.stem))
+
+
 def _by_number(path: Path) -> list[str]:
     return [piece.zfill(12) for piece in re.split(r"(\d+)", path.name)]
 
 
-def _read_loose_pb(path: Path, types: Mapping[str, ValueType]) -> _Loose:
-    by_file = _meant(path.stem, types)
-    stored, value = read_pb(path, types[by_file].kind if by_file else "tensor")
-    name = stored if stored in types else by_file or _only_input(str(path), types)
+def _read_loose_pb(path: Path, types: Signature) -> _Loose:
+    meant = container_name(path)
+    if meant not in types or types[meant].kind == "tensor":
+        meant = _meant(path.stem, types) or ""
+    kinds = {types[meant].kind} if meant else {wanted.kind for wanted in types.required.values()}
+    stored, value = read_pb(path, kinds.pop() if len(kinds) == 1 else "tensor")
+    name = stored if stored in types else meant or _only_input(str(path), types)
     return _Loose(path, name, value)
 
 
-def _json_samples(path: Path, types: Mapping[str, ValueType]) -> list[Sample]:
+def _json_samples(path: Path, types: Signature) -> list[Sample]:
     content = read_json(path)
     if isinstance(content, dict | list | None) and not content:
         raise InputError(f"{path}: holds no inputs. Write an object of input names and values.")
@@ -136,7 +146,7 @@ def _json_samples(path: Path, types: Mapping[str, ValueType]) -> list[Sample]:
     return [Sample(str(path), {_only_input(str(path), types): content})]
 
 
-def _meant(name: str, types: Mapping[str, ValueType]) -> str | None:
+def _meant(name: str, types: Signature) -> str | None:
     """The input that a file or array is named after, by its name or as `input_0` or `arr_0`."""
     if name in types:
         return name
@@ -146,8 +156,8 @@ def _meant(name: str, types: Mapping[str, ValueType]) -> str | None:
     return None
 
 
-def _only_input(label: str, types: Mapping[str, ValueType]) -> str:
-    if len(types) == 1:
+def _only_input(label: str, types: Signature) -> str:
+    if len(types.required or types) == 1:
         return next(iter(types))
     if not types:
         raise InputError(f"{label}: the model takes no inputs. Give none.")
