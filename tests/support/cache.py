@@ -1,5 +1,6 @@
 """Files that are slow to get: downloaded or built once, and kept between test runs."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -28,3 +29,14 @@ def cached(name: str, write: Callable[[Path], object]) -> Path:
             write(partial)
             partial.replace(path)
     return path
+
+
+def cached_folder(name: str, fill: Callable[[Path], object]) -> Path:
+    """Like `cached`, for a folder that `fill` is given empty."""
+
+    def write(folder: Path) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        fill(folder)
+
+    return cached(name, write)

@@ -62,7 +62,7 @@ def _shuffled(nodes: list[onnx.NodeProto], chance: random.Random) -> list[onnx.N
 
 def with_data_file(source: Path, target: Path) -> Path:
     """The weights go to a file beside it, so that a changed copy of the graph is small."""
-    _save(onnx.load(source), target)
+    save_with_data_file(onnx.load(source), target)
     return target
 
 
@@ -82,19 +82,22 @@ def float16(source: Path, target: Path) -> Path:
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
     with _quietly():
-        _save(convert_float_to_float16(onnx.load(source), keep_io_types=True), target)
+        save_with_data_file(convert_float_to_float16(onnx.load(source), keep_io_types=True), target)
     return target
 
 
-def dynamic_int8(source: Path, target: Path) -> Path:
+def dynamic_int8(source: Path, target: Path, signed: bool = False, **options) -> Path:
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
+    weight_type = QuantType.QInt8 if signed else QuantType.QUInt8
     with _quietly():
-        quantize_dynamic(onnx.load(source), target, weight_type=QuantType.QUInt8)
+        quantize_dynamic(_without_shapes(source), target, weight_type=weight_type, **options)
     return with_data_file(target, target)
 
 
-def qdq(source: Path, target: Path, calibration: Iterable[dict[str, np.ndarray]]) -> Path:
+def qdq(
+    source: Path, target: Path, calibration: Iterable[dict[str, np.ndarray]], **options
+) -> Path:
     from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
     samples = iter(calibration)
@@ -104,8 +107,50 @@ def qdq(source: Path, target: Path, calibration: Iterable[dict[str, np.ndarray]]
             return next(samples, None)
 
     with _quietly():
-        quantize_static(onnx.load(source), target, Reader(), activation_type=QuantType.QUInt8)
+        model = _without_shapes(source)
+        quantize_static(model, target, Reader(), activation_type=QuantType.QUInt8, **options)
     return with_data_file(target, target)
+
+
+def qoperator(source: Path, target: Path, calibration: Iterable[dict[str, np.ndarray]]) -> Path:
+    from onnxruntime.quantization import QuantFormat
+
+    return qdq(source, target, calibration, quant_format=QuantFormat.QOperator)
+
+
+def four_bit(source: Path, target: Path, **options) -> Path:
+    with _quietly():
+        from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+        quantiser = MatMulNBitsQuantizer(onnx.load(source), block_size=32, **options)
+        quantiser.process()
+    quantiser.model.topological_sort()
+    save_with_data_file(quantiser.model.model, target)
+    return target
+
+
+def slimmed(source: Path, target: Path) -> Path:
+    import onnxslim
+
+    save_with_data_file(onnxslim.slim(onnx.load(source)), target)
+    return target
+
+
+def transformer_optimised(source: Path, target: Path, model_type: str = "bert") -> Path:
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    with _quietly():
+        optimised = optimize_model(onnx.load(source), model_type, opt_level=0)
+        optimised.topological_sort()
+    save_with_data_file(optimised.model, target)
+    return target
+
+
+def _without_shapes(source: Path) -> onnx.ModelProto:
+    """The quantisers transpose Gemm's weights, and then stumble on their recorded shapes."""
+    model = onnx.load(source)
+    del model.graph.value_info[:]
+    return model
 
 
 def to_nhwc(model: onnx.ModelProto) -> None:
@@ -140,7 +185,7 @@ def to_nhwc(model: onnx.ModelProto) -> None:
     graph.node.extend(nodes)
 
 
-def _save(model: onnx.ModelProto, target: Path) -> None:
+def save_with_data_file(model: onnx.ModelProto, target: Path) -> None:
     data = target.with_suffix(".data")
     data.unlink(missing_ok=True)
     onnx.save(model, target, save_as_external_data=True, location=data.name)

@@ -1,0 +1,141 @@
+"""The zoo's models and conversions, by name."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import onnx
+
+from tests.support import conversions, models
+from tests.support.cache import cached_folder, downloaded
+from tests.support.models import Feeds
+from tests.support.zoo import decoders
+from tests.support.zoo.images import pixels
+from tests.support.zoo.texts import decoder_inputs
+
+_DISTILGPT2 = "distilbert/distilgpt2"
+_SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_MINILM = "Xenova/all-MiniLM-L6-v2"
+_FOR_TEXT = ("config.json", "tokenizer.json", "tokenizer_config.json")
+_FOR_IMAGES = ("config.json", "preprocessor_config.json")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A float model."""
+
+    write: Callable[[Path], object]
+    # A sample for each seed.
+    inputs: Callable[[int], Feeds]
+    # Where the files beside it come from, and their names.
+    repository: str = ""
+    files: tuple[str, ...] = ()
+    # What onnxruntime's transformer optimiser calls its architecture.
+    model_type: str = "bert"
+
+
+def model(name: str, conversion: str = "float") -> Path:
+    """Its file, in a folder that also has the tokenizer or the preprocessor's settings."""
+    stem = name if conversion == "float" else f"{name}-{conversion}"
+    source = SOURCES[name]
+
+    def write(folder: Path) -> None:
+        target = folder / f"{stem}.onnx"
+        if conversion == "float":
+            source.write(target)
+        else:
+            CONVERSIONS[conversion](name, model(name), target)
+        for file in source.files:
+            shutil.copyfile(downloaded(source.repository, file), folder / file)
+
+    return cached_folder(f"zoo-{stem}", write) / f"{stem}.onnx"
+
+
+def inputs(name: str, seed: int = 0) -> Feeds:
+    """A small, realistic sample. Calibration uses the seeds from 100."""
+    return SOURCES[name].inputs(seed)
+
+
+def _copy_of(path: Callable[[], Path]) -> Callable[[Path], Path]:
+    return lambda target: conversions.with_data_file(path().resolve(), target)
+
+
+def _decoder(name: str, repository: str, write: Callable[[str, Path], None]) -> Source:
+    def sample(seed: int) -> Feeds:
+        return decoder_inputs(model(name), seed)
+
+    return Source(partial(write, repository), sample, repository, _FOR_TEXT, "gpt2")
+
+
+def _merged_distilgpt2(repository: str, target: Path) -> None:
+    decoders.export(repository, target, past=False)
+    both = decoders.merged(onnx.load(target), onnx.load(model("distilgpt2")))
+    Path(f"{target}.data").unlink(missing_ok=True)
+    conversions.save_with_data_file(both, target)
+
+
+def _sentences(seed: int) -> Feeds:
+    return models.sentences(*(models.SENTENCES[(seed + k) % len(models.SENTENCES)] for k in (0, 3)))
+
+
+SOURCES = {
+    # timm has no preprocessor file. This one has the same statistics and the same classes.
+    "resnet18": Source(
+        _copy_of(models.resnet18),
+        lambda seed: {"images": pixels(seed, 224, 224)},
+        "microsoft/resnet-50",
+        ("preprocessor_config.json",),
+    ),
+    "minilm": Source(_copy_of(models.minilm), _sentences, _MINILM, _FOR_TEXT),
+    "distilgpt2": _decoder("distilgpt2", _DISTILGPT2, decoders.export),
+    "distilgpt2-merged": _decoder("distilgpt2-merged", _DISTILGPT2, _merged_distilgpt2),
+    "smollm2": _decoder("smollm2", _SMOLLM2, decoders.export),
+}
+
+
+def _calibration(name: str) -> Iterator[Feeds]:
+    return (inputs(name, seed) for seed in range(100, 120))
+
+
+def _plain(convert, **options):
+    return lambda name, source, target: convert(source, target, **options)
+
+
+def _calibrated(convert, **options):
+    return lambda name, source, target: convert(source, target, _calibration(name), **options)
+
+
+def _badly_calibrated(name: str, source: Path, target: Path) -> None:
+    """On inputs of a quarter of the size, as when the normalisation is forgotten."""
+    samples = ({key: value / 4 for key, value in feeds.items()} for feeds in _calibration(name))
+    conversions.qdq(source, target, samples)
+
+
+def _optimised(name: str, source: Path, target: Path) -> None:
+    conversions.transformer_optimised(source, target, SOURCES[name].model_type)
+
+
+def _genai(precision: str):
+    def build(name: str, source: Path, target: Path) -> None:
+        decoders.build_with_genai(SOURCES[name].repository, target, precision)
+
+    return build
+
+
+# Each takes the model's name, a float file of it, and the file to write.
+CONVERSIONS: dict[str, Callable[[str, Path, Path], object]] = {
+    "qdq": _calibrated(conversions.qdq),
+    "qdq-per-channel": _calibrated(conversions.qdq, per_channel=True),
+    "qdq-badly-calibrated": _badly_calibrated,
+    "qoperator": _calibrated(conversions.qoperator),
+    "dynamic": _plain(conversions.dynamic_int8, signed=True),
+    "int4": _plain(conversions.four_bit),
+    "float16": _plain(conversions.float16),
+    "fused": _plain(conversions.fused),
+    "onnxslim": _plain(conversions.slimmed),
+    "optimiser": _optimised,
+    "genai": _genai("fp32"),
+    "genai-int4": _genai("int4"),
+}
