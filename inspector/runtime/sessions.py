@@ -51,12 +51,18 @@ class Session:
 
     def start(self, feeds: Mapping[str, Any]) -> Reply:
         """Ask for a run. `outputs` waits for it."""
-        values = [portable(widened(value)) for value in feeds.values()]
-        return self._worker.submit("run", self.key, [*map(self.input_name, feeds)], values)
+        return self._worker.submit("run", self.key, *self._fed(feeds))
+
+    def time(self, feeds: Mapping[str, Any], count: int) -> list[tuple[float, float]]:
+        """The wall time and the processor time of each of `count` runs, in seconds."""
+        return list(map(tuple, self._worker.call("time", self.key, *self._fed(feeds), count)))
 
     def outputs(self, run: Reply) -> dict[str, Any]:
         values = map(narrowed, run.result(), self.output_types)
         return dict(zip(self._output_names, values, strict=True))
+
+    def _fed(self, feeds: Mapping[str, Any]) -> tuple[list[str], list[Any]]:
+        return [*map(self.input_name, feeds)], [portable(widened(v)) for v in feeds.values()]
 
     def _load(
         self, skeleton: Skeleton, options: RunOptions, settings: dict[str, Any]

@@ -1,6 +1,7 @@
 """What the parent can ask of the child. Each public method is one call."""
 
 import shutil
+from time import perf_counter, process_time
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,15 @@ class Service:
 
     def run(self, key: int, names: list[str], values: list[Any]) -> Any:
         return portable(self._sessions[key].run(None, dict(zip(names, values, strict=True))))
+
+    def time(self, key: int, names: list[str], values: list[Any], count: int) -> list[list[float]]:
+        """The wall time and the processor time of each of `count` runs."""
+        feeds, times = dict(zip(names, values, strict=True)), []
+        for _ in range(count):
+            wall, processor = perf_counter(), process_time()
+            self._sessions[key].run(None, feeds)
+            times.append([perf_counter() - wall, process_time() - processor])
+        return times
 
     def end_profiling(self, key: int) -> str:
         return str(self._sessions[key].end_profiling())
