@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import onnx
@@ -18,6 +19,8 @@ from tests.support.zoo.texts import decoder_inputs
 _DISTILGPT2 = "distilbert/distilgpt2"
 _SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _MINILM = "Xenova/all-MiniLM-L6-v2"
+_DETR = "facebook/detr-resnet-50"
+_DINOV2 = "facebook/dinov2-small"
 _FOR_TEXT = ("config.json", "tokenizer.json", "tokenizer_config.json")
 _FOR_IMAGES = ("config.json", "preprocessor_config.json")
 
@@ -58,6 +61,11 @@ def inputs(name: str, seed: int = 0) -> Feeds:
     return SOURCES[name].inputs(seed)
 
 
+def _imported_late(module: str, function: str, *given: object) -> Callable:
+    """torch, transformers and scikit-learn take seconds to import."""
+    return lambda last: getattr(import_module(f"{__package__}.{module}"), function)(*given, last)
+
+
 def _copy_of(path: Callable[[], Path]) -> Callable[[Path], Path]:
     return lambda target: conversions.with_data_file(path().resolve(), target)
 
@@ -92,6 +100,28 @@ SOURCES = {
     "distilgpt2": _decoder("distilgpt2", _DISTILGPT2, decoders.export),
     "distilgpt2-merged": _decoder("distilgpt2-merged", _DISTILGPT2, _merged_distilgpt2),
     "smollm2": _decoder("smollm2", _SMOLLM2, decoders.export),
+    # Its first two layers: the same graph in a third of the bytes and a tenth of the nodes.
+    "smollm2-short": _decoder(
+        "smollm2-short", _SMOLLM2, partial(decoders.export, num_hidden_layers=2)
+    ),
+    "detr": Source(
+        _imported_late("detr", "export", _DETR),
+        lambda seed: {"pixel_values": pixels(seed, 256, 320)},
+        _DETR,
+        _FOR_IMAGES,
+    ),
+    "dinov2": Source(
+        _imported_late("dinov2", "export", _DINOV2),
+        lambda seed: {"pixel_values": pixels(seed, 112, 112)},
+        _DINOV2,
+        _FOR_IMAGES,
+        "vit",
+    ),
+    "yolo": Source(
+        _imported_late("yolo", "export"),
+        lambda seed: {"images": pixels(seed, 640, 640, normalised=False)},
+    ),
+    "trees": Source(_imported_late("trees", "export"), _imported_late("trees", "inputs")),
 }
 
 
