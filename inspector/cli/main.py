@@ -16,6 +16,7 @@ from inspector.base.terms import caller
 from inspector.base.text import did_you_mean, visible
 from inspector.base.version import VERSION
 from inspector.cli.process import discard_output, take_charge, wind_down
+from inspector.cli.targets import guarded
 
 PROGRAM = "onnx-inspector"
 COMMANDS = (
@@ -60,7 +61,7 @@ def build_parser(commands: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
             name, help=module.HELP, description=module.HELP, allow_abbrev=False
         )
         module.configure(command)
-        command.set_defaults(_run=module.run)
+        command.set_defaults(_run=module.run, _parser=command)
     return parser
 
 
@@ -102,7 +103,8 @@ def _dispatch(arguments: list[str]) -> int:
         args = parser.parse_args(arguments)
     except SystemExit as stop:
         return int(stop.code or 0)
-    return int(args._run(args))
+    with guarded(args._parser, args):
+        return int(args._run(args))
 
 
 def _refuse_misspelt_command(word: str) -> None:

@@ -6,19 +6,21 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from inspector.cli.options import add_json, completes_paths
+from inspector.base.guard import MODEL
+from inspector.cli.options import add_json
 from inspector.cli.output import print_json, print_panel, progress_bar
+from inspector.cli.targets import writes
 
 if TYPE_CHECKING:
     from inspector.graph.model import Model
 
 
-def add_model_output(parser: ArgumentParser) -> None:
-    completes_paths(
-        parser.add_argument(
-            "-o", "--output", required=True, metavar="FILE.onnx", help="the model to write"
-        )
+def add_model_output(parser: ArgumentParser, replaces: str = "") -> None:
+    """`replaces` is the argument whose file the result may take the place of."""
+    output = parser.add_argument(
+        "-o", "--output", required=True, metavar="FILE.onnx", help="the model to write"
     )
+    writes(output, MODEL, replaces)
     add_json(parser)
 
 

@@ -23,7 +23,7 @@ from inspector.graph.reader.objects import build_function, build_graph
 from inspector.graph.storage.raw_names import restore_names
 from inspector.graph.storage.references import inline, point_at
 from inspector.graph.storage.skeleton import Skeleton
-from inspector.graph.storage.sources import OpenFileSource
+from inspector.graph.storage.sources import OpenFileSource, files_of
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import UNKNOWN, ValueType
 from inspector.graph.writer.declarations import follow_renames_in_training
@@ -140,6 +140,10 @@ class Model(Displayed):
 
     def __repr__(self) -> str:
         return f"Model ({self.name})"
+
+    def _files(self) -> set[Path]:
+        """Its own file, and all that hold its weights."""
+        return files_of(self._skeleton.blobs.values()) | ({self.path} if self.path else set())
 
     def _build(self) -> Graph:
         # Background jobs ask too, and all must get the same objects.

@@ -15,7 +15,7 @@ from inspector.analysis.values.files import save_npy
 from inspector.analysis.values.pair import pair_values
 from inspector.analysis.values.slices import index_text, parse_index
 from inspector.analysis.values.tensor import names_to_compute, tensor_values
-from inspector.base.errors import InputError, WriteError
+from inspector.base.errors import InputError
 from inspector.base.progress import SILENT
 from inspector.graph.loader import load
 from inspector.panels.values.viewer import values_panel
@@ -133,12 +133,6 @@ def test_every_type_shows_and_saves_without_a_pickle(tmp_path, weight):
     loaded = np.load(tmp_path / "w.npy", allow_pickle=False)
     np.testing.assert_array_equal(loaded, weight.astype(loaded.dtype))
     assert loaded.shape == weight.shape
-
-
-def test_saving_never_lands_on_the_model(tmp_path):
-    path = saved(model_with(np.ones(2)), tmp_path / "m.onnx")
-    with pytest.raises(WriteError, match="input files"):
-        save_npy(tensor_values(load(path).tensor("w")), path, inputs=[path])
 
 
 def test_a_computed_tensor_needs_a_run_and_must_be_an_array():

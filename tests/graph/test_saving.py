@@ -72,13 +72,21 @@ def test_past_the_size_of_a_proto_weights_go_beside_the_model(tmp_path, monkeypa
     assert np.array_equal(output(path), WEIGHT * 3)
 
 
-def test_saving_again_leaves_one_data_file(tmp_path):
+def test_saving_again_keeps_the_older_data_file(tmp_path):
     model = inspector.load(save_external(tmp_path / "source.onnx"))
     (tmp_path / "out").mkdir()
-    for _ in range(3):
+    for _ in range(2):
         model.save(tmp_path / "out" / "m.onnx")
-        assert len(names(tmp_path / "out")) == 2
         assert np.array_equal(output(tmp_path / "out" / "m.onnx"), WEIGHT * 3)
+    assert names(tmp_path / "out") == ["m.onnx", "m.onnx.1.data", "m.onnx.data"]
+
+
+def test_a_model_that_lent_a_weight_is_not_overwritten(tmp_path):
+    lender = inspector.load(saved(two_weights(), tmp_path / "lender.onnx"))
+    model = inspector.load(saved(two_weights(), tmp_path / "m.onnx"))
+    model.node("add").inputs[0] = lender.tensor("a")
+    with pytest.raises(WriteError, match="input files"):
+        model.save(tmp_path / "lender.onnx")
 
 
 def test_saving_over_its_own_file_keeps_the_data_file(tmp_path):
@@ -124,7 +132,7 @@ def test_a_large_sparse_weight_from_memory_is_saved_whole(tmp_path):
     assert onnx.load(tmp_path / "m.onnx", load_external_data=False) == proto
 
 
-@pytest.mark.parametrize("backup", ["m.bak.onnx", "m.onnx.bak"])
+@pytest.mark.parametrize("backup", ["m.bak", "m.onnx.bak"])
 def test_data_that_another_model_names_is_not_deleted(tmp_path, backup):
     path = tmp_path / "m.onnx"
     onnx.save(two_weights(), path, save_as_external_data=True, location="m.onnx.data")

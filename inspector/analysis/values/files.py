@@ -1,6 +1,5 @@
 """Values as a .npy file, written a piece at a time."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,19 +8,14 @@ from inspector.analysis.statistics import as_native
 from inspector.analysis.values.elements import Array, Elements
 from inspector.analysis.values.pair import PairValues
 from inspector.analysis.values.tensor import TensorValues
-from inspector.base.files import PathLike, atomic_writer, refuse_to_overwrite
+from inspector.base.files import PathLike, atomic_writer
 from inspector.base.progress import SILENT, Progress
 
 
 def save_npy(
-    values: TensorValues | PairValues,
-    path: PathLike,
-    progress: Progress = SILENT,
-    *,
-    inputs: Iterable[PathLike | None] = (),
+    values: TensorValues | PairValues, path: PathLike, progress: Progress = SILENT
 ) -> None:
-    """A pair is stacked, reference first. `inputs` are files that must not be overwritten."""
-    refuse_to_overwrite(path, inputs)
+    """A pair is stacked, reference first."""
     if isinstance(values, PairValues):
         sides, shape = [values.reference, values.candidate], (2, *values.reference.shape)
     else:

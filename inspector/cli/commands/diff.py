@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from inspector.base.errors import InputError, RunError, WriteError
-from inspector.base.files import refuse_to_overwrite
+from inspector.base.errors import InputError, RunError
+from inspector.base.guard import MODEL, PAGE, reproducer_targets
 from inspector.cli import options
 from inspector.cli.comparison import add_comparison_options, comparison_keywords
 from inspector.cli.output import note, print_json, print_panel, progress_bar, warn
+from inspector.cli.targets import writes, writes_several
 
 if TYPE_CHECKING:
     from inspector.base.progress import Progress
@@ -52,12 +52,12 @@ def _add_blame_options(parser: ArgumentParser) -> None:
         metavar="K",
         help="write the candidate to -o with the K most harmful regions restored",
     )
-    for flags, metavar, help in (
-        (("-o", "--output"), "F.onnx", "where --repair writes"),
-        (("--reproducer",), "DIR", "write the top culprit as two small models with their inputs"),
-        (("--report",), "F.html", "write a page that stands alone, for a bug report"),
-    ):
-        options.completes_paths(group.add_argument(*flags, metavar=metavar, help=help))
+    add = group.add_argument
+    writes(add("-o", "--output", metavar="F.onnx", help="where --repair writes"), MODEL)
+    help = "write the top culprit as two small models with their inputs"
+    writes_several(add("--reproducer", metavar="DIR", help=help), reproducer_targets)
+    help = "write a page that stands alone, for a bug report"
+    writes(add("--report", metavar="F.html", help=help), PAGE)
 
 
 def run(args: Namespace) -> int:
@@ -104,13 +104,6 @@ def _check(args: Namespace) -> None:
     if needs_run and (args.static or args.candidate.lower().endswith(".npz")):
         other = "--static" if args.static else "an .npz"
         raise InputError(f"--blame, --repair and --reproducer run two models. Leave out {other}.")
-    sources = [args.reference, args.candidate, *(args.inputs or ())]
-    for path in filter(None, (args.output, args.report)):
-        refuse_to_overwrite(path, sources)
-        if not Path(path).expanduser().parent.is_dir():
-            raise WriteError(f"{path}: its folder does not exist. Make it first.")
-    for name in ("reference.onnx", "candidate.onnx", "inputs.npz") if args.reproducer else ():
-        refuse_to_overwrite(Path(args.reproducer, name), sources)
 
 
 def _compare(args: Namespace, progress: Progress) -> Comparison:

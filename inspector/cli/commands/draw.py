@@ -10,6 +10,7 @@ from inspector.base.text import plural, visible
 from inspector.cli import options
 from inspector.cli.against import add_against, comparison_against
 from inspector.cli.output import print_json, progress_bar
+from inspector.cli.targets import writes
 from inspector.panels.drawing.choices import COLOUR_CHOICES, MAX_BOXES, TIME_LIMIT
 
 if TYPE_CHECKING:
@@ -21,11 +22,10 @@ HELP = "draw a folded overview, or a part, as SVG, PNG or DOT"
 
 def configure(parser: ArgumentParser) -> None:
     options.add_model(parser)
-    options.completes_paths(
-        parser.add_argument(
-            "-o", "--output", required=True, metavar="FILE", help="a .svg, .png or .dot to write"
-        )
+    output = parser.add_argument(
+        "-o", "--output", required=True, metavar="FILE", help="a .svg, .png or .dot to write"
     )
+    writes(output, None)
     parser.add_argument(
         "--max-boxes",
         type=options.whole_number,
@@ -74,7 +74,7 @@ def run(args: Namespace) -> int:
     from inspector.render.drawing.drawing import export, picture_format
     from inspector.tasks.sizes import given_dims
 
-    kind = picture_format(args.output, [args.model, args.against])
+    kind = picture_format(args.output)
     model = load(args.model)
     with progress_bar() as progress:
         wanted = DrawOptions(

@@ -2,7 +2,6 @@
 
 from argparse import ArgumentParser, Namespace
 
-from inspector.base.files import refuse_to_overwrite
 from inspector.cli.options import (
     add_input_options,
     add_model,
@@ -27,7 +26,6 @@ def run(args: Namespace) -> int:
     from inspector.graph.loader import load
     from inspector.tasks.sizes import given_dims
 
-    refuse_to_overwrite(args.output, [args.model, *(args.inputs or ())])
     model = load(args.model)
     part = extract_selection(model, selector(args), given_dims(model, input_options(args)))
     return save_and_report(part, (), args)

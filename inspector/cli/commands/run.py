@@ -2,9 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from inspector.base.files import refuse_to_overwrite
+from inspector.base.guard import ARCHIVE
 from inspector.cli import options
 from inspector.cli.output import note, print_json, print_panel, progress_bar, warn
+from inspector.cli.targets import writes
 
 HELP = "run a model, and print or save what it computes"
 
@@ -14,9 +15,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--tensor", action="append", metavar="NAME", help="in place of the outputs; repeats"
     )
-    options.completes_paths(
-        parser.add_argument("-o", "--output", metavar="F.npz", help="save the values")
-    )
+    writes(parser.add_argument("-o", "--output", metavar="F.npz", help="save the values"), ARCHIVE)
     options.add_json(parser)
     options.add_input_options(parser)
     options.add_run_options(parser)
@@ -32,8 +31,6 @@ def run(args: Namespace) -> int:
     from inspector.runtime.archives import write_npz
     from inspector.tasks.run import run_and_describe
 
-    if args.output is not None:
-        refuse_to_overwrite(args.output, [args.model, *(args.inputs or ())])
     model = load(args.model)
     with progress_bar() as progress:
         result = run_and_describe(

@@ -6,8 +6,10 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from inspector.base.errors import InputError
+from inspector.base.guard import ARRAY
 from inspector.cli import options
 from inspector.cli.output import note, output_width, print_json, print_panel, progress_bar, warn
+from inspector.cli.targets import writes
 
 if TYPE_CHECKING:
     from inspector.analysis.values.tensor import TensorValues
@@ -30,9 +32,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="SLICE",
         help="add a histogram, a heat map and the numbers, such as --values '0, :8'",
     )
-    options.completes_paths(
-        parser.add_argument("-o", "--output", metavar="F.npy", help="save the values")
-    )
+    writes(parser.add_argument("-o", "--output", metavar="F.npy", help="save the values"), ARRAY)
     options.add_json(parser)
     options.add_input_options(parser)
     options.add_run_options(parser)
@@ -50,7 +50,7 @@ def run(args: Namespace) -> int:
         detail = detail_of(model, args.name, options.input_options(args), run_options, progress)
         values = _values(detail, progress) if wants_values else None
         if values is not None and args.output is not None:
-            save_npy(values, args.output, progress, inputs=[args.model, *(args.inputs or ())])
+            save_npy(values, args.output, progress)
     if args.json:
         _print_json(detail)
     else:

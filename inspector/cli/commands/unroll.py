@@ -2,7 +2,6 @@
 
 from argparse import ArgumentParser, Namespace
 
-from inspector.base.files import refuse_to_overwrite
 from inspector.cli.options import add_input_options, add_model, input_options
 from inspector.cli.output import progress_bar
 from inspector.cli.written_model import add_model_output, save_and_report
@@ -12,7 +11,7 @@ HELP = "write RNN, LSTM and GRU nodes out as plain operators"
 
 def configure(parser: ArgumentParser) -> None:
     add_model(parser)
-    add_model_output(parser)
+    add_model_output(parser, replaces="model")
     parser.add_argument(
         "--op",
         action="append",
@@ -30,7 +29,6 @@ def run(args: Namespace) -> int:
     from inspector.graph.loader import load
     from inspector.tasks.sizes import given_dims
 
-    refuse_to_overwrite(args.output, args.inputs or ())
     model = load(args.model)
     # --dim may also name a length that depends on data, which no input has.
     dims = given_dims(model, replace(input_options(args), dims={})) | dict(args.dim)

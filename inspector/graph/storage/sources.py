@@ -4,7 +4,7 @@ import os
 import stat
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import BinaryIO, NamedTuple
@@ -138,6 +138,11 @@ class Blob:
     def chunks(self) -> Iterator[bytes]:
         for start in range(0, max(self.length, 1), _COPY_BYTES):
             yield self.source.read(self.offset + start, min(_COPY_BYTES, self.length - start))
+
+
+def files_of(blobs: Iterable[Blob]) -> set[Path]:
+    sources = {blob.source for blob in blobs}
+    return {source.path for source in sources if isinstance(source, FileSource)}
 
 
 class DataFolder:

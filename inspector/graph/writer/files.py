@@ -1,17 +1,18 @@
 """Writes a skeleton as a whole model, streaming its weights from where they are."""
 
 import itertools
-import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from onnx import TensorProto
 
 from inspector.base.errors import InspectorError, ModelFileError, WriteError
-from inspector.base.files import atomic_writer, refuse_to_overwrite, write_atomically
+from inspector.base.files import PathLike, atomic_writer, write_atomically
+from inspector.base.guard import MODEL, Target, guard, same_file
 from inspector.base.progress import Progress
+from inspector.base.text import listed
 from inspector.graph.protos import all_tensors
 from inspector.graph.reader.files import read_skeleton
 from inspector.graph.reader.limits import MAX_PROTO_BYTES, MAX_TEXT_BYTES
@@ -25,7 +26,7 @@ from inspector.graph.storage.references import (
     point_at_range,
 )
 from inspector.graph.storage.skeleton import Skeleton
-from inspector.graph.storage.sources import Blob, FileSource, MemorySource, Source
+from inspector.graph.storage.sources import Blob, FileSource, MemorySource, Source, files_of
 from inspector.graph.storage.tensors import blob_key
 
 # Runtimes map external data, and want it to start on a page.
@@ -39,8 +40,12 @@ def save_skeleton(
 ) -> None:
     """The skeleton is used up."""
     references = list(skeleton.references())
-    data_files = _data_files(skeleton.blobs.values())
-    refuse_to_overwrite(path, data_files)
+    blobs = skeleton.blobs.values()
+    # It may replace its own file, but not another model's from which it has taken weights.
+    others = [
+        file for file in files_of(blobs) if not (loaded_from and same_file(file, loaded_from))
+    ]
+    guard(Target(path, MODEL), reads=[others, _data_files(blobs)])
     if loaded_from is not None and _place(path) == _place(loaded_from):
         references = list(_keep_external(references, path))
     for _, blob in references:
@@ -48,7 +53,6 @@ def save_skeleton(
             raise ModelFileError(blob.source.problem)
     too_large = skeleton.proto.ByteSize() + sum(len(b) for _, b in references) > MAX_PROTO_BYTES
     outside = [(t, blob) for t, blob in references if too_large or blob.external is not None]
-    obsolete = _orphans_of(path, data_files)
     # The data gets a name that no model uses, so the old model stays whole until it is replaced.
     data_path = _free_data_path(path)
     try:
@@ -57,12 +61,29 @@ def save_skeleton(
                 _stream(_laid_out(outside, data_path.name), file, path, progress)
         _write_model(skeleton, path, progress)
     except BaseException:
-        obsolete = {data_path} if outside else set()
-        raise
-    finally:
-        for file_path in obsolete:
+        # An interrupt may come just after the new model has taken its place.
+        if outside and _place(data_path) not in data_files_of(path):
             with suppress(OSError):
-                file_path.unlink()
+                data_path.unlink()
+        raise
+
+
+def data_files_of(path: PathLike) -> set[Path]:
+    """Empty for a file that is no model."""
+    with suppress(InspectorError):
+        return _data_files(read_skeleton(Path(path).expanduser()).skeleton.blobs.values())
+    return set()
+
+
+@contextmanager
+def noting_unused_data(paths: Sequence[Path], note: Callable[[str], None]) -> Iterator[None]:
+    """A block that replaces models. Their data files stay, since a copy anywhere may name them."""
+    before = {path: data_files_of(path) for path in paths}
+    yield
+    for path, files in before.items():
+        if unused := files and files - data_files_of(path):
+            names = listed(sorted(file.name for file in unused))
+            note(f"{names}: no longer used by {path.name}. Delete what no other model needs.")
 
 
 def _place(path: Path) -> Path:
@@ -71,8 +92,7 @@ def _place(path: Path) -> Path:
 
 
 def _data_files(blobs: Iterable[Blob]) -> set[Path]:
-    sources = {blob.source for blob in blobs if blob.external is not None}
-    return {_place(source.path) for source in sources if isinstance(source, FileSource)}
+    return set(map(_place, files_of(blob for blob in blobs if blob.external is not None)))
 
 
 def _keep_external(references: References, path: Path) -> Iterator[tuple[TensorProto, Blob]]:
@@ -101,29 +121,6 @@ def _free_data_path(path: Path) -> Path:
     numbered = (f"{path.name}.{number}.data" for number in itertools.count(1))
     paths = (path.parent / name for name in itertools.chain([f"{path.name}.data"], numbered))
     return next(free for free in paths if not free.exists() and not free.is_symlink())
-
-
-def _orphans_of(path: Path, in_use: set[Path]) -> set[Path]:
-    """The data files, named after the model at `path`, that no model beside it would miss."""
-    pattern = re.compile(re.escape(path.name) + r"(\.\d+)?\.data")
-    try:
-        siblings = list(path.parent.iterdir())
-    except OSError:
-        return set()
-    orphans = {_place(file) for file in siblings if pattern.fullmatch(file.name)} - in_use
-    orphans = orphans and orphans & _data_files_of(path)
-    # A copy of the model, such as m.bak.onnx or m.onnx.bak, names the same data.
-    for other in siblings:
-        is_model = ".onnx" in other.name.lower() and not other.name.endswith("data")
-        if orphans and is_model and other.name != path.name:
-            orphans -= _data_files_of(other)
-    return orphans
-
-
-def _data_files_of(path: Path) -> set[Path]:
-    with suppress(InspectorError):
-        return _data_files(read_skeleton(path).skeleton.blobs.values())
-    return set()
 
 
 def _laid_out(references: References, location: str) -> list[Piece]:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from inspector.analysis.selection import Selector
 from inspector.base.errors import InspectorError, WriteError
-from inspector.base.files import PathLike, refuse_to_overwrite, write_atomically
+from inspector.base.files import PathLike, write_atomically
+from inspector.base.guard import Target, guard
 from inspector.base.progress import SILENT, Progress
 from inspector.diff.results import Comparison
 from inspector.graph.loader import ModelLike, load
@@ -31,12 +32,13 @@ class Drawing:
     svg: str
     dot: str
     _figure: Figure = field(compare=False)
-    _source: Path | None = field(compare=False)
+    _reads: tuple[object, ...] = field(compare=False)
     _timeout: float = field(compare=False)
 
     def save(self, path: PathLike, *, progress: Progress = SILENT) -> None:
         """Write SVG, PNG or DOT, as the extension says."""
-        kind = picture_format(path, [self._source])
+        guard(Target(path), reads=self._reads)
+        kind = picture_format(path)
         content = self.svg if kind == "svg" else export(self._figure, kind, self._timeout, progress)
         write_atomically(path, content)
 
@@ -107,12 +109,12 @@ def draw(
 def drawing_of(model: Model, options: DrawOptions, progress: Progress = SILENT) -> Drawing:
     figure = compose(model, options, progress)
     svg = export(figure, "svg", options.timeout, progress).decode()
-    return Drawing(svg, to_dot(figure), figure, model.path, options.timeout)
+    reads = (model._files(),)
+    return Drawing(svg, to_dot(figure), figure, reads, options.timeout)
 
 
-def picture_format(path: PathLike, inputs: Sequence[PathLike | None]) -> str:
-    """The format that a file's name asks for, if a picture may be written there."""
-    refuse_to_overwrite(path, inputs)
+def picture_format(path: PathLike) -> str:
+    """The format that a file's name asks for."""
     kind = _FORMATS.get(Path(path).suffix.lower())
     if kind is None:
         raise WriteError(f"{path}: is not the name of a picture. End it in .svg, .png or .dot.")

@@ -206,7 +206,7 @@ def save_values(state: State, text: str) -> State:
 def export_drawing(state: State, text: str) -> State:
     from inspector.render.drawing.drawing import picture_format
 
-    picture_format(path_in(text), [])
+    picture_format(path_in(text))
     question = drawing_question(state)
 
     def write(path: Path, progress: Progress) -> None:
