@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 def inference_copy(model: Model) -> ModelProto:
     """A skeleton with nodes as in `sorted_nodes()`, no negative sizes and no sparse weights."""
-    proto = skeleton_of(model, sort=True).proto
+    skeleton = skeleton_of(model, sort=True)
+    skeleton.inline_settings()
+    proto = skeleton.proto
     for graph in all_graphs(proto):
         for value in (*graph.input, *graph.output, *graph.value_info):
             for dimension in value.type.tensor_type.shape.dim:

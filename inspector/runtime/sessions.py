@@ -22,6 +22,7 @@ from inspector.runtime.options import RunOptions
 from inspector.runtime.worker.wire import portable
 
 _WIDE_SUFFIX = " as float32"
+_UNREAD = re.compile(r"external|unpack|file size", re.IGNORECASE)
 
 
 class Session:
@@ -67,16 +68,26 @@ class Session:
     def _load(
         self, skeleton: Skeleton, options: RunOptions, settings: dict[str, Any]
     ) -> list[ValueType]:
-        model, folder = skeleton.for_runtime()
         library = options.custom_ops and str(Path(options.custom_ops).expanduser().absolute())
         settings = {
-            "folder": folder,
             "provider": options.provider,
             "optimize": options.optimize,
             "custom_ops": library,
             **settings,
         }
-        return [_parse_type(text) for text in self._worker.call("load", self.key, model, settings)]
+
+        def load(model: bytes, folder: str) -> list[ValueType]:
+            types = self._worker.call("load", self.key, model, settings | {"folder": folder})
+            return [_parse_type(text) for text in types]
+
+        try:
+            return load(*skeleton.for_runtime())
+        except ModelError as error:
+            # The references are not the file's, so refusing one is no verdict on the model.
+            blobs = [blob for _, blob in skeleton.references()]
+            if not (blobs and _UNREAD.search(str(error)) and skeleton.can_hold(blobs)):
+                raise
+        return load(*skeleton.for_runtime(whole=True))
 
 
 @contextmanager

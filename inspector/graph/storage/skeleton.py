@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from onnx import ModelProto, SparseTensorProto, TensorProto
 
 from inspector.base.errors import FileChangedError, ModelFileError
-from inspector.graph.protos import all_tensors
+from inspector.graph.protos import all_graphs, all_nodes, all_tensors
 from inspector.graph.reader.limits import INLINE_BYTES, MAX_PROTO_BYTES
 from inspector.graph.storage.references import inline, point_at_range
 from inspector.graph.storage.sources import Blob, FileSource
@@ -19,6 +19,9 @@ from inspector.graph.tensor import Constant, stored_constant
 
 if TYPE_CHECKING:
     from inspector.graph.model import Model
+
+_SIZE_TYPES = (TensorProto.INT32, TensorProto.INT64)
+_LIST_BYTES = 2**20
 
 
 @dataclass
@@ -53,15 +56,32 @@ class Skeleton:
                 if _is_small(blob):
                     inline(tensor, blob)
 
-    def for_runtime(self) -> tuple[bytes, str]:
-        """The serialised model, and the folder that its external locations start from."""
+    def inline_settings(self) -> None:
+        """Only a weight can stay a reference: no kernel or inference follows one to its settings.
+
+        Those are tensor attributes, such as a tree's, and lists of integers, such as Split's sizes.
+        """
+        references = list(self.references())
+        weights = set(map(blob_key, _weights(self.proto))) if references else set()
+        for tensor, blob in references:
+            is_list = tensor.data_type in _SIZE_TYPES and len(tensor.dims) == 1
+            is_setting = blob_key(tensor) not in weights or (is_list and blob.length <= _LIST_BYTES)
+            if is_setting and not blob.source.problem:
+                inline(tensor, blob)
+
+    def for_runtime(self, *, whole: bool = False) -> tuple[bytes, str]:
+        """The serialised model, and the folder that its external locations start from.
+
+        A `whole` one has no such locations.
+        """
         runnable = self.copy()
+        runnable.inline_settings()
         references = list(runnable.references())
         paths = {}
         for source in {blob.source for _, blob in references}:
             if source.problem:
                 raise ModelFileError(source.problem)
-            paths[source] = source.path_for_runtime()
+            paths[source] = None if whole else source.path_for_runtime()
         self._check_inline_size([blob for _, blob in references if paths[blob.source] is None])
         # From the root, one folder serves weights from any number of files, behind links too.
         root = next((path.anchor for path in paths.values() if path), Path.cwd().anchor)
@@ -73,14 +93,26 @@ class Skeleton:
                 point_at_range(tensor, location, blob.offset, blob.length)
         return runnable.proto.SerializeToString(), root
 
+    def can_hold(self, blobs: Iterable[Blob]) -> bool:
+        """Whether these fit into the proto."""
+        return sum(map(len, blobs)) + self.proto.ByteSize() <= MAX_PROTO_BYTES
+
     def _check_inline_size(self, blobs: list[Blob]) -> None:
-        if not blobs or sum(map(len, blobs)) + self.proto.ByteSize() <= MAX_PROTO_BYTES:
+        if not blobs or self.can_hold(blobs):
             return
         if any(isinstance(blob.source, FileSource) for blob in blobs):
             raise FileChangedError(f"{self.name}: changed on disk while it was open. Reload it.")
         raise ModelFileError(
             f"{self.name}: over 2 GB of its weights are only in memory. Save it, and run the file."
         )
+
+
+def _weights(proto: ModelProto) -> Iterator[TensorProto]:
+    for graph in all_graphs(proto):
+        yield from graph.initializer
+    for node in all_nodes(proto):
+        if node.op_type == "Constant":
+            yield from (attribute.t for attribute in node.attribute)
 
 
 def _is_small(blob: Blob) -> bool:
