@@ -1,11 +1,11 @@
 """`check`: gathers every problem of a model, from the file and from onnxruntime."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from onnx import helper
 
-from inspector.analysis.checks import overflow, specification
+from inspector.analysis.checks import overflow, specification, target
 from inspector.analysis.checks.results import Check, Problem, error
 from inspector.analysis.checks.shape_conflicts import shape_problems
 from inspector.analysis.checks.structure import structure_problems
@@ -34,6 +34,9 @@ def check(
     model: ModelLike,
     dims: Mapping[str, int] | None = None,
     *,
+    max_opset: int | None = None,
+    allow_ops: PathLike | Iterable[str] | None = None,
+    static_shapes: bool = False,
     inputs: InputSource | None = None,
     seed: int = 0,
     provider: str | None = None,
@@ -44,14 +47,20 @@ def check(
     """All that is wrong with a model.
 
     Shapes are checked at the sizes of `dims` or `inputs`. With `inputs`, a run also finds the
-    computed values that would overflow float16.
+    computed values that would overflow float16. `max_opset`, `allow_ops` (names, or a file of
+    them) and `static_shapes` say what a target runtime accepts.
     """
     loaded = load(model)
     options = RunOptions(provider, optimize or "none", custom_ops)
     request = InputOptions(inputs, dims or {}, seed)
     sizes = given_dims(loaded, request)
     with paused_collector():
-        problems = _problems_in_file(loaded, sizes, progress)
+        problems = [
+            *(() if allow_ops is None else target.operator_problems(loaded, allow_ops)),
+            *(() if max_opset is None else target.opset_problems(loaded, max_opset)),
+            *(target.varying_shapes(loaded, sizes, progress) if static_shapes else ()),
+            *_problems_in_file(loaded, sizes, progress),
+        ]
     notes = []
     try:
         lacks = unsupported(_with_weights_as_inputs(loaded), options, progress)

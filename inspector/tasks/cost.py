@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from inspector.analysis.cost.counts import count_cost
-from inspector.analysis.cost.results import Cost
+from inspector.analysis.cost.results import Cost, Profile
 from inspector.analysis.shapes import input_symbols
 from inspector.analysis.shapes.engine import trace_model
 from inspector.analysis.shapes.symbols import Symbols
@@ -24,8 +24,9 @@ from inspector.runtime.inputs import InputOptions, InputSource, prepare_inputs
 from inspector.runtime.inputs.formulas import evaluate, symbols_in
 from inspector.runtime.inputs.sizes import check_dims
 from inspector.runtime.options import RunOptions
-from inspector.runtime.profile import node_times
+from inspector.runtime.profile import profiles
 from inspector.runtime.runs import run_model
+from inspector.tasks.phases import decoder_phases
 from inspector.tasks.sizes import given_dims
 
 __all__ = ["Cost", "cost"]
@@ -36,6 +37,7 @@ def cost(
     dims: Mapping[str, int] | None = None,
     *,
     profile: bool = False,
+    against: ModelLike | None = None,
     inputs: InputSource | None = None,
     seed: int = 0,
     provider: str | None = None,
@@ -46,32 +48,76 @@ def cost(
     """Multiply-accumulates and memory, by operator and module. `profile` adds measured times.
 
     Free dimensions take their sizes from `dims` or `inputs`, and are otherwise assumed to be 1.
-    With `inputs` or `profile`, a run measures the sizes that depend on data.
+    With `inputs` or `profile`, a run measures the sizes that depend on data. `against` is a
+    second model, to be set beside it.
     """
-    loaded, options = load(model), RunOptions(provider, optimize, custom_ops)
-    free = {part for name in input_symbols(loaded) for part in (name, *symbols_in(name))}
-    inner = {name: size for name, size in (dims or {}).items() if name not in free}
-    request = InputOptions(inputs, {n: s for n, s in (dims or {}).items() if n in free}, seed)
-    given = given_dims(loaded, request) | inner
-    feeds = prepare_inputs(loaded, request).samples[0] if profile or inputs is not None else None
-    sizes = given | (given_dims(loaded, InputOptions(feeds)) if feeds else {})
-    sizes |= _assumed_sizes(loaded, sizes)
+    options, request = (
+        RunOptions(provider, optimize, custom_ops),
+        InputOptions(inputs, dims or {}, seed),
+    )
+    models = [load(model), *([] if against is None else [load(against)])]
+    cases = [_cases(loaded, request, profile) for loaded in models]
+    jobs = [(case.model, case.feeds or {}) for phases in cases for case in phases]
+    times = iter(profiles(jobs, options, progress) if profile else ())
+    costs = []
+    for phases in cases:
+        first, *step = (_counted(case, next(times, None), options, progress) for case in phases)
+        costs.append(replace(first, step=step[0] if step else None))
+    return replace(costs[0], against=costs[1] if costs[1:] else None)
 
-    trace, symbols = trace_model(loaded, sizes, progress)
-    check_dims(loaded, {n: size for n, size in inner.items() if n not in symbols.names or size < 0})
-    seconds, notes = {}, []
-    if feeds is not None and profile:
-        seconds = node_times(loaded, feeds, options, progress)
-        notes.append(f"Times are medians of a few runs, with optimisation {optimize or 'none'}.")
+
+class _Case(NamedTuple):
+    """A model at one set of sizes. `inner` has those given for sizes that depend on data."""
+
+    model: Model
+    given: dict[str, int]
+    inner: dict[str, int]
+    feeds: dict[str, Any] | None
+
+
+def _cases(model: Model, request: InputOptions, profile: bool) -> list[_Case]:
+    free = {part for name in input_symbols(model) for part in (name, *symbols_in(name))}
+    inner = {name: size for name, size in request.dims.items() if name not in free}
+    request = replace(request, dims={n: size for n, size in request.dims.items() if n in free})
+    given = given_dims(model, request)
+    if profile and (phases := decoder_phases(model, request)):
+        return [
+            _Case(
+                model,
+                {n: s for n, s in _sizes_of(model, feeds).items() if n in given},
+                inner,
+                feeds,
+            )
+            for feeds in phases
+        ]
+    is_run = profile or request.source is not None
+    return [
+        _Case(model, given, inner, prepare_inputs(model, request).samples[0] if is_run else None)
+    ]
+
+
+def _sizes_of(model: Model, feeds: Mapping[str, Any] | None) -> dict[str, int]:
+    return given_dims(model, InputOptions(feeds)) if feeds else {}
+
+
+def _counted(case: _Case, profile: Profile | None, options: RunOptions, progress: Progress) -> Cost:
+    model, given = case.model, case.given | case.inner
+    sizes = given | _sizes_of(model, case.feeds)
+    sizes |= _assumed_sizes(model, sizes)
+    trace, symbols = trace_model(model, sizes, progress)
+    check_dims(model, {n: s for n, s in case.inner.items() if n not in symbols.names or s < 0})
+    notes = []
+    if profile is not None and (lost := [k.op for k in profile.kernels if not k.nodes]):
+        notes.append(f"Some kernels could not be traced to nodes: {listed(sorted(set(lost)))}.")
     if waiting := _open_sizes(trace, symbols, given):
-        measured, note = _measure(loaded, waiting, feeds, options, progress)
+        measured, note = _measure(model, waiting, case.feeds, options, progress)
         notes.append(note)
         if measured:
-            trace, _ = trace_model(loaded, sizes | measured, progress)
+            trace, _ = trace_model(model, sizes | measured, progress)
 
     assumed = {name: size for name, size in sizes.items() if name not in given}
     with paused_collector():
-        counted = count_cost(loaded, trace, sizes, assumed, seconds, progress)
+        counted = count_cost(model, trace, sizes, assumed, profile, progress)
     return replace(counted, notes=(*counted.notes, *notes))
 
 

@@ -31,9 +31,9 @@ FOR_EVER = {**BRIEFLY, "turns": np.array(2**62)}
 PROFILE_FOR_EVER = """
 import sys, numpy as np
 from inspector.graph.loader import load
-from inspector.runtime.profile import node_times
+from inspector.runtime.profile import profiles
 try:
-    node_times(load(sys.argv[1]), {"turns": np.array(2**62), "x": np.ones(1, np.float32)})
+    profiles([(load(sys.argv[1]), {"turns": np.array(2**62), "x": np.ones(1, np.float32)})])
 except KeyboardInterrupt:
     pass
 """

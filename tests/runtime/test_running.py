@@ -9,7 +9,6 @@ from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_MODEL
 from inspector.graph.loader import load
 from inspector.runtime import run
 from inspector.runtime.options import RunOptions
-from inspector.runtime.profile import node_times
 from inspector.runtime.runs import run_model, run_samples
 from inspector.runtime.support import unsupported
 from tests.support.building import make_model, parse_model
@@ -168,21 +167,3 @@ def test_a_missing_kernel_is_placed_at_its_node():
     [(node, message)] = unsupported(model("g (bfloat16[2] x) => (y) { [odd] y = Tan(x) }", 22))
     assert node.name == "odd"
     assert "refuses" in message
-
-
-def test_a_function_s_time_goes_to_the_node_that_calls_it():
-    calling = model("""
-        <ir_version: 10, opset_import: ["": 21, "local": 1]>
-        g (float[n,n] x) => (float[n,n] y) {
-            a = Relu(x)
-            b = local.Cube(a)
-            y = Neg(b)
-        }
-        <domain: "local", opset_import: ["": 21]>
-        Cube (v) => (cube) {
-            square = MatMul(v, v)
-            cube = MatMul(square, v)
-        }""")
-    times = node_times(calling, {"x": np.ones((300, 300), np.float32)})
-    assert times.keys() == {"@0", "@1", "@2"}
-    assert times["@1"] > 0

@@ -1,11 +1,11 @@
 """Adds the charges of the nodes up, by operator and by module."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from inspector.analysis.cost.charges import Charge, Ledger, merged
 from inspector.analysis.cost.memory import peak_memory
-from inspector.analysis.cost.results import Cost, Figures, Uncounted, total
+from inspector.analysis.cost.results import Cost, Figures, Kernel, Profile, Uncounted, total
 from inspector.analysis.hierarchy import module_tree
 from inspector.analysis.modules import Module
 from inspector.analysis.shapes.trace import Trace
@@ -24,19 +24,16 @@ def count_cost(
     trace: Trace,
     dims: Mapping[str, int],
     assumed: Mapping[str, int],
-    seconds: Mapping[str, float],
+    profile: Profile | None,
     progress: Progress,
 ) -> Cost:
-    """`trace` was inferred with `dims`. `seconds` are measured times by node id, if any."""
+    """`trace` was inferred with `dims`. A `profile` adds measured times."""
     progress.report("Counting the cost")
     ledger = Ledger()
     weights = [weight for graph in model.graphs() for weight in graph.initializers]
     charges = [*ledger.charges(trace), *_weight_charges(model)]
-    charges += [
-        Charge(node, node.op, Figures(seconds=seconds[node.id]))
-        for node in (model.graph.nodes if seconds else ())
-        if node.id in seconds
-    ]
+    kernels = () if profile is None else profile.kernels
+    charges += _time_charges(model, kernels, charges)
     of_op, of_node = defaultdict(list), defaultdict(list)
     for charge in charges:
         of_op[charge.op].append(charge.figures)
@@ -57,7 +54,7 @@ def count_cost(
         parameters=sum(map(element_count, weights)),
         weight_bytes=sum(map(byte_count, weights)),
         peak_activation_bytes=peak,
-        seconds=whole.seconds,
+        seconds=None if profile is None else sum(kernel.seconds for kernel in kernels),
         dims=dict(dims),
         assumed=dict(assumed),
         uncounted=_uncounted(charges),
@@ -68,7 +65,31 @@ def count_cost(
         _root=root,
         _nodes=nodes,
         _peak_node=peak_node,
+        latency=None if profile is None else profile.latency,
+        kernels=kernels,
     )
+
+
+def _time_charges(model: Model, kernels: Sequence[Kernel], counted: list[Charge]) -> list[Charge]:
+    """A fused kernel's time goes to its products, else its namesake, else by element-wise work."""
+    work = defaultdict(list)
+    for charge in counted if kernels else ():
+        work[charge.node.id, charge.op].append(charge.figures)
+    charges = []
+    for kernel in kernels:
+        origins = list(dict.fromkeys(kernel._origins))
+        figures = [total(work[origin]) for origin in origins]
+        choices = (
+            [each.macs or 0 for each in figures],
+            [int(kernel.op.endswith(op)) for _, op in origins],
+            [each.elementwise or each.uncounted for each in figures],
+        )
+        shares = next(filter(any, choices), [1] * len(origins))
+        charges += [
+            Charge(model.node(node), op, Figures(seconds=kernel.seconds * share / sum(shares)))
+            for (node, op), share in zip(origins, shares, strict=True)
+        ]
+    return charges
 
 
 def _rank(figures: Figures) -> tuple[float, ...]:

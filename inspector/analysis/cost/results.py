@@ -1,7 +1,7 @@
 """What `cost` returns."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from inspector.analysis.modules import Module
 from inspector.base.displayed import Report
@@ -54,11 +54,46 @@ class Uncounted:
     reason: str
 
 
+@dataclass(frozen=True)
+class Latency:
+    """The median time of `runs` whole runs. Half of them took from `low` to `high`.
+
+    `noisy` says that they varied too much, or waited for other programs, to be relied on.
+    """
+
+    seconds: float
+    low: float
+    high: float
+    runs: int
+    noisy: bool
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """What onnxruntime runs in the place of `nodes` (ids): its time in a run, with quartiles."""
+
+    op: str
+    nodes: tuple[str, ...]
+    seconds: float
+    low: float
+    high: float
+    # The id and the operator of each, or of each operator inside a call.
+    _origins: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
+class Profile:
+    latency: Latency
+    kernels: tuple[Kernel, ...]
+
+
 @dataclass(frozen=True, repr=False)
 class Cost(Report):
     """The cost of one run, at the sizes in `dims`. Those also in `assumed` were not given.
 
     `by_op` is keyed by operator, `by_scope` by module path and `by_node` by node id.
+    `seconds` adds up the `kernels`, and `latency` is that of runs with no profiler. A decoder's
+    figures are those of its prompt, and `step` has those of one more token.
     """
 
     name: str
@@ -78,6 +113,10 @@ class Cost(Report):
     _root: Module
     _nodes: Mapping[str, Node]
     _peak_node: Node | None
+    latency: Latency | None = None
+    kernels: tuple[Kernel, ...] = ()
+    step: "Cost | None" = None
+    against: "Cost | None" = None
 
     def __repr__(self) -> str:
         return f"Cost ({self.name}): {self.macs:,} multiply-accumulates"

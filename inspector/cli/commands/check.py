@@ -7,7 +7,9 @@ from inspector.cli.options import (
     add_json,
     add_model,
     add_run_options,
+    completes_paths,
     input_options,
+    whole_number,
 )
 from inspector.cli.output import print_json, print_panel, progress_bar
 
@@ -18,6 +20,12 @@ def configure(parser: ArgumentParser) -> None:
     add_model(parser)
     parser.add_argument("--all", action="store_true", help="do not cut long lists of one kind")
     add_json(parser)
+    target = parser.add_argument_group("what the target runtime accepts")
+    target.add_argument("--max-opset", type=whole_number, metavar="N", help="its newest opset")
+    completes_paths(target.add_argument("--allow-ops", metavar="FILE", help="its operators' names"))
+    target.add_argument(
+        "--static-shapes", action="store_true", help="only sizes known before a run"
+    )
     add_input_options(parser)
     add_run_options(parser)
 
@@ -33,6 +41,9 @@ def run(args: Namespace) -> int:
         result = check(
             args.model,
             inputs.dims,
+            max_opset=args.max_opset,
+            allow_ops=args.allow_ops,
+            static_shapes=args.static_shapes,
             inputs=inputs.source,
             seed=inputs.seed,
             provider=args.provider,

@@ -7,6 +7,7 @@ from inspector.cli.options import (
     add_json,
     add_model,
     add_run_options,
+    completes_paths,
     input_options,
 )
 from inspector.cli.output import print_json, print_panel, progress_bar
@@ -16,7 +17,10 @@ HELP = "count multiply-accumulates and memory, by operator and module"
 
 def configure(parser: ArgumentParser) -> None:
     add_model(parser)
-    parser.add_argument("--profile", action="store_true", help="run it, and time each node")
+    parser.add_argument("--profile", action="store_true", help="time it as onnxruntime runs it")
+    completes_paths(
+        parser.add_argument("--against", metavar="OTHER", help="a model to set beside it")
+    )
     add_json(parser)
     add_input_options(parser)
     add_run_options(parser)
@@ -31,6 +35,7 @@ def run(args: Namespace) -> int:
             args.model,
             inputs.dims,
             profile=args.profile,
+            against=args.against,
             inputs=inputs.source,
             seed=inputs.seed,
             provider=args.provider,

@@ -5,11 +5,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePath
 
-from inspector.analysis.cost.results import Cost, Figures, Uncounted, total
+from inspector.analysis.cost.results import Cost, Figures, Latency, Uncounted, total
 from inspector.analysis.modules import Module, Repeat
 from inspector.base.terms import in_shell, option
 from inspector.base.text import plural, short_bytes, short_count
-from inspector.graph.node import Node
+from inspector.panels.model.times import (
+    kernel_table,
+    kernels_beside,
+    latency_words,
+    milliseconds,
+    node_link,
+    noise_notice,
+    phases,
+    totals_table,
+)
 from inspector.panels.parts import (
     Action,
     Bar,
@@ -29,24 +38,42 @@ _OPERATOR_ROWS = 12
 _MODULE_ROWS = 24
 _CHILD_ROWS = 12
 _NOTABLE_SHARE = 0.01
-_SLOWEST_ROWS = 8
 _NAMED_NODES = 3
 _LISTED_REASONS = 12
 
 
 def cost_panel(cost: Cost) -> Panel:
-    parts: list[Part] = [*_assumptions(cost), Fields(tuple(_totals(cost)))]
-    parts += [Line(Span(note, "muted")) for note in cost.notes]
+    if cost.against is not None:
+        return _beside(cost, cost.against)
+    parts: list[Part] = [*_assumptions(cost), *noise_notice(_latencies(cost))]
+    parts += [Fields(tuple(_totals(cost))), *(Line(Span(note, "muted")) for note in cost.notes)]
     if cost.by_op:
         parts += [Heading("By operator"), _table(cost, _operator_rows(cost))]
     if cost._root.children:
         parts += [Heading("By module"), _table(cost, _module_rows(cost))]
     if cost.seconds:
-        parts += [Heading("Slowest nodes"), _table(cost, _slowest_rows(cost))]
+        parts += [Heading("Slowest kernels"), kernel_table(cost)]
+    if (step := cost.step) is not None:
+        parts += [Heading("One step, by operator"), _table(step, _operator_rows(step))]
+        parts += [Heading("One step's slowest kernels"), kernel_table(step)]
     if cost.uncounted:
         parts += [Heading(f"Not counted: {plural(len(cost.uncounted), 'node')}")]
         parts += _uncounted(cost.uncounted)
     return Panel(f"Cost of {PurePath(cost.name).name}", tuple(parts))
+
+
+def _beside(cost: Cost, other: Cost) -> Panel:
+    parts: list[Part] = [*_assumptions(cost), *noise_notice(_latencies(cost, other))]
+    parts.append(totals_table(cost, other))
+    for title, first, second in (("", cost, other), ("One step, ", cost.step, other.step)):
+        if first and second and first.kernels:
+            parts += [Heading(f"{title}by kernel".capitalize()), kernels_beside(first, second)]
+    names = (PurePath(each.name).name for each in (cost, other))
+    return Panel("Cost of {} against {}".format(*names), tuple(parts))
+
+
+def _latencies(*costs: Cost) -> list[Latency | None]:
+    return [each.latency for cost in costs for each in (cost, cost.step) if each is not None]
 
 
 def _assumptions(cost: Cost) -> list[Notice]:
@@ -72,19 +99,13 @@ def _totals(cost: Cost) -> Iterator[tuple[str, Words]]:
     yield "element-wise work", count("elementwise", cost.elementwise)
     yield "parameters", count("parameters", cost.parameters)
     yield "weights", Span(short_bytes(cost.weight_bytes), "number")
-    place = () if cost._peak_node is None else (Span("  at ", "muted"), _link(cost._peak_node))
+    place = () if cost._peak_node is None else (Span("  at ", "muted"), node_link(cost._peak_node))
     peak = short_bytes(cost.peak_activation_bytes)
     yield "peak activations", figure("activation_bytes", peak, *place)
-    if cost.seconds is not None:
-        yield "time in nodes", Span(_milliseconds(cost.seconds), "number")
-
-
-def _link(node: Node) -> Span:
-    return Span(node.label, "name", Action("select", node.id))
-
-
-def _milliseconds(seconds: float) -> str:
-    return f"{seconds * 1000:,.2f} ms"
+    for title, timed in phases(cost):
+        if timed.latency is not None:
+            in_kernels = f", {milliseconds(timed.seconds or 0)} in kernels"
+            yield title, (*latency_words(timed.latency), Span(in_kernels, "muted"))
 
 
 def _measure(cost: Cost, figures: Figures) -> float:
@@ -107,7 +128,7 @@ def _table(cost: Cost, rows: Sequence[tuple[Words, Figures]]) -> Table:
     ]
     if cost.seconds:  # In the place of the parameters, to leave room for the names.
         columns = [column for column in columns if column[0] != "params"]
-        columns.append(("time", "seconds", _milliseconds))
+        columns.append(("time", "seconds", milliseconds))
     whole = _measure(cost, cost.by_scope[cost._root.path]) or 1
     lines = []
     for name, figures in rows:
@@ -134,11 +155,6 @@ def _operator_rows(cost: Cost) -> list[tuple[Words, Figures]]:
     if rest := [figures for _, figures in ranked[limit:]]:
         rows.append((Span(f"{len(rest)} others", "muted"), total(rest)))
     return rows
-
-
-def _slowest_rows(cost: Cost) -> list[tuple[Words, Figures]]:
-    slowest = heapq.nlargest(_SLOWEST_ROWS, cost.by_node.items(), lambda item: item[1].seconds or 0)
-    return [(_link(cost._nodes[key]), figures) for key, figures in slowest if figures.seconds]
 
 
 def _module_rows(cost: Cost) -> list[tuple[Words, Figures]]:
