@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 import onnx
+from onnx import numpy_helper
 
 from tests.support import conversions, models
 from tests.support.cache import cached_folder, downloaded
@@ -143,6 +144,18 @@ def _badly_calibrated(name: str, source: Path, target: Path) -> None:
     conversions.qdq(source, target, samples)
 
 
+def _mispacked(name: str, source: Path, target: Path) -> None:
+    """The middle MatMulNBits, renamed "mispacked", has the halves of each byte swapped."""
+    spoilt = onnx.load(model(name, "int4"))
+    products = [node for node in spoilt.graph.node if node.op_type == "MatMulNBits"]
+    node = products[len(products) // 2]
+    node.name = "mispacked"
+    [weight] = (tensor for tensor in spoilt.graph.initializer if tensor.name == node.input[1])
+    packed = numpy_helper.to_array(weight)
+    weight.CopyFrom(numpy_helper.from_array(packed << 4 | packed >> 4, weight.name))
+    conversions.save_with_data_file(spoilt, target)
+
+
 def _optimised(name: str, source: Path, target: Path) -> None:
     conversions.transformer_optimised(source, target, SOURCES[name].model_type)
 
@@ -162,6 +175,7 @@ CONVERSIONS: dict[str, Callable[[str, Path, Path], object]] = {
     "qoperator": _calibrated(conversions.qoperator),
     "dynamic": _plain(conversions.dynamic_int8, signed=True),
     "int4": _plain(conversions.four_bit),
+    "int4-mispacked": _mispacked,
     "float16": _plain(conversions.float16),
     "fused": _plain(conversions.fused),
     "onnxslim": _plain(conversions.slimmed),
