@@ -16,8 +16,10 @@ from inspector.graph.node import Node, node_reads
 from inspector.graph.storage.skeleton import model_from_skeleton, skeleton_of
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of
+from inspector.runtime.bodies.flattener import Plan
+from inspector.runtime.bodies.lookup import flat_names, named_passes, named_tensors
 from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import run_model
+from inspector.runtime.runs import flat_model, run_model
 
 Kind: TypeAlias = Literal["NaN", "infinity"]
 
@@ -27,7 +29,7 @@ _DOMAINS = {"Log": 0, "Sqrt": 0, "Pow": 0, "Acosh": 1}
 
 @dataclass(frozen=True)
 class NonFinite:
-    # None when an input or a weight holds it from the start.
+    # Both are of the flat model. None when an input or a weight holds it from the start.
     node: Node | None
     tensor: Tensor
     sentence: str
@@ -49,11 +51,14 @@ def first_nonfinite(
 
     The trail runs backwards, so masks of minus infinity that do no harm are never blamed.
     """
+    wanted = named_tensors(model, [t.name for t in model.graph.outputs] if names is None else names)
     try:
+        flat = flat_model(model, feeds, options, progress, Plan(passes=named_passes(wanted)))
+        model = flat.model
         kinds = _probe(model, feeds, options, progress)
     except RunError:
         return None
-    ends = model.graph.outputs if names is None else [model.tensor(name) for name in names]
+    ends = [model.tensor(name) for name in flat_names(flat, wanted).values()]
     spoilt = [tensor for tensor in ends if tensor.name in kinds]
     if not spoilt:
         return None

@@ -8,15 +8,22 @@ from typing import Any
 from onnx import GraphProto, ModelProto
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
-from inspector.base.errors import InputError
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.graph.protos import all_nodes, all_tensors, outer_reads
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton, skeleton_of
-from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, read_values
+from inspector.runtime.bodies.flat import Flat
+from inspector.runtime.bodies.flattener import Plan, flatten
+from inspector.runtime.bodies.lookup import (
+    Wanted,
+    flat_names,
+    named_passes,
+    named_tensors,
+    scope_notes,
+)
 from inspector.runtime.connection import ModelError, Worker, open_worker
 from inspector.runtime.inputs import InputOptions, InputSource, prepare_inputs
 from inspector.runtime.options import RunOptions
@@ -41,7 +48,8 @@ def run(
 ) -> dict[str, Any]:
     """Run a model on onnxruntime, and return its outputs or the named `tensors`.
 
-    Inputs that are not given are generated. Of several samples, the first is run.
+    Inputs that are not given are generated. Of several samples, the first is run. A tensor in a
+    loop or a function is taken from the first pass or call, unless its name says which: "h#3".
     """
     loaded = load(model)
     options = RunOptions(provider, optimize, custom_ops)
@@ -57,7 +65,7 @@ def run_model(
     options: RunOptions = DEFAULT_OPTIONS,
     progress: Progress = SILENT,
 ) -> dict[str, Any]:
-    """The outputs, or any `tensors` of the main graph. Nodes that those do not need are not run."""
+    """The outputs, or any `tensors`. Nodes that those do not need are not run."""
     return run_samples(model, [feeds], tensors, options, progress)[0]
 
 
@@ -68,24 +76,64 @@ def run_samples(
     options: RunOptions = DEFAULT_OPTIONS,
     progress: Progress = SILENT,
 ) -> list[dict[str, Any]]:
-    """`run_model` for several feeds, on one load."""
-    skeleton = skeleton_of(model)
+    """`run_model` for several feeds. The main graph needs only one load."""
     if tensors is None:
-        return run_skeleton(skeleton, samples, options, progress)
-    wanted = {name: model.tensor(name) for name in tensors}
-    weights = {name: constant_of(tensor) for name, tensor in wanted.items()}
+        return run_skeleton(skeleton_of(model), samples, options, progress)
+    return run_tensors(model, samples, named_tensors(model, tensors), options, progress)[0]
+
+
+def run_tensors(
+    model: Model,
+    samples: Sequence[Mapping[str, Any]],
+    wanted: Mapping[str, Wanted],
+    options: RunOptions,
+    progress: Progress,
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """For each sample, the values under the labels of `wanted`. Notes say which pass or call."""
+    if not any(key for _, key in wanted.values()):
+        names = {label: name for label, (name, _) in wanted.items()}
+        return _run_main_graph(model, samples, names, options, progress), []
+    results: list[dict[str, Any]] = []
+    notes: list[str] = []
+    for feeds in samples:
+        flat = flat_model(model, feeds, options, progress, Plan(passes=named_passes(wanted)))
+        (values,) = _run_main_graph(
+            flat.model, [feeds], flat_names(flat, wanted), options, progress
+        )
+        results.append({label: values.get(label) for label in wanted})
+        notes += scope_notes(flat, wanted)
+    return results, list(dict.fromkeys(notes))
+
+
+def flat_model(
+    model: Model,
+    feeds: Mapping[str, Any],
+    options: RunOptions = DEFAULT_OPTIONS,
+    progress: Progress = SILENT,
+    plan: Plan | None = None,
+) -> Flat:
+    """The model with its calls inlined, and its branches and passes as these feeds run them."""
+    quick = replace(options, optimize=options.optimize or "none")
+    return flatten(model, lambda flat, names: run_model(flat, feeds, names, quick, progress), plan)
+
+
+def _run_main_graph(
+    model: Model,
+    samples: Sequence[Mapping[str, Any]],
+    names: Mapping[str, str],
+    options: RunOptions,
+    progress: Progress,
+) -> list[dict[str, Any]]:
+    weights = {name: constant_of(model.tensor(name)) for name in names.values()}
+    fed = {name for name in weights if all(name in feeds for feeds in samples)}
     known = {name: read_values(weight) for name, weight in weights.items() if weight is not None}
-    inner = [_runnable_name(model, tensor) for name, tensor in wanted.items() if name not in known]
-    computed = [name for name in inner if not all(name in feeds for feeds in samples)]
     results: list[dict[str, Any]] = [{}] * len(samples)
-    if computed:
+    if computed := [name for name in weights if name not in known and name not in fed]:
+        skeleton = skeleton_of(model)
         _expose(skeleton.proto.graph, computed)
         results = run_skeleton(skeleton, samples, options, progress)
-    found = [{**feeds, **result} for feeds, result in zip(samples, results, strict=True)]
-    return [
-        {name: known[name] if name in known else values[t.name] for name, t in wanted.items()}
-        for values in found
-    ]
+    found = [known | {**feeds, **result} for feeds, result in zip(samples, results, strict=True)]
+    return [{label: values[name] for label, name in names.items()} for values in found]
 
 
 def optimized_model(model: Model, options: RunOptions, progress: Progress = SILENT) -> Model:
@@ -150,17 +198,6 @@ def run_skeleton(
             with explained(skeleton.name):
                 results.append(session.outputs(session.start(feeds)))
     return results
-
-
-def _runnable_name(model: Model, tensor: Tensor) -> str:
-    graph = tensor.graph
-    if graph is None or graph is model.graph:
-        return tensor.name
-    owner = "a function" if graph.parent is None else f"the body of {graph.parent.label!r}"
-    raise InputError(
-        f"{model.name}: {tensor.name!r} is inside {owner}, where onnxruntime shows no values. "
-        "Ask for an output of that node."
-    )
 
 
 def _expose(graph: GraphProto, names: list[str]) -> None:

@@ -103,7 +103,11 @@ def values_question(state: State) -> Question[Viewed] | None:
     if pair is not None and findings is not None:
         return PairValuesOf(findings.comparison, pair)
     tensor = focused_tensor(state)
-    return None if tensor is None else ValuesOf(state.document, state.setup, tensor_address(tensor))
+    if tensor is None:
+        return None
+    graph, steps = state.steps
+    key = tensor_address(tensor) + (steps if graph is tensor.graph else "")
+    return ValuesOf(state.document, state.setup, key, tuple(call.id for call in state.place.calls))
 
 
 def drawing_question(state: State) -> DrawingOf:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
 from inspector.analysis.selection import Selector
 from inspector.analysis.shapes import Shapes, infer_shapes
 from inspector.analysis.statistics import Stats, weight_stats
-from inspector.base.errors import InputError, InspectorError
+from inspector.base.errors import InspectorError
 from inspector.base.progress import Progress
 from inspector.diff.results import Comparison, Pair
 from inspector.graph.weights import constant_of
@@ -204,28 +204,31 @@ class Viewed:
 class ValuesOf(Question[Viewed]):
     document: Document
     setup: Setup
-    address: str
+    # With the pass or call that was chosen, if one was.
+    key: str
+    # The ids of the calls through which the user came.
+    calls: tuple[str, ...]
     title = "Getting the values"
 
     def work(self, progress: Progress) -> Viewed:
         from inspector.analysis.values.tensor import names_to_compute, tensor_values
-        from inspector.runtime.runs import run_model
+        from inspector.runtime.bodies.lookup import Wanted, key_of
+        from inspector.runtime.runs import run_tensors
 
         model = self.document.model
-        tensor = model.tensor(self.address)
+        tensor = model.tensor(self.key)
         names = names_to_compute(tensor)
         if not names:
             return Viewed(tensor_values(tensor, progress=progress))
-        if tensor.graph is not model.graph:
-            raise InputError(
-                f"{tensor.name!r} is computed inside a body or a function, where a run cannot "
-                "reach it. Go out, and look at the outputs of its node."
-            )
+        key = key_of(model, self.key, tensor, self.calls)
+        wanted = {name: Wanted(name, key) for name in names}
         inputs = prepare_inputs(model, inputs_for(self.document, self.setup))
-        computed = run_model(model, inputs.samples[0], names, self.setup.run, progress)
+        (computed,), places = run_tensors(
+            model, inputs.samples[:1], wanted, self.setup.run, progress
+        )
         first = f", the first of {len(inputs.samples)} samples" if inputs.samples[1:] else ""
         notes = (f"{_inputs_note(self.document, self.setup)}{first}.", *inputs.warnings)
-        return Viewed(tensor_values(tensor, computed, progress), notes)
+        return Viewed(tensor_values(tensor, computed, progress), (*notes, *places))
 
 
 @dataclass(frozen=True)

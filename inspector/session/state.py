@@ -156,6 +156,8 @@ class State:
     page: Page = "card"
     result: Panel | None = None
     slice: str = ""
+    # A body or a function, and the pass or call of it whose values are shown, as in "#3".
+    steps: tuple[Graph | None, str] = (None, "")
     # The list in which a node is shown when the present one lacks it.
     home: Tab = "modules"
     plumbing: bool = False

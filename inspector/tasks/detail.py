@@ -11,13 +11,15 @@ from inspector.analysis.values.tensor import names_to_compute
 from inspector.base.progress import Progress
 from inspector.graph.links import unique
 from inspector.graph.model import Model
+from inspector.graph.names import tensor_address
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import name_of_dtype
 from inspector.graph.weights import constant_of, weight_problem
+from inspector.runtime.bodies.lookup import Wanted, key_of
 from inspector.runtime.inputs import InputOptions, prepare_inputs
 from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import run_model
+from inspector.runtime.runs import run_tensors
 from inspector.tasks.sizes import given_dims
 
 
@@ -44,12 +46,14 @@ def detail_of(
     computed: dict[str, Any] = {}
     notes: tuple[str, ...] = ()
     warnings: list[str] = []
-    wanted = [name for tensor in tensors for name in names_to_compute(tensor)]
+    key = key_of(model, name, item)
+    wanted = {name: Wanted(name, key) for tensor in tensors for name in names_to_compute(tensor)}
     if run is not None and wanted:
         prepared = prepare_inputs(model, inputs)
-        notes, warnings = prepared.notes, list(prepared.warnings)
-        computed = run_model(model, prepared.samples[0], wanted, run, progress)
-        arrays = {name: v for name, v in computed.items() if isinstance(v, np.ndarray)}
+        (computed,), places = run_tensors(model, prepared.samples[:1], wanted, run, progress)
+        notes, warnings = (*prepared.notes, *places), list(prepared.warnings)
+        values = {tensor_address(tensor): computed.get(tensor.name) for tensor in tensors}
+        arrays = {name: v for name, v in values.items() if isinstance(v, np.ndarray)}
         shapes = shapes.with_run({n: (name_of_dtype(v.dtype), v.shape) for n, v in arrays.items()})
     stats = {name: array_stats(value) for name, value in computed.items()}
     for tensor in tensors:

@@ -10,10 +10,11 @@ from inspector.analysis.statistics import Stats, array_stats
 from inspector.base.progress import SILENT, Progress
 from inspector.graph.model import Model
 from inspector.graph.value_type import ValueType, declared_type, name_of_dtype
+from inspector.runtime.bodies.lookup import named_tensors
 from inspector.runtime.inputs import InputOptions, absurd_values_warning, prepare_inputs
 from inspector.runtime.nonfinite import first_nonfinite, is_nonfinite
 from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import run_samples
+from inspector.runtime.runs import run_samples, run_tensors
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,12 @@ def run_and_describe(
     progress: Progress = SILENT,
 ) -> Run:
     inputs = prepare_inputs(model, input_options)
-    results = run_samples(model, inputs.samples, tensors, options, progress)
+    notes: list[str] = []
+    if tensors is None:
+        results = run_samples(model, inputs.samples, None, options, progress)
+    else:
+        wanted = named_tensors(model, tensors)
+        results, notes = run_tensors(model, inputs.samples, wanted, options, progress)
     warnings = list(inputs.warnings)
     for feeds, values in zip(inputs.samples, results, strict=True):
         spoilt = [name for name, value in values.items() if is_nonfinite(value)]
@@ -67,7 +73,7 @@ def run_and_describe(
         )
         for values in results
     )
-    return Run(model.name, inputs.labels, samples, inputs.notes, tuple(warnings))
+    return Run(model.name, inputs.labels, samples, (*inputs.notes, *notes), tuple(warnings))
 
 
 def _seen_type(model: Model, name: str, value: Any) -> ValueType:

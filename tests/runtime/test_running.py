@@ -67,7 +67,7 @@ def test_a_tensor_before_a_failing_node_is_computed():
 
 def test_tensors_that_cannot_be_shown_are_refused():
     feeds = {"x": X, "c": np.array(True)}
-    assert "choice" in refusal(lambda: run_model(model(BRANCHES), feeds, ["yes"]), InputError)
+    assert "choice" in refusal(lambda: run_model(model(BRANCHES), feeds, ["no"]), InputError)
     assert "'yes'" in refusal(lambda: run_model(model(BRANCHES), feeds, ["yess"]), UnknownNameError)
 
 

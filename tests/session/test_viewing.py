@@ -8,6 +8,7 @@ from onnx.helper import make_node
 
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_MODEL
 from inspector.runtime.inputs import InputOptions
+from tests.runtime.test_bodies import CALLS, CASES, LOOP, X
 from tests.support.building import make_model, parse_model, saved
 from tests.support.sessions import branching_model
 
@@ -134,3 +135,15 @@ def test_the_whole_model_marks_no_box(opened):
     session = opened(branching_model(), draws=True)
     assert session.screen.highlighted == ""
     assert session.do("select", "join").screen.highlighted != ""
+
+
+def test_values_inside_a_loop_and_a_function(opened):
+    np.savez("loop.npz", **CASES["loop"][1])
+    session = opened(saved(LOOP, Path("loop.onnx")), inputs=InputOptions("loop.npz"))
+    assert "This is 'next#0'" in session.do("select", "next").keys("v").panel
+    assert "made 4 passes" in session.keys("#").do("answer", "9").panel
+    session.keys("#").do("answer", "3").do("save-values", "third.npy")
+    np.testing.assert_array_equal(np.load("third.npy"), X + 6)
+
+    session = opened(saved(CALLS, Path("calls.onnx")))
+    assert "#second'. Choose" in session.do("select", "second").keys("enter", "v").panel

@@ -13,6 +13,7 @@ from inspector.analysis.shapes.trace import Trace
 from inspector.base.collector import paused_collector
 from inspector.base.progress import SILENT, Progress
 from inspector.graph.model import Model
+from inspector.graph.names import tensor_address
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.value_type import UNKNOWN, ValueType, declared_type
 
@@ -40,11 +41,11 @@ class Shapes:
 
     def observed(self, tensor: Tensor) -> tuple[int, ...] | None:
         """The shape in the last run. Other inputs may give another."""
-        seen = self._seen.get(tensor.name) if tensor.graph is self.model.graph else None
+        seen = self._seen.get(tensor_address(tensor)) if self._seen else None
         return None if seen is None or seen[1] is None else tuple(seen[1])
 
     def with_run(self, seen: Seen) -> "Shapes":
-        """Add the element type and shape of main-graph tensors, by name, as a run gave them."""
+        """Add the element type and shape of tensors, by address, as a run gave them."""
         return replace(self, _seen={**self._seen, **seen})
 
     def _look_up(self, tensor: Tensor) -> tuple[ValueType, str]:
@@ -52,7 +53,7 @@ class Shapes:
         observed = self.observed(tensor)
         if observed is None or known.kind != "tensor":
             return known, source
-        known = replace(known, dtype=self._seen[tensor.name][0] or known.dtype)
+        known = replace(known, dtype=self._seen[tensor_address(tensor)][0] or known.dtype)
         is_doubtful = source in (DECLARED, ON_TRUST) and tensor.producer is not None
         if known.shape is None or (is_doubtful and contradicts(known.shape, observed)):
             # One run tells the rank, but not which sizes would be the same in the next.

@@ -10,6 +10,8 @@ from inspector.base.errors import InputError
 from inspector.base.files import refuse_to_overwrite
 from inspector.base.progress import Progress
 from inspector.base.text import plural
+from inspector.graph.graph import Graph
+from inspector.graph.names import STEP, tensor_address
 from inspector.graph.value_type import shape_text
 from inspector.runtime.inputs import InputOptions, prepare_inputs
 from inspector.runtime.inputs.sizes import check_dims
@@ -19,7 +21,7 @@ from inspector.session.commands.prompts import path_in
 from inspector.session.needs import drawing_question, list_question, page_question, values_question
 from inspector.session.questions import ShapesOf, Viewed
 from inspector.session.screen.module_figures import MEASURES
-from inspector.session.selection import name_of, selected
+from inspector.session.selection import focused_tensor, name_of, selected, selected_pair
 from inspector.session.state import Page, State, Tab, Task
 
 _LONGEST_FILE_STEM = 60
@@ -130,6 +132,24 @@ def set_slice(state: State, text: str) -> State:
     sliced = replace(state, slice=text)
     slice_text(sliced)
     return sliced
+
+
+def viewed_body(state: State) -> Graph | None:
+    """The body or the function whose values are open, or failed to."""
+    is_open = state.page == "values" and selected_pair(state) is None
+    tensor = focused_tensor(state) if is_open else None
+    return None if tensor is None or tensor.graph is state.document.model.graph else tensor.graph
+
+
+def set_steps(state: State, text: str) -> State:
+    """The note offers whole keys, so one of those will do too."""
+    tensor = focused_tensor(state)
+    assert tensor is not None
+    steps = (
+        text.strip().removeprefix(tensor_address(tensor) + STEP).removeprefix(tensor.name + STEP)
+    )
+    steps = steps.removeprefix(STEP)
+    return replace(state, steps=(tensor.graph, steps and STEP + steps))
 
 
 def slice_stepper(step: int) -> Handler:

@@ -1,0 +1,172 @@
+"""What a Loop or a Scan does around its body, as plain nodes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper
+
+from inspector.graph.names import STEP
+from inspector.runtime.bodies.builder import Builder, node_key, resolved
+from inspector.runtime.bodies.flat import Place
+
+_AXES_AS_INPUT = 13
+
+
+class Passes:
+    """The passes of one node, in order. Each is laid out, or runs in a node with its neighbours."""
+
+    # How many of the body's inputs and outputs come before the carried values.
+    _leading_inputs = _leading_outputs = 0
+
+    def __init__(self, builder: Builder, node: NodeProto, place: Place, opset: int) -> None:
+        self._builder, self._node, self._place, self._opset = builder, node, place, opset
+        self._attributes = {
+            attribute.name: helper.get_attribute_value(attribute)
+            for attribute in resolved(node.attribute, place.scope.attributes)
+        }
+        self.body = self._attributes["body"]
+        names = place.scope.names
+        self._inputs = [names.get(name, name) for name in node.input]
+        outputs = [names.get(name, name) for name in node.output]
+        self._outputs = outputs + [""] * (
+            len(self.body.output) - self._leading_outputs - len(outputs)
+        )
+        carried = slice(self._leading_inputs, len(node.input) - self._scanned_count)
+        self._carried = self._inputs[carried]
+        self._pieces: list[list[str]] = [[] for _ in self._outputs[len(self._carried) :]]
+
+    def question(self) -> tuple[str, int]:
+        """Adds the whole node. The number of passes is this element of this tensor."""
+        raise NotImplementedError
+
+    def arguments(self, number: int, count: int) -> list[str]:
+        """What the body's inputs stand for in a pass."""
+        raise NotImplementedError
+
+    @property
+    def final_names(self) -> list[str]:
+        """For the body's outputs in the last pass."""
+        return [""] * self._leading_outputs + self._outputs[: len(self._carried)]
+
+    def take(self, results: Sequence[str]) -> None:
+        """The body's outputs in a pass."""
+        values = results[self._leading_outputs :]
+        self._carried, slices = list(values[: len(self._carried)]), values[len(self._carried) :]
+        for index, name in enumerate(slices):
+            axes = [self._setting("scan_output_axes", index)]
+            if self._opset < _AXES_AS_INPUT:
+                piece = self._builder.add_glue("Unsqueeze", [name], self._place, axes=axes)
+            else:
+                piece = self._builder.add_glue("Unsqueeze", [name, self._value(axes)], self._place)
+            self._pieces[index].append(piece)
+
+    def run_together(self, passes: range, count: int) -> None:
+        """These passes stay one node."""
+        inputs = self._inputs_for(passes, count)
+        part = f"{STEP}{passes[0]}-{passes[-1]}"
+        node = self._builder.add_copy(self._node, self._place, part)
+        node.input[:] = inputs
+        final = self._outputs[: len(self._carried)] if passes.stop == count else []
+        node.output[:] = [
+            (final[index] if index < len(final) else "")
+            or self._builder.fresh((name or node_key(self._place)) + part)
+            for index, name in enumerate(self._outputs)
+        ]
+        self._carried = list(node.output[: len(self._carried)])
+        for pieces, name in zip(self._pieces, node.output[len(self._carried) :], strict=True):
+            pieces.append(name)
+        self._start_at(node, passes.start)
+
+    def finish(self) -> None:
+        for index, name in enumerate(self._outputs[len(self._carried) :]):
+            pieces = self._pieces[index][
+                :: -1 if self._setting("scan_output_directions", index) else 1
+            ]
+            if name:
+                axis = self._setting("scan_output_axes", index)
+                self._builder.add_glue("Concat", pieces, self._place, name, axis=axis)
+
+    @property
+    def _scanned_count(self) -> int:
+        return int(self._attributes.get("num_scan_inputs", 0))
+
+    def _inputs_for(self, passes: range, count: int) -> list[str]:
+        raise NotImplementedError
+
+    def _start_at(self, node: NodeProto, number: int) -> None:
+        """Only a Loop's body can tell which pass it is in."""
+
+    def _setting(self, name: str, index: int) -> int:
+        return int(self._attributes[name][index]) if name in self._attributes else 0
+
+    def _value(self, value: Any, dtype: type = np.int64) -> str:
+        name = f"{node_key(self._place)}{STEP}value.{len(self._builder.graph.initializer)}"
+        return self._builder.add_value(self._builder.fresh(name), np.array(value, dtype))
+
+
+class LoopPasses(Passes):
+    _leading_inputs, _leading_outputs = 2, 1
+    _condition = ""
+
+    def question(self) -> tuple[str, int]:
+        node = self._builder.add_copy(self._node, self._place, f"{STEP}counted")
+        body = next(attribute.g for attribute in node.attribute if attribute.name == "body")
+        number, numbers = (self._builder.fresh(f"{node.name}{STEP}{end}") for end in ("one", "all"))
+        body.node.append(helper.make_node("Identity", [body.input[0].name], [number]))
+        body.output.append(helper.make_tensor_value_info(number, TensorProto.INT64, None))
+        node.output[:] = [*self._outputs, numbers]
+        return self._builder.add_glue("Shape", [numbers], self._place), 0
+
+    def arguments(self, number: int, count: int) -> list[str]:
+        counter, condition = self.body.input[:2]
+        going = self._condition or self._value(_as_declared(True, condition), bool)
+        return [self._value(_as_declared(number, counter)), going, *self._carried]
+
+    def take(self, results: Sequence[str]) -> None:
+        self._condition = results[0]
+        super().take(results)
+
+    def _inputs_for(self, passes: range, count: int) -> list[str]:
+        limit, condition = self._inputs[:2]
+        if passes.stop < count:
+            limit = self._value(len(passes))
+        elif limit:
+            # The node's own limit and condition still end it, so a fault in them stays in sight.
+            limit = self._builder.add_glue("Sub", [limit, self._value(passes.start)], self._place)
+        condition, self._condition = self._condition or condition, ""
+        return [limit, condition, *self._carried]
+
+    def _start_at(self, node: NodeProto, number: int) -> None:
+        body = next(attribute.g for attribute in node.attribute if attribute.name == "body")
+        counter = body.input[0].name
+        body.input[0].name = f"{counter}{STEP}from 0"
+        body.node.insert(
+            0, helper.make_node("Add", [body.input[0].name, self._value(number)], [counter])
+        )
+
+
+class ScanPasses(Passes):
+    def question(self) -> tuple[str, int]:
+        self._builder.add_copy(self._node, self._place)
+        shape = self._builder.add_glue("Shape", [self._inputs[len(self._carried)]], self._place)
+        return shape, self._setting("scan_input_axes", 0)
+
+    def arguments(self, number: int, count: int) -> list[str]:
+        return self._gathered(number, count - 1 - number)
+
+    def _inputs_for(self, passes: range, count: int) -> list[str]:
+        return self._gathered(passes, range(count - passes.stop, count - passes.start))
+
+    def _gathered(self, forward: int | range, backward: int | range) -> list[str]:
+        slices = []
+        for index, name in enumerate(self._inputs[len(self._carried) :]):
+            at = self._value(backward if self._setting("scan_input_directions", index) else forward)
+            axis = self._setting("scan_input_axes", index)
+            slices.append(self._builder.add_glue("Gather", [name, at], self._place, axis=axis))
+        return [*self._carried, *slices]
+
+
+def _as_declared(value: int, declared: ValueInfoProto) -> int | list[int]:
+    """Some exporters give the counter and the condition the shape [1]."""
+    return [value] if declared.type.tensor_type.shape.dim else value
