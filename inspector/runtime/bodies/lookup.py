@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from inspector.base.errors import InputError
 from inspector.base.text import plural
-from inspector.graph.graph import Graph
 from inspector.graph.model import Model
 from inspector.graph.names import STEP, scope_name, steps_of
 from inspector.graph.node import Node
@@ -18,16 +17,12 @@ _OFFERED = 3
 class Key(NamedTuple):
     """A tensor or a node inside a body or a function, and the passes and calls that are meant."""
 
-    text: str
+    address: str
     steps: str
     # Where it may be. A plain name can be that of a tensor in each branch.
     graphs: tuple[str, ...]
     # The ids of the calls that lead to it, if those are known and `steps` are not.
     calls: tuple[str, ...] = ()
-
-    @property
-    def address(self) -> str:
-        return self.text.removesuffix(self.steps)
 
 
 class Wanted(NamedTuple):
@@ -47,10 +42,12 @@ def key_of(model: Model, text: str, item: Node | Tensor, calls: Iterable[str] = 
     if item.graph is None or item.graph is model.graph:
         return None
     steps = steps_of(model, text)
-    graphs: Iterable[Graph] = [item.graph]
-    if isinstance(item, Tensor) and text == item.name + steps:
-        graphs = (graph for graph in model.graphs() if item in graph.tensors())
-    return Key(text, steps, tuple(map(scope_name, graphs)), tuple(calls))
+    address, graphs = text.removesuffix(steps), [item.graph]
+    if isinstance(item, Tensor):
+        holders = [graph for graph in model.graphs() if item in graph.tensors()]
+        if address == item.name or len(holders) == 1:
+            address, graphs = item.name, holders
+    return Key(address, steps, tuple(map(scope_name, graphs)), tuple(calls))
 
 
 def flat_names(flat: Flat, wanted: Mapping[str, Wanted]) -> dict[str, str]:
@@ -84,7 +81,7 @@ def _scope_for(flat: Flat, key: Key) -> Scope:
     for scope in sorted(scopes, key=lambda scope: not _calls_to(scope) >= set(key.calls)):
         if (scope.steps + STEP).startswith(key.steps + STEP):
             return scope
-    start = f"{flat.original.name}: {key.text!r} has no value on these inputs"
+    start = f"{flat.original.name}: {key.address + key.steps!r} has no value on these inputs"
     if scopes:
         raise InputError(f"{start}. {_offer(flat, key, scopes[0])}")
     raise InputError(f"{start}: {_why_not(flat, key.graphs[0])}")

@@ -241,5 +241,5 @@ def command_named(name: str) -> Command:
 def view_terms(in_notebook: bool) -> AbstractContextManager[None]:
     """A block whose messages name a view's keys, where it has one for the thing."""
     names = ("inputs", "dims", "blame", "profile", "check", "summary", "run", "hops")
-    keys = {name: COMMANDS[name].keys[0] for name in names}
+    keys = {name: COMMANDS[name].keys[0] for name in names if COMMANDS[name].keys}
     return caller(shell=not in_notebook, keys=keys | {"find": COMMANDS["search"].keys[0]})
