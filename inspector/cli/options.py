@@ -29,6 +29,13 @@ def _dimension(text: str) -> tuple[str, int]:
     return name.strip(), whole_number(size)
 
 
+def _channels(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(float(number) for number in text.strip("[]() ").split(","))
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not A,B,C, such as 0.485,0.456,0.406") from None
+
+
 def add_model(parser: ArgumentParser, name: str = "model", help: str = "an ONNX file") -> None:
     completes_paths(parser.add_argument(name, metavar=name.upper(), help=help))
 
@@ -51,9 +58,20 @@ def add_input_options(parser: ArgumentParser) -> None:
         "--inputs",
         action="append",
         metavar="FILE",
-        help=".npz, .npy, .json, .pb or a test_data_set folder; repeats (default: generated)",
+        help="images, .txt, .csv, .npz, .npy, .json, .pb or a folder; repeats (default: generated)",
     )
     completes_paths(inputs)
+    group.add_argument("--text", action="append", help="one text; repeats")
+    completes_paths(
+        group.add_argument(
+            "--preprocess",
+            metavar="P",
+            help="a folder of Hugging Face files, or FILE.py:FUNCTION (default: beside the model)",
+        )
+    )
+    for flag, help in (("--mean", "to subtract from"), ("--std", "by which to divide")):
+        group.add_argument(flag, type=_channels, metavar="A,B,C", help=f"{help} pixels in 0..1")
+    group.add_argument("--bgr", action="store_true", help="feed images as blue, green, red")
     group.add_argument(
         "--seed",
         type=whole_number,
@@ -86,10 +104,12 @@ def add_selectors(parser: ArgumentParser) -> None:
 
 def input_options(args: Namespace) -> InputOptions:
     from inspector.runtime.inputs import InputOptions
+    from inspector.runtime.inputs.data.dataset import Dataset, dataset
 
     files = args.inputs or [None]
     source = files[0] if len(files) == 1 else tuple(args.inputs)
-    return InputOptions(source=source, dims=dict(args.dim), seed=args.seed)
+    settings = {name: getattr(args, name, None) for name in Dataset._fields[1:]}
+    return InputOptions(source=dataset(source, **settings), dims=dict(args.dim), seed=args.seed)
 
 
 def run_options(args: Namespace) -> RunOptions:

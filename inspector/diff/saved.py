@@ -106,7 +106,7 @@ def _inputs(model: Model, name: str, saved: Mapping[str, Any], request: Request)
     inputs = prepare_inputs(model, options)
     if len(inputs.samples) > 1 and options.source is not None:
         raise InputError(f"{name}: holds one run, but there are several samples. Give its inputs.")
-    return replace(inputs, samples=inputs.samples[:1])
+    return inputs
 
 
 def _warnings(

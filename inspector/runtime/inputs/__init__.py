@@ -1,5 +1,6 @@
 """What a model is fed: read from files, fitted to its types, or generated from its graph."""
 
+from inspector.runtime.inputs.entries import Sample
 from inspector.runtime.inputs.samples import (
     InputOptions,
     Inputs,
@@ -8,4 +9,11 @@ from inspector.runtime.inputs.samples import (
     prepare_inputs,
 )
 
-__all__ = ["InputOptions", "InputSource", "Inputs", "absurd_values_warning", "prepare_inputs"]
+__all__ = [
+    "InputOptions",
+    "InputSource",
+    "Inputs",
+    "Sample",
+    "absurd_values_warning",
+    "prepare_inputs",
+]

@@ -11,19 +11,17 @@ from inspector.base.text import did_you_mean
 from inspector.graph.value_type import ValueType, numpy_dtype, shape_text
 from inspector.helpers.arrays import as_array
 from inspector.runtime.inputs.elements import converted
+from inspector.runtime.inputs.entries import Remarks, Sample
 from inspector.runtime.inputs.signature import Signature
-from inspector.runtime.inputs.sources import Sample
 
 
 class Fitter:
-    """Fits samples to one model, and collects what there is to say about them."""
+    """Fits samples to one model, and says what it changed."""
 
-    def __init__(self, model_name: str, types: Signature) -> None:
+    def __init__(self, model_name: str, types: Signature, remarks: Remarks) -> None:
         self._model_name = model_name
         self._types = types
-        # Dicts as ordered sets: many samples say the same.
-        self.notes: dict[str, None] = {}
-        self.warnings: dict[str, None] = {}
+        self._remarks = remarks
 
     def fit(self, sample: Sample) -> list[Sample]:
         """Usually one sample. A stack of rows for a model of batch size 1 gives one a row."""
@@ -34,7 +32,7 @@ class Fitter:
         stacked = {name: value for name, value in values.items() if name in self._types.required}
         rows = self._stacked_rows(stacked)
         if rows:
-            self.notes[f"The batch size is 1, so {rows} rows run as {rows} samples."] = None
+            self._remarks.note(f"The batch size is 1, so {rows} rows run as {rows} samples.")
             samples = [
                 Sample(
                     f"{sample.label}, row {row}",
@@ -59,7 +57,7 @@ class Fitter:
             )
         if unknown:
             listed = ", ".join(map(repr, unknown[:8]))
-            self.warnings[f"Left out {listed}: {self._model_name} has no such input."] = None
+            self._remarks.warn(f"Left out {listed}: {self._model_name} has no such input.")
         return known
 
     def _value(self, where: str, name: str, value: Any, wanted: ValueType) -> Any:
@@ -84,7 +82,7 @@ class Fitter:
                     f"{where} {error}, but {self._model_name} takes {wanted}. Convert it first."
                 ) from error
             if hasattr(value, "dtype") and array.dtype.name != dtype.name and dtype.kind != "O":
-                self.notes[f"Converted {name} from {array.dtype.name} to {wanted.dtype}."] = None
+                self._remarks.note(f"Converted {name} from {array.dtype.name} to {wanted.dtype}.")
             array = fitted
         if array.size == 1 and wanted.shape in ((), (1,)):
             return array.reshape((1,) * len(wanted.shape or ()))

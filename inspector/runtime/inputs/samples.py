@@ -1,8 +1,10 @@
-"""Given inputs and generated ones, joined into whole samples."""
+"""Given inputs and generated ones, joined into a stream of whole samples."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,16 +12,23 @@ from inspector.analysis.statistics import array_stats
 from inspector.base.errors import InputError
 from inspector.base.files import PathLike
 from inspector.base.terms import option
+from inspector.base.text import listed, plural
 from inspector.graph.model import Model
+from inspector.runtime.inputs.data.dataset import Dataset
+from inspector.runtime.inputs.data.labels import Truth
+from inspector.runtime.inputs.data.sidecars import Sidecars
+from inspector.runtime.inputs.entries import Entry, Remarks, Sample
 from inspector.runtime.inputs.fitter import Fitter
 from inspector.runtime.inputs.generator import Generator
 from inspector.runtime.inputs.signature import Signature
 from inspector.runtime.inputs.sizes import check_dims
-from inspector.runtime.inputs.sources import read_samples
+from inspector.runtime.inputs.sources import Sources, readable
 
-InputSource: TypeAlias = PathLike | Mapping[str, Any] | Sequence[PathLike | Mapping[str, Any]]
+InputSource: TypeAlias = PathLike | Mapping[str, Any] | Iterable[Any] | Dataset
 
 _ABSURD = 1e6
+# An iterable cannot be asked for a sample again, so its first ones are held, up to this size.
+_HELD_BYTES = 128 * 10**6
 
 
 @dataclass(frozen=True)
@@ -29,41 +38,179 @@ class InputOptions:
     seed: int = 0
 
 
-@dataclass(frozen=True)
+class _Place(NamedTuple):
+    """How to have a sample again."""
+
+    label: str
+    # None for one of an iterable that is no longer held.
+    entry: Entry | None
+    row: int
+    truth: tuple[Any, ...] | None
+    generated: dict[str, Any]
+
+
 class Inputs:
-    samples: tuple[dict[str, Any], ...]
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    # For each sample, where it came from: a file, a place in one, or "generated".
-    labels: tuple[str, ...] = ()
-    generated: tuple[str, ...] = ()
+    """The samples for one model, each with a value for every input that has no default.
+
+    They are read as they are asked for, so notes and warnings grow until the last has been.
+    """
+
+    def __init__(self, model: Model, options: InputOptions) -> None:
+        data, types = Dataset.of(options.source), Signature(model)
+        self._remarks = Remarks()
+        self.sidecars = Sidecars(model.path, data.preprocess)
+        self._generator = Generator(model, types.required, options.dims, options.seed)
+        self._fitter = Fitter(model.name, types, self._remarks)
+        self._truth = None if data.labels is None else Truth(data.labels)
+        self._places: list[_Place] = []
+        self._skipped: dict[str, InputError] = {}
+        self._held_bytes = 0
+        self._latest: tuple[Entry, list[Sample]] | None = None
+        # Whether nothing at all was given.
+        self.made_up = data.inputs is None and not data.texts
+        entries: Iterable[Entry]
+        # For a progress bar: files may prove bad, or to hold several samples.
+        self.expected_count: int | None
+        if self.made_up:
+            _check_unused(data)
+            entries = [Entry.holding(*labelled) for labelled in self._generator.samples()]
+            self.expected_count = len(entries)
+        else:
+            sources = Sources(model, types, options.dims, data, self.sidecars, self._remarks)
+            entries, self.expected_count = sources.entries()
+        if self._truth and isinstance(entries, list) and all(e.file or e.text for e in entries):
+            self._truth.check_count(len(entries))
+        self._unread = self._read(entries)
+        if (first := next(self._unread, None)) is None:
+            empty = InputError("inputs: there is no sample. Give at least one.")
+            raise next(iter(self._skipped.values()), empty)
+        self.first = first
+
+    def __iter__(self) -> Iterator[Sample]:
+        """A second pass over an iterable has only the samples that are `available`."""
+        for index in itertools.count():
+            if index < len(self._places):
+                if index == 0 or self._places[index].entry is not None:
+                    yield self.sample(index)
+            elif (sample := next(self._unread, None)) is not None:
+                yield sample
+            else:
+                return
+
+    def sample(self, index: int) -> Sample:
+        """One that has been read before."""
+        if index == 0:
+            return self.first
+        place = self._places[index]
+        if place.entry is None:
+            raise InputError(
+                f"{place.label}: came from an iterable, and is no longer held. Give a list."
+            )
+        values = self._fitted(place.entry)[place.row].values
+        return _sample(place, place.entry, index, place.generated | values)
+
+    @property
+    def available(self) -> list[int]:
+        """Of the samples so far, those that `sample` can give."""
+        return [i for i, place in enumerate(self._places) if i == 0 or place.entry is not None]
+
+    @cached_property
+    def samples(self) -> tuple[dict[str, Any], ...]:
+        """The values of all at once. Only for where they are known to be few."""
+        return tuple(sample.values for sample in self)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Where each sample came from. It reads to the end."""
+        for _ in self._unread:
+            pass
+        return tuple(place.label for place in self._places)
+
+    @property
+    def generated(self) -> tuple[str, ...]:
+        """The inputs whose values were made up."""
+        return tuple(self._generator.described)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return *self._remarks.notes, *self._generator.notes()
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        if not self._skipped:
+            return tuple(self._remarks.warnings)
+        first, *others = self._skipped
+        also = f" The others: {listed(others, 20)}." if others else ""
+        skipped = f"Skipped {plural(len(self._skipped), 'sample')}. {self._skipped[first]}{also}"
+        return skipped, *self._remarks.warnings
+
+    def _read(self, entries: Iterable[Entry]) -> Iterator[Sample]:
+        for entry in entries:
+            try:
+                rows = self._fitted(entry)
+            except InputError as error:
+                if not entry.skippable:
+                    raise
+                self._skipped[entry.label] = InputError(str(error))
+                if self._truth is not None:
+                    self._truth.take(entry, 1)
+                continue
+            kept = self._held(entry, rows) if entry.passing else entry
+            for number, row in enumerate(rows):
+                values = self._generator.complete(row.values)
+                truth = entry.truth and (entry.truth[number:][:1] if rows[1:] else entry.truth)
+                if self._truth is not None:
+                    truth = self._truth.take(entry, _batch_size(row))
+                generated = {name: v for name, v in values.items() if name not in row.values}
+                self._places.append(_Place(row.label, kept, number, truth, generated))
+                yield _sample(self._places[-1], entry, len(self._places) - 1, values)
+        if self._truth is not None and self._places:
+            self._truth.check_count()
+
+    def _fitted(self, entry: Entry) -> list[Sample]:
+        """The last entry is remembered, since it may hold many rows."""
+        if self._latest is None or self._latest[0] is not entry:
+            with readable(entry.label):
+                given = Sample(entry.label, dict(entry.read()))
+            self._latest = entry, [given] if self.made_up else self._fitter.fit(given)
+        return self._latest[1]
+
+    def _held(self, entry: Entry, rows: list[Sample]) -> Entry | None:
+        """Copies the values, since an iterable may fill the same arrays again."""
+        for row in rows:
+            arrays = {k: v.copy() for k, v in row.values.items() if isinstance(v, np.ndarray)}
+            row.values.update(arrays)
+            self._held_bytes += sum(array.nbytes for array in arrays.values())
+        if self._held_bytes > _HELD_BYTES:
+            return None
+        values = rows[0].values
+        if rows[1:]:
+            values = {name: np.concatenate([r.values[name] for r in rows]) for name in values}
+        return Entry.holding(entry.label, values)
 
 
 def prepare_inputs(model: Model, options: InputOptions) -> Inputs:
-    """At least one sample, each with a value for every input that has no default."""
+    """Reads the first sample, so that inputs which suit the model in no way are refused at once."""
     if options.seed < 0:
         raise InputError(
             f"{option('seed', options.seed)}: a seed cannot be negative. Give 0 or more."
         )
     check_dims(model, options.dims)
-    types = Signature(model)
-    generator = Generator(model, types.required, options.dims, options.seed)
-    fitter = Fitter(model.name, types)
-    if options.source is None:
-        labelled = generator.samples()
-    else:
-        labelled = [
-            (sample.label, generator.complete(sample.values))
-            for found in read_samples(options.source, types)
-            for sample in fitter.fit(found)
-        ]
-    return Inputs(
-        samples=tuple(values for _, values in labelled),
-        notes=(*fitter.notes, *generator.notes()),
-        warnings=tuple(fitter.warnings),
-        labels=tuple(label for label, _ in labelled),
-        generated=tuple(generator.described),
-    )
+    return Inputs(model, options)
+
+
+def _sample(place: _Place, entry: Entry, index: int, values: dict[str, Any]) -> Sample:
+    return Sample(place.label, values, index, place.truth, entry.file, entry.text)
+
+
+def _batch_size(sample: Sample) -> int:
+    return next((len(v) for v in sample.values.values() if getattr(v, "ndim", 0) > 1), 1)
+
+
+def _check_unused(data: Dataset) -> None:
+    for keyword, value in data._asdict().items():
+        if keyword != "text" and value is not None and value is not False:
+            raise InputError(f"{option(keyword)}: is for your own data. Give {option('inputs')}.")
 
 
 def absurd_values_warning(inputs: Inputs, outputs: Mapping[str, Any]) -> str | None:

@@ -1,167 +1,260 @@
-"""Files, folders and mappings become samples. Nothing here is ever unpickled."""
+"""Whatever the user gives as inputs, as a list or a stream of entries."""
 
 import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from inspector.base.errors import InputError
-from inspector.runtime.inputs.formats import container_name, read_json, read_npy, read_npz, read_pb
+from inspector.base.functions import load_function, names_function, users_code
+from inspector.base.terms import option
+from inspector.base.text import listed, plural
+from inspector.graph.model import Model
+from inspector.helpers.arrays import as_array
+from inspector.runtime.inputs import tensor_files
+from inspector.runtime.inputs.data import images, tables
+from inspector.runtime.inputs.data.columns import Rows
+from inspector.runtime.inputs.data.dataset import Dataset
+from inspector.runtime.inputs.data.labels import class_of
+from inspector.runtime.inputs.data.sidecars import Sidecars
+from inspector.runtime.inputs.data.texts import Texts, read_lines
+from inspector.runtime.inputs.decoder import decoder_of
+from inspector.runtime.inputs.entries import Entry, Remarks
 from inspector.runtime.inputs.signature import Signature
+from inspector.runtime.inputs.tensor_files import Loose, by_number, gathered, only_input
 
-_FORMATS = ".npz, .npy, .json, .jsonl or .pb, or a test_data_set_* folder"
-_NUMBERED = re.compile(r"(?:input|arr)_(\d+)", re.IGNORECASE)
-_RESULT = re.compile(r"(?<![a-z])(outputs?|out|expected|golden)(?![a-z])", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Sample:
-    label: str
-    values: dict[str, Any]
+_FORMATS = "images, .txt, .csv, .npz, .npy, .json, .jsonl or .pb, or a folder of those"
+# What lies among the user's files without being one of them.
+_CLUTTER = frozenset((".json", ".txt", ".csv", ".tsv", ".md", ".db", ".ini", ".xml", ".py"))
 
 
-@dataclass(frozen=True)
-class _Loose:
-    """One value in a file of its own. Those that follow each other make a sample."""
-
-    path: Path
-    name: str
-    value: Any
-
-
-def read_samples(source: Any, types: Signature) -> list[Sample]:
-    several = isinstance(source, Sequence) and not isinstance(source, str)
-    found: list[Sample | _Loose] = []
-    for number, item in enumerate(source if several else [source], 1):
-        label = f"sample {number}" if several else "inputs"
-        if isinstance(item, str | os.PathLike):
-            found.extend(_read_path(Path(item).expanduser(), types))
-        elif isinstance(item, Mapping):
-            found.append(Sample(label, dict(item)))
-        else:
-            found.append(Sample(label, {_only_input(label, types): item}))
-    if not found:
-        raise InputError("inputs: there is no sample. Give at least one, or None to generate one.")
-    return list(_gather(found))
-
-
-def _gather(found: list[Sample | _Loose]) -> Iterator[Sample]:
-    group: dict[str, _Loose] = {}
-    for item in found:
-        if group and (isinstance(item, Sample) or item.name in group):
-            yield _joined(group)
-            group = {}
-        if isinstance(item, Sample):
-            yield item
-        else:
-            group[item.name] = item
-    if group:
-        yield _joined(group)
-
-
-def _joined(group: dict[str, _Loose]) -> Sample:
-    label = " + ".join(str(item.path) for item in group.values())
-    return Sample(label, {name: item.value for name, item in group.items()})
-
-
-def _read_path(path: Path, types: Signature) -> Sequence[Sample | _Loose]:
+@contextmanager
+def readable(what: object) -> Iterator[None]:
     try:
-        return _read_folder(path, types) if path.is_dir() else _read_file(path, types)
+        yield
     except OSError as error:
         raise InputError(
-            f"{error.filename or path}: cannot be read: {error.strerror}. Check the path."
+            f"{error.filename or what}: cannot be read: {error.strerror}. Check the path."
         ) from error
 
 
-def _read_file(path: Path, types: Signature) -> Sequence[Sample | _Loose]:
-    if path.is_file() and path.stat().st_size == 0:
-        raise InputError(f"{path}: is empty. Save the inputs again.")
-    match path.suffix.lower():
-        case ".npz":
-            arrays = read_npz(path)
-            named = {_meant(name, types) or name: value for name, value in arrays.items()}
-            return [Sample(str(path), named)]
-        case ".npy":
-            name = _meant(path.stem, types) or _only_input(str(path), types)
-            return [_Loose(path, name, read_npy(path))]
-        case ".pb":
-            return [_read_loose_pb(path, types)]
-        case ".json" | ".jsonl":
-            return _json_samples(path, types)
-    path.stat()
-    raise InputError(f"{path}: is not a kind of input file that is known. Give {_FORMATS}.")
+class Sources:
+    """Finds the entries for one model. Pictures, texts and rows are prepared as they are read."""
+
+    def __init__(
+        self,
+        model: Model,
+        types: Signature,
+        dims: Mapping[str, int],
+        data: Dataset,
+        sidecars: Sidecars,
+        remarks: Remarks,
+    ) -> None:
+        self._model, self._types, self._dims = model, types, dims
+        self._data, self._sidecars, self._remarks = data, sidecars, remarks
+
+    def entries(self) -> tuple[Iterable[Entry], int | None]:
+        """With their count, where that is known beforehand."""
+        source, texts = self._data.inputs, self._data.texts
+        written = [self._text(f"text {n}", text, False) for n, text in enumerate(texts, 1)]
+        if isinstance(source, str | os.PathLike | Mapping) or hasattr(source, "shape"):
+            found = self._item("inputs", source)
+        elif source is None or isinstance(source, Sequence):
+            numbered = enumerate(source or (), 1)
+            found = [e for n, item in numbered for e in self._item(f"sample {n}", item)]
+        elif isinstance(source, Iterable):
+            return self._passing(source, written), _length(source, len(written))
+        else:
+            found = self._item("inputs", source)
+        self._check_image_flags()
+        entries = [*gathered(found), *written]
+        return entries, len(entries)
+
+    def _passing(self, source: Iterable[Any], last: list[Entry]) -> Iterator[Entry]:
+        for number, item in enumerate(source, 1):
+            truth = None
+            if isinstance(item, Mapping):
+                keys = [key for key in ("label", "labels") if key in item.keys() - self._types]
+                truth = _classes(item[keys[0]]) if keys else None
+                item = {key: value for key, value in item.items() if key not in keys}
+            for entry in gathered(self._item(f"sample {number}", item)):
+                if not isinstance(item, str | os.PathLike):
+                    entry = replace(entry, passing=True, truth=entry.truth or truth)
+                yield entry
+        yield from last
+
+    def _item(self, label: str, item: Any) -> Sequence[Entry | Loose]:
+        if isinstance(item, str | os.PathLike):
+            with readable(item):
+                return self._path(Path(item).expanduser())
+        if self._function is not None:
+            return [Entry(label, partial(self._called, label, item))]
+        if hasattr(item, "getbands"):
+            return [Entry(label, partial(self._images.read, item))]
+        truth = None
+        if self._is_batch(item) and len(item) == len(self._types.required) + 1:
+            truth = _classes(item[-1])
+            item = item if truth is None else tuple(item[:-1])
+        return [Entry.holding(label, self._named(label, item), truth=truth)]
+
+    def _is_batch(self, item: Any) -> bool:
+        """Whether it has a tensor for each input, as a DataLoader gives them."""
+        takes_tensors = all(wanted.kind == "tensor" for wanted in self._types.required.values())
+        is_list = isinstance(item, list | tuple) and len(item) > 0
+        return takes_tensors and is_list and getattr(item[0], "ndim", 0) > 0
+
+    def _named(self, label: str, item: Any) -> dict[str, Any]:
+        if isinstance(item, Mapping):
+            return dict(item)
+        wanted = self._types.required
+        if self._is_batch(item) and len(item) == len(wanted):
+            shape = next(iter(wanted.values())).shape
+            if len(item) > 1 or shape is None or item[0].ndim == len(shape):
+                return dict(zip(wanted, item, strict=True))
+        return {only_input(label, self._types): item}
+
+    def _path(self, path: Path) -> Sequence[Entry | Loose]:
+        if path.is_dir():
+            return self._folder(path)
+        if path.stat().st_size == 0 and path.is_file():
+            raise InputError(f"{path}: is empty. Save the inputs again.")
+        suffix = path.suffix.lower()
+        if suffix == ".txt":
+            lines = read_lines(path)
+            return [self._text(f"{path}:{number}", text, True) for number, text in lines]
+        if suffix in tables.SUFFIXES:
+            return self._rows(path)
+        if self._function is not None or suffix in images.SUFFIXES:
+            return [self._file(path, False)]
+        if suffix in tensor_files.SUFFIXES:
+            return tensor_files.in_file(path, self._types)
+        raise InputError(
+            f"{path}: is not a kind of input file that is known. Give {_FORMATS}, or "
+            f"{option('preprocess', 'FILE.py:FUNCTION')}."
+        )
+
+    def _folder(self, folder: Path) -> list[Entry]:
+        files = _files_under(folder)
+        content = [file for file in files if file.suffix.lower() not in _CLUTTER]
+        pictures = [file for file in content if file.suffix.lower() in images.SUFFIXES]
+        if self._function is not None:
+            wanted = content or files
+        elif len(pictures) > sum(file.suffix.lower() in tensor_files.SUFFIXES for file in content):
+            wanted = pictures
+            if others := [f.name for f in content if f.suffix.lower() not in images.SUFFIXES]:
+                self._remarks.warn(
+                    f"Left out {plural(len(others), 'file')} of another kind: {listed(others)}."
+                )
+        elif found := tensor_files.in_folder(folder, self._types):
+            return found
+        else:
+            wanted = []
+        if not wanted:
+            raise InputError(f"{folder}: holds no inputs. Give {_FORMATS}.")
+        places = [file.relative_to(folder).parts for file in wanted]
+        if min(map(len, places)) < 2 or len({place[0] for place in places}) < 2:
+            return [self._file(file, True) for file in wanted]
+        return [
+            self._file(file, True, (class_of(place[0]),))
+            for file, place in zip(wanted, places, strict=True)
+        ]
+
+    def _file(self, path: Path, skippable: bool, truth: tuple[Any, ...] | None = None) -> Entry:
+        label = str(path)
+        if self._function is None:
+            return Entry(label, partial(self._images.read, path), skippable, path, truth=truth)
+        return Entry(label, partial(self._called, label, path), skippable, path, truth=truth)
+
+    def _text(self, label: str, text: str, skippable: bool) -> Entry:
+        wanted = list(self._types.required.items())
+        if self._function is not None:
+            read = partial(self._called, label, text)
+        elif len(wanted) == 1 and wanted[0][1].dtype == "string":
+            value = np.full((1,) * len(wanted[0][1].shape or ()), text, object)
+            return Entry.holding(label, {wanted[0][0]: value}, text=text)
+        else:
+            read = partial(self._texts.read, label, text)
+        return Entry(label, read, skippable, text=text)
+
+    def _rows(self, path: Path) -> list[Entry]:
+        table = tables.read_table(path, [*self._types, "text", "label"])
+        rows = range(len(table.lines))
+        if self._function is not None:
+            titles = list(map(table.title, range(len(table.header))))
+
+            def read(row: int) -> dict[str, Any]:
+                cells = dict(zip(titles, table.cells(row), strict=True))
+                return self._called(table.place(row), cells)
+        else:
+            read = Rows(table, self._model.name, self._types.required, self._remarks).read
+        return [Entry(table.place(row), partial(read, row), True) for row in rows]
+
+    def _called(self, label: str, item: Any) -> dict[str, Any]:
+        assert self._function is not None
+        with users_code(f"{label}: {option('preprocess')}"):
+            result = self._function(item)
+        return self._named(label, result)
+
+    def _check_image_flags(self) -> None:
+        data = self._data
+        flags = {"mean": data.mean is not None, "std": data.std is not None, "bgr": data.bgr}
+        if (unused := [name for name in flags if flags[name]]) and "_images" not in vars(self):
+            raise InputError(f"{option(unused[0])}: is for image files only. Leave it out.")
+
+    @cached_property
+    def _function(self) -> Callable[[Any], Any] | None:
+        given = self._data.preprocess
+        function = load_function(str(given)) if names_function(given) else given
+        if not callable(function):
+            return None
+        name = given if isinstance(given, str) else getattr(given, "__name__", "a function")
+        self._remarks.note(f"Inputs: prepared by {name}.")
+        return function
+
+    @cached_property
+    def _images(self) -> images.Images:
+        model, types = self._model.name, self._types.required
+        return images.Images(model, types, self._dims, self._data, self._sidecars, self._remarks)
+
+    @cached_property
+    def _texts(self) -> Texts:
+        if (decoder := decoder_of(self._model)) is None:
+            raise InputError(
+                f"{self._model.name}: has no input that takes tokens. Turn each text into inputs "
+                f"with {option('preprocess', 'FILE.py:FUNCTION')}."
+            )
+        return Texts(decoder, self._dims, self._sidecars, self._remarks)
 
 
-def _read_folder(folder: Path, types: Signature) -> list[Sample]:
-    entries = sorted(
-        (entry for entry in folder.iterdir() if not entry.name.startswith(".")), key=_by_number
-    )
-    data_sets = [e for e in entries if e.is_dir() and e.name.lower().startswith("test_data_set")]
-    if data_sets:
-        return [sample for entry in data_sets for sample in _read_folder(entry, types)]
-    files = [
-        entry
-        for entry in entries
-        if entry.suffix.lower() in (".npz", ".npy", ".json", ".jsonl", ".pb")
-        and (entry.stem in types or not entry.name.lower().startswith("output"))
-    ]
-    # Alone, `encoder_output.npy` may well be what a decoder takes.
-    files = [file for file in files if not _holds_results(file, types)] or files
-    if not files:
-        raise InputError(f"{folder}: holds no inputs. Give {_FORMATS}.")
-    samples = list(_gather([item for file in files for item in _read_file(file, types)]))
-    return [Sample(str(folder), samples[0].values)] if len(samples) == 1 else samples
+def _files_under(folder: Path) -> list[Path]:
+    """In the order of their names. Links to folders are followed, once each."""
+    files: list[Path] = []
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        is_new = (real := os.path.realpath(parent)) not in seen
+        seen.add(real)
+        folders[:] = sorted(n for n in folders if is_new and not n.startswith((".", "__")))
+        if is_new:
+            found = (Path(parent, name) for name in names if not name.startswith("."))
+            files += sorted(filter(Path.is_file, found), key=by_number)
+    return files
 
 
-def _holds_results(path: Path, types: Signature) -> bool:
-    return path.stem not in types and bool(path.stem in types.outputs or _RESULT.search(path.stem))
+def _classes(value: Any) -> tuple[Any, ...] | None:
+    """None unless it holds one whole number or name for each row."""
+    array = as_array(value)
+    is_flat = array.size == len(np.atleast_1d(array)) and array.dtype.kind in "iuU"
+    return tuple(map(class_of, array.ravel().tolist())) if is_flat else None
 
 
-def _by_number(path: Path) -> list[str]:
-    return [piece.zfill(12) for piece in re.split(r"(\d+)", path.name)]
-
-
-def _read_loose_pb(path: Path, types: Signature) -> _Loose:
-    meant = container_name(path)
-    if meant not in types or types[meant].kind == "tensor":
-        meant = _meant(path.stem, types) or ""
-    kinds = {types[meant].kind} if meant else {wanted.kind for wanted in types.required.values()}
-    stored, value = read_pb(path, kinds.pop() if len(kinds) == 1 else "tensor")
-    name = stored if stored in types else meant or _only_input(str(path), types)
-    return _Loose(path, name, value)
-
-
-def _json_samples(path: Path, types: Signature) -> list[Sample]:
-    content = read_json(path)
-    if isinstance(content, dict | list | None) and not content:
-        raise InputError(f"{path}: holds no inputs. Write an object of input names and values.")
-    if isinstance(content, dict):
-        return [Sample(str(path), content)]
-    if isinstance(content, list) and all(isinstance(item, dict) for item in content):
-        if len(content) == 1:
-            return [Sample(str(path), content[0])]
-        return [Sample(f"{path}, sample {n}", item) for n, item in enumerate(content, 1)]
-    return [Sample(str(path), {_only_input(str(path), types): content})]
-
-
-def _meant(name: str, types: Signature) -> str | None:
-    """The input that a file or array is named after, by its name or as `input_0` or `arr_0`."""
-    if name in types:
-        return name
-    numbered = _NUMBERED.fullmatch(name)
-    if numbered and int(numbered[1]) < len(types):
-        return list(types)[int(numbered[1])]
-    return None
-
-
-def _only_input(label: str, types: Signature) -> str:
-    if len(types.required or types) == 1:
-        return next(iter(types))
-    if not types:
-        raise InputError(f"{label}: the model takes no inputs. Give none.")
-    raise InputError(
-        f"{label}: does not say which input it is for. "
-        f"Name the value, or its file, after one of: {', '.join(list(types)[:8])}."
-    )
+def _length(source: Iterable[Any], more: int) -> int | None:
+    try:
+        return len(source) + more if isinstance(source, Sized) else None
+    except TypeError:
+        # A DataLoader has the method even where its data set lacks it.
+        return None

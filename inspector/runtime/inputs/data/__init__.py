@@ -1,0 +1,1 @@
+"""Images, texts, tables and labels, as users keep them."""

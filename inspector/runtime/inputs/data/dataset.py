@@ -1,0 +1,36 @@
+"""The user's files, with how they become inputs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from inspector.base.files import PathLike
+
+Preprocess: TypeAlias = PathLike | Callable[[Any], Any]
+Channels: TypeAlias = float | Sequence[float]
+Labels: TypeAlias = PathLike | Sequence[Any]
+
+
+class Dataset(NamedTuple):
+    """Stands wherever `inputs` does, so that what only passes inputs on needs no more keywords."""
+
+    inputs: Any = None
+    text: str | Sequence[str] | None = None
+    preprocess: Preprocess | None = None
+    mean: Channels | None = None
+    std: Channels | None = None
+    bgr: bool = False
+    labels: Labels | None = None
+
+    @classmethod
+    def of(cls, source: Any) -> "Dataset":
+        return source if isinstance(source, Dataset) else cls(source)
+
+    @property
+    def texts(self) -> Sequence[str]:
+        return [self.text] if isinstance(self.text, str) else self.text or []
+
+
+def dataset(inputs: Any, **settings: Any) -> Any:
+    """`inputs` with these settings of `Dataset`, or as it is if none is set."""
+    given = {key: v for key, v in settings.items() if v is not None and v is not False}
+    return Dataset.of(inputs)._replace(**given) if given else inputs

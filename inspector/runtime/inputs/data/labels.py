@@ -1,0 +1,96 @@
+"""The true class of each sample, from the user's list."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from inspector.base.errors import InputError
+from inspector.base.terms import option
+from inspector.helpers.arrays import as_array
+from inspector.runtime.inputs.data import tables
+from inspector.runtime.inputs.data.columns import LABEL_NAMES, names_rows
+from inspector.runtime.inputs.data.dataset import Labels
+from inspector.runtime.inputs.data.texts import read_lines
+from inspector.runtime.inputs.entries import Entry
+from inspector.runtime.inputs.formats import read_json, read_npy
+
+_FILE = r".+?\.[a-zA-Z][a-zA-Z0-9]{1,3}"
+_FILE_AND_CLASS = re.compile(rf"({_FILE})[\s,;]+(.+)")
+
+
+class Truth:
+    """Classes by file name, or one for each row of the samples, in their order."""
+
+    def __init__(self, labels: Labels) -> None:
+        self._name = option("labels")
+        found: Any = labels
+        if isinstance(labels, str | os.PathLike):
+            self._name, found = str(labels), _read(Path(labels).expanduser())
+        self._by_file: dict[str, Any] = {}
+        self._in_order: list[Any] = []
+        self._taken = 0
+        if isinstance(found, Mapping):
+            self._by_file = {_key(str(file)): class_of(label) for file, label in found.items()}
+        elif (array := as_array(found)).ndim and array.size == len(array):
+            self._in_order = [class_of(label) for label in array.ravel().tolist()]
+        else:
+            raise InputError(f"{self._name}: is not a list of classes. Give one for each sample.")
+
+    def take(self, entry: Entry, rows: int) -> tuple[Any, ...] | None:
+        """Entries come in order, the bad ones too."""
+        if self._by_file:
+            parts = _key(str(entry.file or entry.label)).split("/")
+            keys = ("/".join(parts[start:]) for start in range(len(parts)))
+            return next(((self._by_file[k],) for k in keys if k in self._by_file), None)
+        self._taken += rows
+        if self._taken > len(self._in_order):
+            self.check_count(self._taken, "at least ")
+        return tuple(self._in_order[self._taken - rows : self._taken])
+
+    def check_count(self, count: int | None = None, bound: str = "") -> None:
+        """By default against the rows so far. One label too many or too few shifts the others."""
+        count = self._taken if count is None else count
+        if not self._by_file and count != len(self._in_order):
+            raise InputError(
+                f"{self._name}: has {len(self._in_order):,} labels, for {bound}{count:,} samples. "
+                "Give one for each, or a file name before each label."
+            )
+
+
+def class_of(label: Any) -> int | str:
+    """A number where it reads as one, or else a name."""
+    text = str(int(label) if isinstance(label, bool) else label).strip()
+    whole = re.fullmatch(r"(-?\d{1,18})([.,]0+)?", text)
+    return int(whole[1]) if whole else text
+
+
+def _key(file: str) -> str:
+    return file.replace("\\", "/").removeprefix("./").casefold()
+
+
+def _read(path: Path) -> Any:
+    suffix = path.suffix.lower()
+    try:
+        if suffix in tables.SUFFIXES:
+            return _from_table(tables.read_table(path, LABEL_NAMES))
+        if suffix in (".npy", ".json"):
+            return read_npy(path) if suffix == ".npy" else read_json(path)
+        lines = [line for _, line in read_lines(path) if not line.startswith("#")]
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}. Check the path.") from error
+    pairs = [(found[1], found[2]) for line in lines if (found := _FILE_AND_CLASS.fullmatch(line))]
+    return dict(pairs) if len(pairs) * 2 > len(lines) else lines
+
+
+def _from_table(table: tables.Table) -> Any:
+    columns, rows = range(len(table.header)), range(len(table.lines))
+    files = [c for c in columns if re.fullmatch(_FILE, table.cells(0)[c])]
+    named = [c for c in columns if tables.plain_name(table.header[c]) in LABEL_NAMES]
+    others = named or [c for c in columns if c not in files and not names_rows(table, c)]
+    if len(others) != 1:
+        raise InputError(f"{table.path}: which column holds the classes? Call that one 'label'.")
+    if files:
+        return dict(table.texts(row, [files[0], *others]) for row in rows)
+    return [table.texts(row, others)[0] for row in rows]

@@ -1,0 +1,136 @@
+"""Files of tensors as entries. Nothing here is ever unpickled."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from inspector.base.errors import InputError
+from inspector.runtime.inputs.entries import Entry
+from inspector.runtime.inputs.formats import container_name, read_json, read_npy, read_npz, read_pb
+from inspector.runtime.inputs.signature import Signature
+
+SUFFIXES = (".npz", ".npy", ".json", ".jsonl", ".pb")
+
+_NUMBERED = re.compile(r"(?:input|arr)_(\d+)", re.IGNORECASE)
+_RESULT = re.compile(r"(?<![a-z])(outputs?|out|expected|golden)(?![a-z])", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Loose:
+    """One value in a file of its own. Those that follow each other make a sample."""
+
+    path: Path
+    name: str
+    read: Callable[[], Any]
+
+
+def gathered(found: Iterable[Entry | Loose]) -> Iterator[Entry]:
+    group: dict[str, Loose] = {}
+    for item in found:
+        if group and (isinstance(item, Entry) or item.name in group):
+            yield _joined(group)
+            group = {}
+        if isinstance(item, Entry):
+            yield item
+        else:
+            group[item.name] = item
+    if group:
+        yield _joined(group)
+
+
+def _joined(group: dict[str, Loose]) -> Entry:
+    label = " + ".join(str(item.path) for item in group.values())
+    return Entry(label, lambda: {name: item.read() for name, item in group.items()})
+
+
+def in_file(path: Path, types: Signature) -> Sequence[Entry | Loose]:
+    """numpy's files are read only when their turn comes."""
+    match path.suffix.lower():
+        case ".npz":
+            return [Entry(str(path), partial(_named_arrays, path, types))]
+        case ".npy":
+            name = _meant(path.stem, types) or only_input(str(path), types)
+            return [Loose(path, name, partial(read_npy, path))]
+        case ".pb":
+            return [_read_loose_pb(path, types)]
+    return _json_samples(path, types)
+
+
+def in_folder(folder: Path, types: Signature) -> list[Entry]:
+    entries = sorted(
+        (entry for entry in folder.iterdir() if not entry.name.startswith(".")), key=by_number
+    )
+    data_sets = [e for e in entries if e.is_dir() and e.name.lower().startswith("test_data_set")]
+    if data_sets:
+        return [sample for entry in data_sets for sample in in_folder(entry, types)]
+    files = [
+        entry
+        for entry in entries
+        if entry.suffix.lower() in SUFFIXES
+        and (entry.stem in types or not entry.name.lower().startswith("output"))
+    ]
+    # Alone, `encoder_output.npy` may well be what a decoder takes.
+    files = [file for file in files if not _holds_results(file, types)] or files
+    found = list(gathered(item for file in files for item in in_file(file, types)))
+    if len(found) == 1:
+        return [replace(found[0], label=str(folder))]
+    return [replace(entry, skippable=True) for entry in found]
+
+
+def _named_arrays(path: Path, types: Signature) -> dict[str, Any]:
+    return {_meant(name, types) or name: value for name, value in read_npz(path).items()}
+
+
+def _holds_results(path: Path, types: Signature) -> bool:
+    return path.stem not in types and bool(path.stem in types.outputs or _RESULT.search(path.stem))
+
+
+def by_number(path: Path) -> list[str]:
+    return [piece.zfill(12) for piece in re.split(r"(\d+)", path.name)]
+
+
+def _read_loose_pb(path: Path, types: Signature) -> Loose:
+    meant = container_name(path)
+    if meant not in types or types[meant].kind == "tensor":
+        meant = _meant(path.stem, types) or ""
+    kinds = {types[meant].kind} if meant else {wanted.kind for wanted in types.required.values()}
+    stored, value = read_pb(path, kinds.pop() if len(kinds) == 1 else "tensor")
+    name = stored if stored in types else meant or only_input(str(path), types)
+    return Loose(path, name, lambda: value)
+
+
+def _json_samples(path: Path, types: Signature) -> list[Entry]:
+    content = read_json(path)
+    if isinstance(content, dict | list | None) and not content:
+        raise InputError(f"{path}: holds no inputs. Write an object of input names and values.")
+    if isinstance(content, dict):
+        return [Entry.holding(str(path), content)]
+    if isinstance(content, list) and all(isinstance(item, dict) for item in content):
+        if len(content) == 1:
+            return [Entry.holding(str(path), content[0])]
+        return [Entry.holding(f"{path}, sample {n}", item) for n, item in enumerate(content, 1)]
+    return [Entry.holding(str(path), {only_input(str(path), types): content})]
+
+
+def _meant(name: str, types: Signature) -> str | None:
+    """The input that a file or array is named after, by its name or as `input_0` or `arr_0`."""
+    if name in types:
+        return name
+    numbered = _NUMBERED.fullmatch(name)
+    if numbered and int(numbered[1]) < len(types):
+        return list(types)[int(numbered[1])]
+    return None
+
+
+def only_input(label: str, types: Signature) -> str:
+    if len(types.required or types) == 1:
+        return next(iter(types))
+    if not types:
+        raise InputError(f"{label}: the model takes no inputs. Give none.")
+    raise InputError(
+        f"{label}: does not say which input it is for. "
+        f"Name the value, or its file, after one of: {', '.join(list(types)[:8])}."
+    )
