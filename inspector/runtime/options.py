@@ -1,6 +1,7 @@
 """How onnxruntime is set up for a run."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from inspector.base.errors import InputError
 from inspector.base.files import PathLike
@@ -17,6 +18,7 @@ class RunOptions:
     custom_ops: PathLike | None = None
     # Replaces the seed of every random operator, so that two models draw the same values.
     random_seed: int | None = None
+    provider_options: Mapping[str, object] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         if self.optimize is not None and self.optimize not in OPTIMIZE_LEVELS:
@@ -24,3 +26,11 @@ class RunOptions:
                 f"{self.optimize!r} is not an optimisation level. "
                 f"Choose from {', '.join(OPTIMIZE_LEVELS)}."
             )
+
+    @property
+    def provider_settings(self) -> dict[str, str]:
+        """`provider_options` as the text that onnxruntime takes."""
+        return {
+            key: str(int(value) if isinstance(value, bool) else value)
+            for key, value in (self.provider_options or {}).items()
+        }

@@ -80,13 +80,14 @@ def _start_child() -> Child:
     search_path = os.pathsep.join([*filter(None, map(str, sys.path)), package_root])
     try:
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "inspector.runtime.worker", str(os.getpid())],
+            [sys.executable, "-P", "-m", "inspector.runtime.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env={**os.environ, **_ENVIRONMENT, "PYTHONPATH": search_path},
             # Ctrl-C then reaches only the parent, which ends the child in good order.
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
     except OSError as error:
         raise RunError(

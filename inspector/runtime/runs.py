@@ -149,12 +149,13 @@ def optimized_model(model: Model, options: RunOptions, progress: Progress = SILE
         proto = ModelProto.FromString(path.read_bytes())
     # Weights that it left alone still point into their files.
     originals = {
-        (blob.source.path_for_runtime(), blob.offset): tensor
+        (file.relative_to(file.anchor), blob.offset): tensor
         for tensor, blob in skeleton.references()
+        if (file := blob.source.path_for_runtime())
     }
     for tensor in filter(uses_external_data, all_tensors(proto)):
         place = ExternalDataInfo(tensor)
-        original = originals[Path(path.anchor, place.location), place.offset or 0]
+        original = originals[Path(place.location), place.offset or 0]
         del tensor.external_data[:]
         tensor.external_data.extend(original.external_data)
     return model_from_skeleton(replace(skeleton, proto=proto), like=model)

@@ -71,6 +71,7 @@ class Session:
         library = options.custom_ops and str(Path(options.custom_ops).expanduser().absolute())
         settings = {
             "provider": options.provider,
+            "provider_options": options.provider_settings,
             "optimize": options.optimize,
             "custom_ops": library,
             **settings,

@@ -65,6 +65,8 @@ def check(
     try:
         lacks = unsupported(_with_weights_as_inputs(loaded), options, progress)
     except RunError as failure:
+        if provider is not None or custom_ops is not None:
+            raise  # The question was about these, and has no answer.
         notes.append(f"What onnxruntime lacks was not checked. {failure}")
     else:
         if not lacks and all(problem.kind != UNREADABLE for problem in problems):

@@ -133,6 +133,19 @@ def test_nothing_is_left_when_the_parent_is_stopped(tmp_path, number):
     assert list(scratch.iterdir()) == []
 
 
+def test_a_launcher_may_stand_between_parent_and_child(counting, monkeypatch, tmp_path):
+    """As python.exe does in a virtual environment on Windows."""
+    launcher = tmp_path / "python"
+    launcher.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+    launcher.chmod(0o755)
+    process.end_idle_child()
+    monkeypatch.setattr(sys, "executable", str(launcher))
+    assert run_model(counting, BRIEFLY)["y"] == -1
+    [child] = psutil.Process(process._idle[0][0].pid).children()
+    process.end_idle_child()
+    wait_until(lambda: has_ended(child))
+
+
 def test_without_onnxruntime_the_extras_are_named(counting, monkeypatch):
     process.end_idle_child()
     monkeypatch.setitem(sys.modules, "onnxruntime", None)

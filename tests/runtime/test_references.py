@@ -1,5 +1,7 @@
 """Tensors over 1 KB reach onnxruntime as references to their file, wherever it takes those."""
 
+import tempfile
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -9,6 +11,8 @@ from onnx.helper import make_node
 
 import inspector
 from inspector.graph.storage.skeleton import skeleton_of
+from inspector.runtime.options import RunOptions
+from inspector.runtime.runs import optimized_model
 from tests.support.building import make_model, parse_model, saved, value
 
 N = 300
@@ -132,3 +136,11 @@ def test_sizes_are_read_in_and_weights_stay_on_disk(tmp_path):
     sent = onnx.load_from_string(skeleton_of(loaded).for_runtime()[0])
     assert [weight.name for weight in sent.graph.initializer if weight.external_data] == ["w"]
     assert loaded.graph.get_value_info("p7") == value("p7", [1])
+
+
+def test_the_temporary_folder_may_be_on_another_drive(tmp_path, monkeypatch):
+    # To pathlib, "//" is another root than "/".
+    monkeypatch.setattr(tempfile, "tempdir", f"/{tmp_path}")
+    model = inspector.load(saved(text("y = Add(x, w)", w=RAMP), tmp_path / "m.onnx"))
+    optimized = optimized_model(model, RunOptions(optimize="basic"))
+    np.testing.assert_array_equal(optimized.tensor("w").values, RAMP)

@@ -181,3 +181,14 @@ def test_without_onnxruntime_the_rest_is_checked(monkeypatch):
     check = inspector.check(with_weight([1, np.nan, 2]))
     assert [problem.kind for problem in check.problems] == ["nan-weight"]
     assert "not installed" in str(check)
+
+
+def test_an_operator_defined_by_others_may_leave_out_its_attributes():
+    text = "g (float[2,3,4,5] x) => (float[2,3,4,5] y) { y = MeanVarianceNormalization(x) }"
+    assert inspector.check(parse_model(text)).problems == ()
+
+
+@pytest.mark.parametrize("flags", [("--provider", "tensorrt"), ("--custom-ops", "absent.so")])
+def test_what_was_asked_about_must_be_there(flags, tmp_path):
+    path = saved("g (float[2] x) => (float[2] y) { y = Neg(x) }", tmp_path / "m.onnx")
+    assert flags[1] in run_cli("check", path, *flags).refusal()

@@ -55,6 +55,10 @@ def _one_node_model(call: Call, schema: OpSchema, aliases: dict[Expression, str]
     for name, formal in schema.attributes.items() if call.attrs else ():
         if name in call.attrs:
             node.attribute.append(_attribute(name, call.attrs[name], formal.type))
+    if not schema.has_type_and_shape_inference_function:
+        # onnx then infers on the operator's definition, and forgets the defaults that it reads.
+        unset = (formal for name, formal in schema.attributes.items() if name not in call.attrs)
+        node.attribute.extend(f.default_value for f in unset if f.default_value.name)
     for index in call.given():
         fact, name = call.fact(index), node.input[index]
         if _is_readable(fact):

@@ -54,12 +54,12 @@ def _pooling(call: Call) -> list[Dims]:
 
 
 def _transposed_convolution(call: Call) -> list[Dims]:
-    if "output_shape" in call.attrs or (_pads_to_same(call) and "output_padding" in call.attrs):
+    if "output_shape" in call.attrs:
         raise Undetermined
     data, weight = call.shape(), call.shape(1)
     extras = call.attrs.get("output_padding", [0] * (len(data) - 2))
     sizes = [
-        minimum(size * stride, (size - 1) * stride + reach)
+        minimum(size * stride, (size - 1) * stride + extra + reach)
         if _pads_to_same(call)
         else (size - 1) * stride + extra + reach - before - after
         for extra, (size, reach, stride, before, after) in zip(

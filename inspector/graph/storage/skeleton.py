@@ -95,7 +95,7 @@ class Skeleton:
 
     def can_hold(self, blobs: Iterable[Blob]) -> bool:
         """Whether these fit into the proto."""
-        return sum(map(len, blobs)) + self.proto.ByteSize() <= MAX_PROTO_BYTES
+        return sum(map(len, blobs)) + int(self.proto.ByteSize()) <= MAX_PROTO_BYTES
 
     def _check_inline_size(self, blobs: list[Blob]) -> None:
         if not blobs or self.can_hold(blobs):

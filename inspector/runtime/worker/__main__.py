@@ -1,45 +1,46 @@
-"""Answers batches of calls on standard input, for as long as the parent lives."""
+"""Answers batches of calls on standard input, for as long as the parent keeps it open."""
 
 import os
-import sys
 import threading
-import time
 from contextlib import suppress
-from typing import Any
+from queue import SimpleQueue
+from typing import Any, NoReturn
 
 from inspector.runtime.worker.wire import read_message, write_message
 
-_WATCH_SECONDS = 0.1
 
-
-def serve(parent: int) -> None:
+def serve() -> None:
     # Whatever a library prints must not land among the replies.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    # On Windows, a library cannot load while a thread waits on standard input itself.
+    requests = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     try:
         from inspector.runtime.worker.service import Service
     except Exception as error:
-        calls = read_message(sys.stdin.buffer)
+        calls = read_message(requests)
         write_message(replies, [["ImportError", str(error)]] * len(calls))
         return
     service = Service()
+    batches: SimpleQueue[list[Any]] = SimpleQueue()
 
-    def leave() -> None:
+    def leave() -> NoReturn:
         service.remove_folders()
         os._exit(0)
 
-    def leave_with_parent() -> None:
-        # The closed pipe would tell too, but only once the current run has ended.
-        while os.getppid() == parent:
-            time.sleep(_WATCH_SECONDS)
-        leave()
+    def listen() -> None:
+        """The pipe closes with the parent, even in mid-run and with a launcher between the two."""
+        try:
+            while True:
+                batches.put(read_message(requests))
+        finally:
+            leave()
 
-    threading.Thread(target=leave_with_parent, daemon=True).start()
-    with suppress(EOFError, BrokenPipeError):
+    threading.Thread(target=listen, daemon=True).start()
+    with suppress(OSError):
         while True:
-            write_message(
-                replies, [_answer(service, *call) for call in read_message(sys.stdin.buffer)]
-            )
+            write_message(replies, [_answer(service, *call) for call in batches.get()])
     leave()
 
 
@@ -52,4 +53,4 @@ def _answer(service: object, method: str, *arguments: Any) -> list[Any]:
 
 
 if __name__ == "__main__":
-    serve(int(sys.argv[1]))
+    serve()

@@ -1,10 +1,12 @@
 """onnxruntime's sessions, set up as the parent asks."""
 
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
+from onnxruntime.datasets import get_example
 
 _SUFFIX = "ExecutionProvider"
 _CPU = "CPUExecutionProvider"
@@ -15,6 +17,8 @@ _LEVELS = {
     "all": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL,
 }
 _FATAL_ONLY = 4
+_ON_CUDA = ("cuda", "tensorrt", "nvtensorrt")
+_REASON_WIDTH = 300
 
 
 class SettingError(Exception):
@@ -26,6 +30,7 @@ def open_session(
     *,
     folder: str | None,
     provider: str | None,
+    provider_options: dict[str, str],
     optimize: str | None,
     custom_ops: str | None,
     threads: int | None = None,
@@ -53,17 +58,42 @@ def open_session(
     if custom_ops is not None:
         _register_library(options, custom_ops)
     wanted = _full_name(provider)
-    session = onnxruntime.InferenceSession(
-        model, options, list(dict.fromkeys([wanted, _CPU])), enable_fallback=False
-    )
+    providers = [(wanted, provider_options), *([] if wanted == _CPU else [(_CPU, {})])]
+    try:
+        session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
+    except Exception:
+        if wanted != _CPU:
+            _require_start(providers)
+        raise
     if wanted not in session.get_providers():
         raise SettingError(f"{wanted} could not start. Check its drivers and libraries.")
     return session
 
 
+def _require_start(providers: list[tuple[str, dict[str, str]]]) -> None:
+    """A provider that fails on onnxruntime's own sample is no fault of the user's model."""
+    try:
+        onnxruntime.InferenceSession(
+            get_example("sigmoid.onnx"), providers=providers, enable_fallback=False
+        )
+    except Exception as error:
+        reason = " ".join(str(error).split())[-_REASON_WIDTH:].rstrip(".")
+        raise SettingError(
+            f"{providers[0][0]} could not start: {reason}. Check its options and its drivers."
+        ) from error
+
+
+@cache
+def _load_cuda_libraries() -> None:
+    """pip puts them where the system's loader does not look."""
+    onnxruntime.preload_dlls()
+
+
 def _full_name(provider: str | None) -> str:
     if provider is None:
         return _CPU
+    if provider.casefold().startswith(_ON_CUDA):
+        _load_cuda_libraries()
     available: list[str] = onnxruntime.get_available_providers()
     for name in available:
         if provider.casefold() in (name.casefold(), name.removesuffix(_SUFFIX).casefold()):

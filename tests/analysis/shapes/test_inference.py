@@ -201,6 +201,15 @@ def test_windows_agree_with_onnxruntime_at_every_size(op, kernel, stride, paddin
     agree_with_onnxruntime(node, [1, 1, "n"], weights, range(7, 14))
 
 
+@pytest.mark.parametrize("kernel", [1, 3])
+@pytest.mark.parametrize("stride", [2, 3])
+def test_output_padding_does_not_pass_the_size_that_same_asks_for(kernel, stride):
+    attrs = {"auto_pad": "SAME_UPPER", "strides": [stride], "output_padding": [1]}
+    node = make_node("ConvTranspose", ["x", "w"], ["y"], **attrs)
+    weights = {"w": np.ones((1, 1, kernel), np.float32)}
+    agree_with_onnxruntime(node, [1, 1, "n"], weights, range(7, 9))
+
+
 @pytest.mark.parametrize("scale", [0.5, 2, 1.5, 1 / 3, 0.7, 1 / 300, 0.1])
 def test_resizing_agrees_with_onnxruntime_at_every_size(scale):
     scales = {"scales": np.array([1, scale], np.float32)}

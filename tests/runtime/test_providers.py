@@ -1,0 +1,67 @@
+"""Providers other than the CPU. There is no GPU to test on, so a stand-in plays CUDA's part."""
+
+import json
+
+import pytest
+
+import inspector
+from inspector.base.errors import RunError
+from inspector.runtime import process
+from inspector.runtime.options import RunOptions
+from inspector.runtime.runs import run_model
+from tests.support.building import saved
+
+STAND_IN = """
+import json, os, onnxruntime
+
+CUDA = "CUDAExecutionProvider"
+loaded = []
+
+class Session(onnxruntime.InferenceSession):
+    def __init__(self, model, options=None, providers=(), **more):
+        super().__init__(model, options, ["CPUExecutionProvider"], **more)
+        name, settings = providers[0]
+        self.names = [name] if loaded or name != CUDA else []
+        if name == CUDA and set(settings) - {"use_tf32", "device_id"}:
+            raise RuntimeError("Unknown provider option")
+        with open(os.environ["SESSIONS_LOG"], "a") as log:
+            print(json.dumps([name, settings]), file=log)
+
+    def get_providers(self):
+        return self.names
+
+onnxruntime.InferenceSession = Session
+onnxruntime.preload_dlls = lambda: loaded.append(True)
+onnxruntime.get_available_providers = lambda: [CUDA, "CPUExecutionProvider"]
+"""
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    """Where the children note each session. Their CUDA starts only after `preload_dlls`."""
+    folder = tmp_path_factory.mktemp("cuda")
+    (folder / "sitecustomize.py").write_text(STAND_IN)
+    process.end_idle_child()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        patch.setenv("SESSIONS_LOG", str(folder / "log"))
+        yield folder / "log"
+    process.end_idle_child()
+
+
+@pytest.fixture
+def sessions(log):
+    """Gives the distinct providers and options of the test's sessions so far."""
+    log.write_text("")
+    return lambda: [json.loads(line) for line in sorted(set(log.read_text().splitlines()))]
+
+
+@pytest.fixture
+def model(tmp_path):
+    return saved("g (float[2,2] x) => (float[2,2] y) { y = MatMul(x, x) }", tmp_path / "m.onnx")
+
+
+def test_an_option_that_the_provider_refuses_is_no_fault_of_the_model(model, sessions):
+    options = RunOptions("cuda", provider_options={"use_tf23": 0})
+    with pytest.raises(RunError, match="CUDAExecutionProvider could not start: Unknown provider"):
+        run_model(inspector.load(model), {}, options=options)
