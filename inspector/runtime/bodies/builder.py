@@ -82,8 +82,9 @@ class Builder:
         copy: NodeProto = self.graph.node.add()
         copy.CopyFrom(node)
         self._name(copy, place, part)
+        self.glue.update([copy.name] if part else [])
         if place.scope.graph or part:
-            _move(copy, place.scope.names, place.scope.attributes, STEP + copy.name)
+            move_node(copy, place.scope.names, place.scope.attributes, STEP + copy.name)
         return copy
 
     def add_glue(
@@ -136,7 +137,7 @@ def resolved(
             yield value
 
 
-def _move(
+def move_node(
     node: NodeProto, names: ChainMap[str, str], given: Mapping[str, AttributeProto], suffix: str
 ) -> None:
     """The names inside its bodies get the suffix, so that none meets a name of the flat graph."""
@@ -152,4 +153,4 @@ def _move(
         for value in (*body.input, *body.output, *body.value_info, *body.initializer, *stored):
             value.name = inner.get(value.name, value.name)
         for member in body.node:
-            _move(member, inner, given, suffix)
+            move_node(member, inner, given, suffix)

@@ -43,6 +43,8 @@ class Scope:
     route: tuple[Hashable, ...] = ()
     # How many times the graph is laid out, through the loops around it.
     copies: int = 1
+    # The flat names of a pass's counter and slices.
+    varying: frozenset[str] = frozenset()
 
     @property
     def is_call(self) -> bool:
@@ -94,7 +96,8 @@ class Flat:
     model: Model
     # By the name of a flat node. Empty if there was nothing to lay flat.
     places: Mapping[str, Place] = field(default_factory=dict)
-    # Nodes that do the work of a Loop or a Scan around its body, such as stacking its results.
+    # Nodes that do the work of a Loop or a Scan around its body, such as stacking its results,
+    # or running the passes that are not laid out.
     glue: frozenset[str] = frozenset()
     scopes: tuple[Scope, ...] = ()
     # By the key of the node.

@@ -186,16 +186,16 @@ class _Flattener:
             if done < number:
                 passes.run_together(range(done, number), count)
             done = number + 1
+            arguments = passes.arguments(number, count)
             scope = replace(
                 loop,
                 steps=f"{loop.steps}{STEP}{number}",
                 names=loop.names.new_child(),
                 route=(*loop.route, number),
+                varying=passes.varying(arguments),
             )
             outputs = passes.final_names if done == count else []
-            passes.take(
-                self._add_body(passes.body, scope, passes.arguments(number, count), outputs)
-            )
+            passes.take(self._add_body(passes.body, scope, arguments, outputs))
         if done < count:
             passes.run_together(range(done, count), count)
         passes.finish()

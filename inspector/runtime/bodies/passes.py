@@ -49,6 +49,10 @@ class Passes:
         """For the body's outputs in the last pass."""
         return [""] * self._leading_outputs + self._outputs[: len(self._carried)]
 
+    def varying(self, arguments: Sequence[str]) -> frozenset[str]:
+        """Those that tell one pass from another."""
+        return frozenset(arguments).difference(self._carried)
+
     def take(self, results: Sequence[str]) -> None:
         """The body's outputs in a pass."""
         values = results[self._leading_outputs :]

@@ -1,0 +1,285 @@
+"""An edit of a flat model, carried back into the bodies and functions of the original."""
+
+from collections import ChainMap
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from onnx import FunctionProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
+
+from inspector.base.errors import EditError
+from inspector.edit.cleanup import remove_dead_nodes, sort_nodes
+from inspector.graph.model import Model
+from inspector.graph.names import STEP
+from inspector.graph.operators import opsets_of, plain_domain
+from inspector.graph.protos import all_graphs, all_nodes, outer_reads
+from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton, skeleton_of
+from inspector.runtime.bodies.builder import Body, defined_names, is_standard, move_node
+from inspector.runtime.bodies.flat import Flat, Place, Scope
+
+
+def patched(flat: Flat, edited: Model) -> Model:
+    """The original, with each tensor that `edited` computes otherwise computed that way.
+
+    An edit in one pass holds for all passes. A call that is edited gets its own copy of the
+    function. What cannot be put back raises an EditError that says why.
+    """
+    if flat.is_original:
+        return edited
+    patch = _Patch(flat, _Definitions(skeleton_of(flat.model)), _Definitions(skeleton_of(edited)))
+    model = model_from_skeleton(patch.applied(), like=flat.original)
+    return remove_dead_nodes(sort_nodes(model).model).model
+
+
+class _Definitions:
+    """How a main graph makes each tensor that its outputs need."""
+
+    def __init__(self, skeleton: Skeleton) -> None:
+        self.skeleton = skeleton
+        graph = skeleton.proto.graph
+        self.inputs = {value.name for value in graph.input}
+        self.stored: dict[str, TensorProto | SparseTensorProto] = {
+            **{tensor.name: tensor for tensor in graph.initializer},
+            **{sparse.values.name: sparse for sparse in graph.sparse_initializer},
+        }
+        self.makers = {name: node for node in graph.node for name in node.output if name}
+        self.needed: dict[str, None] = {}
+        pending = [value.name for value in graph.output]
+        while pending:
+            if (name := pending.pop()) not in self.needed:
+                self.needed[name] = None
+                pending += self.reads(name)
+
+    def reads(self, name: str) -> list[str]:
+        node = self.makers.get(name)
+        return [] if node is None else [*filter(None, node.input), *outer_reads(node)]
+
+    def is_constant(self, name: str) -> bool:
+        return name in self.stored or (
+            name in self.makers and is_standard(self.makers[name], "Constant")
+        )
+
+    def form(self, name: str) -> Hashable:
+        """All that decides a tensor's value, but for the names of what is read."""
+        if name in self.stored:
+            stored = self.stored[name]
+            nameless = type(stored)()
+            nameless.CopyFrom(stored)
+            (nameless if isinstance(nameless, TensorProto) else nameless.values).ClearField("name")
+            return bytes(nameless.SerializeToString())
+        if (node := self.makers.get(name)) is None:
+            return name in self.inputs
+        attributes = frozenset(attribute.SerializeToString() for attribute in node.attribute)
+        slots = tuple(map(bool, node.input)), list(node.output).index(name)
+        return node.op_type, plain_domain(node.domain), attributes, slots
+
+
+@dataclass
+class _Home:
+    """A graph of the original, as far as one chain of calls uses it."""
+
+    body: Body
+    # The call, if the graph is a function.
+    call: NodeProto | None = None
+    # The names here of what only the edit has, and of what a function was given for it.
+    added: dict[str, str] = field(default_factory=dict)
+
+
+class _Patch:
+    def __init__(self, flat: Flat, old: _Definitions, new: _Definitions) -> None:
+        self._flat, self._old, self._new = flat, old, new
+        self._skeleton = skeleton_of(flat.original)
+        proto = self._skeleton.proto
+        self._homes: dict[tuple[str, ...], _Home] = {(): _Home(proto.graph)}
+        bodies: list[Body] = [*all_graphs(proto), *proto.functions]
+        self._taken = set().union(*map(defined_names, bodies), (n.name for n in all_nodes(proto)))
+        # Others may read a constant as it was, so one that changed is a new tensor.
+        self._fresh = {
+            name
+            for name in new.needed
+            if (name not in old.makers and name not in old.stored and name not in old.inputs)
+            or ((old.is_constant(name) or name in new.stored) and old.form(name) != new.form(name))
+        }
+
+    def applied(self) -> Skeleton:
+        proto, edited = self._skeleton.proto, self._new.skeleton.proto
+        if opsets_of(proto).get("") != opsets_of(edited).get(""):
+            raise self._refusal("the change needs another opset, which the bodies would need too")
+        edits: dict[Hashable, list[tuple[Place, str]]] = {}
+        for name in filter(self._is_changed, self._new.needed):
+            place = self._place_of(name)
+            slot = list(self._old.makers[name].output).index(name)
+            edits.setdefault((_path(place.scope), place.position, slot), []).append((place, name))
+        order = {id(scope): index for index, scope in enumerate(self._flat.scopes)}
+        for passes in edits.values():
+            passes.sort(key=lambda edit: order[id(edit[0].scope)])
+            # In the first pass, a carried value cannot be told from the one that it starts as.
+            if len({self._recipe(place.scope, name) for place, name in passes[1:]}) > 1:
+                raise self._refusal(f"{passes[0][0].address!r} needs another change in each pass")
+            self._replace(*passes[-1])
+        self._skeleton.blobs.update(self._new.skeleton.blobs)
+        self._merge_header()
+        return self._skeleton
+
+    def _is_changed(self, name: str) -> bool:
+        old, new = self._old, self._new
+        if name in self._fresh or name not in old.makers:
+            return False
+        is_same = (old.form(name), old.reads(name)) == (new.form(name), new.reads(name))
+        return not (is_same and self._fresh.isdisjoint(new.reads(name)))
+
+    def _place_of(self, name: str) -> Place:
+        """Refuses a change that holds only for the branch or the pass that it was made in."""
+        maker = self._old.makers[name]
+        place = self._flat.places[maker.name]
+        if maker.name in self._flat.glue:
+            raise self._refusal(f"the change is to how {place.address!r} runs its body")
+        kept = {read for made in self._closure(name) for read in self._new.reads(made)}
+        varying = set().union(*(scope.varying for scope in place.scope.chain)) - kept
+        pending, seen = [name], set(kept)
+        while pending:
+            for read in set(self._old.reads(pending.pop())) - seen:
+                seen.add(read)
+                if read in varying:
+                    raise self._refusal(f"{place.address!r} needs another change in each pass")
+                if read not in self._new.needed and self._old.reads(read):
+                    inner = self._flat.places[self._old.makers[read].name]
+                    if inner.scope.route != place.scope.route[: len(inner.scope.route)]:
+                        raise self._crossing(inner.address, place)
+                    pending.append(read)
+        return place
+
+    def _closure(self, name: str) -> list[str]:
+        """A tensor, and those before it that only the edit has."""
+        found, seen = [name], {name}
+        for made in found:
+            for read in self._new.reads(made):
+                if read in self._fresh and read not in seen:
+                    seen.add(read)
+                    found.append(read)
+        return found
+
+    def _recipe(self, scope: Scope, name: str) -> Hashable:
+        """Equal for two passes whose edits are the same in the body's own names."""
+        numbers = {made: number for number, made in enumerate(self._closure(name))}
+        return tuple(
+            (
+                self._new.form(made),
+                *(numbers.get(r) or _local_name(scope, r) or r for r in self._new.reads(made)),
+            )
+            for made in numbers
+        )
+
+    def _replace(self, place: Place, name: str) -> None:
+        home = self._home(place.scope)
+        node = home.body.node[place.position]
+        slot = list(self._old.makers[name].output).index(name)
+        local, node.output[slot] = node.output[slot], self._unused(node.output[slot])
+        copies = []
+        for made in self._closure(name):
+            if made in self._new.makers and made not in home.added:
+                maker = self._new.makers[made]
+                outputs = {n: local if n == name else self._unused(n) for n in maker.output if n}
+                home.added.update((n, outputs[n]) for n in self._fresh.intersection(outputs))
+                copies.append((made, outputs))
+        for made, outputs in copies:
+            names = {read: self._read(place, place.scope, read) for read in self._new.reads(made)}
+            node = home.body.node.add()
+            node.CopyFrom(self._new.makers[made])
+            node.name = self._unused(node.name.partition(STEP)[0] or node.op_type)
+            move_node(node, ChainMap(names | outputs), {}, f".{len(self._taken)}")
+
+    def _read(self, place: Place, scope: Scope, name: str) -> str:
+        """The name under which a scope can read a tensor of the edited model."""
+        home = self._home(scope)
+        if name in home.added:
+            return home.added[name]
+        if name not in self._fresh and (local := _local_name(scope, name)):
+            return local
+        if scope.owner is None:
+            if name not in self._new.stored:
+                raise self._crossing(name, place)
+            home.added[name] = self._add_initializer(name)
+        elif isinstance(home.body, FunctionProto) and home.call is not None:
+            home.call.input.extend([""] * (len(home.body.input) - len(home.call.input)))
+            home.call.input.append(self._read(place, scope.owner.scope, name))
+            home.added[name] = self._unused(name)
+            home.body.input.append(home.added[name])
+        else:
+            home.added[name] = self._read(place, scope.owner.scope, name)
+            if home.added[name] in scope.names.maps[0]:
+                raise self._refusal(f"the body around {place.address!r} hides the name {name!r}")
+        return home.added[name]
+
+    def _add_initializer(self, name: str) -> str:
+        graph, stored = self._skeleton.proto.graph, self._new.stored[name]
+        if isinstance(stored, TensorProto):
+            graph.initializer.append(stored)
+            tensor = graph.initializer[-1]
+        else:
+            graph.sparse_initializer.append(stored)
+            tensor = graph.sparse_initializer[-1].values
+        tensor.name = self._unused(name)
+        return str(tensor.name)
+
+    def _home(self, scope: Scope) -> _Home:
+        if (path := _path(scope)) not in self._homes:
+            assert scope.owner is not None
+            node = self._home(scope.owner.scope).body.node[scope.owner.position]
+            if scope.is_call:
+                functions = self._skeleton.proto.functions
+                functions.append(functions[int(scope.graph.removeprefix("@fn"))])
+                self._taken.update(function.name for function in functions)
+                node.op_type = functions[-1].name = self._unused(node.op_type)
+                self._homes[path] = _Home(functions[-1], node)
+            else:
+                name = scope.graph.rpartition("/")[2]
+                self._homes[path] = _Home(next(a.g for a in node.attribute if a.name == name))
+        return self._homes[path]
+
+    def _merge_header(self) -> None:
+        proto, edited = self._skeleton.proto, self._new.skeleton.proto
+        proto.ir_version = edited.ir_version
+        copies = [
+            home.body for home in self._homes.values() if isinstance(home.body, FunctionProto)
+        ]
+        roots: list[ModelProto | FunctionProto] = [proto, *copies]
+        for root in roots:
+            known = opsets_of(root)
+            root.opset_import.extend(
+                entry for entry in edited.opset_import if plain_domain(entry.domain) not in known
+            )
+        present = {(function.domain, function.name) for function in proto.functions}
+        proto.functions.extend(f for f in edited.functions if (f.domain, f.name) not in present)
+        called = {(node.domain, node.op_type) for node in all_nodes(proto)}
+        for function in [f for f in proto.functions if (f.domain, f.name) not in called]:
+            proto.functions.remove(function)
+
+    def _unused(self, name: str) -> str:
+        base, count = name, 0
+        while name in self._taken:
+            count += 1
+            name = f"{base}.{count}"
+        self._taken.add(name)
+        return name
+
+    def _crossing(self, name: str, place: Place) -> EditError:
+        return self._refusal(
+            f"the change reaches from {name!r} out of its body to {place.address!r}"
+        )
+
+    def _refusal(self, reason: str) -> EditError:
+        return EditError(
+            f"{self._flat.original.name}: cannot be changed and keep its control flow: {reason}. "
+            "Mend that in the conversion."
+        )
+
+
+def _path(scope: Scope) -> tuple[str, ...]:
+    """The same for all passes of a loop."""
+    return tuple(f"{outer.owner.id} {outer.graph}" for outer in scope.chain if outer.owner)
+
+
+def _local_name(scope: Scope, name: str) -> str | None:
+    """The innermost one."""
+    found = (local for names in scope.names.maps for local, flat in names.items() if flat == name)
+    return next((local for local in found if scope.names[local] == name), None)
