@@ -13,7 +13,7 @@ from inspector.base.version import VERSION
 if TYPE_CHECKING:
     from inspector.analysis.search import find
     from inspector.analysis.summary import summarize
-    from inspector.diff.comparing import compare
+    from inspector.diff.compare import compare
     from inspector.diff.results import Comparison
     from inspector.graph.loader import load
     from inspector.graph.model import Model
@@ -47,7 +47,7 @@ __getattr__ = lazy_exports(
         "Comparison": "diff.results",
         "Model": "graph.model",
         "check": "tasks.check",
-        "compare": "diff.comparing",
+        "compare": "diff.compare",
         "cost": "tasks.cost",
         "draw": "render.drawing.drawing",
         "find": "analysis.search",

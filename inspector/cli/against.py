@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from inspector.base.errors import RunError
 from inspector.base.progress import Progress
-from inspector.cli.options import completes_paths, input_options
+from inspector.cli.options import completes_paths, input_options, run_options
 from inspector.cli.output import warn
 
 if TYPE_CHECKING:
@@ -22,20 +22,11 @@ def add_against(parser: ArgumentParser, help: str) -> None:
 def comparison_against(model: Model, args: Namespace, progress: Progress) -> Comparison | None:
     if args.against is None:
         return None
-    from inspector.diff.comparing import compare
+    from inspector.diff.compare import comparison_of
+    from inspector.diff.options import CompareOptions
 
-    inputs = input_options(args)
-    comparison = compare(
-        model,
-        args.against,
-        inputs.source,
-        dims=inputs.dims,
-        seed=inputs.seed,
-        provider=args.provider,
-        optimize=args.optimize,
-        custom_ops=args.custom_ops,
-        progress=progress,
-    )
+    options = CompareOptions(input_options(args), run_options(args))
+    comparison = comparison_of(model, args.against, options, progress)
     if comparison.failure is not None:
         raise RunError(comparison.failure)
     for warning in comparison.warnings:

@@ -1,9 +1,13 @@
 """The flags that say how two models are compared, which `diff` and `open` share."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from inspector.cli.options import input_options, run_options
 from inspector.cli.tolerances import add_tolerances, given_tolerance
+
+if TYPE_CHECKING:
+    from inspector.diff.options import CompareOptions
 
 
 def add_comparison_options(parser: ArgumentParser) -> None:
@@ -25,15 +29,20 @@ def add_comparison_options(parser: ArgumentParser) -> None:
     add_tolerances(parser)
 
 
-def comparison_keywords(args: Namespace) -> dict[str, Any]:
-    """For `compare`."""
-    return {
-        "mapping": dict(args.map),
-        "memory": args.memory,
-        "candidate_provider": args.candidate_provider,
-        "candidate_optimize": args.candidate_optimize,
+def compare_options(args: Namespace, **own: Any) -> "CompareOptions":
+    """`own` are the command's further keywords."""
+    from inspector.diff.options import CompareOptions
+
+    return CompareOptions.of(
+        inputs=input_options(args),
+        run=run_options(args),
+        mapping=dict(args.map),
+        memory=args.memory,
+        candidate_provider=args.candidate_provider,
+        candidate_optimize=args.candidate_optimize,
         **{name: given_tolerance(getattr(args, name)) for name in ("rtol", "atol", "max_error")},
-    }
+        **own,
+    )
 
 
 def _mapping(text: str) -> tuple[str, str]:

@@ -1,61 +1,94 @@
-"""What a reader must know to trust the figures."""
+"""Warnings and notes: what a reader must know to trust the figures."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
+from inspector.analysis.layouts import permuted
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.base.text import plural
-from inspector.diff.localising import Findings
-from inspector.diff.outputs import value_error, values_match
-from inspector.diff.pairing.likeness import moved_shape
+from inspector.diff.findings import Findings
+from inspector.diff.interface import Interface
 from inspector.diff.results import Pair
-from inspector.diff.sides import Side, Sides
-from inspector.diff.tolerances import Tolerance
-from inspector.diff.verdict import Verdict
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.side import Side
+from inspector.diff.verdict.outputs import value_error, values_match
+from inspector.diff.verdict.tolerances import Tolerance
+from inspector.diff.verdict.verdict import Verdict
+from inspector.diff.verdict.workload import Sample, Values
 from inspector.graph.model import Model
-from inspector.graph.operators import is_random
+from inspector.graph.operators import is_random_node
 from inspector.graph.value_type import shape_text
+from inspector.runtime.inputs import Inputs, absurd_values_warning
 from inspector.runtime.nonfinite import first_nonfinite, is_nonfinite
 
 # Of the error between the models. Less than this changes no conclusion.
 _NOTABLE_SHARE = 0.25
 
 
-def random_warning(*models: Model) -> Iterator[str]:
-    nodes = (node for model in models for graph in model.graphs() for node in graph.nodes)
-    ops = {n.op for n in nodes if is_random(n.domain, n.op, [tensor.name for tensor in n.inputs])}
-    if ops:
-        yield (
-            f"Random operators ({', '.join(sorted(ops))}) were given the same values on both "
-            "sides. Left alone, such a model differs from itself."
+@dataclass(frozen=True)
+class Remarks:
+    warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+
+def about_verdict(
+    reference: ModelSide,
+    candidate: Side,
+    interface: Interface,
+    inputs: Inputs,
+    verdict: Verdict,
+    progress: Progress,
+) -> Remarks:
+    warnings = [
+        *inputs.warnings,
+        absurd_values_warning(inputs, verdict.expected),
+        _random_warning(reference.model, candidate.model),
+        _nonfinite_warning(reference, verdict.worst, verdict.expected, progress),
+        _nonfinite_warning(
+            candidate, interface.for_candidate(verdict.worst), verdict.got, progress
+        ),
+    ]
+    note = (
+        f"{verdict.failing_samples} of {plural(verdict.samples, 'sample')} differ. "
+        + (
+            "The worst sample is"
+            if candidate.model is None
+            else "Inner tensors were compared on the worst:"
         )
+        + f" {verdict.worst.label}."
+    )
+    return Remarks(list(filter(None, warnings)), [note] * (verdict.samples > 1))
 
 
-def nonfinite_warning(
-    side: Side, sample: int, outputs: Mapping[str, Any], progress: Progress
-) -> Iterator[str]:
-    if not any(map(is_nonfinite, outputs.values())):
-        return
-    if found := first_nonfinite(side.model, side.samples[sample], side.options, progress):
-        yield f"{side.model.name}: {found.sentence}"
+def _random_warning(reference: Model, candidate: Model | None) -> str | None:
+    graphs = (graph for model in (reference, candidate) if model for graph in model.graphs())
+    ops = ", ".join(sorted({n.op for graph in graphs for n in graph.nodes if is_random_node(n)}))
+    if not ops:
+        return None
+    if candidate is None:
+        return f"Random operators ({ops}) draw other values on another runtime."
+    return (
+        f"Random operators ({ops}) were given the same values on both sides. "
+        "Left alone, such a model differs from itself."
+    )
 
 
-def sample_note(verdict: Verdict, labels: Sequence[str]) -> Iterator[str]:
-    if len(labels) > 1:
-        yield (
-            f"{verdict.failing_samples} of {plural(len(labels), 'sample')} differ. Inner tensors "
-            f"were compared on the worst: {labels[verdict.worst]}."
-        )
+def _nonfinite_warning(
+    side: Side, sample: Sample, outputs: Values, progress: Progress
+) -> str | None:
+    if not isinstance(side, ModelSide) or not any(map(is_nonfinite, outputs.values())):
+        return None
+    found = first_nonfinite(side.model, sample.feeds, side.options, progress)
+    return None if found is None else f"{side.name}: {found.sentence}"
 
 
-def weigh_findings(
-    sides: Sides, verdict: Verdict, findings: Findings
-) -> tuple[list[str], list[str]]:
-    """Warnings and notes."""
+def about_findings(candidate: Side, verdict: Verdict, findings: Findings) -> Remarks:
+    if not isinstance(candidate, ModelSide):
+        return Remarks()
     warnings = [*findings.warnings, *_diverging_shapes(findings.pairs)]
-    notes = [*_float16_note(sides.candidate, findings.pairs)]
+    notes = [*_float16_note(candidate, findings.pairs)]
     between = max((pair.error for pair in verdict.outputs), default=0.0)
     for role, whole, stepwise in (
         ("reference", verdict.expected, findings.expected),
@@ -73,9 +106,9 @@ def weigh_findings(
                 f"Exposing inner tensors changes the {role}'s outputs {amount}. "
                 "The verdict is from the unmodified models."
             )
-    if not findings.culprits and not all(pair.match for pair in verdict.outputs):
+    if not findings.suspects and not all(pair.match for pair in verdict.outputs):
         warnings += _no_culprit(verdict, findings)
-    return warnings, notes
+    return Remarks(warnings, notes)
 
 
 def _no_culprit(verdict: Verdict, findings: Findings) -> Iterator[str]:
@@ -104,16 +137,16 @@ def _no_culprit(verdict: Verdict, findings: Findings) -> Iterator[str]:
 
 def _diverging_shapes(pairs: Sequence[Pair]) -> Iterator[str]:
     for pair in pairs:
-        ours, theirs = pair.reference_shape, pair.candidate_shape
-        if ours is not None and theirs is not None and ours != moved_shape(theirs, pair.axes):
+        expected, got = pair.reference_shape, pair.candidate_shape
+        if expected is not None and got is not None and expected != permuted(got, pair.axes):
             yield (
-                f"Shapes first diverge at {pair.reference}: {shape_text(ours)} against "
-                f"{shape_text(theirs)}. From there on, only `created` can be measured."
+                f"Shapes first diverge at {pair.reference}: {shape_text(expected)} against "
+                f"{shape_text(got)}. From there on, only `created` can be measured."
             )
             return
 
 
-def _float16_note(candidate: Side, pairs: Sequence[Pair]) -> Iterator[str]:
+def _float16_note(candidate: ModelSide, pairs: Sequence[Pair]) -> Iterator[str]:
     on_cpu = (candidate.options.provider or "cpu").casefold().startswith("cpu")
     if on_cpu and any(pair.candidate_dtype == "float16" for pair in pairs):
         yield (

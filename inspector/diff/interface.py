@@ -8,83 +8,86 @@ from typing import Any
 
 import numpy as np
 
+from inspector.analysis.layouts import Axes, channel_moves, inverse, permuted
 from inspector.base.errors import InputError
 from inspector.base.terms import option
 from inspector.base.text import did_you_mean, listed
-from inspector.diff.layouts import (
-    fitting_layouts,
-    input_transposition,
-    output_transposition,
-    permuted,
-)
-from inspector.diff.regions import Axes
+from inspector.diff.links import Link, Relation
+from inspector.diff.verdict.workload import Sample
 from inspector.graph.model import Model
+from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
-from inspector.graph.value_type import ValueType, declared_type, numpy_dtype
+from inspector.graph.value_type import Shape, declared_type, numpy_dtype
+from inspector.runtime.flow import Flow
 from inspector.runtime.inputs.elements import converted, is_float
 from inspector.runtime.inputs.roles import role_of
 from inspector.runtime.inputs.sizes import named_dims
 
 
 @dataclass(frozen=True)
-class Link:
-    reference: str
-    candidate: str
-    # "map", "name", "similar name", "type", "structure" or "order".
-    paired_by: str
-    axes: Axes
-    reference_type: ValueType
-    candidate_type: ValueType
-
-
-@dataclass(frozen=True)
 class Interface:
-    inputs: tuple[Link, ...]
-    outputs: tuple[Link, ...]
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
-    # Every output of the reference has a partner.
-    complete: bool
-    # The candidate's inputs that nothing of the reference stands for.
-    unfed: tuple[str, ...]
+    """The links between the two sides' inputs, and between their outputs."""
+
     candidate_name: str
+    inputs: tuple[Link, ...] = ()
+    outputs: tuple[Link, ...] = ()
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    # Every output of the reference has a partner.
+    complete: bool = True
+    # The candidate's inputs that nothing of the reference stands for.
+    unfed: tuple[str, ...] = ()
 
     @property
     def dims(self) -> dict[str, int]:
         """Dimensions that are free in the reference, and that the candidate fixes."""
         fixed: dict[str, int] = {}
         for link in self.inputs:
-            ours, theirs = link.reference_type.shape, link.candidate_type.shape
-            if ours is not None and theirs is not None and len(ours) == len(theirs):
+            reference, candidate = link.reference_type.shape, link.candidate_type.shape
+            if reference is not None and candidate is not None and len(reference) == len(candidate):
                 named = named_dims(link.reference, link.reference_type)
-                for dim, size in zip(named, permuted(theirs, link.axes), strict=True):
+                for dim, size in zip(named, permuted(candidate, link.relation.axes), strict=True):
                     if isinstance(dim, str) and isinstance(size, int):
                         fixed[dim] = size
         return fixed
 
-    def candidate_feeds(self, reference_feeds: Mapping[str, Any]) -> dict[str, Any]:
+    def for_candidate(self, sample: Sample) -> Sample:
         if self.unfed:
             raise InputError(
                 f"{self.candidate_name}: no input of the reference stands for its input "
                 f"{self.unfed[0]!r}. Name one with "
                 f"{option('mapping', {'REFERENCE': self.unfed[0]})}."
             )
-        return {
-            link.candidate: self._converted(link, reference_feeds[link.reference])
-            for link in self.inputs
-        }
+        feeds = {k.candidate: self._converted(k, sample.feeds[k.reference]) for k in self.inputs}
+        return replace(sample, feeds=feeds)
+
+    def given_links(
+        self, mapping: Mapping[str, str], reference: Flow, candidate: Flow
+    ) -> list[Link]:
+        """These links, and those between inner tensors that the user gave."""
+        links = [*self.outputs, *self.inputs]
+        settled = {(link.reference, link.candidate) for link in links}
+        for names in mapping.items():
+            if names in settled:
+                continue
+            for flow, name in zip((reference, candidate), names, strict=True):
+                if name not in flow.level:
+                    raise InputError(
+                        f"{option('mapping', dict([names]))}: {name!r} is not computed from the "
+                        f"inputs in the main graph of {flow.model.name}. Name a tensor that is."
+                    )
+            links.insert(0, Link(*names, "map"))
+        return links
 
     def _converted(self, link: Link, value: Any) -> Any:
         wanted = link.candidate_type
-        dtype = numpy_dtype(wanted.dtype)
+        value, dtype = link.relation.to_candidate(value), numpy_dtype(wanted.dtype)
         if not isinstance(value, np.ndarray) or dtype is None:
             return value
-        if link.axes is not None:
-            value = np.ascontiguousarray(value.transpose(np.argsort(link.axes)))
-        if value.size == 1 and wanted.shape in ((), (1,)):
+        if value.size == 1 and wanted.shape in ((), (1,)) and value.shape != wanted.shape:
             value = value.reshape((1,) * len(wanted.shape or ()))
         try:
-            return converted(value, dtype)
+            return value if value.dtype == dtype else converted(value, dtype)
         except ValueError as error:
             raise InputError(
                 f"{self.candidate_name}: the value for its input {link.candidate!r} {error}. "
@@ -92,40 +95,34 @@ class Interface:
             ) from error
 
 
-def aligned(link: Link, reference_value: Any, candidate_value: Any) -> Any:
-    """The candidate's value in the reference's layout."""
-    if link.axes is None or getattr(candidate_value, "ndim", None) != len(link.axes):
-        return candidate_value
-    moved = candidate_value.transpose(link.axes)
-    # The layout was read from declared shapes, which can be stale.
-    return moved if moved.shape == np.shape(reference_value) else candidate_value
-
-
 def match_interfaces(
     reference: Model, candidate: Model, mapping: Mapping[str, str] | None = None
 ) -> Interface:
-    """Entries of `mapping` that name inner tensors are not this function's concern."""
+    """The interface of two models. Entries of `mapping` for inner tensors are passed over."""
     mapping = mapping or {}
-    ours, theirs = reference.graph, candidate.graph
-    _check_mapping(mapping, ours.inputs, candidate)
+    _check_mapping(mapping, reference.graph.inputs, candidate)
 
     def role(tensor: Tensor) -> Hashable:
-        model = reference if tensor.graph is ours else candidate
+        model = reference if tensor.graph is reference.graph else candidate
         return role_of(model, tensor, declared_type(tensor))
 
     inputs = [
-        _link(first, second, how, input_transposition(first, second))
-        for first, second, how in _matched(ours.inputs, theirs.inputs, mapping, role, _readers)
+        _link(first, second, how, _input_layout(first, second))
+        for first, second, how in _matched(
+            reference.graph.inputs, candidate.graph.inputs, mapping, role, _readers
+        )
     ]
     # On its own, a last Transpose that only the candidate has may be the very fault.
-    relaid = any(link.axes for link in inputs)
+    relaid = any(link.relation.axes for link in inputs)
     outputs = [
-        _link(first, second, how, output_transposition(first, second) if relaid else None)
-        for first, second, how in _matched(ours.outputs, theirs.outputs, mapping, _maker)
+        _link(first, second, how, _output_layout(first, second) if relaid else None)
+        for first, second, how in _matched(
+            reference.graph.outputs, candidate.graph.outputs, mapping, _maker
+        )
     ]
-    lost = _left(ours.outputs, {link.reference for link in outputs})
-    unused = _left(ours.inputs, {link.reference for link in inputs})
-    added = _left(theirs.outputs, {link.candidate for link in outputs})
+    lost = _left(reference.graph.outputs, {link.reference for link in outputs})
+    unused = _left(reference.graph.inputs, {link.reference for link in inputs})
+    added = _left(candidate.graph.outputs, {link.candidate for link in outputs})
     guessed = [link for link in (*inputs, *outputs) if link.paired_by == "order"]
     warnings = (
         lost
@@ -141,13 +138,13 @@ def match_interfaces(
         added and f"Only the candidate has the output {listed(added)}.",
     )
     return Interface(
+        candidate.name,
         tuple(inputs),
         tuple(outputs),
         notes=tuple(note for note in notes if isinstance(note, str) and note),
         warnings=tuple(warning for warning in warnings if isinstance(warning, str)),
         complete=not lost,
-        unfed=tuple(_left(theirs.inputs, {link.candidate for link in inputs})),
-        candidate_name=candidate.name,
+        unfed=tuple(_left(candidate.graph.inputs, {link.candidate for link in inputs})),
     )
 
 
@@ -163,14 +160,14 @@ def _check_mapping(mapping: Mapping[str, str], inputs: Sequence[Tensor], candida
 
 
 def _matched(
-    ours: Sequence[Tensor],
-    theirs: Sequence[Tensor],
+    reference: Sequence[Tensor],
+    candidate: Sequence[Tensor],
     mapping: Mapping[str, str],
     *traits: Callable[[Tensor], Hashable],
 ) -> list[tuple[Tensor, Tensor, str]]:
     """Pairs by the surest rule first. A rule pairs only where it leaves no choice."""
-    left = {tensor.name: tensor for tensor in ours}
-    right = {tensor.name: tensor for tensor in theirs}
+    left = {tensor.name: tensor for tensor in reference}
+    right = {tensor.name: tensor for tensor in candidate}
     found: dict[str, tuple[Tensor, Tensor, str]] = {}
 
     def pair(how: str, names: Sequence[tuple[str, str]]) -> None:
@@ -197,7 +194,7 @@ def _matched(
         in_order = list(zip(left, right, strict=True))
         if len(left) == 1 or all(_compatible(left[a], right[b]) for a, b in in_order):
             pair("order", in_order)
-    return [found[name] for name in dict.fromkeys(t.name for t in ours) if name in found]
+    return [found[name] for name in dict.fromkeys(t.name for t in reference) if name in found]
 
 
 def _by_sole_key(
@@ -237,23 +234,53 @@ def _maker(tensor: Tensor) -> Hashable:
 
 
 def _compatible(first: Tensor, second: Tensor) -> bool:
-    ours, theirs = declared_type(first), declared_type(second)
-    if ours.kind != theirs.kind:
+    reference, candidate = declared_type(first), declared_type(second)
+    if reference.kind != candidate.kind:
         return False
     return (
-        ours.shape is None
-        or theirs.shape is None
-        or bool(fitting_layouts(ours.shape, theirs.shape))
+        reference.shape is None
+        or candidate.shape is None
+        or bool(_fitting_layouts(reference.shape, candidate.shape))
     )
 
 
-def _link(first: Tensor, second: Tensor, how: str, hinted: Axes) -> Link:
-    ours, theirs = declared_type(first), declared_type(second)
-    link = Link(first.name, second.name, how, None, ours, theirs)
-    if ours.shape is None or theirs.shape is None:
-        return replace(link, axes=hinted)
-    layouts = fitting_layouts(ours.shape, theirs.shape)
-    return replace(link, axes=hinted if hinted in layouts else next(iter(layouts), None))
+def _link(reference: Tensor, candidate: Tensor, how: str, hinted: Axes) -> Link:
+    types = declared_type(reference), declared_type(candidate)
+    if types[0].shape is not None and types[1].shape is not None:
+        layouts = _fitting_layouts(types[0].shape, types[1].shape)
+        hinted = hinted if hinted in layouts else next(iter(layouts), None)
+    return Link(reference.name, candidate.name, how, Relation(hinted), *types)
+
+
+def _fitting_layouts(reference: Shape, candidate: Shape) -> list[Axes]:
+    """The layouts under which two shapes agree best: as they are, or with the channels moved."""
+    if len(candidate) != len(reference):
+        return [None] if {reference, candidate} == {(), (1,)} else []
+    agreement: dict[Axes, int] = {}
+    for axes in (None, *channel_moves(len(reference))):
+        both = list(zip(reference, permuted(candidate, axes), strict=True))
+        if not any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in both):
+            agreement[axes] = sum(a == b and a is not None for a, b in both)
+    return [axes for axes, count in agreement.items() if count == max(agreement.values())]
+
+
+def _input_layout(*tensors: Tensor) -> Axes:
+    """Where shapes leave the layout open, a Transpose that only one model starts with tells."""
+    reference, candidate = (
+        next((_channel_move(node) for node in tensor.consumers if node.op != "Shape"), None)
+        for tensor in tensors
+    )
+    return None if reference == candidate else candidate or inverse(reference)
+
+
+def _output_layout(*tensors: Tensor) -> Axes:
+    reference, candidate = (_channel_move(tensor.producer) for tensor in tensors)
+    return None if reference == candidate else reference or inverse(candidate)
+
+
+def _channel_move(node: Node | None) -> Axes:
+    order = tuple(node.attrs.get("perm", ())) if node and node.op == "Transpose" else None
+    return order if order in channel_moves(4) else None
 
 
 def _left(tensors: Sequence[Tensor], paired: set[str]) -> list[str]:
@@ -263,11 +290,13 @@ def _left(tensors: Sequence[Tensor], paired: set[str]) -> list[str]:
 def _conversions(title: str, links: Sequence[Link]) -> str:
     items = []
     for link in links:
-        ours, theirs = link.reference_type.dtype, link.candidate_type.dtype
+        reference, candidate = link.reference_type.dtype, link.candidate_type.dtype
         facts = [
             f"by {link.paired_by}" if link.reference != link.candidate else "",
-            f"{ours} as {theirs}" if ours and theirs and ours != theirs else "",
-            "channels moved" if link.axes else "",
+            f"{reference} as {candidate}"
+            if reference and candidate and reference != candidate
+            else "",
+            "channels moved" if link.relation.axes else "",
         ]
         if any(facts):
             items.append(f"{_arrow(link)} ({', '.join(filter(None, facts))})")

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
 
 from inspector.base.displayed import Report
+from inspector.base.errors import InputError
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
-
-if TYPE_CHECKING:
-    from inspector.diff.regions import Region
-    from inspector.diff.repair import Repair
-    from inspector.diff.reproducer import Reproducer
-    from inspector.diff.sides import Side, Sides
-    from inspector.graph.model import Model
+from inspector.graph.model import Model
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,6 @@ class Culprit:
     # The pair at which the region ends.
     reference: str
     candidate: str
-    _region: Region | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -107,8 +105,67 @@ class Coverage:
     candidate_tensors: float
 
 
+@dataclass(frozen=True)
+class Repair(Report):
+    """A candidate that was written with some of its regions restored."""
+
+    path: Path
+    restored: tuple[Culprit, ...]
+    # The output error on the sample where it is largest.
+    error_before: float
+    error_after: float
+    # With external data.
+    bytes_before: int
+    bytes_after: int
+    # For onnxruntime's quantiser: the reference's nodes to leave in float.
+    nodes_to_exclude: tuple[str, ...]
+
+    @property
+    def recovered(self) -> float:
+        return recovered_share(self.error_before, self.error_after)
+
+
+@dataclass(frozen=True)
+class Reproducer(Report):
+    """A culprit that was written as two small models and their inputs."""
+
+    folder: Path
+    # The reference's side, the candidate's side and their inputs.
+    files: tuple[Path, ...]
+    culprit: Culprit
+
+    @property
+    def command(self) -> str:
+        # An absolute path, or one from ".", cannot be taken for a flag.
+        paths = [f"./{file}" if str(file).startswith("-") else str(file) for file in self.files]
+        return shlex.join(["onnx-inspector", "diff", *paths[:2], "--inputs", paths[2]])
+
+
+def recovered_share(before: float, after: float) -> float:
+    """The share of an error that has gone. Negative when it has grown."""
+    return 0.0 if before in (0, after) else 1 - after / before
+
+
+class Inquiry(Protocol):
+    """What can still be asked of the investigation behind a comparison."""
+
+    @property
+    def models(self) -> tuple[Model, Model | None]:
+        """The graphs that names refer to. For two optimisation levels, those made at each."""
+
+    def changes(self, progress: Progress = ...) -> tuple[Change, ...]: ...
+    def blamed(self, progress: Progress) -> Comparison: ...
+    def repair(
+        self, culprits: Sequence[Culprit], count: int, path: PathLike, progress: Progress
+    ) -> Repair: ...
+    def reproducer(self, culprit: Culprit, folder: PathLike, progress: Progress) -> Reproducer: ...
+    def arrays(self, pair: Pair, progress: Progress = ...) -> tuple[NDArray[Any], NDArray[Any]]: ...
+
+
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Comparison(Report):
+    """What `compare` found."""
+
     # The two files' names.
     reference: str
     candidate: str
@@ -132,22 +189,20 @@ class Comparison(Report):
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
-    # The graphs that names refer to. For one model under two settings, these are what
-    # onnxruntime makes of it.
-    _reference_model: Model
-    # None when the candidate is a file of tensors, which `_saved` then holds.
-    _candidate_model: Model | None
-    _saved: Mapping[str, Any] | None = None
-    # None unless two models ran.
-    _sides: Sides | None = None
-    # Set whenever the reference ran, also against a file of tensors.
-    _reference_side: Side | None = None
-    _find_changes: Callable[[], tuple[Change, ...]] = tuple
+    _investigation: Inquiry
+
+    @property
+    def _reference_model(self) -> Model:
+        return self._investigation.models[0]
+
+    @property
+    def _candidate_model(self) -> Model | None:
+        return self._investigation.models[1]
 
     @property
     def changes(self) -> tuple[Change, ...]:
         """What differs in structure and weights. It reads every weight, so it waits till asked."""
-        return self._find_changes()
+        return self._investigation.changes()
 
     def assert_match(self) -> None:
         """Raise AssertionError, with the report as its message, unless the models match."""
@@ -157,17 +212,17 @@ class Comparison(Report):
 
     def repair(self, count: int, path: PathLike, *, progress: Progress = SILENT) -> Repair:
         """Write the candidate with its `count` most harmful regions restored, and run it."""
-        from inspector.diff.repair import repair
-
-        return repair(self, count, path, progress)
+        return self._investigation.repair(self.culprits, count, path, progress)
 
     def write_reproducer(
         self, folder: PathLike, culprit: int = 0, *, progress: Progress = SILENT
     ) -> Reproducer:
         """Write a culprit, by default the worst, as two small models with their inputs."""
-        from inspector.diff.reproducer import write_reproducer
-
-        return write_reproducer(self, folder, culprit, progress)
+        if not self.culprits:
+            raise InputError(f"{self.candidate}: has no culprit, so there is none to reproduce.")
+        if not 0 <= culprit < len(self.culprits):
+            raise InputError(f"culprit {culprit}: give one from 0 to {len(self.culprits) - 1}.")
+        return self._investigation.reproducer(self.culprits[culprit], folder, progress)
 
     def __repr__(self) -> str:
         return (

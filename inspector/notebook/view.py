@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from inspector.base.files import PathLike
+from inspector.diff.options import CompareOptions
 from inspector.graph.loader import ModelLike
 from inspector.notebook.widget import View
 from inspector.runtime.inputs import InputOptions
@@ -30,8 +31,6 @@ def view(
 
     The arguments are those of `inspector.compare`. The view works on copies of the models.
     """
-    if comparing:
-        _check_keywords(comparing)
     return View(
         partial(
             Session,
@@ -39,16 +38,7 @@ def view(
             other,
             inputs=InputOptions(inputs, dims or {}, seed),
             run_options=RunOptions(provider, optimize, custom_ops),
-            compare_options=comparing,
+            compare_options=CompareOptions.of(**comparing),
             draws=True,
         )
     )
-
-
-def _check_keywords(keywords: Mapping[str, Any]) -> None:
-    """A misspelt keyword should fail here, not later in a background job."""
-    from inspect import signature
-
-    from inspector.diff.comparing import compare
-
-    signature(compare).bind_partial(**keywords)

@@ -50,6 +50,13 @@ class Reply:
         self._worker = worker
         self._answer: list[Any] | None = None
 
+    @classmethod
+    def of(cls, worker: "Worker", content: Any) -> "Reply":
+        """An answer that is known without asking."""
+        reply = cls(worker)
+        reply._answer = [None, content]
+        return reply
+
     def result(self) -> Any:
         while self._answer is None:
             self._worker._advance()

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from inspector.analysis.layouts import Axes
 from inspector.graph.value_type import ValueType, name_of_dtype, numpy_dtype
 from inspector.runtime.connection import ModelError, Reply, Worker
 from inspector.runtime.sessions import is_narrow, narrowed, widened
 from inspector.runtime.worker.wire import portable
 
-Axes: TypeAlias = tuple[int, ...] | None
 
-
-class Glimpse:
-    """A value's type, shape and a sample of its elements. It outlives the value."""
+class Preview:
+    """A value's type, shape and a few of its elements. It outlives the value."""
 
     def __init__(self, value_type: ValueType, description: Reply) -> None:
         self.dtype = value_type.dtype or ""
@@ -44,7 +43,7 @@ class Glimpse:
         return tuple(shape) if isinstance(shape, list) else None
 
     @cached_property
-    def sample(self) -> NDArray[np.float64] | None:
+    def elements(self) -> NDArray[np.float64] | None:
         """None for what holds no numbers."""
         return self._content[1] if self._content and self.shape is not None else None
 
@@ -55,17 +54,17 @@ class Glimpse:
     @cached_property
     def fingerprint(self) -> tuple[Any, ...]:
         """Equal for equal values, and rarely for others."""
-        return (self.shape, None if self.sample is None else self.sample.tobytes())
+        return (self.shape, None if self.elements is None else self.elements.tobytes())
 
 
 class Held:
-    """The child frees the value when its handle goes."""
+    """A handle on a value in the child, which frees the value when its handle goes."""
 
-    __slots__ = ("_glimpse", "_worker", "key", "type")
+    __slots__ = ("_preview", "_worker", "key", "type")
 
     def __init__(self, worker: Worker, value_type: ValueType) -> None:
         self._worker = worker
-        self._glimpse: Glimpse | None = None
+        self._preview: Preview | None = None
         self.key = worker.new_key()
         # Without a shape.
         self.type = value_type
@@ -82,18 +81,16 @@ class Held:
         worker.submit("put", held.key, portable(widened(value)))
         return held
 
-    def glimpse(self, axes: Axes = None) -> Glimpse:
-        """It waits for the child only when it is read."""
-        if axes is not None:
-            return Glimpse(self.type, self._worker.submit("describe", self.key, axes))
-        if self._glimpse is None:
-            self._glimpse = Glimpse(self.type, self._worker.submit("describe", self.key, None))
-        return self._glimpse
+    def preview(self) -> Preview:
+        """Its preview, which waits for the child only when it is read."""
+        if self._preview is None:
+            self._preview = Preview(self.type, self._worker.submit("describe", self.key))
+        return self._preview
 
     def fetch(self) -> Any:
         return narrowed(self._worker.call("get", self.key), self.type)
 
-    def converted(self, value_type: ValueType, axes: Axes) -> Held:
+    def converted(self, value_type: ValueType, axes: Axes = None) -> Held:
         """A tensor in another element type, and transposed by `axes`."""
         if value_type == self.type and axes is None:
             return self
@@ -102,13 +99,15 @@ class Held:
         self._worker.submit("convert", held.key, self.key, axes, str(dtype))
         return held
 
-    def error_of(self, other: Held, axes: Axes = None) -> Reply:
-        """The relative L2 distance of `other`, once transposed by `axes`."""
-        return self._worker.submit("error", self.key, other.key, axes)
+    def error_of(self, other: Held) -> Reply:
+        """The relative L2 distance of `other`."""
+        if other is self:
+            return Reply.of(self._worker, 0.0)
+        return self._worker.submit("error", self.key, other.key)
 
-    def distance_to(self, other: Held, axes: Axes = None) -> Reply:
-        """The five figures of `max_diff`."""
-        return self._worker.submit("distance", self.key, other.key, axes)
+    def figures_of(self, other: Held) -> Reply:
+        """That distance, and then the five figures of `max_diff`."""
+        return self._worker.submit("figures", self.key, other.key)
 
 
 def _without_shapes(value_type: ValueType) -> ValueType:

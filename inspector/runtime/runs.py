@@ -1,6 +1,6 @@
 """Whole runs of a model on onnxruntime."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -184,21 +184,35 @@ def run_skeleton(
     progress: Progress,
 ) -> list[dict[str, Any]]:
     """The outputs for each sample. The skeleton is left as it is."""
+
+    def counted() -> Iterator[Mapping[str, Any]]:
+        for done, feeds in enumerate(samples):
+            progress.report(f"Running {skeleton.name}", done, len(samples) if samples[1:] else None)
+            yield feeds
+
+    return list(stream_outputs(skeleton, counted(), options, progress))
+
+
+def stream_outputs(
+    skeleton: Skeleton,
+    samples: Iterable[Mapping[str, Any]],
+    options: RunOptions,
+    progress: Progress,
+) -> Iterator[dict[str, Any]]:
+    """The same, one at a time: a sample is taken only when the last outputs have been."""
     # A session's random streams go on from run to run. Seeded, each sample starts them afresh.
     reload = options.random_seed is not None and any(
         map(draws_random_values, all_nodes(skeleton.proto))
     )
-    results = []
     session = None
     with open_worker(progress) as worker:
-        for done, feeds in enumerate(samples):
-            progress.report(f"Running {skeleton.name}", done, len(samples) if samples[1:] else None)
+        for feeds in samples:
             if session is None or reload:
                 session = None
                 session = load_session(worker, skeleton.copy(), options)
             with explained(skeleton.name):
-                results.append(session.outputs(session.start(feeds)))
-    return results
+                outputs = session.outputs(session.start(feeds))
+            yield outputs
 
 
 def _expose(graph: GraphProto, names: list[str]) -> None:

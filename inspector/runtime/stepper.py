@@ -1,6 +1,7 @@
-"""Runs a model one node at a time, on values that stay in the child process."""
+"""Single nodes of a model, run on values that stay in the child process."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,9 @@ from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto
 
 from inspector.graph.node import Node
+from inspector.graph.operators import opsets_of, plain_domain
 from inspector.graph.protos import all_nodes, outer_reads, subgraphs
+from inspector.graph.reader.limits import INLINE_BYTES
 from inspector.graph.storage.skeleton import Skeleton
 from inspector.graph.storage.sources import Blob, Source
 from inspector.graph.storage.tensors import blob_key
@@ -24,29 +27,63 @@ from inspector.runtime.sessions import Session, draws_random_values, is_narrow
 # Each session has threads of its own, and there are hundreds: only these operators get several.
 _HEAVY = ("Conv", "MatMul", "Gemm", "LSTM", "GRU", "RNN", "Attention", "Einsum", "Loop", "Scan")
 _HEAVY_THREADS = 8
-_SMALL = 8
 # Below it, every initializer must be an input too.
 _LOWEST_IR_VERSION = 4
 
 
-class Stepper:
-    """A session serves all nodes with the same operator, attributes and input types."""
+class StepCache:
+    """What the steppers in one child share: sessions, constants and the reference's results.
 
-    def __init__(self, worker: Worker, skeleton: Skeleton, options: RunOptions) -> None:
-        self._worker = worker
+    Equal constants and inputs are one `Held`. So a node that two models have alike, and that
+    reads the same values, runs once, and both get the very same results.
+    """
+
+    def __init__(self, worker: Worker, memory: int | None = None) -> None:
+        self.worker = worker
+        self.sessions: dict[tuple[Any, ...], Session] = {}
+        self.values: dict[Any, Held] = {}
+        # Kept alive, since `values` knows them by their ids.
+        self.inputs: list[Any] = []
+        self.results: dict[tuple[Any, ...], tuple[list[Held], Reply]] = {}
+        if memory is not None:
+            worker.submit("limit_memory", memory)
+
+
+class Stepper:
+    """The nodes of one model. One session serves all that are alike in all but their names."""
+
+    def __init__(self, cache: StepCache, skeleton: Skeleton, options: RunOptions) -> None:
+        self._cache = cache
+        self._worker = cache.worker
+        self._remembers = False
         self._options = replace(options, optimize="none")
+        self._settings = repr(self._options)
         self._skeleton = skeleton
         proto = self._skeleton.proto
         self._makers = {name: node for node in proto.graph.node for name in node.output if name}
         self._initializers = {tensor.name: tensor for tensor in proto.graph.initializer}
         self._functions = {(function.domain, function.name) for function in proto.functions}
-        self._sessions: dict[tuple[Any, ...], Session] = {}
+        self._opsets = opsets_of(proto)
         self._paths: dict[Source, Path | None] = {}
-        self._small: dict[tuple[Any, ...], Held] = {}
         self._forms: dict[int, _Form] = {}
+
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        """The results of steps that run in the block are kept, for any stepper to reuse."""
+        self._remembers = True
+        try:
+            yield
+        finally:
+            self._remembers = False
 
     def hold(self, value: Any, declared: ValueType | None = None) -> Held:
         return Held.of(self._worker, value, declared)
+
+    def hold_input(self, value: Any, declared: ValueType) -> Held:
+        if id(value) not in self._cache.values:
+            self._cache.inputs.append(value)
+            self._cache.values[id(value)] = self.hold(value, declared)
+        return self._cache.values[id(value)]
 
     def hold_constant(self, name: str, constant: Constant) -> Held:
         """The child reads a large weight from its file, so it never crosses the pipe."""
@@ -58,10 +95,11 @@ class Stepper:
             self._paths[blob.source] = blob.source.path_for_runtime()
         if blob is None or (path := self._paths[blob.source]) is None:
             return self._send(read_values(constant))
-        held = Held(self._worker, ValueType(dtype=declared.dtype))
-        dtype = str(numpy_dtype(declared.dtype))
-        self._worker.submit("put_weight", held.key, str(path), blob.offset, dtype, declared.shape)
-        return held
+        place = (str(path), blob.offset, str(numpy_dtype(declared.dtype)), declared.shape)
+        if place not in self._cache.values:
+            held = self._cache.values[place] = Held(self._worker, ValueType(dtype=declared.dtype))
+            self._worker.submit("put_weight", held.key, *place)
+        return self._cache.values[place]
 
     def embeds(self, constant: Constant) -> bool:
         """Whether an initializer goes into the sessions that read it, and is not to be held."""
@@ -74,25 +112,25 @@ class Stepper:
         """
         form = self._form(node)
         fed = {slot: values[name] for slot, name in form.inputs if name in values}
-        session = self._session(form, fed)
-        outputs = [Held(self._worker, value_type) for value_type in session.output_types]
-        reply = self._worker.submit(
-            "step",
-            session.key,
-            [session.input_name(slot) for slot in fed],
-            [held.key for held in fed.values()],
-            [held.key for held in outputs],
-        )
-        return dict(zip(form.outputs, outputs, strict=True)), reply
+        call = (form.key, *(fed[s].key if s in fed else (id(self), n) for s, n in form.inputs))
+        if (result := self._cache.results.get(call)) is None:
+            session = self._session(form, fed)
+            outputs = [Held(self._worker, value_type) for value_type in session.output_types]
+            slots = [session.input_name(slot) for slot in fed]
+            keys = ([held.key for held in side] for side in (fed.values(), outputs))
+            result = outputs, self._worker.submit("step", session.key, slots, *keys)
+            if self._remembers and not form.is_random:
+                self._cache.results[call] = result
+        return dict(zip(form.outputs, result[0], strict=True)), result[1]
 
     def _send(self, values: NDArray[Any]) -> Held:
         """Exporters repeat the same few small constants hundreds of times."""
-        if values.size > _SMALL or values.dtype.hasobject:
+        if values.nbytes > INLINE_BYTES or values.dtype.hasobject:
             return self.hold(values)
         key = (values.dtype, values.shape, values.tobytes())
-        if key not in self._small:
-            self._small[key] = self.hold(values)
-        return self._small[key]
+        if key not in self._cache.values:
+            self._cache.values[key] = self.hold(values)
+        return self._cache.values[key]
 
     def _blob(self, name: str) -> Blob | None:
         tensor = self._initializers.get(name)
@@ -104,23 +142,33 @@ class Stepper:
     def _form(self, node: Node) -> "_Form":
         if id(node) not in self._forms:
             proto = self._makers[next(tensor.name for tensor in node.outputs if tensor.name)]
-            self._forms[id(node)] = _Form(proto)
+            form = self._forms[id(node)] = _Form(proto)
+            # What a body or a function means depends on the whole model.
+            is_own = node.subgraphs or (proto.domain, proto.op_type) in self._functions
+            opset = self._opsets.get(plain_domain(proto.domain))
+            form.key = (form.key, id(self) if is_own else opset, self._settings)
+            form.is_random = any(
+                map(draws_random_values, self._nodes_in(proto) if is_own else [proto])
+            )
         return self._forms[id(node)]
 
+    def _nodes_in(self, proto: NodeProto) -> Iterator[NodeProto]:
+        return all_nodes(self._one_node_model(_Form(proto), {}))
+
     def _session(self, form: "_Form", fed: Mapping[str, Held]) -> Session:
-        key = (form.key, *(fed[slot].type if slot in fed else name for slot, name in form.inputs))
-        if key in self._sessions:
-            return self._sessions[key]
+        key = (form.key, *(fed[s].type if s in fed else (id(self), n) for s, n in form.inputs))
+        if key in self._cache.sessions:
+            return self._cache.sessions[key]
         proto = self._one_node_model(form, {slot: held.type for slot, held in fed.items()})
         try:
             session = self._load(form, proto)
         except ModelError:
             # An operator that onnxruntime builds from others may need the shapes to do so.
-            shaped = {slot: held.glimpse().type for slot, held in fed.items()}
+            shaped = {slot: held.preview().type for slot, held in fed.items()}
             return self._load(form, self._one_node_model(form, shaped))
         # A session's random stream goes on from run to run, so each run needs a new one.
-        if not any(map(draws_random_values, all_nodes(proto))):
-            self._sessions[key] = session
+        if not form.is_random:
+            self._cache.sessions[key] = session
         return session
 
     def _load(self, form: "_Form", proto: ModelProto) -> Session:
@@ -168,4 +216,5 @@ class _Form:
             self.node.input[:] = [name and f"in{i}" for i, name in enumerate(proto.input)]
             self.node.output[:] = [name and f"out{i}" for i, name in enumerate(proto.output)]
             self.inputs = list(zip(filter(None, self.node.input), reads, strict=True))
-        self.key = self.node.SerializeToString()
+        self.is_random = False
+        self.key: Any = self.node.SerializeToString()

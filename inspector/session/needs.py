@@ -8,7 +8,6 @@ from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, element_count, weight_problem
 from inspector.session.questions import (
-    BlameOf,
     ChangesOf,
     CheckOf,
     DrawingOf,
@@ -20,6 +19,7 @@ from inspector.session.questions import (
     StatsOf,
     ValuesOf,
     Viewed,
+    blame_question,
     comparison_question,
     cost_question,
     findings_of,
@@ -51,7 +51,7 @@ def wanted_jobs(state: State) -> list[Job]:
         questions.append(drawing_question(state))
     if state.comparing:
         questions.append(comparison_question(state))
-        questions.append(comparison_question(state, BlameOf) if state.blaming else None)
+        questions.append(blame_question(state) if state.blaming else None)
     questions += [list_question(state), page_question(state)]
     unanswered = (q for q in questions if q is not None and q.outcome(state) is None)
     return [*dict.fromkeys(unanswered), *state.tasks]

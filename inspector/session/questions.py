@@ -239,10 +239,9 @@ class PairValuesOf(Question[Viewed]):
 
     def work(self, progress: Progress) -> Viewed:
         from inspector.analysis.values.pair import pair_values
-        from inspector.diff.values import pair_arrays
 
-        ours, theirs = pair_arrays(self.comparison, self.pair, progress)
-        return Viewed(pair_values(self.pair.reference, self.pair.candidate, ours, theirs, progress))
+        arrays = self.comparison._investigation.arrays(self.pair, progress)
+        return Viewed(pair_values(self.pair.reference, self.pair.candidate, *arrays, progress))
 
 
 @dataclass(frozen=True)
@@ -251,26 +250,29 @@ class ComparisonOf(Question[Findings]):
     candidate: Document | Path
     setup: Setup
     title = "Comparing"
-    keywords: ClassVar[dict[str, Any]] = {}
+    changed: ClassVar[dict[str, Any]] = {}
 
     def work(self, progress: Progress) -> Findings:
-        from inspector.diff.comparing import compare
+        from inspector.diff.compare import comparison_of
 
         other = self.candidate.model if isinstance(self.candidate, Document) else self.candidate
-        keywords = {**run_keywords(self.reference, self.setup), **self.setup.compare}
-        return Findings(
-            compare(self.reference.model, other, progress=progress, **keywords | self.keywords)
-        )
-
-
-class BlameOf(ComparisonOf):
-    title = "Measuring blame"
-    keywords: ClassVar[dict[str, Any]] = {"blame": True, "static": False}
+        inputs = inputs_for(self.reference, self.setup)
+        options = replace(self.setup.compare, inputs=inputs, run=self.setup.run, **self.changed)
+        return Findings(comparison_of(self.reference.model, other, options, progress))
 
 
 class ChangesOf(ComparisonOf):
     title = "Comparing structure and weights"
-    keywords: ClassVar[dict[str, Any]] = {"blame": False, "static": True}
+    changed: ClassVar[dict[str, Any]] = {"blame": False, "static": True}
+
+
+@dataclass(frozen=True)
+class BlameOf(Question[Findings]):
+    comparison: Comparison
+    title = "Measuring blame"
+
+    def work(self, progress: Progress) -> Findings:
+        return Findings(self.comparison._investigation.blamed(progress))
 
 
 @dataclass(frozen=True)
@@ -315,12 +317,18 @@ def comparison_question(state: State, kind: type[ComparisonOf] = ComparisonOf) -
     return kind(state.models.reference, state.models.candidate, state.setup)
 
 
+def blame_question(state: State) -> BlameOf | None:
+    """None until there is a comparison to measure."""
+    findings = comparison_question(state).known(state)
+    return None if findings is None else BlameOf(findings.comparison)
+
+
 def findings_of(state: State) -> Findings | None:
-    """With blame, once that is measured."""
-    if not state.comparing:
+    """The comparison, with blame once that is measured."""
+    question = blame_question(state) if state.comparing else None
+    if question is None:
         return None
-    blamed = comparison_question(state, BlameOf).known(state)
-    return blamed or comparison_question(state).known(state)
+    return question.known(state) or comparison_question(state).known(state)
 
 
 def cost_question(state: State, timed: bool) -> CostOf:

@@ -3,12 +3,12 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from inspector.base.errors import InspectorError
+from inspector.diff.options import CompareOptions
 from inspector.graph.loader import ModelLike
 from inspector.runtime.inputs import InputOptions
 from inspector.runtime.inputs.sizes import check_dims
@@ -39,14 +39,20 @@ class Session:
         *,
         inputs: InputOptions | None = None,
         run_options: RunOptions | None = None,
-        compare_options: Mapping[str, Any] | None = None,
+        compare_options: CompareOptions | None = None,
         draws: bool = False,
     ) -> None:
-        """`compare_options` are keywords of `compare`. `draws` is for a front end
-        with a canvas: it keeps `screen.drawing` filled, and hides the terminal's own commands.
+        """`inputs` and `run_options` stand in for those of `compare_options`.
+
+        `draws` is for a front end with a canvas: it keeps `screen.drawing` filled,
+        and hides the terminal's own commands.
         """
         models = Models(Document.open(model), None if other is None else open_candidate(other))
-        setup = Setup(inputs or InputOptions(), run_options or RunOptions(), compare_options or {})
+        setup = Setup(
+            inputs or InputOptions(),
+            run_options or RunOptions(),
+            compare_options or CompareOptions(),
+        )
         if setup.inputs.dims:
             check_dims(models.reference.model, setup.inputs.dims)
         place = Place("modules" if other is None else "culprits")

@@ -11,6 +11,7 @@ from inspector.analysis.selection import Selector
 from inspector.base.errors import InspectorError
 from inspector.base.progress import Progress
 from inspector.base.text import visible
+from inspector.diff.options import CompareOptions
 from inspector.graph.graph import Graph
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
@@ -58,7 +59,7 @@ class Setup:
 
     inputs: InputOptions
     run: RunOptions
-    compare: Mapping[str, Any]
+    compare: CompareOptions
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,6 @@ import pytest
 import inspector
 from inspector.base.errors import InputError, UnknownNameError
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
-from inspector.diff.values import pair_arrays
 from tests.support import conversions
 from tests.support.backend import backend_models
 from tests.support.building import parse_model
@@ -53,7 +52,7 @@ def test_error_is_passed_on_but_created_stays_at_the_fault():
     assert pairs["c"].abs == pytest.approx(np.abs(c[0] - c[1]).max(), rel=1e-4)
     assert pairs["a"].created == pairs["c"].created == pairs["y"].created == 0
     assert places(result) == [("scale",)]
-    for got, expected in zip(pair_arrays(result, pairs["c"]), c, strict=True):
+    for got, expected in zip(result._investigation.arrays(pairs["c"]), c, strict=True):
         np.testing.assert_allclose(got, expected, rtol=1e-4)
 
 
@@ -319,7 +318,9 @@ def test_later_edits_do_not_reach_a_comparison():
     result = inspector.compare(model, model, {"x": X})
     model.graph.nodes[0].op = "Cos"
     assert result.changes == ()
-    np.testing.assert_allclose(pair_arrays(result, result.pairs[0])[1], np.sin(X), atol=1e-6)
+    np.testing.assert_allclose(
+        result._investigation.arrays(result.pairs[0])[1], np.sin(X), atol=1e-6
+    )
 
 
 def test_an_added_round_trip_through_int8_is_its_own_region(tmp_path):
@@ -354,7 +355,9 @@ class TestSavedTensors:
         result = inspector.compare(parse_model(CHAIN), self.saved(last=9))
         assert result.match is False
         assert [culprit.reference_nodes for culprit in result.culprits] == [("scale",)]
-        np.testing.assert_array_equal(pair_arrays(result, result.pairs[1])[1], self.saved(9)["b"])
+        np.testing.assert_array_equal(
+            result._investigation.arrays(result.pairs[1])[1], self.saved(9)["b"]
+        )
 
     def test_names_are_checked_against_values(self):
         saved = self.saved()

@@ -59,7 +59,7 @@ def test_conversions_are_stated():
 def test_a_guess_by_order_warns_and_map_settles_it():
     models = TWINS.format(*"abab"), TWINS.format(*"qppq")
     guessed = compared(*models)
-    assert not guessed.match and "--map" in guessed.warnings[0]
+    assert not guessed.match and "mapping=" in guessed.warnings[0]
     assert compared(*models, mapping={"a": "p"}).match
     with pytest.raises(InputError, match="no such input"):
         compared(*models, mapping={"a": "n"})
@@ -79,5 +79,5 @@ def test_a_missing_output_is_no_match():
 
 
 def test_an_input_that_nothing_feeds_is_refused():
-    with pytest.raises(InputError, match="--map REFERENCE=b"):
+    with pytest.raises(InputError, match=r"mapping={'REFERENCE': 'b'}"):
         compared("g (float[2] a) => (float[2] y) { y = Neg(a) }", TWINS.format(*"abab"))

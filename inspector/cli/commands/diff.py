@@ -8,15 +8,13 @@ from typing import TYPE_CHECKING
 from inspector.base.errors import InputError, RunError
 from inspector.base.guard import MODEL, PAGE, reproducer_targets
 from inspector.cli import options
-from inspector.cli.comparison import add_comparison_options, comparison_keywords
+from inspector.cli.comparison import add_comparison_options, compare_options
 from inspector.cli.output import note, print_json, print_panel, progress_bar, warn
 from inspector.cli.targets import writes, writes_several
 
 if TYPE_CHECKING:
     from inspector.base.progress import Progress
-    from inspector.diff.repair import Repair
-    from inspector.diff.reproducer import Reproducer
-    from inspector.diff.results import Comparison
+    from inspector.diff.results import Comparison, Repair, Reproducer
 
 HELP = "compare two models, and name the nodes that are to blame"
 
@@ -107,24 +105,11 @@ def _check(args: Namespace) -> None:
 
 
 def _compare(args: Namespace, progress: Progress) -> Comparison:
-    from inspector.diff.comparing import compare
+    from inspector.diff.compare import comparison_of
 
-    inputs = options.input_options(args)
-    return compare(
-        args.reference,
-        args.candidate,
-        inputs.source,
-        dims=inputs.dims,
-        seed=inputs.seed,
-        static=args.static,
-        blame=args.blame or args.repair is not None,
-        trials=args.trials,
-        provider=args.provider,
-        optimize=args.optimize,
-        custom_ops=args.custom_ops,
-        progress=progress,
-        **comparison_keywords(args),
-    )
+    blame = args.blame or args.repair is not None
+    settings = compare_options(args, static=args.static, blame=blame, trials=args.trials)
+    return comparison_of(args.reference, args.candidate, settings, progress)
 
 
 def _print_report(comparison: Comparison) -> None:

@@ -3,7 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from inspector.cli.comparison import add_comparison_options, comparison_keywords
+from inspector.cli.comparison import add_comparison_options, compare_options
 from inspector.cli.options import (
     add_input_options,
     add_model,
@@ -40,7 +40,7 @@ def run(args: Namespace) -> int:
             args.other,
             inputs=input_options(args),
             run_options=run_options(args),
-            compare_options=comparison_keywords(args),
+            compare_options=compare_options(args),
         )
     return browse(session)
 

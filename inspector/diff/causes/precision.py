@@ -16,7 +16,7 @@ from inspector.diff.differences.weights import (
     Weight,
     weight_behind,
 )
-from inspector.diff.regions import Region
+from inspector.diff.regions.region import Region
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import declared_type, dtype_name

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from inspector.diff.causes.steps import Operand, Step, steps_of
+from inspector.diff.causes.operations import Operand, Step, steps_of
 from inspector.diff.differences.attributes import (
     AttributeDifference,
     attribute_differences,
@@ -14,7 +14,7 @@ from inspector.diff.differences.attributes import (
 from inspector.diff.differences.operators import COMMUTATIVE, is_quantised
 from inspector.diff.differences.weight_patterns import start_alike, weight_difference
 from inspector.diff.differences.weights import Weight
-from inspector.diff.regions import Region
+from inspector.diff.regions.region import Region
 from inspector.diff.static import body_changes
 from inspector.graph.model import Model
 
@@ -39,7 +39,7 @@ class Structure:
     def __init__(self, region: Region, reference: Model, candidate: Model) -> None:
         self._region = region
         self._reference, self._candidate = reference, candidate
-        self._relaid = any(border.axes for border in (*region.inputs, *region.outputs))
+        self._relaid = any(border.relation.axes for border in (*region.inputs, *region.outputs))
         names = {border.reference: border.reference for border in region.inputs}
         self.ours = steps_of(region.reference_nodes, names, relaid=self._relaid)
         names = {border.candidate: border.reference for border in region.inputs}

@@ -1,1 +1,1 @@
-"""Which tensor of the candidate stands for which of the reference, whatever their names."""
+"""Which tensor of the candidate stands for which of the reference."""

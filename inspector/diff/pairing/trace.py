@@ -2,46 +2,49 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from inspector.base.progress import Progress
-from inspector.diff.pairing.evaluation import Evaluation
-from inspector.diff.pairing.flow import Step
-from inspector.diff.pairing.likeness import family
-from inspector.runtime.held import Glimpse, Held
-
-# What two tensors must share to be compared: the shape, and the family of the element type.
-Form: TypeAlias = tuple[tuple[int, ...] | None, str]
-
-# Bounds the search below a tensor that much of the graph reads.
-_MOST_BELOW = 300
+from inspector.diff.pairing.previews import (
+    Form,
+    form_of,
+)
+from inspector.diff.pairing.thresholds import (
+    MOST_BELOW,
+)
+from inspector.diff.results import Pair
+from inspector.runtime.evaluation import Evaluation
+from inspector.runtime.flow import Step
+from inspector.runtime.held import Held, Preview
 
 
 class Trace:
-    """Exporters repeat nodes, and optimisers merge them.
+    """The reference's live values, by what makes them and by what lies below them.
 
-    So tensors that one operator makes from the same inputs, and that are equal, form a *group*.
+    Exporters repeat nodes, and optimisers merge them. So equal tensors that one operator makes
+    from the same inputs form a *group*, which its first member leads.
     """
 
     def __init__(self, evaluation: Evaluation, progress: Progress) -> None:
         self.evaluation = evaluation
         self.flow = flow = evaluation.flow
-        kept = {*flow.level, *flow.outputs}
-        for step in flow.steps:
-            if step.outputs[0] in flow.varying:
+        kept = {*flow.varying, *flow.outputs}
+        with evaluation.stepper.remembering():
+            for step in flow.varying_steps:
                 progress.report("Tracing the reference", step.index, len(flow.steps))
                 evaluation.advance(step, keep=kept)
         self._leaders: dict[str, str] = {}
         self._groups: dict[str, list[str]] = {}
         self._by_recipe: defaultdict[Any, list[str]] = defaultdict(list)
+        self._by_values: defaultdict[Any, list[str]] = defaultdict(list)
         # Of each tensor that can be paired.
         self._form_of: dict[str, Form] = {}
         self._index()
         self.forms = set(self._form_of.values())
         self.families = {kind for _, kind in self.forms}
 
-    def glimpse(self, name: str) -> Glimpse:
-        return self.evaluation.glimpses[name]
+    def preview(self, name: str) -> Preview:
+        return self.evaluation.previews[name]
 
     def held(self, name: str) -> Held:
         held = self.evaluation.value(name)
@@ -49,9 +52,9 @@ class Trace:
         return held
 
     def is_pairable(self, name: str) -> bool:
-        glimpse = self.evaluation.glimpses.get(name)
+        preview = self.evaluation.previews.get(name)
         is_plain = name in self.flow.level and name not in self.flow.blocked
-        return is_plain and glimpse is not None and glimpse.sample is not None
+        return is_plain and preview is not None and preview.elements is not None
 
     def leader(self, name: str) -> str:
         return self._leaders.get(name, name)
@@ -59,9 +62,20 @@ class Trace:
     def group(self, name: str) -> Sequence[str]:
         return self._groups.get(self.leader(name), (name,))
 
-    def twins(self, step: Step, output: str, partners: Iterable[str]) -> Sequence[str]:
-        """What the same operator makes from the `partners` of a candidate step's live inputs."""
-        return self._by_recipe.get(self._recipe(step, output, partners), ())
+    def twins(
+        self, step: Step, output: str, partners: Iterable[str], preview: Preview
+    ) -> Iterable[Sequence[str]]:
+        """What the same operator makes from the `partners` of a candidate step's live inputs.
+
+        First come those that look just like `preview`, which spares a search among thousands.
+        """
+        recipe = self._recipe(step, output, partners)
+        yield self._by_values.get((recipe, preview.fingerprint), ())
+        yield self._by_recipe.get(recipe, ())
+
+    def in_order(self, pairs: Iterable[Pair]) -> list[Pair]:
+        maker = self.flow.maker
+        return sorted(pairs, key=lambda p: maker[p.reference].index if p.reference in maker else -1)
 
     def below(self, sources: Iterable[str], hops: int) -> dict[Form, list[str]]:
         """The tensors that depend on any of `sources`, nearest first."""
@@ -69,13 +83,13 @@ class Trace:
         wave = [member for source in sources for member in self.group(source)]
         seen = set(wave)
         for _ in range(hops):
-            steps = [s for name in wave for s in self.flow.readers.get(name, ())[:_MOST_BELOW]]
+            steps = [s for name in wave for s in self.flow.readers.get(name, ())[:MOST_BELOW]]
             made = dict.fromkeys(name for step in steps if step.live_reads for name in step.outputs)
             wave = [name for name in made if name not in seen]
             seen.update(wave)
             for name in filter(self._form_of.__contains__, wave):
                 found[self._form_of[name]].append(name)
-            if not wave or len(seen) > _MOST_BELOW:
+            if not wave or len(seen) > MOST_BELOW:
                 break
         return found
 
@@ -99,15 +113,12 @@ class Trace:
         first_with: dict[Any, str] = {}
         for step in self.flow.steps:
             for name in filter(self.is_pairable, step.outputs):
-                glimpse = self.glimpse(name)
+                preview = self.preview(name)
                 recipe = self._recipe(step, name, step.live_reads)
                 self._by_recipe[recipe].append(name)
-                self._form_of[name] = form_of(glimpse)
-                leader = first_with.setdefault((recipe, glimpse.dtype, glimpse.fingerprint), name)
+                self._by_values[recipe, preview.fingerprint].append(name)
+                self._form_of[name] = form_of(preview)
+                leader = first_with.setdefault((recipe, preview.dtype, preview.fingerprint), name)
                 if leader != name and self.held(leader).error_of(self.held(name)).result() == 0:
                     self._leaders[name] = leader
                     self._groups.setdefault(leader, [leader]).append(name)
-
-
-def form_of(glimpse: Glimpse) -> Form:
-    return glimpse.shape, family(glimpse.dtype)

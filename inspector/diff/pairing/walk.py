@@ -1,20 +1,23 @@
-"""Runs the candidate step by step, and puts the reference's value in the place of each pair.
+"""The candidate's run, step by step, with the reference's value in the place of each pair.
 
 So an error stays in the region that makes it, and all below a fault still pairs exactly.
 """
 
 import heapq
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
+from inspector.analysis.layouts import permuted
 from inspector.base.progress import Progress
-from inspector.diff.pairing.choices import Choice, Lineage, Subject
-from inspector.diff.pairing.evaluation import Evaluation
-from inspector.diff.pairing.flow import Step
-from inspector.diff.pairing.judging import Judge, Match, Verdict
-from inspector.diff.pairing.likeness import moved_shape
+from inspector.diff.links import SAME, Link
+from inspector.diff.pairing.pairing import Pairing
+from inspector.diff.pairing.proposals import Origin, Proposal, Unpaired
+from inspector.diff.pairing.rules import Decision, Rules
 from inspector.diff.pairing.trace import Trace
+from inspector.diff.verdict.outputs import value_error
+from inspector.runtime.evaluation import Evaluation
+from inspector.runtime.flow import Step
 from inspector.runtime.held import Held
 
 
@@ -24,26 +27,26 @@ class _Parked:
 
     distance: float
     name: str
-    subject: Subject = field(compare=False)
-    choices: list[Choice] = field(compare=False)
+    tensor: Unpaired = field(compare=False)
+    proposals: list[Proposal] = field(compare=False)
 
 
 class Walk:
-    """`given` are the pairs that the interfaces or the user settle."""
+    """One such run, which pairs as it goes. The interface or the user settled `given`."""
 
-    def __init__(self, trace: Trace, evaluation: Evaluation, given: Iterable[Match]) -> None:
+    def __init__(self, trace: Trace, evaluation: Evaluation, given: Iterable[Link]) -> None:
         self._trace = trace
         self._evaluation = evaluation
         self._flow = flow = evaluation.flow
-        self._judge = Judge(trace, evaluation)
-        self._given = {match.candidate: match for match in given}
-        self._lineages: dict[str, Lineage] = {}
+        self._rules = Rules(trace, evaluation)
+        self._given = {link.candidate: link for link in given}
+        self._pairing = Pairing(self._rules.links, given=set(self._given))
+        self._origins: dict[str, Origin] = {}
         self._parked: list[_Parked] = []
         self._ready: list[int] = []
         self._waiting = [sum(name in flow.varying for name in step.reads) for step in flow.steps]
 
-    def run(self, progress: Progress) -> dict[str, Match]:
-        """The pairs, by the candidate's name, in the order in which they were made."""
+    def run(self, progress: Progress) -> Pairing:
         for tensor in self._flow.model.graph.inputs:
             if tensor.name in self._given:
                 self._record(self._given[tensor.name])
@@ -58,9 +61,9 @@ class Walk:
                 done += 1
             else:
                 self._reconsider(heapq.heappop(self._parked))
-        for name in self._given.keys() - self._judge.matches.keys():
+        for name in self._given.keys() - self._rules.links.keys():
             self._impose(name, self._evaluation.value(name))  # It depends on no input.
-        return self._judge.matches
+        return self._pairing
 
     def _take(self, step: Step) -> None:
         self._evaluation.advance(step)
@@ -70,73 +73,79 @@ class Walk:
             if name in self._given:
                 self._impose(name, held)
             elif step.live_reads:
-                self._lineages[name] = self._lineage(step)
+                self._origins[name] = self._origin(step)
                 if held is not None and self._park_unless_sure(name, held):
                     continue
             self._release(name, live=True)
 
     def _park_unless_sure(self, name: str, held: Held) -> bool:
-        if not self._judge.may_pair(name, held):
+        if not self._rules.may_pair(name, held):
             return False
-        lineage = self._lineages[name]
+        origin = self._origins[name]
         # A Transpose with the wrong order would otherwise pass for a change of layout.
-        turned = lineage.turned and self._flow.op_of(name) != "Transpose"
-        subject = Subject(self._trace, held, turned)
-        found = self._judge.at_once(name, subject, lineage) if subject.forms else []
+        turned = origin.turned and self._flow.op_of(name) != "Transpose"
+        tensor = Unpaired(self._trace, held, turned)
+        found = self._rules.sure_partner(name, tensor, origin) if tensor.forms else []
         if isinstance(found, tuple):
-            self._accept(name, subject, found)
+            self._accept(name, tensor, found)
         elif found:
-            least = min(choice.distance for choice in found)
-            heapq.heappush(self._parked, _Parked(least, name, subject, found))
+            least = min(proposal.distance for proposal in found)
+            heapq.heappush(self._parked, _Parked(least, name, tensor, found))
             return True
         return False
 
     def _reconsider(self, parked: _Parked) -> None:
-        name, subject = parked.name, parked.subject
-        verdict = self._judge.on_reflection(name, subject, self._lineages[name], parked.choices)
-        if verdict is not None:
-            self._accept(name, subject, verdict)
+        name, tensor = parked.name, parked.tensor
+        decision = self._rules.likely_partner(name, tensor, self._origins[name], parked.proposals)
+        if decision is not None:
+            self._accept(name, tensor, decision)
         self._release(name, live=True)
 
-    def _accept(self, name: str, subject: Subject, verdict: Verdict) -> None:
-        choice, how = verdict
-        match = Match(choice.reference, name, choice.axes, how)
-        self._record(match)
-        self._substitute(match, subject.held)
+    def _accept(self, name: str, tensor: Unpaired, decision: Decision) -> None:
+        proposal, how = decision
+        link = Link(proposal.reference, name, how, proposal.relation)
+        self._record(link)
+        self._substitute(link, tensor.held)
 
     def _impose(self, name: str, held: Held | None) -> None:
-        match = self._given[name]
-        self._record(match)
-        theirs = self._trace.evaluation.glimpse(match.reference)
-        if held is None or theirs is None or not (theirs.exists and held.glimpse().exists):
+        link = self._given[name]
+        expected = self._trace.evaluation.preview(link.reference)
+        got = None if held is None else held.preview()
+        if got and got.shape is not None and len(link.relation.axes or got.shape) != len(got.shape):
+            link = replace(link, relation=SAME)
+        self._record(link)
+        if held is None or got is None or expected is None or not (expected.exists and got.exists):
             return
-        self._evaluation.glimpses.setdefault(name, held.glimpse())
-        shape = held.glimpse().shape
-        if shape is None or theirs.shape is None:
-            return
-        if match.axes is not None and len(match.axes) != len(shape):
-            match.axes = None
-        are_numbers = theirs.sample is not None and held.glimpse().sample is not None
-        if are_numbers and moved_shape(shape, match.axes) == theirs.shape:
-            self._substitute(match, held)
+        self._evaluation.previews.setdefault(name, got)
+        if got.shape is None or expected.shape is None:
+            # The child measures only tensors. An output may be a sequence or a map too.
+            values = self._trace.held(link.reference).fetch(), held.fetch()
+            self._pairing.errors[name] = value_error(*values)
+        elif expected.elements is None or got.elements is None:
+            self._measure(link, held)
+        elif permuted(got.shape, link.relation.axes) == expected.shape:
+            self._substitute(link, held)
         else:
-            match.created = self._trace.held(match.reference).error_of(held, match.axes)
+            self._measure(link, held)
 
-    def _record(self, match: Match) -> None:
-        self._judge.record(match)
-        sources = frozenset([match.reference])
-        self._lineages[match.candidate] = Lineage(sources, 0, match.axes is not None)
+    def _record(self, link: Link) -> None:
+        self._rules.record(link)
+        turned = link.relation.axes is not None
+        self._origins[link.candidate] = Origin(frozenset([link.reference]), 0, turned)
 
-    def _substitute(self, match: Match, held: Held) -> None:
-        match.created = self._trace.held(match.reference).error_of(held, match.axes)
-        source = partial(self._judge.stand_in, match.reference, match.axes, held.type)
-        self._evaluation.replace(match.candidate, source)
+    def _measure(self, link: Link, held: Held) -> None:
+        got = link.relation.held_to_reference(held)
+        self._pairing.errors[link.candidate] = self._trace.held(link.reference).error_of(got)
 
-    def _lineage(self, step: Step) -> Lineage:
-        parents = [self._lineages.get(name, Lineage()) for name in step.live_reads]
+    def _substitute(self, link: Link, held: Held) -> None:
+        self._measure(link, held)
+        self._evaluation.replace(link.candidate, partial(self._rules.stand_in, held.type, link))
+
+    def _origin(self, step: Step) -> Origin:
+        parents = [self._origins.get(name, Origin()) for name in step.live_reads]
         levels = {s: self._trace.flow.level.get(s, 0) for parent in parents for s in parent.sources}
         deepest = max(levels.values(), default=0)
-        return Lineage(
+        return Origin(
             frozenset(source for source, level in levels.items() if level == deepest),
             1 + max(parent.depth for parent in parents),
             step.op == "Transpose" or any(parent.turned for parent in parents),

@@ -7,10 +7,11 @@ from inspector.diff.differences.attributes import attribute_differences, effecti
 from inspector.diff.differences.operators import plain_inputs, plain_op
 from inspector.diff.differences.weight_patterns import are_comparable, weight_difference
 from inspector.diff.differences.weights import Weight, weight_behind
-from inspector.diff.interface import Interface, Link, match_interfaces
+from inspector.diff.interface import Interface, match_interfaces
+from inspector.diff.links import Link
 from inspector.diff.results import Change
-from inspector.diff.static.matching import Matcher
-from inspector.diff.static.numbering import Numbering
+from inspector.diff.static.matcher import Matcher
+from inspector.diff.static.value_numbers import Numbering
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
 from inspector.graph.node import Node

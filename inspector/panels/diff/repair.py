@@ -3,8 +3,7 @@
 import json
 
 from inspector.base.text import plural, short_bytes
-from inspector.diff.repair import Repair
-from inspector.diff.reproducer import Reproducer
+from inspector.diff.results import Repair, Reproducer
 from inspector.panels.figures import error_span, share_text
 from inspector.panels.parts import Fields, Line, Notice, Panel, Part, Span, Words
 

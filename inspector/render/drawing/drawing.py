@@ -140,6 +140,6 @@ def _comparison(
 ) -> Comparison | None:
     if against is None or isinstance(against, Comparison):
         return against
-    from inspector.diff.comparing import compare
+    from inspector.diff.compare import compare
 
     return compare(model, against, dims=dims, progress=progress)

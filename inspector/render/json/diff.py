@@ -6,8 +6,7 @@ from inspector.diff.results import Comparison
 from inspector.render.json.values import public_fields
 
 if TYPE_CHECKING:
-    from inspector.diff.repair import Repair
-    from inspector.diff.reproducer import Reproducer
+    from inspector.diff.results import Repair, Reproducer
     from inspector.tasks.validate import Validation
 
 

@@ -4,9 +4,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from inspector.analysis.layouts import channels_last
 from inspector.helpers.arrays import as_array
-
-NHWC = (0, 2, 3, 1)
 
 
 def to_numpy(tensor: Any) -> NDArray[Any]:
@@ -17,4 +16,4 @@ def to_numpy(tensor: Any) -> NDArray[Any]:
 def to_nhwc(tensor: Any) -> NDArray[Any]:
     """An NCHW array with its channels last. Arrays of other ranks come back as they are."""
     array = to_numpy(tensor)
-    return array.transpose(NHWC) if array.ndim == len(NHWC) else array
+    return array.transpose(channels_last(4)) if array.ndim == 4 else array

@@ -1,4 +1,4 @@
-"""Relative L2 distance, and the small samples by which tensors are screened.
+"""Relative L2 distance, and the small previews by which tensors are screened.
 
 These run beside onnxruntime, so that activations need not cross to the parent.
 """
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-SAMPLE_SIZE = 256
+PREVIEW_SIZE = 256
 
 _CHUNK = 1 << 15
 # Attention masks add -10000, or anything down to minus infinity, to scores of ordinary size.
@@ -45,16 +45,16 @@ def relative_error(reference: NDArray[Any], candidate: NDArray[Any]) -> float:
         return _careful_error(reference, candidate)
 
 
-def sample_of(value: NDArray[Any]) -> NDArray[np.float64]:
+def preview_of(value: NDArray[Any]) -> NDArray[np.float64]:
     """The same elements of any two arrays of one shape."""
-    picked = value.flat[_positions(value.size)] if value.size > SAMPLE_SIZE else value.ravel()
+    picked = value.flat[_positions(value.size)] if value.size > PREVIEW_SIZE else value.ravel()
     return np.asarray(picked.real, np.float64)
 
 
 @lru_cache(maxsize=1024)
 def _positions(size: int) -> NDArray[np.int64]:
     # Steps of the golden ratio spread evenly, and never fall in with the length of an axis.
-    spread = np.arange(SAMPLE_SIZE) * (math.sqrt(5) - 1) / 2 % 1
+    spread = np.arange(PREVIEW_SIZE) * (math.sqrt(5) - 1) / 2 % 1
     return np.sort(spread * size).astype(np.int64)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 
 from inspector.helpers.distance import array_distance
-from inspector.runtime.worker.errors import relative_error, sample_of
+from inspector.runtime.worker.errors import preview_of, relative_error
 from inspector.runtime.worker.sessions import open_session
 from inspector.runtime.worker.store import Store
 from inspector.runtime.worker.wire import portable
@@ -83,8 +83,11 @@ class Service:
         self._store.put_weight(key, path, offset, dtype, shape)
 
     def convert(self, key: int, source: int, axes: list[int] | None, dtype: str) -> None:
+        value = self._store.get(source)
+        if axes is not None and value.ndim == len(axes):
+            value = value.transpose(axes)
         with np.errstate(all="ignore"):
-            self._store.put(key, np.asarray(self._arranged(source, axes), dtype, order="C"))
+            self._store.put(key, np.asarray(value, dtype, order="C"))
 
     def get(self, key: int) -> Any:
         return portable(self._store.get(key))
@@ -95,19 +98,16 @@ class Service:
             self._store.drop(key)
             self._sessions.pop(key, None)
 
-    def describe(self, key: int, axes: list[int] | None) -> list[Any]:
-        """The shape and a sample. Only a tensor has the one, only numbers the other."""
-        value = self._arranged(key, axes)
+    def describe(self, key: int) -> list[Any]:
+        """The shape and a few elements. Only a tensor has the one, only numbers the other."""
+        value = self._store.get(key)
         if not isinstance(value, np.ndarray):
             return [None, None]
-        return [value.shape, None if value.dtype.hasobject else sample_of(value)]
+        return [value.shape, None if value.dtype.hasobject else preview_of(value)]
 
-    def error(self, reference: int, candidate: int, axes: list[int] | None) -> float:
-        return relative_error(self._store.get(reference), self._arranged(candidate, axes))
+    def error(self, reference: int, candidate: int) -> float:
+        return relative_error(self._store.get(reference), self._store.get(candidate))
 
-    def distance(self, reference: int, candidate: int, axes: list[int] | None) -> Any:
-        return array_distance(self._store.get(reference), self._arranged(candidate, axes))
-
-    def _arranged(self, key: int, axes: list[int] | None) -> Any:
-        value = self._store.get(key)
-        return value if axes is None or value.ndim != len(axes) else value.transpose(axes)
+    def figures(self, reference: int, candidate: int) -> list[float]:
+        both = self._store.get(reference), self._store.get(candidate)
+        return [relative_error(*both), *array_distance(*both)]

@@ -17,7 +17,7 @@ from inspector.session.commands.prompts import path_in
 from inspector.session.commands.views import choice_after, source_files, writing
 from inspector.session.document import Document
 from inspector.session.findings import PAIR_ORDERS, Findings
-from inspector.session.questions import BlameOf, comparison_question, findings_of
+from inspector.session.questions import blame_question, comparison_question, findings_of
 from inspector.session.selection import cursor_of, focused_tensor, selected, selected_pair
 from inspector.session.state import Models, Place, State, Task
 
@@ -126,7 +126,7 @@ def switch_model(state: State, _: str) -> State:
 
 
 def blame(state: State, _: str) -> State:
-    retried = comparison_question(state, BlameOf).retried(state)
+    retried = question.retried(state) if (question := blame_question(state)) else state
     return replace(going_to(retried, Place("culprits")), blaming=True, page="card")
 
 

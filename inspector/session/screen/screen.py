@@ -22,11 +22,10 @@ from inspector.session.document import Document
 from inspector.session.entries import Branch, modules_in
 from inspector.session.needs import drawing_question, list_question
 from inspector.session.questions import (
-    BlameOf,
     DrawingOf,
     Pending,
     ShapesOf,
-    comparison_question,
+    blame_question,
     findings_of,
 )
 from inspector.session.screen.neighbours import feeders, nearest
@@ -201,7 +200,7 @@ class Screen:
         """Of the work that has no panel to say so in."""
         state = self._state
         questions = (
-            comparison_question(state, BlameOf) if state.blaming else None,
+            blame_question(state) if state.blaming else None,
             None if self.tab in COMPARISON_TABS else list_question(state),
             ShapesOf(state.document, state.setup),
             drawing_question(state) if state.draws else None,

@@ -1,0 +1,23 @@
+"""What a node's results depend on: the inputs' values, only their shapes, or nothing."""
+
+from collections.abc import Callable
+
+from inspector.graph.node import Node, node_reads
+from inspector.graph.operators import is_random_node
+from inspector.graph.tensor import Tensor
+
+# These look only at the shape or the type of their inputs from this position on.
+_BLIND_FROM = {"CastLike": 1} | dict.fromkeys(
+    ("Shape", "Size", "EyeLike", "RandomNormalLike", "RandomUniformLike"), 0
+)
+
+
+def value_reads(node: Node) -> list[Tensor]:
+    """The tensors whose elements matter to a node, and not only their shape or type."""
+    return node_reads(node)[: _BLIND_FROM.get(node.op)]
+
+
+def is_determined(node: Node, is_known: Callable[[Tensor], bool], *, shapes: bool = False) -> bool:
+    """Whether the known tensors settle a node's results, with the help of all `shapes` or not."""
+    reads = value_reads(node) if shapes else node_reads(node)
+    return all(map(is_known, reads)) and not is_random_node(node)

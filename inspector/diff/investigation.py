@@ -1,0 +1,196 @@
+"""The one pipeline: interface, verdict, a look inside, and then whatever is asked for."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inspector.base.errors import FileChangedError, InputError, ModelFileError, RunError
+from inspector.base.files import PathLike
+from inspector.base.progress import SILENT, Progress
+from inspector.diff import caveats
+from inspector.diff.findings import Findings
+from inspector.diff.options import CompareOptions
+from inspector.diff.regions.culprits import Suspect
+from inspector.diff.results import Change, Comparison, Culprit, OutputPair, Pair, Repair, Reproducer
+from inspector.diff.sides.onnx_model import ModelSide, ModelSides
+from inspector.diff.sides.side import Side
+from inspector.diff.verdict.verdict import Verdict, judge
+from inspector.graph.model import Model
+from inspector.runtime.connection import SetupError
+
+
+class Investigation:
+    """Two sides, and all that has been learnt about them. `comparison` is its public face.
+
+    It holds no activations and no process, so it can be kept. Nothing in it is worked out twice.
+    """
+
+    def __init__(
+        self, reference: ModelSide, candidate: Side, options: CompareOptions, progress: Progress
+    ) -> None:
+        self.reference, self.candidate, self.options = reference, candidate, options
+        options.tolerances.check([tensor.name for tensor in reference.model.graph.outputs])
+        self.interface = candidate.interface(reference, options, progress)
+        self.verdict: Verdict | None = None
+        self.findings = Findings()
+        self._changes: tuple[Change, ...] | None = None
+        self._blamed: Comparison | None = None
+        self.comparison = Comparison(
+            reference=reference.name,
+            candidate=candidate.name,
+            match=None,
+            warnings=self.interface.warnings,
+            notes=self.interface.notes,
+            _investigation=self,
+        )
+        if options.static:
+            self._add(match=not self.changes(progress), static=True)
+        elif (verdict := self._judge(progress)) is not None:
+            self._look_inside(verdict, progress)
+            if options.blame:
+                self.comparison = self.blamed(progress)
+
+    @property
+    def models(self) -> tuple[Model, Model | None]:
+        return self.reference.model, self.candidate.model
+
+    def changes(self, progress: Progress = SILENT) -> tuple[Change, ...]:
+        if self._changes is None and self.candidate.model is not None:
+            from inspector.diff.static.changes import static_changes
+
+            models = self.reference.model, self.candidate.model
+            self._changes = static_changes(*models, progress, self.interface)
+        return self._changes or ()
+
+    def blamed(self, progress: Progress) -> Comparison:
+        """The comparison with each culprit's `recovered` measured."""
+        from inspector.diff.repair.blame import measure_recovered
+
+        result = self.comparison
+        if self._blamed is None and result.culprits:
+            sides, suspects = self._model_sides("blame"), self.findings.suspects
+            blame = measure_recovered(sides, suspects, self.options.trials, progress)
+            self.findings = replace(self.findings, suspects=blame.suspects)
+            self._blamed = replace(
+                result,
+                culprits=tuple(suspect.culprit for suspect in blame.suspects),
+                warnings=(*result.warnings, *blame.warnings),
+                notes=(*result.notes, *blame.notes),
+            )
+        return result if self._blamed is None else self._blamed
+
+    def repair(
+        self, culprits: Sequence[Culprit], count: int, path: PathLike, progress: Progress
+    ) -> Repair:
+        from inspector.diff.repair.repair import check_repair, repair
+
+        sides = self._model_sides("repair")
+        check_repair(sides, count, path)
+        self.blamed(progress)
+        return repair(sides, self._suspects(culprits), count, path, progress)
+
+    def reproducer(self, culprit: Culprit, folder: PathLike, progress: Progress) -> Reproducer:
+        from inspector.diff.repair.reproducer import write_reproducer
+
+        sides = self._model_sides("reproduce")
+        return write_reproducer(sides, self._suspects([culprit])[0], folder, progress)
+
+    def arrays(self, pair: Pair, progress: Progress = SILENT) -> tuple[NDArray[Any], NDArray[Any]]:
+        """A pair's values on the worst sample, as its figures saw them."""
+        if self.verdict is None:
+            raise InputError("Nothing was run, so there are no values. Compare with a run.")
+        sample = self.verdict.worst
+        link = self.findings.links.get(pair.candidate)
+        if isinstance(pair, OutputPair):
+            expected, got = self.verdict.expected[pair.reference], self.verdict.got[pair.candidate]
+            link = next(k for k in self.interface.outputs if k.reference == pair.reference)
+        else:
+            expected = self.reference.value(pair.reference, sample, progress)
+            converted = self.interface.for_candidate(sample)
+            got = self.candidate.value(pair.candidate, converted, progress)
+        if link is None or not (isinstance(expected, np.ndarray) and isinstance(got, np.ndarray)):
+            raise InputError(f"{pair.reference!r} is not a tensor. Choose a pair of tensors.")
+        return expected, link.checked(expected, got).relation.to_reference(got)
+
+    def _judge(self, progress: Progress) -> Verdict | None:
+        """None if one of two models cannot run. Their structure is then all there is to tell."""
+        reference, candidate, tolerances = self.reference, self.candidate, self.options.tolerances
+        inputs = candidate.inputs(reference, self.interface, self.options)
+        self.workload = candidate.workload(inputs)
+        try:
+            verdict = judge(
+                reference, candidate, self.interface, self.workload, tolerances, progress
+            )
+        except (RunError, ModelFileError) as error:
+            if candidate.model is None or isinstance(error, SetupError | FileChangedError):
+                raise
+            self.changes(progress)
+            self._add(failure=str(error))
+            return None
+        self.verdict = verdict
+        self.comparison = replace(self.comparison, notes=(*inputs.notes, *self.comparison.notes))
+        self._add(
+            caveats.about_verdict(reference, candidate, self.interface, inputs, verdict, progress),
+            match=verdict.match,
+            criterion=tolerances.describe([pair.reference for pair in verdict.outputs]),
+            samples=verdict.samples,
+            worst_sample=verdict.worst_index,
+        )
+        return verdict
+
+    def _look_inside(self, verdict: Verdict, progress: Progress) -> None:
+        try:
+            self._take_optimized_graphs(progress)
+            findings = self.candidate.findings(
+                self.reference, self.interface, verdict.worst, self.options, progress
+            )
+        except SetupError:
+            raise
+        except RunError as error:
+            findings = Findings(warnings=[f"Inner tensors could not be compared: {error}."])
+        self.findings = findings
+        outputs = [replace(p, created=findings.created.get(p.candidate)) for p in verdict.outputs]
+        # An output keeps the figures of the verdict.
+        pairs = {(pair.reference, pair.candidate): pair for pair in (*findings.pairs, *outputs)}
+        self._add(
+            caveats.about_findings(self.candidate, verdict, findings),
+            outputs=tuple(outputs),
+            pairs=tuple(pairs.values()),
+            culprits=tuple(suspect.culprit for suspect in findings.suspects),
+            amplifiers=tuple(findings.amplifiers),
+            coverage=findings.coverage,
+        )
+
+    def _take_optimized_graphs(self, progress: Progress) -> None:
+        """Single nodes are never fused, so two levels differ only in the graphs that they make."""
+        if isinstance(self.candidate, ModelSide) and self.candidate.level != self.reference.level:
+            self.reference, self.candidate = (
+                side.optimized(progress) for side in (self.reference, self.candidate)
+            )
+            note = "Nodes and changes are those of the graphs that onnxruntime makes at each level."
+            self._add(caveats.Remarks(notes=[note]))
+
+    def _model_sides(self, purpose: str) -> ModelSides:
+        name = self.candidate.name
+        if self.verdict is None or not isinstance(self.candidate, ModelSide):
+            raise InputError(f"{name}: to {purpose} it, two models must have run.")
+        if not self.findings.suspects:
+            raise InputError(f"{name}: has no culprit, so there is none to {purpose}.")
+        return ModelSides(
+            self.reference, self.candidate, self.interface, self.workload, self.verdict.worst
+        )
+
+    def _suspects(self, culprits: Sequence[Culprit]) -> list[Suspect]:
+        """Those of these culprits, in the order that blame may have given them since."""
+        ends = {culprit.candidate for culprit in culprits}
+        return [suspect for suspect in self.findings.suspects if suspect.culprit.candidate in ends]
+
+    def _add(self, remarks: caveats.Remarks | None = None, **fields: Any) -> None:
+        result = self.comparison
+        if remarks is not None:
+            fields["warnings"] = tuple(dict.fromkeys((*result.warnings, *remarks.warnings)))
+            fields["notes"] = (*result.notes, *remarks.notes)
+        self.comparison = replace(result, **fields)

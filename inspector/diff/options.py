@@ -1,0 +1,74 @@
+"""The settings of one comparison, checked."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from inspector.base.errors import InputError
+from inspector.base.terms import option
+from inspector.diff.verdict.tolerances import Setting, Tolerances
+from inspector.runtime.inputs import InputOptions
+from inspector.runtime.options import RunOptions
+
+DEFAULT_TRIALS = 128
+_DEFAULT_MEMORY = 2 * 10**9
+# onnxruntime keeps a seed as a float32.
+_SEEDS = 2**24
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class CompareOptions:
+    """The keywords of `compare`. A front end makes one, and all below it pass it on."""
+
+    inputs: InputOptions = field(default_factory=InputOptions)
+    run: RunOptions = field(default_factory=RunOptions)
+    tolerances: Tolerances = field(default_factory=Tolerances)
+    mapping: Mapping[str, str] = field(default_factory=dict)
+    static: bool = False
+    blame: bool = False
+    trials: int = DEFAULT_TRIALS
+    memory: int | str | None = None
+    candidate_provider: str | None = None
+    candidate_optimize: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.blame and self.trials < 1:
+            raise InputError(f"{option('trials', self.trials)}: would try nothing. Give 1 or more.")
+        # Both refuse what is wrong with them.
+        _ = self.memory_bytes, self.candidate_run
+
+    @classmethod
+    def of(
+        cls, *, rtol: Setting = None, atol: Setting = None, max_error: Setting = None, **others: Any
+    ) -> "CompareOptions":
+        """From the keywords of `compare`, but for those of `inputs` and `run`."""
+        given = {name: value for name, value in others.items() if value is not None}
+        return cls(tolerances=Tolerances(rtol, atol, max_error), **given)
+
+    @property
+    def reference_run(self) -> RunOptions:
+        """Both sides' random operators get one seed."""
+        return replace(self.run, random_seed=self.inputs.seed % _SEEDS + 1)
+
+    @property
+    def candidate_run(self) -> RunOptions:
+        return replace(
+            self.reference_run,
+            provider=self.candidate_provider or self.run.provider,
+            optimize=self.candidate_optimize or self.run.optimize,
+        )
+
+    @property
+    def memory_bytes(self) -> int:
+        return _DEFAULT_MEMORY if self.memory is None else byte_size("memory", self.memory)
+
+
+def byte_size(keyword: str, size: int | str) -> int:
+    """A number of bytes, or text such as "500M", "2GB" or "1.5GiB"."""
+    found = _SIZE.fullmatch(str(size).strip())
+    if found is None or not float(found[1]):
+        raise InputError(f"{option(keyword, size)}: is not a size. Write it as 500M or 2G.")
+    power = "kmgt".index(found[2].lower()) + 1 if found[2] else 0
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** power)

@@ -1,0 +1,1 @@
+"""The nodes between pairs: found, ranked, cut out and put back."""

@@ -1,0 +1,27 @@
+"""A region: the nodes between paired tensors, in both models."""
+
+from dataclasses import dataclass
+
+from inspector.diff.links import Link
+from inspector.graph.node import Node
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """Main-graph nodes, each side in an order in which it can run.
+
+    The reference's side may be empty: a QuantizeLinear and DequantizeLinear that the candidate
+    adds start and end at the same reference tensor.
+    """
+
+    # The nodes that may be at fault. These are the ones to show.
+    reference_nodes: tuple[Node, ...]
+    candidate_nodes: tuple[Node, ...]
+    # Those, with the constants and shape arithmetic that they need: with its initializers, each
+    # side computes `outputs` from `inputs`.
+    reference_closure: tuple[Node, ...]
+    candidate_closure: tuple[Node, ...]
+    # Its borders, with their types. `inputs` has every link that either closure reads.
+    inputs: tuple[Link, ...]
+    outputs: tuple[Link, ...]
+    created: float

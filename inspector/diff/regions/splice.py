@@ -1,0 +1,127 @@
+"""The candidate with some regions replaced by the reference's nodes."""
+
+import itertools
+from collections.abc import Sequence
+
+import onnx.version_converter
+from onnx import GraphProto, ModelProto
+
+from inspector.base.errors import EditError
+from inspector.diff.regions.parts import Port, embed, reference_part
+from inspector.diff.regions.region import Region
+from inspector.graph.model import Model
+from inspector.graph.operators import plain_domain
+from inspector.graph.protos import all_nodes, given_names
+from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton, skeleton_of
+
+
+def with_regions_restored(reference: Model, candidate: Model, regions: Sequence[Region]) -> Model:
+    """It runs as it is, but its nodes are out of order and the replaced ones are still there."""
+    skeleton = skeleton_of(candidate)
+    proto = skeleton.proto
+    suffix = _unused_suffix(proto)
+    replaced = {border.candidate for region in regions for border in region.outputs}
+    for node in proto.graph.node:
+        if not replaced.isdisjoint(node.output):
+            node.output[:] = [f"{n}{suffix}.old" if n in replaced else n for n in node.output]
+    dequantised = {n.output[0] for n in proto.graph.node if n.op_type == "DequantizeLinear"}
+    # Between restored neighbours, values do not pass through the candidate's narrower type.
+    unconverted: dict[str, str] = {}
+    for number, region in enumerate(_in_running_order(candidate, regions)):
+        part = reference_part(reference, region)
+        _match_opsets(part, proto, reference.name)
+        weights = given_names(part.proto.graph) - {value.name for value in part.proto.graph.input}
+        inputs = [
+            Port(border.reference, unconverted[border.candidate])
+            if border.candidate in unconverted
+            else Port.from_reference(border)
+            for border in region.inputs
+        ]
+
+        def apart(name: str, number: int = number, shared: set[str] = weights) -> str:
+            return f"{name}{suffix}" if name in shared else f"{name}{suffix}.{number}"
+
+        outputs = [Port.from_reference(border) for border in region.outputs]
+        unconverted |= embed(part.proto.graph, inputs, outputs, apart)
+        _keep_in_float(part.proto.graph, dequantised)
+        _merge(part, skeleton, suffix)
+    return model_from_skeleton(skeleton, like=candidate)
+
+
+def _unused_suffix(proto: ModelProto) -> str:
+    names = "\n".join(str(name) for node in proto.graph.node for name in node.input)
+    suffixes = (f".restored{count or ''}" for count in itertools.count())
+    return next(suffix for suffix in suffixes if suffix not in names)
+
+
+def _in_running_order(candidate: Model, regions: Sequence[Region]) -> list[Region]:
+    if len(regions) == 1:
+        return list(regions)
+    order = {id(node): index for index, node in enumerate(candidate.graph.sorted_nodes())}
+    return sorted(
+        regions, key=lambda r: max((order[id(node)] for node in r.candidate_closure), default=-1)
+    )
+
+
+def _keep_in_float(graph: GraphProto, dequantised: set[str]) -> None:
+    """onnxruntime would quantise the restored weight of a product that reads DequantizeLinear.
+
+    A Sum of one input changes no value, and is not optimised away as an Identity is.
+    """
+    for node in list(graph.node):
+        if node.op_type in ("Conv", "ConvTranspose", "Gemm") and node.input[0] in dequantised:
+            passed = f"{node.output[0]}.input"
+            graph.node.append(onnx.helper.make_node("Sum", node.input[:1], [passed]))
+            node.input[0] = passed
+
+
+def _match_opsets(part: Skeleton, host: ModelProto, name: str) -> None:
+    """Quantisers often raise the opset, under which the reference's nodes may mean otherwise."""
+    source, target = (
+        next((o.version for o in proto.opset_import if not plain_domain(o.domain)), 0)
+        for proto in (part.proto, host)
+    )
+    ops = {node.op_type for node in all_nodes(part.proto) if not plain_domain(node.domain)}
+    if not target or all(_version(op, source) == _version(op, target) for op in ops):
+        return
+    try:
+        part.proto = onnx.version_converter.convert_version(part.proto, target)
+    except Exception as error:
+        raise EditError(
+            f"{name}: its {', '.join(sorted(ops)[:3])} cannot be converted from opset {source} to "
+            f"the candidate's {target}. Export both at one opset."
+        ) from error
+
+
+def _version(op: str, opset: int) -> int | None:
+    return onnx.defs.get_schema(op, opset).since_version if onnx.defs.has(op, opset) else None
+
+
+def _merge(part: Skeleton, host: Skeleton, suffix: str) -> None:
+    source, target = part.proto, host.proto
+    # The candidate's function of the same name may be the very fault.
+    called = {(function.domain, function.name) for function in source.functions}
+    for node in all_nodes(source) if called else ():
+        if (node.domain, node.op_type) in called:
+            node.op_type += suffix
+    present = {(function.domain, function.name) for function in target.functions}
+    for function in source.functions:
+        function.name += suffix
+        if (function.domain, function.name) not in present:
+            target.functions.append(function)
+    domains = {opset.domain for opset in target.opset_import}
+    used = {node.domain for node in all_nodes(source)}
+    target.opset_import.extend(o for o in source.opset_import if o.domain in used - domains)
+    target.ir_version = max(target.ir_version, source.ir_version, 4)
+
+    taken = {node.name for node in target.graph.node}
+    for node in source.graph.node:
+        while node.name and node.name in taken:
+            node.name += suffix
+    target.graph.node.extend(source.graph.node)
+    stored = given_names(target.graph)
+    target.graph.initializer.extend(t for t in source.graph.initializer if t.name not in stored)
+    target.graph.sparse_initializer.extend(
+        sparse for sparse in source.graph.sparse_initializer if sparse.values.name not in stored
+    )
+    host.blobs.update(part.blobs)

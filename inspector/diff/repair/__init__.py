@@ -1,0 +1,1 @@
+"""What is done with culprits: blame, repair and reproducers."""

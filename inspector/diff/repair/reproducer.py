@@ -1,0 +1,79 @@
+"""A culprit as two small models and the inputs on which they differ."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from onnx import ValueInfoProto, helper
+
+from inspector.base.errors import WriteError
+from inspector.base.files import PathLike, refuse_to_overwrite
+from inspector.base.progress import Progress
+from inspector.diff.regions.culprits import Suspect
+from inspector.diff.regions.parts import Port, candidate_part, embed, reference_part
+from inspector.diff.regions.region import Region
+from inspector.diff.results import Reproducer
+from inspector.diff.sides.onnx_model import ModelSides
+from inspector.graph.model import Model
+from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton
+from inspector.graph.value_type import ValueType
+from inspector.runtime.archives import write_npz
+from inspector.runtime.runs import run_model
+
+_FILES = ("reference.onnx", "candidate.onnx", "inputs.npz")
+
+
+def write_reproducer(
+    sides: ModelSides, suspect: Suspect, folder: PathLike, progress: Progress
+) -> Reproducer:
+    """Both models take the reference's names, types and layouts, so any tool can compare them."""
+    (culprit, region), side = suspect, sides.reference
+    assert region is not None
+    reference, candidate = side.model, sides.candidate.model
+    target = Path(folder).expanduser()
+    files = tuple(target / name for name in _FILES)
+    for file in files:
+        refuse_to_overwrite(file, [reference.path, candidate.path])
+    names = [border.reference for border in region.inputs]
+    inputs = run_model(reference, sides.worst.feeds, names, side.options, progress)
+    models = (
+        _standalone(reference_part(reference, region), reference, region, is_reference=True),
+        _standalone(candidate_part(candidate, region), candidate, region, is_reference=False),
+    )
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise WriteError(
+            f"{folder}: cannot be made a folder: {error.strerror}. Choose another place."
+        ) from error
+    for model, file in zip(models, files, strict=False):
+        model.save(file, progress=progress)
+    write_npz(files[2], inputs)
+    return Reproducer(target, files, culprit)
+
+
+def _standalone(part: Skeleton, like: Model, region: Region, *, is_reference: bool) -> Model:
+    inputs = {border.reference: border.reference_type for border in region.inputs}
+    outputs: dict[str, ValueType] = {}
+    ports: tuple[list[Port], list[Port]] = [], []
+    for is_output, borders in enumerate((region.inputs, region.outputs)):
+        for border in borders:
+            name = border.reference
+            if is_output:
+                # A round trip through int8 ends at the reference tensor at which it starts.
+                while name in inputs or name in outputs:
+                    name += ".result"
+                outputs[name] = border.reference_type
+            own = Port(border.reference, name)
+            other = Port.from_reference(border).reversed()._replace(outer=name)
+            ports[is_output].append(own if is_reference else other)
+    graph = part.proto.graph
+    embed(graph, *ports, lambda n: f"{n}.inner" if n in inputs or n in outputs else n)
+    del graph.input[:], graph.output[:]
+    graph.input.extend(_declared(inputs))
+    graph.output.extend(_declared(outputs))
+    part.proto.ir_version = max(part.proto.ir_version, 4)
+    return model_from_skeleton(part, like=like)
+
+
+def _declared(types: Mapping[str, ValueType]) -> list[ValueInfoProto]:
+    return [helper.make_value_info(name, known.to_proto()) for name, known in types.items()]

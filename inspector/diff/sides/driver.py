@@ -1,0 +1,62 @@
+"""A converted model that an outside program runs: a side that gives only outputs."""
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+from inspector.analysis.layouts import channels_first
+from inspector.base.errors import InputError
+from inspector.base.files import PathLike
+from inspector.base.progress import Progress
+from inspector.diff.interface import Interface
+from inspector.diff.links import SAME, Link, Relation
+from inspector.diff.options import CompareOptions
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.side import Side
+from inspector.diff.verdict.workload import Sample, Values
+from inspector.graph.model import Model
+from inspector.runtime.outside import exchange
+from inspector.runtime.outside.driver import Driver
+
+Layout = Literal["nhwc", "same"]
+
+
+class DriverSide(Side):
+    """Its inputs and outputs are in the order of `source`'s. An output is named for its file."""
+
+    def __init__(
+        self, source: Model, converted: PathLike, driver: PathLike, layout: Layout, timeout: float
+    ) -> None:
+        if layout not in ("nhwc", "same"):
+            raise InputError(f"{layout!r} is no layout. Give 'nhwc' or 'same'.")
+        self.name = os.fspath(converted)
+        self._source_name = source.name
+        self._driver = Driver(driver, converted, timeout)
+        relation = Relation(channels_first(4)) if layout == "nhwc" else SAME
+        prefix = exchange.output_prefix(converted)
+        self._interface = Interface(
+            self.name,
+            tuple(Link(t.name, t.name, "position", relation) for t in source.graph.inputs),
+            tuple(
+                Link(tensor.name, f"{prefix}{index}", "position", relation)
+                for index, tensor in enumerate(source.graph.outputs)
+            ),
+        )
+
+    def interface(
+        self, reference: ModelSide, options: CompareOptions, progress: Progress
+    ) -> Interface:
+        return self._interface
+
+    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
+        links = self._interface.outputs
+        for sample in samples:
+            inputs = self._arrays(sample.feeds, self._interface.inputs)
+            got = self._driver.run(inputs, self._arrays(sample.expected or {}, links), progress)
+            yield {link.candidate: value for link, value in zip(links, got, strict=True)}
+
+    def _arrays(self, values: Values, links: Iterable[Link]) -> list[Any]:
+        names = [link.reference for link in links]
+        for name in names:
+            exchange.require_plain_array(values.get(name), f"{self._source_name}: {name!r}")
+        return [values[name] for name in names]

@@ -1,0 +1,108 @@
+"""An ONNX model on onnxruntime: a side that can also be run node by node."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from inspector.base.errors import RunError
+from inspector.base.progress import Progress
+from inspector.diff.findings import Findings, look_inside
+from inspector.diff.interface import Interface, match_interfaces
+from inspector.diff.options import CompareOptions
+from inspector.diff.pairing.trace import Trace
+from inspector.diff.sides.side import Side
+from inspector.diff.verdict.workload import Sample, Values, Workload
+from inspector.graph.model import Model
+from inspector.graph.storage.skeleton import Skeleton, skeleton_of
+from inspector.runtime.connection import open_worker
+from inspector.runtime.evaluation import Evaluation
+from inspector.runtime.flow import Flow
+from inspector.runtime.options import RunOptions
+from inspector.runtime.runs import optimized_model, stream_outputs
+from inspector.runtime.sessions import explained
+from inspector.runtime.stepper import StepCache, Stepper
+
+
+class ModelSide(Side):
+    model: Model
+
+    def __init__(self, model: Model, options: RunOptions) -> None:
+        self.name, self.model, self.options = model.name, model, options
+
+    @cached_property
+    def skeleton(self) -> Skeleton:
+        """Shared by every run, so none may change it."""
+        return skeleton_of(self.model)
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.model)
+
+    @property
+    def level(self) -> str:
+        """To look inside at. "all" adds to "extended" only a layout that cannot be paired."""
+        return "extended" if self.options.optimize in (None, "all") else str(self.options.optimize)
+
+    def optimized(self, progress: Progress) -> "ModelSide":
+        """The graph that onnxruntime makes of it, as a side of its own."""
+        model = optimized_model(self.model, replace(self.options, optimize=self.level), progress)
+        return ModelSide(model, replace(self.options, optimize="none"))
+
+    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
+        feeds = (sample.feeds for sample in samples)
+        return stream_outputs(self.skeleton, feeds, self.options, progress)
+
+    def evaluation(self, cache: StepCache, sample: Sample) -> Evaluation:
+        """A run node by node, of which nothing has been done yet."""
+        stepper = Stepper(cache, self.skeleton, self.options)
+        return Evaluation.start(self.flow, stepper, sample.feeds)
+
+    def value(self, name: str, sample: Sample, progress: Progress) -> Any:
+        with explained(self.name), open_worker(progress) as worker:
+            evaluation = self.evaluation(StepCache(worker), sample)
+            steps, _ = self.flow.ancestors([name], evaluation.has)
+            for done, step in enumerate(steps):
+                if step.outputs[0] in self.flow.varying:
+                    progress.report(f"Running {self.name}", done, len(steps))
+                    evaluation.advance(step, keep=[name], look=False)
+            if (held := evaluation.value(name)) is None:
+                raise RunError(f"{self.name}: {name!r} cannot be computed. Choose another pair.")
+            return held.fetch()
+
+    def interface(
+        self, reference: "ModelSide", options: CompareOptions, progress: Progress
+    ) -> Interface:
+        interface = match_interfaces(reference.model, self.model, options.mapping)
+        # A wrong name is refused before anything runs.
+        for reference_name, candidate_name in options.mapping.items():
+            reference.model.tensor(reference_name)
+            self.model.tensor(candidate_name)
+        return interface
+
+    def findings(
+        self,
+        reference: "ModelSide",
+        interface: Interface,
+        sample: Sample,
+        options: CompareOptions,
+        progress: Progress,
+    ) -> Findings:
+        given = interface.given_links(options.mapping, reference.flow, self.flow)
+        with open_worker(progress) as worker:
+            cache = StepCache(worker, options.memory_bytes)
+            trace = Trace(reference.evaluation(cache, sample), progress)
+            start = self.evaluation(cache, interface.for_candidate(sample))
+            return look_inside(trace, start, given, progress)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSides:
+    """Two models that have run: all that blame, repair and a reproducer need to run them again."""
+
+    reference: ModelSide
+    candidate: ModelSide
+    interface: Interface
+    workload: Workload
+    # The sample whose outputs differ most, with the reference's outputs as `expected`.
+    worst: Sample

@@ -1,0 +1,122 @@
+"""Tensors that another framework computed: a side that has values, but no nodes."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from inspector.base.errors import InputError
+from inspector.base.progress import Progress
+from inspector.base.terms import option
+from inspector.base.text import did_you_mean, listed
+from inspector.diff.findings import Findings, look_at_values
+from inspector.diff.interface import Interface
+from inspector.diff.links import Link, Relation
+from inspector.diff.options import CompareOptions
+from inspector.diff.pairing.trace import Trace
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.side import Side
+from inspector.diff.verdict.workload import Sample, Values, Workload
+from inspector.helpers.arrays import as_array
+from inspector.runtime.connection import open_worker
+from inspector.runtime.inputs import Inputs, prepare_inputs
+from inspector.runtime.inputs.formats import read_npz
+from inspector.runtime.sessions import explained
+from inspector.runtime.stepper import StepCache
+
+
+def holds_tensors(source: object) -> bool:
+    is_npz = isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npz"
+    return is_npz or isinstance(source, Mapping)
+
+
+class SavedSide(Side):
+    """Only values tell which tensor is an output, so `interface` already looks inside."""
+
+    def __init__(self, source: Any) -> None:
+        self.name = "the saved tensors"
+        self.path = None if isinstance(source, Mapping) else source
+        if not isinstance(source, Mapping):
+            path = Path(source).expanduser()
+            try:
+                self.name, source = path.name, read_npz(path)
+            except OSError as error:
+                cause = f"cannot be read: {error.strerror}"
+                raise InputError(f"{path}: {cause}. Check the path.") from error
+        self._tensors = {key: as_array(value) for key, value in source.items()}
+
+    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
+        return (self._tensors for _ in samples)
+
+    def value(self, name: str, sample: Sample, progress: Progress) -> Any:
+        return self._tensors[name]
+
+    def workload(self, inputs: Inputs) -> Workload:
+        return (Sample(inputs.labels[0], inputs.samples[0]),)
+
+    def inputs(self, reference: ModelSide, interface: Interface, options: CompareOptions) -> Inputs:
+        return self._inputs
+
+    def findings(self, *_: object) -> Findings:
+        return self._findings
+
+    def interface(
+        self, reference: ModelSide, options: CompareOptions, progress: Progress
+    ) -> Interface:
+        self._check_mapping(reference, options.mapping)
+        self._inputs = self._take_inputs(reference, options)
+        with explained(reference.name), open_worker(progress) as worker:
+            cache = StepCache(worker, options.memory_bytes)
+            start = reference.evaluation(cache, Sample("", self._inputs.samples[0]))
+            trace = Trace(start, progress)
+            self._findings = look_at_values(trace, self._tensors, options.mapping)
+        pairs = self._findings.pairs
+        if not pairs:
+            raise InputError(
+                f"{self.name}: none of its tensors has the name or the values of one of "
+                f"{reference.name}. Check {option('inputs')}, or use {option('mapping')}."
+            )
+        links = {
+            p.reference: Link(p.reference, p.candidate, p.paired_by, Relation(p.axes))
+            for p in pairs
+        }
+        outputs = reference.flow.outputs
+        lost = [name for name in outputs if name not in links]
+        paired = {pair.candidate for pair in pairs}
+        return Interface(
+            self.name,
+            outputs=tuple(links[name] for name in outputs if name in links),
+            warnings=(*self._warnings([k for k in self._tensors if k not in paired], lost),),
+            complete=not lost,
+        )
+
+    def _check_mapping(self, reference: ModelSide, mapping: Mapping[str, str]) -> None:
+        inputs = {tensor.name for tensor in reference.model.graph.inputs}
+        for name, key in mapping.items():
+            reference.model.tensor(name)
+            if key not in self._tensors and name not in inputs:
+                advice = did_you_mean(key, self._tensors, "Check the name.")
+                given = option("mapping", {name: key})
+                raise InputError(f"{given}: {self.name} has no such tensor. {advice}")
+
+    def _take_inputs(self, reference: ModelSide, options: CompareOptions) -> Inputs:
+        """The file may hold the inputs too. They are then no tensors to compare."""
+        keys = {t.name: options.mapping.get(t.name, t.name) for t in reference.model.graph.inputs}
+        held = {name: self._tensors.pop(k) for name, k in keys.items() if k in self._tensors}
+        source = (held or None) if options.inputs.source is None else options.inputs.source
+        inputs = prepare_inputs(reference.model, replace(options.inputs, source=source))
+        if len(inputs.samples) > 1 and source is not None:
+            raise InputError(
+                f"{self.name}: holds one run, but there are several samples. Give its inputs."
+            )
+        return inputs
+
+    def _warnings(self, unpaired: list[str], lost: list[str]) -> Iterator[str]:
+        if self._inputs.generated:
+            where = f"in it or with {option('inputs')}"
+            yield f"Inputs were generated. Give those that made {self.name}, {where}."
+        if unpaired:
+            yield f"Nothing in the model pairs with {listed(unpaired)}. Use {option('mapping')}."
+        if lost:
+            yield f"Nothing in {self.name} stands for the output {listed(lost)}."

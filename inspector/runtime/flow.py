@@ -1,0 +1,127 @@
+"""A main graph as steps in order, and which of its tensors depend on the inputs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from inspector.analysis.dependence import value_reads
+from inspector.graph.model import Model
+from inspector.graph.node import Node, node_reads
+from inspector.graph.tensor import Constant
+from inspector.graph.weights import constant_of
+
+_BIASED = ("Conv", "ConvTranspose", "Gemm")
+_BLOCKED_DOMAIN = "com.microsoft.nchwc"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Step:
+    """A node in its place, with its tensors by name."""
+
+    index: int
+    node: Node
+    op: str
+    # Each name once, with what its bodies read.
+    reads: tuple[str, ...]
+    # Those whose values matter to it and depend on the inputs' values. Empty for plumbing.
+    live_reads: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
+class Flow:
+    """The steps that the outputs need.
+
+    A tensor is *live* if it depends on the values of the inputs. Only those are paired.
+    The others are constants, or shape arithmetic, which converters fold and rebuild freely.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.outputs = [tensor.name for tensor in model.graph.outputs]
+        self.constants: dict[str, Constant] = {}
+        self.steps: list[Step] = []
+        self.maker: dict[str, Step] = {}
+        self.readers: defaultdict[str, list[Step]] = defaultdict(list)
+        # For each live tensor, the longest way to it from an input.
+        self.level = {tensor.name: 0 for tensor in model.graph.inputs}
+        # What depends on the inputs at all, if only on their shapes.
+        self.varying = set(self.level)
+        # What onnxruntime keeps in blocks of channels. Its shape belies the order of its elements.
+        self.blocked: set[str] = set()
+        self.constants.update((c.name, c) for c in model.graph.initializers)
+        for node in _needed_nodes(model):
+            self._add(node)
+        self.varying_steps = [step for step in self.steps if step.outputs[0] in self.varying]
+
+    def ancestors(
+        self, names: Iterable[str], stop: Callable[[str], bool], *, live_only: bool = False
+    ) -> tuple[list[Step], list[str]]:
+        """The steps that make `names`, in order, and the tensors at which the search stopped."""
+        steps: set[Step] = set()
+        border: dict[str, None] = {}
+        pending = [self.maker[name] for name in names if name in self.maker]
+        while pending:
+            step = pending.pop()
+            if step in steps:
+                continue
+            steps.add(step)
+            for name in step.live_reads if live_only else step.reads:
+                if stop(name):
+                    border[name] = None
+                elif name in self.maker:
+                    pending.append(self.maker[name])
+        return sorted(steps, key=lambda step: step.index), list(border)
+
+    def op_of(self, name: str) -> str:
+        return self.maker[name].op if name in self.maker else ""
+
+    def reading_ops(self, name: str) -> set[str]:
+        return {step.op for step in self.readers.get(name, ()) if step.live_reads}
+
+    def has_bias(self, name: str) -> bool:
+        """Whether the step that makes a tensor adds a bias too, and no Add of one follows."""
+        return self._has_own_bias(name) and not self._is_read_by_bias(name)
+
+    def awaits_bias(self, name: str) -> bool:
+        return self._is_read_by_bias(name) and not self._has_own_bias(name)
+
+    def _has_own_bias(self, name: str) -> bool:
+        return self.op_of(name) in _BIASED and len(self.maker[name].reads) > 2
+
+    def _is_read_by_bias(self, name: str) -> bool:
+        readers = [step for step in self.readers.get(name, ()) if step.live_reads]
+        return [(step.op, len(step.live_reads)) for step in readers] == [("Add", 1)]
+
+    def _add(self, node: Node) -> None:
+        if node.op == "Constant" and (constant := constant_of(node.outputs[0])) is not None:
+            self.constants[node.outputs[0].name] = constant
+            return
+        tensors = node_reads(node)
+        self.constants.update((t.name, t) for t in tensors if isinstance(t, Constant))
+        names = [tensor.name for tensor in tensors]
+        live = tuple(tensor.name for tensor in value_reads(node) if tensor.name in self.level)
+        outputs = tuple(tensor.name for tensor in node.outputs if tensor.name)
+        step = Step(len(self.steps), node, node.op, tuple(dict.fromkeys(names)), live, outputs)
+        self.steps.append(step)
+        for name in step.reads:
+            self.readers[name].append(step)
+        for name in outputs:
+            self.maker[name] = step
+            if live:
+                self.level[name] = 1 + max(self.level[read] for read in live)
+        is_blocked = node.domain == _BLOCKED_DOMAIN or not self.blocked.isdisjoint(live)
+        if is_blocked and node.op != "ReorderOutput":
+            self.blocked.update(outputs)
+        if not self.varying.isdisjoint(names):
+            self.varying.update(outputs)
+
+
+def _needed_nodes(model: Model) -> list[Node]:
+    """A node that no output depends on cannot be to blame."""
+    wanted = {tensor.name for tensor in model.graph.outputs}
+    needed = []
+    for node in reversed(model.graph.sorted_nodes()):
+        if any(tensor.name in wanted for tensor in node.outputs):
+            needed.append(node)
+            wanted.update(tensor.name for tensor in node_reads(node))
+    return needed[::-1]
