@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
 
 from inspector.base.displayed import Report
+from inspector.base.text import visible
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.operators import plain_domain
 from inspector.graph.protos import all_graphs
@@ -48,7 +49,9 @@ class Summary(Report):
     warnings: tuple[str, ...]
 
     def __repr__(self) -> str:
-        return f"Summary ({self.name}): {self.nodes:,} nodes, {self.parameters:,} parameters"
+        return (
+            f"Summary ({visible(self.name)}): {self.nodes:,} nodes, {self.parameters:,} parameters"
+        )
 
 
 def summarize(model: ModelLike) -> Summary:

@@ -1,4 +1,4 @@
-"""Lets a result show itself. This is the one import that goes against the layers."""
+"""Lets a result show itself. That takes an import that goes against the layers."""
 
 
 class Displayed:

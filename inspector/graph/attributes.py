@@ -6,6 +6,7 @@ from typing import Any
 import onnx
 from onnx import AttributeProto, SparseTensorProto, TensorProto
 
+from inspector.base.text import visible
 from inspector.graph.storage.sources import Blob
 from inspector.graph.storage.tensors import StoredTensor
 from inspector.graph.tensor import stored_constant
@@ -29,7 +30,7 @@ class AttributeReference:
     type: int
 
     def __str__(self) -> str:
-        return f"@{self.name}"
+        return f"@{visible(self.name)}"
 
 
 @dataclass(frozen=True)

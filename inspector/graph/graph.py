@@ -11,7 +11,7 @@ from onnx import FunctionProto, GraphProto, ValueInfoProto
 from inspector.base.displayed import Displayed
 from inspector.base.errors import UnknownNameError
 from inspector.base.terms import command
-from inspector.base.text import did_you_mean, plural
+from inspector.base.text import did_you_mean, plural, visible
 from inspector.graph.links import WatchedList, position_of, unique
 from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Constant, Tensor, Variable
@@ -169,7 +169,7 @@ class Graph(Displayed):
         return [nodes[index] for index in _topological_order(needs)]
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__} ({self.name}): {plural(len(self._nodes), 'node')}"
+        return f"{type(self).__name__} ({visible(self.name)}): {plural(len(self._nodes), 'node')}"
 
     def _root(self) -> Graph:
         graph = self

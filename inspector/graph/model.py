@@ -13,9 +13,9 @@ from inspector.base.collector import paused_collector
 from inspector.base.displayed import Displayed
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
+from inspector.base.text import visible
 from inspector.graph.attributes import Origin
 from inspector.graph.graph import Function, Graph
-from inspector.graph.inference import inferred_types
 from inspector.graph.names import Names
 from inspector.graph.node import Node
 from inspector.graph.operators import opsets_of
@@ -139,7 +139,7 @@ class Model(Displayed):
         return self.copy()
 
     def __repr__(self) -> str:
-        return f"Model ({self.name})"
+        return visible(f"Model ({self.name})")
 
     def _files(self) -> set[Path]:
         """Its own file, and all that hold its weights."""
@@ -193,7 +193,13 @@ class Model(Displayed):
 
     def _inferred_type(self, tensor: Tensor) -> ValueType:
         if self._inferred is None:
-            self._inferred = inferred_types(self)
+            # Against the layers, so that `Tensor.shape` and the commands have one answer.
+            from inspector.analysis.shapes import infer_shapes
+
+            shapes = infer_shapes(self)
+            # Each entry keeps its tensor alive, and so its id unique.
+            tensors = (tensor for graph in self.graphs() for tensor in graph.tensors())
+            self._inferred = {id(t): (t, shapes.of(t)) for t in tensors}
         return self._inferred.get(id(tensor), (tensor, UNKNOWN))[1]
 
     def _node_names(self) -> list[str]:

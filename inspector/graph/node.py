@@ -9,6 +9,7 @@ import numpy as np
 from onnx import NodeProto
 
 from inspector.base.displayed import Displayed
+from inspector.base.text import visible
 from inspector.graph.attributes import Origin, decode_attribute
 from inspector.graph.links import Links, unique
 from inspector.graph.tensor import Constant, Tensor
@@ -166,7 +167,7 @@ class Node(Displayed):
     def __repr__(self) -> str:
         inputs = ", ".join(tensor.name for tensor in self._inputs)
         outputs = ", ".join(tensor.name for tensor in self._outputs)
-        return f"Node ({self.label}): {outputs} = {self.op}({inputs})"
+        return visible(f"Node ({self.label}): {outputs} = {self.op}({inputs})")
 
 
 def node_reads(node: Node) -> list[Tensor]:

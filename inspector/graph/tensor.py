@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from onnx import TypeProto
 
 from inspector.base.displayed import Displayed
+from inspector.base.text import visible
 from inspector.graph.links import Links, unique
 from inspector.graph.storage.tensors import StoredTensor
 from inspector.graph.value_type import (
@@ -148,7 +149,8 @@ class Tensor(Displayed):
 
     def __str__(self) -> str:
         kind = type(self).__name__
-        return f"{kind} ({self.name}): (shape={self.shape}, dtype={name_of_dtype(self.dtype)})"
+        described = f"(shape={self.shape}, dtype={name_of_dtype(self.dtype)})"
+        return visible(f"{kind} ({self.name}): {described}")
 
     def __repr__(self) -> str:
         return str(self)
@@ -157,8 +159,8 @@ class Tensor(Displayed):
 class Variable(Tensor):
     """A value that is fed or computed.
 
-    Where the file declares no `dtype` or `shape`, they come from onnx's shape inference, which
-    runs once for the model, when first needed. What it infers is never saved.
+    Its `shape` is the one that `list` prints: inferred where that is possible, and else as the
+    file declares it. Inference runs once for the model, when first needed, and is never saved.
     """
 
     def __init__(
@@ -186,8 +188,13 @@ class Variable(Tensor):
     @property
     def shape(self) -> Any:
         if self._shape is _UNSET:
-            shape = ValueType.from_proto(self._type_proto).shape
-            self._lent_shape = self._inferred_type().shape if shape is None else shape
+            # An input of the model is as it is declared, and needs no inference.
+            is_input = (
+                not self._inputs and self.graph is not None and self.graph is self.graph._root()
+            )
+            declared = ValueType.from_proto(self._type_proto).shape
+            inferred = None if is_input and declared is not None else self._inferred_type().shape
+            self._lent_shape = declared if inferred is None else inferred
             self._lent_dtype = name_of_dtype(self.dtype)
             # A list, so that `tensor.shape[0] = "batch"` is an edit.
             self._shape = None if self._lent_shape is None else list(self._lent_shape)
@@ -256,7 +263,7 @@ class Constant(Tensor):
 
     def __repr__(self) -> str:
         unreadable = self._values is None and self._stored and self._stored.problem()
-        return f"{self}\n{unreadable or self.values}"
+        return f"{self}\n{visible(unreadable) if unreadable else self.values}"
 
 
 def loaded_variable(name: str) -> Variable:

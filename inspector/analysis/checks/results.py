@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from inspector.base.displayed import Report
+from inspector.base.text import visible
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 
@@ -55,4 +56,4 @@ class Check(Report):
         return all(problem.severity != "error" for problem in self.problems)
 
     def __repr__(self) -> str:
-        return f"Check ({self.name}): ok={self.ok}, {len(self.problems):,} problems"
+        return f"Check ({visible(self.name)}): ok={self.ok}, {len(self.problems):,} problems"

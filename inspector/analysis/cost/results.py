@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from inspector.analysis.modules import Module
 from inspector.base.displayed import Report
+from inspector.base.text import visible
 from inspector.graph.node import Node
 
 
@@ -119,4 +120,4 @@ class Cost(Report):
     against: "Cost | None" = None
 
     def __repr__(self) -> str:
-        return f"Cost ({self.name}): {self.macs:,} multiply-accumulates"
+        return f"Cost ({visible(self.name)}): {self.macs:,} multiply-accumulates"
