@@ -5,11 +5,22 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO, Protocol, TypeAlias
+from weakref import WeakValueDictionary
 
 from inspector.base.errors import WriteError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+
+class Holder(Protocol):
+    """Something that keeps a file open."""
+
+    def let_go_of(self, path: Path) -> None: ...
+
+
+# By id. Unlike a WeakSet, it can be listed while another thread adds to it.
+HOLDERS: WeakValueDictionary[int, Holder] = WeakValueDictionary()
 
 
 @contextmanager
@@ -29,7 +40,14 @@ def atomic_writer(path: PathLike) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         with suppress(FileNotFoundError):
             shutil.copymode(target, partial)
-        partial.replace(target)
+        try:
+            partial.replace(target)
+        except PermissionError:
+            # Windows does not replace a file that is open.
+            for holder in [ref() for ref in HOLDERS.valuerefs()]:
+                if holder is not None:
+                    holder.let_go_of(target)
+            partial.replace(target)
     except OSError as error:
         raise WriteError(
             f"{path}: cannot be written: {error.strerror or error}. Choose another place."

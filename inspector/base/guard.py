@@ -57,8 +57,8 @@ def reproducer_targets(folder: PathLike) -> list[Target]:
 def guard(*targets: Target, reads: Iterable[object]) -> None:
     """Raise WriteError unless all the targets can be written and nothing that is read is harmed.
 
-    `reads` holds paths of files and folders, nested in sequences. Other things, such as None or
-    a mapping of arrays, are no files. It is gone through only if a target exists.
+    `reads` holds paths of files and folders, and FILE.py:FUNCTION, nested in sequences. Other
+    things, such as None or arrays, are no files. It is gone through only if a target exists.
     """
     existing = {key: target for target in targets if (key := _identity(target.file))}
     for file in _files_in(reads) if existing else ():
@@ -105,6 +105,9 @@ def _files_in(reads: Iterable[object]) -> Iterator[Path]:
         if isinstance(item, str | os.PathLike):
             path = _expanded(item)
             yield path
+            script, colon, _ = str(item).rpartition(".py:")
+            if colon:
+                yield _expanded(f"{script}.py")
             # Links can lead in a circle.
             with suppress(OSError):
                 if path.is_dir() and (key := _identity(path)) not in seen:

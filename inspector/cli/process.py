@@ -23,8 +23,11 @@ def take_charge() -> None:
     # Imports and graphs make many objects and little garbage.
     gc.set_threshold(50_000)
     sys.unraisablehook = _interrupt_again
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # On Windows a file or a pipe would get cp1252, which lacks the bars and most names.
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def wind_down() -> None:

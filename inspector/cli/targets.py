@@ -56,10 +56,5 @@ def _read_by(actions: Sequence[Action], args: Namespace) -> Iterator[object]:
         elif hasattr(action, "complete") and not hasattr(action, "targets_of"):
             given = getattr(args, action.dest)
             for path in filter(None, given if isinstance(given, list) else [given]):
-                # FILE.py:FUNCTION names a file too.
-                yield (
-                    ()
-                    if action.dest in replaceable
-                    else (path, str(path).rpartition(":")[0] or None)
-                )
+                yield () if action.dest in replaceable else path
                 yield () if action.dest == "inputs" else data_files_of(path)

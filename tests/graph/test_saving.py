@@ -1,5 +1,6 @@
 """Saving loses nothing, and never leaves half a model."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import sys
 import numpy as np
 import onnx
 import onnxruntime
+import psutil
 import pytest
 from onnx import helper, numpy_helper
 
@@ -96,6 +98,26 @@ def test_saving_over_its_own_file_keeps_the_data_file(tmp_path):
     model.save(path)
     assert names(tmp_path) == ["m.onnx", "weights.bin"]
     assert np.array_equal(output(path), WEIGHT * 3)
+
+
+def test_a_file_that_is_open_is_replaced_as_on_windows(tmp_path, monkeypatch):
+    def replace_unless_open(source, target, replace=os.replace):
+        if str(target) in (file.path for file in psutil.Process().open_files()):
+            raise PermissionError(13, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", replace_unless_open)
+    path = saved(two_weights(), tmp_path / "m.onnx")
+    original, edited = inspector.load(path), inspector.load(path)
+    edited.tensor("a").values = WEIGHT * 5
+    edited.save(path)
+    assert np.array_equal(output(path), WEIGHT * 7)
+    assert np.array_equal(original.tensor("a").values, WEIGHT)
+    assert original.changed_on_disk()
+
+    with path.open("rb"), pytest.raises(WriteError, match="Access is denied"):
+        original.save(path)
+    assert names(tmp_path) == ["m.onnx"]
 
 
 def test_a_data_file_is_never_overwritten(tmp_path):

@@ -1,7 +1,9 @@
 """Where the bytes of weights are: ranges of files, or memory."""
 
 import os
+import shutil
 import stat
+import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
@@ -12,6 +14,7 @@ from typing import BinaryIO, NamedTuple
 from onnx import TensorProto
 
 from inspector.base.errors import FileChangedError, ModelFileError
+from inspector.base.files import HOLDERS
 
 _COPY_BYTES = 8 * 1024**2
 
@@ -70,7 +73,7 @@ class FileSource(Source):
     def read(self, offset: int, length: int) -> bytes:
         try:
             with self.path.open("rb") as file:
-                return self._read_from(file, offset, length)
+                return self._read_from(file, offset, length, self._identity)
         except FileNotFoundError as error:
             raise self._changed_error() from error
         except OSError as error:
@@ -87,11 +90,11 @@ class FileSource(Source):
         except OSError:
             return True
 
-    def _read_from(self, file: BinaryIO, offset: int, length: int) -> bytes:
+    def _read_from(self, file: BinaryIO, offset: int, length: int, expected: _Identity) -> bytes:
         file.seek(offset)
         data = file.read(length)
         # Checked after the read, so that a rewrite during it is noticed too.
-        if _Identity.of(os.fstat(file.fileno())) != self._identity:
+        if _Identity.of(os.fstat(file.fileno())) != expected:
             raise self._changed_error()
         return data
 
@@ -103,14 +106,32 @@ class OpenFileSource(FileSource):
     """A file that is held open, so that it stays readable when another takes its name."""
 
     def __init__(self, path: Path) -> None:
-        self._file = path.open("rb")
+        self._file: BinaryIO = path.open("rb")
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
         super().__init__(path, os.fstat(self._file.fileno()))
+        self._held = self._identity
+        HOLDERS[id(self)] = self
 
     def read(self, offset: int, length: int) -> bytes:
         with self._lock:
-            return self._read_from(self._file, offset, length)
+            return self._read_from(self._file, offset, length, self._held)
+
+    def let_go_of(self, path: Path) -> None:
+        """If that is its file, it goes on with a nameless copy."""
+        with self._lock:
+            if not os.path.samestat(path.stat(), os.fstat(self._file.fileno())):
+                return
+            copy = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, copy.close)
+            self._file.seek(0)
+            shutil.copyfileobj(self._file, copy)
+            copy.flush()
+            # The copy of a file that was rewritten must be refused as that file was.
+            if _Identity.of(os.fstat(self._file.fileno())) == self._held:
+                self._held = _Identity.of(os.fstat(copy.fileno()))
+            self._file.close()
+            self._file = copy
 
     def path_for_runtime(self) -> Path | None:
         return None if self.changed() else self.path.resolve()

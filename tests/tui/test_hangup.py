@@ -1,0 +1,41 @@
+"""The program ends when its terminal goes, with a signal or without."""
+
+import os
+import pty
+import select
+import signal
+import subprocess
+
+import pytest
+
+from inspector.base.sample import SAMPLE_MODEL
+from tests.support.cli import COMMAND
+
+
+@pytest.mark.parametrize("number", [None, signal.SIGHUP, signal.SIGTERM])
+def test_it_ends_when_its_terminal_has_gone(number):
+    window, terminal = pty.openpty()
+    # In a session that has no controlling terminal, closing the window sends no SIGHUP.
+    program = subprocess.Popen(
+        [*COMMAND, SAMPLE_MODEL],
+        stdin=terminal,
+        stdout=terminal,
+        stderr=terminal,
+        start_new_session=True,
+        env=os.environ | {"TERM": "xterm"},
+    )
+    os.close(terminal)
+    try:
+        shown = b""
+        while b"blocks" not in shown:
+            assert select.select([window], [], [], 60)[0]
+            shown += os.read(window, 65536)
+        # Keys that are still being drawn when the terminal goes.
+        os.write(window, b"jk" * 100)
+        os.close(window)
+        if number is not None:
+            program.send_signal(number)
+        assert program.wait(30) in (129, 128 + (number or 1))
+    finally:
+        program.kill()
+        program.wait()
