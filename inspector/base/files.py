@@ -66,5 +66,5 @@ def refuse_to_overwrite(path: PathLike, inputs: Iterable[PathLike | None]) -> No
     """Keep a result from landing on one of the files that it was made from."""
     for source in inputs:
         with suppress(OSError):
-            if source is not None and Path(path).expanduser().samefile(source):
+            if isinstance(source, str | os.PathLike) and Path(path).expanduser().samefile(source):
                 raise WriteError(f"{path}: is one of the input files. Choose another name.")

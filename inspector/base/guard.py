@@ -17,6 +17,8 @@ _PROMISES = frozenset(
     | {".csv", ".tsv", ".txt", ".jsonl", ".xlsx", ".xml", ".yaml", ".yml", ".md", ".py", ".ipynb"}
     | {".html", ".htm", ".pdf", ".svg", ".png", ".jpg", ".jpeg", ".dot", ".gv"}
 )
+# These are read from beside a model without being named.
+_SETTINGS = ("tokenizer.json", "config.json")
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,9 @@ def reproducer_targets(folder: PathLike) -> list[Target]:
 def guard(*targets: Target, reads: Iterable[object]) -> None:
     """Raise WriteError unless all the targets can be written and nothing that is read is harmed.
 
-    `reads` holds paths of files and folders, and FILE.py:FUNCTION, nested in sequences. Other
-    things, such as None or arrays, are no files. It is gone through only if a target exists.
+    `reads` holds, nested in sequences: paths of files and folders, FILE.py:FUNCTION, and objects
+    such as models, whose `_files()` gives more. Other things, such as None or arrays, are no
+    files. It is gone through only if a target exists.
     """
     existing = {key: target for target in targets if (key := _identity(target.file))}
     for file in _files_in(reads) if existing else ():
@@ -113,6 +116,8 @@ def _files_in(reads: Iterable[object]) -> Iterator[Path]:
                 if path.is_dir() and (key := _identity(path)) not in seen:
                     seen.add(key)
                     waiting += path.iterdir()
+        elif hasattr(item, "_files"):
+            waiting += item._files()
         elif isinstance(item, list | tuple | set | frozenset):
             waiting += item
 
@@ -139,6 +144,8 @@ def _check_place(target: Target) -> None:
 
 def _check_name(target: Target) -> None:
     form, extension = target.format, target.file.suffix.lower()
+    if target.file.name.lower().endswith(_SETTINGS) and target.file.exists():
+        raise WriteError(f"{target.path}: is one of the input files. Choose another name.")
     if form is not None and extension in _PROMISES and extension not in form.extensions:
         raise WriteError(
             f"{target.path}: would hold {form.noun}, which {extension} does not stand for. "

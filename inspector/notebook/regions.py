@@ -11,7 +11,7 @@ from inspector.render.html.panels import bar_html, image_html, panel_html, style
 from inspector.session.commands.command import Command
 from inspector.session.jobs import Activity
 from inspector.session.screen.row_list import RowList
-from inspector.session.screen.screen import Screen
+from inspector.session.screen.screen import Screen, failed_panel
 
 # Enough for a full screen, with some to scroll into while the next ones are on their way.
 _ROWS_EACH_SIDE = 60
@@ -98,9 +98,16 @@ def _cell_html(column: RowColumn, cell: Cell) -> str:
     return f'<div class="{" ".join(k for k, on in kinds.items() if on)}"{width}>{content}</div>'
 
 
+def shown_panel_html(screen: Screen) -> str:
+    try:
+        return panel_html(screen.panel)
+    except Exception as error:
+        return panel_html(failed_panel(error))
+
+
 def still_html(screen: Screen) -> str:
     """What a saved notebook shows. A live view hides it."""
-    panes = panel_html(screen.panel)
+    panes = shown_panel_html(screen)
     if screen.drawing is not None and screen.layout != "page":
         drawing = image_html(screen.drawing.svg, "The graph")
         panes = f'<div class="oi-beside"><div>{drawing}</div>{panes}</div>'

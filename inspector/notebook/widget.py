@@ -14,7 +14,7 @@ from traitlets import Dict, List, Unicode, validate
 from inspector.base.errors import InputError, InspectorError
 from inspector.notebook import regions
 from inspector.panels.parts import Notice, spans
-from inspector.render.html.panels import panel_html, style_sheet, words_html
+from inspector.render.html.panels import style_sheet, words_html
 from inspector.runtime.process import end_idle_child
 from inspector.session.commands.table import command_named
 from inspector.session.screen.screen import Screen
@@ -203,7 +203,7 @@ class View(anywidget.AnyWidget):
         self._tabs = regions.tabs_html(screen)
         self._tools = regions.tools_html(screen)
         self._commands = regions.command_table(screen)
-        self._panel = panel_html(screen.panel)
+        self._panel = regions.shown_panel_html(screen)
         self._status = words_html(screen.status)
         self._layout = screen.layout
         self._subject = str(hash((screen.page, screen.selected)))

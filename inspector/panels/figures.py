@@ -21,7 +21,7 @@ def share_text(share: float | None) -> str:
     """Only a whole is written as 100%."""
     if share is None:
         return "–"
-    if share < -9.99:
+    if share < -9.99 or math.isnan(share):
         return "worse"
     percent = round(share * 100)
     return ">99%" if percent == 100 and share < 0.99995 else f"{percent}%"

@@ -36,6 +36,10 @@ class Bar:
     share: float
     tone: Tone = "number"
 
+    def __post_init__(self) -> None:
+        # Figures can be infinite or NaN, and a renderer rounds this one.
+        object.__setattr__(self, "share", min(self.share, 1) if self.share > 0 else 0)
+
 
 @dataclass(frozen=True)
 class Heading:

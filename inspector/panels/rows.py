@@ -11,6 +11,7 @@ from inspector.diff.results import Change, Culprit, Pair
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.weights import element_count
+from inspector.panels.figures import share_text
 from inspector.panels.parts import Bar, Span, Words
 
 Cell: TypeAlias = Words | Bar
@@ -100,9 +101,13 @@ def culprit_row(culprit: Culprit, rank: int) -> Row:
     region = Span(nodes[0], "name" if culprit.expected else "error"), more
     recovered, bar = Span("–", "muted"), _error_bar(culprit.created)
     if culprit.recovered is not None:
-        recovered = Span(f"{round(culprit.recovered * 100)}%", "number")
-        bar = Bar(min(1, max(0, culprit.recovered)), "warning")
+        recovered = Span(share_text(culprit.recovered), "number")
+        bar = Bar(culprit.recovered, "warning")
     return Span(str(rank), "muted"), region, _error(culprit.created), recovered, bar
+
+
+def failed_row(columns: tuple[RowColumn, ...], reason: str) -> Row:
+    return tuple("" if column.width else Span(reason, "error") for column in columns)
 
 
 def change_row(change: Change) -> Row:
@@ -118,4 +123,4 @@ def _error(error: float | None) -> Span:
 def _error_bar(error: float) -> Bar:
     if not math.isfinite(error):
         return Bar(1, "error")
-    return Bar(min(1, max(0, 1 + math.log10(error) / _ERROR_DECADES)) if error else 0)
+    return Bar(1 + math.log10(error) / _ERROR_DECADES if error else 0)

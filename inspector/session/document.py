@@ -17,6 +17,7 @@ from inspector.graph.graph import Graph
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.graph.node import Node
+from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.weights import element_count
 from inspector.session.entries import Branch, Entries, Outline, Subject, modules_in
 
@@ -33,20 +34,28 @@ class Carried:
     samples: tuple[dict[str, Any], ...] | None
 
 
+@dataclass(eq=False)
+class Stored:
+    """A model as it was read. Undo does not undo the disk, so all states share this."""
+
+    model: Model
+    # The session has since written, or read, something else under its name.
+    outdated: bool = False
+
+
 class Document:
     def __init__(
-        self,
-        model: Model,
-        original: "Document | None" = None,
-        *,
-        saved: bool = True,
-        carried: Carried | None = None,
+        self, model: Model, before: "Document | None" = None, carried: Carried | None = None
     ) -> None:
+        """It takes the place of `before`."""
         self.model = model
-        # What the first edit started from.
-        self.original = original
-        self.saved = saved
         self.carried = carried
+        # The same for all that follow each other by edits, saves and reloads.
+        self.lineage: object = before.lineage if before else object()
+        # What the first edit started from.
+        self.original: Document | None = None
+        self.stored = Stored(model)
+        self._is_as_stored = True
         self.summary = summarize(model)
         self._lock = threading.Lock()
         self._tree: ModuleTree | None = None
@@ -58,6 +67,23 @@ class Document:
     def open(cls, source: ModelLike) -> "Document":
         """The caller may go on changing a Model of theirs."""
         return cls(source.copy() if isinstance(source, Model) else load(source))
+
+    def edited(self, model: Model, carried: Carried | None) -> "Document":
+        edited = Document(model, self, carried)
+        edited.original, edited.stored = self.original or self, self.stored
+        # An edit may take back an earlier one.
+        edited._is_as_stored = skeleton_of(model).proto == skeleton_of(self.stored.model).proto
+        return edited
+
+    def written_to(self, path: Path) -> "Document":
+        written = Document(load(path), self, self.carried)
+        written.original = self.original
+        return written
+
+    @property
+    def saved(self) -> bool:
+        """Whether it is what its file holds."""
+        return self._is_as_stored and not self.stored.outdated
 
     def indexed(self) -> "Document":
         """For a job to call, so that the slow part of showing it is done by then."""

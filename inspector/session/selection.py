@@ -1,10 +1,13 @@
 """Reads a state: what its list holds, and what is selected."""
 
+from contextlib import suppress
+
 from inspector.analysis.modules import Module, Repeat
 from inspector.analysis.selection import Selector
 from inspector.base.errors import UnknownNameError
 from inspector.diff.results import Change, Culprit, Pair
 from inspector.graph.graph import Graph
+from inspector.graph.model import Model
 from inspector.graph.names import tensor_address
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
@@ -116,6 +119,21 @@ def name_of(subject: Subject | None) -> str:
         case Pair() | Change():
             return subject.reference or subject.candidate or ""
     return ""
+
+
+def candidate_focus(state: State, model: Model) -> list[Node | Tensor]:
+    """The places in the candidate `model` that the selection stands for, the likeliest first."""
+    subject = selected(state)
+    with suppress(UnknownNameError):
+        if isinstance(subject, Culprit) and subject.candidate_nodes:
+            reference = state.models.reference.model
+            shared = {reference.node(name).op for name in subject.reference_nodes}
+            nodes = map(model.node, reversed(subject.candidate_nodes))
+            # What the candidate adds comes before what both have.
+            return [*sorted(nodes, key=lambda node: node.op in shared)]
+        if isinstance(subject, Pair | Culprit | Change) and subject.candidate:
+            return [model.find(subject.candidate)]
+    return []
 
 
 def selector_of(state: State) -> Selector:

@@ -1,13 +1,11 @@
 """One inspection. A front end sends it commands and draws its screen."""
 
-import os
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from inspector.base.errors import InspectorError
 from inspector.diff.options import CompareOptions
 from inspector.graph.loader import ModelLike
 from inspector.runtime.inputs import InputOptions
@@ -117,9 +115,7 @@ class Session:
         try:
             state = change(self._state)
         except Exception as error:
-            if os.environ.get("ONNX_INSPECTOR_DEBUG") and not isinstance(error, InspectorError):
-                raise
-            state = self._state.saying(Failure.of(error).message, "error")
+            state = self._state.saying(Failure.caught(error).message, "error")
         if state is not self._state:
             self._state, self.screen = state, Screen(state)
         self._reconcile()
@@ -145,7 +141,7 @@ class Session:
 
 
 def _noting_changed_file(state: State) -> State:
-    models = (document.model for document in state.models.documents)
+    models = (document.model for document in state.models.documents if not document.stored.outdated)
     name = next((model.name for model in models if model.changed_on_disk()), "")
     if name == state.changed_on_disk:
         return state

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -64,8 +65,6 @@ class Setup:
 
 @dataclass(frozen=True, eq=False)
 class Models:
-    """What undo and redo return to."""
-
     reference: Document
     # A path is a file of saved tensors.
     candidate: Document | Path | None = None
@@ -73,6 +72,22 @@ class Models:
     @property
     def documents(self) -> list[Document]:
         return [side for side in (self.reference, self.candidate) if isinstance(side, Document)]
+
+    @property
+    def unsaved(self) -> list[Document]:
+        """An original that its own edit was saved over is not waiting to be saved."""
+        originals = [document.original for document in self.documents if document.saved]
+        return [d for d in self.documents if not (d.saved or d in originals)]
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    """What undo and redo return to."""
+
+    models: Models
+    place: Place
+    # The step between here and there closes a comparison, as an extract does.
+    ends_comparison: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +120,13 @@ class Failure:
             return cls(str(error))
         return cls(f"{type(error).__name__}: {error}. This is a bug in ONNX Inspector.")
 
+    @classmethod
+    def caught(cls, error: Exception) -> Failure:
+        """For what must not end a front end. While debugging, a bug is raised again."""
+        if os.environ.get("ONNX_INSPECTOR_DEBUG") and not isinstance(error, InspectorError):
+            raise error
+        return cls.of(error)
+
 
 class Job:
     """Slow work that runs for as long as the state wants it."""
@@ -126,6 +148,8 @@ class Task(Job):
     title: str
     run: Callable[[Progress], Callable[[State], State]]
     changes_models: bool = False
+    # A prompt asks before any of these is replaced.
+    writes: tuple[Path, ...] = ()
 
     def work(self, progress: Progress) -> Callable[[State], State]:
         return self.run(progress)
@@ -151,8 +175,8 @@ class State:
     place: Place = Place()
     behind: tuple[Place, ...] = ()
     ahead: tuple[Place, ...] = ()
-    undoable: tuple[tuple[Models, Place], ...] = ()
-    redoable: tuple[tuple[Models, Place], ...] = ()
+    undoable: tuple[Version, ...] = ()
+    redoable: tuple[Version, ...] = ()
 
     page: Page = "card"
     result: Panel | None = None
@@ -199,6 +223,13 @@ class State:
     @property
     def comparing(self) -> bool:
         return self.models.candidate is not None
+
+    @property
+    def kept_documents(self) -> set[Document]:
+        """Those that are open, their originals, and those that undo and redo lead to."""
+        versions = (*self.undoable, *self.redoable)
+        kept = {d for m in (self.models, *(v.models for v in versions)) for d in m.documents}
+        return kept | {document.original for document in kept if document.original}
 
     def saying(self, text: str, tone: Tone = "plain") -> State:
         return replace(self, message=Span(text, tone))

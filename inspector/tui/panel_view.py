@@ -11,6 +11,7 @@ from textual.strip import Strip
 
 from inspector.panels.parts import Panel
 from inspector.render.text.panels import rich_panel, rich_words
+from inspector.session.screen.screen import failed_panel
 from inspector.tui.ink import follow_link, strips
 
 
@@ -44,7 +45,12 @@ class PanelView(ScrollView):
         room = self.scrollable_content_region.size
         if not room.area:
             return
-        panel = self._panel_for(room)
+        try:
+            self._draw_panel(self._panel_for(room), room)
+        except Exception as error:
+            self._draw_panel(failed_panel(error), room)
+
+    def _draw_panel(self, panel: Panel, room: Size) -> None:
         if (panel, (room.width, self.app.theme)) == (self._panel, self._drawn_for):
             return
         # More figures on the same subject should not lose the reader's place.

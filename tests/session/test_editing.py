@@ -98,10 +98,80 @@ def test_comparing_never_drops_unsaved_edits(opened, path):
 
 @pytest.mark.parametrize(
     ("command", "typo"),
-    [("rename", "jion=sum"), ("inputs", "no.npz"), ("compare", "no.onnx"), ("save", "no/m.onnx")],
+    [("rename", "jion=sum"), ("inputs", "no.npz"), ("compare", "no.onnx")],
 )
 def test_an_answer_that_fails_in_the_background_comes_back(opened, path, command, typo):
     session = opened(path).do("select", "join").do(command).do("answer", typo)
     assert session.screen.status.tone == "error"
     assert (session.screen.prompt.command, session.screen.prompt.text) == (command, typo)
     assert session.do("close").screen.prompt is None
+
+
+GOOD = """g (float[2, 4] x) => (float[2, 4] y) <float[4] w = {1, -2, 3, -4}> {
+    [scale] a = Mul(x, w)
+    [last] y = Neg(a)
+}"""
+WITH_RELU = GOOD.replace("[last] y = Neg(a)", "[extra] b = Relu(a)\n[last] y = Neg(b)")
+
+
+@pytest.fixture
+def pair(tmp_path):
+    return saved(GOOD, tmp_path / "good.onnx"), saved(WITH_RELU, tmp_path / "bad.onnx")
+
+
+def test_with_a_culprit_selected_the_candidate_is_edited(opened, pair):
+    session = opened(*pair).do("rename-node")
+    prompt = session.screen.prompt
+    assert (prompt.label, prompt.text) == ("Candidate bad.onnx: NODE=NEW", "extra=")
+    assert session.do("close").do("bypass").status.startswith("Candidate bad.onnx: ")
+    assert session.heading.startswith("good.onnx against bad.onnx (edited)  match")
+    assert session.keys("S").screen.prompt.label == "Candidate bad.onnx: Save as"
+    session.do("answer", "mended.onnx")
+    assert node_names("mended.onnx") == ["scale", "last"]
+
+
+def test_the_reference_is_edited_while_it_is_listed(opened, pair):
+    session = opened(*pair).do("nodes").do("select", "last").do("rename-node")
+    assert session.screen.prompt.label == "Reference good.onnx: NODE=NEW"
+    assert session.do("answer", "last=end").heading.startswith("good.onnx (edited) against")
+
+
+def test_what_was_saved_over_counts_as_edited_and_is_never_dropped(opened, path):
+    before = path.read_bytes()
+    session = opened(path).do("rename", "w=gain").do("save", path).keys("u", "down")
+    assert "(edited)" in session.heading
+    assert "save" in [command.name for command in session.screen.hints]
+    assert session.status == ""
+    assert "(edited)" not in session.keys("U").heading
+
+    session.keys("u", "R", "u").do("save", path)
+    assert path.read_bytes() == before
+    assert "(edited)" not in session.heading
+
+
+def test_undo_brings_back_a_model_whose_file_was_replaced(opened, path, pair):
+    session = opened(path)
+    pair[0].replace(path)
+    assert session.keys("R").heading.startswith("model.onnx  2 nodes")
+    assert session.keys("u").heading.startswith("model.onnx (edited)  7 nodes")
+
+
+def test_an_edit_that_takes_back_another_leaves_nothing_to_save(opened, path):
+    assert "(edited)" not in opened(path).do("rename", "w=gain").do("rename", "gain=w").heading
+
+
+def test_undo_leaves_a_comparison_open_or_closed(opened, pair):
+    good, bad = pair
+    session = opened(bad).do("bypass", "extra").do("compare", good)
+    assert session.keys("u").heading.startswith("bad.onnx against good.onnx  differ")
+    assert session.keys("U").heading.startswith("bad.onnx (edited) against good.onnx  match")
+    assert session.do("stop-comparing").keys("u").heading.startswith("bad.onnx  3 nodes")
+    assert session.keys("U", "O", "u").heading.startswith("bad.onnx against bad.onnx  match")
+    assert session.keys("U").heading.startswith("bad.onnx against bad.onnx (edited)  differ")
+
+
+def test_undoing_an_extract_opens_its_comparison_again(opened, pair):
+    session = opened(*pair).keys("X")
+    assert session.heading.startswith("bad.onnx (edited)  3 nodes")
+    assert session.keys("u").heading.startswith("good.onnx against bad.onnx  differ")
+    assert "against" not in session.keys("U").heading

@@ -123,3 +123,23 @@ def test_names_stay_text():
         assert terminal.session.screen.selected == "z", terminal.text
 
     pilot(Session(model), (200, 30), steps)
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "inspector.panels.rows.item_row",
+        "inspector.session.screen.screen.lanes_panel",
+        "inspector.session.screen.screen.page_panel",
+    ],
+)
+def test_a_row_or_a_panel_that_fails_says_so_and_the_rest_goes_on(monkeypatch, broken):
+    monkeypatch.delenv("ONNX_INSPECTOR_DEBUG")
+    monkeypatch.setattr(broken, lambda *_: 1 / 0)
+
+    async def steps(terminal):
+        await terminal.keys("2", "j")
+        assert "ONNX Inspector." in terminal.text or "ZeroDivisionError" in terminal.text
+        assert "2 of" in terminal.text
+
+    pilot(Session(SAMPLE_MODEL), (200, 50), steps)

@@ -33,6 +33,8 @@ class Prompt:
     kind: Literal["text", "live", "start", "file", "new file"] = "text"
     # The part of an answer that names the new file.
     file_in: Callable[[str], str] = lambda answer: answer
+    # The model that the answer is for, where that is not plain.
+    about: Callable[[State], str] = lambda state: ""
 
 
 @dataclass(frozen=True)

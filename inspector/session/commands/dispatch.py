@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from inspector.base.errors import InspectorError
+from inspector.base.text import listed
 from inspector.session.commands.command import Command
 from inspector.session.commands.prompts import asking, path_in
 from inspector.session.commands.table import COMMANDS, command_named
@@ -52,19 +53,17 @@ def _prompted(state: State, text: str, final: bool) -> State:
     assert command.run is not None and command.prompt is not None
     if not command.when.holds(state):
         return replace(state, prompt=None).saying(command.when.otherwise, "warning")
-    file = command.prompt.file_in(text)
-    if command.prompt.kind == "new file" and state.warned != text and _exists(file):
-        warning = f"{file} exists. Answer again to replace it."
-        return replace(state, warned=text).saying(warning, "warning")
+    # Only a command that has not refused is asked about. Its task starts with the new state.
     after = command.run(state, text)
     if after.tasks[len(state.tasks) :]:
+        files = after.tasks[-1].writes
+        if not files and command.prompt.kind == "new file":
+            files = (path_in(command.prompt.file_in(text)),)
+        existing = [str(file) for file in files if file.exists()]
+        if existing and state.warned != text:
+            exists, them = ("exist", "them") if existing[1:] else ("exists", "it")
+            warning = f"{listed(existing)} {exists}. Answer again to replace {them}."
+            return replace(state, warned=text).saying(warning, "warning")
         again = replace(state.prompt.offering(text), replaceable=False)
         after = replace(after, answered=(after.tasks[-1], again))
     return replace(after, prompt=None, typed="") if final else after
-
-
-def _exists(text: str) -> bool:
-    try:
-        return bool(text) and path_in(text).is_file()
-    except OSError:
-        return False

@@ -1,46 +1,67 @@
-"""Commands that change the model, save it, and take a change back. Each works on a copy."""
+"""Commands that change a model, save it and read it again. Each works on a copy."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from inspector.base.errors import InputError, UnknownNameError
-from inspector.base.files import refuse_to_overwrite
+from inspector.analysis.selection import Selector
+from inspector.base.errors import InputError
+from inspector.base.guard import MODEL, Target, guard, same_file
 from inspector.base.progress import Progress
-from inspector.base.text import plural
+from inspector.base.text import plural, shorten, visible
 from inspector.edit.table import Edit
+from inspector.graph.loader import load
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor
+from inspector.graph.writer.files import noting_unused_data
 from inspector.session.commands.command import Handler
 from inspector.session.commands.comparison import with_models
-from inspector.session.commands.cursor import place_in
+from inspector.session.commands.history import remembering, replaced
 from inspector.session.commands.prompts import path_in
-from inspector.session.commands.views import source_files
+from inspector.session.commands.views import given_files
 from inspector.session.document import Document
 from inspector.session.kept_inputs import carried_inputs
 from inspector.session.questions import dims_for
 from inspector.session.selection import (
     COMPARISON_TABS,
+    address_of,
+    candidate_focus,
     focus,
-    focused_node,
-    focused_tensor,
     name_of,
     selector_of,
 )
-from inspector.session.state import Found, Models, Place, State, Task
+from inspector.session.state import Models, Place, State, Task
 from inspector.tasks.edits import tried_edit
 
-_MOST_UNDO_STEPS = 50
+_NAME_WIDTH = 30
+
+
+def to_edit(state: State) -> Document:
+    """The model that is listed. In the lists of a comparison, it is the candidate."""
+    candidate = state.models.candidate
+    if isinstance(candidate, Document) and state.place.listing in COMPARISON_TABS:
+        return candidate
+    return state.document
+
+
+def to_save(state: State) -> Document:
+    """While comparing with the original, that is the edited model, whichever is listed."""
+    document, unsaved = to_edit(state), state.models.unsaved
+    return unsaved[0] if unsaved and document not in unsaved else document
+
+
+def about_edited(state: State) -> str:
+    return _about(state, to_edit(state))
+
+
+def about_saved(state: State) -> str:
+    return _about(state, to_save(state))
 
 
 def subject_of(state: State, edit: Edit) -> Node | Tensor | None:
-    item = focus(state)
-    if edit.name == "replace-weight" and isinstance(item, Node):
-        return next((tensor for tensor in item.inputs if isinstance(tensor, Constant)), None)
-    finders = {"node": focused_node, "tensor": focused_tensor}
-    return finders.get(edit.subject or "", focus)(state)
+    subjects = (_subject_at(item, edit) for item in _selected_places(state))
+    return next((subject for subject in subjects if subject is not None), None)
 
 
 def editor(edit: Edit) -> Handler:
@@ -60,9 +81,13 @@ def editor(edit: Edit) -> Handler:
 
 
 def extract(state: State, _: str) -> State:
-    selector, dims = selector_of(state), dims_for(state.document, state.setup)
+    document, selector = to_edit(state), selector_of(state)
+    if document is not state.document:
+        around = next(map(address_of, _selected_places(state)), None)
+        selector = Selector(around=around, hops=state.hops)
     if selector.is_empty:
         raise InputError("Select a module, a node or a path to extract.")
+    dims = dims_for(document, state.setup)
 
     def change(model: Model, _: Progress) -> tuple[Model, str]:
         from inspector.edit.extraction import extract_selection
@@ -74,7 +99,7 @@ def extract(state: State, _: str) -> State:
 
 
 def unroll(state: State, _: str) -> State:
-    dims = dims_for(state.document, state.setup)
+    dims = dims_for(to_edit(state), state.setup)
 
     def change(model: Model, _: Progress) -> tuple[Model, str]:
         from inspector.edit.recurrent import layers
@@ -85,57 +110,72 @@ def unroll(state: State, _: str) -> State:
     return _changing(state, "Unrolling", change)
 
 
-def undo(state: State, _: str) -> State:
-    undone = with_models(state, *state.undoable[-1])
-    redoable = (*state.redoable, (state.models, state.place))
-    return replace(undone, undoable=state.undoable[:-1], redoable=redoable).saying("Undone.")
-
-
-def redo(state: State, _: str) -> State:
-    redone = with_models(state, *state.redoable[-1])
-    undoable = (*state.undoable, (state.models, state.place))
-    return replace(redone, redoable=state.redoable[:-1], undoable=undoable).saying("Redone.")
-
-
-def to_save(state: State) -> Document:
-    """While comparing with the original, that is the edited model, whichever is listed."""
-    unsaved = [document for document in state.models.documents if not document.saved]
-    return unsaved[0] if unsaved and state.document.saved else state.document
-
-
 def save_as(state: State, text: str) -> State:
     """The session goes on with the file that it wrote."""
-    path, document = path_in(text), to_save(state)
-    own = [d.model.path for d in (document, document.original) if d is not None]
-    refuse_to_overwrite(path, [file for file in source_files(state) if file not in own])
+    path, document, kept = path_in(text), to_save(state), state.kept_documents
+    # It may replace the file of any version of itself, which undo reads from the open file.
+    own = {d.model.path for d in kept if d.lineage is document.lineage}
+    others = [d.model.path for d in state.models.documents if d.lineage is not document.lineage]
+    weights = [d.model._files() - own for d in kept]
+    guard(Target(path, MODEL), reads=[given_files(state), others, weights])
 
     def run(progress: Progress) -> Callable[[State], State]:
-        document.model.save(path, progress=progress)
-        written = Document.open(path).model
-        saved = Document(written, document.original, carried=document.carried).indexed()
-        return lambda now: _replaced(now, {document: saved}).saying(f"Wrote {path}", "good")
+        notes: list[str] = []
+        with noting_unused_data([path], notes.append):
+            document.model.save(path, progress=progress)
+        for earlier in kept:
+            if earlier.model.path is not None and same_file(earlier.model.path, path):
+                earlier.stored.outdated = True
+        saved = document.written_to(path).indexed()
+        said = ". ".join([f"Wrote {path}", *notes])
+        return lambda now: replaced(now, {document: saved}).saying(said, "good")
 
-    return state.starting(Task("Saving", run, changes_models=True))
+    return state.starting(Task("Saving", run, changes_models=True, writes=(path,)))
 
 
 def reload(state: State, _: str) -> State:
-    """Undo brings back edits that this discards."""
+    """Undo brings back what this discards: edits, or a model that its file no longer holds."""
     documents = state.models.documents
-    stale = [d for d in documents if d.model.changed_on_disk()] or documents
-    paths: dict[Document, Path] = {d: d.model.path for d in stale if d.model.path is not None}
+    stale = [document for document in documents if document.model.changed_on_disk()]
+    paths = {d: d.model.path for d in stale or documents if d.model.path is not None}
 
     def run(_: Progress) -> Callable[[State], State]:
-        fresh = {document: Document.open(path).indexed() for document, path in paths.items()}
+        fresh = {before: Document(load(path), before).indexed() for before, path in paths.items()}
 
         def update(now: State) -> State:
+            for document in stale:
+                document.stored.outdated = True
             # Files of inputs are read again too.
             now = replace(now, setup=replace(now.setup))
-            now = now if all(document.saved for document in fresh) else _remembering(now)
-            return _replaced(now, fresh).saying("Reloaded.", "good")
+            now = now if all(document.saved for document in fresh) else remembering(now)
+            return replaced(now, fresh).saying("Reloaded.", "good")
 
         return update
 
     return state.starting(Task("Reloading", run, changes_models=True))
+
+
+def _about(state: State, document: Document) -> str:
+    """The start of a prompt or a message, where two models are open."""
+    if not isinstance(state.models.candidate, Document):
+        return ""
+    side = "Candidate" if document is state.models.candidate else "Reference"
+    return f"{side} {shorten(visible(Path(document.model.name).name), _NAME_WIDTH)}: "
+
+
+def _selected_places(state: State) -> list[Node | Tensor]:
+    document = to_edit(state)
+    if state.place.listing in COMPARISON_TABS and document is state.models.candidate:
+        return candidate_focus(state, document.model)
+    return [] if (item := focus(state)) is None else [item]
+
+
+def _subject_at(item: Node | Tensor, edit: Edit) -> Node | Tensor | None:
+    if isinstance(item, Tensor):
+        return item.producer if edit.subject == "node" else item
+    if edit.name == "replace-weight":
+        return next((tensor for tensor in item.inputs if isinstance(tensor, Constant)), None)
+    return next((t for t in item.outputs if t.name), None) if edit.subject == "tensor" else item
 
 
 def _changing(
@@ -144,47 +184,23 @@ def _changing(
     change: Callable[[Model, Progress], tuple[Model | None, str]],
     alone: bool = False,
 ) -> State:
-    document = state.document
+    document, about = to_edit(state), about_edited(state)
 
     def run(progress: Progress) -> Callable[[State], State]:
         model, report = change(document.model, progress)
         if model is None:
-            return lambda now: now.saying(report, "warning")
+            return lambda now: now.saying(about + report, "warning")
         carried = carried_inputs(document, model, state.setup, progress)
-        original = document.original or document
-        edited = Document(model, original, saved=False, carried=carried).indexed()
+        edited = document.edited(model, carried).indexed()
 
         def update(now: State) -> State:
-            now = _remembering(now)
+            now = remembering(now, ends_comparison=alone and now.comparing)
             if alone:
-                return with_models(now, Models(edited), Place(now.home)).saying(report, "good")
-            return _replaced(now, {document: edited}).saying(report, "good")
+                now = with_models(now, Models(edited), Place(now.home))
+            else:
+                now = replaced(now, {document: edited})
+            return now.saying(about + report, "good")
 
         return update
 
     return state.starting(Task(title, run, changes_models=True))
-
-
-def _remembering(state: State) -> State:
-    undoable = (*state.undoable[1 - _MOST_UNDO_STEPS :], (state.models, state.place))
-    return replace(state, undoable=undoable, redoable=())
-
-
-def _replaced(state: State, successors: dict[Document, Document]) -> State:
-    """The selection stays on what has its name, or else on the same row."""
-    reference, candidate = state.models.reference, state.models.candidate
-    if isinstance(candidate, Document):
-        candidate = successors.get(candidate, candidate)
-    models = Models(successors.get(reference, reference), candidate)
-    before, item = state.place, focus(state)
-    tab = state.home if isinstance(before.listing, Found) else before.listing
-    cursor = before.cursor if tab == before.listing else 0
-    changed = with_models(state, models, Place(tab, cursor, in_candidate=before.in_candidate))
-    if item is None or tab in COMPARISON_TABS or tab == "weights":
-        return changed
-    model = changed.document.model
-    for name in (name_of(item), item.id) if isinstance(item, Node) else (name_of(item),):
-        with suppress(UnknownNameError):
-            twin = model.node(name) if isinstance(item, Node) else model.tensor(name)
-            return replace(changed, place=place_in(changed, tab, twin))
-    return changed

@@ -33,7 +33,7 @@ def close(state: State, _: str) -> State:
 
 
 def finish(state: State, _: str) -> State:
-    unsaved = any(not document.saved for document in state.models.documents)
+    unsaved = state.models.unsaved
     if (unsaved or state.tasks) and state.warned != "quit":
         loss = f"{state.tasks[0].title} is not finished" if state.tasks else "Edits are not saved"
         return replace(state, warned="quit").saying(f"{loss}. Quit again to leave.", "warning")

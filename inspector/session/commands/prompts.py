@@ -15,7 +15,8 @@ def asking(state: State, command: Command) -> State:
     assert command.prompt is not None
     prompt = command.prompt
     replaceable = prompt.kind != "start"
-    opened = Asking(command.name, prompt.label, example=prompt.example, replaceable=replaceable)
+    label = prompt.about(state) + prompt.label
+    opened = Asking(command.name, label, example=prompt.example, replaceable=replaceable)
     return replace(state, prompt=opened.offering(prompt.offer(state)), typed="")
 
 

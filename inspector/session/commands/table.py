@@ -8,7 +8,16 @@ from inspector.base.terms import caller
 from inspector.base.text import did_you_mean
 from inspector.edit.table import EDITS, Edit
 from inspector.graph.node import Node
-from inspector.session.commands import comparison, cursor, edits, endings, links, prompts, views
+from inspector.session.commands import (
+    comparison,
+    cursor,
+    edits,
+    endings,
+    history,
+    links,
+    prompts,
+    views,
+)
 from inspector.session.commands.command import Command, Condition, Prompt
 from inspector.session.commands.views import file_offer, page_opener, tab_opener
 from inspector.session.document import Document
@@ -40,7 +49,7 @@ _HAS_CULPRITS = Condition(
     "That needs two models with a culprit between them.",
 )
 _RECURRENT = Condition(
-    lambda s: s.document.summary.ops.keys() & {"RNN", "LSTM", "GRU"},
+    lambda s: edits.to_edit(s).summary.ops.keys() & {"RNN", "LSTM", "GRU"},
     "The main graph has no RNN, LSTM or GRU.",
 )
 
@@ -52,13 +61,14 @@ def _edit_command(edit: Edit) -> Command:
     def offer(state: State) -> str:
         return edit.prefill(name_of(edits.subject_of(state, edit)))
 
+    prompt = Prompt(edit.syntax, offer=offer, kind="start", about=edits.about_edited)
     return Command(
         edit.name,
         f"Edit: {edit.name.replace('-', ' ')}",
         edits.editor(edit),
         edit.help,
         when=Condition(has_subject, "Select what to edit first.", unless_named=True),
-        prompt=None if edit.complete else Prompt(edit.syntax, offer=offer, kind="start"),
+        prompt=None if edit.complete else prompt,
     )
 
 
@@ -188,12 +198,13 @@ _GROUPS = {
         *map(_edit_command, EDITS),
         Command("unroll", "Edit: unroll", edits.unroll, "turn RNN, LSTM and GRU into steps",
                 when=_RECURRENT),
-        Command("undo", "Undo", edits.undo, keys=("u",),
+        Command("undo", "Undo", history.undo, keys=("u",),
                 when=Condition(lambda s: s.undoable, "There is no edit to undo.")),
-        Command("redo", "Redo", edits.redo, keys=("U", "ctrl+r"),
+        Command("redo", "Redo", history.redo, keys=("U", "ctrl+r"),
                 when=Condition(lambda s: s.redoable, "There is no edit to redo.")),
         Command("save", "Save as", edits.save_as, keys=("S",), prompt=Prompt(
-                "Save as", "", lambda s: f"{edits.to_save(s).stem}.edited.onnx", "new file")),
+                "Save as", "", lambda s: f"{edits.to_save(s).stem}.edited.onnx", "new file",
+                about=edits.about_saved)),
         Command("compare-original", "Compare with the original", comparison.compare_with_original,
                 keys=("O",), when=Condition(lambda s: s.document.original, "Nothing was edited.")),
         Command("reload", "Reload", edits.reload, "read the files again", ("R",),

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from inspector.analysis.selection import Selector
 from inspector.base.errors import InputError
-from inspector.base.files import refuse_to_overwrite
+from inspector.base.guard import ARRAY, Format, Target, guard
 from inspector.base.progress import Progress
 from inspector.base.text import plural
 from inspector.graph.graph import Graph
@@ -196,31 +198,38 @@ def file_offer(extension: str) -> Callable[[State], str]:
     return offer
 
 
-def source_files(state: State) -> list[Path | None]:
+def given_files(state: State) -> list[object]:
+    """What the session reads beside its models."""
+    return [state.models.candidate, state.setup.inputs.source, state.setup.run.custom_ops]
+
+
+def source_files(state: State) -> list[Any]:
     """What a result must never be written over."""
-    models, source = state.models, state.setup.inputs.source
-    given = [models.candidate, *(source if isinstance(source, list | tuple) else [source])]
-    files = [Path(path) for path in given if isinstance(path, str | Path)]
-    documents = [*models.documents, *(d.original for d in models.documents if d.original)]
-    return [*files, *(document.model.path for document in documents)]
+    return [*given_files(state), *(document.model for document in state.kept_documents)]
 
 
-def writing(state: State, text: str, title: str, write: Callable[[Path, Progress], None]) -> State:
+def writing(
+    state: State,
+    text: str,
+    title: str,
+    write: Callable[[Path, Progress], None],
+    form: Format | None = None,
+) -> State:
     path = path_in(text)
-    refuse_to_overwrite(path, source_files(state))
+    guard(Target(path, form), reads=source_files(state))
 
     def run(progress: Progress) -> Callable[[State], State]:
         write(path, progress)
         return lambda now: now.saying(f"Wrote {path}", "good")
 
-    return state.starting(Task(title, run))
+    return state.starting(Task(title, run, writes=(path,)))
 
 
 def save_values(state: State, text: str) -> State:
     from inspector.analysis.values.files import save_npy
 
     values = _viewed(state).values
-    return writing(state, text, "Saving", lambda path, progress: save_npy(values, path, progress))
+    return writing(state, text, "Saving", partial(save_npy, values), ARRAY)
 
 
 def export_drawing(state: State, text: str) -> State:

@@ -14,7 +14,7 @@ from inspector.session.entries import Branch, Outline
 from inspector.session.questions import measuring_question, shapes_of
 from inspector.session.screen.module_figures import MEASURES, Total
 from inspector.session.selection import cursor_of, entries_of, listed_graph
-from inspector.session.state import Found, State
+from inspector.session.state import Failure, Found, State
 
 _COLUMNS = {
     "modules": rows.TREE_COLUMNS,
@@ -67,7 +67,7 @@ class RowList:
         return start, min(start + count, len(self))
 
     def window(self, start: int, stop: int) -> list[rows.Row]:
-        return [self._row(index) for index in range(max(start, 0), min(stop, len(self)))]
+        return [self._row_or_failure(index) for index in range(max(start, 0), min(stop, len(self)))]
 
     def table(self, start: int, stop: int) -> Table:
         """A window in which a click selects the row."""
@@ -77,6 +77,12 @@ class RowList:
             for index, row in enumerate(self.window(start, stop), max(start, 0))
         )
         return Table(columns, tuple(linked))
+
+    def _row_or_failure(self, index: int) -> rows.Row:
+        try:
+            return self._row(index)
+        except Exception as error:
+            return rows.failed_row(self.columns, Failure.caught(error).message)
 
     def _row(self, index: int) -> rows.Row:
         entries, subject = self._entries, self._entries[index]

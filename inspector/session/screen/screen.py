@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal
 
-from inspector.base.errors import InspectorError
 from inspector.base.text import plural, short_count
 from inspector.diff.results import Comparison, Culprit, Pair
 from inspector.graph.node import Node
@@ -62,12 +60,14 @@ class Screen:
     @cached_property
     def heading(self) -> Words:
         state, summary = self._state, self._state.document.summary
-        name = _file_words(state.models.reference)
+        name = _file_words(state, state.models.reference)
         candidate = state.models.candidate
         if candidate is None:
             figures = f"{plural(summary.nodes, 'node')}, {short_count(summary.parameters)}"
             return (*name, Span(f"  {figures} parameters", "muted"))
-        other = _file_words(candidate) if isinstance(candidate, Document) else (candidate.name,)
+        other = (
+            _file_words(state, candidate) if isinstance(candidate, Document) else (candidate.name,)
+        )
         findings = findings_of(state)
         verdict = () if findings is None else _verdict(findings.comparison)
         return (*name, Span(" against ", "muted"), *other, *verdict)
@@ -94,9 +94,7 @@ class Screen:
         except Pending as pending:
             return Panel(title, (Line(Span(str(pending), "muted")),))
         except Exception as error:
-            if os.environ.get("ONNX_INSPECTOR_DEBUG") and not isinstance(error, InspectorError):
-                raise
-            return Panel(title, (Notice(Failure.of(error).message, "error"),))
+            return failed_panel(error, title)
 
     @property
     def layout(self) -> Literal["card", "wide", "page"]:
@@ -179,7 +177,7 @@ class Screen:
             kind = "comparison" if findings_of(state) or subject else "no comparison"
         else:
             kind = "module" if isinstance(subject, Branch) else "item"
-        unsaved = ("save",) * any(not document.saved for document in state.models.documents)
+        unsaved = ("save",) * bool(state.models.unsaved)
         names = (*_URGENT_HINTS, *unsaved, *_HINTS[kind], "palette", "quit", "help")
         return self._applicable(names)
 
@@ -209,9 +207,15 @@ class Screen:
         return next((outcome for outcome in outcomes if isinstance(outcome, Failure)), None)
 
 
-def _file_words(document: Document) -> tuple[Span, ...]:
+def failed_panel(error: Exception, title: str = "") -> Panel:
+    return Panel(title, (Notice(Failure.caught(error).message, "error"),))
+
+
+def _file_words(state: State, document: Document) -> tuple[Span, ...]:
     name = Span(PurePath(document.model.name).name, "strong")
-    return (name,) if document.saved else (name, Span(" (edited)", "warning"))
+    if document in state.models.unsaved:
+        return name, Span(" (edited)", "warning")
+    return (name,) if document.saved else (name, Span(" (before the edits)", "muted"))
 
 
 def _verdict(comparison: Comparison) -> tuple[Span, ...]:

@@ -29,6 +29,9 @@ class Dataset(NamedTuple):
     def texts(self) -> Sequence[str]:
         return [self.text] if isinstance(self.text, str) else self.text or []
 
+    def _files(self) -> list[object]:
+        return [self.inputs, self.preprocess, self.labels]
+
 
 def dataset(inputs: Any, **settings: Any) -> Any:
     """`inputs` with these settings of `Dataset`, or as it is if none is set."""
