@@ -1,7 +1,8 @@
 """A language model's key-value cache: the inputs that come back as outputs one step later."""
 
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 
 from inspector.graph.model import Model
 from inspector.graph.value_type import declared_type
@@ -21,7 +22,7 @@ def cache_pairs(model: Model) -> dict[str, str]:
         for tensor in model.graph.inputs
         if is_cache(tensor.name, declared_type(tensor).shape)
     ]
-    present = cache_outputs(model)
+    present = [t.name for t in model.graph.outputs if is_cache(t.name, declared_type(t).shape)]
     by_place = {_TENSE.sub("", name.lower()): name for name in present}
     pairs = {n: by_place[place] for n in past if (place := _TENSE.sub("", n.lower())) in by_place}
     if len(set(pairs.values())) < len(past) == len(present):
@@ -29,19 +30,16 @@ def cache_pairs(model: Model) -> dict[str, str]:
     return pairs
 
 
-def cache_outputs(model: Model) -> list[str]:
-    return [t.name for t in model.graph.outputs if is_cache(t.name, declared_type(t).shape)]
-
-
 def is_cache(name: str, shape: Sequence[object] | None) -> bool:
     is_named = _CACHE.search(re.sub("represent", "", name, flags=re.IGNORECASE)) is not None
     return is_named and (shape is None or len(shape) >= 3)
 
 
-def folded_name(names: Iterable[str]) -> str | None:
-    """One name for the tensors of a cache, such as "present.*". None if they are few."""
-    first, *others = sorted(names) or [""]
-    if len(others) + 1 < _FOLDED_FROM:
-        return None
-    shared = next((i for i, c in enumerate(first) if others[-1][i : i + 1] != c), len(first))
-    return f"{first[:shared].rstrip('0123456789')}*"
+def folded(shapes: Mapping[str, Sequence[object] | None]) -> dict[str, list[str]]:
+    """The names that each row of a list stands for. A cache has one row, such as "present.*"."""
+    cache = [name for name, shape in shapes.items() if is_cache(name, shape)]
+    if len(cache) < _FOLDED_FROM:
+        return {name: [name] for name in shapes}
+    title = os.path.commonprefix(cache).rstrip("0123456789") + "*"  # noqa: RUF071
+    inside = set(cache)
+    return {name: [name] for name in shapes if name not in inside} | {title: cache}

@@ -10,6 +10,7 @@ from itertools import filterfalse
 from typing import NamedTuple, TypeAlias
 
 from inspector.analysis.hierarchy import ModuleTree, module_tree
+from inspector.analysis.modules import path_key
 from inspector.analysis.plumbing import Plumbing
 from inspector.analysis.query import (
     QUERY_HELP,
@@ -112,8 +113,25 @@ class Finder:
     def _module(self, node: Node) -> str:
         if "/" in node.name or not node.metadata:
             return ""
+        return self._modules().module_of(node).path.lower()
+
+    def _modules(self) -> ModuleTree:
         self._tree = self._tree or module_tree(self._model)
-        return self._tree.module_of(node).path.lower()
+        return self._tree
+
+    def _nodes_under(self, word: str) -> set[int]:
+        """Of the modules whose path is this one, or ends in it, however it is written."""
+        wanted = f".{path_key(word).lower()}"
+        if "/" not in word and "." not in word:
+            return set()
+        return {
+            id(node)
+            for module in self._modules().modules()
+            for part in (module, module.repeat)
+            if part is not None and f".{path_key(part.path).lower()}".endswith(wanted)
+            if module.parent is not None
+            for node in module.all_nodes()
+        }
 
     @cached_property
     def _plumbing(self) -> Plumbing:
@@ -125,7 +143,10 @@ class Finder:
 
     def _test(self, term: Term) -> _Test:
         match term.field:
-            case "" | "name":
+            case "":
+                is_named, inside = _word_test(term), self._nodes_under(term.value)
+                return lambda entry: id(entry.item) in inside or is_named(entry)
+            case "name":
                 return _word_test(term)
             case "op":
                 is_op = cache(_any_of(term.value))

@@ -95,3 +95,14 @@ def test_a_word_finds_the_module_that_the_exporter_noted():
         node.metadata_props.add(key="namespace", value=namespace)
     found = find(load(make_model(nodes, {"t0": [1]}, {"t3": [1]})), "h.1 relu")
     assert [node.name for node in found.nodes] == ["node_relu_1"]
+
+
+def test_a_modules_path_finds_its_nodes_however_it_is_written():
+    nodes = [
+        make_node("Relu", ["x"], ["a"], "/net/layer.1/Relu"),
+        make_node("Neg", ["a"], ["b"], "/net/layer.1/Neg"),
+        make_node("Abs", ["b"], ["y"], "/net/head/Abs"),
+    ]
+    layered = make_model(nodes, {"x": [2]}, {"y": [2]})
+    for path in ("/net/layer.1", "net.layer.1", "NET/layer.1/", "layer.1"):
+        assert [node.op for node in find(layered, path).nodes] == ["Relu", "Neg"]

@@ -2,6 +2,7 @@
 
 from pathlib import PurePath
 
+from inspector.analysis.caches import folded
 from inspector.analysis.summary import Summary, Value
 from inspector.base.text import plural, short_bytes, short_count
 from inspector.panels.parts import (
@@ -80,11 +81,18 @@ def _excerpt(text: str) -> str:
 def _values(values: tuple[Value, ...]) -> Part:
     if not values:
         return Line(Span("none", "muted"))
-    rows = tuple(
-        (Span(value.name, "name", Action("select", value.name)), Span(str(value._type), "type"))
-        for value in values
-    )
-    return Table((Column(shrinks=True), Column()), rows)
+    types = {value.name: value._type for value in values}
+    rows = []
+    for title, names in folded({name: known.shape for name, known in types.items()}).items():
+        action = Action("search", title) if names[1:] else Action("select", title)
+        count = Span(f" ×{len(names)}" * (len(names) > 1), "muted")
+        # Exporters spell one sum of sizes in several ways.
+        forms = {tuple(d for d in types[n].shape or () if isinstance(d, int)) for n in names}
+        more = Span(" and others" * (len(forms) > 1), "muted")
+        rows.append(
+            ((Span(title, "name", action), count), (Span(str(types[names[0]]), "type"), more))
+        )
+    return Table((Column(shrinks=True), Column()), tuple(rows))
 
 
 def _operators(ops: dict[str, int]) -> list[Part]:

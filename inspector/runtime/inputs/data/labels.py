@@ -59,11 +59,13 @@ class Truth:
             )
 
 
-def class_of(label: Any) -> int | str:
-    """A number where it reads as one, or else a name."""
+def class_of(label: Any) -> int | str | None:
+    """A number where it reads as one, or else a name. None for a blank."""
     text = str(int(label) if isinstance(label, bool) else label).strip()
-    whole = re.fullmatch(r"(-?\d{1,18})([.,]0+)?", text)
-    return int(whole[1]) if whole else text
+    if re.fullmatch(r"-?\d+([.,]\d*)?(e\+?\d\d?)?", text, re.IGNORECASE):
+        number = float(text.replace(",", "."))
+        return int(number) if number.is_integer() else text
+    return None if text.lower() in ("", "nan", "n/a") else text
 
 
 def _key(file: str) -> str:

@@ -21,7 +21,10 @@ _MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"))
 _WORDS = {"true": 1, "false": 0, "inf": math.inf, "-inf": -math.inf}
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?%?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
-_SIGNS = str.maketrans("−", "-", " \u00a0\u202f'’")
+# Accountants write a negative number in brackets.
+_SIGNS = str.maketrans("−(", "--", ") \u00a0\u202f'’")
+_UNIT = re.compile(r"[\[(]\D*[\])]|-|")
+_SUMS = ("total", "totals", "sum", "average", "mean")
 
 
 def plain_name(name: str) -> str:
@@ -98,6 +101,10 @@ def read_table(path: Path, names: Collection[str] = ()) -> Table:
             lines.append(line)
             rows.append("\0".join(cells))
             filled.update(i for i in range(min(width, len(cells))) if cells[i])
+    if rows and any(header) and _is_units(rows[0].split("\0"), numeric):
+        del lines[0], rows[0]
+    if rows and any(numeric) and plain_name(rows[-1].lstrip("\0").partition("\0")[0]) in _SUMS:
+        del lines[-1], rows[-1]
     if not rows:
         raise InputError(f"{path}: has a header, but no rows. Save it again.")
     if len(kept := sorted(filled)) < width:
@@ -114,7 +121,7 @@ def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str
     try:
         for cells in reader:
             cells = [cell.strip() for cell in cells]
-            if any(cells) and not cells[0].startswith("# "):
+            if any(cells) and not cells[0].startswith(("# ", "```")):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
@@ -135,6 +142,10 @@ def _fitted(cells: list[str], width: int) -> list[str]:
 
 def _is_number(cell: str) -> bool:
     return cell.lower() in _WORDS or _NUMBER.fullmatch(cell.lower().translate(_SIGNS)) is not None
+
+
+def _is_units(cells: list[str], numeric: list[bool]) -> bool:
+    return any(numeric) and all(map(_UNIT.fullmatch, cells))
 
 
 def _is_numeric(cells: list[str]) -> bool:
@@ -158,7 +169,7 @@ def _head(rows: list[list[str]], numeric: list[bool], names: set[str]) -> tuple[
             # pandas numbers the columns that have no names.
             return False
         if not any(numeric):
-            return not known(cells) and len(filled) >= min(width, 2)
+            return len(rows) > 1 and not known(cells) and len(filled) >= min(width, 2)
         given = [c for c, n in zip(cells, numeric, strict=True) if n and c.lower() not in _MISSING]
         return sum(map(_is_number, given)) * 2 > len(given) and len(filled) * 2 > width
 
