@@ -11,6 +11,7 @@ from inspector.runtime.inputs import InputOptions, absurd_values_warning, prepar
 from inspector.runtime.inputs.formulas import evaluate, symbols_in
 from tests.support import models
 from tests.support.building import make_model, parse_model
+from tests.support.small_decoders import MERGED_DECODER, fused_decoder
 
 node = helper.make_node
 
@@ -117,6 +118,32 @@ def test_a_mask_covers_the_cache_and_the_new_tokens(axis, dims):
 def test_a_given_mask_decides_the_size_of_the_cache():
     feeds = generated(decoder("past + 1"), source={"attention_mask": np.ones((3, 9), np.int64)})
     assert feeds["past.0.key"].shape == (3, 2, 8, 4) and feeds["input_ids"].shape == (3, 1)
+
+
+def test_given_tokens_start_a_prompt_and_nothing_is_made_up():
+    source = {"input_ids": np.int64([[4, 5, 6]])}
+    inputs = prepare_inputs(load(decoder("total")), InputOptions(source))
+    feeds = inputs.samples[0]
+    assert feeds["past.0.key"].shape == (1, 2, 0, 4) and inputs.generated == ()
+    assert feeds["attention_mask"].tolist() == [[1, 1, 1]]
+    assert feeds["position_ids"].tolist() == [[0, 1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("dims", "cache"),
+    [({}, (1, 1, 5, 16)), ({"batch": 3}, (3, 1, 0, 16)), ({"batch": 3, "seq": 1}, (3, 1, 5, 16))],
+)
+def test_group_query_attention_gets_its_head_size_and_a_batch_that_it_takes(dims, cache):
+    model = fused_decoder()
+    feeds = generated(model, dims=dims)
+    assert feeds["past_key"].shape == cache and feeds["attention_mask"].all()
+    assert np.isfinite(survives(model, feeds)[0]).all()
+
+
+def test_a_merged_decoder_takes_the_branch_that_suits_its_cache():
+    assert generated(MERGED_DECODER)["use_cache_branch"].all()
+    for options in ({"dims": {"past": 0}}, {"source": {"ids": np.int64([[1, 2]])}}):
+        assert not generated(MERGED_DECODER, **options)["use_cache_branch"].any()
 
 
 IMAGE = {"x": ["n", "c", "h", "w"]}

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,11 @@ from numpy.typing import NDArray
 from inspector.base.errors import InputError
 from inspector.base.terms import option
 from inspector.base.text import plural, short_bytes
-from inspector.graph.model import Model
 from inspector.graph.value_type import ValueType, numpy_dtype, shape_text
 from inspector.runtime.inputs.elements import integer_range, is_float
-from inspector.runtime.inputs.roles import Role, role_of
-from inspector.runtime.inputs.sizes import Sizes, tensor_type
+from inspector.runtime.inputs.needs import Needs, tensor_type
+from inspector.runtime.inputs.roles import Role
+from inspector.runtime.inputs.sizes import Sizes
 
 MAX_GENERATED_BYTES = 2 * 10**9
 _SEQUENCE_ITEMS = 3
@@ -27,40 +26,29 @@ _NAMED_IN_NOTE = 6
 class Generator:
     """Fills in the inputs that a sample lacks, and remembers what it made."""
 
-    def __init__(
-        self, model: Model, types: Mapping[str, ValueType], dims: Mapping[str, int], seed: int
-    ) -> None:
-        self._model = model
-        self._types = types
-        self._dims = dims
-        self._seed = seed
+    def __init__(self, needs: Needs, dims: Mapping[str, int], seed: int) -> None:
+        self.needs, self.dims, self.seed = needs, dims, seed
+        self._model, self._types = needs.model, needs.types
         self._rng = np.random.default_rng(seed)
         self.described: dict[str, str] = {}
-
-    @cached_property
-    def _roles(self) -> dict[str, Role]:
-        return {
-            tensor.name: role_of(self._model, tensor, tensor_type(self._types[tensor.name]))
-            for tensor in self._model.graph.inputs
-        }
 
     def samples(self) -> list[tuple[str, dict[str, Any]]]:
         """One labelled sample, and one more for the other branch of an If that an input picks."""
         first = self.complete({})
-        conditions = [name for name, role in self._roles.items() if role.kind == "condition"]
-        # A decoder's other branch would need its cache to be empty.
-        if not conditions or any(role.kind == "cache" for role in self._roles.values()):
+        conditions = [name for name, role in self.needs.roles.items() if role.kind == "condition"]
+        # A decoder's branch follows from whether its cache is empty.
+        if not conditions or any(role.kind == "cache" for role in self.needs.roles.values()):
             return [("generated", first)]
         self.described |= {name: f"{self.described[name]}, then false" for name in conditions}
         second = first | {name: np.zeros_like(first[name]) for name in conditions}
         return [(f"{conditions[0]} true", first), (f"{conditions[0]} false", second)]
 
     def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        sizes = Sizes(self._types, self._dims, given)
+        sizes = Sizes(self._types, self.dims, given)
         missing = [name for name in self._types if name not in given]
         values = dict(given)
         if missing:
-            sizes.choose(self._model, self._roles)
+            sizes.choose(self.needs)
             self._check_size(missing, sizes)
             try:
                 values |= {name: self._value(name, self._types[name], sizes) for name in missing}
@@ -82,7 +70,7 @@ class Generator:
         ]
         if len(items) > _NAMED_IN_NOTE:
             items[_NAMED_IN_NOTE:] = [plural(len(items) - _NAMED_IN_NOTE, "other")]
-        return [f"Generated with seed {self._seed}: {'; '.join(items)}."] if items else []
+        return [f"Generated with seed {self.seed}: {'; '.join(items)}."] if items else []
 
     def _check_size(self, names: list[str], sizes: Sizes) -> None:
         def byte_count(name: str) -> int:
@@ -117,21 +105,25 @@ class Generator:
                 f"Give it with {option('inputs')}."
             )
         shape = sizes.shape(name)
-        values, what = self._tensor(name, wanted.dtype, sizes)
-        self.described.setdefault(name, f"{shape_text(shape)} {what}")
+        values = _implied(name, self.needs.roles[name], sizes) if sizes.has_prompt else None
+        if values is None:
+            values, what = self._tensor(name, wanted.dtype, sizes)
+            self.described.setdefault(name, f"{shape_text(shape)} {what}")
         dtype = numpy_dtype(wanted.dtype)
         if np.shape(values) != shape:
             return np.broadcast_to(values, shape).astype(dtype, order="C")
         return np.asarray(values).astype(dtype, copy=False)
 
     def _tensor(self, name: str, dtype: str, sizes: Sizes) -> tuple[Any, str]:
-        role, shape = self._roles[name], sizes.shape(name)
+        role, shape = self.needs.roles[name], sizes.shape(name)
         if dtype == "string":
             return self._rng.choice(_WORDS, shape), "words"
         if role.kind == "condition":
-            return True, "true"
+            return (False, "false") if sizes.pasts and not sizes.past else (True, "true")
+        if "mask" in role.kind and self.needs.one_prompt:
+            return as_mask(role, np.True_), "mask with no padding"
         if "mask" in role.kind:
-            return _mask(role, shape, sizes.past), "mask with padding"
+            return as_mask(role, _padded(shape, sizes.past)), "mask with padding"
         if is_float(dtype):
             return self._floats(role, shape)
         if role.kind == "lengths":
@@ -191,6 +183,21 @@ class Generator:
         return shape[next((axis for axis in axes if sizes.is_free(sequence, axis)), axes[0])]
 
 
+def _implied(name: str, role: Role, sizes: Sizes) -> Any:
+    """The value that goes with real tokens, and so is not made up. None if there is none."""
+    shape = sizes.shape(name)
+    if "mask" in role.kind:
+        return as_mask(role, np.True_)
+    if role.kind == "positions":
+        return sizes.past + np.arange(shape[-1]) if shape else sizes.past
+    if role.kind == "past length":
+        return sizes.past
+    if role.kind == "condition" and sizes.pasts:
+        return sizes.past > 0
+    is_empty = role.kind == "cache" and 0 in shape
+    return 0 if is_empty or re.search("token_type|segment", name) else None
+
+
 def _words(name: str) -> set[str]:
     return set(re.findall(r"[a-z]+", name.lower()))
 
@@ -200,14 +207,18 @@ def _lengths(longest: int, count: int) -> NDArray[Any]:
     return np.linspace(longest, longest - longest // 3, count).astype(np.int64)
 
 
-def _mask(role: Role, shape: tuple[int, ...], past: int) -> NDArray[Any]:
+def _padded(shape: tuple[int, ...], past: int) -> NDArray[Any]:
+    """Which places are kept."""
     rows = shape[0] if len(shape) > 1 else 1
     # Behind a cache the padding comes first, and never takes the whole past.
     room = past or shape[-1]
     padding = room - _lengths(room, max(rows, 2))[-rows:, None]
     places = np.arange(shape[-1])
     kept: NDArray[Any] = places >= padding if past else places < shape[-1] - padding
-    kept = kept[:rows].reshape(*shape[:-1][:1], *[1] * (len(shape) - 2), shape[-1])
+    return kept[:rows].reshape(*shape[:-1][:1], *[1] * (len(shape) - 2), shape[-1])
+
+
+def as_mask(role: Role, kept: Any) -> Any:
     if role.kind == "additive mask":
         return np.where(kept, 0.0, -10000.0)
     return ~kept if role.kind == "inverted mask" else kept

@@ -39,7 +39,7 @@ class _Window:
 
 def fitting_sizes(model: Model, tensor: Tensor, rank: int) -> dict[int, int]:
     """For each axis on which the graph has a bearing, a size that suits it."""
-    sizes = _feature_sizes(tensor, rank)
+    sizes = feature_sizes(tensor, rank)
     widest, tied = _follow_windows(model, tensor)
     if widest.axes == 0:
         return sizes
@@ -51,7 +51,7 @@ def fitting_sizes(model: Model, tensor: Tensor, rank: int) -> dict[int, int]:
     return sizes
 
 
-def _feature_sizes(tensor: Tensor, rank: int) -> dict[int, int]:
+def feature_sizes(tensor: Tensor, rank: int) -> dict[int, int]:
     """The axis that the first weight fixes: a convolution's channels, a product's features."""
     axes = list(range(rank))
     for _ in range(8):

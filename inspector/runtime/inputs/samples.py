@@ -20,6 +20,7 @@ from inspector.runtime.inputs.data.sidecars import Sidecars
 from inspector.runtime.inputs.entries import Entry, Remarks, Sample
 from inspector.runtime.inputs.fitter import Fitter
 from inspector.runtime.inputs.generator import Generator
+from inspector.runtime.inputs.needs import Needs
 from inspector.runtime.inputs.signature import Signature
 from inspector.runtime.inputs.sizes import check_dims
 from inspector.runtime.inputs.sources import Sources, readable
@@ -59,7 +60,7 @@ class Inputs:
         data, types = Dataset.of(options.source), Signature(model)
         self._remarks = Remarks()
         self.sidecars = Sidecars(model.path, data.preprocess)
-        self._generator = Generator(model, types.required, options.dims, options.seed)
+        self._generator = Generator(Needs(model, types.required), options.dims, options.seed)
         self._fitter = Fitter(model.name, types, self._remarks)
         self._truth = None if data.labels is None else Truth(data.labels)
         self._places: list[_Place] = []

@@ -12,8 +12,7 @@ from inspector.base.text import did_you_mean
 from inspector.graph.model import Model
 from inspector.graph.value_type import ValueType, declared_type
 from inspector.runtime.inputs.formulas import evaluate, symbols_in
-from inspector.runtime.inputs.geometry import fitting_sizes
-from inspector.runtime.inputs.roles import Role
+from inspector.runtime.inputs.needs import Needs, tensor_type
 
 Dim = int | str
 
@@ -22,13 +21,6 @@ _MADE_UP = re.compile(r"[su]\d+|unk_+\d+|.*_dynamic_axes_\d+|.*_dim_?\d+|Dynamic
 _BATCH = re.compile(r".*batch.*|n|b|bs", re.IGNORECASE)
 _SEQUENCE = re.compile(r"seq|len|time|frames", re.IGNORECASE)
 _PAST_SIZE = 5
-
-
-def tensor_type(value_type: ValueType) -> ValueType:
-    """The tensor inside an optional or a sequence."""
-    while value_type.kind in ("optional", "sequence") and value_type.element is not None:
-        value_type = value_type.element
-    return value_type
 
 
 def named_dims(name: str, value_type: ValueType) -> tuple[Dim, ...]:
@@ -74,6 +66,17 @@ class Sizes:
         self._sizes = dict(dims)
         self._shapes: dict[str, tuple[int, ...]] = {}
         self.past = 0
+        # The symbols of the past, of batches, and those that the graph allows only one size.
+        self.pasts: list[str] = []
+        self.batches = {
+            dim
+            for dims in self._dims.values()
+            for axis, dim in enumerate(dims)
+            if isinstance(dim, str) and _is_batch(dim, axis, len(dims))
+        }
+        self.fixed: set[str] = set()
+        # Whether the tokens were given.
+        self.has_prompt = False
         for name, value in given.items():
             if name in types and hasattr(value, "shape"):
                 self._learn(name, value.shape, dims)
@@ -84,8 +87,19 @@ class Sizes:
     def is_free(self, name: str, axis: int) -> bool:
         return axis < len(self._dims[name]) and isinstance(self._dims[name][axis], str)
 
-    def choose(self, model: Model, roles: Mapping[str, Role]) -> None:
-        self._fit_to_graph(model, roles)
+    @property
+    def symbols(self) -> dict[str, int]:
+        """The size that each symbol got."""
+        return {dim: size for dim, size in self._sizes.items() if symbols_in(dim) == (dim,)}
+
+    def choose(self, needs: Needs) -> None:
+        roles = needs.roles
+        tokens = next(
+            (n for n, role in roles.items() if role.kind == "indices" and len(self._dims[n]) == 2),
+            next((name for name in roles if "embeds" in name and len(self._dims[name]) == 3), None),
+        )
+        self.has_prompt = tokens in self._shapes
+        self._fit_to_graph(needs)
         caches = [
             name
             for name, role in roles.items()
@@ -96,12 +110,8 @@ class Sizes:
             for name, role in roles.items()
             if caches and "mask" in role.kind and "encoder" not in name
         ]
-        tokens = next(
-            (n for n, role in roles.items() if role.kind == "indices" and len(self._dims[n]) == 2),
-            next((name for name in roles if "embeds" in name and len(self._dims[name]) == 3), None),
-        )
         if caches:
-            self._choose_past(caches, masks, tokens)
+            self._choose_past(caches, masks, tokens, needs.one_prompt)
         for name in self._dims:
             if name not in self._shapes:
                 new = self._resolved(tokens)[1] if tokens and name in masks else None
@@ -129,14 +139,20 @@ class Sizes:
                 range(2**31), size, key=lambda n: evaluate(dim, self._sizes | {unknown[0]: n})
             )
 
-    def _fit_to_graph(self, model: Model, roles: Mapping[str, Role]) -> None:
-        for tensor in model.graph.inputs:
-            dims = self._dims[tensor.name]
-            is_data = roles[tensor.name].kind in ("plain", "quiet", "positive")
-            if is_data and tensor.name not in self._shapes and self._open_axes(tensor.name):
-                for axis, size in fitting_sizes(model, tensor, len(dims)).items():
-                    if isinstance(dim := dims[axis], str) and symbols_in(dim) == (dim,):
-                        self._sizes.setdefault(dim, size)
+    def _fit_to_graph(self, needs: Needs) -> None:
+        for name, dims in self._dims.items():
+            axes = self._open_axes(name)
+            if needs.roles[name].kind == "cache":
+                # With one open axis, that is the past.
+                fixed = needs.fixed_sizes(name, len(dims)) if axes[1:] else {}
+            elif axes and name not in self._shapes:
+                fixed = needs.fixed_sizes(name, len(dims))
+            else:
+                continue
+            self.fixed |= {str(dims[axis]) for axis in fixed}
+            for axis, size in (fixed | needs.suited_sizes(name, len(dims))).items():
+                if isinstance(dim := dims[axis], str) and symbols_in(dim) == (dim,):
+                    self._sizes.setdefault(dim, size)
 
     def _open_axes(self, name: str) -> list[int]:
         """The free axes other than the batch."""
@@ -147,13 +163,17 @@ class Sizes:
             if isinstance(dim, str) and not _is_batch(dim, axis, len(dims))
         ]
 
-    def _choose_past(self, caches: list[str], masks: list[str], tokens: str | None) -> None:
+    def _choose_past(
+        self, caches: list[str], masks: list[str], tokens: str | None, one_prompt: bool
+    ) -> None:
         """All layers of a cache hold the same tokens, whatever their axes are called."""
-        pasts = [str(self._dims[n][axes[-1]]) for n in caches if (axes := self._open_axes(n))]
+        free = [[str(self._dims[n][axis]) for axis in self._open_axes(n)] for n in caches]
+        growing = [[dim for dim in dims if dim not in self.fixed] for dims in free]
+        pasts = self.pasts = list(dict.fromkeys(dims[-1] for dims in growing if dims))
         if not pasts:
             return
         totals = [dim for n in masks for dim in self._dims[n][-1:] if isinstance(dim, str)]
-        new = self._dims[tokens][1] if tokens else 0
+        batch, new = self._dims[tokens][:2] if tokens else (1, 0)
         if isinstance(new, str) and any(re.fullmatch(r"\w+ ?\+ ?1", dim) for dim in totals):
             # A mask of "past + 1" declares a step of one token.
             self._sizes.setdefault(new, 1)
@@ -166,7 +186,12 @@ class Sizes:
                 self._sizes.setdefault(new, max(covered[0] - _PAST_SIZE, 1))
             self.past = max(covered[0] - self._resolved(tokens)[1], 0)
         else:
-            self.past = _PAST_SIZE
+            rows = self._sizes.get(batch, 1) if isinstance(batch, str) else batch
+            is_step = self._sizes.get(str(new), new) == 1
+            starts = self.has_prompt or (one_prompt and rows > 1 and not is_step)
+            self.past = 0 if starts else _PAST_SIZE
+        if one_prompt and self.past and isinstance(batch, str):
+            self._sizes.setdefault(batch, 1)
         for dim in pasts:
             self._solve(dim, self.past)
 
