@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol, TypeAlias
@@ -60,11 +60,3 @@ def atomic_writer(path: PathLike) -> Iterator[BinaryIO]:
 def write_atomically(path: PathLike, content: bytes | str) -> None:
     with atomic_writer(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
-
-
-def refuse_to_overwrite(path: PathLike, inputs: Iterable[PathLike | None]) -> None:
-    """Keep a result from landing on one of the files that it was made from."""
-    for source in inputs:
-        with suppress(OSError):
-            if isinstance(source, str | os.PathLike) and Path(path).expanduser().samefile(source):
-                raise WriteError(f"{path}: is one of the input files. Choose another name.")

@@ -32,6 +32,8 @@ class Investigation:
         self, reference: ModelSide, candidate: Side, options: CompareOptions, progress: Progress
     ) -> None:
         self.reference, self.candidate, self.options = reference, candidate, options
+        # What no result may be written over.
+        self.reads = (*self.models, candidate.path, options.inputs.source, options.run.custom_ops)
         options.tolerances.check([tensor.name for tensor in reference.model.graph.outputs])
         self.interface = candidate.interface(reference, options, progress)
         self.verdict: Verdict | None = None
@@ -88,7 +90,7 @@ class Investigation:
         from inspector.diff.repair.repair import check_repair, repair
 
         sides = self._model_sides("repair")
-        check_repair(sides, count, path)
+        check_repair(count)
         self.blamed(progress)
         return repair(sides, self._suspects(culprits), count, path, progress)
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from inspector.base.displayed import Report
 from inspector.base.errors import InputError
 from inspector.base.files import PathLike
+from inspector.base.guard import MODEL, Target, guard, reproducer_targets
 from inspector.base.progress import SILENT, Progress
 from inspector.graph.model import Model
 
@@ -150,6 +151,8 @@ class Inquiry(Protocol):
     """What can still be asked of the investigation behind a comparison."""
 
     @property
+    def reads(self) -> Sequence[object]: ...
+    @property
     def models(self) -> tuple[Model, Model | None]:
         """The graphs that names refer to. For two optimisation levels, those made at each."""
 
@@ -199,6 +202,9 @@ class Comparison(Report):
     def _candidate_model(self) -> Model | None:
         return self._investigation.models[1]
 
+    def _files(self) -> Sequence[object]:
+        return self._investigation.reads
+
     @property
     def changes(self) -> tuple[Change, ...]:
         """What differs in structure and weights. It reads every weight, so it waits till asked."""
@@ -212,6 +218,7 @@ class Comparison(Report):
 
     def repair(self, count: int, path: PathLike, *, progress: Progress = SILENT) -> Repair:
         """Write the candidate with its `count` most harmful regions restored, and run it."""
+        guard(Target(path, MODEL), reads=[self])
         return self._investigation.repair(self.culprits, count, path, progress)
 
     def write_reproducer(
@@ -222,6 +229,7 @@ class Comparison(Report):
             raise InputError(f"{self.candidate}: has no culprit, so there is none to reproduce.")
         if not 0 <= culprit < len(self.culprits):
             raise InputError(f"culprit {culprit}: give one from 0 to {len(self.culprits) - 1}.")
+        guard(*reproducer_targets(folder), reads=[self])
         return self._investigation.reproducer(self.culprits[culprit], folder, progress)
 
     def __repr__(self) -> str:

@@ -11,6 +11,7 @@ from inspector.graph.model import Model
 from inspector.graph.names import tensor_address
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
+from inspector.session.document import Document
 from inspector.session.entries import Branch, Entries, Outline, Subject, modules_in
 from inspector.session.questions import ChangesOf, comparison_question, findings_of
 from inspector.session.state import Found, State
@@ -119,6 +120,14 @@ def name_of(subject: Subject | None) -> str:
         case Pair() | Change():
             return subject.reference or subject.candidate or ""
     return ""
+
+
+def to_edit(state: State) -> Document:
+    """The model that is listed. In the lists of a comparison, it is the candidate."""
+    candidate = state.models.candidate
+    if isinstance(candidate, Document) and state.place.listing in COMPARISON_TABS:
+        return candidate
+    return state.document
 
 
 def candidate_focus(state: State, model: Model) -> list[Node | Tensor]:

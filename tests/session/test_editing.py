@@ -1,4 +1,5 @@
 import os
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import onnx
 import pytest
 
 from inspector.base.sample import SAMPLE_MODEL
+from inspector.graph.model import Model
 from tests.support.building import saved
 from tests.support.sessions import branching_model
 
@@ -158,6 +160,25 @@ def test_undo_brings_back_a_model_whose_file_was_replaced(opened, path, pair):
 
 def test_an_edit_that_takes_back_another_leaves_nothing_to_save(opened, path):
     assert "(edited)" not in opened(path).do("rename", "w=gain").do("rename", "gain=w").heading
+
+
+def test_the_edit_is_kept_after_a_comparison_with_what_it_was_saved_over(opened, path):
+    session = opened(path).do("rename", "join=sum").do("save", path).keys("O")
+    assert session.heading.startswith("model.onnx (before the edits) against model.onnx  match")
+    assert session.do("stop-comparing").do("select", "sum").selected == "sum"
+
+
+def test_undo_does_not_cancel_a_save(opened, path, monkeypatch):
+    may_go_on, save = threading.Event(), Model.save
+    monkeypatch.setattr(Model, "save", lambda *a, **k: may_go_on.wait(60) and save(*a, **k))
+    session = opened(path).do("rename", "join=sum")
+    session.send("save", "new.onnx")
+    for command in ("undo", "compare-original"):
+        session.send(command)
+        assert session.status == "Saving is not finished. Wait for it, or cancel it."
+    may_go_on.set()
+    assert session.settled().status == "Wrote new.onnx"
+    assert "sum" in node_names("new.onnx")
 
 
 def test_undo_leaves_a_comparison_open_or_closed(opened, pair):

@@ -6,7 +6,7 @@ from onnx.helper import make_node
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
 from inspector.session.session import Session
 from tests.support import models
-from tests.support.building import make_model
+from tests.support.building import make_model, parse_model
 from tests.support.terminals import pilot
 
 
@@ -143,3 +143,26 @@ def test_a_row_or_a_panel_that_fails_says_so_and_the_rest_goes_on(monkeypatch, b
         assert "2 of" in terminal.text
 
     pilot(Session(SAMPLE_MODEL), (200, 50), steps)
+
+
+def test_blame_is_shown_when_a_restored_region_gives_nan():
+    # With only the first fault mended, the root of a negative number is taken.
+    text = """g (float[64] x) => (float[64] y) {
+        a = Constant<value_float = %.2f>()
+        b = Constant<value_float = %.2f>()
+        limit = Constant<value_float = 0.5>()
+        p = Mul(x, a)
+        q = Mul(x, b)
+        near = Sin(p)
+        far = Sin(q)
+        gap = Sub(near, far)
+        square = Mul(gap, gap)
+        total = Sub(limit, square)
+        y = Sqrt(total)
+    }"""
+
+    async def steps(terminal):
+        await terminal.keys("B")
+        assert "worse" in terminal.text
+
+    pilot(Session(parse_model(text % (1, 1.05)), parse_model(text % (3, 3.1))), (100, 30), steps)

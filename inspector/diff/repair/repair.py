@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from inspector.base.errors import EditError, InputError
-from inspector.base.files import PathLike, refuse_to_overwrite
+from inspector.base.files import PathLike
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.differences.operators import is_quantised
@@ -27,11 +27,10 @@ from inspector.runtime.runs import run_samples
 _HELPS = 0.97
 
 
-def check_repair(sides: ModelSides, count: int, path: PathLike) -> None:
+def check_repair(count: int) -> None:
     """All that can be refused before the slow work."""
     if count < 1:
         raise InputError(f"{option('count', count)}: restores nothing. Give 1 or more.")
-    refuse_to_overwrite(path, [sides.reference.model.path, sides.candidate.model.path])
 
 
 def repair(

@@ -6,7 +6,8 @@ from pathlib import Path
 from onnx import ValueInfoProto, helper
 
 from inspector.base.errors import WriteError
-from inspector.base.files import PathLike, refuse_to_overwrite
+from inspector.base.files import PathLike
+from inspector.base.guard import reproducer_targets
 from inspector.base.progress import Progress
 from inspector.diff.regions.culprits import Suspect
 from inspector.diff.regions.parts import Port, candidate_part, embed, reference_part
@@ -19,8 +20,6 @@ from inspector.graph.value_type import ValueType
 from inspector.runtime.archives import write_npz
 from inspector.runtime.runs import run_model
 
-_FILES = ("reference.onnx", "candidate.onnx", "inputs.npz")
-
 
 def write_reproducer(
     sides: ModelSides, suspect: Suspect, folder: PathLike, progress: Progress
@@ -30,9 +29,7 @@ def write_reproducer(
     assert region is not None
     reference, candidate = side.model, sides.candidate.model
     target = Path(folder).expanduser()
-    files = tuple(target / name for name in _FILES)
-    for file in files:
-        refuse_to_overwrite(file, [reference.path, candidate.path])
+    files = tuple(written.file for written in reproducer_targets(folder))
     names = [border.reference for border in region.inputs]
     inputs = run_model(reference, sides.worst.feeds, names, side.options, progress)
     models = (

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from inspector.base.errors import InputError
+from inspector.base.files import PathLike
 from inspector.base.progress import Progress
 from inspector.diff.findings import Findings
 from inspector.diff.interface import Interface
@@ -27,6 +28,8 @@ class Side(ABC):
     """
 
     name: str
+    # Its file, where that is not a model's.
+    path: PathLike | None = None
     # The graph that its names refer to, if it has one.
     model: Model | None = None
 

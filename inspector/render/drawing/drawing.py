@@ -109,7 +109,7 @@ def draw(
 def drawing_of(model: Model, options: DrawOptions, progress: Progress = SILENT) -> Drawing:
     figure = compose(model, options, progress)
     svg = export(figure, "svg", options.timeout, progress).decode()
-    reads = (model._files(),)
+    reads = (model, options.comparison)
     return Drawing(svg, to_dot(figure), figure, reads, options.timeout)
 
 

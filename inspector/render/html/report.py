@@ -5,7 +5,8 @@ from importlib.resources import files
 from string import Template
 
 from inspector.base.errors import InspectorError
-from inspector.base.files import PathLike, refuse_to_overwrite, write_atomically
+from inspector.base.files import PathLike, write_atomically
+from inspector.base.guard import PAGE, Target, guard
 from inspector.base.progress import SILENT, Progress
 from inspector.base.version import VERSION
 from inspector.diff.results import Comparison
@@ -22,8 +23,7 @@ _MOST_LISTED = 200
 
 
 def write_report(comparison: Comparison, path: PathLike, progress: Progress = SILENT) -> None:
-    models = (comparison._reference_model, comparison._candidate_model)
-    refuse_to_overwrite(path, [model.path for model in models if model is not None])
+    guard(Target(path, PAGE), reads=[comparison])
     template = (files("inspector.render.html") / "report.html").read_text(encoding="utf-8")
     page = Template(template).substitute(
         title=escaped(f"{comparison.reference} against {comparison.candidate}"),

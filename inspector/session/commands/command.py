@@ -31,8 +31,6 @@ class Prompt:
     offer: Callable[[State], str] = lambda state: ""
     # "live" runs at each key stroke. "start" offers the start of the answer, not the whole.
     kind: Literal["text", "live", "start", "file", "new file"] = "text"
-    # The part of an answer that names the new file.
-    file_in: Callable[[str], str] = lambda answer: answer
     # The model that the answer is for, where that is not plain.
     about: Callable[[State], str] = lambda state: ""
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from inspector.base.errors import InputError, UnknownNameError
-from inspector.base.files import refuse_to_overwrite
+from inspector.base.guard import MODEL, PAGE, Target, reproducer_targets
 from inspector.base.progress import Progress
 from inspector.base.text import did_you_mean
 from inspector.diff.results import Culprit
@@ -14,11 +14,11 @@ from inspector.graph.names import tensor_address
 from inspector.session.commands.cursor import going_to, keeping_selection, to_row, whole_number
 from inspector.session.commands.links import select_in
 from inspector.session.commands.prompts import path_in
-from inspector.session.commands.views import choice_after, source_files, writing
+from inspector.session.commands.views import choice_after, guarded, writing
 from inspector.session.document import Document
 from inspector.session.findings import PAIR_ORDERS, Findings
 from inspector.session.questions import blame_question, comparison_question, findings_of
-from inspector.session.selection import cursor_of, focused_tensor, selected, selected_pair
+from inspector.session.selection import cursor_of, focused_tensor, selected, selected_pair, to_edit
 from inspector.session.state import Models, Place, State, Task
 
 
@@ -30,6 +30,9 @@ def open_candidate(source: ModelLike) -> Document | Path:
 
 def with_models(state: State, models: Models, place: Place) -> State:
     """Whatever points into the models that were open goes with them."""
+    for task in state.tasks:
+        if task.changes_models:
+            raise InputError(f"{task.title} is not finished. Wait for it, or cancel it.")
     return replace(
         state,
         models=models,
@@ -44,20 +47,19 @@ def with_models(state: State, models: Models, place: Place) -> State:
         typed="",
         blaming=False,
         changed_on_disk="",
-        tasks=tuple(task for task in state.tasks if not task.changes_models),
     )
 
 
-def _refuse_to_drop_edits(state: State, *kept: Document) -> None:
-    for document in state.models.documents:
-        if not document.saved and document not in kept:
+def refuse_to_drop_edits(state: State, *kept: Document) -> None:
+    for document in state.models.unsaved:
+        if document not in kept:
             name = Path(document.model.name).name
             raise InputError(f"{name}: its edits would be lost. Save or undo them first.")
 
 
 def compare_with(state: State, text: str) -> State:
     path = path_in(text)
-    _refuse_to_drop_edits(state, state.models.reference)
+    refuse_to_drop_edits(state, state.models.reference)
 
     def run(_: Progress) -> Callable[[State], State]:
         models = replace(state.models, candidate=open_candidate(path))
@@ -67,16 +69,18 @@ def compare_with(state: State, text: str) -> State:
 
 
 def compare_with_original(state: State, _: str) -> State:
-    original = state.document.original
-    assert original is not None
-    _refuse_to_drop_edits(state, state.document)
-    return with_models(state, Models(original, state.document), Place("culprits"))
+    document = to_edit(state)
+    assert document.original is not None
+    refuse_to_drop_edits(state, document)
+    return with_models(state, Models(document.original, document), Place("culprits"))
 
 
 def stop_comparing(state: State, _: str) -> State:
     """The model that was edited is the one to keep."""
-    kept = next((d for d in state.models.documents if not d.saved), state.document)
-    _refuse_to_drop_edits(state, kept)
+    models, candidate = state.models, state.models.candidate
+    is_edit = isinstance(candidate, Document) and candidate.original is models.reference
+    kept = next(iter(models.unsaved), models.documents[-1] if is_edit else state.document)
+    refuse_to_drop_edits(state, kept)
     return with_models(state, Models(kept), Place(state.home))
 
 
@@ -136,41 +140,37 @@ def repair_offer(state: State) -> str:
     return f"{min(3, len(_findings(state).culprits))} {stem}.repaired.onnx"
 
 
-def repair_file(text: str) -> str:
-    """The answer is a number of regions, and then the file."""
-    return text.strip().partition(" ")[2].strip()
-
-
 def repair(state: State, text: str) -> State:
     from inspector.panels.diff.repair import repair_panel
 
-    if not repair_file(text):
+    number, _, file = text.strip().partition(" ")
+    if not file:
         raise InputError(f"Give a number of regions and a file, as in {repair_offer(state)}.")
-    count, path = whole_number(text.split()[0]), path_in(repair_file(text))
+    count, path = whole_number(number), path_in(file)
     if count < 1:
         raise InputError("Restore at least one region.")
-    refuse_to_overwrite(path, source_files(state))
+    files = guarded(state, Target(path, MODEL))
     comparison = _findings(state).comparison
 
     def run(progress: Progress) -> Callable[[State], State]:
         panel = repair_panel(comparison.repair(count, path, progress=progress))
         return lambda now: now.showing(panel)
 
-    return state.starting(Task("Repairing", run))
+    return state.starting(Task("Repairing", run, writes=files))
 
 
 def write_reproducer(state: State, text: str) -> State:
     from inspector.panels.diff.repair import reproducer_panel
 
     folder, comparison = path_in(text), _findings(state).comparison
-    refuse_to_overwrite(folder / "inputs.npz", source_files(state))
+    files = guarded(state, *reproducer_targets(folder))
     index = cursor_of(state) if isinstance(selected(state), Culprit) else 0
 
     def run(progress: Progress) -> Callable[[State], State]:
         panel = reproducer_panel(comparison.write_reproducer(folder, index, progress=progress))
         return lambda now: now.showing(panel)
 
-    return state.starting(Task("Writing a reproducer", run))
+    return state.starting(Task("Writing a reproducer", run, writes=files))
 
 
 def write_report(state: State, text: str) -> State:
@@ -181,7 +181,7 @@ def write_report(state: State, text: str) -> State:
     def write(path: Path, progress: Progress) -> None:
         report.write_report(comparison, path, progress=progress)
 
-    return writing(state, text, "Writing the report", write)
+    return writing(state, text, "Writing the report", write, PAGE)
 
 
 def _findings(state: State) -> Findings:

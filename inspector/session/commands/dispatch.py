@@ -5,7 +5,7 @@ from dataclasses import replace
 from inspector.base.errors import InspectorError
 from inspector.base.text import listed
 from inspector.session.commands.command import Command
-from inspector.session.commands.prompts import asking, path_in
+from inspector.session.commands.prompts import asking
 from inspector.session.commands.table import COMMANDS, command_named
 from inspector.session.state import State
 
@@ -56,10 +56,7 @@ def _prompted(state: State, text: str, final: bool) -> State:
     # Only a command that has not refused is asked about. Its task starts with the new state.
     after = command.run(state, text)
     if after.tasks[len(state.tasks) :]:
-        files = after.tasks[-1].writes
-        if not files and command.prompt.kind == "new file":
-            files = (path_in(command.prompt.file_in(text)),)
-        existing = [str(file) for file in files if file.exists()]
+        existing = [str(file) for file in after.tasks[-1].writes if file.exists()]
         if existing and state.warned != text:
             exists, them = ("exist", "them") if existing[1:] else ("exists", "it")
             warning = f"{listed(existing)} {exists}. Answer again to replace {them}."

@@ -16,7 +16,7 @@ from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.writer.files import noting_unused_data
 from inspector.session.commands.command import Handler
-from inspector.session.commands.comparison import with_models
+from inspector.session.commands.comparison import refuse_to_drop_edits, with_models
 from inspector.session.commands.history import remembering, replaced
 from inspector.session.commands.prompts import path_in
 from inspector.session.commands.views import given_files
@@ -30,19 +30,12 @@ from inspector.session.selection import (
     focus,
     name_of,
     selector_of,
+    to_edit,
 )
 from inspector.session.state import Models, Place, State, Task
 from inspector.tasks.edits import tried_edit
 
 _NAME_WIDTH = 30
-
-
-def to_edit(state: State) -> Document:
-    """The model that is listed. In the lists of a comparison, it is the candidate."""
-    candidate = state.models.candidate
-    if isinstance(candidate, Document) and state.place.listing in COMPARISON_TABS:
-        return candidate
-    return state.document
 
 
 def to_save(state: State) -> Document:
@@ -87,6 +80,7 @@ def extract(state: State, _: str) -> State:
         selector = Selector(around=around, hops=state.hops)
     if selector.is_empty:
         raise InputError("Select a module, a node or a path to extract.")
+    refuse_to_drop_edits(state, document)
     dims = dims_for(document, state.setup)
 
     def change(model: Model, _: Progress) -> tuple[Model, str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from inspector.base.errors import InputError, UnknownNameError
+from inspector.base.errors import UnknownNameError
 from inspector.graph.node import Node
 from inspector.session.commands.comparison import with_models
 from inspector.session.commands.cursor import place_in
@@ -60,9 +60,6 @@ def _returned(state: State, version: Version) -> tuple[State, Version]:
 
     Opening or closing a comparison is no step, and so it stays as it is.
     """
-    for task in state.tasks:
-        if task.changes_models:
-            raise InputError(f"{task.title} is not finished. Wait for it, or cancel it.")
     now, then = state.models, version.models
     left = Version(now, state.place, version.ends_comparison)
     # Where both sides have one lineage, the candidate is the one that was edited.

@@ -23,7 +23,7 @@ from inspector.session.commands.views import file_offer, page_opener, tab_opener
 from inspector.session.document import Document
 from inspector.session.entries import Branch
 from inspector.session.questions import findings_of
-from inspector.session.selection import focus, focused_node, name_of, selected
+from inspector.session.selection import focus, focused_node, name_of, selected, to_edit
 from inspector.session.state import State
 
 _IN_GRAPH = Condition(lambda s: focus(s) is not None, "Select a node or a tensor first.")
@@ -49,7 +49,7 @@ _HAS_CULPRITS = Condition(
     "That needs two models with a culprit between them.",
 )
 _RECURRENT = Condition(
-    lambda s: edits.to_edit(s).summary.ops.keys() & {"RNN", "LSTM", "GRU"},
+    lambda s: to_edit(s).summary.ops.keys() & {"RNN", "LSTM", "GRU"},
     "The main graph has no RNN, LSTM or GRU.",
 )
 
@@ -183,7 +183,7 @@ _GROUPS = {
                 ("B",), _HAS_CULPRITS),
         Command("repair", "Repair", comparison.repair, "write it with the worst regions restored",
                 ("F",), _HAS_CULPRITS, Prompt("Regions, and file", "", comparison.repair_offer,
-                                              "new file", comparison.repair_file)),
+                                              "new file")),
         Command("reproducer", "Write reproducer", comparison.write_reproducer,
                 "a culprit as two small models", (), _HAS_CULPRITS,
                 Prompt("Folder", "", lambda s: "reproducer", "file")),
@@ -206,7 +206,7 @@ _GROUPS = {
                 "Save as", "", lambda s: f"{edits.to_save(s).stem}.edited.onnx", "new file",
                 about=edits.about_saved)),
         Command("compare-original", "Compare with the original", comparison.compare_with_original,
-                keys=("O",), when=Condition(lambda s: s.document.original, "Nothing was edited.")),
+                keys=("O",), when=Condition(lambda s: to_edit(s).original, "Nothing was edited.")),
         Command("reload", "Reload", edits.reload, "read the files again", ("R",),
                 Condition(lambda s: any(d.model.path for d in s.models.documents),
                           "The model did not come from a file.")),

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from inspector.analysis.selection import Selector
 from inspector.base.errors import InputError
@@ -203,9 +202,10 @@ def given_files(state: State) -> list[object]:
     return [state.models.candidate, state.setup.inputs.source, state.setup.run.custom_ops]
 
 
-def source_files(state: State) -> list[Any]:
-    """What a result must never be written over."""
-    return [*given_files(state), *(document.model for document in state.kept_documents)]
+def guarded(state: State, *targets: Target) -> tuple[Path, ...]:
+    """Their files, for a task to write. It refuses any that the session reads."""
+    guard(*targets, reads=[given_files(state), [d.model for d in state.kept_documents]])
+    return tuple(target.file for target in targets)
 
 
 def writing(
@@ -216,13 +216,13 @@ def writing(
     form: Format | None = None,
 ) -> State:
     path = path_in(text)
-    guard(Target(path, form), reads=source_files(state))
+    files = guarded(state, Target(path, form))
 
     def run(progress: Progress) -> Callable[[State], State]:
         write(path, progress)
         return lambda now: now.saying(f"Wrote {path}", "good")
 
-    return state.starting(Task(title, run, writes=(path,)))
+    return state.starting(Task(title, run, writes=files))
 
 
 def save_values(state: State, text: str) -> State:
