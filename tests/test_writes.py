@@ -160,7 +160,7 @@ def check_write(writer, paths):
         assert [name for name in reads if after[name] != before[name]] == []
         if wrote:
             for path, kind in zip(paths, kinds, strict=True):
-                # A file that is not read may be replaced, whatever an unknown extension says.
+                # An unknown extension promises no format.
                 if Path(path).suffix != ".bin":
                     assert_holds(path, kind)
         else:
@@ -168,7 +168,7 @@ def check_write(writer, paths):
     return wrote
 
 
-@settings(max_examples=30)
+@settings(max_examples=100)
 @given(st.sampled_from(list(WRITERS)), st.tuples(*[st.sampled_from(PATHS)] * 2))
 @example("run cand.onnx --inputs d -o {}", ("cand.onnx.data",))
 @example("run cand.onnx --inputs d -o {}", ("d/inputs.npz",))
@@ -178,6 +178,7 @@ def check_write(writer, paths):
 @example(DIFF + " --repair 1 -o {} --report {}", ("new.onnx", "ref.bin"))
 @example(DIFF + " --repair 1 -o {} --report {}", ("new", "new"))
 @example(DIFF + " --reproducer {} --repair 1 -o {}", ("d", "new.onnx"))
+@example(DIFF + " --reproducer {} --repair 1 -o {}", ("new.onnx.data", "new.onnx"))
 @example("save", ("ref.bin",))
 @example("save", ("ref.onnx",))
 @example("save-values", ("new.csv",))

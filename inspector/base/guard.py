@@ -71,7 +71,9 @@ def guard(*targets: Target, reads: Iterable[object]) -> None:
                 f"{target.path}: is one of the input files{alias}. Choose another name."
             )
     for first, second in itertools.permutations(targets, 2):
-        if _place(second.file).is_relative_to(_place(first.file)):
+        # A model may put its weights beside itself.
+        names = [first.file, *[Path(f"{first.file}.data")] * (first.format is MODEL)]
+        if any(_place(second.file).is_relative_to(_place(name)) for name in names):
             raise WriteError(f"{first.path}: is given for two results. Give each its own name.")
     for target in targets:
         _check_place(target)
