@@ -21,11 +21,11 @@ def cached(name: str, write: Callable[[Path], object]) -> Path:
 
     When a builder changes what it writes, give its result a new name.
     """
-    folder = user_cache_path("onnx-inspector-tests", ensure_exists=True)
-    path = folder / name
-    with FileLock(folder / f".{name}.lock"):
+    path = user_cache_path("onnx-inspector-tests") / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
         if not path.exists():
-            partial = folder / f".partial.{name}"
+            partial = path.with_name(f".partial.{path.name}")
             write(partial)
             partial.replace(path)
     return path

@@ -12,6 +12,8 @@ import onnx
 import onnxruntime
 from onnx import helper
 
+# By default the static quantiser also takes attention masks and boxes, which ruins the model.
+ONLY_PRODUCTS = {"op_types_to_quantize": ["Conv", "MatMul", "Gemm"]}
 _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 _ELEMENTWISE = ("Relu", "Elu", "Softsign", "Identity", "Add", "Sub")
 
@@ -74,7 +76,9 @@ def fused(source: Path, target: Path, level: str = "EXTENDED") -> Path:
     )
     options.optimized_model_filepath = str(target)
     options.add_session_config_entry("session.disable_prepacking", "1")
-    onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
+    # Given a path, it would leave references to that model's data file.
+    whole = onnx.load(source).SerializeToString()
+    onnxruntime.InferenceSession(whole, options, ["CPUExecutionProvider"])
     return target
 
 
@@ -112,10 +116,12 @@ def qdq(
     return with_data_file(target, target)
 
 
-def qoperator(source: Path, target: Path, calibration: Iterable[dict[str, np.ndarray]]) -> Path:
+def qoperator(
+    source: Path, target: Path, calibration: Iterable[dict[str, np.ndarray]], **options
+) -> Path:
     from onnxruntime.quantization import QuantFormat
 
-    return qdq(source, target, calibration, quant_format=QuantFormat.QOperator)
+    return qdq(source, target, calibration, quant_format=QuantFormat.QOperator, **options)
 
 
 def four_bit(source: Path, target: Path, **options) -> Path:

@@ -28,6 +28,14 @@ _OTHER_OPERATOR = {
     "ReduceMean": "ReduceMax",
     "GlobalAveragePool": "GlobalMaxPool",
 }
+# Operators spelt out with one slip. Each step is its result, its operator and its inputs.
+_WRONG_EXPANSIONS = {
+    "Relu": ["m Abs a", "y Add a m"],  # Not halved.
+    "Sigmoid": ["s Softplus a", "n Neg s", "y Exp n"],  # Of -a.
+    "Softmax": ["e Exp a", "s ReduceSum e", "y Div e s"],  # Over all axes.
+    "Sub": ["n Neg a", "y Add n b"],
+    "Div": ["s Mul b b", "r Reciprocal s", "y Mul a r"],
+}
 _DROPPABLE = ("Relu", "LeakyRelu", "Erf", "Tanh", "Add", "Sub", "Mul", "Div", "Sqrt", "Softmax")
 # A weight that is read all over the graph would make a hit too easy.
 _MOST_READERS = 12
@@ -44,8 +52,14 @@ class Fault:
     nodes: tuple[str, ...]
     # Changes a model whose external data is in the folder.
     plant: Callable[[onnx.ModelProto, Path], None]
-    # A new node has no name in the reference, so it is known by the tensor that it makes.
-    new_tensor: str | None = None
+    # The candidate's nodes that hold it too, since the reference has no name for them.
+    new_nodes: tuple[str, ...] = ()
+    # The reference's node that holds it, if a conversion has merged the new nodes into that.
+    beside: str | None = None
+    # The wrong attribute or operator, which a cause must name.
+    word: str = ""
+    # It is in the scale or the zero point of a weight, and so makes that weight wrong.
+    in_weight: bool = False
 
 
 def draw_fault(model: onnx.ModelProto, kind: str, chance: random.Random) -> Fault | None:
@@ -64,7 +78,7 @@ class _Places:
             if node.op_type != "Shape" and not self.live.isdisjoint(node.input):
                 self.live.update(filter(None, node.output))
         self.nodes = [n for n in graph.node if n.output[0] in self.live and n.output[0] in floats]
-        self._constants = _constants(model)
+        self._constants = constants_of(model)
 
     def weights(self) -> Iterator[tuple[str, list[int], tuple[str, ...]]]:
         """The name, the shape and the readers of each float constant."""
@@ -81,7 +95,7 @@ def _is_float(value: onnx.ValueInfoProto) -> bool:
     return value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
 
 
-def _constants(model: onnx.ModelProto) -> dict[str, onnx.TensorProto]:
+def constants_of(model: onnx.ModelProto) -> dict[str, onnx.TensorProto]:
     held = {n.output[0]: n.attribute[0].t for n in model.graph.node if n.op_type == "Constant"}
     return held | {tensor.name: tensor for tensor in model.graph.initializer}
 
@@ -98,8 +112,8 @@ def _weight_faults(fits, change):
     return faults
 
 
-def _rewrite(model: onnx.ModelProto, folder: Path, names: list[str], change) -> None:
-    constants = _constants(model)
+def rewrite(model: onnx.ModelProto, folder: Path, names: list[str], change) -> None:
+    constants = constants_of(model)
     tensor = next((constants[name] for name in names if name in constants), None)
     if tensor is None:
         raise NoSuchPlace(names[0])
@@ -108,7 +122,7 @@ def _rewrite(model: onnx.ModelProto, folder: Path, names: list[str], change) -> 
 
 
 def _rearranged(change):
-    return lambda name, model, folder: _rewrite(model, folder, [f"{name}_quantized", name], change)
+    return lambda name, model, folder: rewrite(model, folder, [f"{name}_quantized", name], change)
 
 
 def _scaled(factor: float):
@@ -118,9 +132,9 @@ def _scaled(factor: float):
     def plant(name: str, model: onnx.ModelProto, folder: Path) -> None:
         if any(n.op_type == "QuantizeLinear" and n.input[0] == name for n in model.graph.node):
             raise NoSuchPlace(name)  # Its calibrated range would clip the fault away.
-        constants = _constants(model)
+        constants = constants_of(model)
         scales = [f"{name}_scale", f"{name}_quantized_scale"]
-        _rewrite(model, folder, scales if f"{name}_quantized" in constants else [name], change)
+        rewrite(model, folder, scales if f"{name}_quantized" in constants else [name], change)
 
     return plant
 
@@ -139,10 +153,13 @@ def _can_be_transposed(shape: list[int]) -> bool:
 
 
 def _node_faults(changes):
+    """`changes` yields a word for each change, and the function that makes it."""
+
     def faults(places: _Places, kind: str) -> Iterator[Fault]:
         for node in places.nodes:
-            for change in changes(node, places):
-                yield Fault(kind, (node.name,), partial(_change_node, node.name, change))
+            for word, change in changes(node, places):
+                plant = partial(_change_node, node.name, change)
+                yield Fault(kind, (node.name,), plant, word=word)
 
     return faults
 
@@ -158,39 +175,42 @@ def _find(model: onnx.ModelProto, name: str) -> onnx.NodeProto:
     raise NoSuchPlace(name)
 
 
-def _set_attributes(node: onnx.NodeProto, **values) -> None:
-    kept = [attribute for attribute in node.attribute if attribute.name not in values]
-    del node.attribute[:]
-    node.attribute.extend([*kept, *(helper.make_attribute(*item) for item in values.items())])
+def _setting(name: str, value):
+    def change(node: onnx.NodeProto) -> None:
+        kept = [attribute for attribute in node.attribute if attribute.name != name]
+        del node.attribute[:]
+        node.attribute.extend([*kept, helper.make_attribute(name, value)])
+
+    return name, change
 
 
 def _attribute_changes(node: onnx.NodeProto, places: _Places):
     old = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
     match node.op_type:
         case "Softmax":
-            yield partial(_set_attributes, axis=2 if old.get("axis", -1) in (-1, 3) else -1)
+            yield _setting("axis", 2 if old.get("axis", -1) in (-1, 3) else -1)
         case "LeakyRelu":
-            yield partial(_set_attributes, alpha=old.get("alpha", 0.01) + 0.1)
+            yield _setting("alpha", old.get("alpha", 0.01) + 0.1)
         case "LayerNormalization":
-            yield partial(_set_attributes, epsilon=0.05)
+            yield _setting("epsilon", 0.05)
         case "ReduceMean" if "axes" in old:
-            yield partial(_set_attributes, axes=[1])
+            yield _setting("axes", [1])
         case "Gemm":
-            yield partial(_set_attributes, alpha=0.9)
+            yield _setting("alpha", 0.9)
         case "Conv" | "MaxPool" if any(old.get("pads", ())):
             half = len(old["pads"]) // 2
             totals = [a + b for a, b in zip(old["pads"][:half], old["pads"][half:], strict=True)]
-            yield partial(_set_attributes, pads=[0] * half + totals)
+            yield _setting("pads", [0] * half + totals)
 
 
 def _operator_changes(node: onnx.NodeProto, places: _Places):
-    if node.op_type in _OTHER_OPERATOR:
-        yield lambda node: setattr(node, "op_type", _OTHER_OPERATOR[node.op_type])
+    if other := _OTHER_OPERATOR.get(node.op_type):
+        yield other, lambda node: setattr(node, "op_type", other)
 
 
 def _swaps(node: onnx.NodeProto, places: _Places):
     if node.op_type in ("Sub", "Div"):
-        yield lambda node: node.input.reverse()
+        yield "", lambda node: node.input.reverse()
 
 
 def _rewirings(node: onnx.NodeProto, places: _Places):
@@ -199,7 +219,7 @@ def _rewirings(node: onnx.NodeProto, places: _Places):
         maker = places.maker.get(name)
         if name in places.live and maker and maker.op_type in _DROPPABLE and node.op_type == "Add":
             earlier = next(read for read in maker.input if read in places.live)
-            yield lambda node, slot=slot, earlier=earlier: node.input.__setitem__(slot, earlier)
+            yield "", lambda node, slot=slot, earlier=earlier: node.input.__setitem__(slot, earlier)
 
 
 def _drops(node: onnx.NodeProto, places: _Places):
@@ -208,7 +228,7 @@ def _drops(node: onnx.NodeProto, places: _Places):
         del node.attribute[:]
 
     if node.op_type in _DROPPABLE:
-        yield partial(bypass, [name in places.live for name in node.input].index(True))
+        yield "", partial(bypass, [name in places.live for name in node.input].index(True))
 
 
 def _insertions(places: _Places, kind: str) -> Iterator[Fault]:
@@ -226,7 +246,27 @@ def _insertions(places: _Places, kind: str) -> Iterator[Fault]:
     for node in places.nodes:
         if node.op_type not in ("MatMul", "Conv", "Gemm", "LSTM", "Gather"):
             for op in ("Relu", "Softsign"):
-                yield Fault(kind, (), partial(insert, node.name, op), new_tensor="extra")
+                yield Fault(kind, (), partial(insert, node.name, op), ("extra",), node.name, op)
+
+
+def _expansions(places: _Places, kind: str) -> Iterator[Fault]:
+    def expand(name: str, steps: list[str], model: onnx.ModelProto, folder: Path) -> None:
+        node, nodes = _find(model, name), model.graph.node
+        if node.name != name:
+            raise NoSuchPlace(name)
+        names = dict(zip("ab", node.input, strict=False)) | {"y": node.output[0]}
+        index = list(nodes).index(node)
+        del nodes[index]
+        for offset, step in enumerate(steps):
+            made, op, *read = step.split()
+            names.setdefault(made, f"step {made}")
+            new = helper.make_node(op, [names[r] for r in read], [names[made]], f"step{offset}")
+            nodes.insert(index + offset, new)
+
+    for node in places.nodes:
+        if steps := _WRONG_EXPANSIONS.get(node.op_type):
+            new = tuple(f"step{offset}" for offset in range(len(steps)))
+            yield Fault(kind, (node.name,), partial(expand, node.name, steps), new)
 
 
 KINDS = {
@@ -247,4 +287,5 @@ KINDS = {
     "wrong input": _node_faults(_rewirings),
     "dropped node": _node_faults(_drops),
     "extra node": _insertions,
+    "several nodes for one": _expansions,
 }

@@ -172,8 +172,12 @@ CONVERSIONS: dict[str, Callable[[str, Path, Path], object]] = {
     "qdq": _calibrated(conversions.qdq),
     "qdq-per-channel": _calibrated(conversions.qdq, per_channel=True),
     "qdq-badly-calibrated": _badly_calibrated,
+    "qdq-products": _calibrated(conversions.qdq, **conversions.ONLY_PRODUCTS),
     "qoperator": _calibrated(conversions.qoperator),
-    "dynamic": _plain(conversions.dynamic_int8, signed=True),
+    "qoperator-products": _calibrated(conversions.qoperator, **conversions.ONLY_PRODUCTS),
+    "dynamic": _plain(
+        conversions.dynamic_int8, signed=True, extra_options={"EnableSubgraph": True}
+    ),
     "int4": _plain(conversions.four_bit),
     "int4-mispacked": _mispacked,
     "float16": _plain(conversions.float16),
