@@ -13,7 +13,7 @@ from inspector.base.progress import Progress, Step
 from inspector.base.text import visible
 
 if TYPE_CHECKING:
-    from rich.console import Console
+    from rich.console import Console, RenderableType
 
     from inspector.panels.parts import Line, Panel
 
@@ -38,10 +38,14 @@ def output_width() -> int:
 def print_panel(panel: Panel) -> None:
     from inspector.render.text.panels import rich_panel
 
+    print_rich(rich_panel(panel))
+
+
+def print_rich(renderable: RenderableType) -> None:
     console = _console()
     # Rich would take a closed pipe for a failure, and exit with 1.
     with console.capture() as capture:
-        console.print(rich_panel(panel))
+        console.print(renderable)
     sys.stdout.writelines(line.rstrip(" ") + "\n" for line in capture.get().splitlines())
 
 

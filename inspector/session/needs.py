@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from inspector.analysis.selection import Selector
 from inspector.graph.names import tensor_address
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, element_count, weight_problem
+from inspector.session.drawings import diagram_question, drawing_question
 from inspector.session.questions import (
     ChangesOf,
     CheckOf,
-    DrawingOf,
     ModulesOf,
     PairValuesOf,
     Question,
@@ -24,14 +23,11 @@ from inspector.session.questions import (
     cost_question,
     findings_of,
     measuring_question,
-    shapes_of,
 )
 from inspector.session.selection import (
-    COMPARISON_TABS,
     focused_tensor,
     selected,
     selected_pair,
-    selector_of,
 )
 from inspector.session.state import Job, State
 
@@ -47,8 +43,8 @@ def wanted_jobs(state: State) -> list[Job]:
     shapes = ShapesOf(state.document, state.setup)
     questions: list[Question[Any] | None] = [shapes]
     # A drawing made before the shapes are in would only be made again.
-    if state.draws and shapes.outcome(state) is not None:
-        questions.append(drawing_question(state))
+    if shapes.outcome(state) is not None:
+        questions.append(drawing_question(state) if state.draws else diagram_question(state))
     if state.comparing:
         questions.append(comparison_question(state))
         questions.append(blame_question(state) if state.blaming else None)
@@ -108,23 +104,3 @@ def values_question(state: State) -> Question[Viewed] | None:
     graph, steps = state.steps
     key = tensor_address(tensor) + (steps if graph is tensor.graph else "")
     return ValuesOf(state.document, state.setup, key, tuple(call.id for call in state.place.calls))
-
-
-def drawing_question(state: State) -> DrawingOf:
-    """Beside the tree, a canvas keeps to the overview, so that a click does not change it."""
-    in_tree = state.place.listing == "modules"
-    selector = Selector() if in_tree and state.draws else selector_of(state)
-    findings = findings_of(state) if state.place.listing in COMPARISON_TABS else None
-    measuring = measuring_question(state) if in_tree else None
-    totals = None if measuring is None else measuring.known(state)
-    return DrawingOf(
-        state.document,
-        selector,
-        shapes_of(state),
-        state.plumbing,
-        state.unfolded,
-        state.folded,
-        against=None if findings is None else findings.comparison,
-        colour_by="kind" if totals is None else state.measure,
-        totals=totals,
-    )

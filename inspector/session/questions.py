@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
 
-from inspector.analysis.selection import Selector
 from inspector.analysis.shapes import Shapes, infer_shapes
 from inspector.analysis.statistics import Stats, weight_stats
 from inspector.base.errors import InspectorError
@@ -27,7 +26,6 @@ from inspector.tasks.sizes import given_dims
 if TYPE_CHECKING:
     from inspector.analysis.values.pair import PairValues
     from inspector.analysis.values.tensor import TensorValues
-    from inspector.render.drawing.drawing import Drawing
 
 _Answer = TypeVar("_Answer")
 
@@ -273,38 +271,6 @@ class BlameOf(Question[Findings]):
 
     def work(self, progress: Progress) -> Findings:
         return Findings(self.comparison._investigation.blamed(progress))
-
-
-@dataclass(frozen=True)
-class DrawingOf(Question["Drawing"]):
-    document: Document
-    selector: Selector
-    shapes: Shapes
-    plumbing: bool
-    unfolded: frozenset[str]
-    folded: frozenset[str]
-    against: Comparison | None = None
-    colour_by: str = "kind"
-    totals: Totals | None = None
-    title = "Drawing"
-
-    def work(self, progress: Progress) -> Drawing:
-        from inspector.panels.drawing.options import DrawOptions
-        from inspector.render.drawing.drawing import drawing_of
-
-        options = DrawOptions(
-            self.selector,
-            plumbing=self.plumbing,
-            unfolded=self.unfolded,
-            folded=self.folded,
-            selected=self.selector.around,
-            colour_by=self.colour_by,
-            comparison=self.against,
-            cost=None if self.totals is None else self.totals.cost,
-            shapes=self.shapes,
-            tree=self.document.tree,
-        )
-        return drawing_of(self.document.model, options, progress)
 
 
 def shapes_of(state: State) -> Shapes:

@@ -81,6 +81,11 @@ class Session:
             self.send(command.name)
         return command
 
+    def resize(self, columns: int, lines: int) -> None:
+        """Give the room that the graph has as text. It is not drawn before that is known."""
+        room = columns, lines
+        self._change(lambda state: state if state.room == room else replace(state, room=room))
+
     def check_files(self) -> None:
         """Each command does this too."""
         self._change(_noting_changed_file)

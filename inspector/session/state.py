@@ -36,6 +36,8 @@ class Found:
     everything: Entries
     without_plumbing: Entries
     selector: Selector | None = None
+    # Of a search: how many of its rows are tensors.
+    tensors: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,27 @@ class Place:
     # Modules that are open only to show the selection.
     revealed: frozenset[Branch] = frozenset()
     in_candidate: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Searched:
+    """The last search, and the row of its results that was last gone to."""
+
+    document: Document
+    found: Found
+    row: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Walk:
+    """The last step in a diagram. It holds for as long as `subject` is selected."""
+
+    diagram: object
+    subject: Subject | None
+    # These are ids of boxes: where it led, all that it could have, and where it came from.
+    box: str
+    ways: tuple[str, ...] = ()
+    before: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,6 +219,11 @@ class State:
     # The other ways that the last step could have gone, and where a path starts.
     alternatives: tuple[Node | Tensor, ...] = ()
     mark: Node | Tensor | None = None
+    searched: Searched | None = None
+    # Whether the graph takes the place of the list, and the columns and lines that it has.
+    graphing: bool = False
+    room: tuple[int, int] | None = None
+    walk: Walk | None = None
 
     tasks: tuple[Task, ...] = ()
     # For each kind of question, the last one that was answered, and its answer.

@@ -15,6 +15,7 @@ from inspector.session.screen.screen import Screen
 from inspector.session.session import Session
 from inspector.session.state import Asking
 from inspector.tui.bars import TextBar, heading_text, hints_text, status_text
+from inspector.tui.graph_view import GraphResized, GraphView
 from inspector.tui.ink import LinkClicked
 from inspector.tui.palette import provider_of
 from inspector.tui.panel_view import PanelView
@@ -22,7 +23,6 @@ from inspector.tui.row_view import RowView
 
 _SECONDS_BETWEEN_FILE_CHECKS = 2
 _NUMBER_WIDTH = 10
-_NAMED_LANES_WIDTH = 36
 # While a prompt is open, these still move through the list behind it.
 _KEYS_BESIDE_PROMPT = ("up", "down", "pageup", "pagedown")
 
@@ -48,6 +48,7 @@ class InspectorApp(App[None]):
         self._page = ""
         self._asking: Asking | None = None
         self._rows = RowView(session.screen.rows, id="rows")
+        self._graph = GraphView(id="graph")
         self._lanes = PanelView(id="lanes", can_focus=False)
         self._panel = PanelView(id="panel")
         self._panes = Container(id="panes")
@@ -59,7 +60,7 @@ class InspectorApp(App[None]):
     def compose(self) -> ComposeResult:
         yield self._bars["heading"]
         with self._panes:
-            yield from (self._rows, self._panel, self._lanes)
+            yield from (self._rows, self._graph, self._panel, self._lanes)
         yield self._bars["status"]
         yield self._prompt
         yield self._bars["hints"]
@@ -82,6 +83,10 @@ class InspectorApp(App[None]):
 
     def on_session_changed(self) -> None:
         self._draw()
+
+    def on_graph_resized(self, resized: GraphResized) -> None:
+        if resized.room.area:
+            self.session.resize(*resized.room)
 
     def on_link_clicked(self, click: LinkClicked) -> None:
         self.run_command(click.command, click.argument)
@@ -166,19 +171,25 @@ class InspectorApp(App[None]):
         self.push_screen(CommandPalette([provider], placeholder="Type a command"))
 
     def _switch_pane(self) -> None:
-        to_rows = self.focused is self._panel and self._rows.region.area > 0
-        self.set_focus(self._rows if to_rows else self._panel)
+        other = self._graph if self.session.screen.layout == "graph" else self._rows
+        pane = other if self.focused is self._panel else self._panel
+        if pane.region.area:
+            self.set_focus(pane)
 
     def _follow_focus(self, screen: Screen) -> None:
         """The keys go to a prompt or a page when it opens, and to the list when it closes."""
         asking, before = screen.prompt, self._asking
-        if (asking, screen.page) == (before, self._page):
+        page = "graph" if screen.layout == "graph" else screen.page
+        if (asking, page) == (before, self._page):
             return
-        self._asking, self._page = asking, screen.page
+        self._asking, self._page = asking, page
         self._prompt.display = asking is not None
         self._bars["hints"].display = asking is None
         if asking is None:
-            self.set_focus(self._panel if screen.layout == "page" else self._rows)
+            self._arrange(screen)
+            self.set_focus(
+                {"page": self._panel, "graph": self._graph}.get(screen.layout, self._rows)
+            )
         elif asking is not before:
             self._label.update(Content(asking.label))
             self._input.value = asking.text
@@ -205,7 +216,8 @@ class InspectorApp(App[None]):
         self._bars["hints"].show(hints_text(screen.hints, width))
         self._rows.show(screen.rows)
         self._panel.show(lambda room: screen.panel_with(max(2, room.width // _NUMBER_WIDTH - 1)))
-        self._lanes.show(lambda room: screen.lanes(room.height, room.width >= _NAMED_LANES_WIDTH))
+        self._lanes.show(lambda room: screen.lanes(room.height, room.width))
+        self._graph.show(screen.graph)
 
     def _arrange(self, screen: Screen) -> None:
         classes = {f"-{screen.layout}", "-tree" if screen.tab == "modules" else "-list"}

@@ -72,7 +72,7 @@ def status_text(status: Words, activities: Sequence[Activity]) -> Text:
 
 def hints_text(hints: Sequence[Command], width: int) -> Text:
     """As many as fit. The last one, which leads to all the others, always shows."""
-    labels = [_hint(command) for command in hints]
+    labels = [_hint(command) for command in hints if command.keys]
     while len(labels) > 1 and sum(label.cell_len + 2 for label in labels) - 2 > width:
         del labels[-2]
     return Text("  ", no_wrap=True, overflow="crop").join(labels)

@@ -2,7 +2,6 @@
 
 from functools import lru_cache
 
-from rich.cells import cell_len
 from rich.style import Style
 from rich.text import Text
 from textual import events
@@ -11,15 +10,17 @@ from textual.geometry import Region, Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
+from inspector.base.names import Shortener
 from inspector.panels.parts import Bar, Span
 from inspector.panels.rows import Cell, Row, RowColumn
-from inspector.render.text.panels import rich_words
+from inspector.render.text.panels import rich_words, shortened
 from inspector.session.screen.row_list import RowList
 from inspector.tui.ink import LinkClicked, strip
 
 _LEAST_NAME_WIDTH = 28
 _ROWS_AROUND_CURSOR = 2
 _CURSOR = "▌"
+_TRIANGLES = frozenset("▸▾")
 
 
 class RowView(ScrollView):
@@ -51,14 +52,25 @@ class RowView(ScrollView):
     def on_resize(self) -> None:
         self._reveal_cursor()
 
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        """A name that was cut is whole on hover."""
+        offset = event.get_content_offset(self)
+        index = -1 if offset is None else offset.y - self._header_height + self.scroll_offset.y
+        is_cut = offset is not None and "…" in self.render_line(offset.y).text
+        cells = (cell for row in self.rows.window(index, index + 1) for cell in row)
+        texts = [rich_words(cell).plain.strip() for cell in cells if not isinstance(cell, Bar)]
+        self.tooltip = Content("  ".join(texts)) if is_cut and texts else None
+
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
         if offset is None or offset.y < self._header_height:
             return
         index = offset.y - self._header_height + self.scroll_offset.y
         if index < len(self.rows):
-            self.post_message(LinkClicked("row", str(index)))
-            if event.chain == 2:
+            under = self.render_line(offset.y).crop(max(0, offset.x - 1), offset.x + 1).text
+            on_triangle = not _TRIANGLES.isdisjoint(under)
+            self.post_message(LinkClicked("triangle" if on_triangle else "row", str(index)))
+            if event.chain == 2 and not on_triangle:
                 self.post_message(LinkClicked("open", None))
 
     def render_line(self, y: int) -> Strip:
@@ -74,7 +86,8 @@ class RowView(ScrollView):
             [cells] = self.rows.window(index, index + 1)
             if index == self.rows.cursor:
                 mark, style = _CURSOR, style + self.get_component_rich_style("row-view--cursor")
-        return _drawn(self.rows.columns, cells, width, mark, style, self.app.current_theme.dark)
+        dark = self.app.current_theme.dark
+        return _drawn(self.rows.columns, cells, self.rows.shortener, width, mark, style, dark)
 
     def _reveal_cursor(self) -> None:
         margin = min(_ROWS_AROUND_CURSOR, (self.page_size - 1) // 2)
@@ -94,7 +107,13 @@ class RowView(ScrollView):
 # A step leaves most rows as they were.
 @lru_cache(maxsize=256)
 def _drawn(
-    columns: tuple[RowColumn, ...], cells: Row, width: int, mark: str, style: Style, dark: bool
+    columns: tuple[RowColumn, ...],
+    cells: Row,
+    shortener: Shortener,
+    width: int,
+    mark: str,
+    style: Style,
+    dark: bool,
 ) -> Strip:
     line = Text(mark)
     widths = _widths(columns, width - 1)
@@ -103,7 +122,7 @@ def _drawn(
         widths = [width - 2, *(0 for _ in cells[1:])]
     for column, cell, room in zip(columns, cells, widths, strict=True):
         if room:
-            line.append_text(_fitted(cell, column, room)).append(" ")
+            line.append_text(_fitted(cell, column, room, shortener)).append(" ")
     return strip(line, dark).adjust_cell_length(width).apply_style(style)
 
 
@@ -121,17 +140,14 @@ def _widths(columns: tuple[RowColumn, ...], total: int) -> list[int]:
     return [width if c.width else stretch for c, width in zip(columns, widths, strict=True)]
 
 
-def _fitted(cell: Cell, column: RowColumn, width: int) -> Text:
+def _fitted(cell: Cell, column: RowColumn, width: int, shortener: Shortener) -> Text:
     if isinstance(cell, Bar):
         halves = round(cell.share * width * 2)
         text = Text("━" * (halves // 2) + "╸" * (halves % 2), f"inspector.{cell.tone}")
     else:
         text = rich_words(cell)
-    if column.keeps_end and text.cell_len > width:
-        start = max(1, len(text) - width + 1)
-        while cell_len(text.plain[start:]) >= width and start < len(text):
-            start += 1
-        text = Text("…", "inspector.muted") + text[start:]
+    if column.keeps_end:
+        text = shortened(text, width, shortener)
     text.truncate(width, overflow="ellipsis")
     text.align(column.align, width)
     return text

@@ -8,6 +8,7 @@ import statistics
 import struct
 import subprocess
 import sys
+import tempfile
 import termios
 import time
 
@@ -30,13 +31,23 @@ def benchmark():
     yield Result("first screen of Piper", first, peer=floor, peer_name=_FLOOR, at_most=2)
     yield Result("the same with its module tree filled in", filled, peer=floor, peer_name=_FLOOR)
 
+    with tempfile.TemporaryDirectory() as folder:
+        draw = [str(arg) for arg in inspector("draw", piper, "-o", f"{folder}/a.svg").argv]
+        graph, drawn = time_calls(
+            lambda: _open_until(piper, "▼".encode(), keys=b"V"),
+            lambda: subprocess.run(draw, check=True, capture_output=True),
+        )
+    work = "starting on Piper and opening its graph"
+    yield Result(work, graph, peer=drawn, peer_name="draw", at_most=1.5)
+
     huge, small = (asyncio.run(_step_seconds(count)) for count in (100_000, 100))
     for tab in huge:
-        work = f"one step through 100,000 nodes, in the list of {tab}"
+        work = f"one step through 100,000 nodes, in {tab}"
         yield Result(work, huge[tab], peer=small[tab], peer_name="100 nodes", at_most=2)
 
 
-def _open_until(path, *signs: bytes) -> None:
+def _open_until(path, *signs: bytes, keys: bytes = b"") -> None:
+    """`keys` are typed as soon as there is a screen."""
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 40, 120, 0, 0))
     argv = [str(arg) for arg in inspector(path).argv]
@@ -45,6 +56,9 @@ def _open_until(path, *signs: bytes) -> None:
         shown = b""
         while not all(sign in shown for sign in signs):
             shown += os.read(ours, 1 << 16)
+            if keys and b"help" in shown:
+                os.write(ours, keys)
+                keys = b""
         process.kill()
     os.close(ours)
 
@@ -55,16 +69,19 @@ async def _step_seconds(count: int) -> dict[str, float]:
     seconds = {}
     async with InspectorApp(session).run_test(size=(120, 40)) as pilot:
         session.wait()
-        for tab in ("nodes", "modules"):
+        for tab, key in (("nodes", "c"), ("modules", "c"), ("graph", "down")):
             session.send(tab)
             session.send("select", f"@{(count - _STEPS) // 2}")
-            await pilot.pause()
+            for _ in range(2):
+                await pilot.pause()
+                await asyncio.to_thread(session.wait)
             times = []
-            for _ in range(_STEPS):
+            for _ in range(_STEPS if key == "c" else _STEPS // 3):
                 start = time.process_time()
-                await pilot.press("c")
+                await pilot.press(key)
                 await pilot.pause()
                 times.append(time.process_time() - start)
-            seconds[tab] = statistics.median(times)
+            place = "the graph" if tab == "graph" else f"the list of {tab}"
+            seconds[place] = statistics.median(times)
     session.close()
     return seconds

@@ -51,7 +51,7 @@ def test_boxes_carry_identity_tooltips_and_the_selection():
 
 def test_what_stands_for_a_node_or_module_can_be_looked_up():
     drawing = draw(layered(["Relu"] * 3))
-    keys = [drawing._key_of(name) for name in ("@1", "@9", "/net/layer.2", "@99")]
+    keys = [drawing._figure.stand_ins.get(name, "") for name in ("@1", "@9", "/net/layer.2", "@99")]
     assert keys == ["@1", "@1", "/net/layer.0×3", ""]
 
 

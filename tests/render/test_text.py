@@ -13,10 +13,10 @@ TABLE = Table(
 SIDES = SideBySide((Panel("left", (Fields((("a", "1"),)),)), Panel("right", (Notice("odd"),))))
 
 
-def test_a_narrow_table_keeps_its_figures_and_the_end_of_its_names():
+def test_a_narrow_table_keeps_its_figures_and_the_layer_of_its_names():
     assert plain_text(Panel("", (TABLE,)), 34).splitlines() == [
         "name             count",
-        "…n/名前/Softmax     12  █████",
+        "…layer.0/…          12  █████",
         "short            1,000",
     ]
 

@@ -135,8 +135,35 @@ def test_an_unknown_name_suggests_near_ones(session):
 
 
 def test_lanes_show_the_fork(session):
-    lines = plain_text(session.do("select", "join").screen.lanes(10, named=False)).splitlines()
-    assert lines[1:5] == ["●   Mul", "├─● Relu", "● │ Tanh", "◉─╯ Add"]
+    lines = plain_text(session.do("select", "join").screen.lanes(10)).splitlines()
+    assert [line.split()[-1] for line in lines[1:5]] == ["scale", "left", "right", "join"]
+    assert [line[:8].rstrip() for line in lines[1:5]] == [
+        "●   Mul",
+        "├─● Relu",
+        "● │ Tanh",
+        "◉─╯ Add",
+    ]
+
+
+def test_lanes_count_the_edges_that_they_leave_out_and_keep_the_layer(opened):
+    session = opened(models.resnet18()).do("select", "/layer3/layer3.1/Add")
+    title, *lines = plain_text(session.screen.lanes(1, width=30), 30).splitlines()
+    assert "not shown" in title
+    assert lines == ["◉ Add ↑2 ↓1 /layer3/layer3.1"]
+
+
+def test_n_goes_through_the_matches_even_from_another_list(opened):
+    session = opened(models.resnet18()).do("search", "layer1 op:Add")
+    assert session.screen.rows.note == "1 of 2: 2 nodes, 0 tensors"
+    assert session.keys("enter", "n").selected == "/layer1/layer1.1/Add"
+    assert session.screen.tab == "modules"
+    assert session.keys("j", "N").selected == "/layer1/layer1.0/Add"
+
+
+def test_q_closes_the_help_before_it_quits(session):
+    assert session.keys("?", "q").screen.page == "card"
+    assert not session.screen.finished
+    assert session.keys("q").screen.finished
 
 
 def test_only_the_rows_in_the_window_are_made(opened, monkeypatch):

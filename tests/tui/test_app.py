@@ -59,7 +59,7 @@ def test_the_mouse_reaches_rows_links_lanes_tabs_and_hints():
         await terminal.keys("g")
         await terminal.click("logits")
         assert selected() == "logits"
-        await terminal.click("/blocks.2/Add")
+        await terminal.click("Add ")
         assert selected() == "/blocks.2/Add"
         await terminal.click("3 Weights")
         assert "largest first" in terminal.text
@@ -166,3 +166,16 @@ def test_blame_is_shown_when_a_restored_region_gives_nan():
         assert "worse" in terminal.text
 
     pilot(Session(parse_model(text % (1, 1.05)), parse_model(text % (3, 3.1))), (100, 30), steps)
+
+
+def test_the_mouse_folds_by_the_triangle_and_selects_and_unfolds_in_the_graph():
+    async def steps(terminal):
+        await terminal.click("▸ blocks ×3")
+        assert "▸ blocks.2" in terminal.text
+        await terminal.keys("V")
+        await terminal.click("conv2")
+        assert terminal.session.screen.selected == "/blocks.0/conv2/Conv"
+        await terminal.click("blocks ×3", times=2)
+        assert "blocks.1" in terminal.text
+
+    pilot(Session(SAMPLE_MODEL), (80, 40), steps)

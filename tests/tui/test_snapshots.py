@@ -22,6 +22,7 @@ SCREENS = {
     "search": ((80, 24), False, ["/", *"matmul", "down"]),
     "node": ((200, 60), False, ["/", *"layer.1/Add", "enter", "enter"]),
     "values": ((120, 40), False, ["2", "v"]),
+    "graph": ((80, 24), False, ["V", "j", "j", "j", "j"]),
     "help": ((80, 24), False, ["?"]),
     "culprit": ((80, 24), True, []),
     "pairs": ((120, 40), True, ["5"]),

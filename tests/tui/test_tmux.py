@@ -60,6 +60,17 @@ def test_minilm_is_searched_exported_and_compared(tmux, tmp_path):
     assert_restored(tmux, 0)
 
 
+def test_a_residual_connection_is_followed_in_the_graph_at_two_sizes(tmux):
+    tmux.start(models.resnet18())
+    tmux.shows("layer1 ×2")
+    tmux.keys("/layer3.1 op:Add", "Enter", "V")
+    tmux.shows("█ Add", "┃ [ Conv  conv2", "layer3.1")
+    tmux.keys("Up", "Left")
+    tmux.shows("█ Relu", "/layer3/layer3.0/Relu_1")
+    tmux("resize-window", "-x", 160, "-y", 48)
+    tmux.shows("┃ Relu", "┣━━━┓", "Outputs")
+
+
 def test_ctrl_c_during_a_comparison_leaves_nothing(tmux):
     tmux.start(models.minilm(), models.minilm_int8())
     tmux.shows("Comparing")

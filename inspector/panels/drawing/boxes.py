@@ -90,6 +90,7 @@ class UnitBoxes:
             tuple(self._frames[group].id for group in framed),
             selected=selected,
             stressed=paint.stressed or is_centre,
+            run="".join(group.key for group in unit.path[-1:] if group.sort in ("run", "range")),
         )
 
 

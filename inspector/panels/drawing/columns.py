@@ -5,7 +5,7 @@ A tall figure is cut into columns, as text is, and a number joins the ends of ea
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, count
 
@@ -23,8 +23,9 @@ _FAR_READERS, _FAR = 3, 6 * _BOX_HEIGHT
 
 def tidy(figure: Figure, columns: int | None) -> Figure:
     """The boxes of `figure` must be in flow order."""
-    numbers = map(str, count(1))
-    figure = _tag_shared_values(_mark_forks(figure), numbers)
+    far = list(_far_links(figure))
+    figure = tagged(_mark_forks(figure), far)
+    numbers = map(str, count(1 + len({link.source for link in far})))
     return _wrap(figure, _cuts(figure, columns), numbers)
 
 
@@ -48,28 +49,30 @@ def _depths(figure: Figure) -> dict[str, float]:
     return depths
 
 
-def _tag_shared_values(figure: Figure, numbers: Iterator[str]) -> Figure:
+def _far_links(figure: Figure) -> Iterator[Link]:
+    """Those of the values that many boxes read."""
     depths = _depths(figure)
     leaving = defaultdict(list)
     for link in figure.links:
         leaving[link.source].append(link)
-    tags: dict[str, list[str]] = defaultdict(list)
-    dropped: set[Link] = set()
-    for source, links in leaving.items():
+    for links in leaving.values():
         nearest = min(depths[link.target] for link in links)
         far = [link for link in links if depths[link.target] > nearest + _FAR and not link.captured]
         if len(far) >= _FAR_READERS:
-            number = next(numbers)
-            tags[source].append(f"{number}›")
-            for link in far:
-                tags[link.target].append(f"›{number}")
-            dropped.update(far)
-    note = ("the box marked 1› makes a value that each box marked ›1 reads",) if tags else ()
+            yield from far
+
+
+def tagged(figure: Figure, links: Sequence[Link]) -> Figure:
+    """With a number at both ends of these links, in their place."""
+    numbers = {source: at for at, source in enumerate(dict.fromkeys(e.source for e in links), 1)}
+    tags = defaultdict(list, {source: [f"{number}›"] for source, number in numbers.items()})
+    for link in links:
+        tags[link.target].append(f"›{numbers[link.source]}")
+    dropped = set(links)
     return replace(
         figure,
         boxes=tuple(replace(box, tags=tuple(tags[box.id])) for box in figure.boxes),
         links=tuple(link for link in figure.links if link not in dropped),
-        notes=figure.notes + note,
     )
 
 

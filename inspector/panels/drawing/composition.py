@@ -90,13 +90,7 @@ class _Composer:
             marks = self._is_selected(unit), _holds(unit.nodes, self._centre)
             placed.append((at, maker.box(f"n{at}", unit, paint, *marks)))
         links = tuple(_links(wiring, ports, types))
-        notes = (
-            self._counts(),
-            colouring.note,
-            types.key,
-            "dashed frames are found from structure" * any(f.inferred for f in frames.values()),
-            "dashed edges are outer values that a body reads" * any(e.captured for e in links),
-        )
+        notes = (self._counts(), colouring.note, types.key)
         figure = Figure(
             _title(self._model, self._selector),
             tuple(box for _, box in sorted(placed, key=lambda pair: pair[0])),
@@ -108,7 +102,7 @@ class _Composer:
         )
         columns = self._options.columns
         is_close = self._selector.around is not None and columns is None
-        return figure if is_close else tidy(figure, columns)
+        return figure if is_close or self._options.text_width else tidy(figure, columns)
 
     def _colouring(self, units: list[Unit]) -> Colouring:
         if self._blame is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 Role: TypeAlias = Literal["node", "folded", "repeat", "input", "output", "stub", "connector"]
@@ -27,6 +28,11 @@ class Box:
     tags: tuple[str, ...] = ()
     selected: bool = False
     stressed: bool = False
+    # The key that folds it back into the run of minor operators that it came out of.
+    run: str = ""
+    # Of two graphs side by side: its row, from 1, and the id of the box across from it.
+    row: int = 0
+    partner: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,3 +69,10 @@ class Figure:
     notes: tuple[str, ...]
     # From a node's id or a module's path to the target or key of what stands for it.
     stand_ins: Mapping[str, str]
+    # The names of two graphs that stand side by side, as columns 0 and 1.
+    sides: tuple[str, ...] = ()
+
+    @cached_property
+    def ports(self) -> frozenset[str]:
+        """The names of the tensors that have a box."""
+        return frozenset(b.target for b in self.boxes if b.role in ("input", "output", "stub"))

@@ -37,6 +37,8 @@ class DrawOptions:
     comparison: Comparison | None = None
     dims: Mapping[str, int] | None = None
     timeout: float = TIME_LIMIT
+    # Set for a figure that is to be drawn as text, which is never cut into columns.
+    text_width: int | None = None
     # Worked out here unless the caller has them already.
     cost: Cost | None = None
     shapes: Shapes | None = None

@@ -1,36 +1,57 @@
 """A node among its neighbours, drawn in lanes as `git log --graph` draws commits."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from inspector.base.names import elide
 from inspector.graph.node import Node
-from inspector.panels.parts import Action, Column, Panel, Span, Table
+from inspector.panels.parts import Action, Line, Panel, Span
 
 _NODE, _SELECTED = "●", "◉"
-_COLUMNS = (Column(), Column(shrinks=True))
+_NARROWEST_NAME = 10
+_NARROWEST_OP = 8
 
 
-def lanes_panel(
-    nodes: Sequence[Node],
-    feeders: Callable[[Node], Sequence[Node]],
-    selected: Node | None,
-    named: bool = True,
-) -> Panel:
-    """`nodes` run from first to last. Edges to any other node are left out."""
-    position = {id(node): index for index, node in enumerate(nodes)}
-    sources = [
-        {position[id(feeder)] for feeder in feeders(node) if id(feeder) in position}
-        for node in nodes
-    ]
-    rows = []
-    for node, lanes in zip(nodes, lane_lines(sources), strict=True):
-        link = Action("select", node.id)
-        before, _, after = lanes.partition(_NODE)
-        mark = Span(_SELECTED, "warning") if node is selected else Span(_NODE, "plain", link)
-        op = Span(node.op, "warning" if node is selected else "op", link)
-        name = Span(node.label, "strong" if node is selected else "muted", link)
-        drawn = Span(before, "muted"), mark, Span(after + " ", "muted"), op
-        rows.append((drawn, name) if named else (drawn,))
-    return Panel("Neighbours", (Table(_COLUMNS[: 1 + named], tuple(rows)),))
+class Neighbour(NamedTuple):
+    node: Node
+    # Its name, or where that says nothing, its module's.
+    name: str
+    # The positions of the listed nodes that feed it.
+    sources: set[int]
+    # Its other edges: from and to nodes that are not listed, and the model's inputs and outputs.
+    more_in: int
+    more_out: int
+
+
+def lanes_panel(neighbours: Sequence[Neighbour], selected: Node | None, width: int) -> Panel:
+    """They run from first to last."""
+    lanes = lane_lines([neighbour.sources for neighbour in neighbours])
+    marks = [_more("↑", each.more_in) + _more("↓", each.more_out) for each in neighbours]
+    room = width - max(map(len, lanes), default=0) - 2
+    longest = max((len(n.node.op + m) for n, m in zip(neighbours, marks, strict=True)), default=0)
+    op_width = min(longest, max(_NARROWEST_OP, room - _NARROWEST_NAME))
+    lines = []
+    for (node, name, *_), drawn, more in zip(neighbours, lanes, marks, strict=True):
+        link, is_selected = Action("select", node.id), node is selected
+        before, _, after = drawn.partition(_NODE)
+        op = node.op
+        if len(op + more) > op_width:
+            op = op[: max(1, op_width - len(more) - 1)] + "…"
+        words = (
+            Span(before, "muted"),
+            Span(_SELECTED, "warning") if is_selected else Span(_NODE, "plain", link),
+            Span(after + " ", "muted"),
+            Span(op, "warning" if is_selected else "op", link),
+            Span(more.ljust(op_width - len(op)) + " ", "number"),
+            Span(elide(name, max(1, room - op_width)), "strong" if is_selected else "muted", link),
+        )
+        lines.append(Line(words))
+    legend = Span("  ↑↓ not shown" * any(marks), "muted")
+    return Panel(("Neighbours", legend), tuple(lines))
+
+
+def _more(arrow: str, count: int) -> str:
+    return f" {arrow}{count}" if count else ""
 
 
 def lane_lines(sources: Sequence[set[int]]) -> list[str]:

@@ -109,6 +109,22 @@ def _frame_label(frame: Frame, is_continued: bool) -> str:
     return f"<{_table(_row(title) + _row(note) * bool(note))}>"
 
 
+def caption_notes(figure: Figure) -> list[str]:
+    """The figure's own, and what each mark that it uses means."""
+    boxes, roles = figure.boxes, {box.role for box in figure.boxes}
+    marks = {
+        "a heavier outline holds several nodes": "folded" in roles,
+        "×N is one of N copies": "repeat" in roles or any(f.repeat_key for f in figure.frames),
+        "dashed frames are found from structure": any(frame.inferred for frame in figure.frames),
+        "dashed edges are outer values that a body reads": any(e.captured for e in figure.links),
+        "dashed boxes lead to nodes that are not drawn": "stub" in roles,
+        "an edge goes on at the circle with its number": "connector" in roles,
+        "the box marked 1› makes a value that each box marked ›1 reads": any(b.tags for b in boxes),
+        "the selection has a pink outline": any(box.selected for box in boxes),
+    }
+    return [*figure.notes, *filter(None, ["; ".join(m for m, is_used in marks.items() if is_used)])]
+
+
 def _caption(figure: Figure) -> str:
     is_wide = any(box.column for box in figure.boxes)
     per_row = _LEGEND_COLUMNS * (2 if is_wide else 1)
@@ -118,7 +134,7 @@ def _caption(figure: Figure) -> str:
         for fill, meaning in figure.legend
     ]
     legend = [f"<TR>{''.join(keys[at : at + per_row])}</TR>" for at in range(0, len(keys), per_row)]
-    notes = [line for note in figure.notes for line in wrap(note, 28 * per_row)]
+    notes = [line for note in caption_notes(figure) for line in wrap(note, 28 * per_row)]
     rows = [_text(figure.title, 12, "B"), *(_text(note, 10) for note in notes)]
     rows += [_table("".join(legend), spacing=3)] if legend else []
     return f"<{_table(''.join(map(_row, rows)), spacing=2)}>"

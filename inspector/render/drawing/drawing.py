@@ -42,10 +42,6 @@ class Drawing:
         content = self.svg if kind == "svg" else export(self._figure, kind, self._timeout, progress)
         write_atomically(path, content)
 
-    def _key_of(self, name: str) -> str:
-        """The `data-node` or `data-module` of what stands for a node id or a module path."""
-        return self._figure.stand_ins.get(name, "")
-
     def _repr_svg_(self) -> str:
         return self.svg
 

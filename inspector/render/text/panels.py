@@ -1,16 +1,17 @@
 """Panels as Rich text. Model text is never parsed as markup, and cannot hold an escape."""
 
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 from rich.theme import Theme
 
+from inspector.base.names import Shortener
 from inspector.base.text import visible
 from inspector.panels.parts import (
     Bar,
@@ -47,6 +48,7 @@ _TONES = {
     "good": ("bold #7fd18b", "bold #1a7f37", "bold green"),
     "warning": ("#f0b850", "#9a5b00", "yellow"),
     "error": ("bold #ff8070", "bold #c0281c", "bold red"),
+    "chosen": ("bold #ff6ec7", "bold #c0187f", "bold magenta"),
 }
 
 
@@ -66,6 +68,19 @@ def rich_words(words: Words) -> Text:
             meta = {"action": (span.action.command, span.action.argument)}
             text.stylize(Style.from_meta(meta), start)
     return text
+
+
+def shortened(text: Text, width: int, shortener: Shortener) -> Text:
+    """A name without the pieces that say least. Some characters are two cells wide."""
+    for length in range(max(1, width), 0, -1):
+        stretches = shortener.kept(text.plain, length)
+        short = Text().join(
+            Text("…", "inspector.muted") if kept is None else text[kept.start : kept.stop]
+            for kept in stretches
+        )
+        if short.cell_len <= width:
+            break
+    return short
 
 
 def rich_panel(panel: Panel) -> RenderableType:
@@ -126,11 +141,22 @@ def _wrapped(
     """Later lines hang under the first."""
     margin = margin or Text()
     room = max(width - margin.cell_len, 1)
-    lines = [text] if text.cell_len <= room else text.wrap(console, room, overflow="fold")
+    lines = [text] if text.cell_len <= room else _lines(text, console, room)
     for line in lines:
         line.rstrip()
         yield Text.assemble(margin, line, no_wrap=True, overflow="crop")
         margin = Text(" " * margin.cell_len)
+
+
+def _lines(text: Text, console: Console, width: int) -> Iterable[Text]:
+    """A lone name or type breaks where one of its pieces ends."""
+    breaks: list[int] = []
+    if " " not in text.plain:
+        for piece in re.finditer(r"[^/,]*[/,]?", text.plain):
+            if piece.end() - max(breaks[-1:], default=0) > width and piece.start():
+                breaks.append(piece.start())
+    parts = text.divide(sorted(set(breaks) - {len(text)}))
+    return [line for part in parts for line in part.wrap(console, width, overflow="fold")]
 
 
 def _fields(fields: Fields, console: Console, width: int) -> Iterator[Text]:
@@ -147,6 +173,12 @@ def _table(table: Table, width: int) -> Iterator[Text]:
     if any(column.title for column in table.columns):
         rows.insert(0, [rich_words(Span(column.title, "muted")) for column in table.columns])
     widths = _column_widths(table.columns, rows, width)
+    for at in (at for at, column in enumerate(table.columns) if column.shrinks):
+        names = [(row, cell) for row in rows for cell in row[at : at + 1] if isinstance(cell, Text)]
+        cut = [(row, cell) for row, cell in names if cell.cell_len > widths[at]]
+        shortener = Shortener(cell.plain for _, cell in names if cut)
+        for row, cell in cut:
+            row[at] = shortened(cell, widths[at], shortener)
     for row in rows:
         line = Text(" " * _GAP).join(map(_cell, row, table.columns, widths))
         line.rstrip()
@@ -188,11 +220,6 @@ def _cell(cell: Text | Bar, column: Column, width: int) -> Text:
         full, eighths = divmod(round(min(max(0.0, cell.share), 1) * width * 8), 8)
         bar = "█" * full + _EIGHTHS[eighths].strip()
         return rich_words(Span(bar.ljust(width), cell.tone))
-    if cell.cell_len > width and column.shrinks:
-        start = max(len(cell) - width + 1, 0)
-        while start < len(cell) and cell_len(cell.plain[start:]) >= width:
-            start += 1
-        cell = Text.assemble(("…", "inspector.muted"), cell[start:])
     cell.align(column.align, width)
     return cell
 

@@ -58,6 +58,18 @@ def move(state: State, rows: str) -> State:
     return to_row(state, str(cursor_of(state) + whole_number(rows)))
 
 
+def up(state: State, _: str) -> State:
+    return move(state, "-1")
+
+
+def down(state: State, _: str) -> State:
+    return move(state, "1")
+
+
+def to_first(state: State, _: str) -> State:
+    return to_row(state, "0")
+
+
 def page_down(state: State, rows: str) -> State:
     return move(state, rows or str(_PAGE_ROWS))
 
@@ -147,6 +159,14 @@ def fold(state: State, path: str) -> State:
         state, place=place, unfolded=state.unfolded - {path}, folded=state.folded | {path}
     )
     return _refolded(state, folded)
+
+
+def toggle_row(state: State, index: str) -> State:
+    state = to_row(state, index)
+    branch = selected(state)
+    if not isinstance(branch, Branch):
+        return state
+    return (fold if outline_of(state).is_open(branch) else unfold)(state, branch.path)
 
 
 def _refolded(before: State, after: State) -> State:

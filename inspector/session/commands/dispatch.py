@@ -5,8 +5,10 @@ from dataclasses import replace
 from inspector.base.errors import InspectorError
 from inspector.base.text import listed
 from inspector.session.commands.command import Command
+from inspector.session.commands.graph import revealing
 from inspector.session.commands.prompts import asking
 from inspector.session.commands.table import COMMANDS, command_named
+from inspector.session.selection import selected
 from inspector.session.state import State
 
 # These may come while a prompt is open, and leave it so.
@@ -26,6 +28,8 @@ def dispatch(state: State, name: str, argument: str | None) -> State:
             after = _run(fresh, command_named(name), argument)
     except InspectorError as error:
         after = fresh.saying(str(error), "error")
+    if after.graphing and (state.prompt is not None or selected(after) is not selected(state)):
+        after = revealing(after)
     # A warning is answered by the very next command, or not at all.
     return replace(after, warned="") if after.warned == state.warned else after
 

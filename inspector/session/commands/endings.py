@@ -27,6 +27,8 @@ def close(state: State, _: str) -> State:
         return replace(undo_search(state) if state.typed else state, prompt=None, typed="")
     if state.page != "card":
         return replace(state, page="card", result=None)
+    if state.graphing:
+        return replace(state, graphing=False)
     if isinstance(state.place.listing, Found) and state.behind:
         return back(state, "")
     return cancel(state, "") if cancellable(state) else replace(state, mark=None)

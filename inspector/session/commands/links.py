@@ -11,6 +11,7 @@ from inspector.graph.graph import Function, Graph
 from inspector.graph.links import unique
 from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Constant, Tensor
+from inspector.session.commands.command import Handler
 from inspector.session.commands.cursor import (
     fold,
     going_to,
@@ -23,7 +24,7 @@ from inspector.session.commands.cursor import (
 from inspector.session.entries import Branch, Entries
 from inspector.session.questions import findings_of, shapes_of
 from inspector.session.selection import address_of, focus, name_of, outline_of, selected
-from inspector.session.state import Found, Place, State
+from inspector.session.state import Found, Place, Searched, State
 
 
 def select(state: State, name: str) -> State:
@@ -68,7 +69,32 @@ def search(state: State, query: str) -> State:
     nodes = set(map(id, matches.nodes))
     tensors = [tensor for tensor in matches.tensors if id(tensor.producer) not in nodes]
     place = _listing(state, f"Search: {query}", [*matches.nodes, *tensors])
-    return replace((standing_at if refining else going_to)(state, place), typed=query)
+    assert isinstance(place.listing, Found)
+    found = replace(place.listing, tensors=len(tensors))
+    moved = (standing_at if refining else going_to)(state, replace(place, listing=found))
+    return replace(moved, typed=query, searched=Searched(state.document, found))
+
+
+def has_matches(state: State) -> bool:
+    searched = state.searched
+    return bool(searched and searched.document is state.document and searched.found.everything)
+
+
+def match_stepper(step: int) -> Handler:
+    """The matches are shown in the present list, which need not be theirs."""
+
+    def to_match(state: State, _: str) -> State:
+        assert state.searched is not None
+        found, now = state.searched.found, selected(state)
+        matches = found.everything if state.plumbing else found.without_plumbing
+        here = None if now is None else matches.index(now)
+        row = ((state.searched.row if here is None else here) + step) % len(matches)
+        match = matches[row]
+        assert isinstance(match, Node | Tensor)
+        moved = replace(show(state, match), searched=replace(state.searched, row=row))
+        return moved.saying(f"Match {row + 1:,} of {len(matches):,}.", "muted")
+
+    return to_match
 
 
 def undo_search(state: State) -> State:

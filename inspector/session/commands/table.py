@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from math import inf
 
 from inspector.base.errors import UnknownNameError
 from inspector.base.terms import caller
@@ -13,14 +14,17 @@ from inspector.session.commands import (
     cursor,
     edits,
     endings,
+    graph,
     history,
     links,
     prompts,
     views,
 )
 from inspector.session.commands.command import Command, Condition, Prompt
+from inspector.session.commands.graph import or_else
 from inspector.session.commands.views import file_offer, page_opener, tab_opener
 from inspector.session.document import Document
+from inspector.session.drawings import shows_graph
 from inspector.session.entries import Branch
 from inspector.session.questions import findings_of
 from inspector.session.selection import focus, focused_node, name_of, selected, to_edit
@@ -36,6 +40,8 @@ _ON_MODULE = Condition(
 _IN_TREE = Condition(
     lambda s: s.place.listing == "modules", "That is for the list of modules.", unless_named=True
 )
+_GRAPHING = Condition(shows_graph, "Open the graph first.")
+_HAS_MATCHES = Condition(links.has_matches, "Search first, or take a step that has several ways.")
 _IN_PAIRS = Condition(lambda s: s.place.listing == "pairs", "That is for the list of pairs.")
 _IN_BODY = Condition(lambda s: links.owner_of(s) is not None, "This is the main graph.")
 _VIEWING = Condition(views.viewed_values, "Open the values of a tensor first.")
@@ -68,6 +74,7 @@ def _edit_command(edit: Edit) -> Command:
         edits.editor(edit),
         edit.help,
         when=Condition(has_subject, "Select what to edit first.", unless_named=True),
+        short=edit.name.replace("-", " ").capitalize(),
         prompt=None if edit.complete else prompt,
     )
 
@@ -86,15 +93,28 @@ _GROUPS = {
                 "parameters, multiply-accumulates, bytes or time", ("o",), _IN_TREE,
                 short="Measure"),
     ),
+    "The graph": (
+        Command("graph", "Graph", graph.toggle_graph, "in boxes; ↑ ↓ follow edges, Enter unfolds",
+                ("V",), terminal_only=True),
+        Command("left", "Left", or_else(graph.sideways(-1)), "the other way, or the box beside",
+                ("left", "h"), _GRAPHING, terminal_only=True),
+        Command("right", "Right", or_else(graph.sideways(1)), "", ("right", "l"), _GRAPHING,
+                terminal_only=True),
+        Command("fold-box", "Fold the frame", or_else(graph.fold_box), "around this box", ("-",),
+                _GRAPHING, short="Fold", terminal_only=True),
+    ),
     "Moving": (
-        Command("up", "Up", lambda s, _: cursor.move(s, "-1"), keys=("up", "k")),
-        Command("down", "Down", lambda s, _: cursor.move(s, "1"), keys=("down", "j")),
-        Command("page-up", "Page up", cursor.page_up, keys=("pageup", "ctrl+u", "ctrl+b")),
-        Command("page-down", "Page down", cursor.page_down,
+        Command("up", "Up", or_else(graph.follow(downwards=False), cursor.up), keys=("up", "k")),
+        Command("down", "Down", or_else(graph.follow(downwards=True), cursor.down),
+                keys=("down", "j")),
+        Command("page-up", "Page up", or_else(graph.leap(-1), cursor.page_up),
+                keys=("pageup", "ctrl+u", "ctrl+b")),
+        Command("page-down", "Page down", or_else(graph.leap(1), cursor.page_down),
                 keys=("pagedown", "ctrl+d", "ctrl+f", " ")),
-        Command("first", "First row", lambda s, _: cursor.to_row(s, "0"), keys=("home", "g")),
-        Command("last", "Last row", cursor.to_last, keys=("end", "G")),
-        Command("open", "Open", links.open_selected,
+        Command("first", "First row", or_else(graph.leap(-inf), cursor.to_first),
+                keys=("home", "g")),
+        Command("last", "Last row", or_else(graph.leap(inf), cursor.to_last), keys=("end", "G")),
+        Command("open", "Open", or_else(graph.open_box, links.open_selected),
                 "a module, a body, a function, or a result's place", ("enter",), _SELECTED),
         Command("unfold", "Unfold", cursor.unfold, "a module", ("right", "l"), _ON_MODULE),
         Command("fold", "Fold", cursor.fold, "or go to the module above", ("left", "h"), _IN_TREE),
@@ -112,6 +132,10 @@ _GROUPS = {
                 ("c", "right", "l"), _IN_GRAPH),
         Command("next", "Next way", links.to_alternative, "another producer or consumer",
                 ("n",), Condition(lambda s: s.alternatives, "The last step had only one way.")),
+        Command("next-match", "Next match", links.match_stepper(1), "of the last search", ("n",),
+                _HAS_MATCHES),
+        Command("previous-match", "Previous match", links.match_stepper(-1), "", ("N",),
+                _HAS_MATCHES),
         Command("tensors", "Tensors", links.list_tensors,
                 "a node's inputs, weights and outputs", ("t",), _ON_NODE),
         Command("upstream", "Upstream", links.list_upstream, "all that feeds this", ("<",),
@@ -198,9 +222,9 @@ _GROUPS = {
         *map(_edit_command, EDITS),
         Command("unroll", "Edit: unroll", edits.unroll, "turn RNN, LSTM and GRU into steps",
                 when=_RECURRENT),
-        Command("undo", "Undo", history.undo, keys=("u",),
+        Command("undo", "Undo", history.undo, keys=("u", "ctrl+z", "meta+z"),
                 when=Condition(lambda s: s.undoable, "There is no edit to undo.")),
-        Command("redo", "Redo", history.redo, keys=("U", "ctrl+r"),
+        Command("redo", "Redo", history.redo, keys=("U", "ctrl+y", "ctrl+r", "ctrl+Z", "meta+Z"),
                 when=Condition(lambda s: s.redoable, "There is no edit to redo.")),
         Command("save", "Save as", edits.save_as, keys=("S",), prompt=Prompt(
                 "Save as", "", lambda s: f"{edits.to_save(s).stem}.edited.onnx", "new file",
@@ -220,6 +244,8 @@ _GROUPS = {
                 terminal_only=True),
         Command("theme", "Light or dark theme", None, keys=("ctrl+t",), terminal_only=True),
         Command("help", "Help", page_opener("help"), keys=("?", "f1")),
+        Command("close-help", "Close the help", endings.close, keys=("q",), short="Close",
+                when=Condition(lambda s: s.page == "help", "The help is not open.")),
         Command("quit", "Quit", endings.finish, keys=("q", "ctrl+q"), terminal_only=True),
     ),
     # What clicks and prompts send. The session itself carries out "type" and "answer".
@@ -229,6 +255,8 @@ _GROUPS = {
         Command("module", "Select a module", links.select_module),
         Command("culprit", "Select a culprit", comparison.select_culprit, when=_COMPARED),
         Command("row", "Select a row", cursor.to_row),
+        Command("box", "Select a box", graph.to_box),
+        Command("triangle", "Fold or unfold a row", cursor.toggle_row),
         Command("move", "Move by rows", cursor.move),
         Command("complete", "Complete a file's name", prompts.complete,
                 when=Condition(lambda s: s.prompt)),

@@ -19,7 +19,8 @@ from inspector.runtime.inputs.sizes import check_dims
 from inspector.session.commands.command import Handler
 from inspector.session.commands.cursor import open_tab, whole_number
 from inspector.session.commands.prompts import path_in
-from inspector.session.needs import drawing_question, list_question, page_question, values_question
+from inspector.session.drawings import drawing_question
+from inspector.session.needs import list_question, page_question, values_question
 from inspector.session.questions import ShapesOf, Viewed
 from inspector.session.screen.module_figures import MEASURES
 from inspector.session.selection import focused_tensor, name_of, selected, selected_pair

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 from pathlib import PurePath
+from weakref import WeakKeyDictionary
 
+from inspector.base.names import Shortener
 from inspector.base.text import plural
 from inspector.diff.results import Change, Culprit, Pair
 from inspector.graph.node import Node
@@ -10,10 +12,10 @@ from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.weights import element_count
 from inspector.panels import rows
 from inspector.panels.parts import Action, Bar, Column, Span, Table, Tone, Words, spans
-from inspector.session.entries import Branch, Outline
+from inspector.session.entries import Branch, Entries, Outline
 from inspector.session.questions import measuring_question, shapes_of
 from inspector.session.screen.module_figures import MEASURES, Total
-from inspector.session.selection import cursor_of, entries_of, listed_graph
+from inspector.session.selection import cursor_of, entries_of, listed_graph, name_of
 from inspector.session.state import Failure, Found, State
 
 _COLUMNS = {
@@ -24,6 +26,8 @@ _COLUMNS = {
     "pairs": rows.PAIR_COLUMNS,
     "changes": rows.CHANGE_COLUMNS,
 }
+_ROWS_COMPARED = 200
+_SHORTENERS: WeakKeyDictionary[Entries, Shortener] = WeakKeyDictionary()
 
 
 class RowList:
@@ -59,7 +63,16 @@ class RowList:
         """Where the cursor is, and how many rows the list leaves out."""
         hidden = self._entries.hidden
         place = f"{self.cursor + 1:,} of {len(self):,}" if len(self) else ""
+        listing = self._state.place.listing
+        if isinstance(listing, Found) and listing.tensors is not None and len(self):
+            nodes = plural(len(self) - listing.tensors, "node")
+            place += f": {nodes}, {plural(listing.tensors, 'tensor')}"
         return f"{place}, {plural(hidden, 'node')} hidden" if hidden else place
+
+    @property
+    def shortener(self) -> Shortener:
+        """For this list's names. It goes by the first rows, so scrolling does not change them."""
+        return _shortener(self._entries)
 
     def around(self, count: int) -> tuple[int, int]:
         """The start and the stop of the page that holds the cursor."""
@@ -126,6 +139,12 @@ class RowList:
         if isinstance(subject, Node):
             return Total(sum(map(element_count, state.document.tree.constants.weights(subject))))
         return Total(subject.parameters)
+
+
+def _shortener(entries: Entries) -> Shortener:
+    if entries not in _SHORTENERS:
+        _SHORTENERS[entries] = Shortener(map(name_of, entries.subjects[:_ROWS_COMPARED]))
+    return _SHORTENERS[entries]
 
 
 def _linked(cell: rows.Cell, action: Action) -> rows.Cell:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal
 
+from inspector.base.names import file_names
 from inspector.base.text import plural, short_count
 from inspector.diff.results import Comparison, Culprit, Pair
 from inspector.graph.node import Node
@@ -17,16 +18,23 @@ from inspector.panels.parts import Action, Line, Notice, Panel, Span, Words
 from inspector.session.commands.command import Command
 from inspector.session.commands.table import COMMANDS, view_terms
 from inspector.session.document import Document
-from inspector.session.entries import Branch, modules_in
-from inspector.session.needs import drawing_question, list_question
-from inspector.session.questions import (
+from inspector.session.drawings import (
     DrawingOf,
+    diagram_question,
+    drawing_question,
+    key_of_selection,
+    shows_graph,
+)
+from inspector.session.entries import Branch
+from inspector.session.needs import list_question
+from inspector.session.questions import (
     Pending,
     ShapesOf,
     blame_question,
     findings_of,
 )
-from inspector.session.screen.neighbours import feeders, nearest
+from inspector.session.screen.graph_pane import GraphPane, graph_pane
+from inspector.session.screen.neighbours import nearest
 from inspector.session.screen.pages import page_panel
 from inspector.session.screen.row_list import RowList
 from inspector.session.selection import COMPARISON_TABS, focus, focused_node, name_of, selected
@@ -36,14 +44,24 @@ if TYPE_CHECKING:
     from inspector.render.drawing.drawing import Drawing
 
 _TABS = ("modules", "nodes", "weights", "culprits", "pairs", "changes")
-_URGENT_HINTS = ("cancel", "next", "out", "undo")
+_URGENT_HINTS = ("cancel", "next", "undo", "redo")
+# Those without a key are for a front end with buttons.
+_NODE_EDITS = ("bypass", "set-attribute", "replace-weight", "rename", "rename-node", "extract")
 _HINTS = {
     "values": ("close", "next-slice", "slice", "worst", "inputs", "save-values", "producer"),
     "page": ("close", "search", "inputs", "dims"),
-    "comparison": ("values", "blame", "order", "summary", "open", "repair", "report", "export"),
+    "graph": ("close", "open", "fold-box", "search", "next-match", "values", "back", "export"),
+    "comparison": (
+        *("graph", "values", "blame", "order", "summary", "open", "repair", "report", "export"),
+    ),
     "no comparison": ("inputs", "compare", "changes", "modules"),
-    "module": ("open", "search", "measure", "compare", "export", "plumbing", "cost", "check"),
-    "item": ("search", "producer", "consumer", "back", "values", "export", "docs", "switch-pane"),
+    "module": (
+        *("open", "graph", "search", "measure", "compare", "export", "plumbing", "cost", "check"),
+    ),
+    "item": (
+        *("out", "search", "next-match", "graph", "producer", "consumer", "back", "values"),
+        *("export", "docs", *_NODE_EDITS, "switch-pane"),
+    ),
 }
 
 
@@ -60,14 +78,14 @@ class Screen:
     @cached_property
     def heading(self) -> Words:
         state, summary = self._state, self._state.document.summary
-        name = _file_words(state, state.models.reference)
-        candidate = state.models.candidate
+        reference, candidate = state.models.reference, state.models.candidate
         if candidate is None:
             figures = f"{plural(summary.nodes, 'node')}, {short_count(summary.parameters)}"
+            name = _file_words(state, PurePath(reference.model.name).name, reference)
             return (*name, Span(f"  {figures} parameters", "muted"))
-        other = (
-            _file_words(state, candidate) if isinstance(candidate, Document) else (candidate.name,)
-        )
+        path = candidate.model.name if isinstance(candidate, Document) else str(candidate)
+        names = file_names(reference.model.name, path)
+        name, other = map(partial(_file_words, state), names, (reference, candidate))
         findings = findings_of(state)
         verdict = () if findings is None else _verdict(findings.comparison)
         return (*name, Span(" against ", "muted"), *other, *verdict)
@@ -97,10 +115,12 @@ class Screen:
             return failed_panel(error, title)
 
     @property
-    def layout(self) -> Literal["card", "wide", "page"]:
+    def layout(self) -> Literal["card", "wide", "page", "graph"]:
         """A wide panel wants the whole width, and a page the whole screen and the keys."""
         if self._state.page != "card":
             return "page"
+        if shows_graph(self._state):
+            return "graph"
         return "wide" if self.tab in COMPARISON_TABS else "card"
 
     @cached_property
@@ -119,12 +139,17 @@ class Screen:
     def has_lanes(self) -> bool:
         return self.layout == "card" and isinstance(selected(self._state), Node | Tensor)
 
-    def lanes(self, count: int, named: bool = True) -> Panel:
+    def lanes(self, count: int, width: int = 60) -> Panel:
         """The selection among its nearest `count` nodes."""
         state = self._state
         item = focus(state)
         nodes = [] if item is None else nearest(state.document, item, count, state.plumbing)
-        return lanes_panel(nodes, feeders, focused_node(state), named)
+        return lanes_panel(nodes, focused_node(state), width)
+
+    @cached_property
+    def graph(self) -> GraphPane | None:
+        """None until it is drawn."""
+        return graph_pane(self._state) if self.layout == "graph" else None
 
     @property
     def drawing(self) -> Drawing | None:
@@ -139,15 +164,7 @@ class Screen:
     @property
     def highlighted(self) -> str:
         """The key of the drawing's box that stands for the selection."""
-        node, subject = focused_node(self._state), selected(self._state)
-        if isinstance(subject, Branch):
-            # No one box stands for the whole model.
-            if subject is self._state.document.tree.root:
-                return ""
-            key = modules_in(subject)[0].path
-        else:
-            key = "" if node is None else node.id
-        return key if self.drawing is None else self.drawing._key_of(key)
+        return "" if self.drawing is None else key_of_selection(self._state, self.drawing._figure)
 
     @cached_property
     def tabs(self) -> tuple[Command, ...]:
@@ -173,12 +190,17 @@ class Screen:
         state, subject = self._state, selected(self._state)
         if state.page != "card":
             kind = "values" if state.page == "values" else "page"
+        elif self.layout == "graph":
+            kind = "graph"
         elif isinstance(subject, Pair | Culprit) or self.tab in COMPARISON_TABS:
             kind = "comparison" if findings_of(state) or subject else "no comparison"
         else:
             kind = "module" if isinstance(subject, Branch) else "item"
         unsaved = ("save",) * bool(state.models.unsaved)
-        names = (*_URGENT_HINTS, *unsaved, *_HINTS[kind], "palette", "quit", "help")
+        ending = ("palette", *("quit",) * (state.page != "help"), "help")
+        names = (*_URGENT_HINTS, *unsaved, *_HINTS[kind], *ending)
+        # Of two commands with one key, only the first gets it.
+        names = tuple(n for n in names if n != "next-match" or not state.alternatives)
         return self._applicable(names)
 
     def command_for(self, key: str) -> Command | None:
@@ -201,7 +223,7 @@ class Screen:
             blame_question(state) if state.blaming else None,
             None if self.tab in COMPARISON_TABS else list_question(state),
             ShapesOf(state.document, state.setup),
-            drawing_question(state) if state.draws else None,
+            drawing_question(state) if state.draws else diagram_question(state),
         )
         outcomes = (question.outcome(state) for question in questions if question is not None)
         return next((outcome for outcome in outcomes if isinstance(outcome, Failure)), None)
@@ -211,11 +233,12 @@ def failed_panel(error: Exception, title: str = "") -> Panel:
     return Panel(title, (Notice(Failure.caught(error).message, "error"),))
 
 
-def _file_words(state: State, document: Document) -> tuple[Span, ...]:
-    name = Span(PurePath(document.model.name).name, "strong")
-    if document in state.models.unsaved:
-        return name, Span(" (edited)", "warning")
-    return (name,) if document.saved else (name, Span(" (before the edits)", "muted"))
+def _file_words(state: State, name: str, side: object) -> tuple[Span, ...]:
+    strong = Span(name, "strong")
+    if side in state.models.unsaved:
+        return strong, Span(" (edited)", "warning")
+    is_older = isinstance(side, Document) and not side.saved
+    return (strong, Span(" (before the edits)", "muted")) if is_older else (strong,)
 
 
 def _verdict(comparison: Comparison) -> tuple[Span, ...]:

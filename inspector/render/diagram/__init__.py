@@ -1,0 +1,1 @@
+"""Figures as text: boxes and edges in character cells, within a given width."""

@@ -1,0 +1,59 @@
+"""The words of a box, wrapped to the room that it has."""
+
+from textwrap import wrap
+
+from rich.cells import cell_len, set_cell_size
+
+from inspector.base.names import elide
+from inspector.base.text import visible
+from inspector.panels.drawing.figure import Box
+from inspector.render.diagram.blocks import PIN, Block
+
+NARROWEST_BOX = 18
+FOLDED = "▸"
+_WIDEST_BOX = 64
+# The sides, and a space inside each.
+_PADDING = 4
+_ARROW = "→ "
+
+
+def fit(block: Block, width: int, compact: bool) -> None:
+    """Gives a box its size and its label, whose last line is the shape beside the leaving edge."""
+    box = block.box
+    assert box is not None
+    room = max(min(width, _WIDEST_BOX), NARROWEST_BOX) - _PADDING
+    phrases, shape = _phrases(box)
+    title = [] if compact else wrap(phrases[0], room, break_long_words=False)
+    lines = [cut(line, room) for line in title or phrases[:1]]
+    for phrase in filter(None, phrases[1:]):
+        if cell_len(lines[-1]) + 2 + cell_len(phrase) <= room:
+            lines[-1] += f"  {phrase}"
+        else:
+            lines.append(cut(elide(phrase, room) if phrase == phrases[1] else phrase, room))
+    # A value that many boxes read may be marked in any number.
+    for tag in box.tags:
+        if cell_len(lines[-1]) + 1 + len(tag) <= room:
+            lines[-1] += f" {tag}"
+        else:
+            lines.append(tag)
+    shape = cut(shape, room - PIN + 2 * compact)
+    block.label = [*lines, shape]
+    widest = max(*map(cell_len, lines), cell_len(shape) + PIN - 2 * compact)
+    # An edge from a box that is indented beside a lane can then come straight down.
+    inputs = len(block.entries)
+    block.width = max(widest, inputs, min(4 * (inputs - 1), room)) + _PADDING
+    block.height = len(lines) + (bool(shape or block.exits) if compact else 2)
+
+
+def cut(text: str, width: int) -> str:
+    return text if cell_len(text) <= width else set_cell_size(text, width - 1).rstrip() + "…"
+
+
+def _phrases(box: Box) -> tuple[list[str], str]:
+    details, shape = [], ""
+    for line in map(visible, box.lines):
+        detail, arrow, result = line.partition(_ARROW)
+        details.append(detail.strip())
+        shape = result if arrow else shape
+    mark = f"{FOLDED} " * (box.role in ("folded", "repeat"))
+    return [mark + visible(box.title), visible(box.name), *details], shape

@@ -1,0 +1,173 @@
+"""Commands for the graph as text: opening it, moving along its edges, and folding its boxes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from inspector.panels.drawing.figure import Box
+from inspector.session.commands.command import Handler
+from inspector.session.commands.cursor import fold, unfold
+from inspector.session.commands.links import select, select_module
+from inspector.session.drawings import diagram_of, diagram_question, key_of_selection, shows_graph
+from inspector.session.selection import focused_node, selected
+from inspector.session.state import State, Walk
+
+if TYPE_CHECKING:
+    from inspector.render.diagram.diagram import Diagram
+
+# It is given the id of the box or frame under the cursor.
+_Move = Callable[[State, "Diagram", str], State]
+
+
+def toggle_graph(state: State, _: str) -> State:
+    if shows_graph(state):
+        return replace(state, graphing=False)
+    opened = revealing(replace(state, graphing=True, page="card", result=None))
+    question = diagram_question(opened)
+    return opened if question is None else question.retried(opened)
+
+
+def revealing(state: State) -> State:
+    """With the module of the selected node unfolded, unless the graph shows that node already."""
+    node, diagram = focused_node(state), diagram_of(state)
+    if node is None or not shows_graph(state):
+        return state
+    if diagram is not None and (_walk(state, diagram) or (0, node.id) in diagram.by_target):
+        return state
+    module = state.document.tree.module_of(node)
+    lineage = [module, *module.ancestors()]
+    keys = {part.path for m in lineage for part in (m, m.repeat) if part is not None}
+    wanted = {module.path} if module.parent is not None else set()
+    return replace(state, unfolded=state.unfolded | wanted, folded=state.folded - keys)
+
+
+def cursor_in(state: State, diagram: Diagram) -> str:
+    """The id of the box or frame that stands for the selection, or else of the first box."""
+    if walk := _walk(state, diagram):
+        return walk.box
+    key = key_of_selection(state, diagram.figure)
+    frames = (f.id for f in diagram.figure.frames if f.key == key and f.id in diagram.places)
+    box = diagram.by_target.get((0, key))
+    return next(frames, "") or (box.id if box else next(iter(diagram.in_order), ""))
+
+
+def _walk(state: State, diagram: Diagram) -> Walk | None:
+    walk = state.walk
+    return walk if walk and walk.diagram is diagram and walk.subject is selected(state) else None
+
+
+def or_else(move: _Move, otherwise: Handler | None = None) -> Handler:
+    """One key for the graph and for the list."""
+
+    def handle(state: State, argument: str) -> State:
+        if otherwise is not None and not shows_graph(state):
+            return otherwise(state, argument)
+        diagram = diagram_of(state)
+        cursor = "" if diagram is None else cursor_in(state, diagram)
+        return move(state, diagram, cursor) if diagram is not None and cursor else state
+
+    return handle
+
+
+def to_box(state: State, name: str) -> State:
+    diagram = diagram_of(state)
+    return _at(state, diagram, name) if diagram is not None and name in diagram.places else state
+
+
+def follow(downwards: bool) -> _Move:
+    """The way just come by is first, and then the nearest."""
+
+    def step(state: State, diagram: Diagram, cursor: str) -> State:
+        if cursor not in diagram.boxes:
+            inside = [name for name in diagram.in_order if cursor in diagram.boxes[name].frames]
+            return _at(state, diagram, inside[0])
+        places = diagram.places
+        ways = (diagram.readers if downwards else diagram.sources).get(cursor, [])
+        if not ways:
+            return state.saying(f"No edge {'leaves' if downwards else 'enters'} here.", "warning")
+        walk = _walk(state, diagram)
+        before = walk.before if walk else ""
+        best = min(
+            ways, key=lambda w: (w != before, abs(places[w].y - places[cursor].y), places[w])
+        )
+        return _at(state, diagram, best, sorted(ways, key=places.__getitem__), cursor)
+
+    return step
+
+
+def sideways(direction: int) -> _Move:
+    """To the other ways that the last step could have gone, or else to the box beside."""
+
+    def step(state: State, diagram: Diagram, cursor: str) -> State:
+        walk = _walk(state, diagram)
+        if walk is not None and walk.ways[1:]:
+            way = walk.ways[(walk.ways.index(cursor) + direction) % len(walk.ways)]
+            return _at(state, diagram, way, walk.ways, walk.before)
+        here = diagram.places[cursor]
+
+        def distance(name: str) -> tuple[int, int]:
+            return abs(diagram.places[name].y - here.y), abs(diagram.places[name].x - here.x)
+
+        beside = [
+            name
+            for name in diagram.in_order
+            if (diagram.places[name].x - here.x) * direction > 0
+            and distance(name)[0] <= here.height
+            and name not in (*diagram.sources.get(cursor, ()), *diagram.readers.get(cursor, ()))
+        ]
+        return _at(state, diagram, min(beside, key=distance)) if beside else state
+
+    return step
+
+
+def leap(pages: float) -> _Move:
+    def step(state: State, diagram: Diagram, cursor: str) -> State:
+        lines = pages * (state.room or (0, 0))[1]
+        wanted = max(0, min(diagram.height, diagram.places[cursor].y + lines))
+        nearest = min(diagram.in_order, key=lambda name: abs(diagram.places[name].y - wanted))
+        return _at(state, diagram, nearest)
+
+    return step
+
+
+def open_box(state: State, diagram: Diagram, cursor: str) -> State:
+    """A folded box unfolds. A frame shows all its copies, or else folds."""
+    if (box := diagram.boxes.get(cursor)) is None:
+        frame = next(frame for frame in diagram.figure.frames if frame.id == cursor)
+        return unfold(state, frame.repeat_key) if frame.repeat_key else fold(state, frame.key)
+    if box.role in ("folded", "repeat"):
+        return unfold(state, box.target)
+    # The card of a node does not fit beside a narrow graph.
+    return replace(_at(state, diagram, cursor), page="result")
+
+
+def fold_box(state: State, diagram: Diagram, cursor: str) -> State:
+    """The selected frame, or the run of operators or the frame that the selected box is in."""
+    box = diagram.boxes.get(cursor)
+    if box is not None and box.run:
+        return fold(_at(state, diagram, cursor), box.run)
+    wanted = cursor if box is None else (("", *box.frames)[-1])
+    frame = next((frame for frame in diagram.figure.frames if frame.id == wanted), None)
+    if frame is None:
+        return state.saying("Nothing around this can be folded.", "warning")
+    return fold(select_module(state, frame.key), frame.key)
+
+
+def _at(
+    state: State, diagram: Diagram, name: str, ways: Sequence[str] = (), before: str = ""
+) -> State:
+    box = diagram.boxes.get(name)
+    if box is None:
+        moved = select_module(state, next(f.key for f in diagram.figure.frames if f.id == name))
+    else:
+        moved = _selecting(state, box)
+    moved = replace(moved, walk=Walk(diagram, selected(moved), name, tuple(ways), before))
+    if not ways[1:]:
+        return moved
+    return moved.saying(f"Way {ways.index(name) + 1} of {len(ways)}. ← → take the others.", "muted")
+
+
+def _selecting(state: State, box: Box) -> State:
+    return (select_module if box.role in ("folded", "repeat") else select)(state, box.target)
