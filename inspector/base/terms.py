@@ -8,7 +8,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 # The keywords whose flags are not simply their own names with dashes.
-_FLAGS = {"dims": "dim", "mapping": "map", "sources": "from", "targets": "to", "count": "repair"}
+_FLAGS = {
+    "provider_options": "provider_option",
+    "dims": "dim",
+    "mapping": "map",
+    "sources": "from",
+    "targets": "to",
+    "count": "repair",
+}
 _FUNCTIONS = {
     "summary": "summarize",
     "edit --add-output": "edit.add_output",

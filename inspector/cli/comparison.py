@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING, Any
 
-from inspector.cli.options import input_options, run_options
+from inspector.cli.options import add_settings, input_options, run_options
 from inspector.cli.tolerances import add_tolerances, given_tolerance
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def add_comparison_options(parser: ArgumentParser) -> None:
     for flag, metavar in (("provider", "PROVIDER"), ("optimize", "LEVEL")):
         help = f"--{flag} for the candidate alone"
         group.add_argument(f"--candidate-{flag}", metavar=metavar, help=help)
+    add_settings(group, "--candidate-provider-option", "--provider-option for the candidate alone")
     add_tolerances(parser)
 
 
@@ -39,6 +40,7 @@ def compare_options(args: Namespace, **own: Any) -> "CompareOptions":
         mapping=dict(args.map),
         memory=args.memory,
         candidate_provider=args.candidate_provider,
+        candidate_provider_options=dict(args.candidate_provider_option) or None,
         candidate_optimize=args.candidate_optimize,
         **{name: given_tolerance(getattr(args, name)) for name in ("rtol", "atol", "max_error")},
         **own,

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
-from typing import TYPE_CHECKING
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace, _ArgumentGroup
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from inspector.analysis.selection import Selector
@@ -27,6 +27,13 @@ def _dimension(text: str) -> tuple[str, int]:
     if not name.strip():
         raise ArgumentTypeError(f"{text!r} is not NAME=N, such as batch=2")
     return name.strip(), whole_number(size)
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key.strip() and equals):
+        raise ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as device_id=1")
+    return key.strip(), value.strip()
 
 
 def _channels(text: str) -> tuple[float, ...]:
@@ -81,9 +88,16 @@ def add_input_options(parser: ArgumentParser) -> None:
     )
 
 
+def add_settings(group: _ArgumentGroup, flag: str, help: str) -> None:
+    group.add_argument(
+        flag, action="append", type=_setting, default=[], metavar="KEY=VALUE", help=help
+    )
+
+
 def add_run_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("onnxruntime")
     group.add_argument("--provider", help="an execution provider, such as cuda (default: cpu)")
+    add_settings(group, "--provider-option", "one of its options, such as use_tf32=0; repeats")
     group.add_argument("--optimize", metavar="LEVEL", help="none, basic, extended or all")
     completes_paths(
         group.add_argument("--custom-ops", metavar="LIBRARY", help="a library of custom operators")
@@ -115,7 +129,17 @@ def input_options(args: Namespace) -> InputOptions:
 def run_options(args: Namespace) -> RunOptions:
     from inspector.runtime.options import RunOptions
 
-    return RunOptions(provider=args.provider, optimize=args.optimize, custom_ops=args.custom_ops)
+    return RunOptions(**run_keywords(args))
+
+
+def run_keywords(args: Namespace) -> dict[str, Any]:
+    """As the public functions take them."""
+    return {
+        "provider": args.provider,
+        "provider_options": dict(args.provider_option) or None,
+        "optimize": args.optimize,
+        "custom_ops": args.custom_ops,
+    }
 
 
 def selector(args: Namespace) -> Selector:

@@ -59,7 +59,21 @@ def about_verdict(
         )
         + f" {verdict.worst.label}."
     )
-    return Remarks(list(filter(None, warnings)), [note] * (verdict.samples > 1))
+    notes = [*_tf32_note(reference, candidate), *[note] * (verdict.samples > 1)]
+    return Remarks(list(filter(None, warnings)), notes)
+
+
+def _tf32_note(*sides: Side) -> Iterator[str]:
+    runs = [side.options for side in sides if isinstance(side, ModelSide)]
+    names = {str(run.provider).casefold() for run in runs if run.uses_tf32}
+    if names:
+        switch = option("provider_options", {"use_tf32": 0})
+        if any("tensorrt" in name for name in names):
+            switch = "NVIDIA_TF32_OVERRIDE=0 in the environment"
+        yield (
+            "Recent NVIDIA GPUs compute float32 products in TF32, which alone can make errors "
+            f"near 0.001. {switch} turns that off."
+        )
 
 
 def _random_warning(reference: Model, candidate: Model | None) -> str | None:

@@ -37,9 +37,11 @@ def compare(
     trials: int = DEFAULT_TRIALS,
     memory: int | str | None = None,
     provider: str | None = None,
+    provider_options: Mapping[str, object] | None = None,
     optimize: str | None = None,
     custom_ops: PathLike | None = None,
     candidate_provider: str | None = None,
+    candidate_provider_options: Mapping[str, object] | None = None,
     candidate_optimize: str | None = None,
     progress: Progress = SILENT,
 ) -> Comparison:
@@ -52,7 +54,7 @@ def compare(
     """
     options = CompareOptions(
         inputs=InputOptions(inputs, dims or {}, seed),
-        run=RunOptions(provider, optimize, custom_ops),
+        run=RunOptions(provider, optimize, custom_ops, provider_options=provider_options),
         tolerances=Tolerances(rtol, atol, max_error),
         mapping=mapping or {},
         static=static,
@@ -60,6 +62,7 @@ def compare(
         trials=trials,
         memory=memory,
         candidate_provider=candidate_provider,
+        candidate_provider_options=candidate_provider_options,
         candidate_optimize=candidate_optimize,
     )
     return comparison_of(reference, candidate, options, progress)

@@ -31,6 +31,7 @@ class CompareOptions:
     trials: int = DEFAULT_TRIALS
     memory: int | str | None = None
     candidate_provider: str | None = None
+    candidate_provider_options: Mapping[str, object] | None = None
     candidate_optimize: str | None = None
 
     def __post_init__(self) -> None:
@@ -54,8 +55,12 @@ class CompareOptions:
 
     @property
     def candidate_run(self) -> RunOptions:
+        """Options that were given for one named provider do not go to another."""
+        names = {name.casefold() for name in (self.run.provider, self.candidate_provider) if name}
+        shared = self.run.provider_options if len(names) < 2 else None
         return replace(
             self.reference_run,
+            provider_options={**(shared or {}), **(self.candidate_provider_options or {})},
             provider=self.candidate_provider or self.run.provider,
             optimize=self.candidate_optimize or self.run.optimize,
         )

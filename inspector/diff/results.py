@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from inspector.base.errors import InputError
 from inspector.base.files import PathLike
 from inspector.base.guard import MODEL, Target, guard, reproducer_targets
 from inspector.base.progress import SILENT, Progress
+from inspector.base.shell import shell_line
 from inspector.graph.model import Model
 
 
@@ -139,7 +139,7 @@ class Reproducer(Report):
     def command(self) -> str:
         # An absolute path, or one from ".", cannot be taken for a flag.
         paths = [f"./{file}" if str(file).startswith("-") else str(file) for file in self.files]
-        return shlex.join(["onnx-inspector", "diff", *paths[:2], "--inputs", paths[2]])
+        return shell_line(["onnx-inspector", "diff", *paths[:2], "--inputs", paths[2]])
 
 
 def recovered_share(before: float, after: float) -> float:

@@ -23,6 +23,7 @@ def view(
     dims: Mapping[str, int] | None = None,
     seed: int = 0,
     provider: str | None = None,
+    provider_options: Mapping[str, object] | None = None,
     optimize: str | None = None,
     custom_ops: PathLike | None = None,
     **comparing: Any,
@@ -37,7 +38,9 @@ def view(
             model,
             other,
             inputs=InputOptions(inputs, dims or {}, seed),
-            run_options=RunOptions(provider, optimize, custom_ops),
+            run_options=RunOptions(
+                provider, optimize, custom_ops, provider_options=provider_options
+            ),
             compare_options=CompareOptions.of(**comparing),
             draws=True,
         )

@@ -1,5 +1,6 @@
 """How onnxruntime is set up for a run."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -34,3 +35,11 @@ class RunOptions:
             key: str(int(value) if isinstance(value, bool) else value)
             for key, value in (self.provider_options or {}).items()
         }
+
+    @property
+    def uses_tf32(self) -> bool:
+        """Whether an NVIDIA GPU may round the operands of float32 products to 10 bits."""
+        name = (self.provider or "").casefold()
+        is_off = self.provider_settings.get("use_tf32", "1").casefold() in ("0", "false")
+        allows = "tensorrt" in name or (name.startswith("cuda") and not is_off)
+        return allows and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"

@@ -42,6 +42,7 @@ def run(
     dims: Mapping[str, int] | None = None,
     seed: int = 0,
     provider: str | None = None,
+    provider_options: Mapping[str, object] | None = None,
     optimize: str | None = None,
     custom_ops: PathLike | None = None,
     progress: Progress = SILENT,
@@ -52,7 +53,7 @@ def run(
     loop or a function is taken from the first pass or call, unless its name says which: "h#3".
     """
     loaded = load(model)
-    options = RunOptions(provider, optimize, custom_ops)
+    options = RunOptions(provider, optimize, custom_ops, provider_options=provider_options)
     feeds = prepare_inputs(loaded, InputOptions(inputs, dims or {}, seed)).samples[0]
     names = [tensors] if isinstance(tensors, str) else tensors
     return run_model(loaded, feeds, names, options, progress)

@@ -40,6 +40,7 @@ def check(
     inputs: InputSource | None = None,
     seed: int = 0,
     provider: str | None = None,
+    provider_options: Mapping[str, object] | None = None,
     optimize: str | None = None,
     custom_ops: PathLike | None = None,
     progress: Progress = SILENT,
@@ -51,7 +52,9 @@ def check(
     them) and `static_shapes` say what a target runtime accepts.
     """
     loaded = load(model)
-    options = RunOptions(provider, optimize or "none", custom_ops)
+    options = RunOptions(
+        provider, optimize or "none", custom_ops, provider_options=provider_options
+    )
     request = InputOptions(inputs, dims or {}, seed)
     sizes = given_dims(loaded, request)
     with paused_collector():

@@ -41,6 +41,7 @@ def cost(
     inputs: InputSource | None = None,
     seed: int = 0,
     provider: str | None = None,
+    provider_options: Mapping[str, object] | None = None,
     optimize: str | None = None,
     custom_ops: PathLike | None = None,
     progress: Progress = SILENT,
@@ -52,7 +53,7 @@ def cost(
     second model, to be set beside it.
     """
     options, request = (
-        RunOptions(provider, optimize, custom_ops),
+        RunOptions(provider, optimize, custom_ops, provider_options=provider_options),
         InputOptions(inputs, dims or {}, seed),
     )
     models = [load(model), *([] if against is None else [load(against)])]

@@ -53,6 +53,7 @@ def validate(
     rtol: Setting = None,
     atol: Setting = None,
     provider: str | None = None,
+    provider_options: Mapping[str, object] | None = None,
     optimize: str | None = None,
     custom_ops: PathLike | None = None,
     progress: Progress = SILENT,
@@ -64,7 +65,7 @@ def validate(
     """
     options = CompareOptions(
         InputOptions(inputs, dims or {}, seed),
-        RunOptions(provider, optimize, custom_ops),
+        RunOptions(provider, optimize, custom_ops, provider_options=provider_options),
         Tolerances(rtol, atol, scaled_by_candidate=True),
     )
     reference = ModelSide(load(model), options.run)

@@ -7,10 +7,10 @@ import pytest
 import inspector
 from inspector.base.errors import RunError
 from inspector.runtime import process
-from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import run_model
 from tests.support.building import saved
+from tests.support.cli import run_cli
 
+CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 STAND_IN = """
 import json, os, onnxruntime
 
@@ -61,7 +61,30 @@ def model(tmp_path):
     return saved("g (float[2,2] x) => (float[2,2] y) { y = MatMul(x, x) }", tmp_path / "m.onnx")
 
 
+@pytest.mark.parametrize(
+    "words", ["run M", "check M", "cost M --profile", "diff M M", "show M y --values :"]
+)
+def test_options_reach_every_session(words, model, sessions):
+    arguments = [model if word == "M" else word for word in words.split()]
+    done = run_cli(*arguments, "--provider", "cuda", "--provider-option", "device_id=1")
+    assert done.code == 0 and sessions() == [[CUDA, {"device_id": "1"}]]
+
+
+def test_a_comparison_mentions_tf32_until_it_is_off(model, sessions):
+    def mentions(**options):
+        return any("TF32" in note for note in inspector.compare(model, model, **options).notes)
+
+    assert not mentions(candidate_provider="cuda", provider_options={"use_tf32": False})
+    assert [CUDA, {"use_tf32": "0"}] in sessions()
+    assert mentions(candidate_provider="cuda") and not mentions()
+
+
+def test_one_providers_options_do_not_go_to_another(model, sessions):
+    flags = "--provider cpu --provider-option a=1 --candidate-provider cuda"
+    run_cli("diff", model, model, *flags.split(), "--candidate-provider-option", "device_id=1")
+    assert sessions() == [[CPU, {"a": "1"}], [CUDA, {"device_id": "1"}]]
+
+
 def test_an_option_that_the_provider_refuses_is_no_fault_of_the_model(model, sessions):
-    options = RunOptions("cuda", provider_options={"use_tf23": 0})
     with pytest.raises(RunError, match="CUDAExecutionProvider could not start: Unknown provider"):
-        run_model(inspector.load(model), {}, options=options)
+        inspector.run(model, provider="cuda", provider_options={"use_tf23": 0})

@@ -9,6 +9,7 @@ from inspector.cli.options import (
     add_run_options,
     completes_paths,
     input_options,
+    run_keywords,
     whole_number,
 )
 from inspector.cli.output import print_json, print_panel, progress_bar
@@ -46,9 +47,7 @@ def run(args: Namespace) -> int:
             static_shapes=args.static_shapes,
             inputs=inputs.source,
             seed=inputs.seed,
-            provider=args.provider,
-            optimize=args.optimize,
-            custom_ops=args.custom_ops,
+            **run_keywords(args),
             progress=progress,
         )
     if args.json:

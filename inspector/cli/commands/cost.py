@@ -9,6 +9,7 @@ from inspector.cli.options import (
     add_run_options,
     completes_paths,
     input_options,
+    run_keywords,
 )
 from inspector.cli.output import print_json, print_panel, progress_bar
 
@@ -38,9 +39,7 @@ def run(args: Namespace) -> int:
             against=args.against,
             inputs=inputs.source,
             seed=inputs.seed,
-            provider=args.provider,
-            optimize=args.optimize,
-            custom_ops=args.custom_ops,
+            **run_keywords(args),
             progress=progress,
         )
     if args.json:

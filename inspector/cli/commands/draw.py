@@ -112,8 +112,6 @@ def _cost(model: Model, args: Namespace, progress: Progress) -> Cost | None:
         profile=args.colour_by == "time",
         inputs=inputs.source,
         seed=inputs.seed,
-        provider=args.provider,
-        optimize=args.optimize,
-        custom_ops=args.custom_ops,
+        **options.run_keywords(args),
         progress=progress,
     )

@@ -60,9 +60,7 @@ def run(args: Namespace) -> int:
             seed=inputs.seed,
             rtol=given_tolerance(args.rtol),
             atol=given_tolerance(args.atol),
-            provider=args.provider,
-            optimize=args.optimize,
-            custom_ops=args.custom_ops,
+            **options.run_keywords(args),
             progress=progress,
         )
     if args.json:
