@@ -59,8 +59,8 @@ def test_the_mouse_reaches_rows_links_lanes_tabs_and_hints():
         await terminal.keys("g")
         await terminal.click("logits")
         assert selected() == "logits"
-        await terminal.click("Add ")
-        assert selected() == "/blocks.2/Add"
+        await terminal.click("/blocks.2/conv2")
+        assert selected() == "/blocks.2/conv2/Conv"
         await terminal.click("3 Weights")
         assert "largest first" in terminal.text
         await terminal.click("? help")
