@@ -136,7 +136,7 @@ def _check_place(target: Target) -> None:
         elif not folder.is_dir():
             problem = f"cannot be written: {folder} is not a folder. Choose another place"
         elif not os.access(folder, os.W_OK):
-            problem = "cannot be written: its folder is read-only. Choose another place"
+            problem = "cannot be written: Permission denied in its folder. Choose another place"
         else:
             return
     except OSError as error:
