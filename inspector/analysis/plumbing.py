@@ -1,14 +1,13 @@
 """Tells the nodes that work on the input's values from constants and shape arithmetic."""
 
+from inspector.analysis.dependence import is_determined, value_reads
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
 from inspector.graph.node import Node
-from inspector.graph.operators import is_random_node
 from inspector.graph.tensor import Constant
 from inspector.graph.value_type import declared_type
 from inspector.graph.weights import constant_of, element_count
 
-_READS_ONLY_A_SHAPE = frozenset({"Shape", "Size"})
 _INDEX_TYPES = frozenset({"int64", "int32", "bool"})
 # Exporters put pads and scales in Constant nodes, so only a large one counts as a weight.
 _TABLE_ELEMENTS = 1024
@@ -53,23 +52,16 @@ class Plumbing:
                 self._known.update(dict.fromkeys(map(id, node.outputs), self._weight_of(node)))
 
     def _is_known(self, node: Node) -> bool:
-        if node.op in _READS_ONLY_A_SHAPE or node.op == "Constant":
-            return True
-        inputs = [tensor for tensor in node.inputs if tensor.name]
-        if not inputs or any(id(tensor) not in self._known for tensor in inputs):
+        if node.subgraphs or not is_determined(node, lambda t: id(t) in self._known, shapes=True):
             return False
-        table = self._known[id(inputs[0])] if node.op == "Gather" else None
-        if table is not None and element_count(table) >= _TABLE_ELEMENTS:
-            return False
-        return not (is_random_node(node) or node.subgraphs)
+        table = self._known.get(id(node.inputs[0])) if node.op == "Gather" and node.inputs else None
+        return table is None or element_count(table) < _TABLE_ELEMENTS
 
     def _weight_of(self, node: Node) -> Constant | None:
-        if node.op in _READS_ONLY_A_SHAPE:
-            return None
         if node.op == "Constant" and node.outputs:
             constant = constant_of(node.outputs[0])
             return None if constant is None else _as_weight(constant, least=_TABLE_ELEMENTS)
-        return max(self.weights(node), key=element_count, default=None)
+        return max(self.weights(node) if value_reads(node) else (), key=element_count, default=None)
 
 
 def plumbing_nodes(model: Model) -> set[str]:

@@ -1,17 +1,33 @@
-"""Finds the scale and zero point of a quantised tensor, from the operators around it."""
+"""The scale and zero point of a quantised tensor, from the operators around it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from inspector.analysis.operands import (
+    INTEGER_PRODUCTS,
+    Operand,
+    is_quantised,
+    operands_of,
+    result_of,
+)
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
+from inspector.graph.value_type import declared_type
 from inspector.graph.weights import constant_of
+
+
+class Packing(NamedTuple):
+    """Several numbers in each byte, the first in its lowest bits. Each row starts a new byte."""
+
+    bits: int
+    # Of the numbers, once unpacked.
+    shape: tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Quantisation:
-    """real = (stored - zero_point) * scale.
+    """How stored numbers stand for real ones: real = (stored - zero_point) * scale.
 
     A scale of several elements runs along `axis`, with one for every `block_size` elements if
     that is not 0. With no `axis`, it broadcasts as numpy does.
@@ -22,39 +38,11 @@ class Quantisation:
     zero_point: Tensor | None
     axis: int | None = None
     block_size: int = 0
+    # An integer bias is counted in the product of `scale` and this.
+    second_scale: Tensor | None = None
+    packing: Packing | None = None
 
 
-class _Slots(NamedTuple):
-    """The positions of a scale and a zero point among a node's inputs."""
-
-    scale: int
-    zero_point: int
-    axis: int | None = None
-
-
-_UNARY = ("AveragePool", "GlobalAveragePool", "LeakyRelu", "ReduceMean", "Sigmoid", "Softmax")
-_BINARY = ("QLinearAdd", "QLinearMul", "QLinearMatMul")
-
-# By operator, then by the position of the quantised input.
-_INPUT_SLOTS: dict[str, dict[int, _Slots]] = {
-    "DequantizeLinear": {0: _Slots(1, 2)},
-    "DynamicQuantizeLSTM": {1: _Slots(8, 9), 2: _Slots(10, 11)},
-    "DynamicQuantizeMatMul": {1: _Slots(2, 3)},
-    "MatMulIntegerToFloat": {0: _Slots(2, 4), 1: _Slots(3, 5)},
-    "QAttention": {0: _Slots(3, 6), 1: _Slots(4, 7)},
-    "QGemm": {0: _Slots(1, 2), 3: _Slots(4, 5)},
-    "QLinearConv": {0: _Slots(1, 2), 3: _Slots(4, 5, axis=0)},
-    **{f"QLinear{name}": {0: _Slots(1, 2)} for name in _UNARY},
-    **{op: {0: _Slots(1, 2), 3: _Slots(4, 5)} for op in _BINARY},
-}
-_OUTPUT_SLOTS = {
-    "QuantizeLinear": _Slots(1, 2),
-    "QGemm": _Slots(7, 8),
-    "QLinearConcat": _Slots(0, 1),
-    "QLinearConv": _Slots(6, 7),
-    **{f"QLinear{name}": _Slots(3, 4) for name in _UNARY},
-    **dict.fromkeys(_BINARY, _Slots(6, 7)),
-}
 # These move stored numbers without changing what they stand for.
 _MOVERS = {"Flatten", "Gather", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
 _MOST_MOVES = 4
@@ -87,18 +75,40 @@ def _beyond_movers(tensor: Tensor) -> Iterator[Quantisation]:
                 yield found
 
 
-def _slot(tensors: Sequence[Tensor], position: int) -> Tensor | None:
-    return tensors[position] if position < len(tensors) and tensors[position].name else None
-
-
-def _from_slots(node: Node, slots: _Slots) -> Quantisation | None:
-    scale, zero_point = _slot(node.inputs, slots.scale), _slot(node.inputs, slots.zero_point)
+def quantisation_at(node: Node, operand: Operand) -> Quantisation | None:
+    """How one node takes one of its inputs, or writes its result."""
+    if node.op in INTEGER_PRODUCTS:
+        return _integer_product_weight(node) if operand.slot == 1 else None
+    scale, zero_point = _slot(node.inputs, operand.scale), _slot(node.inputs, operand.zero_point)
     if scale is None:
         return None
+    attrs = node.attrs
+    if node.op == "MatMulNBits":
+        # With `g_idx`, a block's elements are not neighbours.
+        if _slot(node.inputs, 4) or not {"N", "K"} <= attrs.keys():
+            return None
+        packing = Packing(attrs.get("bits", 4), (attrs["N"], attrs["K"]))
+        return Quantisation(
+            node.op, scale, zero_point, 1, attrs.get("block_size", 0), None, packing
+        )
+    if node.op == "GatherBlockQuantized":
+        table, bits = declared_type(node.inputs[0]), attrs.get("bits", 4)
+        shape: Any = table.shape
+        is_packed = table.dtype == "uint8" and shape and bits in (2, 4, 8)
+        packed = Packing(bits, (*shape[:-1], shape[-1] * 8 // bits)) if is_packed else None
+        blocks = attrs.get("quantize_axis", 1), attrs.get("block_size", 128)
+        return Quantisation(node.op, scale, zero_point, *blocks, None, packed)
     if node.op in ("QuantizeLinear", "DequantizeLinear"):
         axis, block_size = node.attrs.get("axis", 1), node.attrs.get("block_size", 0)
         return Quantisation(node.op, scale, zero_point, axis, block_size)
-    return Quantisation(node.op, scale, zero_point, 0 if node.attrs.get("transB") else slots.axis)
+    axis = 0 if attrs.get("transB") and operand.slot else operand.axis
+    second = _slot(node.inputs, operand.second_scale)
+    return Quantisation(node.op, scale, zero_point, axis, second_scale=second)
+
+
+def _slot(tensors: Sequence[Tensor], position: int | None) -> Tensor | None:
+    is_given = position is not None and position < len(tensors) and tensors[position].name
+    return tensors[position] if is_given and position is not None else None
 
 
 def _as_output(tensor: Tensor) -> Quantisation | None:
@@ -107,17 +117,14 @@ def _as_output(tensor: Tensor) -> Quantisation | None:
         return None
     if node.op == "DynamicQuantizeLinear" and (scale := _slot(node.outputs, 1)) is not None:
         return Quantisation(node.op, scale, _slot(node.outputs, 2))
-    return _from_slots(node, _OUTPUT_SLOTS[node.op]) if node.op in _OUTPUT_SLOTS else None
+    result = result_of(node)
+    return None if result is None else quantisation_at(node, result)
 
 
 def _as_input(node: Node, tensor: Tensor) -> Quantisation | None:
-    position = next((i for i, given in enumerate(node.inputs) if given is tensor), -1)
-    if node.op in ("MatMulInteger", "ConvInteger") and position == 1:
-        return _integer_product_weight(node)
-    if node.op == "QLinearConcat" and position > 0 and position % 3 == 2:
-        return _from_slots(node, _Slots(position + 1, position + 2))
-    slots = _INPUT_SLOTS.get(node.op, {}).get(position)
-    return None if slots is None else _from_slots(node, slots)
+    operands = operands_of(node) if is_quantised(node) else ()
+    operand = next((o for o in operands if node.inputs[o.slot] is tensor), None)
+    return None if operand is None else quantisation_at(node, operand)
 
 
 def _integer_product_weight(node: Node) -> Quantisation | None:

@@ -1,5 +1,6 @@
 """Real values are checked against onnxruntime's kernels, or the floats that it quantised."""
 
+import ml_dtypes
 import numpy as np
 import onnxruntime
 import pytest
@@ -100,3 +101,43 @@ def test_a_scale_that_does_not_fit_gives_no_real_values():
     model = load(make_model([node], {}, {"y": None}, weights))
     assert tensor_values(model.tensor("w")).dequantiser is None
     assert quantisation_of(model.tensor("scale")) is None
+
+
+@pytest.mark.parametrize("bits", [2, 4, 8])
+@pytest.mark.parametrize("zero_points", [None, "packed", "float"])
+def test_a_packed_matrix_is_what_onnxruntime_multiplies_by(bits, zero_points):
+    if zero_points == "float" and bits != 4:
+        zero_points = None  # onnxruntime has no such kernel.
+    rows, columns, blocks = 40, 5, 3
+    weights = {
+        "w": RANDOM.integers(0, 256, (columns, blocks, 2 * bits), np.uint8),
+        "scale": RANDOM.uniform(0.1, 1, columns * blocks).astype(np.float32),
+    }
+    if zero_points == "packed":
+        weights["zero"] = RANDOM.integers(0, 256, columns * -(-blocks * bits // 8), np.uint8)
+    elif zero_points:
+        weights["zero"] = RANDOM.uniform(0, 15, columns * blocks).astype(np.float32)
+    sizes = {"K": rows, "N": columns, "bits": bits, "block_size": 16}
+    node = make_node("MatMulNBits", ["x", *weights], ["y"], domain="com.microsoft", **sizes)
+    proto = make_model([node], {"x": (rows, rows)}, {"y": None}, weights)
+    proto.opset_import.add(domain="com.microsoft", version=1)
+    session = onnxruntime.InferenceSession(proto.SerializeToString())
+    (expected,) = session.run(None, {"x": np.eye(rows, dtype=np.float32)})
+    np.testing.assert_allclose(real_values(load(proto).tensor("w")).T, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("storage", ["uint8", "int4", "uint4"])
+@pytest.mark.parametrize("has_zero_points", [False, True])
+def test_a_packed_table_is_what_onnxruntime_gathers_from(storage, has_zero_points):
+    def stored(width):
+        if storage == "uint8":
+            return RANDOM.integers(0, 256, (6, width // 2), np.uint8)
+        return RANDOM.integers(0, 8, (6, width)).astype(getattr(ml_dtypes, storage))
+
+    weights = {"w": stored(32), "rows": np.arange(6), "scale": RANDOM.random((6, 2), np.float32)}
+    weights |= {"zero": stored(2)} if has_zero_points else {}
+    node = make_node("GatherBlockQuantized", weights, ["y"], domain="com.microsoft", block_size=16)
+    proto = make_model([node], {}, {"y": None}, weights)
+    proto.opset_import.add(domain="com.microsoft", version=1)
+    (expected,) = onnxruntime.InferenceSession(proto.SerializeToString()).run(None, {})
+    np.testing.assert_allclose(real_values(load(proto).tensor("w")), expected, atol=1e-5)

@@ -1,13 +1,12 @@
 """The memory that computed tensors take."""
 
-from collections.abc import Sequence
 from functools import cache
 
 from inspector.analysis.cost.work import count
+from inspector.analysis.dependence import is_determined
 from inspector.analysis.shapes.facts import Fact, Undetermined
 from inspector.analysis.shapes.trace import Step, Trace
 from inspector.graph.node import Node, node_reads
-from inspector.graph.operators import is_random_node
 from inspector.graph.storage.tensors import packed_bytes
 from inspector.graph.tensor import Constant
 from inspector.graph.value_type import dtype_code
@@ -45,7 +44,7 @@ def peak_memory(main: Trace) -> tuple[int, Node | None]:
         peak: tuple[int, Node | None] = held, None
         for index, (step, tensors) in enumerate(zip(trace.steps, reads, strict=True)):
             outputs = step.node.outputs
-            if _is_fixed(step, [isinstance(t, Constant) or id(t) in fixed for t in tensors]):
+            if is_determined(step.node, lambda t: isinstance(t, Constant) or id(t) in fixed):
                 fixed.update(map(id, outputs))
                 continue
             pairs = zip(outputs, step.outputs, strict=True)
@@ -60,7 +59,3 @@ def peak_memory(main: Trace) -> tuple[int, Node | None]:
         return peak
 
     return peak_of(main)
-
-
-def _is_fixed(step: Step, inputs_are_fixed: Sequence[bool]) -> bool:
-    return all(inputs_are_fixed) and not is_random_node(step.node)

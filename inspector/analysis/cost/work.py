@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from inspector.analysis.operands import slot_of
 from inspector.analysis.shapes.facts import NO_ANSWER, Call, Dim, Fact, Undetermined
 from inspector.analysis.shapes.fused_rules import MICROSOFT, ML, fused_operands
 from inspector.analysis.shapes.layout_rules import BROADCASTING
@@ -47,7 +48,7 @@ def _gemm(call: Call, output: Fact) -> int:
 
 
 def _convolution(call: Call, output: Fact) -> int:
-    return count(output.shape) * count(call.shape(3 if call.op == "QLinearConv" else 1)[1:])
+    return count(output.shape) * count(call.shape(slot_of(call.op, 1))[1:])
 
 
 def _transposed_convolution(call: Call, _: Fact) -> int:

@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from inspector.analysis.operands import slot_of
 from inspector.analysis.shapes.facts import Call, Dim, Element, Mismatch, Shape, Undetermined
 from inspector.analysis.shapes.layout_rules import Dims, Rule
 from inspector.analysis.shapes.sizes import Size, ceil_divide, known_at_least, minimum
@@ -39,7 +40,7 @@ def _window_counts(call: Call, kernel: Sequence[Size]) -> list[Size]:
 
 
 def _convolution(call: Call) -> list[Dims]:
-    data, weight = call.shape(), call.shape(3 if call.op == "QLinearConv" else 1)
+    data, weight = call.shape(), call.shape(slot_of(call.op, 1))
     channels = weight[1] * call.attrs.get("group", 1)
     if isinstance(channels, int) and isinstance(data[1], int) and channels != data[1]:
         raise Mismatch(f"the input has {data[1]} channels, but the weight is for {channels}")

@@ -1,13 +1,15 @@
 """The real values of any part of a quantised tensor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from inspector.analysis.quantisation import Quantisation
+from inspector.analysis.quantisation import Quantisation, quantisation_of
 from inspector.analysis.values.elements import Array, Elements
 from inspector.analysis.values.overview import Channels
+from inspector.analysis.values.packing import unpack
+from inspector.graph.tensor import Tensor
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,27 @@ class Dequantiser:
             for positions, block, size in zip(axes, self.blocks, part.shape, strict=True)
         ]
         return part.take(places).astype(np.float64)
+
+
+def stored_numbers(
+    tensor: Tensor, elements_of: Callable[[Tensor], Elements | None]
+) -> tuple[Elements | None, Dequantiser | None]:
+    """A tensor's numbers, unpacked, and what makes them real if it is quantised."""
+    stored, found = elements_of(tensor), quantisation_of(tensor)
+    if stored is None or found is None:
+        return stored, None
+    parts = found.scale, found.zero_point, found.second_scale
+    scale, zero_point, second = read = [None if t is None else elements_of(t) for t in parts]
+    if scale is None or [part is None for part in parts] != [part is None for part in read]:
+        return stored, None
+    if second is not None:
+        scale = Elements.of_value("", scale.whole() * second.whole().ravel()[:1].reshape(()))
+    if found.packing is not None:
+        unpacked = unpack(found, stored, scale, zero_point)
+        if unpacked is None:
+            return stored, None
+        stored, scale, zero_point = unpacked
+    return stored, Dequantiser.fitted(found, stored.shape, scale, zero_point)
 
 
 def _in_rank(part: Elements, shape: tuple[int, ...], axis: int | None) -> Elements:

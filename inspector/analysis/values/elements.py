@@ -54,6 +54,9 @@ class Elements:
     def is_text(self) -> bool:
         return self.dtype.kind in "OSU"
 
+    def whole(self) -> Array:
+        return self.read(0, self.size).reshape(self.shape)
+
     def pieces(self, progress: Progress) -> Iterator[Array]:
         for start in range(0, self.size, PIECE):
             progress.report("Reading values", start, self.size)

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from types import MappingProxyType
 
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.statistics import Stats, chunk_stats
-from inspector.analysis.values.dequantiser import Dequantiser
+from inspector.analysis.values.dequantiser import Dequantiser, stored_numbers
 from inspector.analysis.values.elements import Elements
 from inspector.analysis.values.overview import Overview, overview_of
 from inspector.base.errors import InputError
@@ -35,7 +36,7 @@ def names_to_compute(tensor: Tensor) -> list[str]:
     if constant_of(tensor) is not None:
         return []
     found = quantisation_of(tensor)
-    related = [] if found is None else [found.scale, found.zero_point]
+    related = [] if found is None else [found.scale, found.zero_point, found.second_scale]
     return [t.name for t in (tensor, *related) if t is not None and constant_of(t) is None]
 
 
@@ -45,14 +46,13 @@ def tensor_values(
     progress: Progress = SILENT,
 ) -> TensorValues:
     """Reads the tensor twice, a piece at a time. Looking at a slice of the result is quick."""
-    elements = _elements(tensor, computed)
+    elements, dequantiser = stored_numbers(tensor, partial(_elements, computed=computed))
     if elements is None:
         raise InputError(f"{tensor.name!r} is not a weight. Run the model to see its values.")
     is_weight = constant_of(tensor) is not None
     stats = None if elements.is_text else chunk_stats(elements.pieces(progress))
     if stats is None:
         return TensorValues(tensor.name, elements, is_weight, None, None, None)
-    dequantiser = _dequantiser(tensor, elements, computed)
     axis = None if dequantiser is None else dequantiser.channel_axis
     if axis is None:
         axis = _channel_axis(tensor, elements.shape, is_weight)
@@ -68,18 +68,6 @@ def _elements(tensor: Tensor, computed: Mapping[str, object]) -> Elements | None
     if tensor.name in computed:
         return Elements.of_value(tensor.name, computed[tensor.name])
     return None
-
-
-def _dequantiser(
-    tensor: Tensor, elements: Elements, computed: Mapping[str, object]
-) -> Dequantiser | None:
-    found = quantisation_of(tensor)
-    if found is None or (scale := _elements(found.scale, computed)) is None:
-        return None
-    zero_point = None if found.zero_point is None else _elements(found.zero_point, computed)
-    if zero_point is None and found.zero_point is not None:
-        return None
-    return Dequantiser.fitted(found, elements.shape, scale, zero_point)
 
 
 def _channel_axis(tensor: Tensor, shape: tuple[int, ...], is_weight: bool) -> int | None:

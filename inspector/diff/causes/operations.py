@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from inspector.diff.differences.operators import (
+from inspector.analysis.operands import (
     before_conversion,
     converted_input,
     plain_inputs,
@@ -59,7 +59,7 @@ def steps_of(nodes: Sequence[Node], borders: Mapping[str, str], *, relaid: bool)
 
 
 def _expanded(node: Node, operands: list[Operand]) -> Iterator[Step]:
-    op = plain_op(node)
+    op = plain_op(node.op)
     flipped = (1, 2) if node.op == "DynamicQuantizeLSTM" else (1,) * node.attrs.get("transB", 0)
     for slot in flipped:
         if slot < len(operands) and isinstance(weight := operands[slot], Weight):

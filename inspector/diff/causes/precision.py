@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from inspector.analysis.operands import before_conversion, is_quantised, plain_inputs
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.statistics import as_native
-from inspector.diff.differences.operators import before_conversion, is_quantised, plain_inputs
 from inspector.diff.differences.weights import (
     NARROW_FLOATS,
     SLACK_STEPS,

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from inspector.analysis.operands import COMMUTATIVE, is_quantised
 from inspector.diff.causes.operations import Operand, Step, steps_of
 from inspector.diff.differences.attributes import (
     AttributeDifference,
     attribute_differences,
     effective_attributes,
 )
-from inspector.diff.differences.operators import COMMUTATIVE, is_quantised
 from inspector.diff.differences.weight_patterns import start_alike, weight_difference
 from inspector.diff.differences.weights import Weight
 from inspector.diff.regions.region import Region

@@ -10,13 +10,13 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.statistics import as_native
-from inspector.analysis.values.dequantiser import Dequantiser
+from inspector.analysis.values.dequantiser import Dequantiser, stored_numbers
 from inspector.analysis.values.elements import Elements
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.value_type import declared_type
-from inspector.graph.weights import constant_of, read_range
+from inspector.graph.weights import constant_of
+from inspector.runtime.inputs.elements import integer_range
 
 Array: TypeAlias = NDArray[Any]
 
@@ -37,13 +37,19 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Weight:
+    """A constant as an operator sees it."""
+
     constant: Constant
     # The stored axes in the order in which the operator sees them, if that is another.
     order: tuple[int, ...] | None = None
     # A Reshape lies on the way, so its stored shape says nothing.
     reshaped: bool = False
-    # Of the tensor that the graph reads: a Constant node's value has no name of its own.
-    name: str = ""
+    # What the graph reads. A Constant node's value has no name and no readers of its own.
+    tensor: Tensor | None = None
+
+    @property
+    def name(self) -> str:
+        return "" if self.tensor is None else self.tensor.name
 
     @cached_property
     def dtype(self) -> str:
@@ -51,7 +57,7 @@ class Weight:
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
-        stored = self.constant.shape
+        stored = self.stored.shape
         return stored if self.order is None else tuple(stored[axis] for axis in self.order)
 
     @property
@@ -70,19 +76,30 @@ class Weight:
         limits = ml_dtypes.finfo(self.constant.dtype)  # type: ignore[no-untyped-call]
         return max(float(limits.eps), 1e-6)
 
-    @cached_property
+    @property
+    def stored(self) -> Elements:
+        """Its numbers, unpacked."""
+        return self._numbers[0]
+
+    @property
     def dequantiser(self) -> Dequantiser | None:
-        found = None if self.dtype in ("float32", "int64") else quantisation_of(self.constant)
-        if found is None:
+        return self._numbers[1]
+
+    @property
+    def levels(self) -> range | None:
+        """The integers that can be stored, if it is quantised to integers."""
+        if self.dequantiser is None or "int" not in self.dtype:
             return None
-        scale = constant_of(found.scale)
-        zero_point = None if found.zero_point is None else constant_of(found.zero_point)
-        if scale is None or (zero_point is None) != (found.zero_point is None):
-            return None
-        zero_points = None if zero_point is None else Elements.of_weight(zero_point)
-        return Dequantiser.fitted(
-            found, self.constant.shape, Elements.of_weight(scale), zero_points
-        )
+        packing = self.dequantiser.quantisation.packing
+        return range(2**packing.bits) if packing else integer_range(self.constant.dtype)
+
+    @cached_property
+    def _numbers(self) -> tuple[Elements, Dequantiser | None]:
+        plain = Elements.of_weight(self.constant)
+        if self.tensor is None or self.dtype in ("float32", "int64"):
+            return plain, None
+        stored, dequantiser = stored_numbers(self.tensor, _constant_elements)
+        return stored or plain, dequantiser
 
     def transposed(self, order: tuple[int, ...] | None = None) -> "Weight":
         """By default, with its last two axes swapped."""
@@ -91,7 +108,9 @@ class Weight:
         if rank < 2 or sorted(order) != list(range(rank)):
             return self
         joined = tuple((self.order or range(rank))[axis] for axis in order)
-        return replace(self, order=None if joined == tuple(range(rank)) else joined)
+        moved = replace(self, order=None if joined == tuple(range(rank)) else joined)
+        vars(moved)["_numbers"] = self._numbers
+        return moved
 
     def blocks(self, rows: int, elements: int) -> Iterator[Block]:
         """The values as a matrix of as many rows, in pieces that do not depend on the storage."""
@@ -111,13 +130,13 @@ class Weight:
 
     def sample(self) -> Iterator[Block]:
         """Some stored rows from all over the weight."""
-        rows = self.constant.shape[0]
+        rows = self.stored.shape[0]
         height = max(1, _SAMPLED_ELEMENTS // _SAMPLED_PLACES // (self.size // rows))
         for start in range(0, rows, max(height, rows // _SAMPLED_PLACES)):
             yield self._read(start, min(start + height, rows))
 
     def _whole(self, rows: int) -> Block:
-        values, slack = self._read(0, (self.constant.shape or (1,))[0])
+        values, slack = self._read(0, (self.stored.shape or (1,))[0])
 
         def arranged(array: Array) -> Array:
             return array.transpose(self.order or range(array.ndim)).reshape(rows, -1)
@@ -128,9 +147,9 @@ class Weight:
 
     def _read(self, start: int, stop: int) -> Block:
         """Stored rows `start` to `stop`."""
-        shape = self.constant.shape
+        shape = self.stored.shape
         width = math.prod(shape[1:])
-        stored = as_native(read_range(self.constant, start * width, stop * width))
+        stored = as_native(self.stored.read(start * width, stop * width))
         stored = stored.reshape((stop - start, *shape[1:]) if shape else ())
         if self.dequantiser is None:
             return Block(stored.astype(np.float32) if stored.dtype == np.float16 else stored, 0.0)
@@ -148,7 +167,7 @@ class Weight:
 
     def _line(self, dequantiser: Dequantiser, start: int, stop: int) -> tuple[Array, Array]:
         """Scale and offset. Applied in float32, they cost a third of the dequantiser's time."""
-        shape = self.constant.shape
+        shape = self.stored.shape
         places = [range(start, stop), *map(range, shape[1:])][: len(shape)]
         offset = dequantiser.real(np.zeros(()), places)
         scale = dequantiser.real(np.ones(()), places) - offset
@@ -161,7 +180,10 @@ def weight_behind(tensor: Tensor) -> Weight | None:
     reshaped = False
     for _ in range(_LONGEST_CHAIN):
         if (constant := constant_of(tensor)) is not None:
-            weight = Weight(constant, reshaped=reshaped, name=tensor.name)
+            weight = Weight(constant, reshaped=reshaped, tensor=tensor)
+            # It stores a row for each column of the matrix that it stands for.
+            if weight.dequantiser and weight.dequantiser.quantisation.op == "MatMulNBits":
+                weight = weight.transposed()
             for order in reversed(orders):
                 weight = weight.transposed(order or tuple(reversed(range(len(weight.shape)))))
             return weight
@@ -176,6 +198,11 @@ def weight_behind(tensor: Tensor) -> Weight | None:
             break
         tensor = node.inputs[0]
     return None
+
+
+def _constant_elements(tensor: Tensor) -> Elements | None:
+    constant = constant_of(tensor)
+    return None if constant is None else Elements.of_weight(constant)
 
 
 def _rows_of(slack: Array | float, start: int, stop: int) -> Array | float:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from inspector.analysis.operands import is_quantised
 from inspector.base.errors import EditError, InputError
 from inspector.base.files import PathLike
 from inspector.base.progress import Progress
 from inspector.base.terms import option
-from inspector.diff.differences.operators import is_quantised
 from inspector.diff.options import DEFAULT_TRIALS
 from inspector.diff.regions.culprits import Suspect
 from inspector.diff.regions.region import Region

@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 
+from inspector.analysis.operands import plain_inputs, plain_op
 from inspector.base.progress import SILENT, Progress
 from inspector.diff.differences.attributes import attribute_differences, effective_attributes
-from inspector.diff.differences.operators import plain_inputs, plain_op
 from inspector.diff.differences.weight_patterns import are_comparable, weight_difference
 from inspector.diff.differences.weights import Weight, weight_behind
 from inspector.diff.interface import Interface, match_interfaces
@@ -152,7 +152,7 @@ class _Differ:
 
 def _as_seen_by(ours: Node, theirs: Node, slot: int, weight: Weight) -> Weight:
     """Quantisers store some weights the other way round."""
-    if ours.op == theirs.op or plain_op(theirs) not in ("MatMul", "LSTM"):
+    if ours.op == theirs.op or plain_op(theirs.op) not in ("MatMul", "LSTM"):
         return weight
     is_flipped = slot in (1, 2) if ours.op == "LSTM" else slot == 1 and ours.attrs.get("transB")
     return weight.transposed() if is_flipped else weight

@@ -12,8 +12,8 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from inspector.analysis.operands import converted_input, plain_inputs, plain_op
 from inspector.base.progress import Progress
-from inspector.diff.differences.operators import converted_input, plain_inputs, plain_op
 from inspector.diff.differences.weight_patterns import start_alike
 from inspector.diff.differences.weights import weight_behind
 from inspector.diff.static.value_numbers import Numbering, working_nodes
@@ -155,7 +155,7 @@ class Matcher:
 
 def _traits_of(node: Node, numbers: Numbering) -> _Traits:
     return _Traits(
-        "MatMul" if plain_op(node) == "Gemm" else plain_op(node),
+        "MatMul" if plain_op(node.op) == "Gemm" else plain_op(node.op),
         node.name,
         converted_input(node) is not None,
         frozenset(numbers.of(t) for t in plain_inputs(node) if weight_behind(t) is None),

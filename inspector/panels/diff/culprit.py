@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from inspector.analysis.hierarchy.scopes import noted_module
+from inspector.analysis.operands import converted_input
 from inspector.base.text import plural
-from inspector.diff.differences.operators import converted_input
 from inspector.diff.results import Comparison, Culprit
 from inspector.graph.model import Model
 from inspector.graph.node import Node
