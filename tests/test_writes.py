@@ -229,7 +229,8 @@ def test_the_files_of_a_data_set_are_read_too(scene):
     for name in ("link.onnx", "tokenizer.json", "ref.bin"):
         with pytest.raises(WriteError, match="input files"):
             guard(Target(name, MODEL), reads=[data])
-    guard(Target("cand.onnx", MODEL), reads=[data])
+    with np.load("hard.npz") as arrays:
+        guard(Target("cand.onnx", MODEL), reads=[data, arrays])
 
 
 def test_redirected_output_is_utf_8_whatever_the_code_page(scene):

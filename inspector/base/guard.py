@@ -118,8 +118,8 @@ def _files_in(reads: Iterable[object]) -> Iterator[Path]:
                 if path.is_dir() and (key := _identity(path)) not in seen:
                     seen.add(key)
                     waiting += path.iterdir()
-        elif hasattr(item, "_files"):
-            waiting += item._files()
+        elif callable(files := getattr(item, "_files", None)):
+            waiting += files()
         elif isinstance(item, list | tuple | set | frozenset):
             waiting += item
 
