@@ -1,6 +1,7 @@
 """Opens a model."""
 
 import os
+from operator import attrgetter
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,13 +15,15 @@ ModelLike: TypeAlias = Model | ModelProto | PathLike | bytes
 
 
 def load(model: ModelLike) -> Model:
-    """Open a path, bytes or a ModelProto. The weights of a file are read only when needed.
+    """Open a path, bytes, a ModelProto or torch's ONNXProgram. A file's weights stay on disk.
 
     A Model is returned as it is. What cannot be opened raises an InspectorError that says why.
     """
     if isinstance(model, Model):
         return model
-    if isinstance(model, ModelProto):
+    if hasattr(type(model), "model_proto"):
+        reading = read_proto(attrgetter("model_proto")(model))
+    elif isinstance(model, ModelProto):
         reading = read_proto(model)
     elif isinstance(model, bytes | bytearray | memoryview):
         reading = read_bytes(bytes(model))

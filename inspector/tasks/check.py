@@ -9,6 +9,7 @@ from inspector.analysis.checks import overflow, specification, target
 from inspector.analysis.checks.results import Check, Problem, error
 from inspector.analysis.checks.shape_conflicts import shape_problems
 from inspector.analysis.checks.structure import structure_problems
+from inspector.analysis.checks.training import training_problems
 from inspector.analysis.checks.weights import UNREADABLE, weight_problems
 from inspector.base.collector import paused_collector
 from inspector.base.errors import ModelFileError, RunError
@@ -92,7 +93,7 @@ def check(
 
 def _problems_in_file(model: Model, dims: Mapping[str, int], progress: Progress) -> list[Problem]:
     progress.report("Checking the graph")
-    problems = list(structure_problems(model))
+    problems = [*structure_problems(model), *training_problems(model)]
     is_wired = all(problem.severity != "error" for problem in problems)
     objections = specification.specification_problems(model, is_wired, progress)
     # Inference would say the same of a malformed node.

@@ -4,6 +4,10 @@
 HEAD_BYTES = 512
 
 _EXPORT = "Export it to ONNX first"
+_UNPICKLED = (
+    f"Nothing is unpickled. {_EXPORT}, and to compare the two, name a function that returns the "
+    "module, as FILE.py:FUNCTION"
+)
 _AGAIN = "Download it again"
 
 # The offset of a signature, its bytes, what that makes the file, and the next step.
@@ -16,7 +20,7 @@ _SIGNATURES = (
     (0, b"\x89HDF", "an HDF5 (Keras) file", _EXPORT),
     (0, b"\x93NUMPY", "a numpy array", "Give it as the inputs"),
     (0, b"\x1f\x8b", "a gzip archive", "Unpack it first"),
-    (0, b"\x80\x02\x8a\x0a\x6c\xfc", "a PyTorch checkpoint", _EXPORT),
+    (0, b"\x80\x02\x8a\x0a\x6c\xfc", "a PyTorch checkpoint", _UNPICKLED),
     (8, b'{"', "a safetensors file, with weights but no graph", _EXPORT),
 )
 
@@ -33,12 +37,12 @@ def _identify(head: bytes) -> tuple[str, str] | None:
             return kind, step
     if head.startswith(b"PK\x03\x04"):
         if b".pkl" in head or b"/data/" in head or b"/.data/" in head:
-            return "a PyTorch checkpoint", _EXPORT
+            return "a PyTorch checkpoint", _UNPICKLED
         if b".npy" in head:
             return "an .npz archive of arrays", "Give it as the inputs"
         return "a zip archive", "Unpack it first"
     if head[:1] == b"\x80" and head[1:2] in b"\x02\x03\x04\x05":
-        return "a Python pickle, such as a PyTorch checkpoint", _EXPORT
+        return "a Python pickle, such as a PyTorch checkpoint", _UNPICKLED
     text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     if text.startswith((b"<!doctype", b"<html", b"<head", b"<?xml", b"<!--", b"<body")):
         return "an HTML or XML page, probably an error from a download", _AGAIN + " by its raw link"

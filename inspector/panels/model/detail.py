@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from inspector.analysis.hierarchy.scopes import noted_module
 from inspector.analysis.shapes import Shapes
 from inspector.analysis.slots import slot_names
+from inspector.analysis.source_lines import Source, source_of
 from inspector.analysis.statistics import Stats
 from inspector.base.text import plural, short_bytes
 from inspector.graph.graph import Graph
@@ -40,7 +41,7 @@ from inspector.panels.parts import (
 # Past this, a card says how many more there are. A search lists them all.
 _LISTED = 40
 _TEXT_LENGTH = 300
-# The exporter's own notes are long and internal. The card shows the module that they name.
+# The exporter's own notes are long and internal. The card shows their module and line.
 _EXPORTER_NOTES = ("pkg.torch.", "pkg.onnxscript.", "namespace")
 
 
@@ -86,6 +87,11 @@ def tensor_link(tensor: Tensor) -> Span:
     return Span(tensor.name, "name", Action("select", tensor_address(tensor)))
 
 
+def source_rows(source: Source) -> list[tuple[str, Words]]:
+    place = source.place, Span(f"  {source.op}", "muted")
+    return [("source", place), *([("", _excerpt(source.code))] if source.code else [])]
+
+
 def stats_fields(stats: Stats) -> Fields:
     rows: list[tuple[str, Words]] = []
     if stats.min is not None:
@@ -122,6 +128,8 @@ def _node_facts(model: Model, node: Node) -> list[tuple[str, Words]]:
         rows.append(("name", (node.name, Span("  not unique", "warning"))))
     if module := noted_module(node):
         rows.append(("module", module))
+    if source := source_of(node):
+        rows += source_rows(source)
     if node.graph is not None and node.graph.parent is not None:
         rows.append(("inside", node_link(node.graph.parent)))
     if function := model.function(node):

@@ -1,0 +1,59 @@
+"""The line of PyTorch code behind a node, as torch's dynamo exporter notes it."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+
+from inspector.analysis.hierarchy.scopes import noted_module
+from inspector.graph.node import Node
+
+_STACK = "pkg.torch.onnx.stack_trace"
+_FRAME = re.compile(r'^ *File "(.*)", line (\d{1,9})(?:, in .*)?(?:\n {4}(?!File ")(.*))?', re.M)
+_IN_TORCH = re.compile(r"(?:^|[/\\])torch[/\\](?:nn|ao|fx|export|onnx|utils|_\w+|functional\.py)")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A call in PyTorch: the innermost module, and the innermost line outside torch itself."""
+
+    # As in `named_modules()`. Empty for the whole model's own `forward`.
+    module: str
+    op: str
+    file: str
+    line: int
+    # The text of that line, if it is known.
+    code: str = ""
+
+    @property
+    def place(self) -> str:
+        """As in "modeling_gpt2.py:412"."""
+        return f"{PureWindowsPath(self.file).name}:{self.line}" if self.file else ""
+
+
+def source_of(node: Node) -> Source | None:
+    """It comes from the model's own text: no file is opened."""
+    notes = node.metadata
+    frames = _FRAME.findall(notes.get(_STACK, ""))
+    if not frames:
+        return None
+    file, line, code = ([f for f in frames if not _IN_TORCH.search(f[0])] or frames)[-1]
+    target = re.search(r": aten\.(\w+)[\w.]*$", notes.get("namespace", ""))
+    return Source(noted_module(node), target[1] if target else "", file, int(line), code.strip())
+
+
+def module_path(node: Node) -> str:
+    """As in `named_modules()`, from either exporter. Empty if the node does not say."""
+    if path := noted_module(node):
+        return path
+    # The tracer writes "/layer1/layer1.0/conv/Conv" for "layer1.0.conv".
+    parts = node.name.split("/")[1:-1]
+    kept = [a for a, b in zip(parts, [*parts[1:], ""], strict=False) if not b.startswith(f"{a}.")]
+    return ".".join(kept)
+
+
+def noted(source: Source, modules: str) -> dict[str, str]:
+    """The metadata in which `source_of` finds this. `modules` is the start of its namespace."""
+    return {
+        "namespace": f"{modules}/{source.op}: aten.{source.op}",
+        _STACK: f'File "{source.file}", line {source.line}\n    {source.code}',
+    }
