@@ -7,7 +7,7 @@ Nothing here parses text, so a symbol may have any name.
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -101,13 +101,31 @@ def symbol(name: str, at_least: int = 1) -> Expression:
     return Expression({(Atom(name, "symbol", (), at_least, math.inf, 1),): 1})
 
 
-def symbols_in(size: Size | None) -> set[str]:
-    names = set()
+def atoms_in(size: Size | None) -> Iterator[Atom]:
+    """At any depth."""
     for monomial in size.terms if isinstance(size, Expression) else ():
         for atom in monomial:
-            names |= {atom.text} if atom.kind == "symbol" else set()
-            names.update(*map(symbols_in, atom.operands))
-    return names
+            yield atom
+            for operand in atom.operands:
+                yield from atoms_in(operand)
+
+
+def symbols_in(size: Size | None) -> set[str]:
+    return {atom.text for atom in atoms_in(size) if atom.kind == "symbol"}
+
+
+def value_of(size: Size, size_of: Callable[[str], int]) -> int:
+    """The number that it is, once each symbol has a size. A division by 0 gives 0."""
+
+    def value(atom: Atom) -> int:
+        if atom.kind == "symbol":
+            return size_of(atom.text)
+        a, b = (value_of(operand, size_of) for operand in atom.operands)
+        return (b and a // b) if atom.kind == "//" else (min if atom.kind == "min" else max)(a, b)
+
+    if isinstance(size, int):
+        return size
+    return sum(factor * math.prod(map(value, atoms)) for atoms, factor in size.terms.items())
 
 
 def low(size: Size) -> float:

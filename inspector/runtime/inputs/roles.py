@@ -71,7 +71,7 @@ _LENGTHS = {("LSTM", 4), ("GRU", 4), ("RNN", 4), ("ReverseSequence", 1)}
 _COUNTS = {("Loop", 0), ("TopK", 1), ("Range", 1), ("Tile", 1), ("ConstantOfShape", 0)}
 _MASKING = {("Where", 0), ("Sub", 1), ("And", 0), ("And", 1), ("EmbedLayerNormalization", 7)}
 _NEEDS_POSITIVE = {("Div", 1), ("Mod", 1), ("Log", 0), ("Sqrt", 0), ("Reciprocal", 0)}
-_COMPARISONS = frozenset({"Less", "LessOrEqual", "Greater", "GreaterOrEqual"})
+COMPARISONS = frozenset({"Less", "LessOrEqual", "Greater", "GreaterOrEqual"})
 # Enough for any exporter's plumbing, and it bounds the work for each input.
 _MAX_FOLLOWED = 500
 
@@ -84,7 +84,7 @@ class Role:
 
 
 def role_of(model: Model, tensor: Tensor, value_type: ValueType) -> Role:
-    readers = list(_readers(model, tensor))
+    readers = list(readers_of(model, tensor))
     uses = {(node.op, slot) for node, slot in readers}
     name = tensor.name.lower()
     rank = len(value_type.shape or ())
@@ -95,7 +95,7 @@ def role_of(model: Model, tensor: Tensor, value_type: ValueType) -> Role:
     if is_float(value_type.dtype):
         return Role(_float_kind(name, value_type, uses))
     if uses & _INDEXING or any(_table(node, slot) for node, slot in readers):
-        limits = [rows for node, slot in readers if (rows := _table_rows(node, slot))]
+        limits = [rows for node, slot in readers if (rows := table_rows(node, slot))]
         return Role("positions" if "position" in name else "indices", min(limits, default=None))
     return Role(_integer_kind(name, rank, uses))
 
@@ -137,7 +137,7 @@ def _integer_kind(name: str, rank: int, uses: set[Use]) -> Kind:
         return "sample rate"
     if ("Reshape", 1) in uses:
         return "target shape"
-    is_compared = rank == 1 and any(op in _COMPARISONS for op, _ in uses)
+    is_compared = rank == 1 and any(op in COMPARISONS for op, _ in uses)
     if uses & _LENGTHS or is_compared or re.search(r"len(gth)?s?($|_)", name):
         return "past length" if "past" in name else "lengths"
     if uses & _COUNTS:
@@ -145,7 +145,7 @@ def _integer_kind(name: str, rank: int, uses: set[Use]) -> Kind:
     return "mask" if "mask" in name and rank else "positive" if uses & _NEEDS_POSITIVE else "plain"
 
 
-def _readers(model: Model, tensor: Tensor) -> Iterator[tuple[Node, int]]:
+def readers_of(model: Model, tensor: Tensor) -> Iterator[tuple[Node, int]]:
     """Each node that reads the tensor's values, and at which input, however they were moved."""
     waiting = deque([tensor])
     seen = {id(tensor)}
@@ -178,7 +178,7 @@ def _table(node: Node, slot: int) -> Tensor | None:
     return None
 
 
-def _table_rows(node: Node, slot: int) -> int | None:
+def table_rows(node: Node, slot: int) -> int | None:
     table = _table(node, slot)
     shape = stored_shape(table) if table is not None else None
     if not shape:

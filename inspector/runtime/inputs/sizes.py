@@ -53,6 +53,16 @@ def check_dims(model: Model, dims: Mapping[str, int]) -> None:
             )
 
 
+def learn(sizes: dict[str, int], dim: str, size: int) -> None:
+    """From `past + 1` being 9, learn that `past` is 8."""
+    sizes.setdefault(dim, size)
+    unknown = [symbol for symbol in symbols_in(dim) if symbol not in sizes]
+    if len(unknown) == 1:
+        sizes[unknown[0]] = bisect.bisect_left(
+            range(2**31), size, key=lambda n: evaluate(dim, sizes | {unknown[0]: n})
+        )
+
+
 class Sizes:
     """The shapes of one sample: first what the user fixed, then what the graph needs."""
 
@@ -128,16 +138,7 @@ class Sizes:
                     "there. "
                     "Leave out one of the two."
                 )
-            self._solve(dim, size)
-
-    def _solve(self, dim: str, size: int) -> None:
-        """From `past + 1` being 9, learn that `past` is 8."""
-        self._sizes.setdefault(dim, size)
-        unknown = [symbol for symbol in symbols_in(dim) if symbol not in self._sizes]
-        if len(unknown) == 1:
-            self._sizes[unknown[0]] = bisect.bisect_left(
-                range(2**31), size, key=lambda n: evaluate(dim, self._sizes | {unknown[0]: n})
-            )
+            learn(self._sizes, dim, size)
 
     def _fit_to_graph(self, needs: Needs) -> None:
         for name, dims in self._dims.items():
@@ -193,7 +194,7 @@ class Sizes:
         if one_prompt and self.past and isinstance(batch, str):
             self._sizes.setdefault(batch, 1)
         for dim in pasts:
-            self._solve(dim, self.past)
+            learn(self._sizes, dim, self.past)
 
     def _resolved(self, name: str, last: int | None = None) -> tuple[int, ...]:
         """The shape of an input. `last` is for a free last axis, whatever it is called."""

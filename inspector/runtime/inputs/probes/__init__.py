@@ -1,0 +1,1 @@
+"""Further generated samples, chosen to show differences that the first sample would hide."""
