@@ -1,25 +1,31 @@
 """Which input and output of the candidate stands for which of the reference."""
 
-import re
-from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from inspector.analysis.layouts import Axes, channel_moves, inverse, permuted
+from inspector.analysis.layouts import permuted
 from inspector.base.errors import InputError
 from inspector.base.terms import option
 from inspector.base.text import did_you_mean, listed
-from inspector.diff.links import Link, Relation
+from inspector.diff.ends.layouts import (
+    input_layout,
+    moved_on_one_end,
+    output_layout,
+)
+from inspector.diff.ends.partners import against_order, end_link, making_op, partners, reading_ops
+from inspector.diff.links import Link
 from inspector.diff.verdict.workload import Sample
+from inspector.graph.defaults import defaulted_inputs
 from inspector.graph.model import Model
-from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
-from inspector.graph.value_type import Shape, declared_type, numpy_dtype
+from inspector.graph.value_type import declared_type, numpy_dtype
 from inspector.runtime.flow import Flow
-from inspector.runtime.inputs.elements import converted, is_float
+from inspector.runtime.inputs.elements import converted
+from inspector.runtime.inputs.generator import Generator
+from inspector.runtime.inputs.needs import Needs
 from inspector.runtime.inputs.roles import role_of
 from inspector.runtime.inputs.sizes import named_dims
 
@@ -37,6 +43,10 @@ class Interface:
     complete: bool = True
     # The candidate's inputs that nothing of the reference stands for.
     unfed: tuple[str, ...] = ()
+    # Inputs with a default on either side, and whether the candidate takes a value for each.
+    defaulted: Mapping[str, bool] = field(default_factory=dict)
+    # Adds the positions that the reference counts for itself, and the candidate must be told.
+    positions: Generator | None = None
 
     @property
     def dims(self) -> dict[str, int]:
@@ -59,6 +69,15 @@ class Interface:
                 f"{option('mapping', {'REFERENCE': self.unfed[0]})}."
             )
         feeds = {k.candidate: self._converted(k, sample.feeds[k.reference]) for k in self.inputs}
+        for name in self.defaulted.keys() & sample.feeds.keys():
+            if not self.defaulted[name]:
+                raise InputError(
+                    f"{self.candidate_name}: has no input {name!r}, so only the reference would "
+                    f"get its value. Leave it out of {option('inputs')}."
+                )
+            feeds[name] = sample.feeds[name]
+        if self.positions is not None:
+            feeds = self.positions.complete(feeds)
         return replace(sample, feeds=feeds)
 
     def given_links(
@@ -107,21 +126,32 @@ def match_interfaces(
         return role_of(model, tensor, declared_type(tensor))
 
     inputs = [
-        _link(first, second, how, _input_layout(first, second))
-        for first, second, how in _matched(
-            reference.graph.inputs, candidate.graph.inputs, mapping, role, _readers
+        end_link(first, second, how, input_layout(first, second))
+        for first, second, how in partners(
+            reference.graph.inputs, candidate.graph.inputs, mapping, role, reading_ops
         )
     ]
     # On its own, a last Transpose that only the candidate has may be the very fault.
     relaid = any(link.relation.axes for link in inputs)
     outputs = [
-        _link(first, second, how, _output_layout(first, second) if relaid else None)
-        for first, second, how in _matched(
-            reference.graph.outputs, candidate.graph.outputs, mapping, _maker
+        end_link(first, second, how, output_layout(first, second) if relaid else None)
+        for first, second, how in partners(
+            reference.graph.outputs, candidate.graph.outputs, mapping, making_op
         )
     ]
     lost = _left(reference.graph.outputs, {link.reference for link in outputs})
+    optional = defaulted_inputs(candidate)
     unused = _left(reference.graph.inputs, {link.reference for link in inputs})
+    defaulted = {name: name in optional for name in defaulted_inputs(reference)}
+    defaulted |= {name: True for name in unused if name in optional}
+    unfed = _left(candidate.graph.inputs, {link.candidate for link in inputs})
+    counted, told = _positions(reference, unused), _positions(candidate, unfed)
+    unused = [name for name in unused if name not in (*counted, *defaulted)]
+    crossing = [
+        *against_order(inputs, candidate.graph.inputs),
+        *against_order(outputs, candidate.graph.outputs),
+    ]
+    moved = moved_on_one_end(inputs, outputs)
     added = _left(candidate.graph.outputs, {link.candidate for link in outputs})
     guessed = [link for link in (*inputs, *outputs) if link.paired_by == "order"]
     warnings = (
@@ -131,10 +161,18 @@ def match_interfaces(
         guessed
         and f"Only their order pairs {listed(list(map(_arrow, guessed)))}. "
         f"If that is wrong, use {option('mapping')}.",
+        crossing
+        and f"Paired against their order: {listed(list(map(_arrow, crossing)))}. A caller that "
+        f"goes by position gets them swapped. {option('mapping')} settles which is which.",
+        moved
+        and f"The channels of {listed(list(map(_arrow, moved)))} were moved, and none on the "
+        "other end of the model. Unless the candidate is meant to have that layout, it is a fault.",
     )
     notes = (
         _conversions("Inputs", inputs),
         _conversions("Outputs", outputs),
+        counted and f"The candidate takes no {listed(counted)}.",
+        told and f"The candidate's {listed(told)} count on from the end of its cache.",
         added and f"Only the candidate has the output {listed(added)}.",
     )
     return Interface(
@@ -144,8 +182,17 @@ def match_interfaces(
         notes=tuple(note for note in notes if isinstance(note, str) and note),
         warnings=tuple(warning for warning in warnings if isinstance(warning, str)),
         complete=not lost,
-        unfed=tuple(_left(candidate.graph.inputs, {link.candidate for link in inputs})),
+        unfed=tuple(name for name in unfed if name not in told),
+        defaulted=defaulted,
+        positions=Generator(Needs.of(candidate), {}, 0) if told else None,
     )
+
+
+def _positions(model: Model, names: Sequence[str]) -> list[str]:
+    """Those that count a sequence of tokens, which a model may just as well do inside."""
+    roles = Needs.of(model).roles if names else {}
+    has_tokens = any(role.kind == "indices" for role in roles.values())
+    return [name for name in names if has_tokens and roles[name].kind == "positions"]
 
 
 def _check_mapping(mapping: Mapping[str, str], inputs: Sequence[Tensor], candidate: Model) -> None:
@@ -157,130 +204,6 @@ def _check_mapping(mapping: Mapping[str, str], inputs: Sequence[Tensor], candida
                 f"{option('mapping', {name: mapping[name]})}: {candidate.name} has no such input. "
                 f"{advice}"
             )
-
-
-def _matched(
-    reference: Sequence[Tensor],
-    candidate: Sequence[Tensor],
-    mapping: Mapping[str, str],
-    *traits: Callable[[Tensor], Hashable],
-) -> list[tuple[Tensor, Tensor, str]]:
-    """Pairs by the surest rule first. A rule pairs only where it leaves no choice."""
-    left = {tensor.name: tensor for tensor in reference}
-    right = {tensor.name: tensor for tensor in candidate}
-    found: dict[str, tuple[Tensor, Tensor, str]] = {}
-
-    def pair(how: str, names: Sequence[tuple[str, str]]) -> None:
-        for first, second in names:
-            if first in left and second in right:
-                found[first] = (left.pop(first), right.pop(second), how)
-
-    def sole(key: Callable[[Tensor], Hashable]) -> list[tuple[str, str]]:
-        firsts, seconds = _by_sole_key(left, key), _by_sole_key(right, key)
-        return [
-            (first.name, seconds[shared].name)
-            for shared, first in firsts.items()
-            if shared in seconds and _compatible(first, seconds[shared])
-        ]
-
-    pair("map", list(mapping.items()))
-    pair("name", [(name, name) for name in left])
-    pair("similar name", sole(_bare_name))
-    pair("type", sole(_fixed_sizes))
-    pair("type", sole(_family))
-    for trait in traits:
-        pair("structure", sole(trait))
-    if len(left) == len(right):
-        in_order = list(zip(left, right, strict=True))
-        if len(left) == 1 or all(_compatible(left[a], right[b]) for a, b in in_order):
-            pair("order", in_order)
-    return [found[name] for name in dict.fromkeys(t.name for t in reference) if name in found]
-
-
-def _by_sole_key(
-    tensors: Mapping[str, Tensor], key: Callable[[Tensor], Hashable]
-) -> dict[Hashable, Tensor]:
-    keyed = [(key(tensor), tensor) for tensor in tensors.values()]
-    counts = Counter(found for found, _ in keyed)
-    return {found: tensor for found, tensor in keyed if counts[found] == 1}
-
-
-def _bare_name(tensor: Tensor) -> str:
-    """Without what converters add: "serving_default_Input_Ids:0" gives "inputids"."""
-    return re.sub(r"^serving_default_|:\d+$|[\W_]", "", tensor.name.lower())
-
-
-def _family(tensor: Tensor) -> Hashable:
-    declared = declared_type(tensor)
-    return declared.kind, is_float(declared.dtype), declared.dtype == "string"
-
-
-def _fixed_sizes(tensor: Tensor) -> Hashable:
-    shape = declared_type(tensor).shape or ()
-    return _family(tensor), len(shape), tuple(sorted(d for d in shape[1:] if isinstance(d, int)))
-
-
-def _readers(tensor: Tensor) -> Hashable:
-    return frozenset(
-        (node.op, slot)
-        for node in tensor.consumers
-        for slot, read in enumerate(node.inputs)
-        if read is tensor
-    )
-
-
-def _maker(tensor: Tensor) -> Hashable:
-    return tensor.producer and tensor.producer.op
-
-
-def _compatible(first: Tensor, second: Tensor) -> bool:
-    reference, candidate = declared_type(first), declared_type(second)
-    if reference.kind != candidate.kind:
-        return False
-    return (
-        reference.shape is None
-        or candidate.shape is None
-        or bool(_fitting_layouts(reference.shape, candidate.shape))
-    )
-
-
-def _link(reference: Tensor, candidate: Tensor, how: str, hinted: Axes) -> Link:
-    types = declared_type(reference), declared_type(candidate)
-    if types[0].shape is not None and types[1].shape is not None:
-        layouts = _fitting_layouts(types[0].shape, types[1].shape)
-        hinted = hinted if hinted in layouts else next(iter(layouts), None)
-    return Link(reference.name, candidate.name, how, Relation(hinted), *types)
-
-
-def _fitting_layouts(reference: Shape, candidate: Shape) -> list[Axes]:
-    """The layouts under which two shapes agree best: as they are, or with the channels moved."""
-    if len(candidate) != len(reference):
-        return [None] if {reference, candidate} == {(), (1,)} else []
-    agreement: dict[Axes, int] = {}
-    for axes in (None, *channel_moves(len(reference))):
-        both = list(zip(reference, permuted(candidate, axes), strict=True))
-        if not any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in both):
-            agreement[axes] = sum(a == b and a is not None for a, b in both)
-    return [axes for axes, count in agreement.items() if count == max(agreement.values())]
-
-
-def _input_layout(*tensors: Tensor) -> Axes:
-    """Where shapes leave the layout open, a Transpose that only one model starts with tells."""
-    reference, candidate = (
-        next((_channel_move(node) for node in tensor.consumers if node.op != "Shape"), None)
-        for tensor in tensors
-    )
-    return None if reference == candidate else candidate or inverse(reference)
-
-
-def _output_layout(*tensors: Tensor) -> Axes:
-    reference, candidate = (_channel_move(tensor.producer) for tensor in tensors)
-    return None if reference == candidate else reference or inverse(candidate)
-
-
-def _channel_move(node: Node | None) -> Axes:
-    order = tuple(node.attrs.get("perm", ())) if node and node.op == "Transpose" else None
-    return order if order in channel_moves(4) else None
 
 
 def _left(tensors: Sequence[Tensor], paired: set[str]) -> list[str]:

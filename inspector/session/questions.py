@@ -96,6 +96,7 @@ def run_keywords(document: Document, setup: Setup) -> dict[str, Any]:
         "dims": dims_for(document, setup),
         "seed": setup.inputs.seed,
         "provider": setup.run.provider,
+        "provider_options": setup.run.provider_options,
         "optimize": setup.run.optimize,
         "custom_ops": setup.run.custom_ops,
     }

@@ -1,5 +1,6 @@
 """Two models' inputs and outputs are matched across names, order, types and layouts."""
 
+import numpy as np
 import pytest
 
 import inspector
@@ -16,9 +17,18 @@ PAIRS = {
         'g (float[2] "serving_default_B:0", float[2] "A:0") => (float[2] out) '
         '{ n = Neg("A:0") m = Neg("serving_default_B:0") out = Sub(n, m) }',
     ),
-    "other names in another order": (
+    "other names": (
         "g (float[2] a, float[2] b) => (float[2] s, float[2] d) { s = Sin(a) d = Sub(a, b) }",
-        "g (float[2] q, float[2] p) => (float[2] v, float[2] u) { u = Sin(p) v = Sub(p, q) }",
+        "g (float[2] p, float[2] q) => (float[2] u, float[2] v) { u = Sin(p) v = Sub(p, q) }",
+    ),
+    "symbols numbered otherwise": (
+        "g (float[s1, s2, s3] x) => (float[s1, s2, s3] y) { y = Softmax(x) }",
+        "g (float[s1, s3, s2] x) => (float[s1, s3, s2] y) { y = Softmax(x) }",
+    ),
+    "a classifier with its channels last": (
+        "g (float[1, 3, 4, 4] x) => (float[1, 48] y) { y = Flatten(x) }",
+        "g (float[1, 4, 4, 3] x) => (float[1, 48] y) "
+        "{ t = Transpose<perm=[0,3,1,2]>(x) y = Flatten(t) }",
     ),
     "types": (
         "g (float[4] x, int64[3] i) => (float[3] y) { y = Gather(x, i) }",
@@ -49,6 +59,58 @@ def compared(first, second, **options):
 def test_the_same_function_matches(kind):
     result = compared(*PAIRS[kind])
     assert result.match and not result.warnings
+
+
+DOUBTFUL = {
+    "inputs": (
+        "g (float[2] a, float[2] b) => (float[2] y) { y = Sub(a, b) }",
+        "g (float[2] p, float[2] q) => (float[2] y) { y = Sub(q, p) }",
+        "against their order: a → q",
+    ),
+    "outputs": (
+        "g (float[2] x) => (float[2] s, float[2] c) { s = Sin(x) c = Cos(x) }",
+        "g (float[2] x) => (float[2] u, float[2] v) { u = Cos(x) v = Sin(x) }",
+        "against their order: s → v",
+    ),
+    "a first Transpose": (
+        "g (float[1, 4, 4, 4] x) => (float[1, 64] y) { y = Flatten(x) }",
+        "g (float[1, 4, 4, 4] x) => (float[1, 64] y) "
+        "{ t = Transpose<perm=[0,3,1,2]>(x) y = Flatten(t) }",
+        "channels of x were moved",
+    ),
+    "a last Transpose": (
+        "g (float[1, 3, 5] x) => (float[1, 3, 5] y) { y = Sin(x) }",
+        "g (float[1, 3, 5] x) => (float[1, 5, 3] y) { s = Sin(x) y = Transpose<perm=[0,2,1]>(s) }",
+        "channels of y were moved",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", DOUBTFUL)
+def test_a_match_that_rests_on_a_rearrangement_warns(kind):
+    *texts, words = DOUBTFUL[kind]
+    result = compared(*texts)
+    assert result.match and words in result.warnings[0]
+
+
+def test_positions_may_be_an_input_of_one_model_and_counted_by_the_other():
+    text = """g (int64[1, 3] ids{}) => (float[1, 3] y) <float[4] table = {{1, 2, 4, 8}}{}> {{
+        word = Gather(table, ids)  place = Gather(table, position_ids)  y = Sub(word, place) }}"""
+    told = text.format(", int64[1, 3] position_ids", "")
+    counting = text.format("", ", int64[1, 3] position_ids = {0, 1, 2}")
+    for result in (compared(told, counting), compared(counting, told)):
+        assert result.match and not result.warnings
+
+
+def test_a_value_for_a_default_reaches_both_models():
+    text = "g (float[2] x{}) => (float[2] y) <float gain = {{{}}}> {{ y = Mul(x, gain) }}"
+    two, three = (text.format(", float gain", gain) for gain in (2, 3))
+    given = {"x": np.ones(2), "gain": 5}
+    assert not compared(two, three).match
+    result = compared(two, three, inputs=given)
+    assert result.match and not result.culprits and not result.warnings
+    with pytest.raises(InputError, match="has no input 'gain'"):
+        compared(two, text.format("", 2), inputs=given)
 
 
 def test_conversions_are_stated():

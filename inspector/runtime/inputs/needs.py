@@ -6,7 +6,7 @@ from functools import cached_property
 from inspector.analysis.shapes import Shapes, infer_shapes
 from inspector.graph.model import Model
 from inspector.graph.tensor import Tensor
-from inspector.graph.value_type import ValueType
+from inspector.graph.value_type import ValueType, declared_type
 from inspector.runtime.inputs.geometry import feature_sizes, fitting_sizes
 from inspector.runtime.inputs.roles import Role, role_of
 
@@ -24,6 +24,10 @@ class Needs:
         self._other = other
         self._tensors = {tensor.name: tensor for tensor in model.graph.inputs}
         self._suited: dict[str, dict[int, int]] = {}
+
+    @classmethod
+    def of(cls, model: Model, other: Model | None = None) -> "Needs":
+        return cls(model, {t.name: declared_type(t) for t in model.graph.inputs}, other)
 
     @cached_property
     def roles(self) -> dict[str, Role]:

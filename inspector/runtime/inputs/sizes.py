@@ -23,6 +23,10 @@ _SEQUENCE = re.compile(r"seq|len|time|frames", re.IGNORECASE)
 _PAST_SIZE = 5
 
 
+def is_made_up(symbol: str) -> bool:
+    return _MADE_UP.fullmatch(symbol) is not None
+
+
 def named_dims(name: str, value_type: ValueType) -> tuple[Dim, ...]:
     """The declared shape with a name for each free axis. An unknown rank is taken to be 2."""
     shape = tensor_type(value_type).shape
@@ -216,10 +220,10 @@ class Sizes:
         return self._sizes[dim]
 
     def _fresh(self, symbol: str, axis: int, rank: int) -> int:
-        if _MADE_UP.fullmatch(symbol):
+        if is_made_up(symbol):
             for dims in self._dims.values():
                 twin = str(dims[axis]) if axis < len(dims) else ""
-                if twin in self._sizes and (axis == 0 or _MADE_UP.fullmatch(twin)):
+                if twin in self._sizes and (axis == 0 or is_made_up(twin)):
                     return self._sizes[twin]
         is_small = _is_batch(symbol, axis, rank) or "channel" in symbol.lower()
         sizes: Iterator[int] = itertools.count(2) if is_small else itertools.count(11, 2)

@@ -1,10 +1,12 @@
 """A graph as the search for sizes sees it: in terms of the reference's input shapes."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TypeAlias
 
 from inspector.analysis.layouts import Axes, inverse, permuted
 from inspector.analysis.shapes.engine import trace_model
+from inspector.analysis.shapes.trace import Trace
 from inspector.base.progress import Progress
 from inspector.runtime.inputs.formulas import evaluate, symbols_in
 from inspector.runtime.inputs.needs import Needs
@@ -24,9 +26,24 @@ class Probed:
         self.needs, self._sources = needs, sources
         self.sources = {name: source for name, (source, _) in sources.items()}
         self._dims = {name: named_dims(name, needs.types[name]) for name in sources}
-        trace, _ = trace_model(needs.model, {}, progress)
-        self.landmarks = Landmarks(trace, needs.roles)
-        self._effort = Effort(trace)
+        self._progress = progress
+
+    @cached_property
+    def landmarks(self) -> Landmarks:
+        return Landmarks(self._trace, self.needs.roles)
+
+    @property
+    def branches_on_data(self) -> bool:
+        nodes = (node for graph in self.needs.model.graphs() for node in graph.nodes)
+        return any(node.op == "If" for node in nodes) and self.landmarks.branches_on_data
+
+    @cached_property
+    def _trace(self) -> Trace:
+        return trace_model(self.needs.model, {}, self._progress)[0]
+
+    @cached_property
+    def _effort(self) -> Effort:
+        return Effort(self._trace)
 
     def symbols(self, shapes: Shapes) -> dict[str, int]:
         """Its symbols' sizes, where the reference's inputs have these shapes."""

@@ -51,6 +51,7 @@ class Plan:
             if symbol not in generator.dims and symbol not in first.fixed:
                 groups.setdefault(size, []).append(symbol)
         self._knobs = {tuple(knob): size for size, knob in list(groups.items())[:_MOST_KNOBS]}
+        self.has_knobs = bool(groups)
         self.start = Setting((), 0)
         self.batches = [knob for knob in self._knobs if knob[0] in first.batches]
         self._lengths = [knob for knob in self._knobs if knob not in self.batches]

@@ -9,7 +9,6 @@ import numpy as np
 from inspector.analysis.layouts import Axes
 from inspector.base.progress import SILENT, Progress
 from inspector.graph.model import Model
-from inspector.graph.value_type import declared_type
 from inspector.runtime.inputs.generator import Generator
 from inspector.runtime.inputs.needs import Needs
 from inspector.runtime.inputs.probes import switches
@@ -48,18 +47,21 @@ def further_samples(
     needs = generator.needs
     graphs = [Probed(needs, {name: (name, None) for name in needs.types}, progress)]
     if partner is not None:
-        types = {tensor.name: declared_type(tensor) for tensor in partner.model.graph.inputs}
-        graphs.append(Probed(Needs(partner.model, types), partner.sources, progress))
+        graphs.append(Probed(Needs.of(partner.model), partner.sources, progress))
     plan = Plan(generator, graphs)
+    changes, unpadded = [*_value_changes(graphs, known[0])], switches.mask_changes(needs, known[0])
+    if not (changes or unpadded or plan.has_knobs):
+        # Neither graph need be traced.
+        return Probes([], [])
     chosen = _Selection(generator, plan, graphs, known)
     differing, shared = plan.crossings()
-    for change in _value_changes(graphs, known[0]):
+    for change in changes:
         chosen.add_values(*change)
     for setting in differing[: MOST_PROBES // 2]:
         chosen.add_sizes(setting, is_threshold=True)
     for setting in plan.variations():
         chosen.add_sizes(setting)
-    for change in switches.mask_changes(needs, known[0]):
+    for change in unpadded:
         chosen.add_values(*change)
     for settings in plan.long_ones():
         any(chosen.add_sizes(setting, share=_LONG_SHARE) for setting in settings)
@@ -74,7 +76,7 @@ def _value_changes(graphs: list[Probed], first: Mapping[str, Any]) -> Iterator[s
     yield from switches.number_changes(first, [(graph.needs, graph.sources) for graph in graphs])
     for other in graphs[1:]:
         yield from switches.index_changes(first, needs, other.needs, other.sources)
-    if any(graph.landmarks.branches_on_data for graph in graphs):
+    if any(graph.branches_on_data for graph in graphs):
         yield from switches.data_changes(needs, first)
 
 

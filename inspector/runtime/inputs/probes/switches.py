@@ -73,11 +73,12 @@ def data_changes(needs: Needs, first: Mapping[str, Any]) -> Iterator[Change]:
         yield f"{label} values", scaled
 
 
-def mask_changes(needs: Needs, first: Mapping[str, Any]) -> Iterator[Change]:
+def mask_changes(needs: Needs, first: Mapping[str, Any]) -> list[Change]:
     """Libraries skip a mask that hides nothing, and tracing keeps only one of the two paths."""
     masks = {name: role for name, role in needs.roles.items() if "mask" in role.kind}
     arrays = [name for name in masks if isinstance(first[name], np.ndarray)]
-    yield "no padding", {n: np.full_like(first[n], as_mask(masks[n], np.True_)) for n in arrays}
+    full = {name: np.full_like(first[name], as_mask(masks[name], np.True_)) for name in arrays}
+    return [("no padding", full)] if full else []
 
 
 def index_changes(

@@ -1,0 +1,130 @@
+"""The rules that find each input and output its partner, the surest first."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+
+from inspector.analysis.layouts import Axes
+from inspector.diff.ends.layouts import (
+    fitting_layouts,
+)
+from inspector.diff.links import Link, Relation
+from inspector.graph.tensor import Tensor
+from inspector.graph.value_type import ValueType, declared_type
+from inspector.runtime.inputs.elements import is_float
+
+
+def partners(
+    reference: Sequence[Tensor],
+    candidate: Sequence[Tensor],
+    mapping: Mapping[str, str],
+    *traits: Callable[[Tensor], Hashable],
+) -> list[tuple[Tensor, Tensor, str]]:
+    """Pairs by the surest rule first. A rule pairs only where it leaves no choice."""
+    left = {tensor.name: tensor for tensor in reference}
+    right = {tensor.name: tensor for tensor in candidate}
+    found: dict[str, tuple[Tensor, Tensor, str]] = {}
+
+    def pair(how: str, names: Sequence[tuple[str, str]]) -> None:
+        for first, second in names:
+            if first in left and second in right:
+                found[first] = (left.pop(first), right.pop(second), how)
+
+    def sole(key: Callable[[Tensor], Hashable]) -> list[tuple[str, str]]:
+        firsts, seconds = _by_sole_key(left, key), _by_sole_key(right, key)
+        return [
+            (first.name, seconds[shared].name)
+            for shared, first in firsts.items()
+            if shared in seconds and _compatible(first, seconds[shared])
+        ]
+
+    pair("map", list(mapping.items()))
+    pair("name", [(name, name) for name in left])
+    pair("similar name", sole(_bare_name))
+    pair("type", sole(_fixed_sizes))
+    pair("type", sole(_family))
+    for trait in traits:
+        pair("structure", sole(trait))
+    if len(left) == len(right):
+        in_order = list(zip(left, right, strict=True))
+        if len(left) == 1 or all(_compatible(left[a], right[b]) for a, b in in_order):
+            pair("order", in_order)
+    return [found[name] for name in dict.fromkeys(t.name for t in reference) if name in found]
+
+
+def _by_sole_key(
+    tensors: Mapping[str, Tensor], key: Callable[[Tensor], Hashable]
+) -> dict[Hashable, Tensor]:
+    keyed = [(key(tensor), tensor) for tensor in tensors.values()]
+    counts = Counter(found for found, _ in keyed)
+    return {found: tensor for found, tensor in keyed if counts[found] == 1}
+
+
+def _bare_name(tensor: Tensor) -> str:
+    """Without what converters add: "serving_default_Input_Ids:0" gives "inputids"."""
+    return re.sub(r"^serving_default_|:\d+$|[\W_]", "", tensor.name.lower())
+
+
+def _family(tensor: Tensor) -> Hashable:
+    return _family_of(declared_type(tensor))
+
+
+def _family_of(declared: ValueType) -> Hashable:
+    return declared.kind, is_float(declared.dtype), declared.dtype == "string"
+
+
+def _fixed_sizes(tensor: Tensor) -> Hashable:
+    shape = declared_type(tensor).shape or ()
+    return _family(tensor), len(shape), tuple(sorted(d for d in shape[1:] if isinstance(d, int)))
+
+
+def reading_ops(tensor: Tensor) -> Hashable:
+    return frozenset(
+        (node.op, slot)
+        for node in tensor.consumers
+        for slot, read in enumerate(node.inputs)
+        if read is tensor
+    )
+
+
+def making_op(tensor: Tensor) -> Hashable:
+    return tensor.producer and tensor.producer.op
+
+
+def _compatible(first: Tensor, second: Tensor) -> bool:
+    return _fits(declared_type(first), declared_type(second))
+
+
+def _fits(reference: ValueType, candidate: ValueType) -> bool:
+    if reference.kind != candidate.kind:
+        return False
+    return (
+        reference.shape is None
+        or candidate.shape is None
+        or bool(fitting_layouts(reference.shape, candidate.shape))
+    )
+
+
+def end_link(reference: Tensor, candidate: Tensor, how: str, hinted: Axes) -> Link:
+    types = declared_type(reference), declared_type(candidate)
+    if types[0].shape is not None and types[1].shape is not None:
+        layouts = fitting_layouts(types[0].shape, types[1].shape)
+        hinted = hinted if hinted in layouts else next(iter(layouts), None)
+    return Link(reference.name, candidate.name, how, Relation(hinted), *types)
+
+
+def against_order(links: Sequence[Link], candidate: Sequence[Tensor]) -> list[Link]:
+    """Guessed links that cross, although their tensors would fit each other's places."""
+    places = {tensor.name: place for place, tensor in enumerate(candidate)}
+    guessed = [link for link in links if link.paired_by in ("type", "structure")]
+    crossing = (
+        link
+        for first, second in itertools.combinations(guessed, 2)
+        if places[first.candidate] > places[second.candidate]
+        and _fits(first.reference_type, second.candidate_type)
+        and _fits(second.reference_type, first.candidate_type)
+        and _family_of(first.reference_type) == _family_of(second.reference_type)
+        for link in (first, second)
+    )
+    return list(dict.fromkeys(crossing))
