@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from inspector.diff.options import CompareOptions
 from inspector.graph.loader import ModelLike
@@ -56,6 +57,7 @@ class Session:
         place = Place("modules" if other is None else "culprits")
         indexing = other is None and models.reference.summary.nodes > _QUICK_NODES
         self._state = State(models, setup, draws, indexing, place)
+        self._given = models.candidate
         self.screen = Screen(self._state)
         self._lock = threading.Condition()
         self._jobs = Jobs(self._lock, self._notify)
@@ -66,6 +68,16 @@ class Session:
     def activities(self) -> tuple[Activity, ...]:
         with self._lock:
             return self._jobs.activities
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """The keywords that open a session with this one's inputs and its file to compare with."""
+        state = self._state
+        candidate, inputs = state.models.candidate, state.setup.inputs
+        other = candidate.model.path if isinstance(candidate, Document) else candidate
+        # A model that was given as an object may differ from its file.
+        is_given = candidate is not None and (other is None or candidate is self._given)
+        return {"inputs": inputs} if is_given else {"inputs": inputs, "other": other}
 
     def subscribe(self, listener: Callable[[], object]) -> None:
         """It is called, from any thread, when the screen or the activities have changed."""

@@ -18,6 +18,15 @@ def test_the_extension_chooses_the_format(tmp_path, name, start):
     assert (tmp_path / name).read_bytes().startswith(start)
 
 
+@pytest.mark.parametrize("columns", [40, 80])
+def test_with_no_file_the_drawing_is_printed_within_the_columns(monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    text = run_cli("draw", SAMPLE_MODEL).out
+    assert max(map(len, text.splitlines())) <= columns
+    assert all(word in text for word in ("blocks ×3", "Gemm", "▼", "logits", "activation"))
+    assert run_cli("draw", SAMPLE_MODEL, "--json").json()["text"].split() == text.split()
+
+
 def test_an_svg_is_the_same_in_every_run_and_needs_no_system_graphviz(tmp_path):
     for seed in "12":
         env = os.environ | {"PYTHONHASHSEED": seed, "PATH": ""}

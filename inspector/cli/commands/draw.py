@@ -9,7 +9,7 @@ from inspector.base.progress import Progress
 from inspector.base.text import plural, visible
 from inspector.cli import options
 from inspector.cli.against import add_against, comparison_against
-from inspector.cli.output import print_json, progress_bar
+from inspector.cli.output import output_width, print_json, print_rich, progress_bar
 from inspector.cli.targets import writes
 from inspector.panels.drawing.choices import COLOUR_CHOICES, MAX_BOXES, TIME_LIMIT
 
@@ -17,13 +17,16 @@ if TYPE_CHECKING:
     from inspector.graph.model import Model
     from inspector.tasks.cost import Cost
 
-HELP = "draw a folded overview, or a part, as SVG, PNG or DOT"
+HELP = "draw a folded overview, or a part, as text, SVG, PNG or DOT"
 
 
 def configure(parser: ArgumentParser) -> None:
     options.add_model(parser)
     output = parser.add_argument(
-        "-o", "--output", required=True, metavar="FILE", help="a .svg, .png or .dot to write"
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="a .svg, .png or .dot to write; without it, text is printed",
     )
     writes(output, None)
     parser.add_argument(
@@ -67,14 +70,18 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    from rich.console import Group
+
     from inspector.base.files import write_atomically
     from inspector.graph.loader import load
     from inspector.panels.drawing.composition import compose
     from inspector.panels.drawing.options import DrawOptions
+    from inspector.render.diagram.diagram import diagram_lines
+    from inspector.render.drawing.dot import caption_notes
     from inspector.render.drawing.drawing import export, picture_format
     from inspector.tasks.sizes import given_dims
 
-    kind = picture_format(args.output)
+    kind = None if args.output is None else picture_format(args.output)
     model = load(args.model)
     with progress_bar() as progress:
         wanted = DrawOptions(
@@ -88,12 +95,19 @@ def run(args: Namespace) -> int:
             dims=given_dims(model, options.input_options(args)),
             timeout=args.timeout,
             comparison=comparison_against(model, args, progress),
+            text_width=None if kind else output_width(),
             cost=_cost(model, args, progress),
         )
         figure = compose(model, wanted, progress)
-        write_atomically(args.output, export(figure, kind, args.timeout, progress))
+        if kind is not None:
+            write_atomically(args.output, export(figure, kind, args.timeout, progress))
+    lines = [] if kind else diagram_lines(figure, output_width())
     if args.json:
-        print_json({"path": args.output, "boxes": len(figure.boxes), "notes": figure.notes})
+        notes = caption_notes(figure) if kind else figure.notes
+        text = {} if kind else {"text": "\n".join(line.plain.rstrip() for line in lines)}
+        print_json({"path": args.output, "boxes": len(figure.boxes), "notes": notes, **text})
+    elif kind is None:
+        print_rich(Group(*lines))
     else:
         boxes = plural(len(figure.boxes), "box", "boxes")
         print(visible(f"Wrote {args.output}: {boxes} for {figure.notes[0]}."))
