@@ -26,6 +26,7 @@ from inspector.base.errors import InputError
 from inspector.base.terms import option
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
+from inspector.graph.names import tensor_address
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.weights import element_count
@@ -97,7 +98,7 @@ class Finder:
     def error(self, item: Node | Tensor) -> float | None:
         """Of a tensor, or the worst of a node's results. NaN counts as infinite."""
         known = self._errors or {}
-        errors = [known[tensor.name] for tensor in _results(item) if tensor.name in known]
+        errors = [known[name] for name in map(tensor_address, _results(item)) if name in known]
         return max((math.inf if math.isnan(error) else error for error in errors), default=None)
 
     @cached_property
@@ -195,7 +196,7 @@ def find(
 ) -> Matches:
     """The nodes and tensors that fit a query, such as "op:Conv params>1M".
 
-    `dims` gives sizes to the inputs' symbols. `errors` holds, by tensor name, what `error>` tests.
+    `dims` gives sizes to the inputs' symbols. `errors` holds, by address, what `error>` tests.
     """
     model = load(model)
     return Finder(model, infer_shapes(model, dims) if dims else None, errors).find(query)

@@ -11,6 +11,9 @@ from inspector.base.errors import FileChangedError, InputError, ModelFileError, 
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
 from inspector.diff import caveats
+from inspector.diff.bodies.alignment import flat_sides
+from inspector.diff.bodies.culprits import in_original_terms
+from inspector.diff.bodies.remarks import about_bodies
 from inspector.diff.findings import Findings
 from inspector.diff.options import CompareOptions
 from inspector.diff.regions.culprits import Suspect
@@ -38,6 +41,8 @@ class Investigation:
         self.interface = candidate.interface(reference, options, progress)
         self.verdict: Verdict | None = None
         self.findings = Findings()
+        # The sides that `findings` is about: laid flat, where a model has bodies or functions.
+        self._inside: tuple[ModelSide, Side] = reference, candidate
         self._changes: tuple[Change, ...] | None = None
         self._blamed: Comparison | None = None
         self.comparison = Comparison(
@@ -58,6 +63,10 @@ class Investigation:
     @property
     def models(self) -> tuple[Model, Model | None]:
         return self.reference.model, self.candidate.model
+
+    def addresses(self, name: str, in_candidate: bool) -> Sequence[str]:
+        side = self._inside[1] if in_candidate else self._inside[0]
+        return side.flat.addresses(name) if isinstance(side, ModelSide) else [name]
 
     def changes(self, progress: Progress = SILENT) -> tuple[Change, ...]:
         if self._changes is None and self.candidate.model is not None:
@@ -110,9 +119,9 @@ class Investigation:
             expected, got = self.verdict.expected[pair.reference], self.verdict.got[pair.candidate]
             link = next(k for k in self.interface.outputs if k.reference == pair.reference)
         else:
-            expected = self.reference.value(pair.reference, sample, progress)
+            expected = self._inside[0].value(pair.reference, sample, progress)
             converted = self.interface.for_candidate(sample)
-            got = self.candidate.value(pair.candidate, converted, progress)
+            got = self._inside[1].value(pair.candidate, converted, progress)
         if link is None or not (isinstance(expected, np.ndarray) and isinstance(got, np.ndarray)):
             raise InputError(f"{pair.reference!r} is not a tensor. Choose a pair of tensors.")
         return expected, link.checked(expected, got).relation.to_reference(got)
@@ -146,9 +155,7 @@ class Investigation:
     def _look_inside(self, verdict: Verdict, progress: Progress) -> None:
         try:
             self._take_optimized_graphs(progress)
-            findings = self.candidate.findings(
-                self.reference, self.interface, verdict.worst, self.options, progress
-            )
+            findings = self._findings(verdict, progress)
         except SetupError:
             raise
         except RunError as error:
@@ -166,6 +173,16 @@ class Investigation:
             coverage=findings.coverage,
         )
 
+    def _findings(self, verdict: Verdict, progress: Progress) -> Findings:
+        interface, sample, options = self.interface, verdict.worst, self.options
+        if not isinstance(self.candidate, ModelSide):
+            return self.candidate.findings(self.reference, interface, sample, options, progress)
+        self._inside = flat_sides(self.reference, self.candidate, interface, sample, progress)
+        sides = ModelSides(*self._inside, interface, self.workload, sample)
+        findings = sides.candidate.findings(sides.reference, interface, sample, options, progress)
+        self._add(about_bodies(sides, findings, options.tolerances, progress))
+        return in_original_terms(findings, sides.reference.flat, sides.candidate.flat)
+
     def _take_optimized_graphs(self, progress: Progress) -> None:
         """Single nodes are never fused, so two levels differ only in the graphs that they make."""
         if isinstance(self.candidate, ModelSide) and self.candidate.level != self.reference.level:
@@ -177,13 +194,12 @@ class Investigation:
 
     def _model_sides(self, purpose: str) -> ModelSides:
         name = self.candidate.name
-        if self.verdict is None or not isinstance(self.candidate, ModelSide):
+        reference, candidate = self._inside
+        if self.verdict is None or not isinstance(candidate, ModelSide):
             raise InputError(f"{name}: to {purpose} it, two models must have run.")
         if not self.findings.suspects:
             raise InputError(f"{name}: has no culprit, so there is none to {purpose}.")
-        return ModelSides(
-            self.reference, self.candidate, self.interface, self.workload, self.verdict.worst
-        )
+        return ModelSides(reference, candidate, self.interface, self.workload, self.verdict.worst)
 
     def _suspects(self, culprits: Sequence[Culprit]) -> list[Suspect]:
         """Those of these culprits, in the order that blame may have given them since."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,6 +74,8 @@ class Culprit:
     # The pair at which the region ends.
     reference: str
     candidate: str
+    # In a loop or a function: the passes or calls in which it is one, worst first, such as "#3".
+    steps: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -156,6 +159,9 @@ class Inquiry(Protocol):
     def models(self) -> tuple[Model, Model | None]:
         """The graphs that names refer to. For two optimisation levels, those made at each."""
 
+    def addresses(self, name: str, in_candidate: bool) -> Sequence[str]:
+        """The tensors of a model that one side of a pair is a value of."""
+
     def changes(self, progress: Progress = ...) -> tuple[Change, ...]: ...
     def blamed(self, progress: Progress) -> Comparison: ...
     def repair(
@@ -204,6 +210,16 @@ class Comparison(Report):
 
     def _files(self) -> Sequence[object]:
         return self._investigation.reads
+
+    def _pairs_by_address(self, in_candidate: bool) -> dict[str, Pair]:
+        """For each tensor of one model, its worst pair: it has one in each pass and call."""
+        pairs = sorted(self.pairs, key=lambda p: math.inf if math.isnan(p.error) else p.error)
+        return {
+            address: pair
+            for pair in pairs
+            for name in [pair.candidate if in_candidate else pair.reference]
+            for address in (name, *self._investigation.addresses(name, in_candidate))
+        }
 
     @property
     def changes(self) -> tuple[Change, ...]:

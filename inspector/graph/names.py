@@ -114,6 +114,15 @@ def tensor_address(tensor: Tensor) -> str:
     return f"{scope_name(graph)}:{tensor.name}"
 
 
+def node_address(node: Node) -> str:
+    """Its label, or where only another body has its name too, "@12/else_branch:name"."""
+    graph = node.graph
+    if graph is None or node.label == node.name or not node.name or graph._scope_id() == "@":
+        return node.label
+    is_alone = sum(other.name == node.name for other in graph.nodes) == 1
+    return f"{scope_name(graph)}:{node.name}" if is_alone else node.id
+
+
 def scope_name(graph: Graph) -> str:
     """As in "@12/else_branch" or "@fn0"."""
     return graph._scope_id().removesuffix("/")

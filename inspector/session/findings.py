@@ -33,7 +33,7 @@ class Findings:
         return self._sorted[order]
 
     def pair_of(self, name: str, in_candidate: bool = False) -> Pair | None:
-        """Of a tensor with two partners, the worse pair."""
+        """By a key, or by an address. Of a tensor with two partners, the worse pair."""
         return self._by_name[in_candidate].get(name)
 
     def pair_between(self, reference: str, candidate: str) -> Pair | None:
@@ -45,8 +45,7 @@ class Findings:
 
     @cached_property
     def _by_name(self) -> tuple[dict[str, Pair], dict[str, Pair]]:
-        pairs = sorted(self.comparison.pairs, key=lambda pair: _badness(pair.error))
-        return {pair.reference: pair for pair in pairs}, {pair.candidate: pair for pair in pairs}
+        return self.comparison._pairs_by_address(False), self.comparison._pairs_by_address(True)
 
 
 def _badness(error: float | None) -> float:

@@ -165,32 +165,32 @@ def test_diverging_shapes_are_placed_and_regions_still_ranked():
 @pytest.mark.parametrize(
     "control",
     [
-        """If(go) <then_branch = t () => (float[n,6] p) { p = Neg(a) },
+        """If(go) <then_branch = t () => (float[n,6] p) { [inner] p = Neg(a) },
                    else_branch = e () => (float[n,6] q) { q = Abs(a) }>""",
         """Loop(three, go, a) <body = l (int64 i, bool k, float[n,6] v) => (bool m, float[n,6] u) {
-               m = Identity(k)  s = Add(v, x)  u = Neg(s) }>""",
+               m = Identity(k)  s = Add(v, x)  [inner] u = Neg(s) }>""",
         """Scan(a) <num_scan_inputs = 1, body = s (float[6] row) => (float[6] out) {
-               out = Neg(row) }>""",
+               [inner] out = Neg(row) }>""",
     ],
     ids=["If", "Loop", "Scan"],
 )
-def test_a_fault_in_a_body_is_blamed_on_its_node(control):
+def test_a_fault_in_a_body_is_blamed_on_the_node_inside(control):
     text = f"""
         g (float[n,6] x) => (float[n,6] y) <bool go = {{1}}, int64 three = {{3}}> {{
             a = Sin(x)
             [control] b = {control}
             y = Exp(b)
         }}"""
-    assert places(compare(text, "Neg", "Tanh")) == [("control",)]
+    assert places(compare(text, "Neg", "Tanh")) == [("inner",)]
 
 
-def test_a_fault_in_a_function_is_blamed_on_the_call():
+def test_a_fault_in_a_function_is_blamed_on_the_node_inside():
     text = """
         <ir_version: 10, opset_import: ["": 21, "local": 1]>
         g (float[n,6] x) => (float[n,6] y) { a = Sin(x) [call] b = local.F(a) y = Exp(b) }
         <domain: "local", opset_import: ["": 21]>
-        F (v) => (u) { u = Neg(v) }"""
-    assert places(compare(text, "Neg", "Tanh")) == [("call",)]
+        F (v) => (u) { [inner] u = Neg(v) }"""
+    assert places(compare(text, "Neg", "Tanh")) == [("inner",)]
 
 
 def test_a_fault_in_shape_arithmetic_is_shown_with_its_reader():

@@ -186,7 +186,7 @@ def test_any_call_can_be_chosen():
     ("name", "key", "words"),
     [
         ("loop", "next#4", "Loop 'loop' made 4 passes"),
-        ("no pass", "next", "Loop 'loop' made no pass"),
+        ("no pass", "next", "Loop 'loop' made 0 passes"),
         ("calls", "leaked#third", "Choose from 'leaked#first', 'leaked#second'."),
         ("calls", "same", "took its then_branch"),
     ],

@@ -25,3 +25,5 @@ class Region:
     inputs: tuple[Link, ...]
     outputs: tuple[Link, ...]
     created: float
+    # The same nodes in other passes or calls. They are restored together.
+    repeats: "tuple[Region, ...]" = ()

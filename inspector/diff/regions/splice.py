@@ -17,6 +17,7 @@ from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton, skel
 
 def with_regions_restored(reference: Model, candidate: Model, regions: Sequence[Region]) -> Model:
     """It runs as it is, but its nodes are out of order and the replaced ones are still there."""
+    regions = [each for region in regions for each in (region, *region.repeats)]
     skeleton = skeleton_of(candidate)
     proto = skeleton.proto
     suffix = _unused_suffix(proto)

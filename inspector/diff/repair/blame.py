@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from inspector.diff.regions.splice import with_regions_restored
 from inspector.diff.results import recovered_share
 from inspector.diff.sides.onnx_model import ModelSides
 from inspector.diff.verdict.outputs import value_error
+from inspector.runtime.bodies.patch import patched
 from inspector.runtime.connection import SetupError
 from inspector.runtime.runs import run_model
 
@@ -51,6 +53,9 @@ class Trials:
     def error(self, suspects: Sequence[Suspect]) -> float:
         sides, side = self._sides, self._sides.candidate
         model = with_regions_restored(sides.reference.model, side.model, regions_of(suspects))
+        # Only the original follows other branches, and runs the passes that are not laid out.
+        with suppress(EditError):
+            model = patched(side.flat, model)
         got = run_model(model, self._feeds, None, side.options, self._progress)
         return output_error(sides.interface, sides.worst.expected or {}, got)
 

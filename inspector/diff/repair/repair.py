@@ -20,6 +20,7 @@ from inspector.edit.cleanup import remove_dead_nodes, sort_nodes
 from inspector.graph.loader import load
 from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import skeleton_of
+from inspector.runtime.bodies.patch import patched
 from inspector.runtime.connection import ModelError
 from inspector.runtime.runs import run_samples
 
@@ -40,7 +41,8 @@ def repair(
     chosen = _best_together(list(ranked), count, sides, progress)
     regions = regions_of(chosen)
     restored = with_regions_restored(reference, candidate, regions)
-    restored = remove_dead_nodes(sort_nodes(restored).model).model
+    restored = patched(sides.candidate.flat, remove_dead_nodes(sort_nodes(restored).model).model)
+    candidate = sides.candidate.flat.original
     # Measured first, so that a model that does not run is never written.
     before, after = _worst_errors(sides, [candidate, restored], progress)
     restored.save(path, progress=progress)

@@ -15,11 +15,13 @@ from inspector.diff.sides.side import Side
 from inspector.diff.verdict.workload import Sample, Values, Workload
 from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import Skeleton, skeleton_of
+from inspector.runtime.bodies.flat import Flat
+from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.connection import open_worker
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Flow
 from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import optimized_model, stream_outputs
+from inspector.runtime.runs import flat_model, optimized_model, stream_outputs
 from inspector.runtime.sessions import explained
 from inspector.runtime.stepper import StepCache, Stepper
 
@@ -29,6 +31,8 @@ class ModelSide(Side):
 
     def __init__(self, model: Model, options: RunOptions) -> None:
         self.name, self.model, self.options = model.name, model, options
+        # How `model` stands for the user's. Only a FlatSide's is another.
+        self.flat = Flat(model, model)
 
     @cached_property
     def skeleton(self) -> Skeleton:
@@ -48,6 +52,9 @@ class ModelSide(Side):
         """The graph that onnxruntime makes of it, as a side of its own."""
         model = optimized_model(self.model, replace(self.options, optimize=self.level), progress)
         return ModelSide(model, replace(self.options, optimize="none"))
+
+    def flattened(self, sample: Sample, progress: Progress, plan: Plan) -> Flat:
+        return flat_model(self.flat.original, sample.feeds, self.options, progress, plan)
 
     def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
         feeds = (sample.feeds for sample in samples)
@@ -94,6 +101,17 @@ class ModelSide(Side):
             trace = Trace(reference.evaluation(cache, sample), progress)
             start = self.evaluation(cache, interface.for_candidate(sample))
             return look_inside(trace, start, given, progress)
+
+
+class FlatSide(ModelSide):
+    """A side whose `model` is laid flat for one sample. Whole runs are still of the original."""
+
+    def __init__(self, whole: ModelSide, flat: Flat) -> None:
+        super().__init__(flat.model, whole.options)
+        self.flat, self._whole = flat, whole
+
+    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
+        return self._whole.outputs(samples, progress)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,19 +1,21 @@
 """Matched graphs become a list of changes."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from inspector.analysis.operands import plain_inputs, plain_op
 from inspector.base.progress import SILENT, Progress
-from inspector.diff.differences.attributes import attribute_differences, effective_attributes
+from inspector.base.text import plural
+from inspector.diff.differences.attributes import attribute_differences
 from inspector.diff.differences.weight_patterns import are_comparable, weight_difference
 from inspector.diff.differences.weights import Weight, weight_behind
 from inspector.diff.interface import Interface, match_interfaces
 from inspector.diff.links import Link
 from inspector.diff.results import Change
 from inspector.diff.static.matcher import Matcher
-from inspector.diff.static.value_numbers import Numbering
+from inspector.diff.static.value_numbers import Numbering, output_count
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
+from inspector.graph.names import scope_name
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import ValueType, declared_type
@@ -40,16 +42,25 @@ def static_changes(
     changes = [
         *_interface_changes("input", ours.inputs, theirs.inputs, interface.inputs),
         *_interface_changes("output", ours.outputs, theirs.outputs, interface.outputs),
-        *differ.graphs(
-            ours,
-            theirs,
-            _linked(ours.inputs, theirs.inputs, interface.inputs),
-            _linked(ours.outputs, theirs.outputs, interface.outputs),
-        ),
+        *differ.models(interface),
         *differ.unread(),
         *_opset_changes(reference, candidate),
     ]
     return _ordered(changes)
+
+
+def changed_places(
+    reference: Model, candidate: Model, interface: Interface, progress: Progress
+) -> tuple[set[str], set[str]]:
+    """On each side, the ids of the nodes that differ, and the scopes whose outputs do.
+
+    It does not work out how weights differ, which makes it quicker than `static_changes`.
+    """
+    differ = _Differ(
+        reference, candidate, progress, lambda a, b: [Change("weight", a.name, b.name, "")]
+    )
+    list(differ.models(interface))
+    return differ.places
 
 
 def body_changes(
@@ -63,7 +74,15 @@ def body_changes(
 
 
 class _Differ:
-    def __init__(self, reference: Model, candidate: Model, progress: Progress) -> None:
+    def __init__(
+        self,
+        reference: Model,
+        candidate: Model,
+        progress: Progress,
+        weigh: Callable[[Weight, Weight], Iterable[Change]] | None = None,
+    ) -> None:
+        self.places: tuple[set[str], set[str]] = set(), set()
+        self._weigh = weigh or _weight_changes
         table: dict[Hashable, int] = {}
         self._ours = Numbering(reference, candidate, table, progress)
         self._theirs = Numbering(candidate, reference, table, progress)
@@ -80,6 +99,12 @@ class _Differ:
         for problem in list(self._ours.unread | self._theirs.unread)[:2]:
             yield Change("unread", None, None, f"Weights were not compared. {problem}")
 
+    def models(self, interface: Interface) -> Iterator[Change]:
+        ours, theirs = self._ours.model.graph, self._theirs.model.graph
+        inputs = _linked(ours.inputs, theirs.inputs, interface.inputs)
+        outputs = _linked(ours.outputs, theirs.outputs, interface.outputs)
+        return self.graphs(ours, theirs, inputs, outputs)
+
     def graphs(
         self,
         ours: Graph,
@@ -92,13 +117,18 @@ class _Differ:
         # Next to a node that only one side has, other wiring is no news.
         lone = {id(node) for node in (*matching.removed, *matching.added)}
         for first, second in matching.changed:
-            yield from self._nodes(first, second, lone)
+            if changes := list(self._nodes(first, second, lone)):
+                self._mark([first.id], [second.id])
+            yield from changes
+            yield from self.bodies(first, second)
+        self._mark((node.id for node in matching.removed), (node.id for node in matching.added))
         for node in matching.removed:
             yield Change("removed", node.label, None, f"{node.op} is only in the reference")
         for node in matching.added:
             yield Change("added", None, node.label, f"{node.op} is only in the candidate")
         for mine, other in outputs:
             if self._is_rewired(mine, other, lone):
+                self._mark([scope_name(ours)], [scope_name(theirs)])
                 yield Change("wiring", mine.name, other.name, "the output is another value")
 
     def bodies(self, ours: Node, theirs: Node) -> Iterator[Change]:
@@ -121,11 +151,18 @@ class _Differ:
         elif (ours.domain or "") != (theirs.domain or ""):
             yield change("operator", f"{ours.op} is of the domain {theirs.domain or 'ai.onnx'}")
         else:
-            for difference in attribute_differences(
-                effective_attributes(self._ours.model, ours),
-                effective_attributes(self._theirs.model, theirs),
-            ):
+            attributes = self._ours.attributes(ours), self._theirs.attributes(theirs)
+            for difference in attribute_differences(*attributes):
                 yield change("attribute", f"{ours.op}'s {difference.text}")
+            if output_count(ours) != output_count(theirs):
+                outputs = plural(output_count(theirs), "output")
+                yield change("wiring", f"{ours.op} has {outputs}, not {output_count(ours)}")
+        yield from self._inputs(ours, theirs, lone)
+
+    def _inputs(self, ours: Node, theirs: Node, lone: set[int]) -> Iterator[Change]:
+        def change(kind: str, detail: str) -> Change:
+            return Change(kind, ours.label, theirs.label, detail)
+
         inputs = (ours.inputs, theirs.inputs)
         if ours.op != theirs.op:
             inputs = (plain_inputs(ours), plain_inputs(theirs))
@@ -139,11 +176,14 @@ class _Differ:
             mine, other = weight_behind(first), weight_behind(second)
             if mine is not None and other is not None:
                 if numbers[0][slot] != numbers[1][slot]:
-                    yield from _weight_changes(mine, _as_seen_by(ours, theirs, slot, other))
+                    yield from self._weigh(mine, _as_seen_by(ours, theirs, slot, other))
             elif self._is_rewired(first, second, lone):
                 read = f"{second.name or 'nothing'} instead of {first.name or 'nothing'}"
                 yield change("wiring", f"{theirs.op}'s input {slot} is {read}")
-        yield from self.bodies(ours, theirs)
+
+    def _mark(self, ours: Iterable[str], theirs: Iterable[str]) -> None:
+        self.places[0].update(ours)
+        self.places[1].update(theirs)
 
     def _is_rewired(self, ours: Tensor, theirs: Tensor, lone: set[int]) -> bool:
         is_news = id(ours.producer) not in lone and id(theirs.producer) not in lone

@@ -9,6 +9,7 @@ import numpy as np
 
 from inspector.base.progress import Progress
 from inspector.diff.differences.attributes import effective_attributes
+from inspector.graph.functions import function_defaults
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
 from inspector.graph.node import Node
@@ -54,17 +55,24 @@ class Numbering:
         inputs = list(node.inputs)
         while inputs and not inputs[-1].name:
             inputs.pop()
-        attributes = effective_attributes(self.model, node)
+        attributes = self.attributes(node)
         return self.number(
             (
                 node.op,
                 plain_domain(node.domain),
                 tuple(map(self.of, inputs)),
+                output_count(node),
                 tuple((name, self._frozen(attributes[name])) for name in sorted(attributes)),
                 frozenset((n, self._graph(body, depth + 1)) for n, body in node.subgraphs.items()),
                 self._function(node),
             )
         )
+
+    def attributes(self, node: Node) -> dict[str, Any]:
+        """With the defaults of its operator, or of the function that it calls."""
+        function = self.model.function(node)
+        defaults = {} if function is None else function_defaults(function)
+        return defaults | effective_attributes(self.model, node)
 
     def number_outputs(self, node: Node, computation: int) -> None:
         for slot, tensor in enumerate(node.outputs):
@@ -120,6 +128,11 @@ class Numbering:
                 repr(chunk.tolist()).encode() if chunk.dtype.hasobject else chunk.tobytes()
             )
         return declared_type(constant), digest.digest()
+
+
+def output_count(node: Node) -> int:
+    """It can change every output: a Split makes that many parts."""
+    return max((slot + 1 for slot, tensor in enumerate(node.outputs) if tensor.name), default=0)
 
 
 def working_nodes(graph: Graph) -> list[Node]:

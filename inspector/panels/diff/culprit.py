@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from inspector.analysis.hierarchy.scopes import noted_module
 from inspector.analysis.operands import converted_input
-from inspector.base.text import plural
+from inspector.base.text import listed, plural
 from inspector.diff.results import Comparison, Culprit
 from inspector.graph.model import Model
+from inspector.graph.names import node_address
 from inspector.graph.node import Node
 from inspector.panels.diff.pair import max_diff_table
 from inspector.panels.figures import error_span, error_text, share_text
@@ -26,6 +27,7 @@ from inspector.panels.parts import (
 )
 
 _LISTED_NODES = 16
+_LISTED_STEPS = 8
 _CAUSE_LENGTH = 220
 
 
@@ -37,10 +39,11 @@ def culprit_panel(comparison: Comparison, index: int) -> Panel:
         gist = Span("  of the output error goes if it is restored", "muted")
         recovered = Span(share_text(culprit.recovered), "number"), gist
     created = error_span(culprit.created), Span("  on the reference's values", "muted")
+    steps = [("passes or calls", listed(culprit.steps, _LISTED_STEPS))] if culprit.steps else []
     parts: list[Part] = [
         Line(Span(culprit.cause, "plain" if culprit.expected else "warning")),
         Line(),
-        Fields((("created", created), ("recovered", recovered))),
+        Fields((("created", created), ("recovered", recovered), *steps)),
         Line(),
         SideBySide(
             (_side("Reference", ours, "select"), _side("Candidate", theirs, "select-candidate"))
@@ -98,7 +101,13 @@ def culprit_words(comparison: Comparison, index: int) -> tuple[Span, Span, Span]
     elif theirs and not any(other.label.startswith(node.label) for other in theirs):
         twins = [other for other in theirs if other.op == node.op]
         aside += f" ↔ {_main_node(twins or theirs).label}"
-    return Span(node.op, "op"), Span(node.label, "name", action), Span(aside, "muted")
+    name = Span(node_address(node), "name", action)
+    return Span(node.op, "op"), name, Span(aside + _steps_text(culprit), "muted")
+
+
+def _steps_text(culprit: Culprit) -> str:
+    others = f" and {len(culprit.steps) - 1:,} more" if culprit.steps[1:] else ""
+    return f", at {culprit.steps[0]}{others}" if culprit.steps else ""
 
 
 def _main_node(nodes: Sequence[Node]) -> Node:
@@ -120,7 +129,7 @@ def _nodes(comparison: Comparison, culprit: Culprit) -> tuple[list[Node], list[N
 
 def _side(title: str, nodes: Sequence[Node], command: str) -> Panel:
     rows = tuple(
-        (Span(node.op, "op"), Span(node.label, "name", Action(command, node.id)))
+        (Span(node.op, "op"), Span(node_address(node), "name", Action(command, node.id)))
         for node in nodes[:_LISTED_NODES]
     )
     parts: list[Part] = [Table((Column(), Column(shrinks=True)), rows)]

@@ -88,7 +88,7 @@ def _side(model: Model | None, name: str, command: str) -> list[tuple[str, Words
     if model is None:
         return [("tensor", Span(name, "name"))]
     rows: list[tuple[str, Words]] = [("tensor", Span(name, "name", Action(command, name)))]
-    node = model.graph.tensor(name).producer
+    node = model.tensor(name).producer
     if node is not None:
         rows.append(("op", (Span(node.op, "op"), Span(f" {attributes_text(node)}", "muted"))))
         rows.append(("node", Span(node.label, "name", Action(command, node.id))))

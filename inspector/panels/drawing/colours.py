@@ -13,6 +13,7 @@ from inspector.analysis.plumbing import Plumbing
 from inspector.base.errors import UnknownNameError
 from inspector.base.text import short_bytes, short_count
 from inspector.graph.model import Model
+from inspector.graph.names import tensor_address
 from inspector.graph.node import Node
 from inspector.panels.drawing.folds import Unit
 from inspector.panels.drawing.kinds import Kind, kind_of_all
@@ -108,10 +109,8 @@ class Blame:
             model is candidate or comparison.reference != model.name == comparison.candidate
         )
         self._other = PurePath(comparison.reference if is_candidate else comparison.candidate).name
-        self._errors = {
-            pair.candidate if is_candidate else pair.reference: pair.error
-            for pair in comparison.pairs
-        }
+        pairs = comparison._pairs_by_address(is_candidate)
+        self._errors = {address: pair.error for address, pair in pairs.items()}
         self._culprits = comparison.culprits
         # A fault outshines ordinary rounding, however little error it creates.
         worst = self._culprits[:_CULPRITS_STRESSED]
@@ -138,7 +137,9 @@ class Blame:
             culprit = self._culprits[rank]
             fill = _CULPRIT if is_worst else _LESSER_CULPRIT
             return Paint(fill, _verdict(rank, culprit), is_worst, culprit.cause)
-        results = (tensor.name for node in reversed(unit.nodes) for tensor in node.outputs)
+        results = (
+            tensor_address(tensor) for node in reversed(unit.nodes) for tensor in node.outputs
+        )
         error = next((self._errors[name] for name in results if name in self._errors), None)
         if error is None:
             return Paint(_UNKNOWN)

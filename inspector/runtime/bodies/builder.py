@@ -47,15 +47,15 @@ class Builder:
                 place = place._replace(address=f"{scope.graph}:{node.name}")
             yield node, place
 
-    def tensor_key(self, name: str, scope: Scope, steps: str) -> str:
+    def tensor_key(self, name: str, graph: str, steps: str) -> str:
         is_clear = self._tensor_counts[name] == 1 and name + steps not in self._tensor_counts
-        return self.fresh((name if is_clear else f"{scope.graph}:{name}") + steps)
+        return self.fresh((name if is_clear else f"{graph}:{name}") + steps)
 
     def constant_key(self, name: str, scope: Scope) -> tuple[str, bool]:
         """Also whether this is the first time, so that the constant is still to be added."""
         is_new = (scope.graph, name) not in self._constants
         if is_new:
-            self._constants[scope.graph, name] = self.tensor_key(name, scope, "")
+            self._constants[scope.graph, name] = self.tensor_key(name, scope.graph, "")
         return self._constants[scope.graph, name], is_new
 
     def fresh(self, name: str) -> str:
@@ -88,30 +88,25 @@ class Builder:
         return copy
 
     def add_glue(
-        self, op: str, inputs: Sequence[str], place: Place, output: str = "", **attributes: Any
+        self, op: str, inputs: Sequence[str], place: Place, output: str, **attributes: Any
     ) -> str:
-        node = helper.make_node(op, inputs, [], **attributes)
+        node = helper.make_node(op, inputs, [output], **attributes)
         self._name(node, place, f"{STEP}{op}.{len(self.glue)}")
-        node.output.append(output or self.fresh(node.name))
         self.graph.node.append(node)
         self.glue.add(node.name)
-        return str(node.output[0])
+        return output
 
     def add_value(self, name: str, value: Any) -> str:
         self.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
     def _name(self, node: NodeProto, place: Place, part: str) -> None:
-        name = node_key(place) + part
+        name = place.key + part
         # An id would be taken for a position in the flat graph.
         node.name = f"{name}{STEP}{node.op_type}" if is_id(name) else name
         while node.name in self.places:
             node.name += STEP
         self.places[node.name] = place
-
-
-def node_key(place: Place) -> str:
-    return place.address + place.scope.steps
 
 
 def defined_names(body: Body) -> set[str]:

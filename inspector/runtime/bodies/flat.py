@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from onnx import AttributeProto
 
+from inspector.base.text import plural
 from inspector.graph.model import Model
 
 
@@ -23,6 +25,10 @@ class Place(NamedTuple):
     @property
     def id(self) -> str:
         return f"{self.scope.graph}/{self.position}" if self.scope.graph else f"@{self.position}"
+
+    @property
+    def key(self) -> str:
+        return self.address + self.scope.steps
 
 
 @dataclass(eq=False)
@@ -70,6 +76,20 @@ class Choice:
     opened: int
 
     @property
+    def key(self) -> str:
+        return self.place.key
+
+    @property
+    def title(self) -> str:
+        return f"{self.op} {self.key!r}"
+
+    @property
+    def deed(self) -> str:
+        if self.op == "If":
+            return f"took its {branch_name(self.outcome)}"
+        return f"made {plural(self.outcome, 'pass', 'passes')}"
+
+    @property
     def taken(self) -> str | None:
         """The graph that ran."""
         if self.op == "If":
@@ -106,6 +126,25 @@ class Flat:
     @property
     def is_original(self) -> bool:
         return self.model is self.original
+
+    def origins(self, labels: Sequence[str]) -> tuple[str, ...]:
+        """The original nodes behind flat ones. A Loop is named only where its body is not."""
+        working = [label for label in labels if label not in self.glue] or labels
+        return tuple(dict.fromkeys(self.places[n].address if self.places else n for n in working))
+
+    def addresses(self, name: str) -> Sequence[str]:
+        """The original tensors that a flat one is: a body's output is also its node's."""
+        return [name] if self.is_original else self._addresses.get(name, ())
+
+    @cached_property
+    def _addresses(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for scope in self.scopes:
+            for local, name in scope.names.maps[0].items():
+                found.setdefault(name, []).append(
+                    f"{scope.graph}:{local}" if scope.graph else local
+                )
+        return found
 
 
 def branch_name(condition: int) -> str:

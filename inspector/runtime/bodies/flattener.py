@@ -18,7 +18,6 @@ from inspector.runtime.bodies.builder import (
     Builder,
     defined_names,
     is_standard,
-    node_key,
     resolved,
 )
 from inspector.runtime.bodies.flat import Choice, Flat, Place, Scope, branch_name
@@ -149,7 +148,7 @@ class _Flattener:
         self._add_body(function, scope, inputs, outputs)
 
     def _add_control_flow(self, node: NodeProto, place: Place) -> None:
-        key, outer = node_key(place), place.scope
+        key, outer = place.key, place.scope
         route = (*outer.route, node.op_type, self._met[outer.route])
         self._met[outer.route] += 1
         kind = {"Loop": LoopPasses, "Scan": ScanPasses}.get(node.op_type)
@@ -195,7 +194,7 @@ class _Flattener:
                 varying=passes.varying(arguments),
             )
             outputs = passes.final_names if done == count else []
-            passes.take(self._add_body(passes.body, scope, arguments, outputs))
+            passes.take(number, self._add_body(passes.body, scope, arguments, outputs))
         if done < count:
             passes.run_together(range(done, count), count)
         passes.finish()
@@ -225,7 +224,7 @@ class _Flattener:
                     names[name], is_new = builder.constant_key(name, scope)
                     shared.update([] if is_new else [position])
                 else:
-                    names[name] = builder.tensor_key(name, scope, scope.steps)
+                    names[name] = builder.tensor_key(name, scope.graph, scope.steps)
         self._add_nodes(body, scope, shared)
         made = [names.get(name, name) for name in results]
         for inner, outer in zip(made, outputs, strict=False):

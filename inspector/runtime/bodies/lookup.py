@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from inspector.base.errors import InputError
-from inspector.base.text import plural
 from inspector.graph.model import Model
 from inspector.graph.names import STEP, scope_name, steps_of
 from inspector.graph.node import Node
@@ -97,10 +96,7 @@ def _calls_to(scope: Scope) -> set[str]:
 
 def _offer(flat: Flat, key: Key, scope: Scope) -> str:
     loops = [c for s in reversed(scope.chain) if (c := _choice_behind(flat, s)) and c.op != "If"]
-    counts = "".join(
-        f"{c.op} {c.place.address!r} made {plural(c.outcome, 'pass', 'passes')}, counted from 0. "
-        for c in loops
-    )
+    counts = "".join(f"{c.title} {c.deed}, counted from 0. " for c in loops)
     known = [repr(key.address + other.steps) for other in _scopes(flat, key)]
     return f"{counts}Choose from {', '.join(known[:_OFFERED])}{'…' if known[_OFFERED:] else '.'}"
 
@@ -112,10 +108,7 @@ def _choice_behind(flat: Flat, scope: Scope) -> Choice | None:
 def _why_not(flat: Flat, graph: str) -> str:
     for choice in flat.choices.values():
         if choice.skipped and f"{graph}/".startswith(f"{choice.skipped}/"):
-            did = "made no pass"
-            if choice.op == "If":
-                did = f"took its {str(choice.taken).rpartition('/')[2]}"
-            return f"{choice.op} {choice.place.address!r} {did}. Give inputs that lead there."
+            return f"{choice.title} {choice.deed}. Give inputs that lead there."
     if graph.startswith("@fn") and not any(s.graph == graph.partition("/")[0] for s in flat.scopes):
         return "no node that ran calls its function. Give inputs that lead there."
     return "it is inside a node that runs only as a whole. Ask for an output of that node."

@@ -1,13 +1,14 @@
 """What a Loop or a Scan does around its body, as plain nodes."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper
 
 from inspector.graph.names import STEP
-from inspector.runtime.bodies.builder import Builder, node_key, resolved
+from inspector.runtime.bodies.builder import Builder, resolved
 from inspector.runtime.bodies.flat import Place
 
 _AXES_AS_INPUT = 13
@@ -53,29 +54,28 @@ class Passes:
         """Those that tell one pass from another."""
         return frozenset(arguments).difference(self._carried)
 
-    def take(self, results: Sequence[str]) -> None:
+    def take(self, number: int, results: Sequence[str]) -> None:
         """The body's outputs in a pass."""
         values = results[self._leading_outputs :]
         self._carried, slices = list(values[: len(self._carried)]), values[len(self._carried) :]
         for index, name in enumerate(slices):
             axes = [self._setting("scan_output_axes", index)]
+            piece = self._key(self.body.output[index - len(slices)], f"{number}{STEP}stacked")
             if self._opset < _AXES_AS_INPUT:
-                piece = self._builder.add_glue("Unsqueeze", [name], self._place, axes=axes)
+                self._builder.add_glue("Unsqueeze", [name], self._place, piece, axes=axes)
             else:
-                piece = self._builder.add_glue("Unsqueeze", [name, self._value(axes)], self._place)
+                self._builder.add_glue("Unsqueeze", [name, self._value(axes)], self._place, piece)
             self._pieces[index].append(piece)
 
     def run_together(self, passes: range, count: int) -> None:
         """These passes stay one node."""
         inputs = self._inputs_for(passes, count)
-        part = f"{STEP}{passes[0]}-{passes[-1]}"
-        node = self._builder.add_copy(self._node, self._place, part)
+        node = self._builder.add_copy(self._node, self._place, STEP + _span(passes))
         node.input[:] = inputs
         final = self._outputs[: len(self._carried)] if passes.stop == count else []
         node.output[:] = [
-            (final[index] if index < len(final) else "")
-            or self._builder.fresh((name or node_key(self._place)) + part)
-            for index, name in enumerate(self._outputs)
+            name or self._key(value, _span(passes))
+            for name, value in zip_longest(final, self.body.output[self._leading_outputs :])
         ]
         self._carried = list(node.output[: len(self._carried)])
         for pieces, name in zip(self._pieces, node.output[len(self._carried) :], strict=True):
@@ -104,8 +104,17 @@ class Passes:
     def _setting(self, name: str, index: int) -> int:
         return int(self._attributes[name][index]) if name in self._attributes else 0
 
+    def _key(self, value: ValueInfoProto, step: str) -> str:
+        """For what is made of, or for, an input or an output of the body."""
+        steps = f"{self._place.scope.steps}{STEP}{step}"
+        return self._builder.tensor_key(value.name, f"{self._place.id}/body", steps)
+
+    def _length_of(self, name: str, axis: int) -> tuple[str, int]:
+        shape = self._builder.fresh(f"{self._place.key}{STEP}shape")
+        return self._builder.add_glue("Shape", [name], self._place, shape), axis
+
     def _value(self, value: Any, dtype: type = np.int64) -> str:
-        name = f"{node_key(self._place)}{STEP}value.{len(self._builder.graph.initializer)}"
+        name = f"{self._place.key}{STEP}value.{len(self._builder.graph.initializer)}"
         return self._builder.add_value(self._builder.fresh(name), np.array(value, dtype))
 
 
@@ -120,16 +129,16 @@ class LoopPasses(Passes):
         body.node.append(helper.make_node("Identity", [body.input[0].name], [number]))
         body.output.append(helper.make_tensor_value_info(number, TensorProto.INT64, None))
         node.output[:] = [*self._outputs, numbers]
-        return self._builder.add_glue("Shape", [numbers], self._place), 0
+        return self._length_of(numbers, 0)
 
     def arguments(self, number: int, count: int) -> list[str]:
         counter, condition = self.body.input[:2]
         going = self._condition or self._value(_as_declared(True, condition), bool)
         return [self._value(_as_declared(number, counter)), going, *self._carried]
 
-    def take(self, results: Sequence[str]) -> None:
+    def take(self, number: int, results: Sequence[str]) -> None:
         self._condition = results[0]
-        super().take(results)
+        super().take(number, results)
 
     def _inputs_for(self, passes: range, count: int) -> list[str]:
         limit, condition = self._inputs[:2]
@@ -137,7 +146,9 @@ class LoopPasses(Passes):
             limit = self._value(len(passes))
         elif limit:
             # The node's own limit and condition still end it, so a fault in them stays in sight.
-            limit = self._builder.add_glue("Sub", [limit, self._value(passes.start)], self._place)
+            left = self._key(self.body.input[0], f"{passes.start}{STEP}left")
+            done = self._value(passes.start)
+            limit = self._builder.add_glue("Sub", [limit, done], self._place, left)
         condition, self._condition = self._condition or condition, ""
         return [limit, condition, *self._carried]
 
@@ -153,22 +164,28 @@ class LoopPasses(Passes):
 class ScanPasses(Passes):
     def question(self) -> tuple[str, int]:
         self._builder.add_copy(self._node, self._place)
-        shape = self._builder.add_glue("Shape", [self._inputs[len(self._carried)]], self._place)
-        return shape, self._setting("scan_input_axes", 0)
+        first = self._inputs[len(self._carried)]
+        return self._length_of(first, self._setting("scan_input_axes", 0))
 
     def arguments(self, number: int, count: int) -> list[str]:
-        return self._gathered(number, count - 1 - number)
+        return self._gathered(str(number), number, count - 1 - number)
 
     def _inputs_for(self, passes: range, count: int) -> list[str]:
-        return self._gathered(passes, range(count - passes.stop, count - passes.start))
+        backward = range(count - passes.stop, count - passes.start)
+        return self._gathered(_span(passes), passes, backward)
 
-    def _gathered(self, forward: int | range, backward: int | range) -> list[str]:
+    def _gathered(self, step: str, forward: int | range, backward: int | range) -> list[str]:
         slices = []
         for index, name in enumerate(self._inputs[len(self._carried) :]):
             at = self._value(backward if self._setting("scan_input_directions", index) else forward)
             axis = self._setting("scan_input_axes", index)
-            slices.append(self._builder.add_glue("Gather", [name, at], self._place, axis=axis))
+            key = self._key(self.body.input[len(self._carried) + index], step)
+            slices.append(self._builder.add_glue("Gather", [name, at], self._place, key, axis=axis))
         return [*self._carried, *slices]
+
+
+def _span(passes: range) -> str:
+    return f"{passes[0]}-{passes[-1]}"
 
 
 def _as_declared(value: int, declared: ValueInfoProto) -> int | list[int]:

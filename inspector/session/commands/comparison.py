@@ -100,7 +100,7 @@ def select_pair(state: State, name: str) -> State:
     if name or tensor is None:
         pair = findings.pair_of(name)
     else:
-        name = tensor.name
+        name = tensor_address(tensor)
         pair = selected_pair(state) or findings.pair_of(name, state.place.in_candidate)
     if pair is None:
         hint = did_you_mean(name, findings.errors(False), "See the list of pairs.")

@@ -7,6 +7,7 @@ from inspector.analysis.statistics import Stats
 from inspector.base.errors import InputError
 from inspector.base.progress import SILENT
 from inspector.diff.results import Change, Culprit, Pair
+from inspector.graph.names import tensor_address
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.panels.help import search_help_panel
@@ -135,7 +136,9 @@ def _errors(state: State, tensors: list[Tensor]) -> tuple[Part, ...]:
     findings = findings_of(state)
     rows: list[tuple[str, Words]] = []
     for tensor in tensors:
-        if findings and (pair := findings.pair_of(tensor.name, state.place.in_candidate)):
+        if findings and (
+            pair := findings.pair_of(tensor_address(tensor), state.place.in_candidate)
+        ):
             link = Action("pair", pair.reference)
             other = pair.reference if state.place.in_candidate else pair.candidate
             rows += [("error", Span(f"{pair.error:.3g}", "number", link))]

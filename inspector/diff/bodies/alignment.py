@@ -1,0 +1,72 @@
+"""Two flat models that open the same branches and passes, so that their tensors can pair."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from inspector.base.progress import Progress
+from inspector.diff.interface import Interface
+from inspector.diff.sides.onnx_model import FlatSide, ModelSide
+from inspector.diff.verdict.workload import Sample
+from inspector.runtime.bodies.flat import Choice, Flat
+from inspector.runtime.bodies.flattener import Plan
+
+Flatten = Callable[[Plan], Flat]
+
+
+def flat_sides(
+    reference: ModelSide,
+    candidate: ModelSide,
+    interface: Interface,
+    sample: Sample,
+    progress: Progress,
+) -> tuple[ModelSide, ModelSide]:
+    """A side with no bodies and no functions stays as it is."""
+    first, second = _aligned(
+        partial(reference.flattened, sample, progress),
+        partial(candidate.flattened, interface.for_candidate(sample), progress),
+    )
+    return (
+        reference if first.is_original else FlatSide(reference, first),
+        candidate if second.is_original else FlatSide(candidate, second),
+    )
+
+
+def _aligned(reference: Flatten, candidate: Flatten) -> tuple[Flat, Flat]:
+    """Where the two go different ways, the node stays whole, and so its condition is compared.
+
+    Of two loops, the passes before the shorter one's last are still laid out.
+    """
+    flats = reference(Plan()), candidate(Plan())
+    limits: dict[Choice, int] = {}
+    for first, second in counterparts(*flats):
+        if first.outcome != second.outcome:
+            limit = max(0, min(first.outcome, second.outcome) - 1)
+            limits[first] = limits[second] = min(first.opened, second.opened, limit)
+        elif first.opened != second.opened:
+            limits[first] = limits[second] = min(first.opened, second.opened)
+    if not limits:
+        return flats
+    plans = [
+        Plan(
+            {key: choice.outcome for key, choice in flat.choices.items()},
+            {key: limits[choice] for key, choice in flat.choices.items() if choice in limits},
+        )
+        for flat in flats
+    ]
+    return reference(plans[0]), candidate(plans[1])
+
+
+def counterparts(reference: Flat, candidate: Flat) -> Iterator[tuple[Choice, Choice]]:
+    """None, unless both models have the same control flow. Only its order pairs it."""
+    if reference.choices and _control_flow(reference) == _control_flow(candidate):
+        by_route = {choice.route: choice for choice in candidate.choices.values()}
+        for choice in reference.choices.values():
+            if choice.route in by_route:
+                yield choice, by_route[choice.route]
+
+
+def _control_flow(flat: Flat) -> Counter[str]:
+    """The nodes outside all bodies. Calls do not count, as one side may have them inlined."""
+    outermost = (choice for choice in flat.choices.values() if not choice.place.scope.route)
+    return Counter(choice.op for choice in outermost)

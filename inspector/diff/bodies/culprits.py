@@ -1,0 +1,98 @@
+"""Findings on two flat models, told in terms of the originals."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from inspector.diff.findings import Findings
+from inspector.diff.regions.culprits import Suspect
+from inspector.diff.regions.region import Region
+from inspector.diff.results import Amplifier, Culprit
+from inspector.graph.node import node_reads
+from inspector.graph.tensor import Constant
+from inspector.runtime.bodies.flat import Flat
+
+_Named = TypeVar("_Named", Culprit, Amplifier)
+
+
+def in_original_terms(findings: Findings, reference: Flat, candidate: Flat) -> Findings:
+    """Nodes go by their own names, and a fault that many passes or calls repeat is one culprit."""
+    if reference.is_original and candidate.is_original:
+        return findings
+    flats = reference, candidate
+    suspects = [s for s in findings.suspects if not _is_echo(s, findings.suspects, candidate)]
+    suspects = [_merged(group, flats) for group in _groups(suspects, flats)]
+    amplifiers = [_renamed(amplifier, flats) for amplifier in findings.amplifiers]
+    ends = {suspect.culprit.reference for suspect in suspects}
+    return replace(
+        findings,
+        pairs=[
+            p for p in findings.pairs if p.reference in ends or reference.addresses(p.reference)
+        ],
+        suspects=suspects,
+        amplifiers=list({(a.reference_nodes, a.candidate_nodes): a for a in amplifiers}.values()),
+    )
+
+
+def _is_echo(suspect: Suspect, suspects: Sequence[Suspect], flat: Flat) -> bool:
+    """The passes that are not laid out repeat what was found in those that are."""
+    names = suspect.culprit.candidate_nodes
+    loops = [flat.places[n] for n in names if n in flat.glue and flat.model.node(n).subgraphs]
+    return bool(loops) and any(
+        scope.owner in loops
+        for other in suspects
+        if suspect.culprit.expected or not other.culprit.expected
+        for name in other.culprit.candidate_nodes
+        for scope in flat.places[name].scope.chain
+    )
+
+
+def _groups(suspects: Iterable[Suspect], flats: tuple[Flat, Flat]) -> list[list[Suspect]]:
+    """Calls with weights of their own are layers, and stay apart unless their cause is the same."""
+    groups: list[list[Suspect]] = []
+    known: dict[Hashable, list[Suspect]] = {}
+    for suspect in suspects:
+        culprit = _renamed(suspect.culprit, flats)
+        nodes = culprit.reference_nodes, culprit.candidate_nodes, culprit.expected
+        marks: list[Hashable] = [(nodes, _weights(suspect.region))]
+        marks += [] if culprit.expected else [(nodes, culprit.cause)]
+        group = next((known[mark] for mark in marks if mark in known), [])
+        if any(_steps(other.culprit, flats) == _steps(suspect.culprit, flats) for other in group):
+            group = []
+        if not group:
+            groups.append(group)
+        group.append(suspect)
+        known.update(dict.fromkeys(marks, group))
+    return groups
+
+
+def _weights(region: Region | None) -> frozenset[str]:
+    """A single number may be a pass's counter."""
+    nodes = region.candidate_closure if region else ()
+    read = (tensor for node in nodes for tensor in node_reads(node))
+    return frozenset(t.name for t in read if isinstance(t, Constant) and t.shape not in ((), (1,)))
+
+
+def _merged(group: Sequence[Suspect], flats: tuple[Flat, Flat]) -> Suspect:
+    """It has the figures and the cause of the worst."""
+    worst = group[0]
+    steps = tuple(filter(None, (_steps(suspect.culprit, flats) for suspect in group)))
+    repeats = tuple(suspect.region for suspect in group[1:] if suspect.region)
+    return worst._replace(
+        culprit=replace(_renamed(worst.culprit, flats), steps=steps),
+        region=worst.region and replace(worst.region, repeats=repeats),
+    )
+
+
+def _steps(culprit: Culprit, flats: tuple[Flat, Flat]) -> str:
+    sides = zip(flats, (culprit.reference_nodes, culprit.candidate_nodes), strict=True)
+    places = (flat.places.get(name) for flat, names in sides for name in reversed(names))
+    return next((place.scope.steps for place in places if place and place.scope.steps), "")
+
+
+def _renamed(item: _Named, flats: tuple[Flat, Flat]) -> _Named:
+    return replace(
+        item,
+        reference_nodes=flats[0].origins(item.reference_nodes),
+        candidate_nodes=flats[1].origins(item.candidate_nodes),
+    )

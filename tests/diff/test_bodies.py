@@ -1,0 +1,189 @@
+import numpy as np
+import onnx
+import pytest
+
+from inspector import compare, run
+from tests.runtime.test_bodies import HEADER, IN_F
+from tests.support.building import parse_model
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.standard_normal((2, 4)).astype(np.float32)
+W, V = RANDOM.standard_normal((2, 4, 4)).astype(np.float32) / 2
+SEQUENCE = RANDOM.standard_normal((50, 2, 4)).astype(np.float32)
+MERGED = """g (float[2,4] x, bool c) => (float[2,4] y) {
+    [choice] y = If(c) <
+        then_branch = t () => (float[2,4] p) {
+            [product] t = MatMul(x, W) [leak] u = LeakyRelu<alpha = 0.1>(t) [last] p = Tanh(u) },
+        else_branch = e () => (float[2,4] q) {
+            [product] t = MatMul(x, V) [leak] u = LeakyRelu<alpha = 0.2>(t) [last] q = Sin(u) }>
+}"""
+CELL = """[mix] a = MatMul(h, W) [add] b = Add(a, u) [leak] d = LeakyRelu<alpha = 0.1>(b)
+    [squash] next = Tanh(d) out = Neg(next)"""
+LOOP = f"""g (float[2,4] x, float[50,2,4] s, int64 n) => (float[2,4] y, float[?,2,4] all) {{
+    [loop] y, all = Loop(n, , x) <body = b (int64 i, bool c, float[2,4] h) => (
+            bool go, float[2,4] next, float[2,4] out) {{
+        go = Identity(c) [pick] u = Gather(s, i) {CELL} }}>
+}}"""
+SCAN = f"""g (float[2,4] x, float[?,2,4] s) => (float[2,4] y, float[?,2,4] all) {{
+    [scan] y, all = Scan(x, s) <num_scan_inputs = 1,
+        body = b (float[2,4] h, float[2,4] u) => (float[2,4] next, float[2,4] out) {{ {CELL} }}>
+}}"""
+CALLS = f"""{HEADER} g (float[2,4] x) => (float[2,4] y) {{
+    [first] a = f.Layer(x, W) [second] y = f.Layer(a, V)
+}}
+{IN_F} Layer <slope: float = 0.1> (h, w) => (out) {{
+    [mix] t = MatMul(h, w) [leak] d = LeakyRelu<alpha: float = @slope>(t) [squash] out = Tanh(d)
+}}"""
+INLINED = """g (float[2,4] x) => (float[2,4] y) {
+    t = MatMul(x, W) d = LeakyRelu<alpha = 0.1>(t) a = Tanh(d)
+    t2 = MatMul(a, V) d2 = LeakyRelu<alpha = 0.1>(t2) y = Tanh(d2) }"""
+CASES = {
+    "if": (MERGED, {"x": X, "c": np.array(True)}),
+    "loop": (LOOP, {"x": X, "s": SEQUENCE, "n": np.array(5)}),
+    "long loop": (LOOP, {"x": X, "s": SEQUENCE, "n": np.array(50)}),
+    "scan": (SCAN, {"x": X, "s": SEQUENCE[:4]}),
+    "calls": (CALLS, {"x": X}),
+}
+
+
+def model(text, old="", new="", **weights):
+    assert old in text
+    proto = parse_model(text.replace(old, new))
+    stored = {"W": W, "V": V} | weights
+    proto.graph.initializer.extend(
+        onnx.numpy_helper.from_array(value, name) for name, value in stored.items() if name in text
+    )
+    return proto
+
+
+def names(labels):
+    return [label.rpartition(":")[2] for label in labels]
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("fault", ["leak", "weight"])
+def test_a_fault_inside_is_named_blamed_and_repaired(case, fault, tmp_path):
+    text, feeds = CASES[case]
+    candidate = model(text, "0.1", "0.3") if fault == "leak" else model(text, W=W.T.copy())
+    result = compare(model(text), candidate, feeds, blame=True)
+    (culprit,) = result.culprits
+    assert names(culprit.candidate_nodes) in (["leak"] if fault == "leak" else ["mix"], ["product"])
+    assert ("alpha is 0.3" if fault == "leak" else "transposed") in culprit.cause
+    assert culprit.recovered > 0.999
+    assert result.coverage.reference > 0.9
+    assert names(culprit.candidate_nodes)[0] in str(result)
+
+    result.repair(1, tmp_path / "repaired.onnx")
+    repaired = onnx.load(tmp_path / "repaired.onnx")
+    onnx.checker.check_model(repaired, full_check=True)
+    assert len(repaired.graph.node) == len(candidate.graph.node)
+    for other in {"if": [{"c": np.array(False)}], "loop": [{"n": np.array(9)}]}.get(case, [{}]):
+        expected, got = run(model(text), feeds | other), run(repaired, feeds | other)
+        np.testing.assert_allclose(got["y"], expected["y"], atol=1e-6)
+
+    files = result.write_reproducer(tmp_path / "small").files
+    assert compare(*files).culprits[0].created == pytest.approx(culprit.created, rel=1e-3)
+
+
+def test_a_culprit_lists_its_passes_and_calls():
+    text, feeds = CASES["loop"]
+    (culprit,) = compare(model(text), model(text, "0.1", "0.3"), feeds).culprits
+    assert sorted(culprit.steps) == ["#0", "#1", "#2", "#3", "#4"]
+    (culprit,) = compare(model(CALLS), model(CALLS, V=V * 2), {"x": X}).culprits
+    assert culprit.steps == ("#second",)
+    both = compare(model(CALLS), model(CALLS, V=V * 2, W=W.T.copy()), {"x": X}).culprits
+    assert sorted(culprit.steps for culprit in both) == [("#first",), ("#second",)]
+
+
+def test_every_pair_is_a_value_that_a_run_gives():
+    text, feeds = CASES["scan"]
+    result = compare(model(text), model(text, "0.1", "0.3"), feeds)
+    keys = [pair.reference for pair in result.pairs]
+    assert "d#2" in keys
+    expected, got = run(model(text), feeds, keys), run(model(text, "0.1", "0.3"), feeds, keys)
+    for pair in result.pairs:
+        assert pair.abs == pytest.approx(
+            np.abs(expected[pair.reference] - got[pair.candidate]).max(), abs=1e-6
+        )
+
+
+@pytest.mark.parametrize("swap", [False, True])
+def test_functions_pair_with_their_inlined_nodes(swap):
+    texts = (INLINED, CALLS)[:: -1 if swap else 1]
+    sound = compare(*map(model, texts), {"x": X})
+    assert (sound.match, sound.culprits, sound.warnings) == (True, (), ())
+    (culprit,) = compare(model(texts[0]), model(texts[1], V=V * 2), {"x": X}, blame=True).culprits
+    assert (culprit.steps, culprit.recovered) == (("#second",), pytest.approx(1, abs=1e-4))
+
+
+GATE = """g (float[2,4] x) => (float[2,4] y) <float bar = {50}, float two = {2}> {
+    top = ReduceMax<keepdims=0>(x) [gate] c = Greater(top, bar) double = Mul(x, two)
+    [choice] y = If(c) <then_branch = t () => (float[2,4] p) { r = Sub(x, double) p = Relu(r) },
+        else_branch = e () => (float[2,4] q) { q = Abs(x) }>
+}"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "warns"),
+    [
+        ("", "", False),
+        ("p = Relu(r)", "m = Identity(r) p = Relu(m)", False),
+        ("r = Sub(x, double)", "r = Neg(x)", False),
+        ("Abs(x)", "Abs(x) unused = Neg(x)", False),
+        ("p = Relu(r)", "p = Tanh(r)", True),
+        ("Sub(x, double)", "Sub(double, x)", True),
+        ("two = {2}", "two = {3}", True),
+    ],
+)
+def test_a_branch_that_no_sample_ran_is_warned_of_if_it_differs(old, new, warns):
+    result = compare(model(GATE), model(GATE, old, new), {"x": X})
+    assert result.match
+    assert ["ran the then_branch of If 'choice'" in text for text in result.warnings] == [
+        True
+    ] * warns
+
+
+def test_a_branch_that_another_sample_ran_is_not_warned_of():
+    candidate = model(GATE, "p = Relu(r)", "p = Tanh(r)")
+    result = compare(model(GATE), model(GATE, "Abs(x)", "Neg(x)"), {"x": X})
+    assert not result.match and not result.warnings
+    result = compare(model(GATE), candidate, [{"x": X}, {"x": X * 100}], max_error=2)
+    assert result.match and not result.warnings
+
+
+def test_a_wrong_condition_is_the_culprit_and_not_the_branches():
+    result = compare(model(GATE), model(GATE, "{50}", "{-50}"), {"x": X}, blame=True)
+    assert "gate" in result.culprits[0].candidate_nodes
+    assert result.culprits[0].recovered == 1
+    assert "took its else_branch in the reference" in result.warnings[0]
+
+
+def test_a_loop_that_ends_early_is_still_looked_into():
+    text, feeds = CASES["loop"]
+    text = text.replace("go = Identity(c)", "last = Constant<value_int = 3>() go = Less(i, last)")
+    result = compare(model(text), model(text, "value_int = 3", "value_int = 2"), feeds)
+    assert "made 4 passes in the reference, and made 3 passes" in result.warnings[0]
+    assert "loop" in result.culprits[0].candidate_nodes
+    assert "d#1" in [pair.reference for pair in result.pairs]
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "detail"),
+    [
+        (CALLS, "float = 0.1", "float = 0.3", "Layer's slope is 0.3 instead of 0.1"),
+        (
+            INLINED.replace("y = Tanh", "y, b = Split<axis=1>"),
+            "y, b",
+            "y, b, c",
+            "3 outputs, not 2",
+        ),
+    ],
+)
+def test_static_sees_defaults_and_output_counts(text, old, new, detail):
+    changes = compare(model(text), model(text, old, new), static=True).changes
+    assert changes and all(detail in change.detail for change in changes)
+
+
+def test_a_default_is_the_same_whether_or_not_it_is_written():
+    written = model(CALLS, "f.Layer(", "f.Layer<slope = 0.1>(")
+    assert compare(model(CALLS), written, static=True).match
