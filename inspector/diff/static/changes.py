@@ -1,6 +1,7 @@
 """Matched graphs become a list of changes."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
 
 from inspector.analysis.operands import plain_inputs, plain_op
 from inspector.base.progress import SILENT, Progress
@@ -38,10 +39,10 @@ def static_changes(
     progress.report("Comparing structure and weights")
     interface = interface or match_interfaces(reference, candidate)
     differ = _Differ(reference, candidate, progress)
-    ours, theirs = reference.graph, candidate.graph
+    first, second = reference.graph, candidate.graph
     changes = [
-        *_interface_changes("input", ours.inputs, theirs.inputs, interface.inputs),
-        *_interface_changes("output", ours.outputs, theirs.outputs, interface.outputs),
+        *_interface_changes("input", first.inputs, second.inputs, interface.inputs),
+        *_interface_changes("output", first.outputs, second.outputs, interface.outputs),
         *differ.models(interface),
         *differ.unread(),
         *_opset_changes(reference, candidate),
@@ -64,13 +65,13 @@ def changed_places(
 
 
 def body_changes(
-    reference: Model, candidate: Model, ours: Node, theirs: Node
+    reference: Model, candidate: Model, first: Node, second: Node
 ) -> tuple[Change, ...]:
     """The changes inside two nodes' bodies, or inside the functions that they call."""
     differ = _Differ(reference, candidate, SILENT)
-    computed = [[t for t in node.captured if weight_behind(t) is None] for node in (ours, theirs)]
+    computed = [[t for t in node.captured if weight_behind(t) is None] for node in (first, second)]
     differ.equate(list(zip(*computed, strict=False)))
-    return _ordered(list(differ.bodies(ours, theirs)))
+    return _ordered(list(differ.bodies(first, second)))
 
 
 class _Differ:
@@ -84,36 +85,38 @@ class _Differ:
         self.places: tuple[set[str], set[str]] = set(), set()
         self._weigh = weigh or _weight_changes
         table: dict[Hashable, int] = {}
-        self._ours = Numbering(reference, candidate, table, progress)
-        self._theirs = Numbering(candidate, reference, table, progress)
+        self._reference = Numbering(reference, candidate, table, progress)
+        self._candidate = Numbering(candidate, reference, table, progress)
         self._progress = progress
         self._seen: set[tuple[int, int]] = set()
 
     def equate(self, pairs: Sequence[tuple[Tensor, Tensor]]) -> None:
         for first, second in pairs:
-            number = self._ours.number(("given", id(first)))
-            self._ours.assign(first, number)
-            self._theirs.assign(second, number)
+            number = self._reference.number(("given", id(first)))
+            self._reference.assign(first, number)
+            self._candidate.assign(second, number)
 
     def unread(self) -> Iterator[Change]:
-        for problem in list(self._ours.unread | self._theirs.unread)[:2]:
+        for problem in list(self._reference.unread | self._candidate.unread)[:2]:
             yield Change("unread", None, None, f"Weights were not compared. {problem}")
 
     def models(self, interface: Interface) -> Iterator[Change]:
-        ours, theirs = self._ours.model.graph, self._theirs.model.graph
-        inputs = _linked(ours.inputs, theirs.inputs, interface.inputs)
-        outputs = _linked(ours.outputs, theirs.outputs, interface.outputs)
-        return self.graphs(ours, theirs, inputs, outputs)
+        reference, candidate = self._reference.model.graph, self._candidate.model.graph
+        inputs = _linked(reference.inputs, candidate.inputs, interface.inputs)
+        outputs = _linked(reference.outputs, candidate.outputs, interface.outputs)
+        return self.graphs(reference, candidate, inputs, outputs)
 
     def graphs(
         self,
-        ours: Graph,
-        theirs: Graph,
+        reference: Graph,
+        candidate: Graph,
         inputs: Sequence[tuple[Tensor, Tensor]],
         outputs: Sequence[tuple[Tensor, Tensor]],
     ) -> Iterator[Change]:
         self.equate(inputs)
-        matching = Matcher(self._ours, self._theirs, ours).match(theirs, self._progress)
+        matching = Matcher(self._reference, self._candidate, reference).match(
+            candidate, self._progress
+        )
         # Next to a node that only one side has, other wiring is no news.
         lone = {id(node) for node in (*matching.removed, *matching.added)}
         for first, second in matching.changed:
@@ -126,15 +129,17 @@ class _Differ:
             yield Change("removed", node.label, None, f"{node.op} is only in the reference")
         for node in matching.added:
             yield Change("added", None, node.label, f"{node.op} is only in the candidate")
-        for mine, other in outputs:
-            if self._is_rewired(mine, other, lone):
-                self._mark([scope_name(ours)], [scope_name(theirs)])
-                yield Change("wiring", mine.name, other.name, "the output is another value")
+        for expected, got in outputs:
+            if self._is_rewired(expected, got, lone):
+                self._mark([scope_name(reference)], [scope_name(candidate)])
+                yield Change("wiring", expected.name, got.name, "the output is another value")
 
-    def bodies(self, ours: Node, theirs: Node) -> Iterator[Change]:
-        pairs = [(body, theirs.subgraphs.get(name)) for name, body in ours.subgraphs.items()]
-        if (function := self._ours.model.function(ours)) is not None:
-            pairs.append((function, self._theirs.model.function(theirs)))
+    def bodies(self, reference: Node, candidate: Node) -> Iterator[Change]:
+        pairs = [
+            (body, candidate.subgraphs.get(name)) for name, body in reference.subgraphs.items()
+        ]
+        if (function := self._reference.model.function(reference)) is not None:
+            pairs.append((function, self._candidate.model.function(candidate)))
         for first, second in pairs:
             if second is not None and (id(first), id(second)) not in self._seen:
                 self._seen.add((id(first), id(second)))
@@ -142,91 +147,106 @@ class _Differ:
                 outputs = list(zip(first.outputs, second.outputs, strict=False))
                 yield from self.graphs(first, second, inputs, outputs)
 
-    def _nodes(self, ours: Node, theirs: Node, lone: set[int]) -> Iterator[Change]:
-        def change(kind: str, detail: str) -> Change:
-            return Change(kind, ours.label, theirs.label, detail)
-
-        if ours.op != theirs.op:
-            yield change("operator", f"{theirs.op} instead of {ours.op}")
-        elif (ours.domain or "") != (theirs.domain or ""):
-            yield change("operator", f"{ours.op} is of the domain {theirs.domain or 'ai.onnx'}")
+    def _nodes(self, reference: Node, candidate: Node, lone: set[int]) -> Iterator[Change]:
+        change = partial(_change, reference, candidate)
+        if reference.op != candidate.op:
+            yield change("operator", f"{candidate.op} instead of {reference.op}")
+        elif (reference.domain or "") != (candidate.domain or ""):
+            yield change(
+                "operator", f"{reference.op} is of the domain {candidate.domain or 'ai.onnx'}"
+            )
         else:
-            attributes = self._ours.attributes(ours), self._theirs.attributes(theirs)
+            attributes = (
+                self._reference.attributes(reference),
+                self._candidate.attributes(candidate),
+            )
             for difference in attribute_differences(*attributes):
-                yield change("attribute", f"{ours.op}'s {difference.text}")
-            if output_count(ours) != output_count(theirs):
-                outputs = plural(output_count(theirs), "output")
-                yield change("wiring", f"{ours.op} has {outputs}, not {output_count(ours)}")
-        yield from self._inputs(ours, theirs, lone)
+                yield change("attribute", f"{reference.op}'s {difference.text}")
+            if output_count(reference) != output_count(candidate):
+                outputs = plural(output_count(candidate), "output")
+                yield change(
+                    "wiring", f"{reference.op} has {outputs}, not {output_count(reference)}"
+                )
+        yield from self._inputs(reference, candidate, lone)
 
-    def _inputs(self, ours: Node, theirs: Node, lone: set[int]) -> Iterator[Change]:
-        def change(kind: str, detail: str) -> Change:
-            return Change(kind, ours.label, theirs.label, detail)
-
-        inputs = (ours.inputs, theirs.inputs)
-        if ours.op != theirs.op:
-            inputs = (plain_inputs(ours), plain_inputs(theirs))
-        numbers = list(map(self._ours.of, inputs[0])), list(map(self._theirs.of, inputs[1]))
+    def _inputs(self, reference: Node, candidate: Node, lone: set[int]) -> Iterator[Change]:
+        change = partial(_change, reference, candidate)
+        inputs = (reference.inputs, candidate.inputs)
+        if reference.op != candidate.op:
+            inputs = (plain_inputs(reference), plain_inputs(candidate))
+        numbers = list(map(self._reference.of, inputs[0])), list(map(self._candidate.of, inputs[1]))
         if numbers[0] != numbers[1] and sorted(numbers[0]) == sorted(numbers[1]):
-            yield change("wiring", f"{theirs.op}'s inputs are swapped")
+            yield change("wiring", f"{candidate.op}'s inputs are swapped")
             return
-        if len(inputs[0]) != len(inputs[1]) and ours.op == theirs.op:
-            yield change("wiring", f"{ours.op} has {len(inputs[1])} inputs, not {len(inputs[0])}")
+        if len(inputs[0]) != len(inputs[1]) and reference.op == candidate.op:
+            yield change(
+                "wiring", f"{reference.op} has {len(inputs[1])} inputs, not {len(inputs[0])}"
+            )
         for slot, (first, second) in enumerate(zip(*inputs, strict=False)):
-            mine, other = weight_behind(first), weight_behind(second)
-            if mine is not None and other is not None:
+            expected, got = weight_behind(first), weight_behind(second)
+            if expected is not None and got is not None:
                 if numbers[0][slot] != numbers[1][slot]:
-                    yield from self._weigh(mine, _as_seen_by(ours, theirs, slot, other))
+                    yield from self._weigh(expected, _as_seen_by(reference, candidate, slot, got))
             elif self._is_rewired(first, second, lone):
                 read = f"{second.name or 'nothing'} instead of {first.name or 'nothing'}"
-                yield change("wiring", f"{theirs.op}'s input {slot} is {read}")
+                yield change("wiring", f"{candidate.op}'s input {slot} is {read}")
 
-    def _mark(self, ours: Iterable[str], theirs: Iterable[str]) -> None:
-        self.places[0].update(ours)
-        self.places[1].update(theirs)
+    def _mark(self, reference: Iterable[str], candidate: Iterable[str]) -> None:
+        self.places[0].update(reference)
+        self.places[1].update(candidate)
 
-    def _is_rewired(self, ours: Tensor, theirs: Tensor, lone: set[int]) -> bool:
-        is_news = id(ours.producer) not in lone and id(theirs.producer) not in lone
-        return is_news and self._ours.of(ours) != self._theirs.of(theirs)
+    def _is_rewired(self, reference: Tensor, candidate: Tensor, lone: set[int]) -> bool:
+        is_news = id(reference.producer) not in lone and id(candidate.producer) not in lone
+        return is_news and self._reference.of(reference) != self._candidate.of(candidate)
 
 
-def _as_seen_by(ours: Node, theirs: Node, slot: int, weight: Weight) -> Weight:
+def _change(reference: Node, candidate: Node, kind: str, detail: str) -> Change:
+    return Change(kind, reference.label, candidate.label, detail)
+
+
+def _as_seen_by(reference: Node, candidate: Node, slot: int, weight: Weight) -> Weight:
     """Quantisers store some weights the other way round."""
-    if ours.op == theirs.op or plain_op(theirs.op) not in ("MatMul", "LSTM"):
+    if reference.op == candidate.op or plain_op(candidate.op) not in ("MatMul", "LSTM"):
         return weight
-    is_flipped = slot in (1, 2) if ours.op == "LSTM" else slot == 1 and ours.attrs.get("transB")
+    is_flipped = (
+        slot in (1, 2) if reference.op == "LSTM" else slot == 1 and reference.attrs.get("transB")
+    )
     return weight.transposed() if is_flipped else weight
 
 
-def _weight_changes(ours: Weight, theirs: Weight) -> Iterator[Change]:
-    if weight_problem(ours.constant) or weight_problem(theirs.constant):
-        found = f"is {declared_type(theirs.constant)} instead of {declared_type(ours.constant)}"
-        if declared_type(ours.constant) != declared_type(theirs.constant):
-            yield Change("weight", ours.name, theirs.name, found)
-    elif difference := weight_difference(ours, theirs):
-        yield Change("weight", ours.name, theirs.name, difference.text)
+def _weight_changes(reference: Weight, candidate: Weight) -> Iterator[Change]:
+    if weight_problem(reference.constant) or weight_problem(candidate.constant):
+        found = (
+            f"is {declared_type(candidate.constant)} instead of {declared_type(reference.constant)}"
+        )
+        if declared_type(reference.constant) != declared_type(candidate.constant):
+            yield Change("weight", reference.name, candidate.name, found)
+    elif difference := weight_difference(reference, candidate):
+        yield Change("weight", reference.name, candidate.name, difference.text)
     else:
-        yield Change("storage", ours.name, theirs.name, _storage(ours, theirs))
+        yield Change("storage", reference.name, candidate.name, _storage(reference, candidate))
 
 
-def _storage(ours: Weight, theirs: Weight) -> str:
-    if ours.dtype != theirs.dtype:
-        verdict = "within rounding" if are_comparable(ours, theirs) else "values not compared"
-        return f"{theirs.dtype} instead of {ours.dtype}, {verdict}"
-    if ours.constant.shape != theirs.constant.shape:
+def _storage(reference: Weight, candidate: Weight) -> str:
+    if reference.dtype != candidate.dtype:
+        verdict = (
+            "within rounding" if are_comparable(reference, candidate) else "values not compared"
+        )
+        return f"{candidate.dtype} instead of {reference.dtype}, {verdict}"
+    if reference.constant.shape != candidate.constant.shape:
         return "the same values in another shape"
     return "the same values, within rounding"
 
 
 def _linked(
-    ours: Sequence[Tensor], theirs: Sequence[Tensor], links: Sequence[Link]
+    reference: Sequence[Tensor], candidate: Sequence[Tensor], links: Sequence[Link]
 ) -> list[tuple[Tensor, Tensor]]:
-    first, second = ({tensor.name: tensor for tensor in side} for side in (ours, theirs))
+    first, second = ({tensor.name: tensor for tensor in side} for side in (reference, candidate))
     return [(first[link.reference], second[link.candidate]) for link in links]
 
 
 def _interface_changes(
-    kind: str, ours: Sequence[Tensor], theirs: Sequence[Tensor], links: Sequence[Link]
+    kind: str, reference: Sequence[Tensor], candidate: Sequence[Tensor], links: Sequence[Link]
 ) -> Iterator[Change]:
     for link in links:
         if _without_symbols(link.reference_type) != _without_symbols(link.candidate_type):
@@ -234,11 +254,15 @@ def _interface_changes(
             yield Change(kind, link.reference, link.candidate, detail)
     paired = {link.reference for link in links}
     yield from (
-        Change(kind, t.name, None, "only in the reference") for t in ours if t.name not in paired
+        Change(kind, t.name, None, "only in the reference")
+        for t in reference
+        if t.name not in paired
     )
     paired = {link.candidate for link in links}
     yield from (
-        Change(kind, None, t.name, "only in the candidate") for t in theirs if t.name not in paired
+        Change(kind, None, t.name, "only in the candidate")
+        for t in candidate
+        if t.name not in paired
     )
 
 
@@ -249,10 +273,10 @@ def _without_symbols(value: ValueType) -> Hashable:
 
 
 def _opset_changes(reference: Model, candidate: Model) -> Iterator[Change]:
-    for domain, ours in reference.opsets.items():
-        if (theirs := candidate.opsets.get(domain, ours)) != ours:
+    for domain, expected in reference.opsets.items():
+        if (got := candidate.opsets.get(domain, expected)) != expected:
             name = domain or "ai.onnx"
-            yield Change("opset", name, name, f"version {theirs} instead of {ours}")
+            yield Change("opset", name, name, f"version {got} instead of {expected}")
 
 
 def _ordered(changes: list[Change]) -> tuple[Change, ...]:

@@ -47,8 +47,8 @@ class Matching:
 class Matcher:
     """The graphs' inputs must have their numbers."""
 
-    def __init__(self, ours: Numbering, theirs: Numbering, graph: Graph) -> None:
-        self._ours, self._theirs = ours, theirs
+    def __init__(self, reference: Numbering, candidate: Numbering, graph: Graph) -> None:
+        self._reference, self._candidate = reference, candidate
         self._nodes = working_nodes(graph)
         self._waiting: defaultdict[int, dict[int, Node]] = defaultdict(dict)
         self._readers: defaultdict[int, dict[int, Node]] = defaultdict(dict)
@@ -57,11 +57,11 @@ class Matcher:
         self._conversions = {node.op for node in self._nodes if converted_input(node) is not None}
         self._named = {node.name: node for node in self._nodes if node.name}
         for node in self._nodes:
-            computation = self._computations[id(node)] = ours.computation(node)
-            ours.number_outputs(node, computation)
+            computation = self._computations[id(node)] = reference.computation(node)
+            reference.number_outputs(node, computation)
             self._waiting[computation][id(node)] = node
             for tensor in node_reads(node):
-                self._readers[ours.of(tensor)][id(node)] = node
+                self._readers[reference.of(tensor)][id(node)] = node
 
     def match(self, graph: Graph, progress: Progress) -> Matching:
         result = Matching()
@@ -87,67 +87,67 @@ class Matcher:
         return result
 
     def _match_exactly(self, node: Node) -> bool:
-        computation = self._theirs.computation(node)
+        computation = self._candidate.computation(node)
         twins = self._waiting.get(computation)
         if not twins:
             return False
         named = self._named.get(node.name)
         self._take(twins.get(id(named)) or twins[next(reversed(twins))])
-        self._theirs.number_outputs(node, computation)
+        self._candidate.number_outputs(node, computation)
         return True
 
     def _match_nearly(self, node: Node, result: Matching) -> None:
         score, partner = self._most_alike(node)
         if partner is not None and score >= _ENOUGH:
-            self._theirs.number_outputs(node, self._computations[id(partner)])
+            self._candidate.number_outputs(node, self._computations[id(partner)])
             self._take(partner)
             result.changed.append((partner, node))
             return
         result.added.append(node)
-        computation = self._theirs.computation(node)
+        computation = self._candidate.computation(node)
         through = converted_input(node) or next(
             (tensor for tensor in node_reads(node) if constant_of(tensor) is None), None
         )
         if through is None or computation in self._waiting:
-            self._theirs.number_outputs(node, computation)
+            self._candidate.number_outputs(node, computation)
         else:
             # Its readers are then the same as if it were not there.
             for tensor in node.outputs:
-                self._theirs.assign(tensor, self._theirs.of(through))
+                self._candidate.assign(tensor, self._candidate.of(through))
 
     def _take(self, node: Node) -> None:
         del self._waiting[self._computations.pop(id(node))][id(node)]
         for tensor in node_reads(node):
-            self._readers[self._ours.of(tensor)].pop(id(node), None)
+            self._readers[self._reference.of(tensor)].pop(id(node), None)
 
     def _pool(self, node: Node) -> Iterator[Node]:
         named = self._named.get(node.name)
         if named is not None and id(named) in self._computations:
             yield named
-        numbers = deque(self._theirs.of(tensor) for tensor in node_reads(node))
+        numbers = deque(self._candidate.of(tensor) for tensor in node_reads(node))
         seen: set[int] = set()
         while numbers and len(seen) < _POOL:
             for other in itertools.islice(self._readers[numbers.popleft()].values(), _POOL // 3):
                 if id(other) not in seen:
                     seen.add(id(other))
-                    numbers.extend(map(self._ours.of, other.outputs))
+                    numbers.extend(map(self._reference.of, other.outputs))
                     yield other
 
     def _most_alike(self, node: Node) -> tuple[float, Node | None]:
-        theirs = _traits_of(node, self._theirs)
-        if theirs.converts and node.op not in self._conversions:
+        candidate = _traits_of(node, self._candidate)
+        if candidate.converts and node.op not in self._conversions:
             return 0, None
         scored = []
         for other in self._pool(node):
             if id(other) not in self._traits:
-                self._traits[id(other)] = _traits_of(other, self._ours)
-            scored.append((_likeness(self._traits[id(other)], theirs), other))
+                self._traits[id(other)] = _traits_of(other, self._reference)
+            scored.append((_likeness(self._traits[id(other)], candidate), other))
         best: tuple[float, Node | None] = 0, None
         # Weights are slow to read, so only those are looked at that could decide.
         for score, other in sorted(scored, key=lambda item: -item[0]):
             if score + _FOR_WEIGHTS <= max(best[0], _ENOUGH - 1):
                 break
-            if self._traits[id(other)].op == theirs.op and _weights_alike(other, node):
+            if self._traits[id(other)].op == candidate.op and _weights_alike(other, node):
                 score += _FOR_WEIGHTS
             best = max(best, (score, other), key=lambda item: item[0])
         return best
@@ -163,14 +163,14 @@ def _traits_of(node: Node, numbers: Numbering) -> _Traits:
     )
 
 
-def _likeness(ours: _Traits, theirs: _Traits) -> float:
-    if ours.converts != theirs.converts:
+def _likeness(reference: _Traits, candidate: _Traits) -> float:
+    if reference.converts != candidate.converts:
         return 0
     return (
-        3 * (ours.op == theirs.op)
-        + (3 if ours.data == theirs.data else 1.5 * bool(ours.data & theirs.data))
-        + 2 * (ours.future == theirs.future)
-        + 2 * (ours.name == theirs.name != "")
+        3 * (reference.op == candidate.op)
+        + (3 if reference.data == candidate.data else 1.5 * bool(reference.data & candidate.data))
+        + 2 * (reference.future == candidate.future)
+        + 2 * (reference.name == candidate.name != "")
     )
 
 
@@ -194,10 +194,10 @@ def _future(node: Node, depth: int = 2) -> Hashable:
     return frozenset((r.op, _future(r, depth - 1) if depth > 1 else None) for r in readers)
 
 
-def _weights_alike(ours: Node, theirs: Node) -> bool:
-    for first, second in zip(plain_inputs(ours), plain_inputs(theirs), strict=False):
-        mine, other = weight_behind(first), weight_behind(second)
-        if mine is not None and other is not None and mine.size > 8:
-            is_readable = not (weight_problem(mine.constant) or weight_problem(other.constant))
-            return is_readable and start_alike(mine, other)
+def _weights_alike(reference: Node, candidate: Node) -> bool:
+    for first, second in zip(plain_inputs(reference), plain_inputs(candidate), strict=False):
+        expected, got = weight_behind(first), weight_behind(second)
+        if expected is not None and got is not None and expected.size > 8:
+            is_readable = not (weight_problem(expected.constant) or weight_problem(got.constant))
+            return is_readable and start_alike(expected, got)
     return False
