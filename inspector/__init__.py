@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from inspector.analysis.search import find
     from inspector.analysis.summary import summarize
     from inspector.diff.compare import compare
+    from inspector.diff.measures.goals import Measure
     from inspector.diff.results import Comparison
     from inspector.graph.loader import load
     from inspector.graph.model import Model
@@ -28,6 +29,7 @@ __version__ = VERSION
 __all__ = [
     "Comparison",
     "InspectorError",
+    "Measure",
     "Model",
     "check",
     "compare",
@@ -45,6 +47,7 @@ __getattr__ = lazy_exports(
     __name__,
     {
         "Comparison": "diff.results",
+        "Measure": "diff.measures.goals",
         "Model": "graph.model",
         "check": "tasks.check",
         "compare": "diff.compare",

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING, Any
 
-from inspector.cli.options import add_settings, input_options, run_options
-from inspector.cli.tolerances import add_tolerances, given_tolerance
+from inspector.cli.options import add_labels_and_steps, add_settings, input_options, run_options
+from inspector.cli.tolerances import KEYWORDS, add_tolerances, given_tolerance
 
 if TYPE_CHECKING:
     from inspector.diff.options import CompareOptions
@@ -12,6 +12,10 @@ if TYPE_CHECKING:
 
 def add_comparison_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("comparison")
+    group.add_argument(
+        "--judge", action="append", metavar="OUTPUT", help="go by this output alone; repeats"
+    )
+    add_labels_and_steps(group)
     group.add_argument(
         "--map",
         action="append",
@@ -42,7 +46,9 @@ def compare_options(args: Namespace, **own: Any) -> "CompareOptions":
         candidate_provider=args.candidate_provider,
         candidate_provider_options=dict(args.candidate_provider_option) or None,
         candidate_optimize=args.candidate_optimize,
-        **{name: given_tolerance(getattr(args, name)) for name in ("rtol", "atol", "max_error")},
+        **{name: given_tolerance(getattr(args, name)) for name in KEYWORDS},
+        judge=args.judge,
+        steps=args.steps,
         **own,
     )
 

@@ -94,6 +94,13 @@ def add_settings(group: _ArgumentGroup, flag: str, help: str) -> None:
     )
 
 
+def add_labels_and_steps(group: _ArgumentGroup) -> None:
+    help = "the true classes, for accuracy; a folder for each class needs none"
+    completes_paths(group.add_argument("--labels", metavar="FILE", help=help))
+    help = "decode N tokens after each prompt, greedily"
+    group.add_argument("--steps", type=whole_number, default=0, metavar="N", help=help)
+
+
 def add_run_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("onnxruntime")
     group.add_argument("--provider", help="an execution provider, such as cuda (default: cpu)")

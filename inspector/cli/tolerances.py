@@ -7,7 +7,13 @@ _FLAGS = {
     "--rtol": "relative tolerance (default: 1e-3)",
     "--atol": "absolute tolerance (default: 1e-4)",
     "--max-error": "judge by relative L2 distance instead, as suits quantised models",
+    "--min-top1": "or by the share of rows, pixels or tokens whose best class agrees",
+    "--max-kl": "or by their mean KL divergence, in nats",
+    "--min-cosine": "or by their mean cosine, as suits embeddings",
+    "--min-boxes": "or by the share of detections that have a partner",
+    "--max-accuracy-drop": "or by the share of true labels that is lost",
 }
+KEYWORDS = tuple(flag[2:].replace("-", "_") for flag in _FLAGS)
 
 
 def add_tolerances(parser: ArgumentParser, flags: Sequence[str] = tuple(_FLAGS)) -> None:

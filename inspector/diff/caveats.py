@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from inspector.analysis.layouts import permuted
 from inspector.base.progress import Progress
 from inspector.base.terms import option
-from inspector.base.text import plural
 from inspector.diff.findings import Findings
 from inspector.diff.interface import Interface
 from inspector.diff.results import Pair
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
 from inspector.diff.verdict.outputs import value_error, values_match
+from inspector.diff.verdict.remarks import verdict_remarks
 from inspector.diff.verdict.tolerances import Tolerance
 from inspector.diff.verdict.verdict import Verdict
 from inspector.diff.verdict.workload import Sample, Values
@@ -50,16 +50,9 @@ def about_verdict(
             candidate, interface.for_candidate(verdict.worst), verdict.got, progress
         ),
     ]
-    note = (
-        f"{verdict.failing_samples} of {plural(verdict.samples, 'sample')} differ. "
-        + (
-            "The worst sample is"
-            if candidate.model is None
-            else "Inner tensors were compared on the worst:"
-        )
-        + f" {verdict.worst.label}."
-    )
-    notes = [*_tf32_note(reference, candidate), *[note] * (verdict.samples > 1)]
+    measured, notes = verdict_remarks(verdict, inputs, looks_inside=candidate.model is not None)
+    warnings += measured
+    notes += _tf32_note(reference, candidate)
     return Remarks(list(filter(None, warnings)), notes)
 
 
@@ -120,7 +113,7 @@ def about_findings(candidate: Side, verdict: Verdict, findings: Findings) -> Rem
                 f"Exposing inner tensors changes the {role}'s outputs {amount}. "
                 "The verdict is from the unmodified models."
             )
-    if not findings.suspects and not all(pair.match for pair in verdict.outputs):
+    if not findings.suspects and not all(pair.match for pair in verdict.outputs if pair.judged):
         warnings += _no_culprit(verdict, findings)
     return Remarks(warnings, notes)
 

@@ -1,6 +1,6 @@
 """`inspector.compare`: the caller's arguments become two sides and their options."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from inspector.base.errors import InputError
@@ -8,6 +8,7 @@ from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.diff.investigation import Investigation
+from inspector.diff.measures.goals import Measure
 from inspector.diff.options import DEFAULT_TRIALS, CompareOptions
 from inspector.diff.results import Comparison
 from inspector.diff.sides.onnx_model import ModelSide
@@ -17,6 +18,7 @@ from inspector.diff.verdict.tolerances import Setting, Tolerances
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.runtime.inputs import InputOptions, InputSource
+from inspector.runtime.inputs.data.dataset import Channels, Labels, Preprocess, dataset
 from inspector.runtime.options import RunOptions
 from inspector.runtime.process import warm_up
 
@@ -26,11 +28,25 @@ def compare(
     candidate: ModelLike | Mapping[str, Any],
     inputs: InputSource | None = None,
     *,
+    text: str | Sequence[str] | None = None,
+    preprocess: Preprocess | None = None,
+    mean: Channels | None = None,
+    std: Channels | None = None,
+    bgr: bool = False,
+    labels: Labels | None = None,
+    steps: int = 0,
     dims: Mapping[str, int] | None = None,
     seed: int = 0,
     rtol: Setting = None,
     atol: Setting = None,
     max_error: Setting = None,
+    min_top1: Setting = None,
+    max_kl: Setting = None,
+    min_cosine: Setting = None,
+    min_boxes: Setting = None,
+    max_accuracy_drop: Setting = None,
+    measures: Mapping[str, Measure | Callable[[Any, Any], float]] | None = None,
+    judge: str | Sequence[str] | None = None,
     mapping: Mapping[str, str] | None = None,
     static: bool = False,
     blame: bool = False,
@@ -49,13 +65,20 @@ def compare(
 
     `candidate` may also be an .npz file or a mapping of tensors that another framework computed.
     A tolerance is a number, or a mapping from output names, in which "*" stands for the others.
+    So are the goals, from `min_top1` on, which replace the element-wise test. `judge` names the
+    outputs that count. `steps` decodes that many tokens after each prompt.
     `mapping` pairs tensors by name, from the reference to the candidate. `blame` restores up to
     `trials` regions, one at a time, to measure what each costs. `static` runs nothing.
     """
+    data = dataset(
+        inputs, text=text, preprocess=preprocess, mean=mean, std=std, bgr=bgr, labels=labels
+    )
+    goals = min_top1, max_kl, min_cosine, min_boxes, max_accuracy_drop
     options = CompareOptions(
-        inputs=InputOptions(inputs, dims or {}, seed),
+        inputs=InputOptions(data, dims or {}, seed),
         run=RunOptions(provider, optimize, custom_ops, provider_options=provider_options),
-        tolerances=Tolerances(rtol, atol, max_error),
+        tolerances=Tolerances(rtol, atol, max_error, *goals, measures or {}, judge),
+        steps=steps,
         mapping=mapping or {},
         static=static,
         blame=blame,

@@ -15,6 +15,7 @@ from inspector.diff.bodies.alignment import flat_sides
 from inspector.diff.bodies.culprits import in_original_terms
 from inspector.diff.bodies.remarks import about_bodies
 from inspector.diff.findings import Findings
+from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions
 from inspector.diff.regions.culprits import Suspect
 from inspector.diff.results import Change, Comparison, Culprit, OutputPair, Pair, Repair, Reproducer
@@ -117,6 +118,7 @@ class Investigation:
         link = self.findings.links.get(pair.candidate)
         if isinstance(pair, OutputPair):
             expected, got = self.verdict.expected[pair.reference], self.verdict.got[pair.candidate]
+            expected, got = as_table(expected), as_table(got, map_keys(expected))
             link = next(k for k in self.interface.outputs if k.reference == pair.reference)
         else:
             expected = self._inside[0].value(pair.reference, sample, progress)
@@ -128,12 +130,12 @@ class Investigation:
 
     def _judge(self, progress: Progress) -> Verdict | None:
         """None if one of two models cannot run. Their structure is then all there is to tell."""
-        reference, candidate, tolerances = self.reference, self.candidate, self.options.tolerances
+        reference, candidate, options = self.reference, self.candidate, self.options
         inputs = candidate.inputs(reference, self.interface, self.options)
         self.workload = candidate.workload(inputs)
         try:
             verdict = judge(
-                reference, candidate, self.interface, self.workload, tolerances, progress
+                reference, candidate, self.workload, inputs, self.interface, options, progress
             )
         except (RunError, ModelFileError) as error:
             if candidate.model is None or isinstance(error, SetupError | FileChangedError):
@@ -146,9 +148,12 @@ class Investigation:
         self._add(
             caveats.about_verdict(reference, candidate, self.interface, inputs, verdict, progress),
             match=verdict.match,
-            criterion=tolerances.describe([pair.reference for pair in verdict.outputs]),
+            criterion=str(verdict.standard),
             samples=verdict.samples,
-            worst_sample=verdict.worst_index,
+            worst_sample=verdict.worst.index,
+            by_sample=verdict.by_sample,
+            decoding=verdict.decoding,
+            generated=inputs.generated,
         )
         return verdict
 

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from inspector.base.errors import InputError
 from inspector.base.terms import option
-from inspector.diff.verdict.tolerances import Setting, Tolerances
+from inspector.diff.verdict.tolerances import Tolerances
 from inspector.runtime.inputs import InputOptions
 from inspector.runtime.options import RunOptions
 
@@ -33,6 +33,7 @@ class CompareOptions:
     candidate_provider: str | None = None
     candidate_provider_options: Mapping[str, object] | None = None
     candidate_optimize: str | None = None
+    steps: int = 0
 
     def __post_init__(self) -> None:
         if self.blame and self.trials < 1:
@@ -41,12 +42,11 @@ class CompareOptions:
         _ = self.memory_bytes, self.candidate_run
 
     @classmethod
-    def of(
-        cls, *, rtol: Setting = None, atol: Setting = None, max_error: Setting = None, **others: Any
-    ) -> "CompareOptions":
+    def of(cls, **keywords: Any) -> "CompareOptions":
         """From the keywords of `compare`, but for those of `inputs` and `run`."""
-        given = {name: value for name, value in others.items() if value is not None}
-        return cls(tolerances=Tolerances(rtol, atol, max_error), **given)
+        given = {name: value for name, value in keywords.items() if value is not None}
+        bounds = {f.name: given.pop(f.name) for f in fields(Tolerances) if f.name in given}
+        return cls(tolerances=Tolerances(**bounds), **given)
 
     @property
     def reference_run(self) -> RunOptions:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -56,6 +56,56 @@ class OutputPair(Pair):
     cosine: float | None
     # The share of rows whose largest element along the last axis is in the same place.
     argmax_agreement: float | None
+    # Those that suit it, pooled. `perplexity` and `accuracy` have a figure for each side.
+    measures: dict[str, Any] = field(default_factory=dict, hash=False)
+    # Whether the verdict goes by it.
+    judged: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class SampleResult:
+    """How the judged outputs did on one sample. Of several outputs, it has the worst figures."""
+
+    # Its file, or its file and line.
+    sample: str
+    match: bool
+    error: float
+    measures: dict[str, Any] = field(hash=False)
+    _index: int = field(repr=False)
+    _file: Path | None = field(repr=False)
+    _text: str | None = field(repr=False)
+
+
+@dataclass(frozen=True)
+class StepResult:
+    """The same for one step of decoding, over all samples. The prompt is step 0."""
+
+    step: int
+    match: bool
+    error: float
+    measures: dict[str, Any] = field(hash=False)
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """The earliest step at which a sample fails."""
+
+    sample: str
+    step: int
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """What greedy decoding showed."""
+
+    steps: int
+    first_mismatch: Mismatch | None
+    by_step: tuple[StepResult, ...]
+    # The sample that was looked inside, and how each side goes on from it when left to itself.
+    sample: str
+    prompt: str | None
+    reference_text: str
+    candidate_text: str
 
 
 @dataclass(frozen=True)
@@ -195,6 +245,11 @@ class Comparison(Report):
     samples: int = 0
     # Counted from 0. Inner tensors are compared on this sample.
     worst_sample: int = 0
+    # Worst first.
+    by_sample: tuple[SampleResult, ...] = ()
+    decoding: Decoding | None = None
+    # The inputs whose values were made up. Figures from those say little about real use.
+    generated: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -225,6 +280,10 @@ class Comparison(Report):
     def changes(self) -> tuple[Change, ...]:
         """What differs in structure and weights. It reads every weight, so it waits till asked."""
         return self._investigation.changes()
+
+    def __bool__(self) -> bool:
+        """The verdict. Models that could not be compared do not match."""
+        return bool(self.match)
 
     def assert_match(self) -> None:
         """Raise AssertionError, with the report as its message, unless the models match."""

@@ -57,20 +57,20 @@ def test_a_picture_is_fed_as_a_viewer_shows_it(read, tmp_path):
     }
     for name, (image, options, expected) in cases.items():
         inputs = read(taking("uint8[1, h, w, 3]"), picture(tmp_path / name, image, **options))
-        np.testing.assert_array_equal(inputs.first.values["x"][0], expected, name)
+        np.testing.assert_array_equal(inputs.first.feeds["x"][0], expected, name)
 
 
 def test_flags_normalise_and_are_reported(read, tmp_path):
     inputs = read(taking(), picture(tmp_path / "a.png"), mean=(0.1, 0.2, 0.3), std=0.5, bgr=True)
     expected = (PIXELS[..., ::-1] / 255 - (0.1, 0.2, 0.3)) / 0.5
-    np.testing.assert_allclose(inputs.first.values["x"][0].transpose(1, 2, 0), expected, atol=1e-6)
+    np.testing.assert_allclose(inputs.first.feeds["x"][0].transpose(1, 2, 0), expected, atol=1e-6)
     assert inputs.notes == ("Images: 0..1, mean 0.1,0.2,0.3, std 0.5, BGR.",)
     assert not inputs.warnings
 
 
 def test_unknown_normalisation_is_warned_of(read, tmp_path):
     inputs = read(taking("float[1, 1, 4, 5]"), picture(tmp_path / "a.png"))
-    assert inputs.first.values["x"].shape == (1, 1, 4, 5)
+    assert inputs.first.feeds["x"].shape == (1, 1, 4, 5)
     assert "only scaled to 0..1" in inputs.warnings[0]
 
 
@@ -99,7 +99,7 @@ def test_the_file_above_the_model_is_followed(
     expected = (
         np.array(Image.fromarray(PIXELS).resize(resized, resample).crop(box)) / 255 - 0.4
     ) / 0.2
-    np.testing.assert_allclose(inputs.first.values["x"][0].transpose(1, 2, 0), expected, atol=1e-5)
+    np.testing.assert_allclose(inputs.first.feeds["x"][0].transpose(1, 2, 0), expected, atol=1e-5)
     assert "preprocessor_config.json says" in inputs.notes[0] and not inputs.warnings
 
 
@@ -148,10 +148,10 @@ def test_a_function_prepares_each_line(read, tmp_path):
 def test_a_prompt_is_tokenised_and_starts_with_an_empty_cache(read, tmp_path):
     (tmp_path / "in.txt").write_text("the cat sat\r\n\r\n" + "dog " * 30, "utf-16")
     first, second = inputs = read(language.decoder(tmp_path / "lm.onnx"), tmp_path / "in.txt")
-    assert first.values["input_ids"].tolist() == [language.tokens_of("the cat sat")]
-    assert first.values["position_ids"].tolist() == [[0, 1, 2]]
-    assert first.values["past.0.key"].shape == (1, 0, 8)
-    assert second.label.endswith("in.txt:3") and second.values["input_ids"].shape == (1, 20)
+    assert first.feeds["input_ids"].tolist() == [language.tokens_of("the cat sat")]
+    assert first.feeds["position_ids"].tolist() == [[0, 1, 2]]
+    assert first.feeds["past.0.key"].shape == (1, 0, 8)
+    assert second.label.endswith("in.txt:3") and second.feeds["input_ids"].shape == (1, 20)
     assert "Texts of more than 20 tokens were cut to that." in inputs.notes
 
 
@@ -180,8 +180,8 @@ def test_a_table_gives_the_same_rows_however_it_was_saved(read, tmp_path, form):
 def test_columns_go_to_the_inputs_of_their_names(read, tmp_path):
     (tmp_path / "in.csv").write_text('Income,City,age\n52000,"Paris, TX",\n7,Oslo,old\n1,Rome,3')
     first, last = inputs = read(MIXED, tmp_path / "in.csv")
-    assert (first.values["income"], first.values["city"]) == ([52000], [["Paris, TX"]])
-    assert np.isnan(first.values["age"]) and last.label.endswith("in.csv:4")
+    assert (first.feeds["income"], first.feeds["city"]) == ([52000], [["Paris, TX"]])
+    assert np.isnan(first.feeds["age"]) and last.label.endswith("in.csv:4")
     assert "in.csv:3: age holds 'old'" in inputs.warnings[0]
 
 
@@ -211,7 +211,7 @@ def test_an_iterable_streams_and_brings_its_labels(read, monkeypatch):
 
     inputs = read(ROWS, batches())
     assert taken == [0]
-    assert [(s.values["X"][0, 0], s.truth) for s in list(inputs)] == [(n, (n, 5)) for n in range(4)]
-    assert inputs.available == [0, 1] and inputs.sample(1).values["X"][0, 0] == 1
+    assert [(s.feeds["X"][0, 0], s.truth) for s in list(inputs)] == [(n, (n, 5)) for n in range(4)]
+    assert inputs.available == [0, 1] and inputs.sample(1).feeds["X"][0, 0] == 1
     with pytest.raises(InputError, match="sample 4: came from an iterable"):
         inputs.sample(3)

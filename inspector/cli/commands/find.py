@@ -40,7 +40,7 @@ def run(args: Namespace) -> int:
     model = load(args.model)
     with progress_bar() as progress:
         comparison = comparison_against(model, args, progress)
-    errors = {pair.reference: pair.error for pair in comparison.pairs} if comparison else None
+    errors = None if comparison is None else {p.reference: p.error for p in comparison.pairs}
     with paused_collector():
         dims = given_dims(model, input_options(args))
         matches = find(model, " ".join(args.query), dims=dims, errors=errors)

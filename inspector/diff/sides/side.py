@@ -49,7 +49,7 @@ class Side(ABC):
         return prepare_inputs(reference.model, replace(options.inputs, dims=dims))
 
     def workload(self, inputs: Inputs) -> Workload:
-        return tuple(map(Sample, inputs.labels, inputs.samples))
+        return inputs
 
     def findings(
         self,

@@ -1,17 +1,16 @@
-"""The verdict on one output, over all samples."""
+"""One output: its mark on a sample, and its figures over all of them."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from inspector.analysis.statistics import as_native
 from inspector.diff.links import Link
+from inspector.diff.measures.tally import Tally
 from inspector.diff.results import OutputPair
-from inspector.diff.verdict.measures import MEASURES
 from inspector.diff.verdict.tolerances import Tolerance
-from inspector.diff.verdict.workload import Values
 from inspector.graph.value_type import name_of_dtype
 from inspector.helpers.differences import max_diff
 from inspector.helpers.distance import Distance, combined
@@ -20,53 +19,89 @@ from inspector.runtime.worker.errors import relative_error
 Arrays: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
 
 
+class Mark(NamedTuple):
+    """How one output did, on one sample or on several."""
+
+    # By the element-wise test or `max_error`. Goals are asked of the tally.
+    is_near: bool
+    error: float
+    tally: Tally
+
+    def joined(self, other: "Mark") -> "Mark":
+        tally = Tally.pooled((self.tally, other.tally))
+        return Mark(self.is_near and other.is_near, max(self.error, other.error), tally)
+
+    def passes(self, tolerance: Tolerance) -> bool:
+        """A goal that had nothing to measure is not missed."""
+        measures = self.tally.measures() if tolerance.goals else {}
+        return self.is_near and all(goal.holds(measures) is not False for goal in tolerance.goals)
+
+
 class OutputJudge:
     """One output's figures so far. It takes a sample at a time, and keeps no array."""
 
     def __init__(self, link: Link, tolerance: Tolerance) -> None:
         self._link, self._tolerance = link, tolerance
-        self._measures = {name: measure() for name, measure in MEASURES.items()}
         self._distance = Distance()
-        self._match = True
+        self._cosine: float | None = None
+        self._agreed = self._rows = 0
         # The fields that describe the sample with the largest error.
         self._worst: dict[str, Any] = {"error": -1.0}
 
-    def add(self, reference: Values, candidate: Values) -> tuple[bool, float]:
-        """Whether this sample's output passes, and its error."""
-        expected, written = reference[self._link.reference], candidate[self._link.candidate]
-        relation = self._link.checked(expected, written).relation
-        got = relation.to_reference(written)
-        passes, error = values_match(expected, got, self._tolerance), value_error(expected, got)
-        self._match &= passes
+    def add(self, written: tuple[Any, Any], compared: tuple[Any, Any], tally: Tally) -> Mark:
+        """The two values as the models gave them, and in one form and order."""
+        expected, got = compared
+        error = value_error(expected, got)
+        tally.add("_squared", error * error, 1)
         self._distance = combined([self._distance, Distance(**max_diff(expected, got))])
         if len(leaves := _leaves(expected, got) or []) == 1:
-            first, second = leaves[0]
-            for measure in self._measures.values():
-                if first.dtype.kind in "fiu" and second.dtype != object:
-                    measure.add(first, second)
+            self._add_likeness(*leaves[0])
         if error > self._worst["error"]:
             self._worst = {
                 "error": error,
-                "reference_dtype": _type_name(expected),
-                "candidate_dtype": _type_name(got),
-                "reference_shape": getattr(expected, "shape", None),
-                "candidate_shape": getattr(written, "shape", None),
-                "axes": relation.axes,
+                "reference_dtype": _type_name(written[0]),
+                "candidate_dtype": _type_name(written[1]),
+                "reference_shape": getattr(written[0], "shape", None),
+                "candidate_shape": getattr(written[1], "shape", None),
+                "axes": self._link.checked(*written).relation.axes,
             }
-        return passes, error
+        tolerance = self._tolerance
+        if tolerance.goals and tolerance.max_error is None:
+            return Mark(True, error, tally)
+        return Mark(values_match(expected, got, tolerance), error, tally)
 
-    def pair(self) -> OutputPair:
-        link = self._link
-        figures: dict[str, Any] = {name: measure.figure for name, measure in self._measures.items()}
+    def pair(self, tally: Tally, match: bool, judged: bool) -> OutputPair:
+        link, measures = self._link, tally.measures()
+        along_last = self._agreed / self._rows if self._rows else None
         return OutputPair(
             link.reference,
             link.candidate,
             link.paired_by,
             *self._distance,
             created=None,
-            match=self._match,
-            **(self._worst | figures),
+            match=match,
+            judged=judged,
+            cosine=self._cosine,
+            argmax_agreement=None if along_last is None else measures.get("top1", along_last),
+            measures=measures,
+            **self._worst,
         )
+
+    def _add_likeness(self, expected: NDArray[Any], got: NDArray[Any]) -> None:
+        if expected.dtype.kind not in "fiu" or got.dtype == object or expected.size < 2:
+            return
+        with np.errstate(all="ignore"):
+            dot, first, second = (
+                np.einsum("i,i", a.ravel(), b.ravel(), dtype=np.float64, casting="unsafe")
+                for a, b in ((expected, got), (expected, expected), (got, got))
+            )
+            cosine = float(dot / np.sqrt(first) / np.sqrt(second))
+        if math.isfinite(cosine):
+            self._cosine = max(-1.0, min(cosine, 1.0 if self._cosine is None else self._cosine))
+        if (expected.dtype.kind == "f" or expected.itemsize == 1) and expected.shape[-1] > 1:
+            agreed = expected.argmax(-1) == got.argmax(-1)
+            self._agreed += int(agreed.sum())
+            self._rows += agreed.size
 
 
 def values_match(expected: Any, got: Any, tolerance: Tolerance) -> bool:
@@ -77,7 +112,8 @@ def values_match(expected: Any, got: Any, tolerance: Tolerance) -> bool:
 def value_error(expected: Any, got: Any) -> float:
     """Relative L2 distance. For a sequence or a map, that of its worst tensor."""
     leaves = _leaves(expected, got)
-    return math.inf if leaves is None else max((relative_error(*b) for b in leaves), default=0.0)
+    errors = (relative_error(*both, whole=True) for both in leaves or ())
+    return math.inf if leaves is None else max(errors, default=0.0)
 
 
 def _leaves(expected: Any, got: Any) -> list[Arrays] | None:
@@ -97,12 +133,12 @@ def _plain(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _arrays_match(expected: NDArray[Any], got: NDArray[Any], tolerance: Tolerance) -> bool:
-    kinds = {expected.dtype.kind, got.dtype.kind}
-    are_floats = "O" not in kinds and not kinds.isdisjoint("fc")
+    are_numbers = got.dtype != object
+    are_floats = are_numbers and expected.dtype.kind in "fc"
     # Bytes are quantised numbers. Wider integers are labels or indices, for which near is wrong.
-    are_bytes = kinds <= set("iu") and expected.itemsize == 1
+    are_bytes = are_numbers and expected.dtype.kind in "iu" and expected.itemsize == 1
     if tolerance.max_error is not None and (are_floats or are_bytes):
-        return relative_error(expected, got) <= tolerance.max_error
+        return relative_error(expected, got, whole=True) <= tolerance.max_error
     if not are_floats:
         return bool(np.array_equal(expected, got))
     # In float16, the bound itself would be rounded.

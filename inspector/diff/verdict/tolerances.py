@@ -1,12 +1,14 @@
 """How near an output must be, to match."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, TypeAlias
 
 from inspector.base.errors import InputError
 from inspector.base.terms import command, option
 from inspector.base.text import did_you_mean
+from inspector.diff.measures.goals import BUILT_IN, KEYWORDS, Goal, Measure
 
 # One number for all outputs, or one by the name of each. The key "*" stands for the others.
 Setting: TypeAlias = float | Mapping[str, float] | None
@@ -18,56 +20,99 @@ OTHERS = "*"
 
 @dataclass(frozen=True)
 class Tolerance:
-    """`numpy.allclose`, unless `max_error` bounds the relative L2 distance instead."""
+    """`numpy.allclose`, unless `max_error` bounds the relative L2 distance, or there are goals."""
 
     rtol: float = RTOL
     atol: float = ATOL
     max_error: float | None = None
     scaled_by_candidate: bool = False
+    goals: tuple[Goal, ...] = ()
 
     def __str__(self) -> str:
+        bounds = [*map(str, self.goals)]
         if self.max_error is not None:
-            return f"max error {self.max_error:g}"
-        return f"rtol {self.rtol:g}, atol {self.atol:g}"
+            bounds.append(f"max error {self.max_error:g}")
+        return " and ".join(bounds) or f"rtol {self.rtol:g}, atol {self.atol:g}"
 
 
 @dataclass(frozen=True)
 class Tolerances:
-    """The tolerances of all outputs, as the user gave them."""
+    """The tolerances and goals of all outputs, as the user gave them."""
 
     rtol: Setting = None
     atol: Setting = None
     max_error: Setting = None
+    min_top1: Setting = None
+    max_kl: Setting = None
+    min_cosine: Setting = None
+    min_boxes: Setting = None
+    max_accuracy_drop: Setting = None
+    measures: Mapping[str, Measure | Callable[[Any, Any], float]] = field(default_factory=dict)
+    # The outputs that the verdict goes by. None stands for all.
+    judge: str | Sequence[str] | None = None
     # The drivers' protocol scales `rtol` by their values, where `diff` takes the reference's.
     scaled_by_candidate: bool = False
 
     def check(self, outputs: Collection[str]) -> None:
-        flags = {"rtol": self.rtol, "atol": self.atol, "max_error": self.max_error}
-        for flag, setting in flags.items():
-            for name, value in _by_name(setting).items():
-                if not value >= 0:
-                    raise InputError(f"{option(flag, value)}: is no tolerance. Give 0 or more.")
-                if name != OTHERS and name not in outputs:
-                    advice = did_you_mean(name, outputs, f"{command('summary')} lists them.")
-                    raise InputError(
-                        f"{option(flag, {name: value})}: there is no such output. {advice}"
-                    )
+        def check_name(name: str, given: str) -> None:
+            if name != OTHERS and name not in outputs:
+                advice = did_you_mean(name, outputs, f"{command('summary')} lists them.")
+                raise InputError(f"{given}: there is no such output. {advice}")
 
-    def of(self, output: str) -> Tolerance:
+        for keyword in ("rtol", "atol", "max_error", *KEYWORDS):
+            is_share = keyword.startswith("min_") or keyword == "max_accuracy_drop"
+            for name, value in self.given(keyword).items():
+                if not value >= 0 or (is_share and value > 1):
+                    advice = "a share from 0 to 1" if is_share else "0 or more"
+                    raise InputError(f"{option(keyword, value)}: is no tolerance. Give {advice}.")
+                check_name(name, option(keyword, {name: value}))
+        for title, measure in self.own_measures.items():
+            if title in BUILT_IN:
+                raise InputError(f"{option('measures')}: {title!r} is built in. Rename yours.")
+            check_name(measure.output or OTHERS, f"the measure {title!r}")
+        for pattern in self._patterns:
+            if not any(fnmatchcase(name, pattern) for name in outputs):
+                check_name(pattern, option("judge", pattern))
+
+    def given(self, keyword: str) -> Mapping[str, float]:
+        return _by_name(getattr(self, keyword))
+
+    @property
+    def own_measures(self) -> dict[str, Measure]:
+        return {k: m if isinstance(m, Measure) else Measure(m) for k, m in self.measures.items()}
+
+    def chosen(self, outputs: Collection[str]) -> list[str] | None:
+        """The outputs that `judge` names, if it was given."""
+        patterns = self._patterns
+        named = [n for n in outputs if any(n == p or fnmatchcase(n, p) for p in patterns)]
+        return named if patterns else None
+
+    def of(self, output: str, suits: Callable[[str], bool] = lambda _: False) -> Tolerance:
+        """`suits` tells which measures a goal for all outputs reaches this one by."""
         rtol, atol, max_error = map(_by_name, (self.rtol, self.atol, self.max_error))
-        # What names the output wins over a --max-error for all.
-        general = None if output in rtol or output in atol else max_error.get(OTHERS)
+        # What names the output wins over a bound for all.
+        is_named = output in rtol or output in atol
         return Tolerance(
             rtol.get(output, rtol.get(OTHERS, RTOL)),
             atol.get(output, atol.get(OTHERS, ATOL)),
-            max_error.get(output, general),
+            max_error.get(output, None if is_named else max_error.get(OTHERS)),
             self.scaled_by_candidate,
+            tuple(self._goals(output, lambda measure: not is_named and suits(measure))),
         )
 
-    def describe(self, outputs: Collection[str]) -> str:
-        usual = self.of(OTHERS)
-        own = [f"{name}: {self.of(name)}" for name in outputs if self.of(name) != usual]
-        return "; ".join(own if own and len(own) == len(outputs) else [str(usual), *own])
+    def _goals(self, output: str, suits: Callable[[str], bool]) -> Iterator[Goal]:
+        for keyword, (measure, is_least) in KEYWORDS.items():
+            given = self.given(keyword)
+            if output in given or (OTHERS in given and suits(measure)):
+                yield Goal(measure, given.get(output, given.get(OTHERS, 0)), is_least)
+        for title, own in self.own_measures.items():
+            for bound, is_least in ((own.at_least, True), (own.at_most, False)):
+                if bound is not None and suits(title):
+                    yield Goal(title, bound, is_least)
+
+    @property
+    def _patterns(self) -> Sequence[str]:
+        return [self.judge] if isinstance(self.judge, str) else self.judge or ()
 
 
 def _by_name(setting: Setting) -> Mapping[str, float]:

@@ -1,23 +1,74 @@
-"""Workloads: the samples that both sides are run on."""
+"""Workloads: the samples that both sides are run on, and the reference's answers to them."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+import itertools
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Protocol, TypeAlias
 
-# Tensors, sequences and maps, by name.
-Values: TypeAlias = Mapping[str, Any]
+from inspector.base.progress import Progress
+from inspector.runtime.decoding import Greedy, Run
+from inspector.runtime.inputs.entries import Sample, Values
+
+__all__ = ["Runnable", "Sample", "Values", "Workload", "answered", "loaded", "read_ahead"]
+
+# It is gone through more than once, and need not fit in memory.
+Workload: TypeAlias = Iterable[Sample]
+
+_AHEAD_BYTES = 64 * 10**6
+_AHEAD_SAMPLES = 2000
 
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """The inputs of one run, in the names, types and layouts of the side that gets it."""
+class Runnable(Protocol):
+    """As much of a side as a verdict needs."""
 
-    # Where it came from: a file, a place in one, or "generated".
-    label: str
-    feeds: Values
-    # A candidate is told what the reference gave.
-    expected: Values | None = None
+    name: str
+
+    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]: ...
 
 
-# It is gone through more than once.
-Workload: TypeAlias = Collection[Sample]
+@contextmanager
+def loaded(side: Runnable, progress: Progress) -> Iterator[Run]:
+    """The side as a function, for samples that depend on its earlier outputs."""
+    due: list[Sample] = []
+    outputs = side.outputs(iter(lambda: due.pop() if due else None, None), progress)
+
+    def run(sample: Sample) -> Values:
+        due.append(sample)
+        return next(outputs)
+
+    try:
+        yield run
+        # Ended in good order, its process can serve the next caller.
+        next(outputs, None)
+    finally:
+        if isinstance(outputs, Generator):
+            outputs.close()
+
+
+def answered(
+    reference: Runnable, workload: Workload, progress: Progress, greedy: Greedy | None = None
+) -> Generator[Sample, None, None]:
+    """Each sample with the reference's outputs as `expected`, and after it its decoded steps."""
+    with loaded(reference, progress) as run:
+        for sample in workload:
+            if greedy is None:
+                yield replace(sample, expected=run(sample))
+            else:
+                yield from greedy.decoded(run, sample)
+
+
+def read_ahead(samples: Iterator[Sample]) -> Iterator[Sample]:
+    """If the answers are small, the reference ends before the candidate loads: one is in memory."""
+    ahead: deque[Sample] = deque()
+    size = 0
+    for sample in itertools.islice(samples, _AHEAD_SAMPLES):
+        ahead.append(sample)
+        values = (*sample.feeds.values(), *(sample.expected or {}).values())
+        size += sum(getattr(value, "nbytes", 0) for value in values)
+        if size > _AHEAD_BYTES and len(ahead) > 1:
+            break
+    while ahead:
+        yield ahead.popleft()
+    yield from samples

@@ -1,5 +1,6 @@
 """The JSON of `diff` and `validate`."""
 
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from inspector.diff.results import Comparison
@@ -12,8 +13,9 @@ if TYPE_CHECKING:
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:
     document = public_fields(comparison) | {"changes": comparison.changes}
-    for key in ("outputs", "pairs", "culprits", "changes", "amplifiers"):
+    for key in ("outputs", "pairs", "culprits", "changes", "amplifiers", "by_sample"):
         document[key] = [public_fields(item) for item in document[key]]
+    document["decoding"] = comparison.decoding and asdict(comparison.decoding)
     return document | {"coverage": comparison.coverage and public_fields(comparison.coverage)}
 
 

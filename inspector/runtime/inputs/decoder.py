@@ -67,7 +67,9 @@ class Decoder:
         new |= {name: feeds[name] + feeds[self.tokens].shape[1] for name in self.past_lengths}
         new |= {name: np.ones_like(feeds[name]) for name in self.switches}
         # A merged decoder gives its encoder's cache at the first step only.
-        new |= {past: outputs[now] for past, now in self.caches.items() if outputs[now].size}
+        new |= {
+            past: outputs[now] for past, now in self.caches.items() if np.size(outputs.get(now, ()))
+        }
         return {**feeds, **new}
 
 

@@ -3,7 +3,10 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+# Tensors, sequences and maps, by name.
+Values: TypeAlias = Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -11,7 +14,7 @@ class Entry:
     """Where a sample is. `read` gives its values by input name, anew at each call."""
 
     label: str
-    read: Callable[[], Mapping[str, Any]]
+    read: Callable[[], Values]
     # One of many files or lines: if it is bad, the others go on.
     skippable: bool = False
     # What a person would recognise it by.
@@ -23,23 +26,38 @@ class Entry:
     passing: bool = False
 
     @classmethod
-    def holding(cls, label: str, values: Mapping[str, Any], **others: Any) -> "Entry":
+    def holding(cls, label: str, values: Values, **others: Any) -> "Entry":
         return cls(label, lambda: values, **others)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Sample:
-    """The values of one run."""
+    """The inputs of one run, in the names, types and layouts of the model that gets it."""
 
     # Its file, a place in one, or "generated".
     label: str
-    values: dict[str, Any]
+    feeds: Values
+    # A candidate is told what the reference gave.
+    expected: Values | None = None
     # Counted from 0, without the entries that were skipped.
     index: int = 0
-    # The true class of each row: a number or a name.
+    # The rows that come before its first, those of skipped entries included.
+    row: int = 0
+    # In decoding. The prompt is step 0.
+    step: int = 0
+    # The true class of each row: a number, a name or None.
     truth: tuple[Any, ...] | None = None
     file: Path | None = None
     text: str | None = None
+
+    @property
+    def rows(self) -> int:
+        """The size of its batch."""
+        return next((len(v) for v in self.feeds.values() if getattr(v, "ndim", 0) > 1), 1)
+
+    @property
+    def title(self) -> str:
+        return f"{self.label}, step {self.step}" if self.step else self.label
 
 
 @dataclass(frozen=True)

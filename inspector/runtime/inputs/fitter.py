@@ -42,13 +42,13 @@ class Fitter:
             ]
         else:
             samples = [Sample(sample.label, values)]
-        for name, value in samples[0].values.items():
+        for name, value in samples[0].feeds.items():
             self._check_shape(f"{sample.label}: {name!r}", value, self._types[name])
         return samples
 
     def _known(self, sample: Sample) -> dict[str, Any]:
-        known = {name: value for name, value in sample.values.items() if name in self._types}
-        unknown = [str(name) for name in sample.values if name not in known]
+        known = {name: value for name, value in sample.feeds.items() if name in self._types}
+        unknown = [str(name) for name in sample.feeds if name not in known]
         missing = [name for name in self._types.required if name not in known]
         if unknown and missing:
             advice = did_you_mean(unknown[0], missing, f"It takes {', '.join(missing[:8])}.")

@@ -17,6 +17,7 @@ from inspector.graph.model import Model
 from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.inputs.data.labels import Truth
 from inspector.runtime.inputs.data.sidecars import Sidecars
+from inspector.runtime.inputs.decoder import Decoder, decoder_of
 from inspector.runtime.inputs.entries import Entry, Remarks, Sample
 from inspector.runtime.inputs.fitter import Fitter
 from inspector.runtime.inputs.generator import Generator
@@ -45,6 +46,8 @@ class _Place(NamedTuple):
     label: str
     # None for one of an iterable that is no longer held.
     entry: Entry | None
+    # Which of the entry's samples it is.
+    part: int
     row: int
     truth: tuple[Any, ...] | None
     generated: dict[str, Any]
@@ -58,7 +61,7 @@ class Inputs:
 
     def __init__(self, model: Model, options: InputOptions) -> None:
         data, types = Dataset.of(options.source), Signature(model)
-        self._remarks = Remarks()
+        self.model, self._remarks = model, Remarks()
         self.sidecars = Sidecars(model.path, data.preprocess)
         self._generator = Generator(Needs(model, types.required), options.dims, options.seed)
         self._fitter = Fitter(model.name, types, self._remarks)
@@ -66,6 +69,10 @@ class Inputs:
         self._places: list[_Place] = []
         self._skipped: dict[str, InputError] = {}
         self._held_bytes = 0
+        # Of the samples so far, the skipped ones included.
+        self.rows = 0
+        # The names of the folders that stand for classes, in alphabetical order.
+        self.folders: list[str] = []
         self._latest: tuple[Entry, list[Sample]] | None = None
         # Whether nothing at all was given.
         self.made_up = data.inputs is None and not data.texts
@@ -79,6 +86,7 @@ class Inputs:
         else:
             sources = Sources(model, types, options.dims, data, self.sidecars, self._remarks)
             entries, self.expected_count = sources.entries()
+            self.folders = [] if self._truth else sorted(sources.folders)
         if self._truth and isinstance(entries, list) and all(e.file or e.text for e in entries):
             self._truth.check_count(len(entries))
         self._unread = self._read(entries)
@@ -107,8 +115,8 @@ class Inputs:
             raise InputError(
                 f"{place.label}: came from an iterable, and is no longer held. Give a list."
             )
-        values = self._fitted(place.entry)[place.row].values
-        return _sample(place, place.entry, index, place.generated | values)
+        values = self._fitted(place.entry)[place.part].feeds
+        return _sample(place, place.entry, index, {**place.generated, **values})
 
     @property
     def available(self) -> list[int]:
@@ -117,8 +125,12 @@ class Inputs:
 
     @cached_property
     def samples(self) -> tuple[dict[str, Any], ...]:
-        """The values of all at once. Only for where they are known to be few."""
-        return tuple(sample.values for sample in self)
+        """The feeds of all at once. Only for where they are known to be few."""
+        return tuple(dict(sample.feeds) for sample in self)
+
+    @cached_property
+    def decoder(self) -> Decoder | None:
+        return decoder_of(self.model)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -153,17 +165,19 @@ class Inputs:
                 if not entry.skippable:
                     raise
                 self._skipped[entry.label] = InputError(str(error))
+                self.rows += 1
                 if self._truth is not None:
                     self._truth.take(entry, 1)
                 continue
             kept = self._held(entry, rows) if entry.passing else entry
             for number, row in enumerate(rows):
-                values = self._generator.complete(row.values)
+                values = self._generator.complete(row.feeds)
                 truth = entry.truth and (entry.truth[number:][:1] if rows[1:] else entry.truth)
                 if self._truth is not None:
-                    truth = self._truth.take(entry, _batch_size(row))
-                generated = {name: v for name, v in values.items() if name not in row.values}
-                self._places.append(_Place(row.label, kept, number, truth, generated))
+                    truth = self._truth.take(entry, row.rows)
+                generated = {name: v for name, v in values.items() if name not in row.feeds}
+                self._places.append(_Place(row.label, kept, number, self.rows, truth, generated))
+                self.rows += row.rows
                 yield _sample(self._places[-1], entry, len(self._places) - 1, values)
         if self._truth is not None and self._places:
             self._truth.check_count()
@@ -178,15 +192,15 @@ class Inputs:
 
     def _held(self, entry: Entry, rows: list[Sample]) -> Entry | None:
         """Copies the values, since an iterable may fill the same arrays again."""
-        for row in rows:
-            arrays = {k: v.copy() for k, v in row.values.items() if isinstance(v, np.ndarray)}
-            row.values.update(arrays)
+        for number, row in enumerate(rows):
+            arrays = {k: v.copy() for k, v in row.feeds.items() if isinstance(v, np.ndarray)}
+            rows[number] = Sample(row.label, {**row.feeds, **arrays})
             self._held_bytes += sum(array.nbytes for array in arrays.values())
         if self._held_bytes > _HELD_BYTES:
             return None
-        values = rows[0].values
+        values = rows[0].feeds
         if rows[1:]:
-            values = {name: np.concatenate([r.values[name] for r in rows]) for name in values}
+            values = {name: np.concatenate([r.feeds[name] for r in rows]) for name in values}
         return Entry.holding(entry.label, values)
 
 
@@ -201,11 +215,9 @@ def prepare_inputs(model: Model, options: InputOptions) -> Inputs:
 
 
 def _sample(place: _Place, entry: Entry, index: int, values: dict[str, Any]) -> Sample:
-    return Sample(place.label, values, index, place.truth, entry.file, entry.text)
-
-
-def _batch_size(sample: Sample) -> int:
-    return next((len(v) for v in sample.values.values() if getattr(v, "ndim", 0) > 1), 1)
+    return Sample(
+        place.label, values, None, index, place.row, 0, place.truth, entry.file, entry.text
+    )
 
 
 def _check_unused(data: Dataset) -> None:

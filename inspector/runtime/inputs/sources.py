@@ -57,6 +57,8 @@ class Sources:
     ) -> None:
         self._model, self._types, self._dims = model, types, dims
         self._data, self._sidecars, self._remarks = data, sidecars, remarks
+        # Those that are each taken to hold one class.
+        self.folders: set[str] = set()
 
     def entries(self) -> tuple[Iterable[Entry], int | None]:
         """With their count, where that is known beforehand."""
@@ -159,6 +161,7 @@ class Sources:
         places = [file.relative_to(folder).parts for file in wanted]
         if min(map(len, places)) < 2 or len({place[0] for place in places}) < 2:
             return [self._file(file, True) for file in wanted]
+        self.folders.update(place[0] for place in places)
         return [
             self._file(file, True, (class_of(place[0]),))
             for file, place in zip(wanted, places, strict=True)

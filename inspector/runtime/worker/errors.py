@@ -22,10 +22,11 @@ _MASK_GAP = 10
 _SMALLEST_SUM = 1e-24
 
 
-def relative_error(reference: NDArray[Any], candidate: NDArray[Any]) -> float:
+def relative_error(reference: NDArray[Any], candidate: NDArray[Any], whole: bool = False) -> float:
     """‖candidate - reference‖ / ‖reference‖. Infinite if shapes, NaNs or infinities differ.
 
     Elements that both sides mask are left out: they would drown every other difference.
+    With `whole` they must agree too: it is the larger of the errors with and without them.
     """
     if reference.shape != candidate.shape:
         return math.inf
@@ -42,7 +43,7 @@ def relative_error(reference: NDArray[Any], candidate: NDArray[Any]) -> float:
                 scale += float(expected @ expected)
             if math.isfinite(gap + scale) and scale > _SMALLEST_SUM:
                 return math.sqrt(gap / scale)
-        return _careful_error(reference, candidate)
+        return _careful_error(reference, candidate, whole)
 
 
 def preview_of(value: NDArray[Any]) -> NDArray[np.float64]:
@@ -101,7 +102,7 @@ def _norm(sizes: NDArray[np.float64]) -> float:
     return top * float(np.linalg.norm(sizes / top))
 
 
-def _careful_error(reference: NDArray[Any], candidate: NDArray[Any]) -> float:
+def _careful_error(reference: NDArray[Any], candidate: NDArray[Any], whole: bool) -> float:
     kinds = {reference.dtype.kind, candidate.dtype.kind}
     plain, masked = _Norms(), _Norms()
     for expected, got in _chunks(reference, candidate, complex if "c" in kinds else float):
@@ -110,10 +111,14 @@ def _careful_error(reference: NDArray[Any], candidate: NDArray[Any]) -> float:
             masked.add(expected[low], got[low])
             expected, got = expected[~low], got[~low]
         plain.add(expected, got)
-    gap, scale = plain.gap, plain.scale
+    together = _ratio(math.hypot(plain.gap, masked.gap), math.hypot(plain.scale, masked.scale))
     # Large negative numbers are a mask only if they stand well apart from the others.
     if kinds & set("iu") or not plain.count or plain.largest * _MASK_GAP > masked.smallest:
-        gap, scale = math.hypot(gap, masked.gap), math.hypot(scale, masked.scale)
+        return together
+    return max(_ratio(plain.gap, plain.scale), together if whole else 0.0)
+
+
+def _ratio(gap: float, scale: float) -> float:
     if gap in (0, math.inf):
         return gap
     # Against a reference of zeros, the candidate sets the scale.

@@ -1,0 +1,1 @@
+"""What people ship by: figures that take one sample at a time, and add up over many."""

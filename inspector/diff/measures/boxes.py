@@ -1,0 +1,76 @@
+"""Detections, matched by label and overlap."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The intersection over union from which two boxes are one object.
+OVERLAP = 0.5
+_MOST_KEPT = 300
+_MOST_CONSIDERED = 3000
+
+
+class Boxes(NamedTuple):
+    """Those of one picture."""
+
+    corners: NDArray[Any]
+    scores: NDArray[Any]
+    labels: NDArray[Any]
+
+    def taken(self, rows: NDArray[Any]) -> "Boxes":
+        return Boxes(*(column[rows] for column in self))
+
+
+def are_corners(boxes: NDArray[Any]) -> bool:
+    """Or else centres and sizes, of which some size would be less than its centre."""
+    return bool(np.mean(boxes[..., 2:] >= boxes[..., :2]) > 0.95) if boxes.size else True
+
+
+def corners_of(centred: NDArray[Any]) -> NDArray[Any]:
+    centres, halves = centred[..., :2], centred[..., 2:] / 2
+    return np.concatenate((centres - halves, centres + halves), -1)
+
+
+def overlaps(box: NDArray[Any], others: NDArray[Any]) -> NDArray[Any]:
+    """Intersection over union. Equal boxes overlap wholly, even if they have no area."""
+    sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
+    shared = sides.clip(0).prod(1)
+    union = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(1) - shared
+    return np.where((box == others).all(1), 1, np.nan_to_num(shared / union))
+
+
+def suppressed(boxes: Boxes, least: float) -> Boxes:
+    """What non-maximum suppression keeps of each label, from this score on."""
+    waiting = np.flatnonzero(boxes.scores >= least)
+    waiting = waiting[np.argsort(-boxes.scores[waiting], kind="stable")][:_MOST_CONSIDERED]
+    kept: list[int] = []
+    while waiting.size and len(kept) < _MOST_KEPT:
+        best, waiting = waiting[0], waiting[1:]
+        kept.append(best)
+        hidden = overlaps(boxes.corners[best], boxes.corners[waiting]) > OVERLAP
+        waiting = waiting[~(hidden & (boxes.labels[waiting] == boxes.labels[best]))]
+    return boxes.taken(np.array(kept, int))
+
+
+def partners(expected: Boxes, got: Boxes) -> NDArray[np.intp]:
+    """For each expected box, the row of its partner or -1. The best scores choose first."""
+    found = np.full(len(expected.scores), -1)
+    free = np.ones(len(got.scores), bool)
+    for row in np.argsort(-expected.scores, kind="stable"):
+        others = np.flatnonzero(free & (got.labels == expected.labels[row]))
+        if others.size:
+            shares = overlaps(expected.corners[row], got.corners[others])
+            if shares.max() >= OVERLAP:
+                found[row] = others[shares.argmax()]
+                free[found[row]] = False
+    return found
+
+
+def agreement(
+    expected: Boxes, got: Boxes, found: NDArray[np.intp], least: float
+) -> tuple[int, int]:
+    """Of both sides' boxes from this score on: those that have a partner, and all."""
+    counted = ~(np.concatenate((expected.scores, got.scores)) < least)
+    matched = np.concatenate((found >= 0, np.isin(np.arange(len(got.scores)), found)))
+    return int((counted & matched).sum()), int(counted.sum())

@@ -1,0 +1,73 @@
+"""Goals: the bounds that measures must keep, for outputs to match."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from inspector.diff.measures.tally import Measures
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A measure of your own: `function(reference, candidate)` on one output of one sample.
+
+    Its figure is the mean over the samples. With a bound, it replaces the element-wise test.
+    """
+
+    function: Callable[[Any, Any], float]
+    at_least: float | None = None
+    at_most: float | None = None
+    # By default, every output but a cache.
+    output: str | None = None
+
+
+# For each keyword: its measure, and whether it gives the least that will do.
+KEYWORDS = {
+    "min_top1": ("top1", True),
+    "max_kl": ("kl", False),
+    "min_cosine": ("cosine", True),
+    "min_boxes": ("boxes", True),
+    "max_accuracy_drop": ("accuracy", False),
+}
+TITLES = {"top1": "top-1", "kl": "KL", "accuracy": "accuracy drop"}
+BUILT_IN = ("top1", "kl", "cosine", "boxes", "perplexity", "accuracy")
+# 1 - 0.99 is a little more than 0.01.
+_SLACK = 1e-12
+
+
+@dataclass(frozen=True)
+class Goal:
+    measure: str
+    bound: float
+    is_least: bool
+
+    def __str__(self) -> str:
+        return f"{self.title} {'≥' if self.is_least else '≤'} {self.bound:g}"
+
+    @property
+    def title(self) -> str:
+        return TITLES.get(self.measure, self.measure)
+
+    def figure(self, measures: Measures) -> float | None:
+        found = measures.get(self.measure)
+        return found["reference"] - found["candidate"] if isinstance(found, dict) else found
+
+    def holds(self, measures: Measures) -> bool | None:
+        """None if there was nothing to measure."""
+        if (figure := self.figure(measures)) is None:
+            return None
+        gap = figure - self.bound
+        return bool(gap >= -_SLACK if self.is_least else gap <= _SLACK)
+
+    def loss(self, measures: Measures) -> float:
+        """How far the figure is from perfect, in units of what the goal allows."""
+        figure = self.figure(measures)
+        if figure is None or math.isnan(figure):
+            return 0.0 if figure is None else math.inf
+        if not self.is_least:
+            return max(figure, 0) / max(abs(self.bound), 1e-6)
+        if self.measure in BUILT_IN:
+            return (1 - figure) / max(1 - self.bound, 1e-6)
+        # Nobody says what is perfect for a measure such as PSNR.
+        return math.exp(min((self.bound - figure) / max(abs(self.bound), 1e-6), 700))

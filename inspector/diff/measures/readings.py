@@ -1,0 +1,103 @@
+"""What an output holds, and so which measures suit it: from its nodes, its values and its name."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inspector.analysis.caches import is_cache
+from inspector.graph.node import Node
+from inspector.graph.tensor import Tensor
+
+# "odds" are probabilities that need not add up to 1, as a Sigmoid's. "classes" are already chosen.
+Kind: TypeAlias = Literal[
+    "logits", "probabilities", "odds", "classes", "features", "cache", "detections", "other"
+]
+
+_SCORES = re.compile(r"logit|score|prob|class|cls|mask|seg|pred")
+_FEATURES = re.compile(r"hidden|embed|feat|pool|latent|state|audio|wav|mel|depth|image|box|attn")
+_CLASSES = re.compile(r"label|class|pred|mask|seg|token|argmax")
+_CONVERTERS = frozenset(("Identity", "Cast", "QuantizeLinear", "DequantizeLinear", "ZipMap"))
+# These leave every axis where it is.
+_KEEP_AXES = _CONVERTERS | {"Add", "Mul", "Div", "Relu", "Sigmoid", "Tanh", "Clip", "Resize", "Pad"}
+_NORMALISERS = re.compile(r"Normalization|Pool")
+_FOLLOWED = 12
+
+
+@dataclass(frozen=True)
+class Reading:
+    kind: Kind
+    # The axis of the classes, or of a feature vector.
+    axis: int = -1
+
+    @property
+    def has_scores(self) -> bool:
+        return self.kind in ("logits", "probabilities", "odds")
+
+
+def reading_of(name: str, value: Any, tensor: Tensor | None, as_scores: bool = False) -> Reading:
+    """`value` is the reference's on one sample. With `as_scores`, the user has said what it is."""
+    if not isinstance(value, np.ndarray):
+        return Reading("other")
+    if is_cache(name, value.shape) and not as_scores:
+        return Reading("cache")
+    name, maker = name.lower(), maker_of(tensor)
+    op = maker.op if maker else ""
+    if value.dtype.kind in "ObU" or (value.dtype.kind in "iu" and value.itemsize > 1):
+        is_chosen = op == "ArgMax" or "Classifier" in op or _CLASSES.search(name)
+        return Reading("classes" if is_chosen or as_scores else "other")
+    if value.ndim == 0 or value.dtype.kind == "c":
+        return Reading("other")
+    axis = _class_axis(tensor, value.shape)
+    axis = -1 if axis == value.ndim - 1 else axis
+    if op == "Sigmoid" and (value.shape[axis] == 1 or not _FEATURES.search(name)):
+        return Reading("odds", axis)
+    if value.shape[axis] < 2:
+        return Reading("features" if max(value.shape[1:], default=1) > 1 else "other")
+    is_vector = _FEATURES.search(name) or _NORMALISERS.search(op) or "Regressor" in op
+    is_named = as_scores or "Softmax" in op or re.search("logit|score|prob", name)
+    if not is_named and (is_vector or (value.ndim == 1 and not _SCORES.search(name))):
+        return Reading("features")
+    return Reading("probabilities" if _adds_up(value, axis) else "logits", axis)
+
+
+def maker_of(tensor: Tensor | None) -> Node | None:
+    """The node that computes its values, whatever converts them afterwards."""
+    return next((node for node in _makers(tensor) if node.op not in _CONVERTERS), None)
+
+
+def _makers(tensor: Tensor | None) -> Iterator[Node]:
+    for _ in range(_FOLLOWED):
+        if tensor is None or (node := tensor.producer) is None:
+            return
+        yield node
+        tensor = next((read for read in node.inputs if read.producer is not None), None)
+
+
+def _class_axis(tensor: Tensor | None, shape: tuple[int, ...]) -> int:
+    """Where the last layer puts its channels. Failing that, a picture's are on its short axis."""
+    rank = len(shape)
+    axes = list(range(rank))
+    for node in _makers(tensor) if rank > 2 else ():
+        if node.op == "Transpose":
+            order = node.attrs.get("perm", range(rank)[::-1])
+            axes = [axes[i] for i in np.argsort(order)] if len(order) == rank else axes
+        elif "Softmax" in node.op and abs(axis := node.attrs.get("axis", -1)) < rank:
+            return int(axes[axis])
+        elif "Conv" in node.op:
+            return axes[1]
+        elif "MatMul" in node.op:
+            return axes[-1]
+        elif node.op not in _KEEP_AXES:
+            break
+    return 1 if rank > 3 and (shape[1] <= shape[-1] or shape[-1] == shape[-2]) else rank - 1
+
+
+def _adds_up(value: NDArray[Any], axis: int) -> bool:
+    """Loosely, since quantised probabilities lose their small ones."""
+    if value.dtype.kind != "f" or not value.size or not value.min() >= 0:
+        return False
+    return bool(np.allclose(value.sum(axis, np.float64), 1, atol=0.05))

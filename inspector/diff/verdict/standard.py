@@ -1,0 +1,134 @@
+"""The standard: which outputs a candidate is judged on, and by what."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from inspector.base.errors import InputError
+from inspector.base.terms import option
+from inspector.base.text import listed
+from inspector.diff.interface import Interface
+from inspector.diff.measures.goals import KEYWORDS, Goal
+from inspector.diff.measures.meter import Meter
+from inspector.diff.verdict.outputs import Mark
+from inspector.diff.verdict.tolerances import OTHERS, Tolerances
+from inspector.graph.model import Model
+from inspector.runtime.decoding import Greedy
+from inspector.runtime.inputs import Inputs, Sample
+
+Marks = Mapping[str, Mark]
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What blame and repair try to lower: the judged measures, or else the outputs' error."""
+
+    outputs: tuple[str, ...]
+    goals: tuple[tuple[str, Goal], ...] = ()
+
+    def __str__(self) -> str:
+        return " and ".join(dict.fromkeys(goal.title for _, goal in self.goals)) or "error"
+
+    def loss(self, marks: Marks) -> float:
+        """With no goals, the root of the sum of the squared errors: with one output, its error."""
+        if not self.goals:
+            return math.hypot(*(marks[name].error for name in self.outputs if name in marks))
+        return sum(goal.loss(marks[n].tally.measures()) for n, goal in self.goals if n in marks)
+
+    def smooth_loss(self, marks: Marks) -> float:
+        """KL stands in for the counts of classes, and the squared error for the rest."""
+        total = 0.0
+        for name in filter(marks.__contains__, self.outputs):
+            tally = marks[name].tally
+            measures = {goal.measure for output, goal in self.goals if output == name}
+            if measures & {"top1", "kl", "accuracy"} and (kl := tally.mean("kl")) is not None:
+                total += kl
+            elif "cosine" in measures and (cosine := tally.mean("cosine")) is not None:
+                total += 1 - cosine
+            else:
+                total += (tally.mean("_squared") or 0) + (tally.mean("_squared_scores") or 0)
+        return total
+
+
+class Standard:
+    """It is settled on the first sample, and then serves for any candidate of that interface."""
+
+    def __init__(
+        self,
+        model: Model,
+        interface: Interface,
+        tolerances: Tolerances,
+        inputs: Inputs,
+        first: Sample,
+        greedy: Greedy | None = None,
+    ) -> None:
+        """`model` is the graph that makes the reference's outputs, which `first` has."""
+        self.interface, self.greedy = interface, greedy
+        scored = {*tolerances.given("min_top1"), *tolerances.given("max_kl")}
+        self.meter = Meter(model, inputs, first, scored, tolerances.own_measures)
+        names = [link.reference for link in interface.outputs]
+        self.tolerances = {
+            name: tolerances.of(name, partial(self.meter.suits, name=name)) for name in names
+        }
+        self.caches = {name for name in names if self.meter.readings[name].kind == "cache"}
+        self._goals = [(n, goal) for n in names for goal in self.tolerances[n].goals]
+        chosen = tolerances.chosen(self.meter.readings)
+        self.is_complete = interface.complete if chosen is None else set(chosen) <= set(names)
+        # Under a goal, a cache counts by what it does to the outputs that have one.
+        bounded = {*tolerances.given("rtol"), *tolerances.given("atol")}
+        spared = [n for n in self.caches - bounded if self.tolerances[n].max_error is None]
+        spared = [n for n in spared if self._goals and not self.tolerances[n].goals]
+        self.judged = [n for n in names if (n not in spared if chosen is None else n in chosen)]
+        self._goals = [(name, goal) for name, goal in self._goals if name in self.judged]
+        self._check_goals(tolerances, first)
+        leading = [name for name in self.judged if name not in self.caches]
+        self.by_error = Aim(tuple(leading or self.judged))
+        self.aim = Aim(self.by_error.outputs, tuple(self._goals))
+
+    def __str__(self) -> str:
+        groups: dict[str, list[str]] = {}
+        for name in self.judged:
+            groups.setdefault(str(self.tolerances[name]), []).append(name)
+        if len(groups) == 1 and len(self.judged) == len(self.tolerances):
+            return next(iter(groups))
+        return "; ".join(f"{listed(names, 2)}: {bound}" for bound, names in groups.items())
+
+    def failing(self, marks: Marks) -> list[str]:
+        judged = (name for name in self.judged if name in marks)
+        return [name for name in judged if not marks[name].passes(self.tolerances[name])]
+
+    def unmeasured(self, marks: Marks) -> list[tuple[str, Goal]]:
+        """The goals that no sample gave a figure for."""
+        return [(n, g) for n, g in self._goals if g.holds(marks[n].tally.measures()) is None]
+
+    def aim_for(self, marks: Marks) -> Aim:
+        """For a candidate that did so. Caches count only where nothing else fails."""
+        failing = self.failing(marks)
+        if failing and not any(name in failing for name, _ in self._goals):
+            return Aim(tuple([name for name in failing if name not in self.caches] or failing))
+        return self.aim if self.aim.loss(marks) else self.by_error
+
+    def notes(self) -> Iterator[str]:
+        if self.meter.detector is not None:
+            yield str(self.meter.detector)
+        for name in self.tolerances:
+            reading = self.meter.readings[name]
+            if reading.has_scores and reading.axis != -1:
+                yield f"The classes of {name} are taken to be on axis {reading.axis}."
+
+    def _check_goals(self, tolerances: Tolerances, first: Sample) -> None:
+        for keyword, (measure, _) in KEYWORDS.items():
+            given = tolerances.given(keyword)
+            if given and measure == "accuracy" and first.truth is None:
+                raise InputError(
+                    f"{option(keyword)}: needs the true class of each sample. "
+                    f"Give {option('labels')}."
+                )
+            reached = any(goal.measure == measure for _, goal in self._goals)
+            if OTHERS in given and not reached and self.judged:
+                advice = f"Name one, as in {option(keyword, {self.judged[0]: given[OTHERS]})}."
+                raise InputError(
+                    f"{option(keyword)}: suits no output that is judged ({listed(self.judged)}). "
+                    + (advice if measure in ("top1", "kl") else "Choose another measure.")
+                )

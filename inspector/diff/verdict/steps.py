@@ -1,0 +1,70 @@
+"""The candidate in decoding: it gets the reference's tokens, and keeps its own cache."""
+
+from dataclasses import replace
+
+from inspector.diff.results import Decoding, Mismatch, StepResult
+from inspector.diff.verdict.standard import Standard
+from inspector.runtime.decoding import Run
+from inspector.runtime.inputs.entries import Sample, Values
+
+
+class Follower:
+    """Runs the candidate on the reference's samples, and remembers the tokens of both."""
+
+    def __init__(self, run: Run, standard: Standard) -> None:
+        self._run, self._interface, self._greedy = run, standard.interface, standard.greedy
+        self._last: tuple[Sample, Values] | None = None
+        # By a sample's index: its prompt, and for its first row each side's choice at each step.
+        self._prompts: dict[int, Sample] = {}
+        self._tokens: dict[int, list[tuple[int, int]]] = {}
+
+    def outputs(self, sample: Sample) -> Values:
+        """In the candidate's names. A step that comes alone gets the reference's cache."""
+        greedy, feeds = self._greedy, sample.feeds
+        if greedy is None:
+            return self._run(self._interface.for_candidate(sample))
+        if self._last and (self._last[0].index, self._last[0].step + 1) == (
+            sample.index,
+            sample.step,
+        ):
+            own = self._last[1]
+            caches = greedy.decoder.caches.items()
+            feeds = {**feeds, **{p: own[now] for p, now in caches if now in own and own[now].size}}
+        got = self._run(self._interface.for_candidate(replace(sample, feeds=feeds)))
+        self._last = sample, (named := self._named(got))
+        if not sample.step:
+            self._prompts[sample.index] = replace(sample, expected=None)
+        expected = sample.expected or {}
+        if greedy.logits(expected) in named:
+            first, second = (int(greedy.chosen(sample, side)[0]) for side in (expected, named))
+            self._tokens.setdefault(sample.index, []).append((first, second))
+        return got
+
+    def decoding(
+        self, sample: Sample, fails: bool, by_step: tuple[StepResult, ...]
+    ) -> Decoding | None:
+        """With both sides' own texts, for the prompt that this step belongs to."""
+        greedy, prompt = self._greedy, self._prompts.get(sample.index)
+        if greedy is None or prompt is None or sample.index not in self._tokens:
+            return None
+        expected, got = map(list, zip(*self._tokens[sample.index], strict=True))
+        if expected != got:
+            steps = greedy.decoded(self._alone, prompt)
+            got = [int(greedy.chosen(step, step.expected or {})[0]) for step in steps]
+        return Decoding(
+            greedy.steps,
+            Mismatch(sample.label, sample.step) if fails else None,
+            by_step,
+            sample.label,
+            sample.text,
+            greedy.text(expected),
+            greedy.text(got),
+        )
+
+    def _alone(self, sample: Sample) -> Values:
+        return self._named(self._run(self._interface.for_candidate(sample)))
+
+    def _named(self, got: Values) -> Values:
+        """In the reference's names and layouts."""
+        links = self._interface.outputs
+        return {link.reference: link.relation.to_reference(got[link.candidate]) for link in links}
