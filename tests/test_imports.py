@@ -13,11 +13,13 @@ from inspector.cli.main import COMMANDS
 
 FRONT_END_LIBRARIES = {"textual", "ipywidgets", "anywidget", "IPython"}
 NEVER_IN_THE_CORE = FRONT_END_LIBRARIES | {"torch", "transformers", "onnxruntime", "onert"}
-# The front ends, and the programs of the child processes.
+# The front ends, the programs of the child processes, and what runs a PyTorch module.
 NOT_CORE = (
     "inspector.tui",
     "inspector.notebook",
     "inspector.runtime.worker",
+    "inspector.runtime.pytorch",
+    "inspector.diff.sides.torch_module",
     "inspector.render.drawing.layout_worker",
 )
 

@@ -44,7 +44,10 @@ def about_verdict(
     warnings = [
         *inputs.warnings,
         absurd_values_warning(inputs, verdict.expected),
-        _random_warning(reference.model, candidate.model),
+        *reference.warnings,
+        _random_warning(candidate.model, None)
+        if reference.is_recorded and candidate.model
+        else _random_warning(reference.model, candidate.model),
         _nonfinite_warning(reference, verdict.worst, verdict.expected, progress),
         _nonfinite_warning(
             candidate, interface.for_candidate(verdict.worst), verdict.got, progress
@@ -52,7 +55,7 @@ def about_verdict(
     ]
     measured, notes = verdict_remarks(verdict, inputs, looks_inside=candidate.model is not None)
     warnings += measured
-    notes += _tf32_note(reference, candidate)
+    notes += (*reference.notes, *_tf32_note(reference, candidate))
     return Remarks(list(filter(None, warnings)), notes)
 
 

@@ -3,20 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from inspector.base.errors import InputError
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
-from inspector.base.terms import option
 from inspector.diff.investigation import Investigation
 from inspector.diff.measures.goals import Measure
 from inspector.diff.options import DEFAULT_TRIALS, CompareOptions
 from inspector.diff.results import Comparison
-from inspector.diff.sides.onnx_model import ModelSide
-from inspector.diff.sides.saved_tensors import SavedSide, holds_tensors
-from inspector.diff.sides.side import Side
+from inspector.diff.sides.kinds import sides_of
 from inspector.diff.verdict.tolerances import Setting, Tolerances
-from inspector.graph.loader import ModelLike, load
-from inspector.graph.model import Model
+from inspector.graph.loader import ModelLike
 from inspector.runtime.inputs import InputOptions, InputSource
 from inspector.runtime.inputs.data.dataset import Channels, Labels, Preprocess, dataset
 from inspector.runtime.options import RunOptions
@@ -24,7 +19,7 @@ from inspector.runtime.process import warm_up
 
 
 def compare(
-    reference: ModelLike,
+    reference: Any,
     candidate: ModelLike | Mapping[str, Any],
     inputs: InputSource | None = None,
     *,
@@ -63,7 +58,9 @@ def compare(
 ) -> Comparison:
     """Run two models on the same inputs, and name the regions that make them differ.
 
-    `candidate` may also be an .npz file or a mapping of tensors that another framework computed.
+    Either may also be an .npz file or a mapping of tensors that another framework computed.
+    `reference` may be a PyTorch module, and `inputs` are then also its arguments: a tuple, a
+    mapping of keywords, or a list of those.
     A tolerance is a number, or a mapping from output names, in which "*" stands for the others.
     So are the goals, from `min_top1` on, which replace the element-wise test. `judge` names the
     outputs that count. `steps` decodes that many tokens after each prompt.
@@ -92,25 +89,9 @@ def compare(
 
 
 def comparison_of(
-    reference: ModelLike, candidate: Any, options: CompareOptions, progress: Progress
+    reference: Any, candidate: Any, options: CompareOptions, progress: Progress
 ) -> Comparison:
     """`compare`, for callers that have their options as an object."""
     if not options.static:
         warm_up()
-    reference_side = ModelSide(_own_copy(reference), options.reference_run)
-    return Investigation(reference_side, _side(candidate, options), options, progress).comparison
-
-
-def _side(candidate: Any, options: CompareOptions) -> Side:
-    if not holds_tensors(candidate):
-        return ModelSide(_own_copy(candidate), options.candidate_run)
-    side = SavedSide(candidate)
-    if options.static or options.blame:
-        asked = option("static" if options.static else "blame", True)
-        raise InputError(f"{side.name}: holds tensors, and {asked} needs a model. Leave it out.")
-    return side
-
-
-def _own_copy(model: ModelLike) -> Model:
-    """The result keeps its models, and must not see the caller's later edits."""
-    return model.copy() if isinstance(model, Model) else load(model)
+    return Investigation(*sides_of(reference, candidate, options, progress), progress).comparison

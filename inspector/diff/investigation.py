@@ -37,7 +37,8 @@ class Investigation:
     ) -> None:
         self.reference, self.candidate, self.options = reference, candidate, options
         # What no result may be written over.
-        self.reads = (*self.models, candidate.path, options.inputs.source, options.run.custom_ops)
+        paths = reference.path, candidate.path, options.inputs.source, options.run.custom_ops
+        self.reads = (*self.models, *paths)
         options.tolerances.check([tensor.name for tensor in reference.model.graph.outputs])
         self.interface = candidate.interface(reference, options, progress)
         self.verdict: Verdict | None = None
@@ -70,7 +71,7 @@ class Investigation:
         return side.flat.addresses(name) if isinstance(side, ModelSide) else [name]
 
     def changes(self, progress: Progress = SILENT) -> tuple[Change, ...]:
-        if self._changes is None and self.candidate.model is not None:
+        if self._changes is None and self.candidate.model and not self.reference.is_recorded:
             from inspector.diff.static.changes import static_changes
 
             models = self.reference.model, self.candidate.model
@@ -138,12 +139,14 @@ class Investigation:
                 reference, candidate, self.workload, inputs, self.interface, options, progress
             )
         except (RunError, ModelFileError) as error:
-            if candidate.model is None or isinstance(error, SetupError | FileChangedError):
+            are_written = candidate.model is not None and not reference.is_recorded
+            if not are_written or isinstance(error, SetupError | FileChangedError):
                 raise
             self.changes(progress)
             self._add(failure=str(error))
             return None
         self.verdict = verdict
+        reference = self.reference = reference.at(verdict.worst, progress)
         self.comparison = replace(self.comparison, notes=(*inputs.notes, *self.comparison.notes))
         self._add(
             caveats.about_verdict(reference, candidate, self.interface, inputs, verdict, progress),
@@ -186,6 +189,7 @@ class Investigation:
         sides = ModelSides(*self._inside, interface, self.workload, sample)
         findings = sides.candidate.findings(sides.reference, interface, sample, options, progress)
         self._add(about_bodies(sides, findings, options.tolerances, progress))
+        findings = self.reference.explained(findings)
         return in_original_terms(findings, sides.reference.flat, sides.candidate.flat)
 
     def _take_optimized_graphs(self, progress: Progress) -> None:
@@ -202,6 +206,8 @@ class Investigation:
         reference, candidate = self._inside
         if self.verdict is None or not isinstance(candidate, ModelSide):
             raise InputError(f"{name}: to {purpose} it, two models must have run.")
+        if reference.is_recorded and purpose != "blame":
+            raise InputError(f"{name}: to {purpose} it, the reference must be an ONNX model too.")
         if not self.findings.suspects:
             raise InputError(f"{name}: has no culprit, so there is none to {purpose}.")
         return ModelSides(reference, candidate, self.interface, self.workload, self.verdict.worst)

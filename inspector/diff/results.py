@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
+from inspector.analysis.source_lines import Source
 from inspector.base.displayed import Report
 from inspector.base.errors import InputError
 from inspector.base.files import PathLike
@@ -126,6 +127,8 @@ class Culprit:
     candidate: str
     # In a loop or a function: the passes or calls in which it is one, worst first, such as "#3".
     steps: tuple[str, ...] = ()
+    # Where the reference is a PyTorch module: the call at fault.
+    source: Source | None = None
 
 
 @dataclass(frozen=True)

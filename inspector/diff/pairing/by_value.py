@@ -1,22 +1,25 @@
-"""Pairing for a candidate that has values but no nodes: by name, by value, or as the user says."""
+"""Pairing for tensors that come with no nodes: by name, module or value, or as the user says."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 
+from inspector.analysis.modules import path_key
+from inspector.analysis.source_lines import module_path
 from inspector.diff.links import SAME, Link
 from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.previews import Form, form_of, is_distinctive
 from inspector.diff.pairing.proposals import Proposal, Unpaired
 from inspector.diff.pairing.thresholds import CLOSE, LEAD
 from inspector.diff.pairing.trace import Trace
+from inspector.runtime.flow import Flow
 from inspector.runtime.held import Held
 
 
 def pair_by_value(trace: Trace, held: Mapping[str, Held], mapping: Mapping[str, str]) -> Pairing:
     """With no candidate to feed, the reference is fed the candidate's values to get `created`."""
     tensors = {key: Unpaired(trace, value, turned=True) for key, value in held.items()}
-    links = _links(trace, tensors, mapping)
+    links = _Partners(trace, tensors, mapping).links
     pairing = Pairing({link.candidate: link for link in links.values()}, given={*mapping.values()})
     evaluation = trace.evaluation.restarted()
     for step in trace.flow.varying_steps:
@@ -31,43 +34,92 @@ def pair_by_value(trace: Trace, held: Mapping[str, Held], mapping: Mapping[str, 
     return pairing
 
 
-def _links(
-    trace: Trace, tensors: Mapping[str, Unpaired], mapping: Mapping[str, str]
-) -> dict[str, Link]:
-    """The links, by the reference's name. Each rule sees only what the surer ones have left."""
-    pool: defaultdict[Form, list[str]] = defaultdict(list)
-    for name in filter(trace.is_pairable, trace.flow.maker):
-        pool[form_of(trace.preview(name))].append(name)
-    left = {
-        key: sorted(tensor.proposals(pool), key=lambda p: (not p.exact, p.exact or p.distance))
-        for key, tensor in tensors.items()
-    }
-    links: dict[str, Link] = {}
+class _Partners:
+    """`links` are by the graph's name. Each rule sees only what the surer ones have left."""
 
-    def pair(name: str, key: str, how: str) -> None:
-        if name not in links and key in left and name in trace.flow.maker:
-            relation = next((p.relation for p in left.pop(key) if p.reference == name), SAME)
-            links[name] = Link(name, key, how, relation)
+    def __init__(
+        self, trace: Trace, tensors: Mapping[str, Unpaired], mapping: Mapping[str, str]
+    ) -> None:
+        self._trace, self._tensors = trace, tensors
+        self._results = _module_results(trace.flow)
+        pool: defaultdict[Form, list[str]] = defaultdict(list)
+        for name in filter(trace.is_pairable, trace.flow.maker):
+            pool[form_of(trace.preview(name))].append(name)
+        self._left = {
+            key: sorted(tensor.proposals(pool), key=lambda p: (not p.exact, p.exact or p.distance))
+            for key, tensor in tensors.items()
+        }
+        self.links: dict[str, Link] = {}
+        for name, key in mapping.items():
+            self._pair(name, key, "map")
+        # Of a module and its last child, which give one tensor, the child has it.
+        for rule in (self._by_name, self._by_equal_values, self._by_module, self._by_near_values):
+            for key in sorted(tensors, key=lambda key: -key.count(".")):
+                rule(key)
+        for name in trace.flow.outputs:
+            fitting = [k for k, left in self._left.items() if name in (p.reference for p in left)]
+            if len(fitting) == 1:
+                self._pair(name, fitting[0], "type")
 
-    def free(key: str) -> list[Proposal]:
-        return [proposal for proposal in left.get(key, ()) if proposal.reference not in links]
+    def _by_name(self, key: str) -> None:
+        """A name gives way to another tensor that has exactly these values."""
+        equal = self._equal(key) if is_distinctive(self._tensors[key].preview) else []
+        fits = any(proposal.reference == key for proposal in self._free(key))
+        if key in self._trace.flow.outputs or (fits and (key in equal or not equal)):
+            self._pair(key, key, "name")
 
-    for name, key in mapping.items():
-        pair(name, key, "map")
-    for key, tensor in tensors.items():
-        # A name gives way to another tensor that has exactly these values.
-        exact = [p.reference for p in free(key) if p.exact and is_distinctive(tensor.preview)]
-        fits = any(proposal.reference == key for proposal in free(key))
-        if key in trace.flow.outputs or (fits and (key in exact or not exact)):
-            pair(key, key, "name")
-    for key, tensor in tensors.items():
-        if is_distinctive(tensor.preview) and (best := _clear_winner(trace, free(key))):
-            pair(best, key, "value")
-    for name in trace.flow.outputs:
-        fitting = [key for key in left if any(p.reference == name for p in left[key])]
-        if len(fitting) == 1:
-            pair(name, fitting[0], "type")
-    return links
+    def _by_equal_values(self, key: str) -> None:
+        equal = self._equal(key)
+        if own := [name for name in _results_of(key, self._results) if name in equal]:
+            self._pair(own[0], key, "module")
+        elif equal and is_distinctive(self._tensors[key].preview):
+            self._pair(_clear_winner(self._trace, self._free(key)) or equal[0], key, "value")
+
+    def _by_module(self, key: str) -> None:
+        """A module that was folded into this one has no node, and its key may fit better."""
+        alike = {proposal.reference for proposal in self._left.get(key, ())}
+        for name in [name for name in _results_of(key, self._results) if name in alike][:1]:
+            keys = [key, *(k for k in self._left if not _results_of(k, self._results))]
+            gaps = {k: p.distance for k in keys for p in self._free(k)[::-1] if p.reference == name}
+            self._pair(name, min(gaps, key=gaps.__getitem__, default=key), "module")
+
+    def _by_near_values(self, key: str) -> None:
+        """Not among keys that are modules: those that are left repeat a neighbour's values."""
+        by_module = any(link.paired_by == "module" for link in self.links.values())
+        best = None if by_module else _clear_winner(self._trace, self._free(key))
+        if best and is_distinctive(self._tensors[key].preview):
+            self._pair(best, key, "value")
+
+    def _pair(self, name: str, key: str, how: str) -> None:
+        if name not in self.links and key in self._left and name in self._trace.flow.maker:
+            relation = next((p.relation for p in self._left.pop(key) if p.reference == name), SAME)
+            self.links[name] = Link(name, key, how, relation)
+
+    def _free(self, key: str) -> list[Proposal]:
+        return [p for p in self._left.get(key, ()) if p.reference not in self.links]
+
+    def _equal(self, key: str) -> list[str]:
+        return [proposal.reference for proposal in self._free(key) if proposal.exact]
+
+
+def _module_results(flow: Flow) -> dict[str, list[str]]:
+    """For each module that the graph names, the tensors that leave it, the last first."""
+    modules = {step: module_path(step.node) for step in flow.steps}
+    results = defaultdict(list)
+    for name, step in reversed(flow.maker.items()):
+        path = modules[step]
+        outside = [f"{modules[reader]}." for reader in flow.readers.get(name, ())]
+        while path and (name in flow.outputs or any(not o.startswith(f"{path}.") for o in outside)):
+            results[path].append(name)
+            path = path.rpartition(".")[0]
+    return dict(results)
+
+
+def _results_of(key: str, results: Mapping[str, list[str]]) -> list[str]:
+    """The export may have been made of a wrapper, which adds to the start of each path."""
+    wanted = path_key(key)
+    paths = [wanted] if wanted in results else [p for p in results if p.endswith(f".{wanted}")]
+    return results[paths[0]] if len(paths) == 1 else []
 
 
 def _clear_winner(trace: Trace, proposals: list[Proposal]) -> str | None:

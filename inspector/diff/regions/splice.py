@@ -13,6 +13,7 @@ from inspector.graph.model import Model
 from inspector.graph.operators import plain_domain
 from inspector.graph.protos import all_nodes, given_names
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton, skeleton_of
+from inspector.runtime.recording import put_in_recorded_values
 
 
 def with_regions_restored(reference: Model, candidate: Model, regions: Sequence[Region]) -> Model:
@@ -30,6 +31,7 @@ def with_regions_restored(reference: Model, candidate: Model, regions: Sequence[
     unconverted: dict[str, str] = {}
     for number, region in enumerate(_in_running_order(candidate, regions)):
         part = reference_part(reference, region)
+        put_in_recorded_values(part.proto.graph)
         _match_opsets(part, proto, reference.name)
         weights = given_names(part.proto.graph) - {value.name for value in part.proto.graph.input}
         inputs = [

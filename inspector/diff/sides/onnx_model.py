@@ -20,6 +20,7 @@ from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.connection import open_worker
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Flow
+from inspector.runtime.inputs import InputOptions, Inputs, prepare_inputs
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import flat_model, optimized_model, stream_outputs
 from inspector.runtime.sessions import explained
@@ -28,6 +29,11 @@ from inspector.runtime.stepper import StepCache, Stepper
 
 class ModelSide(Side):
     model: Model
+    # Its graph is the record of one run, and so holds for one sample alone.
+    is_recorded = False
+    # What a reader must know about how it was run.
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def __init__(self, model: Model, options: RunOptions) -> None:
         self.name, self.model, self.options = model.name, model, options
@@ -47,6 +53,17 @@ class ModelSide(Side):
     def level(self) -> str:
         """To look inside at. "all" adds to "extended" only a layout that cannot be paired."""
         return "extended" if self.options.optimize in (None, "all") else str(self.options.optimize)
+
+    def prepared(self, options: InputOptions) -> Inputs:
+        return prepare_inputs(self.model, options)
+
+    def at(self, sample: Sample, progress: Progress) -> "ModelSide":
+        """The side to look inside. A PyTorch module has another graph for each sample."""
+        return self
+
+    def explained(self, findings: Findings) -> Findings:
+        """The findings, with what only this reference can add to them."""
+        return findings
 
     def optimized(self, progress: Progress) -> "ModelSide":
         """The graph that onnxruntime makes of it, as a side of its own."""

@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from inspector.base.errors import InputError
 from inspector.base.progress import Progress
 from inspector.base.terms import option
@@ -83,11 +85,17 @@ class SavedSide(Side):
         }
         outputs = reference.flow.outputs
         lost = [name for name in outputs if name not in links]
-        paired = {pair.candidate for pair in pairs}
+        paired = [self._tensors[pair.candidate] for pair in pairs]
+        # A module often returns the very tensor that its last child did.
+        unpaired = [
+            key
+            for key, value in self._tensors.items()
+            if not any(value is other or _repeats(value, other) for other in paired)
+        ]
         return Interface(
             self.name,
             outputs=tuple(links[name] for name in outputs if name in links),
-            warnings=(*self._warnings([k for k in self._tensors if k not in paired], lost),),
+            warnings=(*self._warnings(unpaired, lost),),
             complete=not lost,
         )
 
@@ -120,3 +128,8 @@ class SavedSide(Side):
             yield f"Nothing in the model pairs with {listed(unpaired)}. Use {option('mapping')}."
         if lost:
             yield f"Nothing in {self.name} stands for the output {listed(lost)}."
+
+
+def _repeats(value: Any, other: Any) -> bool:
+    is_alike = value.shape == other.shape and np.array_equal(value.flat[:8], other.flat[:8])
+    return bool(is_alike and np.array_equal(value, other))

@@ -15,7 +15,7 @@ from inspector.diff.interface import Interface
 from inspector.diff.options import CompareOptions
 from inspector.diff.verdict.workload import Sample, Values, Workload
 from inspector.graph.model import Model
-from inspector.runtime.inputs import Inputs, prepare_inputs
+from inspector.runtime.inputs import Inputs
 
 if TYPE_CHECKING:
     from inspector.diff.sides.onnx_model import ModelSide
@@ -46,7 +46,7 @@ class Side(ABC):
     def inputs(self, reference: ModelSide, interface: Interface, options: CompareOptions) -> Inputs:
         """The reference's inputs, of sizes that this side takes too."""
         dims = {**interface.dims, **options.inputs.dims}
-        return prepare_inputs(reference.model, replace(options.inputs, dims=dims))
+        return reference.prepared(replace(options.inputs, dims=dims))
 
     def workload(self, inputs: Inputs) -> Workload:
         return inputs

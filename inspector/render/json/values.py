@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, is_dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,6 +36,8 @@ def _strict(value: Any) -> Any:
         return {key: _strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_strict(item) for item in value]
+    if is_dataclass(value):
+        return _strict(public_fields(value))
     if isinstance(value, np.ndarray | np.generic):
         return _strict(value.tolist())
     return value.decode("utf-8", "backslashreplace") if isinstance(value, bytes) else str(value)

@@ -1,0 +1,66 @@
+"""Which kind of side each of the caller's two arguments is."""
+
+from dataclasses import replace
+from typing import Any
+
+from inspector.base.errors import InputError
+from inspector.base.progress import Progress
+from inspector.base.terms import option
+from inspector.diff.options import CompareOptions
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.saved_tensors import SavedSide, holds_tensors
+from inspector.diff.sides.side import Side
+from inspector.graph.loader import load
+from inspector.graph.model import Model
+from inspector.runtime.modules import is_module, module_and_inputs, names_module
+
+
+def is_graphless(reference: object) -> bool:
+    """Whether it has no graph until it has been compared."""
+    return names_module(reference) or holds_tensors(reference)
+
+
+def sides_of(
+    reference: Any, candidate: Any, options: CompareOptions, progress: Progress
+) -> tuple[ModelSide, Side, CompareOptions]:
+    """With the options as the reference completes them."""
+    if names_module(candidate):
+        raise InputError("A PyTorch module can only be the reference. Give it first.")
+    if not is_graphless(reference):
+        return (
+            ModelSide(_own_copy(reference), options.reference_run),
+            _other(candidate, options),
+            options,
+        )
+    if holds_tensors(candidate):
+        raise InputError("Neither side is an ONNX model. Give one as the candidate.")
+    if options.static or (options.blame and holds_tensors(reference)):
+        asked = option("static" if options.static else "blame", True)
+        raise InputError(f"{asked}: needs the reference's nodes, and it has none. Leave it out.")
+    export = ModelSide(_own_copy(candidate), options.candidate_run)
+    if holds_tensors(reference):
+        from inspector.diff.sides.saved_reference import SavedReference
+
+        saved = SavedReference(reference, export, options, progress)
+        return saved, export, replace(options, mapping=saved.mapping)
+    module, inputs = module_and_inputs(reference, options.inputs)
+    from inspector.diff.sides.torch_module import ModuleSide
+
+    side = ModuleSide(module, export, replace(options, inputs=inputs), progress)
+    side.path = None if is_module(reference) else reference
+    return side, export, replace(options, mapping=side.mapping)
+
+
+def _other(candidate: Any, options: CompareOptions) -> Side:
+    if not holds_tensors(candidate):
+        return ModelSide(_own_copy(candidate), options.candidate_run)
+    side = SavedSide(candidate)
+    if options.static or options.blame:
+        asked = option("static" if options.static else "blame", True)
+        raise InputError(f"{side.name}: holds tensors, and {asked} needs a model. Leave it out.")
+    return side
+
+
+def _own_copy(model: Any) -> Model:
+    """The result keeps its models, and must not see the caller's later edits."""
+    return model.copy() if isinstance(model, Model) else load(model)

@@ -1,0 +1,77 @@
+"""A recorded run, as a side whose nodes give what they gave then."""
+
+from collections.abc import Callable, Container, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeAlias
+
+from inspector.base.progress import Progress
+from inspector.diff.findings import Findings
+from inspector.diff.sides.calls import with_sources
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.verdict.workload import Sample, Values
+from inspector.graph.storage.tensors import StoredTensor
+from inspector.runtime.evaluation import Evaluation
+from inspector.runtime.flow import Step
+from inspector.runtime.held import Held
+from inspector.runtime.options import RunOptions
+from inspector.runtime.recording import Recording
+from inspector.runtime.stepper import StepCache, Stepper
+
+Outputs: TypeAlias = Callable[[Iterable[Sample], Progress], Iterator[Values]]
+
+# A value of this size goes to the child at once, so that few wait in this process.
+_LARGE_BYTES = 2**18
+
+
+class RecordedSide(ModelSide):
+    """Its nodes run on onnxruntime only in an experiment."""
+
+    is_recorded = True
+
+    def __init__(self, recording: Recording, options: RunOptions, outputs: Outputs) -> None:
+        super().__init__(recording.model, options)
+        self.recording = recording
+        self._outputs = outputs
+
+    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
+        return self._outputs(samples, progress)
+
+    def explained(self, findings: Findings) -> Findings:
+        return replace(findings, suspects=with_sources(findings.suspects, self.recording))
+
+    def optimized(self, progress: Progress) -> ModelSide:
+        return self
+
+    def evaluation(self, cache: StepCache, sample: Sample) -> Evaluation:
+        stepper = Stepper(cache, self.skeleton, self.options)
+
+        def held(stored: StoredTensor) -> Held:
+            value = stepper.hold(stored.read())
+            if stored.nbytes > _LARGE_BYTES:
+                cache.worker.send()
+            return value
+
+        sources = {name: partial(held, stored) for name, stored in self.recording.values.items()}
+        replay = _Replay(self.flow, stepper, {**sources})
+        replay.look_at(tensor.name for tensor in self.model.graph.inputs)
+        return replay
+
+    def value(self, name: str, sample: Sample, progress: Progress) -> Any:
+        return self.recording.values[name].read()
+
+
+class _Replay(Evaluation):
+    """No step runs: each has its value already."""
+
+    def advance(self, step: Step, *, keep: Container[str] = (), look: bool = True) -> None:
+        self.look_at(step.outputs)
+        late = [name for name in step.reads if name not in self.previews]
+        for earlier in self.flow.ancestors(late, self.previews.__contains__)[0]:
+            for name in earlier.outputs:
+                self.preview(name)
+
+    def look_at(self, names: Iterable[str]) -> None:
+        for name in names:
+            if (held := self.value(name)) is not None:
+                self.previews[name] = held.preview()

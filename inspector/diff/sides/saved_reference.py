@@ -1,0 +1,60 @@
+"""Saved tensors as the reference: a recording, whose wiring is borrowed from the candidate."""
+
+from dataclasses import replace
+from typing import Any
+
+from onnx import helper
+
+from inspector.base.errors import InputError
+from inspector.base.progress import Progress
+from inspector.diff.links import Link
+from inspector.diff.options import CompareOptions
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.recorded_run import RecordedSide
+from inspector.diff.sides.saved_tensors import SavedSide
+from inspector.runtime.inputs import InputOptions, Inputs
+from inspector.runtime.recording import Draft
+
+_DOMAIN = "saved"
+
+
+class SavedReference(RecordedSide):
+    """Each tensor that has a partner becomes a node, which reads the nearest such tensors before.
+
+    `mapping` has the partners, for the pipeline to take as given.
+    """
+
+    def __init__(
+        self, source: Any, candidate: ModelSide, options: CompareOptions, progress: Progress
+    ) -> None:
+        saved = SavedSide(source)
+        turned = replace(options, mapping={name: key for key, name in options.mapping.items()})
+        interface = saved.interface(candidate, turned, progress)
+        self._inputs = saved.inputs(candidate, interface, turned)
+        sample = self._inputs.first
+        # Both by the candidate's name.
+        links: dict[str, Link] = {k.reference: k for k in saved.findings().links.values()}
+        names = {name: name for name in sample.feeds}
+        draft = Draft(saved.name, candidate.model.opsets.get("", 1), reserved=())
+        for name, value in sample.feeds.items():
+            draft.input(name, value)
+        for name in filter(links.__contains__, candidate.flow.maker):
+            key = names[name] = links[name].candidate
+            _, reads = candidate.flow.ancestors([name], names.__contains__, live_only=True)
+            node = helper.make_node("Saved", [names[r] for r in reads], [key], key, domain=_DOMAIN)
+            value = links[name].relation.to_reference(saved.value(key, sample, progress))
+            draft.node(node, [value])
+        judged = [name for name in candidate.flow.outputs if name in links]
+        if not judged:
+            raise InputError(
+                f"{saved.name}: has none of the outputs of {candidate.name}. Save one too, or give "
+                "the file as the candidate."
+            )
+        recording = draft.finished({names[name]: names[name] for name in judged})
+        outputs = {names[name]: draft.value(names[name]) for name in judged}
+        super().__init__(recording, candidate.options, lambda given, _: (outputs for _ in given))
+        self.path, self.warnings = saved.path, interface.warnings
+        self.mapping = {names[name]: name for name in links if names[name] in self.flow.maker}
+
+    def prepared(self, options: InputOptions) -> Inputs:
+        return self._inputs

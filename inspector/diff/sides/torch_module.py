@@ -1,0 +1,165 @@
+"""An eager PyTorch module: a reference whose graph is the recording of one run."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from onnx import GraphProto, ValueInfoProto, helper
+
+from inspector.analysis.checks.training import is_training
+from inspector.analysis.source_lines import source_of
+from inspector.base.errors import InputError
+from inspector.base.progress import Progress
+from inspector.base.text import listed
+from inspector.diff.options import CompareOptions
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.recorded_run import RecordedSide
+from inspector.diff.verdict.outputs import value_error
+from inspector.diff.verdict.workload import Sample, Values
+from inspector.graph.loader import load
+from inspector.graph.model import Model
+from inspector.graph.value_type import declared_type
+from inspector.helpers.dtypes import np_dtype_to_tensor_dtype
+from inspector.runtime.inputs import InputOptions, Inputs, prepare_inputs
+from inspector.runtime.inputs.data.dataset import Dataset
+from inspector.runtime.pytorch.arguments import Arguments, by_name, examples_in, signature_of
+from inspector.runtime.pytorch.eager import Eager
+from inspector.runtime.pytorch.trees import Path
+from inspector.runtime.recording import Recording
+
+# Older operators take as attributes what newer ones take as inputs.
+_LOWEST_OPSET = 13
+
+
+class ModuleSide(ModelSide):
+    """It takes the export's inputs, and its outputs go by the names that the export gave them.
+
+    Until it is asked for its graph `at` a sample, its `model` has those and no nodes.
+    """
+
+    is_recorded = True
+
+    def __init__(
+        self, module: Any, export: ModelSide, options: CompareOptions, progress: Progress
+    ) -> None:
+        self._eager = Eager(module, options.inputs.seed)
+        self._opset = max(export.model.opsets.get("", 0), _LOWEST_OPSET)
+        self._inputs = self._take_inputs(export.model, options)
+        first = self._inputs.first
+        progress.report(f"Running {self._eager.name}")
+        results = self._eager.outputs(self._arguments(first), first.feeds, progress)
+        if not results:
+            raise InputError(f"{self._eager.name}.forward: returns no tensor. Check the module.")
+        self._first: tuple[Values, dict[Path, Any]] | None = first.feeds, results
+        self._outputs = _output_names(results, export, first, options.mapping, progress)
+        # Its inputs have the export's names already.
+        self.mapping = {k: v for k, v in options.mapping.items() if v not in first.feeds}
+        self.notes = tuple(self._left_out(results))
+        super().__init__(self._outline(export.model, results), export.options)
+
+    def prepared(self, options: InputOptions) -> Inputs:
+        return self._inputs
+
+    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
+        for sample in samples:
+            if self._first is not None and sample.feeds is self._first[0]:
+                results, self._first = self._first[1], None
+            else:
+                results = self._eager.outputs(self._arguments(sample), sample.feeds, progress)
+            if lost := [name for name, path in self._outputs.items() if path not in results]:
+                raise InputError(
+                    f"{self.name}.forward: returns no {listed(lost)} for {sample.label}. "
+                    "Give inputs for which it returns the same outputs."
+                )
+            yield {name: results[path] for name, path in self._outputs.items()}
+
+    def at(self, sample: Sample, progress: Progress) -> ModelSide:
+        recording = self._eager.recording(
+            self._arguments(sample), sample.feeds, self._outputs, self._opset, progress
+        )
+        side = RecordedSide(recording, self.options, self.outputs)
+        side.notes, side.warnings = self.notes, tuple(self._hazards(recording))
+        return side
+
+    def _hazards(self, recording: Recording) -> Iterator[str]:
+        nodes = filter(is_training, recording.model.graph.nodes)
+        if training := [
+            source.module or source.place for source in filter(None, map(source_of, nodes))
+        ]:
+            yield f"{self.name} ran {listed(training)} in training mode. Call eval() on it first."
+        if places := [source.place for source in recording.random if source.op != "dropout"]:
+            yield (
+                f"{self.name} draws random numbers at {listed(list(dict.fromkeys(places)))}, "
+                "and no export draws the same."
+            )
+
+    def _take_inputs(self, export: Model, options: CompareOptions) -> Inputs:
+        module, data = self._eager.module, Dataset.of(options.inputs.source)
+        types = {tensor.name: declared_type(tensor) for tensor in export.graph.inputs}
+        examples = [] if data.preprocess else examples_in(data.inputs, signature_of(module), types)
+        self._calls = [Arguments(module, e, types, options.mapping) for e in examples or [()]]
+        if examples:
+            feeds = [call.feeds for call in self._calls]
+            data = data._replace(inputs=feeds if isinstance(data.inputs, list) else feeds[0])
+        return prepare_inputs(export, replace(options.inputs, source=data))
+
+    def _arguments(self, sample: Sample) -> Arguments:
+        """Each example of a list keeps its own flags. Any other sample has those of the first."""
+        numbered = enumerate(self._calls, 1)
+        label = sample.label.partition(",")[0]
+        return next((call for n, call in numbered if label == f"sample {n}"), self._calls[0])
+
+    def _outline(self, export: Model, results: Mapping[Path, Any]) -> Model:
+        inputs = [
+            ValueInfoProto(name=tensor.name, type=declared_type(tensor).to_proto())
+            for tensor in export.graph.inputs
+        ]
+        outputs = [
+            helper.make_tensor_value_info(name, np_dtype_to_tensor_dtype(results[path].dtype), None)
+            for name, path in self._outputs.items()
+        ]
+        model = load(helper.make_model(GraphProto(name="outline", input=inputs, output=outputs)))
+        model.name = self._eager.name
+        return model
+
+    def _left_out(self, results: Mapping[Path, Any]) -> Iterator[str]:
+        if unused := self._calls[0].unused:
+            yield f"The export has no input for {listed(unused)}, which only PyTorch was given."
+        if len(results) > len(self._outputs):
+            yield "The export returns no cache, so that of PyTorch was not compared."
+
+
+def _output_names(
+    results: Mapping[Path, Any],
+    export: ModelSide,
+    sample: Sample,
+    mapping: Mapping[str, str],
+    progress: Progress,
+) -> dict[str, Path]:
+    """By name, then in order as the exporters lay them out, or else by the nearest value."""
+    own = {path: _own_name(path) for path in results}
+    named = {name: path for path, name in own.items() if name in mapping}
+    names = [t.name for t in export.model.graph.outputs if t.name not in map(mapping.get, named)]
+    named |= by_name([path for path in results if path not in named.values()], names)
+    names = [name for name in names if name not in named]
+    left = [path for path in results if path not in named.values()]
+    if len(names) <= len(plain := [path for path in left if not _is_cache(path)]):
+        left = plain
+    if len(left) == len(names):
+        named |= zip(names, left, strict=True)
+    elif names and left:
+        [got] = export.outputs([sample], progress)
+        gaps = sorted((value_error(results[p], got[n]), n, p) for n in names for p in left)
+        for gap, name, path in gaps:
+            if gap < 1 and name not in named and path not in named.values():
+                named[name] = path
+    found = {path: own[path] for path in left} | {path: name for name, path in named.items()}
+    return {found[path]: path for path in results if path in found}
+
+
+def _own_name(path: Path) -> str:
+    return ".".join(path if path and not path[0].isdigit() else ("output", *path))
+
+
+def _is_cache(path: Path) -> bool:
+    return "layers" in path and path[-1] in ("keys", "values")

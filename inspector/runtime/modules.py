@@ -1,0 +1,39 @@
+"""The ways to give a PyTorch module. None of this imports torch."""
+
+import sys
+from contextlib import redirect_stdout
+from dataclasses import replace
+from typing import Any
+
+from inspector.base.errors import InputError
+from inspector.base.functions import load_function, names_function, users_code
+from inspector.runtime.inputs import InputOptions
+from inspector.runtime.inputs.data.dataset import Dataset
+
+
+def is_module(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.nn.Module)
+
+
+def names_module(value: object) -> bool:
+    return is_module(value) or names_function(value)
+
+
+def module_and_inputs(source: Any, options: InputOptions) -> tuple[Any, InputOptions]:
+    """FILE.py:FUNCTION may return example inputs too. They count where no others are given."""
+    if is_module(source):
+        return source, options
+    function = load_function(source)
+    with users_code(source), redirect_stdout(sys.stderr):
+        made = function()
+    is_pair = isinstance(made, tuple | list) and len(made) == 2
+    module, example = made if is_pair else (made, None)
+    if not is_module(module):
+        raise InputError(
+            f"{source}: returns a {type(module).__name__}. Return a torch module, or a module and "
+            "its example inputs."
+        )
+    data = Dataset.of(options.source)
+    is_given = data.inputs is not None or data.texts
+    return module, options if is_given or example is None else replace(options, source=example)

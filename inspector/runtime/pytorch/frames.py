@@ -1,0 +1,48 @@
+"""Where in the user's code a call was made, read from Python's stack."""
+
+import linecache
+from collections.abc import Iterable
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import torch
+
+from inspector.analysis.source_lines import Source
+
+_OURS = str(Path(__file__).parent / "_")[:-1]
+_TORCH = str(Path(torch.__file__).parent / "_")[:-1]
+
+
+class Places:
+    """No hook is needed: the module of a call is the nearest `self` on the stack."""
+
+    def __init__(self, module: Any) -> None:
+        self._root = f": {type(module).__name__}"
+        self._paths = {id(part): path for path, part in module.named_modules()}
+
+    def of(self, op: str, frames: Iterable[tuple[FrameType, int]]) -> tuple[Source, str]:
+        """The source of a call, and its modules as torch's exporter writes them.
+
+        `frames` go outwards, each with its line.
+        """
+        modules: dict[str, str] = {}
+        own = library = None
+        for frame, line in frames:
+            code = frame.f_code
+            if code.co_filename.startswith(_OURS):
+                if code.co_name == "_forward":
+                    break
+                continue
+            if not code.co_filename.startswith(_TORCH):
+                own = own or (code.co_filename, line)
+            elif code.co_name == "forward":
+                library = library or (code.co_filename, line)
+            is_method = code.co_varnames[:1] == ("self",) and code.co_name != "_wrapped_call_impl"
+            if is_method and (path := self._paths.get(id(part := frame.f_locals.get("self")))):
+                modules.setdefault(path, f"{path}: {type(part).__name__}")
+        # A bare Sequential runs no line of the user's.
+        file, line = own or library or ("", 0)
+        text = linecache.getline(file, line).strip()
+        namespace = "/".join([self._root, *reversed(modules.values())])
+        return Source(next(iter(modules), ""), op, file, line, text), namespace

@@ -1,0 +1,209 @@
+"""Writes down each ATen call of an eager run."""
+
+import sys
+import traceback
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from onnx import helper
+from torch.utils.weak import WeakIdKeyDictionary
+
+from inspector.analysis.source_lines import Source, noted
+from inspector.base.errors import InspectorError
+from inspector.base.progress import Progress
+from inspector.graph.operators import schema_of
+from inspector.runtime.pytorch.composites import COMPOSITES
+from inspector.runtime.pytorch.frames import Places
+from inspector.runtime.pytorch.guard import Guard
+from inspector.runtime.pytorch.operators import BLIND, Form, Transposed, form_of
+from inspector.runtime.pytorch.storages import View, storage_of
+from inspector.runtime.pytorch.trees import leaves
+from inspector.runtime.pytorch.values import array_of, own_value
+from inspector.runtime.recording import Draft, Value
+
+
+@dataclass
+class _Memory:
+    """The views of one storage that have a name, and how many writes each has seen."""
+
+    whole: View
+    views: dict[View, tuple[str, int]] = field(default_factory=dict)
+    writes: int = 0
+
+
+class Recorder(Guard):
+    """A call becomes one ONNX node, or a few with a value each, or else an opaque node."""
+
+    def __init__(self, module: Any, draft: Draft, progress: Progress) -> None:
+        super().__init__(module, progress)
+        self._draft = draft
+        self._places = Places(module)
+        self._place = (Source("", "", "", 0, ""), "")
+        self._in_composite = False
+        self._memories: Any = WeakIdKeyDictionary()
+        self._owned = {(storage_of(t), View.of(t)): n for n, t in reversed(self.state.items())}
+        self._transposed: dict[str, str] = {}
+
+    def bind(self, tensor: Any, name: str) -> None:
+        view = View.of(tensor)
+        memory = self._memories.setdefault(storage_of(tensor), _Memory(view))
+        memory.views[view] = (name, memory.writes)
+
+    def name_of(self, tensor: Any) -> str:
+        """The name of the values that a tensor has now."""
+        view, memory = View.of(tensor), self._memories.get(storage_of(tensor))
+        name, writes = memory.views.get(view, ("", 0)) if memory else ("", 0)
+        if name and writes == memory.writes:
+            return name
+        owned = self._owned.get((storage_of(tensor), view))
+        if memory is None or (owned and self.is_untouched(tensor)):
+            name = self._draft.weight(owned or "constant", self._value(tensor))
+        elif not name or not np.array_equal(self._draft.value(name), array_of(tensor)):
+            whole, indices = memory.views[memory.whole][0], view.indices_in(memory.whole)
+            form = Form("GatherND", [whole, indices])
+            [name] = self._add(_opaque("view", [whole]) if indices is None else form, [tensor])
+        self.bind(tensor, name)
+        return name
+
+    def call(
+        self, func: Any, args: Any, kwargs: Any, arguments: dict[str, Any], written: list[Any]
+    ) -> Any:
+        op = func.__name__.partition(".")[0]
+        if not self._in_composite:
+            self._place = self._places.of(op, traceback.walk_stack(sys._getframe()))
+        reads = [self.name_of(tensor) for tensor in leaves(arguments).values()]
+        if written and written[0] is arguments.get("self"):
+            arguments["self"] = torch.clone(written[0])
+            self.bind(arguments["self"], reads[0])
+        result = func(*args, **kwargs)
+        results = list(leaves(result).values()) or written
+        tags = getattr(func, "tags", ())
+        if torch.Tag.inplace_view in tags:
+            written = []
+        if not written and all(map(self._is_named, results)):
+            if "dropout" in op:
+                self._draft.idle[reads[0]] = self._place[0]
+            return result
+        if torch.Tag.nondeterministic_seeded in tags and _draws(arguments):
+            self._draft.random.append(self._place[0])
+        names = self._translated(_plain(op), arguments, results, reads)
+        for tensor, name in zip(results, names, strict=True):
+            is_written = any(tensor is target for target in written)
+            (self._write if is_written else self.bind)(tensor, name)
+        return result
+
+    def _is_named(self, tensor: Any) -> bool:
+        memory = self._memories.get(storage_of(tensor))
+        return memory and memory.views.get(View.of(tensor), ("", -1))[1] == memory.writes  # type: ignore[no-any-return]
+
+    def _translated(
+        self, op: str, arguments: dict[str, Any], results: list[Any], reads: list[str]
+    ) -> list[str]:
+        call = SimpleNamespace(**arguments, op=op, opset=self._draft.opset, results=results)
+        tensors = [*leaves(arguments).values(), *results]
+        if not any(t.is_complex() or t.is_quantized or storage_of(t) is t for t in tensors):
+            form = form_of(call)
+            if form is not None and form.op == "Identity":
+                return [self.name_of(form.inputs[0])]
+            if form is not None and schema_of(form.op, "", call.opset):
+                return self._add(form, results)
+            if op in COMPOSITES and (names := self._composed(call)):
+                return names
+        if op in BLIND or self._draft.live.isdisjoint(reads):
+            return [self._add(Form("Constant", []), [tensor])[0] for tensor in results]
+        return self._add(_opaque(op, reads, arguments), results)
+
+    def _composed(self, call: SimpleNamespace) -> list[str] | None:
+        """Records simpler calls in its place, provided that they give what it gave."""
+        was_inside, self._in_composite, before = self._in_composite, True, len(self._draft)
+        try:
+            with self:
+                parts = list(leaves(COMPOSITES[call.op](call)).values())
+        except InspectorError:
+            raise
+        except (RuntimeError, IndexError, TypeError, AttributeError):
+            return None  # Another overload, or torch lacks a step for this type.
+        finally:
+            self._in_composite = was_inside
+        if len(parts) != len(call.results) or not all(map(_is_near, parts, call.results)):
+            return None
+        names = list(map(self.name_of, parts))
+        if len(self._draft) > before and self._draft.is_last(names[-1]):
+            self._draft.keep(names[-1], array_of(call.results[-1]))
+        return names
+
+    def _write(self, tensor: Any, name: str) -> None:
+        """The other views of its memory find their new values in the whole, once they are read."""
+        view, memory = View.of(tensor), self._memories[storage_of(tensor)]
+        memory.writes += 1
+        if view != memory.whole:
+            before, indices = memory.views[memory.whole][0], view.indices_in(memory.whole)
+            form = Form("ScatterND", [before, indices, name])
+            form = _opaque("write", [before, name]) if indices is None else form
+            whole = memory.whole.over(tensor)
+            self.bind(whole, self._add(form, [whole])[0])
+        self.bind(tensor, name)
+
+    def _add(self, form: Form, results: list[Any]) -> list[str]:
+        source, namespace = self._place
+        name = self._draft.unused(f"{source.module}/{source.op}".lstrip("/"))
+        inputs = [self._operand(f"{name}.{slot}", given) for slot, given in enumerate(form.inputs)]
+        while inputs and not inputs[-1]:
+            inputs.pop()
+        node = helper.make_node(form.op, inputs, [], name, domain=form.domain, **form.attributes)
+        helper.set_metadata_props(node, noted(source, namespace))
+        return self._draft.node(node, map(self._value, results))
+
+    def _operand(self, label: str, given: Any) -> str:
+        if given is None or isinstance(given, str):
+            return given or ""
+        if isinstance(given, np.ndarray):
+            return self._draft.weight(label, given)
+        if not isinstance(given, Transposed):
+            return self.name_of(given)
+        name, turned = self.name_of(given.tensor), given.tensor.T
+        if name not in self._transposed:
+            if name in self.state:
+                made = self._draft.weight(f"{name}.T", self._value(turned))
+            else:
+                [made] = self._add(Form("Transpose", [name], {"perm": [1, 0]}), [turned])
+            self._transposed[name] = made
+        return self._transposed[name]
+
+    def _value(self, tensor: Any) -> Value:
+        name = type(self.module).__name__
+        return own_value(name, tensor) if self.is_untouched(tensor) else array_of(tensor)
+
+
+def _plain(op: str) -> str:
+    """`add` for `add_`, and `and` for `__iand__`."""
+    return {"__iand__": "and", "__ior__": "or"}.get(op, op.strip("_"))
+
+
+def _opaque(op: str, reads: list[str], arguments: dict[str, Any] | None = None) -> Form:
+    settings = {
+        name: str(value)
+        for name, value in (arguments or {}).items()
+        if isinstance(value, int | float | str | list) and not leaves(value)
+    }
+    return Form(op, reads, settings, "aten")
+
+
+def _draws(arguments: dict[str, Any]) -> bool:
+    """Attention, dropout and recurrent layers are tagged as random even where they are not."""
+    switches = ("train", "training", "p", "dropout", "dropout_p")
+    return all(arguments[name] for name in switches if isinstance(arguments.get(name), int | float))
+
+
+def _is_near(part: Any, result: Any) -> bool:
+    if part.shape != result.shape or part.dtype != result.dtype:
+        return False
+    if not result.is_floating_point():
+        return bool(torch.equal(part, result))
+    if torch.equal(part, result):
+        return True
+    gap = (part.float() - result.float()).norm()
+    return bool(gap <= max(2e-6, 4 * torch.finfo(result.dtype).eps) * result.float().norm())
