@@ -11,9 +11,7 @@ from inspector.base.errors import FileChangedError, InputError, ModelFileError, 
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
 from inspector.diff import caveats
-from inspector.diff.bodies.alignment import flat_sides
-from inspector.diff.bodies.culprits import in_original_terms
-from inspector.diff.bodies.remarks import about_bodies
+from inspector.diff.bodies.inside import look_inside_bodies
 from inspector.diff.findings import Findings
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions
@@ -185,12 +183,11 @@ class Investigation:
         interface, sample, options = self.interface, verdict.worst, self.options
         if not isinstance(self.candidate, ModelSide):
             return self.candidate.findings(self.reference, interface, sample, options, progress)
-        self._inside = flat_sides(self.reference, self.candidate, interface, sample, progress)
-        sides = ModelSides(*self._inside, interface, self.workload, sample)
-        findings = sides.candidate.findings(sides.reference, interface, sample, options, progress)
-        self._add(about_bodies(sides, findings, options.tolerances, progress))
-        findings = self.reference.explained(findings)
-        return in_original_terms(findings, sides.reference.flat, sides.candidate.flat)
+        whole = ModelSides(self.reference, self.candidate, interface, self.workload, sample)
+        sides, findings, remarks = look_inside_bodies(whole, verdict.standard, options, progress)
+        self._inside = sides.reference, sides.candidate
+        self._add(remarks)
+        return findings
 
     def _take_optimized_graphs(self, progress: Progress) -> None:
         """Single nodes are never fused, so two levels differ only in the graphs that they make."""

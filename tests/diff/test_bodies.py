@@ -187,3 +187,22 @@ def test_static_sees_defaults_and_output_counts(text, old, new, detail):
 def test_a_default_is_the_same_whether_or_not_it_is_written():
     written = model(CALLS, "f.Layer(", "f.Layer<slope = 0.1>(")
     assert compare(model(CALLS), written, static=True).match
+
+
+def test_a_branch_that_tracing_fixed_is_blamed_on_the_lost_if(tmp_path):
+    traced = model("g (float[2,4] x) => (float[2,4] y) { y = Abs(x) }")
+    result = compare(model(GATE), traced, {"x": X * 100})
+    assert "choice" in result.culprits[0].reference_nodes
+    assert "the candidate computes its else_branch" in result.warnings[0]
+    result.repair(1, tmp_path / "repaired.onnx")
+    for x in (X, X * 100):
+        np.testing.assert_equal(
+            run(tmp_path / "repaired.onnx", {"x": x}), run(model(GATE), {"x": x})
+        )
+
+
+def test_a_fault_in_the_one_branch_that_was_kept_is_not_the_lost_if():
+    kept = model("g (float[2,4] x) => (float[2,4] y) { r = Neg(x) [last] y = Tanh(r) }")
+    result = compare(model(GATE), kept, {"x": X * 100})
+    assert result.culprits[0].candidate_nodes == ("last",)
+    assert not any("candidate computes" in text for text in result.warnings)

@@ -1,43 +1,44 @@
 """Two flat models that open the same branches and passes, so that their tensors can pair."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 from inspector.base.progress import Progress
-from inspector.diff.interface import Interface
-from inspector.diff.sides.onnx_model import FlatSide, ModelSide
-from inspector.diff.verdict.workload import Sample
+from inspector.diff.sides.onnx_model import FlatSide, ModelSides
 from inspector.runtime.bodies.flat import Choice, Flat
 from inspector.runtime.bodies.flattener import Plan
+from inspector.runtime.connection import ModelError
 
 Flatten = Callable[[Plan], Flat]
 
 
-def flat_sides(
-    reference: ModelSide,
-    candidate: ModelSide,
-    interface: Interface,
-    sample: Sample,
-    progress: Progress,
-) -> tuple[ModelSide, ModelSide]:
-    """A side with no bodies and no functions stays as it is."""
-    first, second = _aligned(
-        partial(reference.flattened, sample, progress),
-        partial(candidate.flattened, interface.for_candidate(sample), progress),
-    )
-    return (
-        reference if first.is_original else FlatSide(reference, first),
-        candidate if second.is_original else FlatSide(candidate, second),
+def flat_sides(whole: ModelSides, progress: Progress, closed: Collection[str] = ()) -> ModelSides:
+    """A side with no bodies and no functions stays as it is. `closed` are keys of the reference."""
+    reference, candidate, sample = whole.reference, whole.candidate, whole.worst
+    try:
+        first, second = _aligned(
+            partial(reference.flattened, sample, progress),
+            partial(candidate.flattened, whole.interface.for_candidate(sample), progress),
+            dict.fromkeys(closed, 0),
+        )
+    except ModelError:
+        # A side fails on this sample. Node by node, the whole model shows where.
+        return whole
+    return replace(
+        whole,
+        reference=reference if first.is_original else FlatSide(reference, first),
+        candidate=candidate if second.is_original else FlatSide(candidate, second),
     )
 
 
-def _aligned(reference: Flatten, candidate: Flatten) -> tuple[Flat, Flat]:
+def _aligned(reference: Flatten, candidate: Flatten, given: Mapping[str, int]) -> tuple[Flat, Flat]:
     """Where the two go different ways, the node stays whole, and so its condition is compared.
 
     Of two loops, the passes before the shorter one's last are still laid out.
     """
-    flats = reference(Plan()), candidate(Plan())
+    flats = reference(Plan(limits=given)), candidate(Plan())
     limits: dict[Choice, int] = {}
     for first, second in counterparts(*flats):
         if first.outcome != second.outcome:
@@ -54,7 +55,7 @@ def _aligned(reference: Flatten, candidate: Flatten) -> tuple[Flat, Flat]:
         )
         for flat in flats
     ]
-    return reference(plans[0]), candidate(plans[1])
+    return reference(replace(plans[0], limits={**plans[0].limits, **given})), candidate(plans[1])
 
 
 def counterparts(reference: Flat, candidate: Flat) -> Iterator[tuple[Choice, Choice]]:

@@ -1,28 +1,33 @@
-"""Warnings about branches and bodies that differ between two models, and that no sample ran."""
+"""The branches and bodies that no sample ran, and what they would have given."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
-from inspector.base.errors import RunError
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.bodies.alignment import counterparts
 from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.static.changes import changed_places
-from inspector.diff.verdict.tolerances import Tolerances
-from inspector.diff.verdict.verdict import judge
-from inspector.diff.verdict.workload import Sample
+from inspector.diff.verdict.standard import Standard
+from inspector.diff.verdict.verdict import Verdict, judged
+from inspector.diff.verdict.workload import Sample, answered
 from inspector.graph.names import scope_name
 from inspector.graph.node import Node, node_reads
 from inspector.runtime.bodies.flat import Choice, Flat
 from inspector.runtime.bodies.flattener import Plan
-from inspector.runtime.connection import SetupError
+from inspector.runtime.connection import ModelError
 
 # Each costs a part of a run, and each trial a whole one.
 _MOST_SAMPLES = 64
 _MOST_TRIALS = 4
+# The share of the error that may be left when its cause is undone.
+_LEFT = 0.1
+
+# On each side, outcomes by the key of their node.
+_Forced = tuple[Mapping[str, int], Mapping[str, int]]
 
 
 class _Course(NamedTuple):
@@ -30,7 +35,7 @@ class _Course(NamedTuple):
 
     sample: Sample
     flats: tuple[Flat, Flat]
-    forced: tuple[Mapping[str, int], Mapping[str, int]] = ({}, {})
+    forced: _Forced = ({}, {})
 
 
 class _Gap(NamedTuple):
@@ -40,76 +45,92 @@ class _Gap(NamedTuple):
     graph: str
 
 
-def branch_warnings(sides: ModelSides, tolerances: Tolerances, progress: Progress) -> Iterator[str]:
-    """A branch that differs is forced on both sides. If they match then, it was only rewritten."""
-    return _Search(sides, tolerances, progress).warnings()
+class Branches:
+    """Experiments on two flat sides, in which an If is forced to go the other way."""
 
-
-class _Search:
-    def __init__(self, sides: ModelSides, tolerances: Tolerances, progress: Progress) -> None:
-        self._sides, self._tolerances, self._progress = sides, tolerances, progress
+    def __init__(self, sides: ModelSides, standard: Standard, progress: Progress) -> None:
+        self._sides, self._standard, self._progress = sides, standard, progress
         self._both = sides.reference, sides.candidate
+        self._worst = _Course(sides.worst, (sides.reference.flat, sides.candidate.flat))
         self._gaps: dict[_Gap, tuple[_Course, Choice]] = {}
         self._settled: set[_Gap] = set()
 
     def warnings(self) -> Iterator[str]:
-        sides = self._sides
-        self._note(_Course(sides.worst, (sides.reference.flat, sides.candidate.flat)))
-        samples = iter(sides.workload if self._gaps else ())
-        for sample in islice(samples, _MOST_SAMPLES):
-            if self._gaps and sample.label != sides.worst.label:
-                self._note(self._course(sample, ({}, {})))
-        none = "No sample" if next(samples, None) is None else f"None of {_MOST_SAMPLES} samples"
+        """For what differs and never ran. If it matches when forced, it was only rewritten."""
+        self._note(self._worst)
+        none = "No sample" if self._note_samples() else f"None of the first {_MOST_SAMPLES} samples"
         trials = 0
         while self._gaps:
             gap, (course, choice) = next(iter(self._gaps.items()))
+            forced = self._other_way(gap, course, choice)
             trials += 1
-            result = self._trial(gap, course, choice, may_run=trials <= _MOST_TRIALS)
-            if result is not None:
-                part = gap.graph.rpartition("/")[2]
+            verdict = self._forced(course.sample, forced) if trials <= _MOST_TRIALS else None
+            if verdict is None or not verdict.match:
+                shown = (
+                    f": forced to run it, they have an error of {_error(verdict):.2g}"
+                    if verdict is not None
+                    else ""
+                )
                 yield (
-                    f"{none} ran the {part} of {choice.title}, and the models differ "
-                    f"there{result}. "
-                    f"Give inputs that lead there, with {option('inputs')}."
+                    f"{none} ran the {gap.graph.rpartition('/')[2]} of {choice.title}, and the "
+                    f"models differ there{shown}. Give inputs that lead there, with "
+                    f"{option('inputs')}."
                 )
 
-    def _trial(self, gap: _Gap, course: _Course, choice: Choice, may_run: bool) -> str | None:
-        """What forcing the branch shows, or None if the outputs match."""
-        pairs = (both for both in counterparts(*course.flats) if both[gap.side] is choice)
-        chosen = dict(enumerate(next(pairs, ()))) or {gap.side: choice}
-        forced = dict(course.forced[0]), dict(course.forced[1])
-        for side, each in chosen.items():
-            if each.outcome == choice.outcome:
-                forced[side][each.key] = int(not each.outcome)
-                self._settle(_Gap(side, each.skipped or ""))
-        if not may_run:
-            return ""
-        try:
-            course = self._course(course.sample, forced)
-            flat = [
-                ModelSide(f.model, s.options) for f, s in zip(course.flats, self._both, strict=True)
-            ]
-            verdict = judge(
-                flat[0],
-                flat[1],
-                self._sides.interface,
-                [course.sample],
-                self._tolerances,
-                self._progress,
-            )
-        except SetupError:
-            raise
-        except RunError:
-            return ""
-        if verdict.match:
-            self._note(course)
-            return None
-        error = max((pair.error for pair in verdict.outputs), default=0.0)
-        return f": forced to run it, their outputs have an error of {error:.2g}"
+    def is_fixed(self, choice: Choice) -> bool:
+        """Whether the candidate computes the branch that the reference did not take."""
+        sample = self._worst.sample
+        forced = self._forced(sample, ({choice.key: int(not choice.outcome)}, {}))
+        if forced is None:
+            return False
+        return _error(forced) < _LEFT * _error(self._judged(self._worst))
 
-    def _course(
-        self, sample: Sample, forced: tuple[Mapping[str, int], Mapping[str, int]]
-    ) -> _Course:
+    def _note_samples(self) -> bool:
+        """Whether it saw all that matter. Decoded steps are samples too."""
+        sides, greedy = self._sides, self._standard.greedy
+        samples = sides.workload
+        with ExitStack() as stack:
+            if greedy is not None:
+                steps = answered(sides.reference, samples, self._progress, greedy)
+                samples = stack.enter_context(closing(steps))
+            for done, sample in enumerate(samples if self._gaps else ()):
+                if not self._gaps or done == _MOST_SAMPLES:
+                    return not self._gaps
+                if (sample.index, sample.step) != (sides.worst.index, sides.worst.step):
+                    with suppress(ModelError):
+                        self._note(self._course(sample, ({}, {})))
+        return True
+
+    def _other_way(self, gap: _Gap, course: _Course, choice: Choice) -> _Forced:
+        """The outcomes that lead into a gap, which is then settled on both sides."""
+        pairs = (both for both in counterparts(*course.flats) if both[gap.side] is choice)
+        forced = dict(course.forced[0]), dict(course.forced[1])
+        for side, each in (dict(enumerate(next(pairs, ()))) or {gap.side: choice}).items():
+            if each.skipped and bool(each.outcome) == bool(choice.outcome):
+                forced[side][each.key] = int(not each.outcome)
+                self._settle(_Gap(side, each.skipped))
+        return forced
+
+    def _forced(self, sample: Sample, forced: _Forced) -> Verdict | None:
+        """None if this sample cannot go that way."""
+        try:
+            course = self._course(sample, forced)
+            verdict = self._judged(course)
+        except ModelError:
+            return None
+        if verdict.match:
+            # The branch may have branches of its own.
+            self._note(course)
+        return verdict
+
+    def _judged(self, course: _Course) -> Verdict:
+        both = zip(course.flats, self._both, strict=True)
+        reference, candidate = (ModelSide(flat.model, side.options) for flat, side in both)
+        # As a first step, it is judged on what it is given.
+        answers = list(answered(reference, [replace(course.sample, step=0)], self._progress))
+        return judged(candidate, answers, self._standard, self._progress)
+
+    def _course(self, sample: Sample, forced: _Forced) -> _Course:
         converted = self._sides.interface.for_candidate(sample)
         flats = (
             self._both[0].flattened(sample, self._progress, Plan(forced[0])),
@@ -163,3 +184,7 @@ class _Search:
                 nodes += [m for m in makers if m and (m.graph is node.graph or m.id not in ran)]
                 graphs += filter(None, (*node.subgraphs.values(), model.function(node)))
         return False
+
+
+def _error(verdict: Verdict) -> float:
+    return max((pair.error for pair in verdict.outputs), default=0.0)

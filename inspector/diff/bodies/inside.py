@@ -1,0 +1,90 @@
+"""The look inside two models that may have bodies and functions."""
+
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+from inspector.base.progress import Progress
+from inspector.diff.bodies.alignment import counterparts, flat_sides
+from inspector.diff.bodies.branches import Branches
+from inspector.diff.bodies.culprits import in_original_terms
+from inspector.diff.caveats import Remarks
+from inspector.diff.findings import Findings
+from inspector.diff.options import CompareOptions
+from inspector.diff.sides.onnx_model import ModelSides
+from inspector.diff.verdict.standard import Standard
+from inspector.runtime.bodies.flat import Choice, Flat, branch_name
+
+# Of each kind.
+_MOST_REMARKS = 3
+
+_Item = TypeVar("_Item")
+
+
+class Inside(NamedTuple):
+    # Laid flat.
+    sides: ModelSides
+    findings: Findings
+    remarks: Remarks
+
+
+def look_inside_bodies(
+    whole: ModelSides, standard: Standard, options: CompareOptions, progress: Progress
+) -> Inside:
+    def look(closed: Collection[str] = ()) -> tuple[ModelSides, Findings]:
+        sides = flat_sides(whole, progress, closed)
+        arguments = sides.reference, sides.interface, sides.worst, options, progress
+        return sides, whole.reference.explained(sides.candidate.findings(*arguments))
+
+    sides, findings = look()
+    branches = Branches(sides, standard, progress)
+    warnings = _some(branches.warnings())
+    suspected = _some(_lone_branches(sides, findings))
+    if fixed := [choice for choice in suspected if branches.is_fixed(choice)]:
+        # The fault is then the lost If, and not what is in its branch.
+        sides, findings = look([choice.key for choice in fixed])
+        warnings += map(_fixed_branch, fixed)
+    flats = sides.reference.flat, sides.candidate.flat
+    remarks = Remarks(_some(_other_ways(*flats)) + warnings, _some(_late_passes(*flats)))
+    return Inside(sides, in_original_terms(findings, *flats), remarks)
+
+
+def _some(items: Iterable[_Item]) -> list[_Item]:
+    return list(islice(items, _MOST_REMARKS))
+
+
+def _lone_branches(sides: ModelSides, findings: Findings) -> Iterator[Choice]:
+    """The reference's If nodes that the candidate lacks, and that have a fault in their branch."""
+    flat = sides.reference.flat
+    paired = {first for first, _ in counterparts(flat, sides.candidate.flat)}
+    faults = (suspect.culprit for suspect in findings.suspects if not suspect.culprit.expected)
+    places = (flat.places.get(label) for culprit in faults for label in culprit.reference_nodes)
+    owners = {scope.owner for place in places if place for scope in place.scope.chain}
+    for choice in flat.choices.values():
+        if choice.op == "If" and choice.place in owners and choice not in paired:
+            yield choice
+
+
+def _fixed_branch(choice: Choice) -> str:
+    return (
+        f"The reference's {choice.title} {choice.deed}, but the candidate computes its "
+        f"{branch_name(not choice.outcome)}: forced that way, the reference agrees. "
+        "Tracing keeps only the branch that its example takes."
+    )
+
+
+def _other_ways(reference: Flat, candidate: Flat) -> Iterator[str]:
+    for first, second in counterparts(reference, candidate):
+        if first.outcome != second.outcome:
+            yield (
+                f"{first.title} {first.deed} in the reference, and {second.deed} in the candidate."
+            )
+
+
+def _late_passes(reference: Flat, candidate: Flat) -> Iterable[str]:
+    choices = (reference if reference.choices else candidate).choices.values()
+    return {
+        c.place.id: f"{c.title} {c.deed}. From pass {c.opened} on, they were compared as one node."
+        for c in choices
+        if c.op != "If" and c.opened < c.outcome
+    }.values()
