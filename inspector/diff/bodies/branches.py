@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+from inspector.analysis.shapes.engine import trace_model
+from inspector.analysis.shapes.trace import Trace
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.bodies.alignment import counterparts
@@ -57,6 +59,8 @@ class Branches:
 
     def warnings(self) -> Iterator[str]:
         """For what differs and never ran. If it matches when forced, it was only rewritten."""
+        if self._sides.reference.is_recorded:
+            return  # A recording has only what ran.
         self._note(self._worst)
         none = "No sample" if self._note_samples() else f"None of the first {_MOST_SAMPLES} samples"
         trials = 0
@@ -144,11 +148,8 @@ class Branches:
                 self._settle(_Gap(side, choice.taken or ""))
             for graph, choice in {c.skipped: c for c in flat.choices.values() if c.skipped}.items():
                 gap = _Gap(side, graph)
-                if (
-                    gap not in self._settled
-                    and gap not in self._gaps
-                    and self._differs(gap, choice)
-                ):
+                is_new = gap not in self._settled and gap not in self._gaps
+                if is_new and self._differs(gap, choice) and graph in self._reachable[side]:
                     self._gaps[gap] = course, choice
 
     def _settle(self, gap: _Gap) -> None:
@@ -159,6 +160,19 @@ class Branches:
     def _changed(self) -> tuple[set[str], set[str]]:
         reference, candidate = (side.flat.original for side in self._both)
         return changed_places(reference, candidate, self._sides.interface, self._progress)
+
+    @cached_property
+    def _reachable(self) -> list[set[str]]:
+        """The graphs that some input may run. Optimisers rightly drop the others."""
+        found = []
+        for side in self._both:
+            traces, seen = [trace_model(side.flat.original, {}, self._progress)[0]], set[Trace]()
+            for trace in traces:
+                inner = {b.trace for step in trace.steps for b in step.bodies if b.repeats != 0}
+                traces += inner - seen
+                seen |= inner
+            found.append({scope_name(trace.graph) for trace in traces})
+        return found
 
     def _differs(self, gap: _Gap, choice: Choice) -> bool:
         """In the graph itself, in a function that it calls, or in what is computed for it alone."""
