@@ -10,13 +10,14 @@ from inspector.base.files import PathLike
 from inspector.diff.options import CompareOptions
 from inspector.graph.loader import ModelLike
 from inspector.notebook.widget import View
+from inspector.runtime.graphless import is_module
 from inspector.runtime.inputs import InputOptions
 from inspector.runtime.options import RunOptions
 from inspector.session.session import Session
 
 
 def view(
-    model: ModelLike,
+    model: Any,
     other: ModelLike | None = None,
     inputs: Any = None,
     *,
@@ -31,8 +32,9 @@ def view(
     """A notebook widget that browses `model`, or compares it with `other`.
 
     The arguments are those of `inspector.compare`. The view works on copies of the models.
+    With a PyTorch module it returns once that has run, so that no later cell can disturb the run.
     """
-    return View(
+    shown = View(
         partial(
             Session,
             model,
@@ -45,3 +47,6 @@ def view(
             draws=True,
         )
     )
+    if is_module(model):
+        shown.wait()
+    return shown

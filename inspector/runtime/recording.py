@@ -6,7 +6,6 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,20 +26,30 @@ _IR_VERSION = 10
 _RECORDED = "recorded"
 
 
-@dataclass(frozen=True, eq=False)
-class Recording:
-    """`model` holds for this run alone: its sizes are constants, and it has no branches.
+class Recording(Model):
+    """A model that holds for one run alone: its sizes are constants, and it has no branches.
 
     A node outside the standard domain is *opaque*: no operator stands for it, and it cannot run.
     """
 
-    model: Model
-    # The inputs, and what each node gave in that run, by name.
-    values: Mapping[str, StoredTensor]
-    # The calls that returned a tensor as it was, such as a Dropout in eval mode, by its name.
-    idle: Mapping[str, Line]
-    # The calls that drew random numbers.
-    random: tuple[Line, ...]
+    def __init__(
+        self,
+        skeleton: Skeleton,
+        values: Mapping[str, StoredTensor],
+        idle: Mapping[str, Line],
+        random: Sequence[Line],
+    ) -> None:
+        super().__init__(skeleton, Provenance())
+        # The inputs, and what each node gave in that run, by name.
+        self.values = values
+        # The calls that returned a tensor as it was, such as a Dropout in eval mode, by its name.
+        self.idle = idle
+        # The calls that drew random numbers.
+        self.random = random
+
+    @property
+    def feeds(self) -> dict[str, NDArray[Any]]:
+        return {t.name: self.values[t.name].read() for t in self.graph.inputs}
 
 
 class Lasting(Source):
@@ -152,7 +161,7 @@ class Draft:
         skeleton = Skeleton(proto, self._blobs, self._name)
         skeleton.inline_small_weights()
         return Recording(
-            Model(skeleton, Provenance()),
+            skeleton,
             {name: self._stored(name) for name in (*self._inputs, *computed)},
             {renamed.get(name, name): line for name, line in self.idle.items()},
             tuple(self.random),

@@ -19,7 +19,9 @@ from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.weights import element_count
+from inspector.runtime.recording import Recording
 from inspector.session.entries import Branch, Entries, Outline, Subject, modules_in
+from inspector.session.origin import Origin
 
 # The first screen opens modules until the tree fills the list of a small terminal.
 _FIRST_ROWS = 18
@@ -54,6 +56,8 @@ class Document:
         self.lineage: object = before.lineage if before else object()
         # What the first edit started from.
         self.original: Document | None = None
+        # What it is a recording of.
+        self.origin: Origin | None = None
         self.stored = Stored(model)
         self._is_as_stored = True
         self.summary = summarize(model)
@@ -67,6 +71,14 @@ class Document:
     def open(cls, source: ModelLike) -> "Document":
         """The caller may go on changing a Model of theirs."""
         return cls(source.copy() if isinstance(source, Model) else load(source))
+
+    @classmethod
+    def made_by(cls, origin: Origin, model: Model, inputs: object = None) -> "Document":
+        """A recording runs on the sample that it is of, whatever the `inputs` were."""
+        samples = (model.feeds,) if isinstance(model, Recording) else None
+        document = cls(model, None, Carried(inputs, samples))
+        document.origin = origin
+        return document
 
     def edited(self, model: Model, carried: Carried | None) -> "Document":
         edited = Document(model, self, carried)

@@ -17,10 +17,12 @@ from inspector.diff.results import Comparison, Pair
 from inspector.graph.weights import constant_of
 from inspector.panels.parts import Action, Line, Notice, Panel, Span
 from inspector.runtime.inputs import InputOptions, prepare_inputs
+from inspector.runtime.recording import Recording
 from inspector.session.document import Document
 from inspector.session.findings import Findings
+from inspector.session.origin import Origin
 from inspector.session.screen.module_figures import Totals
-from inspector.session.state import Failure, Job, Setup, State
+from inspector.session.state import Failure, Job, Place, Setup, State
 from inspector.tasks.sizes import given_dims
 
 if TYPE_CHECKING:
@@ -219,6 +221,9 @@ class ValuesOf(Question[Viewed]):
         names = names_to_compute(tensor)
         if not names:
             return Viewed(tensor_values(tensor, progress=progress))
+        if isinstance(model, Recording):
+            values = tensor_values(tensor, {n: model.values[n].read() for n in names}, progress)
+            return Viewed(values, ("As recorded, on the sample that was compared inside.",))
         key = key_of(model, self.key, tensor, self.calls)
         wanted = {name: Wanted(name, key) for name in names}
         inputs = prepare_inputs(model, inputs_for(self.document, self.setup))
@@ -245,7 +250,7 @@ class PairValuesOf(Question[Viewed]):
 
 @dataclass(frozen=True)
 class ComparisonOf(Question[Findings]):
-    reference: Document
+    reference: Document | Origin
     candidate: Document | Path
     setup: Setup
     title = "Comparing"
@@ -255,9 +260,24 @@ class ComparisonOf(Question[Findings]):
         from inspector.diff.compare import comparison_of
 
         other = self.candidate.model if isinstance(self.candidate, Document) else self.candidate
-        inputs = inputs_for(self.reference, self.setup)
+        if isinstance(self.reference, Origin):
+            reference, inputs = self.reference.source, self.reference.inputs(self.setup.inputs)
+        else:
+            reference, inputs = self.reference.model, inputs_for(self.reference, self.setup)
         options = replace(self.setup.compare, inputs=inputs, run=self.setup.run, **self.changed)
-        return Findings(comparison_of(self.reference.model, other, options, progress))
+        return Findings(comparison_of(reference, other, options, progress))
+
+    def finish(self, state: State, outcome: Findings | Failure) -> State:
+        """The graph of an origin comes with its comparison."""
+        state = super().finish(state, outcome)
+        if not isinstance(self.reference, Origin) or isinstance(outcome, Failure):
+            return state
+        model = outcome.comparison._reference_model
+        document = Document.made_by(self.reference, model, self.setup.inputs.source)
+        models = replace(state.models, reference=document)
+        return replace(
+            state, models=models, place=Place("culprits"), behind=(), ahead=(), mark=None
+        )
 
 
 class ChangesOf(ComparisonOf):
@@ -281,7 +301,8 @@ def shapes_of(state: State) -> Shapes:
 
 def comparison_question(state: State, kind: type[ComparisonOf] = ComparisonOf) -> ComparisonOf:
     assert state.models.candidate is not None
-    return kind(state.models.reference, state.models.candidate, state.setup)
+    reference = state.models.reference
+    return kind(reference.origin or reference, state.models.candidate, state.setup)
 
 
 def blame_question(state: State) -> BlameOf | None:

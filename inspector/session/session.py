@@ -9,6 +9,7 @@ from typing import Any
 
 from inspector.diff.options import CompareOptions
 from inspector.graph.loader import ModelLike
+from inspector.runtime.graphless import is_graphless
 from inspector.runtime.inputs import InputOptions
 from inspector.runtime.inputs.sizes import check_dims
 from inspector.runtime.options import RunOptions
@@ -19,6 +20,7 @@ from inspector.session.commands.table import view_terms
 from inspector.session.document import Document
 from inspector.session.jobs import Activity, Jobs
 from inspector.session.needs import wanted_jobs
+from inspector.session.origin import Origin
 from inspector.session.screen.screen import Screen
 from inspector.session.state import Failure, Job, Models, Place, Setup, State
 
@@ -46,14 +48,20 @@ class Session:
         `draws` is for a front end with a canvas: it keeps `screen.drawing` filled,
         and hides the terminal's own commands.
         """
-        models = Models(Document.open(model), None if other is None else open_candidate(other))
+        inputs = inputs or InputOptions()
+        if other is not None and is_graphless(model):
+            origin, inputs = Origin.of(model, inputs)
+            reference = Document.made_by(origin, origin.blank())
+        else:
+            reference = Document.open(model)
+            if inputs.dims:
+                check_dims(reference.model, inputs.dims)
+        models = Models(reference, None if other is None else open_candidate(other))
         setup = Setup(
-            inputs or InputOptions(),
+            inputs,
             run_options or RunOptions(),
             compare_options or CompareOptions(),
         )
-        if setup.inputs.dims:
-            check_dims(models.reference.model, setup.inputs.dims)
         place = Place("modules" if other is None else "culprits")
         indexing = other is None and models.reference.summary.nodes > _QUICK_NODES
         self._state = State(models, setup, draws, indexing, place)

@@ -20,7 +20,12 @@ HELP = "compare two models, and name the nodes that are to blame"
 
 
 def configure(parser: ArgumentParser) -> None:
-    options.add_model(parser, "reference", "the model that is right")
+    options.add_model(
+        parser,
+        "reference",
+        "the model that is right, an .npz of its tensors, or FILE.py:FUNCTION that returns a "
+        "PyTorch module",
+    )
     options.add_model(parser, "candidate", "the converted model, or an .npz of named tensors")
     parser.add_argument("--static", action="store_true", help="compare structure and weights only")
     options.add_json(parser)

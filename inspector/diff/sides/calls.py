@@ -12,7 +12,7 @@ def with_sources(suspects: Sequence[Suspect], recording: Recording) -> list[Susp
     """Only where all the nodes of a region come from one call."""
     found = []
     for suspect in suspects:
-        nodes = map(recording.model.node, suspect.culprit.reference_nodes)
+        nodes = map(recording.node, suspect.culprit.reference_nodes)
         sources = set(map(source_of, nodes))
         source = sources.pop() if len(sources) == 1 else None
         found.append(suspect._replace(culprit=replace(suspect.culprit, source=source)))

@@ -8,16 +8,17 @@ from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
-from inspector.diff.sides.saved_tensors import SavedSide, holds_tensors
+from inspector.diff.sides.saved_tensors import SavedSide
 from inspector.diff.sides.side import Side
 from inspector.graph.loader import load
 from inspector.graph.model import Model
-from inspector.runtime.modules import is_module, module_and_inputs, names_module
-
-
-def is_graphless(reference: object) -> bool:
-    """Whether it has no graph until it has been compared."""
-    return names_module(reference) or holds_tensors(reference)
+from inspector.runtime.graphless import (
+    holds_tensors,
+    is_graphless,
+    is_module,
+    module_and_inputs,
+    names_module,
+)
 
 
 def sides_of(

@@ -30,7 +30,7 @@ class RecordedSide(ModelSide):
     is_recorded = True
 
     def __init__(self, recording: Recording, options: RunOptions, outputs: Outputs) -> None:
-        super().__init__(recording.model, options)
+        super().__init__(recording, options)
         self.recording = recording
         self._outputs = outputs
 

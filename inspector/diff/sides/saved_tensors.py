@@ -1,6 +1,5 @@
 """Tensors that another framework computed: a side that has values, but no nodes."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -26,11 +25,6 @@ from inspector.runtime.inputs import Inputs, prepare_inputs
 from inspector.runtime.inputs.formats import read_npz
 from inspector.runtime.sessions import explained
 from inspector.runtime.stepper import StepCache
-
-
-def holds_tensors(source: object) -> bool:
-    is_npz = isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npz"
-    return is_npz or isinstance(source, Mapping)
 
 
 class SavedSide(Side):

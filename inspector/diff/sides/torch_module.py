@@ -82,7 +82,7 @@ class ModuleSide(ModelSide):
         return side
 
     def _hazards(self, recording: Recording) -> Iterator[str]:
-        nodes = filter(is_training, recording.model.graph.nodes)
+        nodes = filter(is_training, recording.graph.nodes)
         if training := [
             source.module or source.place for source in filter(None, map(source_of, nodes))
         ]:

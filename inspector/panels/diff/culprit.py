@@ -12,6 +12,7 @@ from inspector.graph.names import node_address
 from inspector.graph.node import Node
 from inspector.panels.diff.pair import max_diff_table
 from inspector.panels.figures import error_span, error_text, share_text
+from inspector.panels.model.detail import source_rows
 from inspector.panels.parts import (
     Action,
     Column,
@@ -43,7 +44,7 @@ def culprit_panel(comparison: Comparison, index: int) -> Panel:
     parts: list[Part] = [
         Line(Span(culprit.cause, "plain" if culprit.expected else "warning")),
         Line(),
-        Fields((("created", created), ("recovered", recovered), *steps)),
+        Fields((*_source_rows(culprit), ("created", created), ("recovered", recovered), *steps)),
         Line(),
         SideBySide(
             (_side("Reference", ours, "select"), _side("Candidate", theirs, "select-candidate"))
@@ -80,6 +81,7 @@ def culprit_entries(comparison: Comparison, count: int) -> Iterator[list[Part]]:
         cause = cause if len(cause) <= _CAUSE_LENGTH else f"{cause[:_CAUSE_LENGTH]}…"
         yield [
             Table(tuple(columns), (row,)),
+            *_source_line(culprit),
             Line(Span(cause, "muted" if culprit.expected else "warning"), indent=3),
         ]
 
@@ -89,6 +91,9 @@ def culprit_words(comparison: Comparison, index: int) -> tuple[Span, Span, Span]
     culprit = comparison.culprits[index]
     ours, theirs = _nodes(comparison, culprit)
     action = Action("culprit", str(index))
+    if (source := culprit.source) is not None:
+        module = source.module or comparison.reference
+        return Span(source.op, "op"), Span(module, "name", action), Span("")
     if not ours:
         # Only the candidate has nodes here, and they act on a tensor of the reference.
         op = theirs[0].op if theirs else ""
@@ -103,6 +108,18 @@ def culprit_words(comparison: Comparison, index: int) -> tuple[Span, Span, Span]
         aside += f" ↔ {_main_node(twins or theirs).label}"
     name = Span(node_address(node), "name", action)
     return Span(node.op, "op"), name, Span(aside + _steps_text(culprit), "muted")
+
+
+def _source_rows(culprit: Culprit) -> list[tuple[str, Words]]:
+    if (source := culprit.source) is None:
+        return []
+    return [*([("module", source.module)] if source.module else []), *source_rows(source)]
+
+
+def _source_line(culprit: Culprit) -> list[Part]:
+    if (source := culprit.source) is None:
+        return []
+    return [Line((source.place, Span(f"  {source.code[:_CAUSE_LENGTH]}", "muted")), indent=3)]
 
 
 def _steps_text(culprit: Culprit) -> str:

@@ -31,7 +31,7 @@ def recorded(module, x=X, opset=20):
 
 
 def assert_replays(function, opset=20):
-    model = recorded(Calling(function), opset=opset).model
+    model = recorded(Calling(function), opset=opset)
     got = inspector.run(model, {"x": OTHER.numpy()}, optimize="none").values()
     for number, (value, expected) in enumerate(zip(got, function(OTHER.clone()), strict=True)):
         np.testing.assert_allclose(value, expected, 1e-4, 1e-4, strict=True, err_msg=str(number))
@@ -142,7 +142,7 @@ def test_a_write_reaches_every_view_of_its_memory(steps):
 
 def test_an_unknown_call_keeps_its_name_its_inputs_and_its_value():
     recording = recorded(Calling(lambda x: torch.fft.rfft(x.roll(1, 2)).abs()))
-    roll, transform, _ = recording.model.graph.nodes
+    roll, transform, _ = recording.graph.nodes
     assert (roll.op, roll.domain, roll.attrs["shifts"]) == ("roll", "aten", "[1]")
     assert transform.inputs == roll.outputs
     expected = np.abs(np.fft.rfft(np.roll(X.numpy(), 1, 2)))
@@ -161,7 +161,7 @@ class Block(nn.Module):
 
 def test_each_node_has_its_module_and_line_and_the_value_that_it_gave_at_the_time():
     recording = recorded(nn.Sequential(Block()))
-    found = [source_of(node) for node in recording.model.graph.nodes]
+    found = [source_of(node) for node in recording.graph.nodes]
     assert [(s.module, s.op, s.file, s.line) for s in found] == [
         ("0", "sub", __file__, line_of(Block.forward, "x - 1")),
         ("0.parts.0.0", "relu_", __file__, line_of(Block.forward, "return")),
@@ -174,7 +174,7 @@ def test_a_condition_is_recorded_as_the_branch_that_ran():
     def branches(x):
         return torch.cond(x.abs().sum() > 0, torch.sin, torch.cos, (x,))
 
-    assert [node.op for node in recorded(Calling(branches)).model.graph.nodes] == ["Sin"]
+    assert [node.op for node in recorded(Calling(branches)).graph.nodes] == ["Sin"]
 
 
 def test_bfloat16_is_kept():
@@ -186,7 +186,7 @@ def test_bfloat16_is_kept():
 
 def test_a_large_parameter_is_not_copied_and_a_later_change_is_noticed():
     module = nn.Linear(6, 4000, bias=False)
-    [weight] = recorded(module).model.graph.initializers
+    [weight] = recorded(module).graph.initializers
     np.testing.assert_array_equal(weight.copy().values, module.weight.detach().T)
     nn.init.normal_(module.weight)
     with pytest.raises(FileChangedError, match="changed since it was recorded"):

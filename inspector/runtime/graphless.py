@@ -1,14 +1,26 @@
-"""The ways to give a PyTorch module. None of this imports torch."""
+"""The sides that come with no graph: PyTorch modules and saved tensors. This imports no torch."""
 
+import os
 import sys
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from inspector.base.errors import InputError
 from inspector.base.functions import load_function, names_function, users_code
 from inspector.runtime.inputs import InputOptions
 from inspector.runtime.inputs.data.dataset import Dataset
+
+
+def holds_tensors(source: object) -> bool:
+    is_npz = isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npz"
+    return is_npz or isinstance(source, Mapping)
+
+
+def is_graphless(source: object) -> bool:
+    return names_module(source) or holds_tensors(source)
 
 
 def is_module(value: object) -> bool:

@@ -1,0 +1,36 @@
+"""A reference that has no graph until it has been compared: a PyTorch module, or saved tensors."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Any
+
+from onnx import GraphProto, helper
+
+from inspector.graph.loader import load
+from inspector.graph.model import Model
+from inspector.runtime.graphless import is_module
+from inspector.runtime.inputs import InputOptions
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    source: Any
+    # Arguments of `forward`, which only the comparison can take.
+    example: Any = None
+
+    @classmethod
+    def of(cls, source: Any, inputs: InputOptions) -> tuple["Origin", InputOptions]:
+        """With the inputs that are left for the candidate's own pages."""
+        if not is_module(source) or isinstance(inputs.source, str | os.PathLike):
+            return cls(source), inputs
+        return cls(source, inputs.source), replace(inputs, source=None)
+
+    def inputs(self, chosen: InputOptions) -> InputOptions:
+        return replace(chosen, source=self.example) if chosen.source is None else chosen
+
+    def blank(self) -> Model:
+        """What is shown until then."""
+        model = load(helper.make_model(GraphProto(name="blank")))
+        is_file = isinstance(self.source, str | os.PathLike)
+        model.name = os.fspath(self.source) if is_file else type(self.source).__name__
+        return model
