@@ -3,6 +3,8 @@ import onnx
 import pytest
 
 from inspector import compare, run
+from inspector.base.errors import EditError
+from tests.runtime.test_bodies import CASES as NESTED_CASES
 from tests.runtime.test_bodies import HEADER, IN_F
 from tests.support.building import parse_model
 
@@ -83,6 +85,56 @@ def test_a_fault_inside_is_named_blamed_and_repaired(case, fault, tmp_path):
 
     files = result.write_reproducer(tmp_path / "small").files
     assert compare(*files).culprits[0].created == pytest.approx(culprit.created, rel=1e-3)
+
+
+def test_a_wrong_index_is_not_paired_with_another_pass():
+    text, feeds = CASES["loop"]
+    later = "one = Constant<value_int = 1>() k = Add(i, one) [pick] u = Gather(s, k)"
+    result = compare(model(text), model(text, "[pick] u = Gather(s, i)", later), feeds, blame=True)
+    (culprit,) = result.culprits
+    assert (culprit.reference_nodes, culprit.recovered) == (("pick",), pytest.approx(1))
+
+
+def test_a_scan_that_runs_the_other_way_is_the_culprit():
+    text, feeds = CASES["scan"]
+    backward = model(
+        text, "num_scan_inputs = 1,", "num_scan_inputs = 1, scan_input_directions = [1],"
+    )
+    (culprit,) = compare(model(text), backward, feeds).culprits
+    assert culprit.reference_nodes == ("scan",)
+    assert "scan_input_directions" in culprit.cause
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("calls", "leaked = LeakyRelu<alpha: float = @amount>", "leaked = Elu"),
+        ("calls", "slope = 0.5", "slope = 0.7"),
+        ("nested", "sum = Add(x, h)", "sum = Mul(x, h)"),
+        ("nested", "Sin", "Cos"),
+    ],
+)
+def test_a_repair_reaches_any_depth(name, old, new, tmp_path):
+    text, feeds = NESTED_CASES[name]
+    result = compare(parse_model(text), parse_model(text.replace(old, new)), feeds)
+    result.repair(len(result.culprits), tmp_path / "repaired.onnx")
+    other = feeds | {"x": feeds["x"] * 3} | {"n": np.array(7)} if "n" in feeds else feeds
+    expected = run(parse_model(text), other)["y"]
+    np.testing.assert_allclose(run(tmp_path / "repaired.onnx", other)["y"], expected, rtol=1e-6)
+
+
+def test_a_change_for_one_pass_alone_is_blamed_but_not_written(tmp_path):
+    text = """g (float[2,4] x) => (float[2,4] y) { y = Scan(x, W) <num_scan_inputs = 1, body = b (
+        float[2,4] h, float[4,4] w) => (float[2,4] next) {
+        [mix] a = MatMul(h, w) next = Tanh(a) }> }"""
+    layers = model(text, W=np.stack([W, V, W])), model(text, W=np.stack([W, V * 2, W]))
+    result = compare(*layers, {"x": X}, blame=True)
+    assert [(c.candidate_nodes, c.steps, c.recovered) for c in result.culprits] == [
+        (("mix",), ("#1",), 1)
+    ]
+    with pytest.raises(EditError, match="'mix' needs another change in each pass"):
+        result.repair(1, tmp_path / "repaired.onnx")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_culprit_lists_its_passes_and_calls():

@@ -5,7 +5,7 @@ import pytest
 from onnx import numpy_helper
 
 from inspector import run
-from inspector.base.errors import InputError, UnknownNameError
+from inspector.base.errors import InputError, RunError, UnknownNameError
 from inspector.graph.loader import load
 from inspector.graph.protos import all_nodes
 from inspector.runtime.bodies.flattener import MOST_PASSES, Plan
@@ -205,6 +205,23 @@ def test_a_loop_that_draws_random_values_stays_whole():
     model = load(parse_model(LOOP.replace("Cast<to=1>(i)", "RandomNormalLike(h)")))
     with pytest.raises(InputError, match="only as a whole"):
         run_model(model, CASES["loop"][1], ["next"])
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "key"),
+    [
+        ("loop", "<body =", "<other =", "next"),
+        ("scan", "num_scan_inputs = 2", "num_scan_inputs = 9", "p"),
+        ("scan", "[1, -1]", "[7, -1]", "p"),
+        ("then", "If(c)", "If()", "t"),
+        ("calls", "Identity(x)", "f.Block(x)", "leaked"),
+    ],
+)
+def test_a_malformed_model_gets_onnxruntime_s_reason(name, old, new, key):
+    text, feeds = CASES[name]
+    text = text.replace(old, new).replace("value_int = 1", "value_int = 0")
+    with pytest.raises(RunError, match="onnxruntime"):
+        run(parse_model(text), feeds, key)
 
 
 def test_a_nan_is_traced_into_its_pass():

@@ -41,7 +41,9 @@ def _aligned(reference: Flatten, candidate: Flatten, given: Mapping[str, int]) -
     flats = reference(Plan(limits=given)), candidate(Plan())
     limits: dict[Choice, int] = {}
     for first, second in counterparts(*flats):
-        if first.outcome != second.outcome:
+        if _settings(flats[0], first) != _settings(flats[1], second):
+            limits[first] = limits[second] = 0
+        elif first.outcome != second.outcome:
             limit = max(0, min(first.outcome, second.outcome) - 1)
             limits[first] = limits[second] = min(first.opened, second.opened, limit)
         elif first.opened != second.opened:
@@ -65,6 +67,36 @@ def counterparts(reference: Flat, candidate: Flat) -> Iterator[tuple[Choice, Cho
         for choice in reference.choices.values():
             if choice.route in by_route:
                 yield choice, by_route[choice.route]
+
+
+def entry_tensors(sides: ModelSides) -> Iterator[str]:
+    """What a Loop's counter picks from outside the loop, where both sides call it the same.
+
+    By value, a wrong index would pair with another pass, and the node after it get the blame.
+    """
+    flat = sides.reference.flat
+    loops = {first.place for first, _ in counterparts(flat, sides.candidate.flat)}
+    flow = sides.reference.flow
+    for step in flow.steps if loops else ():
+        scope = flat.places[step.node.name].scope
+        if scope.owner not in loops or not scope.varying or not step.live_reads:
+            continue
+        fixed = [name for name in step.reads if name not in flow.level]
+        _, reached = flow.ancestors(
+            fixed, lambda name: name in flow.level or name in flow.constants
+        )
+        is_outer = set(step.live_reads).isdisjoint(scope.names.maps[0].values())
+        if is_outer and not scope.varying.isdisjoint((*fixed, *reached)):
+            for name in step.outputs:
+                twin = sides.candidate.flow.maker.get(name)
+                if twin and (twin.op, twin.live_reads) == (step.op, step.live_reads):
+                    yield name
+
+
+def _settings(flat: Flat, choice: Choice) -> dict[str, object]:
+    """A Scan's axes and directions. Laid flat, they would be lost among its Gather nodes."""
+    attributes = flat.original.node(choice.place.id).attrs
+    return {k: v for k, v in attributes.items() if isinstance(v, list) and any(v)}
 
 
 def _control_flow(flat: Flat) -> Counter[str]:

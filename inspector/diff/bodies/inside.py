@@ -1,11 +1,12 @@
 """The look inside two models that may have bodies and functions."""
 
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from inspector.base.progress import Progress
-from inspector.diff.bodies.alignment import counterparts, flat_sides
+from inspector.diff.bodies.alignment import counterparts, entry_tensors, flat_sides
 from inspector.diff.bodies.branches import Branches
 from inspector.diff.bodies.culprits import in_original_terms
 from inspector.diff.caveats import Remarks
@@ -33,8 +34,14 @@ def look_inside_bodies(
 ) -> Inside:
     def look(closed: Collection[str] = ()) -> tuple[ModelSides, Findings]:
         sides = flat_sides(whole, progress, closed)
-        arguments = sides.reference, sides.interface, sides.worst, options, progress
-        return sides, whole.reference.explained(sides.candidate.findings(*arguments))
+        taken = {*options.mapping, *options.mapping.values()}
+        entries = {name: name for name in entry_tensors(sides) if name not in taken}
+        given = replace(options, mapping={**entries, **options.mapping})
+        found = sides.candidate.findings(
+            sides.reference, sides.interface, sides.worst, given, progress
+        )
+        pairs = [replace(p, paired_by="name") if p.reference in entries else p for p in found.pairs]
+        return sides, whole.reference.explained(replace(found, pairs=pairs))
 
     sides, findings = look()
     branches = Branches(sides, standard, progress)

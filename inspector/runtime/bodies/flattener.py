@@ -57,7 +57,16 @@ def flatten(model: Model, compute: Compute, plan: Plan | None = None) -> Flat:
     """It takes one partial run for each level of nesting, and reads no weight itself."""
     if not has_bodies(model):
         return Flat(model, model)
-    source, plan = skeleton_of(model), plan or Plan()
+    try:
+        return _in_rounds(model, compute, plan or Plan())
+    except (LookupError, ValueError):
+        # If a node is malformed, onnxruntime says how.
+        compute(model, [tensor.name for tensor in model.graph.outputs])
+        raise
+
+
+def _in_rounds(model: Model, compute: Compute, plan: Plan) -> Flat:
+    source = skeleton_of(model)
     while True:
         flattener = _Flattener(source, plan)
         flat = flattener.flat(model)
@@ -105,7 +114,9 @@ class _Flattener:
 
     def _add_nodes(self, body: Body, scope: Scope, skipped: Collection[int] = ()) -> None:
         self._scopes.append(scope)
-        has_room = len(scope.chain) < _MOST_DEPTH
+        around = [outer.graph for outer in scope.chain]
+        # A function that calls itself ends here.
+        has_room = len(around) < _MOST_DEPTH and around.count(scope.graph) == 1
         for node, place in self._builder.places_in(body, scope):
             if place.position in skipped:
                 continue
