@@ -3,6 +3,7 @@
 A walk stays in the graph where it starts. A node with bodies reads whatever they read.
 """
 
+import re
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -10,6 +11,7 @@ from typing import TypeAlias
 from inspector.analysis.hierarchy import ModuleTree, module_tree
 from inspector.base.errors import InputError, UnknownNameError
 from inspector.base.terms import option
+from inspector.base.text import listed, plural
 from inspector.graph.model import Model
 from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Tensor
@@ -43,6 +45,18 @@ class Selector:
     @property
     def is_empty(self) -> bool:
         return self.around is None and self.scope is None and not (self.sources or self.targets)
+
+    def words(self, model: Model) -> str:
+        """As in "within 2 steps of /head/Gemm". Names take the place of node ids."""
+
+        def label(name: str) -> str:
+            return model.node(name).label if re.fullmatch(r"@\d+", name) else name
+
+        if self.around is not None:
+            return f"within {plural(self.hops, 'step')} of {label(self.around)}"
+        sources, targets = (listed([*map(label, ends)]) for ends in (self.sources, self.targets))
+        ends = {"in": self.scope, "from": sources, "to": targets}
+        return " ".join(f"{word} {names}" for word, names in ends.items() if names)
 
 
 def select(model: Model, selector: Selector, tree: ModuleTree | None = None) -> list[Node]:

@@ -19,13 +19,15 @@ def add_against(parser: ArgumentParser, help: str) -> None:
     completes_paths(parser.add_argument("--against", metavar="OTHER", help=help))
 
 
-def comparison_against(model: Model, args: Namespace, progress: Progress) -> Comparison | None:
+def comparison_against(
+    model: Model, args: Namespace, progress: Progress, static: bool = False
+) -> Comparison | None:
     if args.against is None:
         return None
     from inspector.diff.compare import comparison_of
     from inspector.diff.options import CompareOptions
 
-    options = CompareOptions(input_options(args), run_options(args))
+    options = CompareOptions(input_options(args), run_options(args), static=static)
     comparison = comparison_of(model, args.against, options, progress)
     if comparison.failure is not None:
         raise RunError(comparison.failure)

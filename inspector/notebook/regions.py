@@ -1,13 +1,21 @@
 """The session's screen as the pieces of HTML that the browser puts in place."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
+from inspector.base.names import Shortener
 from inspector.panels.help import key_label
 from inspector.panels.parts import Action, Bar
 from inspector.panels.rows import Cell, RowColumn
+from inspector.render.html.charts import keys_html
 from inspector.render.html.markup import action_attributes, escaped
-from inspector.render.html.panels import bar_html, image_html, panel_html, styled, words_html
+from inspector.render.html.panels import (
+    bar_html,
+    name_attributes,
+    panel_html,
+    words_html,
+)
 from inspector.session.commands.command import Command
 from inspector.session.jobs import Activity
 from inspector.session.screen.row_list import RowList
@@ -64,13 +72,13 @@ def list_window(rows: RowList, centre: int) -> dict[str, Any]:
     start, stop = max(0, centre - _ROWS_EACH_SIDE), min(len(rows), centre + _ROWS_EACH_SIDE)
     lines = [
         f'<div class="oi-row{" oi-current" * (index == rows.cursor)}" data-row="{index}">'
-        f"{_cells_html(rows.columns, cells)}</div>"
+        f"{_cells_html(rows, cells)}</div>"
         for index, cells in enumerate(rows.window(start, stop), start)
     ]
-    note = f'  <span class="oi-muted">{escaped(rows.note)}</span>'
+    note = f'  <span class="oi-muted"{name_attributes(rows.note, None)}>{escaped(rows.note)}</span>'
     head = f'<div class="oi-list-title"><b>{words_html(rows.title)}</b>{note}</div>'
     if any(titles := [column.title for column in rows.columns]):
-        head += f'<div class="oi-row oi-muted">{_cells_html(rows.columns, titles)}</div>'
+        head += f'<div class="oi-row oi-muted">{_cells_html(rows, titles)}</div>'
     return {
         "head": head,
         "rows": "".join(lines),
@@ -81,11 +89,11 @@ def list_window(rows: RowList, centre: int) -> dict[str, Any]:
     }
 
 
-def _cells_html(columns: Sequence[RowColumn], cells: Iterable[Cell]) -> str:
-    return "".join(map(_cell_html, columns, cells))
+def _cells_html(rows: RowList, cells: Iterable[Cell]) -> str:
+    return "".join(map(partial(_cell_html, rows.shortener), rows.columns, cells))
 
 
-def _cell_html(column: RowColumn, cell: Cell) -> str:
+def _cell_html(shortener: Shortener, column: RowColumn, cell: Cell) -> str:
     kinds = {
         "oi-stretches": not column.width,
         "oi-right": column.align == "right",
@@ -94,8 +102,10 @@ def _cell_html(column: RowColumn, cell: Cell) -> str:
         "oi-bar": isinstance(cell, Bar),
     }
     content = bar_html(cell) if isinstance(cell, Bar) else f"<bdi>{words_html(cell)}</bdi>"
-    width = f' style="width:{column.width}ch"' if column.width else ""
-    return f'<div class="{" ".join(k for k, on in kinds.items() if on)}"{width}>{content}</div>'
+    more = f' style="width:{column.width}ch"' if column.width else ""
+    if not isinstance(cell, Bar) and column.align == "left":
+        more += name_attributes(cell, shortener if column.keeps_end else None)
+    return f'<div class="{" ".join(k for k, on in kinds.items() if on)}"{more}>{content}</div>'
 
 
 def shown_panel_html(screen: Screen) -> str:
@@ -105,11 +115,6 @@ def shown_panel_html(screen: Screen) -> str:
         return panel_html(failed_panel(error))
 
 
-def still_html(screen: Screen) -> str:
-    """What a saved notebook shows. A live view hides it."""
-    panes = shown_panel_html(screen)
-    if screen.drawing is not None and screen.layout != "page":
-        drawing = image_html(screen.drawing.svg, "The graph")
-        panes = f'<div class="oi-beside"><div>{drawing}</div>{panes}</div>'
-    title = f'<div class="oi-title">{words_html(screen.heading)}</div>'
-    return f'<div class="oi-still">{styled(title + panes)}</div>'
+def legend_html(screen: Screen) -> str:
+    """The colours of the drawing, whose own caption is often out of view."""
+    return keys_html(() if screen.drawing is None else screen.drawing._figure.legend)

@@ -38,7 +38,7 @@ def view(
         partial(
             Session,
             model,
-            other,
+            other=other,
             inputs=InputOptions(inputs, dims or {}, seed),
             run_options=RunOptions(
                 provider, optimize, custom_ops, provider_options=provider_options

@@ -3,6 +3,7 @@
 import gc
 import threading
 from collections.abc import Callable
+from functools import partial
 from importlib.resources import files
 from json import dumps
 from typing import Any
@@ -13,6 +14,7 @@ from traitlets import Dict, List, Unicode, validate
 
 from inspector.base.errors import InputError, InspectorError
 from inspector.notebook import regions
+from inspector.notebook.still import still_html, still_mark, watch_boxes
 from inspector.panels.parts import Notice, spans
 from inspector.render.html.panels import style_sheet, words_html
 from inspector.runtime.process import end_idle_child
@@ -45,7 +47,7 @@ class View(anywidget.AnyWidget):
     _esm = (
         f"const SKELETON = {dumps(_static('view.html'))};\n"
         f"const DRAWING_STYLE = {dumps(_static('drawing.css'))};\n"
-        + _static("canvas.js", "list.js", "prompt.js", "view.js")
+        + _static("canvas.js", "fit.js", "list.js", "still.js", "prompt.js", "view.js")
     )
     _css = style_sheet() + _static("view.css")
 
@@ -58,6 +60,7 @@ class View(anywidget.AnyWidget):
     _status = _synced_text()
     _activity = _synced_text()
     _layout = _synced_text()
+    _legend = _synced_text()
     _svg = _synced_text()
     _highlighted = _synced_text()
     # Changes when the panel is about something else, and so should scroll to its top.
@@ -66,7 +69,7 @@ class View(anywidget.AnyWidget):
     _commands: Any = List().tag(sync=True)
     _prompt: Any = Dict(None, allow_none=True).tag(sync=True)
 
-    def __init__(self, open_session: Callable[[], Session]) -> None:
+    def __init__(self, open_session: Callable[..., Session]) -> None:
         self._open_session = open_session
         self._session: Session | None = None
         self._painting = threading.RLock()
@@ -83,6 +86,7 @@ class View(anywidget.AnyWidget):
         super().__init__()
         self.on_msg(self._received)
         self._adopt(session)
+        watch_boxes(_show_boxed)
 
     def run(self, command: str, argument: str | None = None) -> None:
         """Carry out a command of the help screen, and wait for the work that it starts."""
@@ -92,6 +96,9 @@ class View(anywidget.AnyWidget):
             self.wait()
         if argument is None and row.prompt is not None:
             raise InputError(f"{row.title} needs an argument: {row.prompt.label}.")
+        # The key that opens a page also closes it. A script only ever means to open it.
+        if self._awake().screen.page == command:
+            self._command("close", None)
         self._command(command, argument)
         self._raise_any_error(row.when.otherwise)
         self.wait()
@@ -122,6 +129,9 @@ class View(anywidget.AnyWidget):
         # So the picture is an output of its own.
         data, metadata = self._repr_mimebundle_() or ({}, {})
         display(data, metadata=metadata, raw=True)
+        self._show_still()
+
+    def _show_still(self) -> None:
         self.wait(_STILL_SECONDS)
         self._stills.append(display(self._still_bundle(), raw=True, display_id=True))
 
@@ -208,6 +218,7 @@ class View(anywidget.AnyWidget):
         self._layout = screen.layout
         self._subject = str(hash((screen.page, screen.selected)))
         self._svg = "" if screen.drawing is None else screen.drawing.svg
+        self._legend = regions.legend_html(screen)
         self._highlighted = screen.highlighted
         self._show_list(screen)
         self._show_prompt(screen.prompt)
@@ -233,12 +244,14 @@ class View(anywidget.AnyWidget):
 
     def _still_bundle(self) -> dict[str, str]:
         self._stilled = self._awake().screen
-        return {"text/html": regions.still_html(self._stilled), "text/plain": ""}
+        return {"text/html": still_html(self._stilled, self.model_id), "text/plain": ""}
 
     def _update_stills(self) -> None:
         if self._session is not None and self._session.screen is not self._stilled:
+            bundle = self._still_bundle()
             for handle in self._stills:
-                handle.update(self._still_bundle(), raw=True)
+                handle.update(bundle, raw=True)
+            self.send({"still": {"mark": still_mark(self.model_id), "html": bundle["text/html"]}})
 
     def _doze(self) -> None:
         """Jupyter keeps a widget for ever when its cell is run again, so it must weigh nothing."""
@@ -252,6 +265,7 @@ class View(anywidget.AnyWidget):
             session, self._session = self._session, None
             self._painted = self._stilled = self._asking = None
         if session is not None:
+            self._open_session = partial(self._open_session, **session.choices)
             session.close()
             self._svg = self._panel = ""
             del session
@@ -273,3 +287,8 @@ class View(anywidget.AnyWidget):
         self._session = session
         session.subscribe(self._paint)
         self._paint()
+
+
+def _show_boxed(child: object) -> None:
+    if isinstance(child, View) and not child._closed:
+        child._show_still()

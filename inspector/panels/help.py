@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Protocol
 
 from inspector.analysis.search import QUERY_HELP
-from inspector.panels.parts import Action, Fields, Heading, Line, Panel, Part, Span
+from inspector.panels.parts import Action, Fields, Heading, Line, Panel, Part, Span, Words
 
 _KEY_LABELS = {
     "up": "↑",
@@ -31,6 +31,21 @@ _RECIPES = (
         (("compare", "other.onnx"), ("blame", "")),
         "The worst culprit is first.",
     ),
+)
+_MARKS: tuple[tuple[str, Words], ...] = (
+    ("▸ ▾", "a module, folded and open"),
+    ("×6", "six modules that are alike"),
+    ("…", "pieces of a name are left out. Hover for all of it"),
+    ("≥ ?", "the cost of some nodes, or of all, is not known"),
+    ("↑2 ↓1", "edges that the lanes leave out"),
+    (
+        "bars",
+        "a share of the model or of the largest weight; an error from 1e-7 to 1, by powers of "
+        "ten; after blame, the share recovered",
+    ),
+    ("culprits", (Span("this colour", "error"), " where rounding does not explain the error")),
+    ("!", "in the heading: the comparison has warnings. See its summary"),
+    ("text", (Span("operator ", "op"), Span("type ", "type"), Span("figure", "number"))),
 )
 
 
@@ -66,6 +81,7 @@ def help_panel(commands: Iterable[Described]) -> Panel:
         ]
     for group, members in groupby(by_name.values(), key=lambda command: command.group):
         parts += [Heading(group), Fields(tuple(map(_command_row, members)))]
+    parts += [Heading("Marks and colours"), Fields(_MARKS)]
     return Panel("Help", (*parts, Heading("Searching"), *search_help_panel().parts))
 
 

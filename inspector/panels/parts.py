@@ -71,7 +71,7 @@ class Fields:
 class Column:
     title: str = ""
     align: Literal["left", "right"] = "left"
-    # Where space is short, these columns lose the start of their text; the others stay whole.
+    # Where space is short, these columns lose pieces of their text; the others stay whole.
     shrinks: bool = False
 
 
@@ -113,6 +113,8 @@ class Plot:
 
     points: tuple[Point, ...]
     logarithmic: bool = True
+    # What the marked points are.
+    marks: str = "marked"
 
 
 @dataclass(frozen=True)

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
 
 from inspector.analysis.selection import Selector
 from inspector.analysis.shapes import Shapes
 from inspector.base.progress import Progress
-from inspector.diff.results import Comparison
-from inspector.graph.node import Node
-from inspector.graph.tensor import Constant, Tensor
-from inspector.panels.drawing.figure import Figure
+from inspector.diff.results import Change, Comparison, Culprit, Pair
+from inspector.graph.tensor import Tensor
+from inspector.panels.drawing.figure import SLOT_KEY, Figure, candidate_key
 from inspector.session.document import Document
-from inspector.session.entries import Branch, modules_in
-from inspector.session.questions import Question, findings_of, measuring_question, shapes_of
+from inspector.session.entries import Branch, Subject, modules_in
+from inspector.session.questions import (
+    ChangesOf,
+    Question,
+    comparison_question,
+    findings_of,
+    measuring_question,
+    shapes_of,
+)
 from inspector.session.screen.module_figures import Totals
 from inspector.session.selection import COMPARISON_TABS, focus, selected, selector_of
 from inspector.session.state import Failure, Found, State
@@ -39,6 +46,8 @@ class DrawingOf(Question["Drawing"]):
     against: Comparison | None = None
     colour_by: str = "kind"
     totals: Totals | None = None
+    # For two graphs side by side: the row of the list that they are to show.
+    beside: Subject | Literal[False] | None = False
     title = "Drawing"
 
     def work(self, progress: Progress) -> Drawing:
@@ -57,6 +66,9 @@ class DrawingOf(Question["Drawing"]):
             selected=self.selector.around,
             colour_by=self.colour_by,
             comparison=self.against,
+            side_by_side=self.beside is not False,
+            focus=_names_in(self.beside),
+            only_focus=isinstance(self.beside, Culprit | Pair),
             text_width=text_width,
             cost=None if self.totals is None else self.totals.cost,
             shapes=self.shapes,
@@ -82,6 +94,8 @@ class DiagramOf(Question["Diagram"]):
 def drawing_question(state: State) -> DrawingOf:
     """A graph that is moved about in stays the same, and so does a canvas beside the tree."""
     listing = state.place.listing
+    if (both := _side_by_side(state)) is not None:
+        return both
     in_tree = listing == "modules"
     is_chosen = isinstance(listing, Found) and listing.selector is not None
     is_whole = (in_tree and state.draws) or (state.graphing and not is_chosen)
@@ -99,6 +113,40 @@ def drawing_question(state: State) -> DrawingOf:
         colour_by="kind" if totals is None else state.measure,
         totals=totals,
     )
+
+
+def _side_by_side(state: State) -> DrawingOf | None:
+    """The lists of a comparison show both graphs."""
+    listing, models = state.place.listing, state.models
+    if listing not in COMPARISON_TABS or not isinstance(models.candidate, Document):
+        return None
+    is_static = listing == "changes"
+    findings = (
+        comparison_question(state, ChangesOf).known(state) if is_static else findings_of(state)
+    )
+    if findings is None:
+        return None
+    row = selected(replace(state, place=replace(state.place, picked=None)))
+    unfolded = frozenset(key for key in state.unfolded if key.startswith(SLOT_KEY))
+    shapes, comparison = shapes_of(state), findings.comparison
+    return DrawingOf(
+        state.document,
+        Selector(),
+        shapes,
+        state.plumbing,
+        unfolded,
+        frozenset(),
+        comparison,
+        beside=row,
+    )
+
+
+def _names_in(row: object) -> tuple[Sequence[str], Sequence[str]]:
+    if isinstance(row, Culprit):
+        return row.reference_nodes or [row.reference], row.candidate_nodes
+    if isinstance(row, Pair | Change):
+        return [*filter(None, [row.reference])], [*filter(None, [row.candidate])]
+    return (), ()
 
 
 def diagram_question(state: State) -> DiagramOf | None:
@@ -129,8 +177,21 @@ def key_of_selection(state: State, figure: Figure) -> str:
         # No one box stands for the whole model.
         is_root = subject is state.document.tree.root
         return "" if is_root else figure.stand_ins.get(modules_in(subject)[0].path, "")
+    if figure.sides and isinstance(subject, Change) and subject.reference is None:
+        return figure.stand_ins.get(candidate_key(subject.candidate or ""), "")
+    if figure.sides and isinstance(subject, Culprit) and not subject.reference_nodes:
+        return figure.stand_ins.get(candidate_key((*subject.candidate_nodes, "")[0]), "")
     if isinstance(item, Tensor):
-        if not isinstance(item, Constant) and item.name in figure.ports:
-            return item.name
+        if item.name in (figure.stand_ins if figure.sides else figure.ports):
+            return figure.stand_ins[item.name] if figure.sides else item.name
         item = item.producer or next(iter(item.consumers), None)
-    return figure.stand_ins.get(item.id, "") if isinstance(item, Node) else ""
+    # Side by side, a body is in the box of its owner.
+    while item is not None and item.id not in figure.stand_ins:
+        item = None if item.graph is None else item.graph.parent
+    return "" if item is None else figure.stand_ins[item.id]
+
+
+def latest_drawing(state: State) -> Drawing | None:
+    """The latest, even while the next is being made."""
+    outcome = state.answers.get(DrawingOf, (None, None))[1]
+    return None if isinstance(outcome, Failure) else outcome

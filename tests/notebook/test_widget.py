@@ -156,3 +156,15 @@ def test_a_comparison_is_freed_when_its_cell_is_run_again(view):
     gc.collect()
     assert comparison() is None
     assert len(str(widget.get_state(["_svg", "_panel"]))) < 100
+
+
+def test_what_was_chosen_in_a_view_survives_leaving_the_page(view):
+    widget = view()
+    widget.run("inputs", str(SAMPLE_INPUTS))
+    widget.run("compare", str(SAMPLE_INT8))
+    from_browser(widget, "gone")
+    widget.selected = "logits"
+    for _ in range(2):
+        widget.run("values")
+        assert "Inputs: digits.npz" in widget._panel
+    assert "digits.int8.onnx" in widget._heading

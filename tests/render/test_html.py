@@ -92,4 +92,4 @@ def test_a_heat_map_gives_both_signs_one_reach_and_marks_nan():
 def test_a_logarithmic_plot_spaces_powers_of_ten_evenly():
     points = tuple(parts.Point(value, "") for value in (0.0, 1e-3, 1e-2, 1e-1, 1.0, float("inf")))
     bars = page_of(parts.Plot(points)).having("y")
-    assert [float(bar["height"]) for bar in bars] == [0, 25, 50, 75, 100, 100]
+    assert [float(bar["height"]) for bar in bars] == [0, 16.7, 33.3, 50, 66.7, 100]

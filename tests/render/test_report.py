@@ -1,6 +1,7 @@
 import re
 from html import escape
 
+import onnxruntime
 import pytest
 from onnx.helper import make_node
 
@@ -64,3 +65,17 @@ def test_it_never_lands_on_a_model(tmp_path):
     path = saved(one_node("Abs"), tmp_path / "candidate.onnx")
     with pytest.raises(WriteError, match="input files"):
         write_report(inspector.compare(one_node("Relu"), path, static=True), path)
+
+
+def test_it_says_how_it_was_made_and_what_its_figures_mean(tmp_path):
+    result = inspector.compare(one_node("Relu"), one_node("Abs"), seed=7, candidate_optimize="none")
+    text = re.sub(r"<[^>]*>", " ", page_of(result, tmp_path))
+    for fact in ("seed 7", "provider CPU", "level all", "level none", "Relative L2", "created"):
+        assert fact in text
+    assert f"onnxruntime {onnxruntime.__version__}" in text
+
+
+def test_a_static_report_draws_both_graphs_and_claims_no_run(tmp_path):
+    page = page_of(inspector.compare(one_node("Relu"), one_node("Abs"), static=True), tmp_path)
+    assert "~ Relu" in page and "~ Abs" in page
+    assert "no culprits" not in page and "provider" not in page

@@ -3,7 +3,18 @@
 import pytest
 from rich.cells import cell_len
 
-from inspector.panels.parts import Bar, Column, Fields, Heading, Notice, Panel, SideBySide, Table
+from inspector.panels.parts import (
+    Bar,
+    Column,
+    Fields,
+    Heading,
+    Notice,
+    Panel,
+    Plot,
+    Point,
+    SideBySide,
+    Table,
+)
 from inspector.render.text.panels import plain_text
 
 TABLE = Table(
@@ -35,3 +46,17 @@ def test_sides_stack_only_where_space_is_short():
 def test_nothing_is_wider_than_the_screen(width):
     text = plain_text(Panel("title", (Heading("heading"), TABLE, SIDES)), width)
     assert max(map(cell_len, text.splitlines())) <= width
+
+
+def test_a_number_is_shown_whole_or_not_at_all():
+    table = Table((Column(align="right"),) * 3, (("-0.1028",) * 3,))
+    for width in range(9, 30):
+        assert set(plain_text(Panel("", (table,)), width).split()) <= {"-0.1028", "…"}
+
+
+def test_an_infinite_error_stands_above_every_finite_one_and_has_a_legend():
+    plot = Plot((Point(1.0, "a"), Point(float("inf"), "b")))
+    lines = plain_text(Panel("", (plot,))).splitlines()
+    assert lines[0].split() == ["∞│", "!!!"]
+    assert lines[2].strip() == "1e0│███!!!"
+    assert "! infinite or NaN" in lines[-1]

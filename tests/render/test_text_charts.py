@@ -48,7 +48,7 @@ def test_a_narrow_heat_map_keeps_its_outlier():
 def test_a_culprit_stays_marked_and_clickable_among_thousands():
     points = [Point(0.1, "", action=Action("pair", f"t{i}")) for i in range(3000)]
     points[1234] = Point(1e-3, "", marked=True, action=Action("pair", "culprit"))
-    (marker,) = [segment for segment in lines_of(Plot(tuple(points)))[-1] if "▲" in segment.text]
+    (marker,) = [segment for segment in lines_of(Plot(tuple(points)))[-2] if "▲" in segment.text]
     assert tuple(marker.style.meta["action"]) == ("pair", "culprit")
 
 

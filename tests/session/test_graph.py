@@ -79,3 +79,27 @@ def test_a_comparison_colours_it(opened):
     session = opened(SAMPLE_MODEL, SAMPLE_INT8, inputs=InputOptions(SAMPLE_INPUTS)).keys("1")
     legend = graphing(session).screen.graph.diagram.figure.legend
     assert "worst culprits" in [meaning for _, meaning in legend]
+
+
+def test_a_culprit_shows_both_graphs_and_partners_are_selected_together(opened):
+    session = graphing(
+        opened(layered(["Tanh"] * 9), layered(["Tanh"] * 4 + ["Abs"] * 2 + ["Tanh"] * 3))
+    )
+    diagram, first = session.screen.graph.diagram, under_cursor(session)
+    assert (first.title, diagram.boxes[first.partner].title) == ("~ Tanh", "~ Abs")
+    session.keys("up", "right")
+    assert (under_cursor(session).title, under_cursor(session).column) == ("Sub", 1)
+    assert session.panel.count("/Sub") == 2
+    assert (session.screen.tab, session.screen.graph.diagram) == ("culprits", diagram)
+    assert {first.name, under_cursor(session.keys("n")).name} == {"net/layer.4", "net/layer.5"}
+    boxes = len(session.screen.graph.diagram.boxes)
+    assert len(session.keys("g", "enter").screen.graph.diagram.boxes) > boxes
+    assert len(session.keys("-").screen.graph.diagram.boxes) == boxes
+
+
+def test_export_and_extract_say_what_they_took(opened):
+    session = opened(layered(["Tanh"] * 2)).do("select", "/net/layer.1")
+    assert "in /net/layer.1, 4 nodes." in session.do("export", "a.dot").status
+    assert session.keys("X").status.startswith("Extracted 4 nodes in /net/layer.1: y0 → y1.")
+    assert "8 nodes" in session.keys("ctrl+z").heading
+    assert "redo" in [command.name for command in session.screen.hints]

@@ -57,6 +57,12 @@ def configure(parser: ArgumentParser) -> None:
     )
     add_against(parser, "colour the culprits and errors of a comparison with this model")
     parser.add_argument(
+        "--side-by-side", action="store_true", help="draw that model too, with partners aligned"
+    )
+    parser.add_argument(
+        "--static", action="store_true", help="side by side, by structure and weights, with no run"
+    )
+    parser.add_argument(
         "--timeout",
         type=float,
         default=TIME_LIMIT,
@@ -94,7 +100,8 @@ def run(args: Namespace) -> int:
             colour_by=args.colour_by,
             dims=given_dims(model, options.input_options(args)),
             timeout=args.timeout,
-            comparison=comparison_against(model, args, progress),
+            comparison=comparison_against(model, args, progress, args.static),
+            side_by_side=args.side_by_side or args.static,
             text_width=None if kind else output_width(),
             cost=_cost(model, args, progress),
         )

@@ -64,6 +64,16 @@ def changed_places(
     return differ.places
 
 
+def paired_nodes(
+    reference: Model, candidate: Model, interface: Interface, progress: Progress = SILENT
+) -> list[tuple[Node, Node, list[Change]]]:
+    """The nodes of the main graphs that have partners, with what differs between them."""
+    progress.report("Pairing nodes")
+    differ = _Differ(reference, candidate, progress)
+    inputs = _linked(reference.graph.inputs, candidate.graph.inputs, interface.inputs)
+    return differ.paired(reference.graph, candidate.graph, inputs)
+
+
 def body_changes(
     reference: Model, candidate: Model, first: Node, second: Node
 ) -> tuple[Change, ...]:
@@ -133,6 +143,17 @@ class _Differ:
             if self._is_rewired(expected, got, lone):
                 self._mark([scope_name(reference)], [scope_name(candidate)])
                 yield Change("wiring", expected.name, got.name, "the output is another value")
+
+    def paired(
+        self, reference: Graph, candidate: Graph, inputs: Sequence[tuple[Tensor, Tensor]]
+    ) -> list[tuple[Node, Node, list[Change]]]:
+        self.equate(inputs)
+        matching = Matcher(self._reference, self._candidate, reference).match(
+            candidate, self._progress
+        )
+        lone = {id(node) for node in (*matching.removed, *matching.added)}
+        changed = [(a, b, list(self._nodes(a, b, lone))) for a, b in matching.changed]
+        return changed + [(first, second, []) for first, second in matching.equal]
 
     def bodies(self, reference: Node, candidate: Node) -> Iterator[Change]:
         pairs = [

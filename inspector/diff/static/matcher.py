@@ -39,6 +39,7 @@ class _Traits(NamedTuple):
 
 @dataclass
 class Matching:
+    equal: list[tuple[Node, Node]] = field(default_factory=list)
     changed: list[tuple[Node, Node]] = field(default_factory=list)
     removed: list[Node] = field(default_factory=list)
     added: list[Node] = field(default_factory=list)
@@ -73,7 +74,7 @@ class Matcher:
             progress.check()
             if ready:
                 index = ready.popleft()
-                if not self._match_exactly(nodes[index]):
+                if not self._match_exactly(nodes[index], result):
                     heapq.heappush(parked, index)
                     continue
             else:
@@ -86,13 +87,15 @@ class Matcher:
         result.removed = [node for node in self._nodes if id(node) in self._computations]
         return result
 
-    def _match_exactly(self, node: Node) -> bool:
+    def _match_exactly(self, node: Node, result: Matching) -> bool:
         computation = self._candidate.computation(node)
         twins = self._waiting.get(computation)
         if not twins:
             return False
         named = self._named.get(node.name)
-        self._take(twins.get(id(named)) or twins[next(reversed(twins))])
+        twin = twins.get(id(named)) or twins[next(reversed(twins))]
+        self._take(twin)
+        result.equal.append((twin, node))
         self._candidate.number_outputs(node, computation)
         return True
 

@@ -1,6 +1,6 @@
 // The drawing: pan, zoom, fit, hover, click to select, double click to unfold.
 
-const BOXES = "[data-node], [data-module], [data-tensor]";
+const BOXES = "[data-node], [data-module], [data-tensor], [data-pair]";
 const DRAG_PIXELS = 4;
 const DOUBLE_CLICK_MS = 240;
 // Below this scale, the text in a box cannot be read.
@@ -43,22 +43,24 @@ class Canvas {
     this.drawnSelected = this.svg.querySelector(".selected");
     this.mark(highlighted);
     // What was clicked stays under the pointer, so that the eye keeps its place.
-    const box = anchor && this.find(anchor.key);
+    const box = anchor && this.findAll(anchor.key)[anchor.index];
     if (!box) return anchor?.unfolds || this.frame();
     const now = box.getBoundingClientRect();
     this.place(this.x + anchor.x - (now.left + now.width / 2), this.y + anchor.y - now.top);
     this.reveal(box);
   }
 
-  find(key) {
+  // Of two graphs side by side, both partners have the key.
+  findAll(key) {
     const boxes = [...(this.svg?.querySelectorAll(BOXES) ?? [])];
-    return key ? boxes.find((box) => keyOf(box) === key) : undefined;
+    return boxes.filter((box) => key && keyOf(box) === key);
   }
 
   mark(key) {
     this.svg?.querySelectorAll(".selected").forEach((old) => old.classList.remove("selected"));
-    this.marked = this.find(key) ?? this.drawnSelected;
-    this.marked?.classList.add("selected");
+    const boxes = this.findAll(key);
+    this.marked = boxes[0] ?? this.drawnSelected;
+    for (const box of [this.marked, ...boxes]) box?.classList.add("selected");
   }
 
   highlight(key) {
@@ -71,15 +73,21 @@ class Canvas {
     this.sheet.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
   }
 
-  get fittingScale() {
+  // The legend covers the bottom.
+  get room() {
     const { clientWidth, clientHeight } = this.element;
+    return { clientWidth, clientHeight: clientHeight - this.element.querySelector(".oi-colours").offsetHeight };
+  }
+
+  get fittingScale() {
+    const { clientWidth, clientHeight } = this.room;
     const [across, down] = [clientWidth, clientHeight].map((size) => size - 2 * MARGIN);
     return Math.max(0.01, Math.min(1.25, across / this.width, down / this.height));
   }
 
   fit(scale = this.fittingScale) {
     if (!this.svg) return;
-    const { clientWidth, clientHeight } = this.element;
+    const { clientWidth, clientHeight } = this.room;
     const top = Math.max(MARGIN, (clientHeight - this.height * scale) / 2);
     this.place(Math.max(0, (clientWidth - this.width * scale) / 2), top, scale);
   }
@@ -172,10 +180,11 @@ class Canvas {
     if (zoom) return zoom === "fit" ? this.fit() : this.zoom(Number(zoom));
     const box = boxOf(event);
     if (!box || this.grip?.dragging || event.detail > 1) return;
-    const { module } = box.dataset;
-    if (module === undefined) return this.act(box, "select", keyOf(box));
+    const { module, pair } = box.dataset;
+    const command = pair ? "partners" : module === undefined ? "select" : "module";
+    if (module === undefined) return this.act(box, command, keyOf(box));
     // Selecting may redraw, and the second half of a double click must find the same box.
-    this.pending = setTimeout(() => this.act(box, "module", module), DOUBLE_CLICK_MS);
+    this.pending = setTimeout(() => this.act(box, command, module), DOUBLE_CLICK_MS);
   }
 
   unfold(event) {
@@ -191,7 +200,8 @@ class Canvas {
   act(box, command, key) {
     this.send(command, key);
     const { left, top, width } = box.getBoundingClientRect();
-    this.anchor = { key: keyOf(box), x: left + width / 2, y: top, unfolds: command === "unfold" };
+    const index = this.findAll(keyOf(box)).indexOf(box);
+    this.anchor = { key: keyOf(box), index, x: left + width / 2, y: top, unfolds: command === "unfold" };
     this.moved = true;
     this.tip.hidden = true;
   }
@@ -202,5 +212,5 @@ function boxOf(event) {
 }
 
 function keyOf(box) {
-  return box.dataset.node ?? box.dataset.module ?? box.dataset.tensor;
+  return box.dataset.pair ?? box.dataset.node ?? box.dataset.module ?? box.dataset.tensor;
 }

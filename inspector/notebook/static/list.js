@@ -17,7 +17,8 @@ class List {
     this.rows.addEventListener("mousedown", (event) => {
       const row = event.target.closest("[data-row]");
       if (!row || event.button) return;
-      if (event.detail === 2) send("open");
+      if (/^\s*[▸▾] $/.test(event.target.textContent)) send("triangle", row.dataset.row);
+      else if (event.detail === 2) send("open");
       else send("row", row.dataset.row);
     });
   }

@@ -34,6 +34,7 @@ class View {
     this.signal = signal;
     this.id = Math.random().toString(36).slice(2);
     this.unanswered = 0;
+    host.classList.add("oi-host");
     host.innerHTML = SKELETON;
     this.root = host.firstElementChild;
     const send = (command, argument = null) => this.send(command, argument);
@@ -45,8 +46,13 @@ class View {
     this.root.addEventListener("keydown", (event) => this.key(event));
     this.follow();
     // The list has no height to scroll in until it is on the page.
-    const observer = new ResizeObserver(() => this.list.revealCursor());
-    observer.observe(this.list.scroller);
+    const observer = new ResizeObserver(() => {
+      this.list.revealCursor();
+      this.fit();
+    });
+    for (const part of [".oi-scroller", ".oi-detail"]) observer.observe(this.part(part));
+    const scrolled = ({ target }) => target.matches(".oi-table") && fitNumbers(target);
+    this.root.addEventListener("scroll", scrolled, { capture: true });
     signal.addEventListener("abort", () => {
       observer.disconnect();
       clearTimeout(this.resting);
@@ -62,6 +68,17 @@ class View {
     this.root.focus({ preventScroll: true });
   }
 
+  // Once for a frame, however many regions have changed.
+  fit() {
+    this.fitting ??= requestAnimationFrame(() => {
+      this.fitting = null;
+      fitNames(this.root);
+      this.root.querySelectorAll(".oi-table").forEach(fitNumbers);
+      const isFull = overflowing(this.part(".oi-tools")).length;
+      this.part('[data-own="more"]').classList.toggle("oi-idle", !isFull);
+    });
+  }
+
   on(event, handler) {
     this.model.on(event, handler);
     this.signal.addEventListener("abort", () => this.model.off(event, handler));
@@ -70,6 +87,7 @@ class View {
   watch(trait, show) {
     const update = () => {
       show(this.model.get(trait));
+      this.fit();
       clearTimeout(this.resting);
       this.resting = setTimeout(() => tell(this.model, { kind: "rest" }), REST_MS);
     };
@@ -87,7 +105,10 @@ class View {
     this.watch("_svg", (svg) => this.canvas.show(svg, this.model.get("_highlighted")));
     this.watch("_highlighted", (key) => this.canvas.highlight(key));
     this.watch("_prompt", () => this.showPrompt());
-    this.on("msg:custom", (message) => this.answered(message));
+    this.on("msg:custom", (message) => {
+      if (message.still) keepStill(this.model, message.still);
+      else this.answered(message);
+    });
   }
 
   // Until every message is answered, the kernel's idea of the prompt is behind the user's.
@@ -129,9 +150,23 @@ class View {
     // The button is about to be replaced, and the keys must stay with this view.
     this.focus();
     if (command) this.send(command, argument ? decodeURIComponent(argument) : null);
-    else if (own === "palette") this.prompt.pickFrom(this.model.get("_commands"));
-    else if (document.fullscreenElement) document.exitFullscreen();
-    else this.root.requestFullscreen();
+    else this.ownButtons[own]();
+  }
+
+  get ownButtons() {
+    const commands = this.model.get("_commands");
+    return {
+      palette: () => this.prompt.pickFrom(commands),
+      more: () => {
+        const names = overflowing(this.part(".oi-tools"));
+        this.prompt.pickFrom(names.map((wanted) => commands.find(({ name }) => name === wanted)));
+      },
+      pane: () => {
+        const isGraph = this.root.classList.toggle("oi-graph-first");
+        this.part('[data-own="pane"]').textContent = isGraph ? "Card" : "Graph";
+      },
+      fullscreen: () => (document.fullscreenElement ? document.exitFullscreen() : this.root.requestFullscreen()),
+    };
   }
 
   key(event) {

@@ -24,7 +24,7 @@ def error_plot(comparison: Comparison) -> Plot:
     ]
     step = math.ceil(len(points) / _MOST_POINTS) or 1
     runs = (points[start : start + step] for start in range(0, len(points), step))
-    return Plot(tuple(max(run, key=_urgency) for run in runs))
+    return Plot(tuple(max(run, key=_urgency) for run in runs), marks="worst culprits")
 
 
 def _urgency(point: Point) -> tuple[bool, bool, float]:

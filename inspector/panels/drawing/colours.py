@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from inspector.analysis.plumbing import Plumbing
 from inspector.base.errors import UnknownNameError
+from inspector.base.names import file_names
 from inspector.base.text import short_bytes, short_count
 from inspector.graph.model import Model
 from inspector.graph.names import tensor_address
@@ -26,6 +26,17 @@ if TYPE_CHECKING:
 _WARM = ("#FFFBEF", "#FEECB8", "#FDD280", "#FBAD52", "#F2823C")
 _COOL = ("#F4F8FC", "#D6E6F4", "#B0D0EA", "#84B5DD")
 _CULPRIT, _LESSER_CULPRIT, _UNKNOWN = "#F4784A", "#FDDCAE", "#D9D9D9"
+CULPRIT_COLOURS = {_CULPRIT: "worst culprits", _LESSER_CULPRIT: "other culprits"}
+# Side by side. A sign in each box says the same without colour.
+MARK_COLOURS = {
+    "changed": ("#EEDD88", "~ changed"),
+    "fused": ("#CDB9F0", "» fused: fewer nodes in the same place"),
+    "replaced": ("#99DDFF", "≠ replaced by other nodes"),
+    "removed": ("#FFAABB", "− only in the reference"),
+    "added": ("#9FDDB4", "+ only in the candidate"),
+    "equal": ("#F2F2F2", "equal"),
+    "mixed": ("#D3D9E3", "folded, with differences"),
+}
 _SHARES = (0.001, 0.01, 0.05, 0.2)
 _ERRORS = (1e-5, 1e-2, 1e-1)
 _CULPRITS_STRESSED = 3
@@ -104,12 +115,9 @@ class Blame:
     """A comparison, seen from one of its two models."""
 
     def __init__(self, model: Model, comparison: Comparison) -> None:
-        candidate = comparison._candidate_model
-        is_candidate = model is not comparison._reference_model and (
-            model is candidate or comparison.reference != model.name == comparison.candidate
-        )
-        self._other = PurePath(comparison.reference if is_candidate else comparison.candidate).name
-        pairs = comparison._pairs_by_address(is_candidate)
+        on_right = is_candidate(model, comparison)
+        self._other = file_names(comparison.reference, comparison.candidate)[not on_right]
+        pairs = comparison._pairs_by_address(on_right)
         self._errors = {address: pair.error for address, pair in pairs.items()}
         self._culprits = comparison.culprits
         # A fault outshines ordinary rounding, however little error it creates.
@@ -118,25 +126,27 @@ class Blame:
         self._ranks: dict[int, int] = {}
         self.worst_nodes: list[Node] = []
         for rank, culprit in enumerate(self._culprits):
-            for node in _nodes_of(culprit, model, is_candidate):
+            for node in _nodes_of(culprit, model, on_right):
                 self._ranks.setdefault(id(node), rank)
                 self.worst_nodes += [node] * (rank < self._stressed)
 
     def colouring(self, units: Sequence[Unit]) -> Colouring:
-        meanings = {_CULPRIT: "worst culprits", _LESSER_CULPRIT: "other culprits"}
-        meanings |= _steps(_COOL, [f"{error:g}" for error in _ERRORS], "error ")
+        meanings = CULPRIT_COLOURS | _steps(_COOL, [f"{error:g}" for error in _ERRORS], "error ")
         note = f"against {self._other}" + ("" if self._culprits else ": no culprits")
         return Colouring(list(map(self._paint, units)), meanings | {_UNKNOWN: "not paired"}, note)
 
-    def _rank(self, unit: Unit) -> int | None:
-        return min((self._ranks[id(n)] for n in unit.nodes if id(n) in self._ranks), default=None)
+    def verdict(self, nodes: Sequence[Node]) -> Paint | None:
+        """That of the worst culprit that any of them is in."""
+        rank = min((self._ranks[id(n)] for n in nodes if id(n) in self._ranks), default=None)
+        if rank is None:
+            return None
+        is_worst, culprit = rank < self._stressed, self._culprits[rank]
+        fill = _CULPRIT if is_worst else _LESSER_CULPRIT
+        return Paint(fill, _verdict(rank, culprit), is_worst, culprit.cause)
 
     def _paint(self, unit: Unit) -> Paint:
-        if (rank := self._rank(unit)) is not None:
-            is_worst = rank < self._stressed
-            culprit = self._culprits[rank]
-            fill = _CULPRIT if is_worst else _LESSER_CULPRIT
-            return Paint(fill, _verdict(rank, culprit), is_worst, culprit.cause)
+        if (paint := self.verdict(unit.nodes)) is not None:
+            return paint
         results = (
             tensor_address(tensor) for node in reversed(unit.nodes) for tensor in node.outputs
         )
@@ -147,14 +157,21 @@ class Blame:
         return Paint(_COOL[step], f"error {error:.2g}" if step else "")
 
 
-def _nodes_of(culprit: Culprit, model: Model, is_candidate: bool) -> list[Node]:
+def is_candidate(model: Model, comparison: Comparison) -> bool:
+    return model is not comparison._reference_model and (
+        model is comparison._candidate_model
+        or comparison.reference != model.name == comparison.candidate
+    )
+
+
+def _nodes_of(culprit: Culprit, model: Model, on_right: bool) -> list[Node]:
     """A region with no nodes on this side, such as an added quantiser, is shown at its tensor:
     on the node that makes it, or for an input of the model on those that read it.
     """
-    names = culprit.candidate_nodes if is_candidate else culprit.reference_nodes
+    names = culprit.candidate_nodes if on_right else culprit.reference_nodes
     # Under two settings, names are those of onnxruntime's own rewrite of the graph.
     with suppress(UnknownNameError):
-        end = culprit.candidate if is_candidate else culprit.reference
+        end = culprit.candidate if on_right else culprit.reference
         if names:
             return [model.node(name) for name in names]
         tensor = model.tensor(end)

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import PurePath
 
 from inspector.analysis.hierarchy import module_tree
-from inspector.analysis.selection import Selector, neighbourhood
+from inspector.analysis.selection import Selector, neighbourhood, select
 from inspector.analysis.shapes import infer_shapes, input_symbols
 from inspector.base.collector import paused_collector
 from inspector.base.errors import UnknownNameError
 from inspector.base.progress import SILENT, Progress
 from inspector.base.text import plural, short_count, shorten
+from inspector.diff.results import Comparison
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.panels.drawing.boxes import UnitBoxes, frames_of, port_box, stand_ins
-from inspector.panels.drawing.colours import Blame, Colouring, by_cost, by_kind
+from inspector.panels.drawing.colours import Blame, Colouring, by_cost, by_kind, is_candidate
 from inspector.panels.drawing.columns import tidy
 from inspector.panels.drawing.edges import Port, Wiring
 from inspector.panels.drawing.figure import Box, Figure, Link
@@ -24,12 +26,16 @@ from inspector.panels.drawing.groups import Group
 from inspector.panels.drawing.labels import Labeller, tooltip
 from inspector.panels.drawing.options import DrawOptions
 from inspector.panels.drawing.selection import choose
-from inspector.panels.drawing.type_text import TypeWriter
+from inspector.panels.drawing.type_text import TypeWriter, cut
 
 
 @paused_collector()
 def compose(model: Model, options: DrawOptions, progress: Progress = SILENT) -> Figure:
     """At most `max_boxes` boxes, ports and connectors included, plus what was unfolded by hand."""
+    comparison = options.comparison
+    # With no run there are no errors to colour one graph by.
+    if comparison is not None and (options.side_by_side or comparison.static):
+        return _both(model, comparison, options, progress)
     composer = _Composer(model, options, progress)
     budget = options.max_boxes - 2
     while True:
@@ -40,6 +46,18 @@ def compose(model: Model, options: DrawOptions, progress: Progress = SILENT) -> 
         if excess <= 0 or len(folding.units) > folding.chosen_count or budget == 1:
             return figure
         budget = max(1, folding.chosen_count - excess, folding.chosen_count * 2 // 3)
+
+
+def _both(model: Model, comparison: Comparison, options: DrawOptions, progress: Progress) -> Figure:
+    from inspector.panels.drawing.side_by_side import side_by_side
+
+    if not options.selector.is_empty:
+        ids = [
+            node.id for node in select(model, options.selector, options.tree or module_tree(model))
+        ]
+        focus = ([], ids) if is_candidate(model, comparison) else (ids, [])
+        options = replace(options, focus=focus, only_focus=True)
+    return side_by_side(comparison, options, progress)
 
 
 class _Composer:
@@ -140,14 +158,7 @@ def _links(wiring: Wiring, ports: list[Port], types: TypeWriter) -> Iterator[Lin
 
 
 def _title(model: Model, selector: Selector) -> str:
-    parts = {
-        "around": selector.around,
-        "in": selector.scope,
-        "from": ", ".join(selector.sources),
-        "to": ", ".join(selector.targets),
-    }
-    words = [f"{word} {shorten(names, 44)}" for word, names in parts.items() if names]
-    return " ".join([shorten(PurePath(model.name).name, 44), *words])
+    return f"{shorten(PurePath(model.name).name, 44)} {cut(selector.words(model), 100)}".strip()
 
 
 def _holds(items: Iterable[Node | Tensor], wanted: Node | Tensor | None) -> bool:

@@ -1,11 +1,15 @@
 """A drawing before layout. Text here is raw: the renderer escapes it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+from inspector.diff.results import Change
+
 Role: TypeAlias = Literal["node", "folded", "repeat", "input", "output", "stub", "connector"]
+# How the target of two partners starts. The numbers of their slots follow.
+SLOT_KEY = "#@slot."
 
 
 @dataclass(frozen=True)
@@ -71,8 +75,15 @@ class Figure:
     stand_ins: Mapping[str, str]
     # The names of two graphs that stand side by side, as columns 0 and 1.
     sides: tuple[str, ...] = ()
+    # Partners have one target. This is what it stands for.
+    changes: Mapping[str, Change] = field(default_factory=dict)
 
     @cached_property
     def ports(self) -> frozenset[str]:
         """The names of the tensors that have a box."""
         return frozenset(b.target for b in self.boxes if b.role in ("input", "output", "stub"))
+
+
+def candidate_key(label: str) -> str:
+    """In `stand_ins`, for a node or tensor of the graph on the right."""
+    return f"candidate {label}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -37,6 +37,10 @@ class DrawOptions:
     comparison: Comparison | None = None
     dims: Mapping[str, int] | None = None
     timeout: float = TIME_LIMIT
+    side_by_side: bool = False
+    # Side by side: names in the reference and in the candidate, which are opened first, or alone.
+    focus: tuple[Sequence[str], Sequence[str]] = ((), ())
+    only_focus: bool = False
     # Set for a figure that is to be drawn as text, which is never cut into columns.
     text_width: int | None = None
     # Worked out here unless the caller has them already.
@@ -58,6 +62,8 @@ class DrawOptions:
         if self.colour_by not in COLOUR_CHOICES:
             choices = ", ".join(COLOUR_CHOICES)
             raise InputError(f"Cannot colour by {self.colour_by!r}. Choose one of {choices}.")
+        if self.side_by_side and self.comparison is None:
+            raise InputError(f"{option('side_by_side')} needs a second model: {option('against')}.")
         if self.comparison is not None and self.colour_by != "kind":
             raise InputError(
                 f"{option('against')} and {option('colour_by')} both set the colours. Choose one."

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from inspector.analysis.ensembles import Ensemble, ensemble_of
 from inspector.analysis.hierarchy.scopes import noted_module
 from inspector.analysis.shapes import Shapes
 from inspector.analysis.slots import slot_names
@@ -50,6 +51,8 @@ def node_panel(
 ) -> Panel:
     """`stats` are by tensor name: of the node's weights, and of what a run computed."""
     parts: list[Part] = [Fields(tuple(_node_facts(model, node)))]
+    if ensemble := ensemble_of(node):
+        parts += [Heading("Trees"), _ensemble_fields(ensemble)]
     if node.attrs:
         rows = tuple((name, _attribute(name, value)) for name, value in node.attrs.items())
         parts += [Heading("Attributes"), Fields(rows)]
@@ -140,6 +143,19 @@ def _node_facts(model: Model, node: Node) -> list[tuple[str, Words]]:
         for key, text in notes.items()
         if text and not key.startswith(_EXPORTER_NOTES)
     ]
+
+
+def _ensemble_fields(ensemble: Ensemble) -> Fields:
+    most = ", ".join(f"{feature} ({count:,})" for feature, count in ensemble.splits.most_common(5))
+    rows = (
+        ("trees", ensemble.trees, ""),
+        ("depth", ensemble.depth, "  splits at most, from a root to a leaf"),
+        ("leaves", ensemble.leaves, ""),
+        ("features", len(ensemble.splits), most and f"  in use. With the most splits: {most}"),
+    )
+    return Fields(
+        tuple((k, (Span(f"{n:,}", "number"), Span(text, "muted"))) for k, n, text in rows)
+    )
 
 
 def _excerpt(text: str) -> Span:

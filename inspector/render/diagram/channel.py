@@ -1,7 +1,7 @@
 """The edges between two rows of a diagram. Each value that must go sideways gets a track."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -64,9 +64,15 @@ def _choose_entries(edges: Sequence[Edge]) -> None:
             wanted = _start(edge)
             if wanted not in free:
                 place = block.x + 2 + 2 * own.index(edge)
-                wanted = min(free, key=lambda x: (x in starts, abs(x - place)))
+                wanted = min(
+                    free, key=lambda x: (x in starts, _is_tight(x, free, starts), abs(x - place))
+                )
             free.remove(wanted)
             block.entries[edge.value] = wanted - block.x
+
+
+def _is_tight(x: int, free: set[int], starts: Container[int]) -> bool:
+    return any(near in starts or near not in free for near in (x - 1, x + 1))
 
 
 def _turn(net: _Net) -> tuple[bool, int]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from textwrap import wrap
 
 from graphviz import Digraph
@@ -16,6 +16,8 @@ _TEXT, _OUTLINE, _FRAME = "#14171c", "#4a515e", "#8a93a3"
 # These have the same widths, so text that was measured in one fits its box in another.
 _FONT = "Liberation Sans,Arial,Helvetica,sans-serif"
 _LEGEND_COLUMNS = 3
+# No box is higher than this, with so much more for each of its lines.
+_BOX_POINTS, _LINE_POINTS = 26, 13
 # Past this, crossings are not worth the minutes that dot would spend on them.
 _BOXES_LAID_OUT_WITH_CARE = 300
 
@@ -53,10 +55,36 @@ def to_dot(figure: Figure) -> str:
             cluster.attr(sortv=str(column))
             boxes = [box for box in figure.boxes if box.column == column]
             _add_boxes(cluster, boxes, frames, seen, depth=0)
+            if figure.sides:
+                _add_rows(cluster, figure, column)
+    rows = {box.id: box.row for box in figure.boxes}
     for number, link in enumerate(figure.links):
         style = "dashed" if link.captured else None
-        graph.edge(link.source, link.target, id=f"e{number}", style=style)
+        # Where the two graphs disagree about the order, an edge may point up.
+        is_free = "false" if rows[link.source] >= rows[link.target] > 0 else None
+        graph.edge(link.source, link.target, id=f"e{number}", style=style, constraint=is_free)
     return str(graph.source)
+
+
+def _add_rows(cluster: Digraph, figure: Figure, column: int) -> None:
+    """An unseen ladder, the same in both columns, holds partners at one height."""
+    cluster.attr(label=f"<{_text(figure.sides[column], 12, 'B')}>", labelloc="t", margin="10")
+    cluster.attr(peripheries="1", style="rounded", color=_FRAME, penwidth="0.7")
+    rungs = []
+    for row, boxes in groupby(sorted(figure.boxes, key=lambda box: box.row), lambda box: box.row):
+        own = list(boxes)
+        height = _BOX_POINTS + _LINE_POINTS * max(len(box.lines) for box in own)
+        rungs.append(f"row{row}c{column}")
+        with cluster.subgraph() as rank:
+            rank.attr(rank="same")
+            rank.node(
+                rungs[-1], "", style="invis", width="0", margin="0", height=f"{height / 72:.3f}"
+            )
+            for box in own:
+                if box.column == column:
+                    rank.node(box.id)
+    for upper, lower in pairwise(rungs):
+        cluster.edge(upper, lower, style="invis")
 
 
 def _add_boxes(
@@ -126,7 +154,7 @@ def caption_notes(figure: Figure) -> list[str]:
 
 
 def _caption(figure: Figure) -> str:
-    is_wide = any(box.column for box in figure.boxes)
+    is_wide = any(box.column for box in figure.boxes) and not figure.sides
     per_row = _LEGEND_COLUMNS * (2 if is_wide else 1)
     keys = [
         f'<TD BGCOLOR="{fill}" WIDTH="12" HEIGHT="12" FIXEDSIZE="TRUE" BORDER="1" COLOR="{_FRAME}">'

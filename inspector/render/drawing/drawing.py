@@ -65,6 +65,7 @@ def draw(
     selected: str | None = None,
     colour_by: str = "kind",
     against: Comparison | ModelLike | None = None,
+    side_by_side: bool = False,
     dims: Mapping[str, int] | None = None,
     timeout: float = TIME_LIMIT,
     progress: Progress = SILENT,
@@ -82,6 +83,7 @@ def draw(
         selected: a node, tensor or module to mark.
         colour_by: "kind", "macs", "parameters", "weight_bytes", "activation_bytes" or "time".
         against: another model or a comparison. Culprits and errors then give the colours.
+        side_by_side: draw both models of `against`. A static comparison is always drawn so.
         dims: sizes for the inputs' symbols.
         timeout: the seconds that the layout may take.
     """
@@ -96,6 +98,7 @@ def draw(
         selected=selected,
         colour_by=colour_by,
         comparison=_comparison(model, against, dims, progress),
+        side_by_side=side_by_side,
         dims=dims,
         timeout=timeout,
     )

@@ -2,10 +2,11 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 
 from inspector.panels.parts import HeatMap, Histogram, Plot, Point
 from inspector.render.html.markup import action_attributes, escaped
-from inspector.render.scales import Axis, diverges, heat, heat_range, tick
+from inspector.render.scales import NOT_FINITE, Axis, diverges, has_holes, heat, heat_range, tick
 
 _HOT, _COLD, _NOT_FINITE = "#e8710a", "#2b83e8", "#e0119d"
 _HEAT_LEVELS = 50
@@ -21,6 +22,16 @@ def _stretched_svg(units: tuple[int, int], pixels: tuple[int, int], label: str, 
         f'width="{pixels[0]}" height="{pixels[1]}" preserveAspectRatio="none" fill="{_COLD}" '
         f'shape-rendering="crispEdges" role="img" aria-label="{label}">{body}</svg>'
     )
+
+
+def _keys(marks: str = "", *, holes: bool) -> str:
+    return keys_html([(_HOT, marks)] * bool(marks) + [(_NOT_FINITE, NOT_FINITE)] * holes)
+
+
+def keys_html(legend: Sequence[tuple[str, str]]) -> str:
+    """Colours, each with its meaning."""
+    keys = (f'<span><i style="color:{fill}">■</i> {escaped(text)}</span> ' for fill, text in legend)
+    return f'<div class="oi-keys">{"".join(keys)}</div>' if legend else ""
 
 
 def histogram_html(histogram: Histogram) -> str:
@@ -76,9 +87,10 @@ def heat_map_html(heat_map: HeatMap) -> str:
     low, high = heat_range(heat_map)
     ramp = "oi-ramp oi-diverging" if diverges(heat_map) else "oi-ramp"
     picture = _stretched_svg((width, height), (across, down), "heat map", _heat_paths(heat_map))
+    keys = _keys(holes=has_holes(heat_map))
     return (
         f'<div class="oi-heat">{picture}<div class="oi-legend">'
-        f'{tick(low)} <span class="{ramp}"></span> {tick(high)}</div></div>'
+        f'{tick(low)} <span class="{ramp}"></span> {tick(high)}</div>{keys}</div>'
     )
 
 
@@ -87,6 +99,7 @@ def _column(axis: Axis, index: int, point: Point) -> str:
     floor = 0.0 if axis.logarithmic else axis.share(0.0)
     bottom, top = sorted((floor, axis.share(point.value)))
     marked = f' fill="{_HOT}"' if point.marked else ' fill-opacity=".6"'
+    marked = marked if math.isfinite(point.value) else f' fill="{_NOT_FINITE}"'
     return (
         f"<g{marked}{action_attributes(point.action)}>"
         f"<title>{escaped(point.label)}: {tick(point.value)}</title>"
@@ -114,5 +127,6 @@ def plot_html(plot: Plot) -> str:
     )
     columns = "".join(_column(axis, index, point) for index, point in points)
     markers = "".join(_marker(axis, i, point, len(points)) for i, point in points if point.marked)
+    keys = _keys(plot.marks * bool(markers), holes=axis.reach < 1)
     picture = _stretched_svg((len(points), 100), (640, 96), "plot", columns)
-    return f'<div class="oi-plot">{ticks}{picture}{markers}</div>'
+    return f'<div class="oi-plot">{ticks}{picture}{markers}</div>{keys}'

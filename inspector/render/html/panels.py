@@ -6,6 +6,8 @@ from functools import cache
 from importlib.resources import files
 from typing import assert_never
 
+from inspector.base.names import Shortener
+from inspector.base.text import visible
 from inspector.panels.parts import (
     Bar,
     Column,
@@ -54,6 +56,13 @@ def panel_html(panel: Panel) -> str:
 
 def words_html(words: Words) -> str:
     return "".join(map(_span_html, spans(words)))
+
+
+def name_attributes(words: Words, shortener: Shortener | None) -> str:
+    """The whole name for hovering, and for a live view the order in which its pieces may go."""
+    name = "".join(visible(span.text) for span in spans(words))
+    turns = shortener and " ".join(f"{len(text)}:{turn}" for text, turn in shortener.ranked(name))
+    return f' title="{escaped(name.strip())}"' + (f' data-turns="{turns}"' if turns else "")
 
 
 def bar_html(bar: Bar) -> str:
@@ -105,20 +114,25 @@ def _fields_html(fields: Fields) -> str:
     return f'<table class="oi-fields">{rows}</table>'
 
 
-def _cell_html(tag: str, column: Column, cell: Words | Bar) -> str:
+def _cell_html(tag: str, column: Column, cell: Words | Bar, shortener: Shortener | None) -> str:
     if isinstance(cell, Bar):
         return f'<td class="oi-bar">{bar_html(cell)}</td>'
     kind = "oi-right" if column.align == "right" else "oi-shrinks" if column.shrinks else ""
     opening = f'{tag} class="{kind}"' if kind else tag
+    opening += name_attributes(cell, shortener) if shortener and column.shrinks else ""
     return f"<{opening}>{words_html(cell)}</{tag}>"
 
 
 def _table_html(table: Table) -> str:
-    rows = [
-        "".join(_cell_html("td", *pair) for pair in zip(table.columns, row, strict=False))
-        for row in table.rows
-    ]
+    cells = [list(zip(table.columns, row, strict=False)) for row in table.rows]
+    shortener = Shortener(
+        "".join(span.text for span in spans(cell))
+        for row in cells
+        for column, cell in row
+        if column.shrinks and not isinstance(cell, Bar)
+    )
+    rows = ["".join(_cell_html("td", *pair, shortener) for pair in row) for row in cells]
     if any(column.title for column in table.columns):
-        rows.insert(0, "".join(_cell_html("th", column, column.title) for column in table.columns))
+        rows.insert(0, "".join(_cell_html("th", c, c.title, None) for c in table.columns))
     body = "".join(f"<tr>{row}</tr>" for row in rows)
     return f'<div class="oi-table"><table>{body}</table></div>'

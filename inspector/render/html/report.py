@@ -1,6 +1,7 @@
 """A comparison as one HTML page that needs nothing else, fit to attach to a bug report."""
 
 from collections.abc import Sequence
+from functools import partial
 from importlib.resources import files
 from string import Template
 
@@ -10,6 +11,7 @@ from inspector.base.guard import PAGE, Target, guard
 from inspector.base.progress import SILENT, Progress
 from inspector.base.version import VERSION
 from inspector.diff.results import Comparison
+from inspector.panels.diff.background import circumstances, glossary
 from inspector.panels.diff.changes import static_changes_table
 from inspector.panels.diff.comparison import comparison_panel
 from inspector.panels.diff.culprit import culprit_entries
@@ -20,6 +22,8 @@ from inspector.render.html.markup import escaped
 from inspector.render.html.panels import panel_html, style_sheet
 
 _MOST_LISTED = 200
+_BOXES_SIDE_BY_SIDE = 40
+_POINTER = "The end of this page explains each figure."
 
 
 def write_report(comparison: Comparison, path: PathLike, progress: Progress = SILENT) -> None:
@@ -30,8 +34,10 @@ def write_report(comparison: Comparison, path: PathLike, progress: Progress = SI
         style=style_sheet(),
         body=panel_html(comparison_panel(comparison))
         + _appendices_html(comparison)
+        + _section("How it was compared", circumstances(comparison), Line(Span(_POINTER, "muted")))
         + _plot_html(comparison)
-        + _drawing_html(comparison, progress),
+        + _drawings_html(comparison, progress)
+        + _section("What the words mean", glossary(comparison)),
         version=VERSION,
     )
     write_atomically(path, page)
@@ -44,7 +50,7 @@ def _section(title: str, *parts: Part) -> str:
 def _plot_html(comparison: Comparison) -> str:
     if not comparison.pairs:
         return ""
-    caption = "Relative L2 distance of each pair, first to last. Dots mark the worst culprits."
+    caption = "Relative L2 distance of each pair, first to last."
     return _section("Error along the graph", error_plot(comparison), Line(Span(caption, "muted")))
 
 
@@ -69,10 +75,19 @@ def _appendices_html(comparison: Comparison) -> str:
     )
 
 
-def _drawing_html(comparison: Comparison, progress: Progress) -> str:
-    try:
-        svg = draw(comparison._reference_model, against=comparison, progress=progress).svg
-    except InspectorError as error:
-        # The verdict is worth having without its picture.
-        return _section("Drawing", Notice(str(error)))
-    return f'{_section("Drawing")}<div class="oi-drawing">{svg}</div>'
+def _drawings_html(comparison: Comparison, progress: Progress) -> str:
+    picture = partial(draw, comparison._reference_model, against=comparison, progress=progress)
+    drawings = {}
+    if comparison._candidate_model is not None:
+        both = partial(picture, side_by_side=True, max_boxes=_BOXES_SIDE_BY_SIDE)
+        drawings["The two graphs, where they differ most"] = both
+    if comparison.pairs or not drawings:
+        drawings["The reference, coloured by error"] = picture
+    html = ""
+    for title, drawing in drawings.items():
+        try:
+            html += f'{_section(title)}<div class="oi-drawing">{drawing().svg}</div>'
+        except InspectorError as error:
+            # The verdict is worth having without its picture.
+            html += _section(title, Notice(str(error)))
+    return html

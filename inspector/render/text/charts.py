@@ -15,7 +15,7 @@ from rich.style import Style
 from rich.text import Text
 
 from inspector.panels.parts import HeatMap, Histogram, Plot, Point
-from inspector.render.scales import Axis, diverges, heat, heat_range, tick
+from inspector.render.scales import NOT_FINITE, Axis, diverges, has_holes, heat, heat_range, tick
 
 _Item = TypeVar("_Item")
 
@@ -157,6 +157,9 @@ def _heat_map(heat_map: HeatMap, width: int, coloured: bool) -> Iterator[Text]:
         _heat_line(ramp, ramp, low, high, coloured),
         (f" {tick(high)}", "inspector.muted"),
     )
+    if has_holes(heat_map):
+        hole = _heat_line([math.nan], [math.nan], low, high, coloured)
+        yield Text.assemble(hole, (f" {NOT_FINITE}", "inspector.muted"))
 
 
 def _clickable(point: Point) -> Style:
@@ -176,7 +179,8 @@ def _plot(plot: Plot, width: int) -> Iterator[Text]:
     if not plot.points:
         return
     axis = Axis.of(plot)
-    labels = {_PLOT_LINES - 1: axis.label(1.0), 0: axis.label(0.0)}
+    labels = {round(share * _PLOT_LINES) - 1: axis.label(share) for share in (axis.reach, 1.0)}
+    labels[0] = axis.label(0.0)
     margin = max(map(len, labels.values()))
     room = max(1, width - margin - 1)
     count = min(room, len(plot.points) * max(1, min(3, room // len(plot.points))))
@@ -189,7 +193,8 @@ def _plot(plot: Plot, width: int) -> Iterator[Text]:
         text.append(f"{labels.get(line, ''):>{margin}}│", "inspector.muted")
         for point in points:
             tone = "inspector.error" if point.marked else "inspector.number"
-            text.append(_plot_cell(axis, point, line), tone)
+            cell = _plot_cell(axis, point, line) if math.isfinite(point.value) else "!"
+            text.append(cell, tone)
             text.stylize(_clickable(point), len(text) - 1)
         yield text
     foot = Text()
@@ -198,3 +203,6 @@ def _plot(plot: Plot, width: int) -> Iterator[Text]:
         foot.append(*(("▲", "inspector.error") if point.marked else ("─", "inspector.muted")))
         foot.stylize(_clickable(point), len(foot) - 1)
     yield foot
+    keys = [f"▲ {plot.marks}"] * any(point.marked for point in points)
+    if keys := keys + [f"! {NOT_FINITE}"] * (axis.reach < 1):
+        yield Text(" " * (margin + 1) + "   ".join(keys), "inspector.muted")

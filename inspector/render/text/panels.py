@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.segment import Segment
@@ -180,8 +181,14 @@ def _table(table: Table, width: int) -> Iterator[Text]:
         for row, cell in cut:
             row[at] = shortened(cell, widths[at], shortener)
     for row in rows:
-        line = Text(" " * _GAP).join(map(_cell, row, table.columns, widths))
+        cells = list(map(_cell, row, table.columns, widths))
+        line = Text(" " * _GAP).join(cells)
         line.rstrip()
+        # Part of a number would read as another number.
+        ends = accumulate(cell.cell_len + _GAP for cell in cells)
+        whole = sum(end <= width for end in ends)
+        if line.cell_len > width and whole and table.columns[whole].align == "right":
+            line = Text(" " * _GAP).join(cells[:whole]).append(" …", "inspector.muted")
         line.truncate(width, overflow="ellipsis")
         line.no_wrap = True
         yield line

@@ -8,7 +8,7 @@ from inspector.analysis.selection import Selector
 from inspector.base.errors import InputError
 from inspector.base.guard import MODEL, Target, guard, same_file
 from inspector.base.progress import Progress
-from inspector.base.text import plural, shorten, visible
+from inspector.base.text import listed, plural, shorten, visible
 from inspector.edit.table import Edit
 from inspector.graph.loader import load
 from inspector.graph.model import Model
@@ -87,7 +87,11 @@ def extract(state: State, _: str) -> State:
         from inspector.edit.extraction import extract_selection
 
         part = extract_selection(model, selector, dims)
-        return part, f"Extracted {plural(len(part.graph.nodes), 'node')}."
+        inputs, outputs = (
+            [t.name for t in ends] for ends in (part.graph.inputs, part.graph.outputs)
+        )
+        taken = f"Extracted {plural(len(part.graph.nodes), 'node')} {selector.words(model)}"
+        return part, f"{taken}: {listed(inputs) or 'no input'} → {listed(outputs)}."
 
     return _changing(state, "Extracting", change, alone=True)
 

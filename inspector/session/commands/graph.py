@@ -6,12 +6,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from inspector.panels.drawing.figure import Box
+from inspector.diff.results import Change
+from inspector.panels.drawing.figure import SLOT_KEY, Box
 from inspector.session.commands.command import Handler
-from inspector.session.commands.cursor import fold, unfold
+from inspector.session.commands.cursor import fold, standing_at, unfold
 from inspector.session.commands.links import select, select_module
-from inspector.session.drawings import diagram_of, diagram_question, key_of_selection, shows_graph
-from inspector.session.selection import focused_node, selected
+from inspector.session.drawings import (
+    diagram_of,
+    diagram_question,
+    key_of_selection,
+    latest_drawing,
+    shows_graph,
+)
+from inspector.session.selection import COMPARISON_TABS, focused_node, selected
 from inspector.session.state import State, Walk
 
 if TYPE_CHECKING:
@@ -32,7 +39,7 @@ def toggle_graph(state: State, _: str) -> State:
 def revealing(state: State) -> State:
     """With the module of the selected node unfolded, unless the graph shows that node already."""
     node, diagram = focused_node(state), diagram_of(state)
-    if node is None or not shows_graph(state):
+    if node is None or not shows_graph(state) or state.place.listing in COMPARISON_TABS:
         return state
     if diagram is not None and (_walk(state, diagram) or (0, node.id) in diagram.by_target):
         return state
@@ -49,7 +56,7 @@ def cursor_in(state: State, diagram: Diagram) -> str:
         return walk.box
     key = key_of_selection(state, diagram.figure)
     frames = (f.id for f in diagram.figure.frames if f.key == key and f.id in diagram.places)
-    box = diagram.by_target.get((0, key))
+    box = diagram.by_target.get((0, key)) or diagram.by_target.get((1, key))
     return next(frames, "") or (box.id if box else next(iter(diagram.in_order), ""))
 
 
@@ -74,6 +81,20 @@ def or_else(move: _Move, otherwise: Handler | None = None) -> Handler:
 def to_box(state: State, name: str) -> State:
     diagram = diagram_of(state)
     return _at(state, diagram, name) if diagram is not None and name in diagram.places else state
+
+
+def to_partners(state: State, key: str) -> State:
+    """A click on a canvas that has two graphs."""
+    drawing = latest_drawing(state)
+    change = None if drawing is None else drawing._figure.changes.get(key)
+    return state if change is None else _picking(state, change)
+
+
+def _picking(state: State, change: Change) -> State:
+    """The list keeps its row, and so the figure stays as it is."""
+    if state.place.listing not in COMPARISON_TABS:
+        return state
+    return standing_at(state, replace(state.place, picked=change))
 
 
 def follow(downwards: bool) -> _Move:
@@ -145,6 +166,9 @@ def open_box(state: State, diagram: Diagram, cursor: str) -> State:
 
 def fold_box(state: State, diagram: Diagram, cursor: str) -> State:
     """The selected frame, or the run of operators or the frame that the selected box is in."""
+    if diagram.figure.sides:
+        unfolded = (key for key in state.unfolded if not key.startswith(SLOT_KEY))
+        return replace(state, unfolded=frozenset(unfolded))
     box = diagram.boxes.get(cursor)
     if box is not None and box.run:
         return fold(_at(state, diagram, cursor), box.run)
@@ -161,6 +185,8 @@ def _at(
     box = diagram.boxes.get(name)
     if box is None:
         moved = select_module(state, next(f.key for f in diagram.figure.frames if f.id == name))
+    elif diagram.figure.sides:
+        moved = _picking(state, diagram.figure.changes[box.target])
     else:
         moved = _selecting(state, box)
     moved = replace(moved, walk=Walk(diagram, selected(moved), name, tuple(ways), before))

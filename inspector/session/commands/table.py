@@ -27,7 +27,14 @@ from inspector.session.document import Document
 from inspector.session.drawings import shows_graph
 from inspector.session.entries import Branch
 from inspector.session.questions import findings_of
-from inspector.session.selection import focus, focused_node, name_of, selected, to_edit
+from inspector.session.selection import (
+    COMPARISON_TABS,
+    focus,
+    focused_node,
+    name_of,
+    selected,
+    to_edit,
+)
 from inspector.session.state import State
 
 _IN_GRAPH = Condition(lambda s: focus(s) is not None, "Select a node or a tensor first.")
@@ -42,6 +49,9 @@ _IN_TREE = Condition(
 )
 _GRAPHING = Condition(shows_graph, "Open the graph first.")
 _HAS_MATCHES = Condition(links.has_matches, "Search first, or take a step that has several ways.")
+_BOTH_GRAPHS = Condition(
+    lambda s: shows_graph(s) and s.place.listing in COMPARISON_TABS, "That is for two graphs."
+)
 _IN_PAIRS = Condition(lambda s: s.place.listing == "pairs", "That is for the list of pairs.")
 _IN_BODY = Condition(lambda s: links.owner_of(s) is not None, "This is the main graph.")
 _VIEWING = Condition(views.viewed_values, "Open the values of a tensor first.")
@@ -99,6 +109,10 @@ _GROUPS = {
         Command("left", "Left", or_else(graph.sideways(-1)), "the other way, or the box beside",
                 ("left", "h"), _GRAPHING, terminal_only=True),
         Command("right", "Right", or_else(graph.sideways(1)), "", ("right", "l"), _GRAPHING,
+                terminal_only=True),
+        Command("next-row", "Next row", cursor.down, "of the culprits, pairs or changes", ("n",),
+                _BOTH_GRAPHS, short="Next", terminal_only=True),
+        Command("previous-row", "Previous row", cursor.up, "", ("N",), _BOTH_GRAPHS,
                 terminal_only=True),
         Command("fold-box", "Fold the frame", or_else(graph.fold_box), "around this box", ("-",),
                 _GRAPHING, short="Fold", terminal_only=True),
@@ -256,6 +270,7 @@ _GROUPS = {
         Command("culprit", "Select a culprit", comparison.select_culprit, when=_COMPARED),
         Command("row", "Select a row", cursor.to_row),
         Command("box", "Select a box", graph.to_box),
+        Command("partners", "Select two partners", graph.to_partners),
         Command("triangle", "Fold or unfold a row", cursor.toggle_row),
         Command("move", "Move by rows", cursor.move),
         Command("complete", "Complete a file's name", prompts.complete,

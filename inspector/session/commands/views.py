@@ -213,15 +213,16 @@ def writing(
     state: State,
     text: str,
     title: str,
-    write: Callable[[Path, Progress], None],
+    write: Callable[[Path, Progress], str | None],
     form: Format | None = None,
 ) -> State:
+    """`write` may say what it wrote."""
     path = path_in(text)
     files = guarded(state, Target(path, form))
 
     def run(progress: Progress) -> Callable[[State], State]:
-        write(path, progress)
-        return lambda now: now.saying(f"Wrote {path}", "good")
+        said = ": ".join(filter(None, (f"Wrote {path}", write(path, progress))))
+        return lambda now: now.saying(said, "good")
 
     return state.starting(Task(title, run, writes=files))
 
@@ -239,10 +240,12 @@ def export_drawing(state: State, text: str) -> State:
     picture_format(path_in(text))
     question = drawing_question(state)
 
-    def write(path: Path, progress: Progress) -> None:
+    def write(path: Path, progress: Progress) -> str:
         # The shapes may not be in yet, and the file should not depend on that.
         inference = ShapesOf(state.document, state.setup)
         full = replace(question, shapes=inference.known(state) or inference.work(progress))
-        (full.known(state) or full.work(progress)).save(path, progress=progress)
+        drawing = full.known(state) or full.work(progress)
+        drawing.save(path, progress=progress)
+        return f"{drawing._figure.title}, {drawing._figure.notes[0].partition(';')[0]}."
 
     return writing(state, text, "Drawing", write)

@@ -96,10 +96,14 @@ def _card(state: State) -> Panel:
         case Pair() | Culprit():
             return _comparison_card(state, subject)
         case Change():
-            sides = (("reference", subject.reference), ("candidate", subject.candidate))
-            fields = Fields(tuple((side, name or Span("none", "muted")) for side, name in sides))
-            return Panel(Span(subject.kind, "op"), (fields, Line(), Line(subject.detail)))
+            return _change_card(state, subject)
     return _card_of_nothing(state)
+
+
+def _change_card(state: State, change: Change) -> Panel:
+    from inspector.panels.diff.change import change_panel
+
+    return change_panel(change, [document.model for document in state.models.documents])
 
 
 def _card_of_nothing(state: State) -> Panel:

@@ -19,10 +19,10 @@ from inspector.session.commands.command import Command
 from inspector.session.commands.table import COMMANDS, view_terms
 from inspector.session.document import Document
 from inspector.session.drawings import (
-    DrawingOf,
     diagram_question,
     drawing_question,
     key_of_selection,
+    latest_drawing,
     shows_graph,
 )
 from inspector.session.entries import Branch
@@ -50,7 +50,17 @@ _NODE_EDITS = ("bypass", "set-attribute", "replace-weight", "rename", "rename-no
 _HINTS = {
     "values": ("close", "next-slice", "slice", "worst", "inputs", "save-values", "producer"),
     "page": ("close", "search", "inputs", "dims"),
-    "graph": ("close", "open", "fold-box", "search", "next-match", "values", "back", "export"),
+    "graph": (
+        "close",
+        "next-row",
+        "open",
+        "fold-box",
+        "search",
+        "next-match",
+        "values",
+        "back",
+        "export",
+    ),
     "comparison": (
         *("graph", "values", "blame", "order", "summary", "open", "repair", "report", "export"),
     ),
@@ -153,9 +163,7 @@ class Screen:
 
     @property
     def drawing(self) -> Drawing | None:
-        """The latest, even while the next is being made."""
-        outcome = self._state.answers.get(DrawingOf, (None, None))[1]
-        return None if isinstance(outcome, Failure) else outcome
+        return latest_drawing(self._state)
 
     @cached_property
     def selected(self) -> str:
@@ -197,11 +205,10 @@ class Screen:
         else:
             kind = "module" if isinstance(subject, Branch) else "item"
         unsaved = ("save",) * bool(state.models.unsaved)
-        ending = ("palette", *("quit",) * (state.page != "help"), "help")
-        names = (*_URGENT_HINTS, *unsaved, *_HINTS[kind], *ending)
+        names = (*_URGENT_HINTS, *unsaved, *_HINTS[kind], "palette", "quit", "help")
         # Of two commands with one key, only the first gets it.
-        names = tuple(n for n in names if n != "next-match" or not state.alternatives)
-        return self._applicable(names)
+        hints = self._applicable(names)
+        return tuple(c for c in hints if not c.keys or self.command_for(c.keys[0]) is c)
 
     def command_for(self, key: str) -> Command | None:
         """If none that has the key applies, the last, which will say why not."""

@@ -1,0 +1,40 @@
+// Makes names, numbers and buttons fit the room that they have.
+
+// A name loses whole pieces, in the order that the kernel gave: "length:turn" for each.
+function fitNames(root) {
+  let names = [...root.querySelectorAll("[data-turns]")];
+  for (let least = 0; names.length; least += 1) {
+    for (const name of names) dropPieces(name, least);
+    names = names.filter((name) => name.scrollWidth > name.clientWidth && name.pieces > least + 1);
+  }
+}
+
+function dropPieces(name, least) {
+  if (!name.whole) {
+    const walker = document.createTreeWalker(name, NodeFilter.SHOW_TEXT);
+    name.whole = [];
+    while (walker.nextNode()) name.whole.push([walker.currentNode, [...walker.currentNode.data]]);
+  }
+  const pieces = name.dataset.turns.split(" ").map((piece) => piece.split(":").map(Number));
+  const kept = pieces.flatMap(([length, turn]) => Array(length).fill(turn >= least));
+  name.pieces = pieces.length;
+  let at = -1;
+  const shown = (letter) => (kept[++at] ? letter : at && !kept[at - 1] ? "" : "…");
+  for (const [node, letters] of name.whole) node.data = letters.map(shown).join("");
+}
+
+// Part of a number would read as another number, so one at the edge of its table is not shown.
+function fitNumbers(table) {
+  const { left, right } = table.getBoundingClientRect();
+  const cells = [...table.querySelectorAll(".oi-right")];
+  const places = cells.map((cell) => cell.getBoundingClientRect());
+  for (const [at, place] of places.entries()) {
+    cells[at].classList.toggle("oi-clipped", place.left < left - 1 || place.right > right + 1);
+  }
+}
+
+// The commands of the buttons that did not fit on their line.
+function overflowing(tools) {
+  const buttons = [...tools.children].filter(({ offsetTop }) => offsetTop > tools.offsetTop + 4);
+  return buttons.map((button) => button.dataset.command);
+}

@@ -1,0 +1,120 @@
+"""What a reader who did not make a comparison needs: how it was made, and what its words mean."""
+
+import platform
+import sys
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import cast
+
+import numpy as np
+import onnx
+
+from inspector.analysis.summary import summarize
+from inspector.base.text import listed, plural, short_count
+from inspector.base.version import VERSION
+from inspector.diff.investigation import Investigation
+from inspector.diff.results import Comparison
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.graph.model import Model
+from inspector.panels.parts import Fields, Words
+from inspector.runtime.inputs import InputOptions
+from inspector.runtime.options import RunOptions
+
+_SIDES = "The reference is taken to be right. The candidate is the model that is held to it."
+_OF_A_RUN = (
+    ("pair", "A tensor of the reference, and the one of the candidate that stands for it."),
+    (
+        "error",
+        "Relative L2 distance: ‖candidate − reference‖ / ‖reference‖. 0 is equal. About 1e-7 is "
+        "float32 rounding, 1e-3 float16, and 1e-2 to 1e-1 int8. At 1, the difference is as large "
+        "as the values. It is infinite where the shapes differ.",
+    ),
+    ("cosine", "Cosine similarity on the worst sample. 1 is the same direction."),
+    ("argmax", "The share of rows whose largest element is in the same place."),
+    ("abs, rel", "The largest absolute and relative difference of one element."),
+    ("n, dnan", "The elements that differ, and the places where only one side has a NaN."),
+)
+_OF_CULPRITS = (
+    ("culprit", "A region of the graph that makes error of its own, and does not just pass it on."),
+    ("created", "A region's error when it is fed the reference's values."),
+    ("recovered", "The share of the outputs' error that goes when the region is put back."),
+    ("amplifier", "Nodes that create no error, but magnify what reaches them."),
+)
+_OF_MEASURES = {
+    "top1": "The share of rows, or of unmasked tokens, whose largest element is in the same place.",
+    "kl": "Mean KL(reference ‖ candidate) of the rows, in nats. 0 is the same distribution.",
+    "boxes": "How well the candidate's detections agree with the reference's. 1 is fully.",
+    "perplexity": "Of the given text, for each side. Lower is better.",
+    "accuracy": "The share of the given labels that each side gets right.",
+}
+
+
+def glossary(comparison: Comparison) -> Fields:
+    rows = [("sides", _SIDES)]
+    if comparison.outputs:
+        measured = {name for output in comparison.outputs for name in output.measures}
+        rows += [*_OF_A_RUN, *(row for row in _OF_MEASURES.items() if row[0] in measured)]
+    rows += _OF_CULPRITS if comparison.culprits or comparison.amplifiers else ()
+    if comparison._candidate_model is not None:
+        rows.append(("change", "A difference in structure or weights. Finding it needs no run."))
+    return Fields(tuple(rows))
+
+
+def circumstances(comparison: Comparison) -> Fields:
+    return Fields(tuple(_circumstances(comparison)))
+
+
+def _circumstances(comparison: Comparison) -> Iterator[tuple[str, Words]]:
+    investigation = cast(Investigation, comparison._investigation)
+    options, candidate = investigation.options, comparison._candidate_model
+    versions = {"ONNX Inspector": VERSION, "onnx": onnx.__version__, "numpy": np.__version__}
+    yield "reference", f"{comparison.reference}: {_model(comparison._reference_model)}"
+    yield (
+        "candidate",
+        comparison.candidate + ("" if candidate is None else f": {_model(candidate)}"),
+    )
+    if comparison.static:
+        yield "inputs", "none: nothing was run"
+    else:
+        import onnxruntime
+
+        versions["onnxruntime"] = onnxruntime.__version__
+        yield "inputs", _inputs(comparison, options.inputs)
+        # Other kinds of side are run by other means, or hold saved values.
+        if type(investigation.reference) is ModelSide:
+            yield "reference ran", _run(options.reference_run)
+        elif torch := sys.modules.get("torch"):
+            versions["torch"] = torch.__version__
+        if type(investigation.candidate) is ModelSide:
+            yield "candidate ran", _run(options.candidate_run)
+        if comparison.pairs[len(comparison.outputs) :]:
+            sample = f"sample {comparison.worst_sample + 1}, the worst"
+            yield "inner tensors", f"computed node by node, on {sample}"
+    yield "versions", ", ".join(f"{name} {version}" for name, version in versions.items())
+    yield "machine", f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
+
+
+def _model(model: Model) -> str:
+    summary = summarize(model)
+    opsets = ", ".join(f"{domain or 'ai.onnx'} {number}" for domain, number in model.opsets.items())
+    return (
+        f"{plural(summary.nodes, 'node')}, {short_count(summary.parameters)} parameters; {opsets}"
+    )
+
+
+def _inputs(comparison: Comparison, inputs: InputOptions) -> str:
+    sources = inputs.source if isinstance(inputs.source, list | tuple) else [inputs.source]
+    files = [str(source) for source in sources if isinstance(source, str | PurePath)]
+    words = [plural(comparison.samples, "sample")] if comparison.samples else []
+    if inputs.source is not None:
+        words.append(f"from {listed(files)}" if files else "given by the caller")
+    if made_up := listed(comparison.generated):
+        words.append(f"{made_up} generated with seed {inputs.seed}, not real data")
+    words += [f"{name}={size}" for name, size in inputs.dims.items()]
+    return "; ".join(words)
+
+
+def _run(options: RunOptions) -> str:
+    settings = ", ".join(f"{key}={value}" for key, value in options.provider_settings.items())
+    provider = (options.provider or "CPU") + f" ({settings})" * bool(settings)
+    return f"on onnxruntime, provider {provider}, optimisation level {options.optimize or 'all'}"

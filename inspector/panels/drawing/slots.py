@@ -1,0 +1,214 @@
+"""Two graphs as one: each slot holds a node of either model, or one of each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias, cast
+
+from inspector.analysis.hierarchy import ModuleTree
+from inspector.analysis.hierarchy.order import post_order
+from inspector.base.progress import Progress
+from inspector.base.text import plural
+from inspector.diff.interface import Interface
+from inspector.diff.investigation import Investigation
+from inspector.diff.results import Change, Comparison
+from inspector.diff.static import paired_nodes
+from inspector.graph.model import Model
+from inspector.graph.node import Node, node_reads
+from inspector.graph.tensor import Constant, Tensor
+
+Mark: TypeAlias = Literal["equal", "changed", "fused", "replaced", "removed", "added"]
+Item: TypeAlias = Node | Tensor
+
+
+@dataclass(eq=False)
+class Slot:
+    """A tensor here is an input or an output of its model."""
+
+    items: list[Item | None]
+    mark: Mark = "equal"
+    details: list[str] = field(default_factory=list)
+    # Only the way in which a weight is stored differs.
+    is_routine: bool = False
+    # On each side, the slots that it reads, and those that read it.
+    feeders: tuple[list[Slot], list[Slot]] = field(default_factory=lambda: ([], []))
+    readers: tuple[list[Slot], list[Slot]] = field(default_factory=lambda: ([], []))
+
+    @property
+    def neighbours(self) -> list[Slot]:
+        return [slot for slots in (*self.feeders, *self.readers) for slot in slots]
+
+
+class Alignment:
+    """The slots of two main graphs, in the order of the data."""
+
+    def __init__(
+        self,
+        comparison: Comparison,
+        models: tuple[Model, Model],
+        trees: tuple[ModuleTree, ModuleTree],
+        plumbing: bool,
+        progress: Progress,
+    ) -> None:
+        self._models, self._trees = models, trees
+        # By the id of a node or an input, and by side and name for an output.
+        self._slots: dict[object, Slot] = {}
+        interface = cast(Investigation, comparison._investigation).interface
+        self._pair_nodes(comparison, interface, progress)
+        self._pair_ports(comparison, interface)
+        for side, model in enumerate(models):
+            for node in model.graph.nodes:
+                self._slots.setdefault(id(node), _lone(side, node))
+        every = dict.fromkeys(self._in_flow_order())
+        drawn = [slot for slot in every if plumbing or slot.details or not self._is_plumbing(slot)]
+        # Constant nodes count as weights, and so have no partners to lack.
+        self.hidden = sum(
+            slot.mark != "equal" and not _is_constant(slot) for slot in every.keys() - set(drawn)
+        )
+        drawn = [slot for slot in drawn if not _is_constant(slot)]
+        self._join(drawn)
+        drawn = self._mark_replacements(drawn)
+        self.slots = post_order(drawn, lambda slot: [*slot.feeders[0], *slot.feeders[1]])
+
+    def slot_of(self, item: Item) -> Slot | None:
+        """For a node in a body, that of its owner. For a tensor, of what makes or reads it."""
+        if isinstance(item, Tensor) and id(item) not in self._slots:
+            node = item.producer or next(iter(item.consumers), None)
+            return None if node is None else self.slot_of(node)
+        owner = None if item.graph is None else item.graph.parent
+        return self._slots.get(id(item)) if owner is None else self.slot_of(owner)
+
+    def _pair_nodes(self, comparison: Comparison, interface: Interface, progress: Progress) -> None:
+        """By structure and weights, and then the rest by the values that a run paired."""
+        for first, second, changes in paired_nodes(*self._models, interface, progress):
+            self._slots[id(first)] = self._slots[id(second)] = _paired(first, second, changes)
+        makers = [
+            {tensor.name: node for node in model.graph.nodes for tensor in node.outputs}
+            for model in self._models
+        ]
+        for pair in comparison.pairs:
+            one, other = makers[0].get(pair.reference), makers[1].get(pair.candidate)
+            if one and other and id(one) not in self._slots and id(other) not in self._slots:
+                slot = Slot([one, other], "replaced", ["paired by its values"])
+                self._slots[id(one)] = self._slots[id(other)] = slot
+
+    def _pair_ports(self, comparison: Comparison, interface: Interface) -> None:
+        for kind, links in (("input", interface.inputs), ("output", interface.outputs)):
+            sides = [{t.name: t for t in getattr(m.graph, f"{kind}s")} for m in self._models]
+            for link in links:
+                if link.reference in sides[0] and link.candidate in sides[1]:
+                    tensors = sides[0][link.reference], sides[1][link.candidate]
+                    names = link.reference, link.candidate
+                    found = (c for c in comparison.changes if (c.reference, c.candidate) == names)
+                    slot = _paired(*tensors, [c for c in found if c.kind in (kind, "wiring")])
+                    self._slots |= {_key(kind, t, side): slot for side, t in enumerate(tensors)}
+            for side, tensors_by_name in enumerate(sides):
+                for tensor in tensors_by_name.values():
+                    self._slots.setdefault(_key(kind, tensor, side), _lone(side, tensor))
+
+    def _in_flow_order(self) -> Iterator[Slot]:
+        for side, (model, tree) in enumerate(zip(self._models, self._trees, strict=True)):
+            yield from (self._slots[id(n)] for n in sorted(model.graph.nodes, key=tree.place))
+            yield from (self._slots[_key("output", t, side)] for t in model.graph.outputs)
+            yield from (self._slots[id(tensor)] for tensor in model.graph.inputs)
+
+    def _is_plumbing(self, slot: Slot) -> bool:
+        pairs = zip(slot.items, self._trees, strict=True)
+        return all(
+            isinstance(i, Node) and i in tree.constants for i, tree in pairs if i is not None
+        )
+
+    def _join(self, slots: list[Slot]) -> None:
+        drawn = set(slots)
+        for slot in slots:
+            for edges in (*slot.feeders, *slot.readers):
+                edges.clear()
+        for slot in slots:
+            for side, item in enumerate(slot.items):
+                reads = node_reads(item) if isinstance(item, Node) else [item]
+                makers = (t.producer or t for t in reads if t is not None)
+                for feeder in dict.fromkeys(self._slots.get(id(maker)) for maker in makers):
+                    if feeder is not None and feeder is not slot and feeder in drawn:
+                        slot.feeders[side].append(feeder)
+                        feeder.readers[side].append(slot)
+
+    def _mark_replacements(self, slots: list[Slot]) -> list[Slot]:
+        """Nodes without partners that lie between the same neighbours stand for each other."""
+        added = {end: part for part in _parts(slots, 1) for end in _around(part, 1)[1]}
+        gone: set[Slot] = set()
+        for part in _parts(slots, 0):
+            above, below = _around(part, 0)
+            rivals = (added[end] for end in below if end in added and added[end][-1] not in gone)
+            rival = next((other for other in rivals if set(above) & {*_around(other, 1)[0]}), None)
+            host = next((slot for slot in (*above, *below) if _has_another_op(slot)), None)
+            if rival is not None:
+                _replaced([*part, *rival], len(part), len(rival))
+                last = rival[-1].items[1]
+                part[-1].items[1], self._slots[id(last)] = last, part[-1]
+                gone.add(rival[-1])
+            elif host is not None:
+                _replaced([*part, host], len(part) + 1, 1)
+        kept = [slot for slot in slots if slot not in gone]
+        self._join(kept)
+        return kept
+
+
+def _key(kind: str, tensor: Tensor, side: int) -> object:
+    """An output may be an input as well, or be what a node makes."""
+    return id(tensor) if kind == "input" else (side, tensor.name)
+
+
+def _lone(side: int, item: Item) -> Slot:
+    return Slot([None, item], "added") if side else Slot([item, None], "removed")
+
+
+def _paired(first: Item | None, second: Item | None, changes: list[Change]) -> Slot:
+    details = [
+        f"{change.reference}: {change.detail}" if change.kind == "weight" else change.detail
+        for change in changes
+    ]
+    is_routine = all(change.kind == "storage" for change in changes)
+    return Slot([first, second], "changed" if changes else "equal", details, is_routine)
+
+
+def _is_constant(slot: Slot) -> bool:
+    return any(
+        isinstance(item, Constant) or (isinstance(item, Node) and item.op == "Constant")
+        for item in slot.items
+    )
+
+
+def _has_another_op(slot: Slot) -> bool:
+    first, second = slot.items
+    return isinstance(first, Node) and isinstance(second, Node) and first.op != second.op
+
+
+def _parts(slots: list[Slot], side: int) -> list[list[Slot]]:
+    """The connected groups of nodes that only this side has."""
+    lone = {s: None for s in slots if s.items[1 - side] is None and isinstance(s.items[side], Node)}
+    place = {slot: at for at, slot in enumerate(lone)}
+    parts = []
+    while lone:
+        part = [lone.popitem()[0]]
+        for slot in part:
+            found = [other for other in dict.fromkeys(slot.neighbours) if other in lone]
+            for other in found:
+                del lone[other]
+            part += found
+        parts.append(sorted(part, key=place.__getitem__))
+    return parts
+
+
+def _around(part: list[Slot], side: int) -> tuple[list[Slot], list[Slot]]:
+    inside = set(part)
+    return (
+        [other for slot in part for other in slot.feeders[side] if other not in inside],
+        [other for slot in part for other in slot.readers[side] if other not in inside],
+    )
+
+
+def _replaced(slots: list[Slot], before: int, after: int) -> None:
+    for slot in slots:
+        slot.mark, slot.is_routine = "fused" if after < before else "replaced", False
+        slot.details.insert(0, f"{plural(after, 'node')} in the place of {before:,}")

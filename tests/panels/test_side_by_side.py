@@ -1,0 +1,109 @@
+"""Two graphs side by side. Each difference is planted, so its mark is known."""
+
+import numpy as np
+import pytest
+from onnx import numpy_helper
+
+import inspector
+from inspector.base.errors import InputError
+from inspector.render.diagram.diagram import Diagram
+from tests.support.building import parse_model
+from tests.support.drawn import SVG, groups, layered, words
+
+
+def chain(*steps):
+    """Each step reads the one before."""
+    names = ["x", *(f"t{at}" for at in range(len(steps) - 1)), "y"]
+    body = " ".join(f"{names[at + 1]} = {step}({names[at]})" for at, step in enumerate(steps))
+    return parse_model(f"g (float[2,3] x) => (float[2,3] y) {{ {body} }}")
+
+
+def drawn(reference, candidate, **options):
+    comparison = inspector.compare(reference, candidate, static=True)
+    return inspector.draw(reference, against=comparison, **options)
+
+
+def rows(drawing):
+    """The titles of each row's two boxes."""
+    found = {}
+    for box in drawing._figure.boxes:
+        found.setdefault(box.row, ["", ""])[box.column] = box.title
+    return [tuple(found[row]) for row in sorted(found)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        (["Softmax<axis=1>"], ["Softmax<axis=0>"], [("~ Softmax", "~ Softmax")]),
+        (["Relu"], [], [("− Relu", "")]),
+        ([], ["Relu"], [("", "+ Relu")]),
+        (
+            ["Exp", "Log", "Sqrt"],
+            ["Softplus"],
+            [("» Exp", "» Softplus"), ("» Log", ""), ("» Sqrt", "")],
+        ),
+    ],
+)
+def test_a_difference_is_marked_between_partners_that_share_a_row(before, after, expected):
+    found = rows(drawn(chain("Sin", *before, "Cos"), chain("Sin", *after, "Cos")))
+    marked = found[found.index(("Sin", "Sin")) + 1 : found.index(("Cos", "Cos"))]
+    for side in (0, 1):
+        assert [row[side] for row in marked if row[side]] == [r[side] for r in expected if r[side]]
+    assert len(marked) == len(expected)
+
+
+def faulty(layers=30, layer=14):
+    model = layered(["Tanh"] * layers)
+    (weight,) = [each for each in model.graph.initializer if each.name == f"w{layer}"]
+    weight.CopyFrom(numpy_helper.from_array(2 * np.eye(4, dtype=np.float32), weight.name))
+    return model
+
+
+def test_equal_stretches_fold_and_every_node_is_counted_once():
+    drawing = drawn(layered(["Tanh"] * 30), faulty())
+    assert [left for left, _ in rows(drawing)] == [
+        "55 equal nodes",
+        "Add",
+        "~ MatMul",
+        "Sub",
+        "62 equal nodes",
+    ]
+    assert "no culprits" not in drawing.svg
+    (changed,) = [b for b in drawing._figure.boxes if b.column and b.title == "~ MatMul"]
+    assert "layer.14" in changed.name
+    assert any("w14" in line for line in changed.lines)
+
+
+def test_partners_stand_at_one_height_in_a_picture_and_in_text():
+    reference, candidate = layered(["Tanh", "Relu", "Abs"]), layered(["Tanh", "Neg", "Erf"])
+    drawing = drawn(reference, candidate, selected="@6")
+    heights = {}
+    for box in groups(drawing.svg, "node"):
+        outline = box.find(f"{SVG}path").get("d") if box.find(f"{SVG}path") is not None else ""
+        ys = [float(point.split(",")[1]) for point in outline[1:].replace("C", " ").split()]
+        heights.setdefault(box.get("data-pair"), []).append((min(ys) + max(ys)) / 2 if ys else 0)
+    assert all(first == pytest.approx(second, abs=0.5) for first, second in heights.values())
+    assert [words(box).split()[1] for box in groups(drawing.svg, "selected")] == ["Relu", "Neg"]
+    diagram = Diagram(drawing._figure, 80)
+    assert all(
+        diagram.places[b.id].y == diagram.places[b.partner].y for b in diagram.boxes.values()
+    )
+    assert diagram.width <= 80
+
+
+@pytest.mark.parametrize("budget", [3, 8, 21])
+def test_the_budget_holds_when_everything_differs(budget):
+    figure = drawn(layered(["Tanh"] * 20), layered(["Relu"] * 20), max_boxes=budget)._figure
+    assert len(figure.boxes) <= budget
+    assert "20 changed" in figure.notes[0]
+
+
+def test_a_run_marks_the_culprit_on_both_sides():
+    drawing = inspector.draw(layered(["Tanh"] * 30), against=faulty(), side_by_side=True)
+    blamed = [box for box in groups(drawing.svg, "node") if "#1 creates" in words(box)]
+    assert ["MatMul net/layer.14" in words(box) for box in blamed] == [True, True]
+
+
+def test_it_needs_a_second_graph():
+    with pytest.raises(InputError, match="second model"):
+        inspector.draw(chain("Sin"), side_by_side=True)
