@@ -1,11 +1,10 @@
-"""Traces a NaN or an infinity back to the node that makes it."""
+"""The node that makes a NaN or an infinity, traced back from where it shows."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from onnx import TensorProto, helper
 
 from inspector.analysis.shapes import infer_shapes
 from inspector.analysis.statistics import array_stats, weight_stats
@@ -13,17 +12,20 @@ from inspector.base.errors import RunError
 from inspector.base.progress import SILENT, Progress
 from inspector.graph.model import Model
 from inspector.graph.node import Node, node_reads
-from inspector.graph.storage.skeleton import model_from_skeleton, skeleton_of
+from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of
 from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.bodies.lookup import flat_names, named_passes, named_tensors
+from inspector.runtime.exposure import Gauge, gauged
 from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import flat_model, run_model
+from inspector.runtime.runs import flat_model, run_model, run_skeleton
 
 Kind: TypeAlias = Literal["NaN", "infinity"]
 
-_WIDE = ("float32", "float64")
+# x - x is NaN for an infinity too, and |x| only for a NaN.
+_NOT_FINITE = Gauge("not finite", "Sub", "ReduceSum", operands=2)
+_NAN = Gauge("NaN", "Abs", "ReduceSum")
 _DOMAINS = {"Log": 0, "Sqrt": 0, "Pow": 0, "Acosh": 1}
 
 
@@ -55,7 +57,7 @@ def first_nonfinite(
     try:
         flat = flat_model(model, feeds, options, progress, Plan(passes=named_passes(wanted)))
         model = flat.model
-        kinds = _probe(model, feeds, options, progress)
+        kinds = _kinds(model, feeds, options, progress)
     except RunError:
         return None
     ends = [model.tensor(name) for name in flat_names(flat, wanted).values()]
@@ -82,7 +84,7 @@ def first_nonfinite(
     return NonFinite(node, tensor, f"{sentence}{reason}.")
 
 
-def _probe(
+def _kinds(
     model: Model, feeds: Mapping[str, Any], options: RunOptions, progress: Progress
 ) -> dict[str, Kind]:
     """One run in which each float tensor is summed up where it is made, and then let go."""
@@ -94,24 +96,12 @@ def _probe(
         # A stored weight is looked at only if the trail reaches it: see `_with_weights`.
         and (tensor.producer is not None or tensor.name in feeds)
     }
-    skeleton = skeleton_of(model)
-    graph = skeleton.proto.graph
-    del graph.output[:]
-    for name, dtype in dtypes.items():
-        wide = name if dtype in _WIDE else f"{name} widened"
-        if wide != name:
-            graph.node.append(helper.make_node("Cast", [name], [wide], to=TensorProto.FLOAT))
-        # x - x is NaN for an infinity too, and |x| only for a NaN.
-        for test, op, inputs in (("not finite", "Sub", [wide, wide]), ("NaN", "Abs", [wide])):
-            marks, total = f"{name} where {test}", f"{name} is {test}"
-            graph.node.append(helper.make_node(op, inputs, [marks]))
-            graph.node.append(helper.make_node("ReduceSum", [marks], [total], keepdims=0))
-            graph.output.add(name=total)
-    totals = run_model(model_from_skeleton(skeleton, like=model), feeds, None, options, progress)
+    skeleton = gauged(skeleton_of(model), dtypes, _NOT_FINITE, _NAN)
+    (totals,) = run_skeleton(skeleton, [feeds], options, progress)
     kinds: dict[str, Kind] = {
-        name: "NaN" if np.isnan(totals[f"{name} is NaN"]) else "infinity"
+        name: "NaN" if np.isnan(totals[_NAN.output(name)]) else "infinity"
         for name in dtypes
-        if np.isnan(totals[f"{name} is not finite"])
+        if np.isnan(totals[_NOT_FINITE.output(name)])
     }
     return _with_weights(model, kinds, progress)
 

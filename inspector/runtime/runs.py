@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from onnx import GraphProto, ModelProto
+from onnx import ModelProto
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
-from inspector.graph.protos import all_nodes, all_tensors, outer_reads
+from inspector.graph.protos import all_nodes, all_tensors
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton, skeleton_of
 from inspector.graph.weights import constant_of, read_values
 from inspector.runtime.bodies.flat import Flat
@@ -25,6 +25,7 @@ from inspector.runtime.bodies.lookup import (
     scope_notes,
 )
 from inspector.runtime.connection import ModelError, Worker, open_worker
+from inspector.runtime.exposure import exposed
 from inspector.runtime.inputs import InputOptions, InputSource, prepare_inputs
 from inspector.runtime.options import RunOptions
 from inspector.runtime.sessions import Session, draws_random_values, explained
@@ -130,9 +131,7 @@ def _run_main_graph(
     known = {name: read_values(weight) for name, weight in weights.items() if weight is not None}
     results: list[dict[str, Any]] = [{}] * len(samples)
     if computed := [name for name in weights if name not in known and name not in fed]:
-        skeleton = skeleton_of(model)
-        _expose(skeleton.proto.graph, computed)
-        results = run_skeleton(skeleton, samples, options, progress)
+        results = run_skeleton(exposed(skeleton_of(model), computed), samples, options, progress)
     found = [known | {**feeds, **result} for feeds, result in zip(samples, results, strict=True)]
     return [{label: values[name] for label, name in names.items()} for values in found]
 
@@ -214,23 +213,3 @@ def stream_outputs(
             with explained(skeleton.name):
                 outputs = session.outputs(session.start(feeds))
             yield outputs
-
-
-def _expose(graph: GraphProto, names: list[str]) -> None:
-    """Make these the outputs, unless all are outputs already: then the model stays as it is."""
-    if {value.name for value in graph.output}.issuperset(names):
-        return
-    del graph.output[:]
-    for name in dict.fromkeys(names):
-        graph.output.add(name=name)
-    makers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
-    needed: set[int] = set()
-    pending = list(names)
-    while pending:
-        index = makers.get(pending.pop())
-        if index is not None and index not in needed:
-            needed.add(index)
-            pending += [*graph.node[index].input, *outer_reads(graph.node[index])]
-    kept = [graph.node[index] for index in sorted(needed)]
-    del graph.node[:]
-    graph.node.extend(kept)

@@ -1,7 +1,8 @@
 """`check`: gathers every problem of a model, from the file and from onnxruntime."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from onnx import helper
 
@@ -11,6 +12,7 @@ from inspector.analysis.checks.shape_conflicts import shape_problems
 from inspector.analysis.checks.structure import structure_problems
 from inspector.analysis.checks.training import training_problems
 from inspector.analysis.checks.weights import UNREADABLE, weight_problems
+from inspector.analysis.shapes import infer_shapes
 from inspector.base.collector import paused_collector
 from inspector.base.errors import ModelFileError, RunError
 from inspector.base.files import PathLike
@@ -20,9 +22,10 @@ from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import model_from_skeleton, skeleton_of
 from inspector.graph.storage.tensors import blob_key
 from inspector.graph.weights import byte_count, weight_problem
+from inspector.runtime.exposure import Gauge, gauged
 from inspector.runtime.inputs import InputOptions, InputSource, prepare_inputs
-from inspector.runtime.magnitudes import largest_magnitudes
 from inspector.runtime.options import RunOptions
+from inspector.runtime.runs import run_skeleton
 from inspector.runtime.support import unsupported
 from inspector.tasks.sizes import given_dims
 
@@ -81,7 +84,7 @@ def check(
     if inputs is not None:
         try:
             samples = prepare_inputs(loaded, request).samples
-            magnitudes = largest_magnitudes(loaded, samples, options, progress)
+            magnitudes = _largest_magnitudes(loaded, samples, options, progress)
         except (RunError, ModelFileError) as failure:
             notes.append(f"Computed values were not checked. {failure}")
         else:
@@ -126,3 +129,18 @@ def _with_weights_as_inputs(model: Model) -> Model:
     graph.ClearField("initializer")
     graph.initializer.extend(kept)
     return model_from_skeleton(skeleton, like=model)
+
+
+def _largest_magnitudes(
+    model: Model, samples: Sequence[Mapping[str, Any]], options: RunOptions, progress: Progress
+) -> dict[str, float]:
+    """By name, for the float32 tensors that the main graph is fed or computes, over all samples."""
+    shapes = infer_shapes(model, progress=progress)
+    made = (t for node in model.graph.nodes if node.op != "Constant" for t in node.outputs)
+    names = [t.name for t in (*model.graph.inputs, *made) if shapes.of(t).dtype == "float32"]
+    if not names:
+        return {}
+    largest = Gauge("largest", "Abs", "ReduceMax")
+    skeleton = gauged(skeleton_of(model), dict.fromkeys(names, "float32"), largest)
+    runs = run_skeleton(skeleton, samples, options, progress)
+    return {name: max(float(run[largest.output(name)]) for run in runs) for name in names}
