@@ -1,6 +1,6 @@
 """Walks over the graphs, nodes and tensors inside protos."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from onnx import (
     AttributeProto,
@@ -110,6 +110,16 @@ def outer_reads(node: NodeProto) -> list[str]:
         used += [value.name for value in body.output]
         reads.update((name, None) for name in used if name not in local)
     return list(reads)
+
+
+def rename_values(root: GraphProto, renamed: Callable[[str], str]) -> None:
+    for graph in all_graphs(root):
+        stored = (sparse.values for sparse in graph.sparse_initializer)
+        for value in (*graph.input, *graph.output, *graph.value_info, *graph.initializer, *stored):
+            value.name = renamed(value.name)
+        for node in graph.node:
+            node.input[:] = map(renamed, list(node.input))
+            node.output[:] = map(renamed, list(node.output))
 
 
 def is_sorted(graph: GraphProto | FunctionProto) -> bool:

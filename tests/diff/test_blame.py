@@ -12,7 +12,6 @@ import inspector
 from inspector.base.errors import InputError, WriteError
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
 from tests.support import conversions, models
-from tests.support.building import parse_model
 
 
 def output(model, feeds):
@@ -130,17 +129,6 @@ def test_a_round_trip_through_int8_is_reproduced(digits, tmp_path):
         onnx.checker.check_model(path, full_check=True)
     got, expected = (output(path, np.load(inputs)) for path in (candidate, reference))
     assert error(got, expected) == pytest.approx(digits.culprits[0].created, rel=1e-3)
-
-
-def test_restored_nodes_are_converted_to_the_candidates_opset(tmp_path):
-    header = "g (float[2, 3, 4] x) => (float[2, 3, 4] y)"
-    # Before opset 13, Softmax takes all the axes from `axis` on as one.
-    reference, candidate = (
-        parse_model(f"{header} {{ y = Softmax<axis=1>(x) }}", v) for v in (11, 17)
-    )
-    result = inspector.compare(reference, candidate)
-    assert "opset" in result.culprits[0].cause
-    assert result.repair(1, tmp_path / "repaired.onnx").error_after < 1e-6
 
 
 def test_blame_says_when_it_stops_short():

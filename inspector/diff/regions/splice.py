@@ -2,18 +2,21 @@
 
 import itertools
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
-import onnx.version_converter
-from onnx import GraphProto, ModelProto
+from onnx import GraphProto, ModelProto, helper
 
-from inspector.base.errors import EditError
+from inspector.diff.regions.opsets import under_opsets
 from inspector.diff.regions.parts import Port, embed, reference_part
 from inspector.diff.regions.region import Region
 from inspector.graph.model import Model
-from inspector.graph.operators import plain_domain
+from inspector.graph.operators import opsets_of
 from inspector.graph.protos import all_nodes, given_names
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton, skeleton_of
 from inspector.runtime.recording import put_in_recorded_values
+
+# A part is tried at the candidate's opset once, however often it is restored.
+_PARTS: WeakKeyDictionary[Region, Skeleton] = WeakKeyDictionary()
 
 
 def with_regions_restored(reference: Model, candidate: Model, regions: Sequence[Region]) -> Model:
@@ -30,9 +33,7 @@ def with_regions_restored(reference: Model, candidate: Model, regions: Sequence[
     # Between restored neighbours, values do not pass through the candidate's narrower type.
     unconverted: dict[str, str] = {}
     for number, region in enumerate(_in_running_order(candidate, regions)):
-        part = reference_part(reference, region)
-        put_in_recorded_values(part.proto.graph)
-        _match_opsets(part, proto, reference.name)
+        part = _part(reference, region, proto)
         weights = given_names(part.proto.graph) - {value.name for value in part.proto.graph.input}
         inputs = [
             Port(border.reference, unconverted[border.candidate])
@@ -74,30 +75,17 @@ def _keep_in_float(graph: GraphProto, dequantised: set[str]) -> None:
     for node in list(graph.node):
         if node.op_type in ("Conv", "ConvTranspose", "Gemm") and node.input[0] in dequantised:
             passed = f"{node.output[0]}.input"
-            graph.node.append(onnx.helper.make_node("Sum", node.input[:1], [passed]))
+            graph.node.append(helper.make_node("Sum", node.input[:1], [passed]))
             node.input[0] = passed
 
 
-def _match_opsets(part: Skeleton, host: ModelProto, name: str) -> None:
+def _part(reference: Model, region: Region, host: ModelProto) -> Skeleton:
     """Quantisers often raise the opset, under which the reference's nodes may mean otherwise."""
-    source, target = (
-        next((o.version for o in proto.opset_import if not plain_domain(o.domain)), 0)
-        for proto in (part.proto, host)
-    )
-    ops = {node.op_type for node in all_nodes(part.proto) if not plain_domain(node.domain)}
-    if not target or all(_version(op, source) == _version(op, target) for op in ops):
-        return
-    try:
-        part.proto = onnx.version_converter.convert_version(part.proto, target)
-    except Exception as error:
-        raise EditError(
-            f"{name}: its {', '.join(sorted(ops)[:3])} cannot be converted from opset {source} to "
-            f"the candidate's {target}. Export both at one opset."
-        ) from error
-
-
-def _version(op: str, opset: int) -> int | None:
-    return onnx.defs.get_schema(op, opset).since_version if onnx.defs.has(op, opset) else None
+    if region not in _PARTS:
+        part = reference_part(reference, region)
+        put_in_recorded_values(part.proto.graph)
+        _PARTS[region] = under_opsets(part, opsets_of(host), reference)
+    return _PARTS[region].copy()
 
 
 def _merge(part: Skeleton, host: Skeleton, suffix: str) -> None:
