@@ -8,6 +8,7 @@ from inspector.analysis.layouts import permuted
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.findings import Findings
+from inspector.diff.fusions import levels_warning
 from inspector.diff.interface import Interface
 from inspector.diff.results import Pair
 from inspector.diff.sides.onnx_model import ModelSide
@@ -45,6 +46,7 @@ def about_verdict(
         *inputs.warnings,
         absurd_values_warning(inputs, verdict.expected),
         *reference.warnings,
+        levels_warning(reference, candidate, verdict, progress),
         _random_warning(candidate.model, None)
         if reference.is_recorded and candidate.model
         else _random_warning(reference.model, candidate.model),

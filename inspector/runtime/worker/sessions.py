@@ -1,6 +1,8 @@
 """onnxruntime's sessions, set up as the parent asks."""
 
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,7 @@ _LEVELS = {
     "extended": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
     "all": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL,
 }
-_FATAL_ONLY = 4
+_INFORMATION, _FATAL_ONLY = 1, 4
 _ON_CUDA = ("cuda", "tensorrt", "nvtensorrt")
 _REASON_WIDTH = 300
 
@@ -36,13 +38,18 @@ def open_session(
     threads: int | None = None,
     profile_prefix: str | None = None,
     optimized_path: str | None = None,
+    log_path: str | None = None,
+    disabled_optimizers: Sequence[str] = (),
+    config_entries: Sequence[tuple[str, str]] = (),
 ) -> Any:
     """`threads` is for one of many sessions that take turns: it keeps no memory and no core."""
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = _FATAL_ONLY
+    options.log_severity_level = _INFORMATION if log_path else _FATAL_ONLY
     options.graph_optimization_level = _LEVELS[optimize or "all"]
     # A thread that spins after a run takes a core from the parent.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    for key, value in config_entries:
+        options.add_session_config_entry(key, value)
     if folder is not None:
         options.add_session_config_entry(
             "session.model_external_initializers_file_folder_path", folder
@@ -60,7 +67,14 @@ def open_session(
     wanted = _full_name(provider)
     providers = [(wanted, provider_options), *([] if wanted == _CPU else [(_CPU, {})])]
     try:
-        session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
+        with _logged(log_path) if log_path else nullcontext():
+            session = onnxruntime.InferenceSession(
+                model,
+                options,
+                providers,
+                enable_fallback=False,
+                disabled_optimizers=disabled_optimizers,
+            )
     except Exception:
         if wanted != _CPU:
             _require_start(providers)
@@ -68,6 +82,19 @@ def open_session(
     if wanted not in session.get_providers():
         raise SettingError(f"{wanted} could not start. Check its drivers and libraries.")
     return session
+
+
+@contextmanager
+def _logged(path: str) -> Iterator[None]:
+    """onnxruntime's native log goes only to standard error."""
+    before = os.dup(2)
+    try:
+        with Path(path).open("wb") as log:
+            os.dup2(log.fileno(), 2)
+            yield
+    finally:
+        os.dup2(before, 2)
+        os.close(before)
 
 
 def _require_start(providers: list[tuple[str, dict[str, str]]]) -> None:
