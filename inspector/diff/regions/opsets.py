@@ -134,14 +134,15 @@ def _equivalent(alone: Skeleton, feeds: Values, opsets: Mapping[str, int]) -> Gr
     """The nodes and weights that stand in for the node of `alone`."""
     (node,) = alone.proto.graph.node
     expected = _run(alone, feeds)
+    result, kept = next(iter(expected)), {*_reads(node), *node.output, ""}
     for rewritten in _rewritings(alone, feeds, opsets):
         with suppress(ModelError):
             got = _run(rewritten, feeds)
             if all(values_match(value, got[name], _SAME) for name, value in expected.items()):
-                graph, kept = rewritten.proto.graph, {*_reads(node), *node.output, ""}
-                prefix = next(iter(expected))
-                rename_values(graph, lambda n, k=kept, p=prefix: n if n in k else f"{p}/{n}")
-                next(n for n in graph.node if prefix in n.output).name = node.name
+                graph = rewritten.proto.graph
+                rename_values(graph, lambda name: name if name in kept else f"{result}/{name}")
+                for new in graph.node:
+                    new.name = node.name if result in new.output else ""
                 return graph
     domain = plain_domain(node.domain)
     raise EditError(
@@ -158,7 +159,7 @@ def _rewritings(alone: Skeleton, feeds: Values, opsets: Mapping[str, int]) -> It
         converted = onnx.version_converter.convert_version(alone.proto, opsets[""])
         yield _relabelled(replace(alone, proto=converted), opsets)
     yield _relabelled(alone.copy(), opsets)
-    if (function := _definition(alone, feeds)) is not None:
+    if (function := _definition(alone)) is not None:
         expanded = alone.copy()
         expanded.proto.functions.append(function)
         expanded.proto.graph.node[0].domain = function.domain
@@ -168,7 +169,7 @@ def _rewritings(alone: Skeleton, feeds: Values, opsets: Mapping[str, int]) -> It
             yield _converted(expanded, opsets, feeds)
 
 
-def _definition(alone: Skeleton, feeds: Values) -> FunctionProto | None:
+def _definition(alone: Skeleton) -> FunctionProto | None:
     """The body that the standard gives the node's operator, if it does."""
     proto = alone.proto
     node, opset = proto.graph.node[0], opsets_of(proto).get("", 0)
