@@ -20,7 +20,7 @@ from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.connection import open_worker
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Flow
-from inspector.runtime.inputs import InputOptions, Inputs, prepare_inputs
+from inspector.runtime.inputs import Partner, InputOptions, Inputs, prepare_inputs
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import flat_model, optimized_model, stream_outputs
 from inspector.runtime.sessions import explained
@@ -54,8 +54,8 @@ class ModelSide(Side):
         """To look inside at. "all" adds to "extended" only a layout that cannot be paired."""
         return "extended" if self.options.optimize in (None, "all") else str(self.options.optimize)
 
-    def prepared(self, options: InputOptions) -> Inputs:
-        return prepare_inputs(self.model, options)
+    def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
+        return prepare_inputs(self.model, options, partner)
 
     def at(self, sample: Sample, progress: Progress) -> "ModelSide":
         """The side to look inside. A PyTorch module has another graph for each sample."""

@@ -12,7 +12,7 @@ from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.recorded_run import RecordedSide
 from inspector.diff.sides.saved_tensors import SavedSide
-from inspector.runtime.inputs import InputOptions, Inputs
+from inspector.runtime.inputs import Partner, InputOptions, Inputs
 from inspector.runtime.recording import Draft
 
 _DOMAIN = "saved"
@@ -56,5 +56,5 @@ class SavedReference(RecordedSide):
         self.path, self.warnings = saved.path, interface.warnings
         self.mapping = {names[name]: name for name in links if names[name] in self.flow.maker}
 
-    def prepared(self, options: InputOptions) -> Inputs:
+    def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
         return self._inputs

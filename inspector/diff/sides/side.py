@@ -15,7 +15,7 @@ from inspector.diff.interface import Interface
 from inspector.diff.options import CompareOptions
 from inspector.diff.verdict.workload import Sample, Values, Workload
 from inspector.graph.model import Model
-from inspector.runtime.inputs import Inputs
+from inspector.runtime.inputs import Inputs, Partner
 
 if TYPE_CHECKING:
     from inspector.diff.sides.onnx_model import ModelSide
@@ -46,7 +46,13 @@ class Side(ABC):
     def inputs(self, reference: ModelSide, interface: Interface, options: CompareOptions) -> Inputs:
         """The reference's inputs, of sizes that this side takes too."""
         dims = {**interface.dims, **options.inputs.dims}
-        return reference.prepared(replace(options.inputs, dims=dims))
+        sources = {k.candidate: (k.reference, k.relation.axes) for k in interface.inputs}
+        partner = None if self.model is None else Partner(self.model, sources)
+        inputs = reference.prepared(replace(options.inputs, dims=dims), partner)
+        # Decoding varies the sizes by itself.
+        if partner and inputs.made_up and reference.takes_any_sample and not options.steps:
+            inputs.add_further()
+        return inputs
 
     def workload(self, inputs: Inputs) -> Workload:
         return inputs

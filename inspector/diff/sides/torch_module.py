@@ -20,7 +20,7 @@ from inspector.graph.loader import load
 from inspector.graph.model import Model
 from inspector.graph.value_type import declared_type
 from inspector.helpers.dtypes import np_dtype_to_tensor_dtype
-from inspector.runtime.inputs import InputOptions, Inputs, prepare_inputs
+from inspector.runtime.inputs import Partner, InputOptions, Inputs, prepare_inputs
 from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.pytorch.arguments import Arguments, by_name, examples_in, signature_of
 from inspector.runtime.pytorch.eager import Eager
@@ -57,7 +57,7 @@ class ModuleSide(ModelSide):
         self.notes = tuple(self._left_out(results))
         super().__init__(self._outline(export.model, results), export.options)
 
-    def prepared(self, options: InputOptions) -> Inputs:
+    def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
         return self._inputs
 
     def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:

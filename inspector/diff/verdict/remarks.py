@@ -23,14 +23,21 @@ def verdict_remarks(
             f"{goal} could not be shown for {name}: "
             f"{cause.get(goal.measure, 'it has no such measure')}."
         )
+    if verdict.refused:
+        (sample, reason), *others = verdict.refused
+        more = f" and {plural(len(others), 'other')}" if others else ""
+        warnings.append(
+            f"The candidate fails on the sample {sample.label!r}{more}, which its declared shapes "
+            f"allow and the reference takes: {reason}."
+        )
     warnings += _poor_measures(verdict, inputs)
     notes += standard.notes()
     if verdict.samples > 1 or verdict.decoding is not None:
         failing = sum(not result.match for result in verdict.by_sample)
         count = f"{failing:,} of {plural(verdict.samples, 'sample')} differ. "
-        where = (
-            "Inner tensors were compared on the worst:" if looks_inside else "The worst sample is"
-        )
+        is_worst = verdict.decoding or verdict.by_sample[0]._index == verdict.worst.index
+        compared = f"Inner tensors were compared on{' the worst' if is_worst else ''}:"
+        where = compared if looks_inside else "The worst sample is"
         notes.append(f"{count * (verdict.samples > 1)}{where} {verdict.worst.title}.")
     return warnings, notes
 

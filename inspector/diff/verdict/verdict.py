@@ -1,6 +1,7 @@
 """The verdict: both sides run as they are, and their outputs judged a sample at a time."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from inspector.diff.verdict.outputs import OutputJudge
 from inspector.diff.verdict.standard import Aim, Marks, Standard
 from inspector.diff.verdict.steps import Follower
 from inspector.diff.verdict.workload import (
+    Refusal,
     Runnable,
     Sample,
     Values,
@@ -28,6 +30,8 @@ from inspector.runtime.inputs import Inputs
 
 # Of the measures that are the same for both sides, these are worse when they are lower.
 _AGREEMENTS = ("top1", "cosine", "boxes")
+# A sample of odd size is looked into only if it is clearly worse than the usual one.
+_OPTIONAL_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class Verdict:
     # The sample to look inside, with the candidate's outputs: the worst, or the first step to fail.
     worst: Sample
     got: Values
+    # The optional samples that the reference takes and the candidate fails on, with the reasons.
+    refused: tuple[tuple[Sample, str], ...] = ()
 
     @property
     def expected(self) -> Values:
@@ -89,7 +95,11 @@ def judge(
         standard = Standard(
             graph or inputs.model, interface, options.tolerances, inputs, first, greedy
         )
-        return judged(candidate, read_ahead(itertools.chain([first], answers)), standard, progress)
+        answered_samples = read_ahead(itertools.chain([first], answers))
+        verdict = judged(candidate, answered_samples, standard, progress)
+    ran = {result._index for result in verdict.by_sample}
+    inputs.keep_optional(ran - {sample.index for sample, _ in verdict.refused})
+    return verdict
 
 
 def judged(
@@ -101,7 +111,10 @@ def judged(
         follower = Follower(run, standard)
         for sample in samples:
             progress.check()
-            sheet.add(sample, follower.outputs(sample))
+            try:
+                sheet.add(sample, follower.outputs(sample))
+            except Refusal as refusal:
+                sheet.refuse(sample, refusal.reason)
         sheet.close_sample()
         failing = [standard.failing(marks) for marks in sheet.phases]
         failed_in = next((phase for phase, names in enumerate(failing) if names), None)
@@ -129,10 +142,12 @@ def judged(
         )
         for name, output in sheet.outputs.items()
     )
-    match = standard.is_complete and all(pair.match for pair in outputs if pair.judged)
+    passes = all(pair.match for pair in outputs if pair.judged)
+    match = standard.is_complete and passes and not sheet.refused
     ranked = sorted(sheet.samples, key=lambda result: result[0], reverse=True)
     by_sample = tuple(result for _, result in ranked)
-    return Verdict(standard, match, outputs, marks, by_sample, decoding, worst.sample, got)
+    refused = tuple(sheet.refused)
+    return Verdict(standard, match, outputs, marks, by_sample, decoding, worst.sample, got, refused)
 
 
 class _Worst(NamedTuple):
@@ -157,6 +172,7 @@ class _Sheet:
         self.worst: list[_Worst] = []
         self.steps: dict[int, Marks] = {}
         self.samples: list[tuple[tuple[float, ...], SampleResult]] = []
+        self.refused: list[tuple[Sample, str]] = []
         self._open: tuple[Sample, list[Marks]] | None = None
 
     def add(self, sample: Sample, got: Values) -> None:
@@ -169,9 +185,15 @@ class _Sheet:
         if self._standard.greedy is not None:
             self.steps[sample.step] = _joined(self.steps.get(sample.step, {}), marks)
         fails = bool(self._standard.failing(marks))
-        rank = fails, -sample.step * fails, *self._badness(marks)
+        weight = _OPTIONAL_WEIGHT if sample.optional else 1
+        rank = fails, -sample.step * fails, *(loss * weight for loss in self._badness(marks))
         if phase == len(self.worst) or rank > self.worst[phase].rank:
             self.worst[phase : phase + 1] = [_Worst(rank, sample, got)]
+
+    def refuse(self, sample: Sample, reason: str) -> None:
+        self.refused.append((sample, reason))
+        result = SampleResult(sample.label, False, math.inf, {}, sample.index, None, None)
+        self.samples.append(((True, math.inf), result))
 
     def close_sample(self) -> None:
         if self._open is not None:

@@ -3,15 +3,26 @@
 import itertools
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Protocol, TypeAlias
 
+from inspector.base.errors import InputError, RunError
 from inspector.base.progress import Progress
+from inspector.runtime.connection import SetupError
 from inspector.runtime.decoding import Greedy, Run
 from inspector.runtime.inputs.entries import Sample, Values
 
-__all__ = ["Runnable", "Sample", "Values", "Workload", "answered", "loaded", "read_ahead"]
+__all__ = [
+    "Refusal",
+    "Runnable",
+    "Sample",
+    "Values",
+    "Workload",
+    "answered",
+    "loaded",
+    "read_ahead",
+]
 
 # It is gone through more than once, and need not fit in memory.
 Workload: TypeAlias = Iterable[Sample]
@@ -28,20 +39,39 @@ class Runnable(Protocol):
     def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]: ...
 
 
+class Refusal(RunError):
+    """A side failed on an optional sample."""
+
+    def __init__(self, sample: Sample, reason: str) -> None:
+        super().__init__(f"{sample.label}: {reason}")
+        self.sample, self.reason = sample, reason
+
+
 @contextmanager
 def loaded(side: Runnable, progress: Progress) -> Iterator[Run]:
-    """The side as a function, for samples that depend on its earlier outputs."""
+    """The side as a function, for samples that depend on its earlier outputs.
+
+    It raises Refusal for an optional sample that it fails on, and loads again for the next.
+    """
     due: list[Sample] = []
-    outputs = side.outputs(iter(lambda: due.pop() if due else None, None), progress)
+    outputs: Iterator[Values] | None = None
 
     def run(sample: Sample) -> Values:
-        due.append(sample)
-        return next(outputs)
+        nonlocal outputs
+        due[:] = [sample]
+        outputs = outputs or side.outputs(iter(lambda: due.pop() if due else None, None), progress)
+        try:
+            return next(outputs)
+        except (RunError, InputError) as error:
+            if not sample.optional or isinstance(error, SetupError):
+                raise
+            outputs = None
+            raise Refusal(sample, str(error.__cause__ or error)) from error
 
     try:
         yield run
         # Ended in good order, its process can serve the next caller.
-        next(outputs, None)
+        next(outputs or iter(()), None)
     finally:
         if isinstance(outputs, Generator):
             outputs.close()
@@ -53,10 +83,12 @@ def answered(
     """Each sample with the reference's outputs as `expected`, and after it its decoded steps."""
     with loaded(reference, progress) as run:
         for sample in workload:
-            if greedy is None:
-                yield replace(sample, expected=run(sample))
-            else:
-                yield from greedy.decoded(run, sample)
+            # What the reference does not take is no test of the candidate.
+            with suppress(Refusal):
+                if greedy is None:
+                    yield replace(sample, expected=run(sample))
+                else:
+                    yield from greedy.decoded(run, sample)
 
 
 def read_ahead(samples: Iterator[Sample]) -> Iterator[Sample]:

@@ -1,6 +1,7 @@
 """What a model is fed: read from files, fitted to its types, or generated from its graph."""
 
 from inspector.runtime.inputs.entries import Sample
+from inspector.runtime.inputs.probes.samples import Partner
 from inspector.runtime.inputs.samples import (
     InputOptions,
     Inputs,
@@ -13,6 +14,7 @@ __all__ = [
     "InputOptions",
     "InputSource",
     "Inputs",
+    "Partner",
     "Sample",
     "absurd_values_warning",
     "prepare_inputs",

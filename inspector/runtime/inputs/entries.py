@@ -49,6 +49,8 @@ class Sample:
     truth: tuple[Any, ...] | None = None
     file: Path | None = None
     text: str | None = None
+    # Generated to try a model, which may well not take it.
+    optional: bool = False
 
     @property
     def rows(self) -> int:

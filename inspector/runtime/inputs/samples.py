@@ -1,7 +1,8 @@
 """Given inputs and generated ones, joined into a stream of whole samples."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -11,6 +12,7 @@ import numpy as np
 from inspector.analysis.statistics import array_stats
 from inspector.base.errors import InputError
 from inspector.base.files import PathLike
+from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
 from inspector.graph.model import Model
@@ -22,6 +24,7 @@ from inspector.runtime.inputs.entries import Entry, Remarks, Sample
 from inspector.runtime.inputs.fitter import Fitter
 from inspector.runtime.inputs.generator import Generator
 from inspector.runtime.inputs.needs import Needs
+from inspector.runtime.inputs.probes.samples import Partner, further_samples
 from inspector.runtime.inputs.signature import Signature
 from inspector.runtime.inputs.sizes import check_dims
 from inspector.runtime.inputs.sources import Sources, readable
@@ -59,11 +62,14 @@ class Inputs:
     They are read as they are asked for, so notes and warnings grow until the last has been.
     """
 
-    def __init__(self, model: Model, options: InputOptions) -> None:
+    def __init__(self, model: Model, options: InputOptions, partner: Partner | None) -> None:
         data, types = Dataset.of(options.source), Signature(model)
         self.model, self._remarks = model, Remarks()
         self.sidecars = Sidecars(model.path, data.preprocess)
-        self._generator = Generator(Needs(model, types.required), options.dims, options.seed)
+        needs = Needs(model, types.required, partner and partner.model)
+        self._generator, self._partner = Generator(needs, options.dims, options.seed), partner
+        self._first_optional = math.inf
+        self._dropped: set[int] = set()
         self._fitter = Fitter(model.name, types, self._remarks)
         self._truth = None if data.labels is None else Truth(data.labels)
         self._places: list[_Place] = []
@@ -99,7 +105,7 @@ class Inputs:
         """A second pass over an iterable has only the samples that are `available`."""
         for index in itertools.count():
             if index < len(self._places):
-                if index == 0 or self._places[index].entry is not None:
+                if self._is_available(index):
                     yield self.sample(index)
             elif (sample := next(self._unread, None)) is not None:
                 yield sample
@@ -116,12 +122,39 @@ class Inputs:
                 f"{place.label}: came from an iterable, and is no longer held. Give a list."
             )
         values = self._fitted(place.entry)[place.part].feeds
-        return _sample(place, place.entry, index, {**place.generated, **values})
+        return self._sample(place, place.entry, index, {**place.generated, **values})
+
+    def add_further(self, progress: Progress = SILENT) -> None:
+        """Append optional samples, generated to show what those so far would hide."""
+        made = self._generator
+        count = len(self.labels)
+        if self.made_up:
+            self._first_optional, added = 1, []
+            known = [sample.feeds for sample in self]
+        else:
+            made = Generator(made.needs, made.dims, made.seed)
+            self._first_optional, added = count, made.samples()
+            known = [values for _, values in added]
+        probes = further_samples(made, known, self._partner, progress)
+        added += probes.samples
+        self._unread = self._read(Entry.holding(*labelled) for labelled in added)
+        self.expected_count = count + len(added)
+        if probes.untried:
+            sizes = " or ".join(option("dims", dims) for dims in probes.untried)
+            self._remarks.note(
+                f"Only one of the graphs has a threshold or a table that takes long to reach. "
+                f"To try it, give {sizes}."
+            )
+
+    def keep_optional(self, indices: Container[int]) -> None:
+        """From now on, the other optional samples are passed over."""
+        read = range(len(self._places))
+        self._dropped = {i for i in read if i >= self._first_optional and i not in indices}
 
     @property
     def available(self) -> list[int]:
         """Of the samples so far, those that `sample` can give."""
-        return [i for i, place in enumerate(self._places) if i == 0 or place.entry is not None]
+        return list(filter(self._is_available, range(len(self._places))))
 
     @cached_property
     def samples(self) -> tuple[dict[str, Any], ...]:
@@ -178,9 +211,16 @@ class Inputs:
                 generated = {name: v for name, v in values.items() if name not in row.feeds}
                 self._places.append(_Place(row.label, kept, number, self.rows, truth, generated))
                 self.rows += row.rows
-                yield _sample(self._places[-1], entry, len(self._places) - 1, values)
+                yield self._sample(self._places[-1], entry, len(self._places) - 1, values)
         if self._truth is not None and self._places:
             self._truth.check_count()
+
+    def _is_available(self, index: int) -> bool:
+        return index == 0 or (self._places[index].entry is not None and index not in self._dropped)
+
+    def _sample(self, place: _Place, entry: Entry, index: int, values: dict[str, Any]) -> Sample:
+        facts = place.truth, entry.file, entry.text, index >= self._first_optional
+        return Sample(place.label, values, None, index, place.row, 0, *facts)
 
     def _fitted(self, entry: Entry) -> list[Sample]:
         """The last entry is remembered, since it may hold many rows."""
@@ -204,20 +244,17 @@ class Inputs:
         return Entry.holding(entry.label, values)
 
 
-def prepare_inputs(model: Model, options: InputOptions) -> Inputs:
-    """Reads the first sample, so that inputs which suit the model in no way are refused at once."""
+def prepare_inputs(model: Model, options: InputOptions, partner: Partner | None = None) -> Inputs:
+    """Reads the first sample, so that inputs which suit the model in no way are refused at once.
+
+    What is generated suits the `partner` too.
+    """
     if options.seed < 0:
         raise InputError(
             f"{option('seed', options.seed)}: a seed cannot be negative. Give 0 or more."
         )
     check_dims(model, options.dims)
-    return Inputs(model, options)
-
-
-def _sample(place: _Place, entry: Entry, index: int, values: dict[str, Any]) -> Sample:
-    return Sample(
-        place.label, values, None, index, place.row, 0, place.truth, entry.file, entry.text
-    )
+    return Inputs(model, options, partner)
 
 
 def _check_unused(data: Dataset) -> None:
