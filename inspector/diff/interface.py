@@ -45,8 +45,8 @@ class Interface:
     unfed: tuple[str, ...] = ()
     # Inputs with a default on either side, and whether the candidate takes a value for each.
     defaulted: Mapping[str, bool] = field(default_factory=dict)
-    # Adds the positions that the reference counts for itself, and the candidate must be told.
-    positions: Generator | None = None
+    # Adds what the reference works out for itself, and the candidate must be told.
+    implied: Generator | None = None
 
     @property
     def dims(self) -> dict[str, int]:
@@ -76,8 +76,8 @@ class Interface:
                     f"get its value. Leave it out of {option('inputs')}."
                 )
             feeds[name] = sample.feeds[name]
-        if self.positions is not None:
-            feeds = self.positions.complete(feeds)
+        if self.implied is not None:
+            feeds = self.implied.complete(feeds)
         return replace(sample, feeds=feeds)
 
     def given_links(
@@ -145,7 +145,7 @@ def match_interfaces(
     defaulted = {name: name in optional for name in defaulted_inputs(reference)}
     defaulted |= {name: True for name in unused if name in optional}
     unfed = _left(candidate.graph.inputs, {link.candidate for link in inputs})
-    counted, told = _positions(reference, unused), _positions(candidate, unfed)
+    counted, told = _implied(reference, unused), _implied(candidate, unfed)
     unused = [name for name in unused if name not in (*counted, *defaulted)]
     crossing = [
         *against_order(inputs, candidate.graph.inputs),
@@ -172,7 +172,7 @@ def match_interfaces(
         _conversions("Inputs", inputs),
         _conversions("Outputs", outputs),
         counted and f"The candidate takes no {listed(counted)}.",
-        told and f"The candidate's {listed(told)} count on from the end of its cache.",
+        told and f"The candidate gets {listed(told)} to suit its tokens and its cache.",
         added and f"Only the candidate has the output {listed(added)}.",
     )
     return Interface(
@@ -184,15 +184,16 @@ def match_interfaces(
         complete=not lost,
         unfed=tuple(name for name in unfed if name not in told),
         defaulted=defaulted,
-        positions=Generator(Needs.of(candidate), {}, 0) if told else None,
+        implied=Generator(Needs.of(candidate), {}, 0) if told else None,
     )
 
 
-def _positions(model: Model, names: Sequence[str]) -> list[str]:
-    """Those that count a sequence of tokens, which a model may just as well do inside."""
+def _implied(model: Model, names: Sequence[str]) -> list[str]:
+    """Those that follow from the tokens and the cache: positions, and a merged decoder's flag."""
     roles = Needs.of(model).roles if names else {}
-    has_tokens = any(role.kind == "indices" for role in roles.values())
-    return [name for name in names if has_tokens and roles[name].kind == "positions"]
+    kinds = {role.kind for role in roles.values()}
+    following = ("positions", "condition") if "cache" in kinds else ("positions",)
+    return [name for name in names if "indices" in kinds and roles[name].kind in following]
 
 
 def _check_mapping(mapping: Mapping[str, str], inputs: Sequence[Tensor], candidate: Model) -> None:

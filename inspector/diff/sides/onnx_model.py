@@ -20,7 +20,7 @@ from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.connection import open_worker
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Flow
-from inspector.runtime.inputs import Partner, InputOptions, Inputs, prepare_inputs
+from inspector.runtime.inputs import InputOptions, Inputs, Partner, prepare_inputs
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import flat_model, optimized_model, stream_outputs
 from inspector.runtime.sessions import explained
@@ -31,6 +31,8 @@ class ModelSide(Side):
     model: Model
     # Its graph is the record of one run, and so holds for one sample alone.
     is_recorded = False
+    # False where there are only saved values.
+    takes_any_sample = True
     # What a reader must know about how it was run.
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

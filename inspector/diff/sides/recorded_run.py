@@ -28,6 +28,7 @@ class RecordedSide(ModelSide):
     """Its nodes run on onnxruntime only in an experiment."""
 
     is_recorded = True
+    takes_any_sample = False
 
     def __init__(self, recording: Recording, options: RunOptions, outputs: Outputs) -> None:
         super().__init__(recording, options)

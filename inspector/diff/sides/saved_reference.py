@@ -12,7 +12,7 @@ from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.recorded_run import RecordedSide
 from inspector.diff.sides.saved_tensors import SavedSide
-from inspector.runtime.inputs import Partner, InputOptions, Inputs
+from inspector.runtime.inputs import InputOptions, Inputs, Partner
 from inspector.runtime.recording import Draft
 
 _DOMAIN = "saved"

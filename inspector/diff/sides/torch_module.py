@@ -20,7 +20,7 @@ from inspector.graph.loader import load
 from inspector.graph.model import Model
 from inspector.graph.value_type import declared_type
 from inspector.helpers.dtypes import np_dtype_to_tensor_dtype
-from inspector.runtime.inputs import Partner, InputOptions, Inputs, prepare_inputs
+from inspector.runtime.inputs import InputOptions, Inputs, Partner, prepare_inputs
 from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.pytorch.arguments import Arguments, by_name, examples_in, signature_of
 from inspector.runtime.pytorch.eager import Eager

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from inspector.base.progress import Progress
@@ -188,7 +188,7 @@ class _Sheet:
         weight = _OPTIONAL_WEIGHT if sample.optional else 1
         rank = fails, -sample.step * fails, *(loss * weight for loss in self._badness(marks))
         if phase == len(self.worst) or rank > self.worst[phase].rank:
-            self.worst[phase : phase + 1] = [_Worst(rank, sample, got)]
+            self.worst[phase : phase + 1] = [_Worst(rank, replace(sample, optional=False), got)]
 
     def refuse(self, sample: Sample, reason: str) -> None:
         self.refused.append((sample, reason))

@@ -147,9 +147,10 @@ class Inputs:
             )
 
     def keep_optional(self, indices: Container[int]) -> None:
-        """From now on, the other optional samples are passed over."""
+        """From now on, these are samples like any other, and the rest are passed over."""
         read = range(len(self._places))
         self._dropped = {i for i in read if i >= self._first_optional and i not in indices}
+        self._first_optional = math.inf
 
     @property
     def available(self) -> list[int]:

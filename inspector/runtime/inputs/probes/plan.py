@@ -74,7 +74,8 @@ class Plan:
 
     def long_ones(self) -> Iterator[list[Setting]]:
         """For limits that no inference shows. Of each list, the first that is cheap will do."""
-        for knob in self._lengths:
+        # A long cache of noise only magnifies rounding.
+        for knob in (knob for knob in self._lengths if knob[0] not in self._first.pasts):
             size, period = self._knobs[knob], self._period(knob)
             sizes = (long + (size - long) % period for long in _LONG_SIZES if long > 2 * size)
             yield [Setting((knob,), long) for long in sizes]
