@@ -232,7 +232,10 @@ class ValuesOf(Question[Viewed]):
         )
         first = f", the first of {len(inputs.samples)} samples" if inputs.samples[1:] else ""
         notes = (f"{_inputs_note(self.document, self.setup)}{first}.", *inputs.warnings)
-        return Viewed(tensor_values(tensor, computed, progress), (*notes, *places))
+        values = tensor_values(tensor, computed, progress)
+        return Viewed(
+            replace(values, name=values.name + (key.steps if key else "")), (*notes, *places)
+        )
 
 
 @dataclass(frozen=True)

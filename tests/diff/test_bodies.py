@@ -110,7 +110,7 @@ def test_a_scan_that_runs_the_other_way_is_the_culprit():
     [
         ("calls", "leaked = LeakyRelu<alpha: float = @amount>", "leaked = Elu"),
         ("calls", "slope = 0.5", "slope = 0.7"),
-        ("nested", "sum = Add(x, h)", "sum = Mul(x, h)"),
+        ("nested", "sum = Add(x, h)", "sum = Sub(x, h)"),
         ("nested", "Sin", "Cos"),
     ],
 )

@@ -10,6 +10,7 @@ from inspector.diff.sides.onnx_model import FlatSide, ModelSides
 from inspector.runtime.bodies.flat import Choice, Flat
 from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.connection import ModelError
+from inspector.runtime.flow import Flow, Step
 
 Flatten = Callable[[Plan], Flat]
 
@@ -69,28 +70,41 @@ def counterparts(reference: Flat, candidate: Flat) -> Iterator[tuple[Choice, Cho
                 yield choice, by_route[choice.route]
 
 
-def entry_tensors(sides: ModelSides) -> Iterator[str]:
-    """What a Loop's counter picks from outside the loop, where both sides call it the same.
+def pass_borders(sides: ModelSides) -> Iterator[str]:
+    """What a pass hands to the next, and what its counter picks, where both sides call it the same.
 
-    By value, a wrong index would pair with another pass, and the node after it get the blame.
+    Left to values, a region could reach over passes, and a wrong index pair with another pass.
     """
-    flat = sides.reference.flat
+    flat, flow, other = sides.reference.flat, sides.reference.flow, sides.candidate.flow
     loops = {first.place for first, _ in counterparts(flat, sides.candidate.flat)}
-    flow = sides.reference.flow
-    for step in flow.steps if loops else ():
-        scope = flat.places[step.node.name].scope
-        if scope.owner not in loops or not scope.varying or not step.live_reads:
+    for scope in flat.scopes:
+        if scope.owner not in loops or not scope.varying:
             continue
-        fixed = [name for name in step.reads if name not in flow.level]
-        _, reached = flow.ancestors(
-            fixed, lambda name: name in flow.level or name in flow.constants
-        )
-        is_outer = set(step.live_reads).isdisjoint(scope.names.maps[0].values())
-        if is_outer and not scope.varying.isdisjoint((*fixed, *reached)):
-            for name in step.outputs:
-                twin = sides.candidate.flow.maker.get(name)
-                if twin and (twin.op, twin.live_reads) == (step.op, step.live_reads):
-                    yield name
+        own = set(scope.names.maps[0].values())
+        for name in sorted(n for n in own if _is_computed(flow, n) and _is_computed(other, n)):
+            step = flow.maker[name]
+            home = flat.places[step.node.name].scope
+            is_handed_on = scope not in home.chain and any(
+                s.owner == scope.owner for s in home.chain
+            )
+            is_picked = (
+                home is scope
+                and own.isdisjoint(step.live_reads)
+                and not scope.varying.isdisjoint(_constants_behind(flow, step))
+            )
+            if is_handed_on or is_picked:
+                yield name
+
+
+def _is_computed(flow: Flow, name: str) -> bool:
+    return name in flow.level and name in flow.maker and name not in flow.outputs
+
+
+def _constants_behind(flow: Flow, step: Step) -> list[str]:
+    fixed = [name for name in step.reads if name not in flow.level]
+    return (
+        fixed + flow.ancestors(fixed, lambda name: name in flow.level or name in flow.constants)[1]
+    )
 
 
 def _settings(flat: Flat, choice: Choice) -> dict[str, object]:

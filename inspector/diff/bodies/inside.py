@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from inspector.base.progress import Progress
-from inspector.diff.bodies.alignment import counterparts, entry_tensors, flat_sides
+from inspector.diff.bodies.alignment import counterparts, flat_sides, pass_borders
 from inspector.diff.bodies.branches import Branches
 from inspector.diff.bodies.culprits import in_original_terms
 from inspector.diff.caveats import Remarks
@@ -35,12 +35,12 @@ def look_inside_bodies(
     def look(closed: Collection[str] = ()) -> tuple[ModelSides, Findings]:
         sides = flat_sides(whole, progress, closed)
         taken = {*options.mapping, *options.mapping.values()}
-        entries = {name: name for name in entry_tensors(sides) if name not in taken}
-        given = replace(options, mapping={**entries, **options.mapping})
+        borders = {name: name for name in pass_borders(sides) if name not in taken}
+        given = replace(options, mapping={**borders, **options.mapping})
         found = sides.candidate.findings(
             sides.reference, sides.interface, sides.worst, given, progress
         )
-        pairs = [replace(p, paired_by="name") if p.reference in entries else p for p in found.pairs]
+        pairs = [replace(p, paired_by="name") if p.reference in borders else p for p in found.pairs]
         return sides, whole.reference.explained(replace(found, pairs=pairs))
 
     sides, findings = look()

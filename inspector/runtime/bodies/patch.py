@@ -109,13 +109,8 @@ class _Patch:
             place = self._place_of(name)
             slot = list(self._old.makers[name].output).index(name)
             edits.setdefault((_path(place.scope), place.position, slot), []).append((place, name))
-        order = {id(scope): index for index, scope in enumerate(self._flat.scopes)}
         for passes in edits.values():
-            passes.sort(key=lambda edit: order[id(edit[0].scope)])
-            # In the first pass, a carried value cannot be told from the one that it starts as.
-            if len({self._recipe(place.scope, name) for place, name in passes[1:]}) > 1:
-                raise self._refusal(f"{passes[0][0].address!r} needs another change in each pass")
-            self._replace(*passes[-1])
+            self._replace(*self._pattern(passes))
         self._skeleton.blobs.update(self._new.skeleton.blobs)
         self._merge_header()
         return self._skeleton
@@ -158,15 +153,28 @@ class _Patch:
                     found.append(read)
         return found
 
-    def _recipe(self, scope: Scope, name: str) -> Hashable:
-        """Equal for two passes whose edits are the same in the body's own names."""
+    def _pattern(self, passes: list[tuple[Place, str]]) -> tuple[Place, str]:
+        """Of the edits of one tensor in several passes, one that stands for all."""
+        if len(passes) == 1:
+            return passes[0]
+        # In a first pass, a carried value cannot be told from the one that it starts as.
+        place, name = max(passes, key=lambda edit: len(set(edit[0].scope.names.values())))
+        recipe, reads = self._recipe(name)
+        local = [_local_name(place.scope, read) for read in reads]
+        for other, its_name in passes:
+            names = other.scope.names
+            meant = [names[n] if n else read for n, read in zip(local, reads, strict=True)]
+            if self._recipe(its_name) != (recipe, meant):
+                raise self._refusal(f"{place.address!r} needs another change in each pass")
+        return place, name
+
+    def _recipe(self, name: str) -> tuple[list[Hashable], list[str]]:
+        """How the edit makes a tensor, and from which tensors of the flat model."""
         numbers = {made: number for number, made in enumerate(self._closure(name))}
-        return tuple(
-            (
-                self._new.form(made),
-                *(numbers.get(r) or _local_name(scope, r) or r for r in self._new.reads(made)),
-            )
-            for made in numbers
+        reads = {made: self._new.reads(made) for made in numbers}
+        return (
+            [(self._new.form(made), *map(numbers.get, reads[made])) for made in numbers],
+            [read for made in numbers for read in reads[made] if read not in numbers],
         )
 
     def _replace(self, place: Place, name: str) -> None:

@@ -48,7 +48,16 @@ _URGENT_HINTS = ("cancel", "next", "undo", "redo")
 # Those without a key are for a front end with buttons.
 _NODE_EDITS = ("bypass", "set-attribute", "replace-weight", "rename", "rename-node", "extract")
 _HINTS = {
-    "values": ("close", "next-slice", "slice", "worst", "inputs", "save-values", "producer"),
+    "values": (
+        "close",
+        "pass",
+        "next-slice",
+        "slice",
+        "worst",
+        "inputs",
+        "save-values",
+        "producer",
+    ),
     "page": ("close", "search", "inputs", "dims"),
     "graph": (
         "close",
