@@ -137,6 +137,14 @@ def test_a_change_for_one_pass_alone_is_blamed_but_not_written(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_constant_start_makes_no_second_culprit():
+    text, feeds = CASES["loop"]
+    text = text.replace("Loop(n, , x)", "Loop(n, , start)").replace("float[2,4] x, ", "")
+    feeds = {name: value for name, value in feeds.items() if name != "x"}
+    result = compare(model(text, start=X), model(text, start=X, W=W * 2), feeds, blame=True)
+    assert [(c.candidate_nodes, c.recovered) for c in result.culprits] == [(("mix",), 1)]
+
+
 def test_a_culprit_lists_its_passes_and_calls():
     text, feeds = CASES["loop"]
     (culprit,) = compare(model(text), model(text, "0.1", "0.3"), feeds).culprits

@@ -35,16 +35,24 @@ def in_original_terms(findings: Findings, reference: Flat, candidate: Flat) -> F
 
 
 def _is_echo(suspect: Suspect, suspects: Sequence[Suspect], flat: Flat) -> bool:
-    """The passes that are not laid out repeat what was found in those that are."""
-    names = suspect.culprit.candidate_nodes
-    loops = [flat.places[n] for n in names if n in flat.glue and flat.model.node(n).subgraphs]
-    return bool(loops) and any(
-        scope.owner in loops
-        for other in suspects
-        if suspect.culprit.expected or not other.culprit.expected
-        for name in other.culprit.candidate_nodes
-        for scope in flat.places[name].scope.chain
-    )
+    """Whether it only repeats, less exactly, what was found in other passes.
+
+    The passes that are not laid out are one node. And in a first pass, what is computed from a
+    constant start is a constant too, so the region has the next node as well.
+    """
+    closure = suspect.region.candidate_closure if suspect.region and flat.places else ()
+    late = [flat.places[node.name] for node in closure if node.name in flat.glue and node.subgraphs]
+    first = {p.id for node in closure if (p := flat.places[node.name]).scope.route[-1:] == (0,)}
+    own = {flat.places[name].id for name in suspect.culprit.candidate_nodes} if first else set()
+    for other in suspects if late or first else ():
+        if suspect.culprit.expected or not other.culprit.expected:
+            places = [flat.places[name] for name in other.culprit.candidate_nodes]
+            if any(scope.owner in late for place in places for scope in place.scope.chain):
+                return True
+            ids = {place.id for place in places if place.scope.route[-1:] != (0,)}
+            if ids and ids <= first and ids != own:
+                return True
+    return False
 
 
 def _groups(suspects: Iterable[Suspect], flats: tuple[Flat, Flat]) -> list[list[Suspect]]:

@@ -80,12 +80,14 @@ def _fixed_branch(choice: Choice) -> str:
     )
 
 
-def _other_ways(reference: Flat, candidate: Flat) -> Iterator[str]:
+def _other_ways(reference: Flat, candidate: Flat) -> Iterable[str]:
+    """For each node, the first time."""
+    found: dict[str, str] = {}
     for first, second in counterparts(reference, candidate):
         if first.outcome != second.outcome:
-            yield (
-                f"{first.title} {first.deed} in the reference, and {second.deed} in the candidate."
-            )
+            ways = f"{first.deed} in the reference, and {second.deed} in the candidate"
+            found.setdefault(first.place.id, f"{first.title} {ways}.")
+    return found.values()
 
 
 def _late_passes(reference: Flat, candidate: Flat) -> Iterable[str]:

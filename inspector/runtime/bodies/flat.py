@@ -49,7 +49,7 @@ class Scope:
     route: tuple[Hashable, ...] = ()
     # How many times the graph is laid out, through the loops around it.
     copies: int = 1
-    # The flat names of a pass's counter and slices.
+    # The flat names of a pass's counter and slices, and in a first pass of the starting values.
     varying: frozenset[str] = frozenset()
 
     @property

@@ -202,7 +202,7 @@ class _Flattener:
                 steps=f"{loop.steps}{STEP}{number}",
                 names=loop.names.new_child(),
                 route=(*loop.route, number),
-                varying=passes.varying(arguments),
+                varying=passes.varying(number, arguments),
             )
             outputs = passes.final_names if done == count else []
             passes.take(number, self._add_body(passes.body, scope, arguments, outputs))

@@ -50,9 +50,9 @@ class Passes:
         """For the body's outputs in the last pass."""
         return [""] * self._leading_outputs + self._outputs[: len(self._carried)]
 
-    def varying(self, arguments: Sequence[str]) -> frozenset[str]:
-        """Those that tell one pass from another."""
-        return frozenset(arguments).difference(self._carried)
+    def varying(self, number: int, arguments: Sequence[str]) -> frozenset[str]:
+        """Those that are for this pass alone."""
+        return frozenset(arguments).difference(self._carried if number else ())
 
     def take(self, number: int, results: Sequence[str]) -> None:
         """The body's outputs in a pass."""
