@@ -81,6 +81,18 @@ HIDDEN = {
     ),
     "a threshold off by one": both(ROWS, f"{SIZES}c = Less(l, k) {BRANCH}", k=(40, 41)),
     "a table that is looked up": both(ROWS, LOOKUP, table=(TABLE[:100], TABLE[:99])),
+    "a table along the first axis": both(
+        "float[n, 4, 4] x", SIZES + "p = Range(n0, b, n1) e = Gather(table, p) y = Add(x, e)",
+        table=(TABLE.reshape(-1, 1, 4), TABLE.reshape(-1, 1, 4)[:30]),
+    ),
+    "a table of given positions": both(
+        f"{ROWS}, int64[batch, length] position_ids",
+        "e = Gather(table, position_ids) y = Add(x, e)", table=(TABLE[:90], TABLE[:80]),
+    ),
+    "a table of counted positions": both(
+        TOKENS, "k = Less(x, n3) o = Cast<to = 7>(k) m = Max(o, n1) p = CumSum(m, n1) "
+        "y = Gather(table, p)", table=(TABLE[:300], TABLE[:200]),
+    ),
     "a table that is sliced": both(ROWS, SLICED, table=(TABLE, TABLE[:600])),
     "positions that are clipped": both(
         ROWS, POSITIONS + "c = Min(p, k) e = Gather(table, c) y = Add(x, e)",
@@ -145,14 +157,10 @@ def test_a_sample_that_the_reference_fails_on_is_dropped_quietly():
 
 def test_sizes_that_the_candidate_does_not_declare_are_not_tried():
     reference = model("float[n, 4] x", "y = Sin(x)")
-    for dim in ("2", "2*k"):
-        text = "r = Reshape(x, k) s = Sin(r) t = Shape(x) y = Reshape(s, t)"
-        candidate = model("float[n, 4] x", text, k=np.int64([2, -1, 4]))
-        if dim == "2":
-            candidate.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 2
-        else:
-            candidate.graph.input[0].type.tensor_type.shape.dim[0].dim_param = dim
-        assert inspector.compare(reference, candidate).match
+    text = "r = Reshape(x, k) s = Sin(r) t = Shape(x) y = Reshape(s, t)"
+    for dim, matches in (("2", True), ('"2*half"', True), ("n", False)):
+        candidate = model(f"float[{dim}, 4] x", text, k=np.int64([2, -1, 4]))
+        assert inspector.compare(reference, candidate).match is matches
 
 
 def test_given_sizes_and_given_inputs_are_kept():

@@ -88,8 +88,10 @@ class Plan:
             yield from alone or self._around(graph, gap, tuple(knobs))
         # Small numbers that meet positions are mostly axes, and the first sample passes them.
         ahead = [gap for gap in marks.bounds if self._value(graph, gap, self.start) <= 0]
+        # A batch meets them only as part of a shape, but a first axis need not be a batch.
+        counted = [knob for knob in self._knobs if "batch" not in knob[0].lower()] or self._knobs
         for gap in ahead[:_MOST_THRESHOLDS]:
-            for knob in self._moving(graph, gap, self._lengths):
+            for knob in self._moving(graph, gap, counted):
                 yield from self._around(graph, gap, (knob,))
 
     def _moving(self, graph: Probed, size: Size, knobs: Iterable[Knob]) -> list[Knob]:
