@@ -175,3 +175,15 @@ def test_a_threshold_that_would_take_long_is_named_and_not_tried():
     candidate = model(ROWS, f"{square}s = Shape(x) y = Expand(z, s)")
     result = inspector.compare(reference, candidate)
     assert result.match and any("'length': 100000" in note for note in result.notes)
+
+
+def test_a_loop_over_a_heavy_body_gets_no_long_sample():
+    def lengths(width):
+        text = f"""{SIZES} y = Loop(l, go, m) <body = turn (int64 i, bool c, float[] v)
+            => (bool d, float[] u) {{ d = Identity(c) u = MatMul(v, v) }}>"""
+        loop = inspector.load(model(f"{ROWS}, float[{width}, {width}] m", text, go=True))
+        inputs = prepare_inputs(loop, InputOptions())
+        inputs.add_further()
+        return {sample.feeds["x"].shape[1] for sample in inputs}
+
+    assert max(lengths(4)) > 500 and 11 < max(lengths(400)) < 100

@@ -142,7 +142,7 @@ class Inputs:
         if probes.untried:
             sizes = " or ".join(option("dims", dims) for dims in probes.untried)
             self._remarks.note(
-                f"Only one of the graphs has a threshold or a table that takes long to reach. "
+                "A threshold or a table that was found in only one graph would take long to reach. "
                 f"To try it, give {sizes}."
             )
 

@@ -50,10 +50,7 @@ class Probed:
         return dict(self._free_axes(shapes))
 
     def price(self, shapes: Shapes) -> Price:
-        """A size that depends on data is taken to be that of the longest free axis."""
-        symbols = self.symbols(shapes)
-        longest = max(symbols.values(), default=1)
-        return self._effort.price(lambda name: symbols.get(name, longest))
+        return self._effort.price(self.symbols(shapes))
 
     def broken_dims(self, shapes: Shapes) -> set[str]:
         """The declared dimensions that these shapes contradict: `n` twice, or `past + 1`."""

@@ -99,7 +99,7 @@ class _Selection:
         self._broken = [graph.broken_dims(first) for graph in graphs]
         self._first_work = max(price.work for price in self._prices)
         self._budget = self._left = max(_WORK, 2 * self._first_work)
-        self._largest = max(_LARGEST_TENSOR, *(2 * price.largest for price in self._prices))
+        self._largest = max(_LARGEST_TENSOR, *(price.largest * 5 // 4 for price in self._prices))
 
     def add_values(self, label: str, changed: dict[str, Any]) -> None:
         first = self._known[0]

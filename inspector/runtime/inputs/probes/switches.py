@@ -17,6 +17,8 @@ from inspector.runtime.inputs.roles import COMPARISONS, readers_of
 Change = tuple[str, dict[str, Any]]
 
 _ALL_COMBINATIONS = 3
+# A number may set the work to be done, which no shape shows.
+_MOST_TURNS, _LARGEST_NUMBER = 64, 2**16
 
 
 def flag_changes(needs: Needs, first: Mapping[str, Any]) -> Iterator[Change]:
@@ -49,7 +51,10 @@ def number_changes(
             name = sources.get(tensor.name, "")
             if name not in single or single[name].dtype.kind not in "iuf":
                 continue
+            most = _MOST_TURNS if needs.roles[tensor.name].kind == "count" else _LARGEST_NUMBER
             for number, is_exact in _compared_with(needs, tensor):
+                if not abs(number) <= most:
+                    continue
                 step = abs(number) / 8 or 0.125 if single[name].dtype.kind == "f" else 1
                 for near in [number] if is_exact else [number, number + step, number - step]:
                     try:
