@@ -1,10 +1,11 @@
 """The line of PyTorch code behind a node, as torch's dynamo exporter notes it."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
-from inspector.analysis.hierarchy.scopes import noted_module
+from inspector.analysis.hierarchy.scopes import module_in, noted_module
 from inspector.graph.node import Node
 
 _STACK = "pkg.torch.onnx.stack_trace"
@@ -32,13 +33,16 @@ class Source:
 
 def source_of(node: Node) -> Source | None:
     """It comes from the model's own text: no file is opened."""
-    notes = node.metadata
+    return source_in(node.metadata)
+
+
+def source_in(notes: Mapping[str, str]) -> Source | None:
     frames = _FRAME.findall(notes.get(_STACK, ""))
     if not frames:
         return None
     file, line, code = ([f for f in frames if not _IN_TORCH.search(f[0])] or frames)[-1]
     target = re.search(r": aten\.(\w+)[\w.]*$", notes.get("namespace", ""))
-    return Source(noted_module(node), target[1] if target else "", file, int(line), code.strip())
+    return Source(module_in(notes), target[1] if target else "", file, int(line), code.strip())
 
 
 def module_path(node: Node) -> str:

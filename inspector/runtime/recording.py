@@ -20,6 +20,7 @@ from inspector.graph.storage.skeleton import Skeleton
 from inspector.graph.storage.sources import Blob, Source
 from inspector.graph.storage.tensors import StoredTensor
 from inspector.helpers.dtypes import np_dtype_to_tensor_dtype
+from inspector.runtime.folds import Fold
 
 _IR_VERSION = 10
 # The attribute in which an opaque node has its results.
@@ -38,6 +39,7 @@ class Recording(Model):
         values: Mapping[str, StoredTensor],
         idle: Mapping[str, Line],
         random: Sequence[Line],
+        folds: Mapping[str, Fold],
     ) -> None:
         super().__init__(skeleton, Provenance())
         # The inputs, and what each node gave in that run, by name.
@@ -46,6 +48,8 @@ class Recording(Model):
         self.idle = idle
         # The calls that drew random numbers.
         self.random = random
+        # By the name of the node that a norm went into.
+        self.folds = folds
 
     @property
     def feeds(self) -> dict[str, NDArray[Any]]:
@@ -69,19 +73,17 @@ class Draft:
         self.opset = opset
         self.idle: dict[str, Line] = {}
         self.random: list[Line] = []
+        self.folds: dict[str, Fold] = {}
         # What depends on the values of the inputs.
         self.live: set[str] = set()
         self._name = name
         self._file = _ValueFile()
         self._blobs: dict[str, Blob] = {}
         self._inputs: list[str] = []
-        self._nodes: list[NodeProto] = []
-        self._weights: list[str] = []
+        self.nodes: list[NodeProto] = []
+        self.weights: dict[str, None] = {}
         self._values: dict[str, TensorProto] = {}
         self._uses = Counter(list(reserved))
-
-    def __len__(self) -> int:
-        return len(self._nodes)
 
     def input(self, name: str, value: Value) -> str:
         self._uses[name] += 1
@@ -92,7 +94,7 @@ class Draft:
 
     def weight(self, name: str, value: Value) -> str:
         name = self.unused(name)
-        self._weights.append(name)
+        self.weights[name] = None
         self.keep(name, value)
         return name
 
@@ -102,7 +104,7 @@ class Draft:
             if index == len(node.output):
                 node.output.append(f"{node.name}:{index}")
             self.keep(node.output[index], value)
-        self._nodes.append(node)
+        self.nodes.append(node)
         if not self.live.isdisjoint(node.input):
             self.live.update(node.output)
         return list(node.output)
@@ -119,16 +121,13 @@ class Draft:
     def value(self, name: str) -> NDArray[Any]:
         return self._stored(name).read()
 
-    def is_last(self, name: str) -> bool:
-        return name in self._nodes[-1].output
-
     def unused(self, name: str) -> str:
         self._uses[name] += 1
         return name if self._uses[name] == 1 else self.unused(f"{name}_{self._uses[name] - 1}")
 
     def finished(self, outputs: Mapping[str, str]) -> Recording:
         """`outputs` has the tensor behind each output's name. What they do not need is dropped."""
-        nodes = _needed(self._nodes, list(outputs.values()))
+        nodes = _needed(self.nodes, list(outputs.values()))
         made = {name for node in nodes for name in node.output}
         renamed: dict[str, str] = {}
         for output, name in outputs.items():
@@ -152,7 +151,7 @@ class Draft:
             node=nodes,
             input=map(self._declared, self._inputs),
             output=map(self._declared, outputs),
-            initializer=[self._values[name] for name in self._weights if name in read],
+            initializer=[self._values[name] for name in self.weights if name in read],
             value_info=[self._declared(name) for name in computed if name not in outputs],
         )
         versions = {node.domain: 1 for node in nodes} | {"": self.opset}
@@ -164,7 +163,8 @@ class Draft:
             skeleton,
             {name: self._stored(name) for name in (*self._inputs, *computed)},
             {renamed.get(name, name): line for name, line in self.idle.items()},
-            tuple(self.random),
+            self.random,
+            self.folds,
         )
 
     def _stored(self, name: str) -> StoredTensor:

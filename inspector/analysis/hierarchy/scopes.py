@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import takewhile
 from typing import TypeAlias
@@ -44,7 +44,11 @@ def read_scopes(flow: Flow) -> tuple[dict[int, Scope], dict[Scope, str]]:
 
 def noted_module(node: Node) -> str:
     """The module that the exporter noted, as in "h.1.mlp". Empty where it noted none."""
-    namespace = node.metadata.get("namespace", "")
+    return module_in(node.metadata)
+
+
+def module_in(notes: Mapping[str, str]) -> str:
+    namespace = notes.get("namespace", "")
     if namespace.startswith(_NO_MODULE):
         return ""
     return ".".join(_parse_namespace(namespace.rpartition("/")[0])[0])

@@ -27,9 +27,6 @@ from inspector.runtime.pytorch.eager import Eager
 from inspector.runtime.pytorch.trees import Path
 from inspector.runtime.recording import Recording
 
-# Older operators take as attributes what newer ones take as inputs.
-_LOWEST_OPSET = 13
-
 
 class ModuleSide(ModelSide):
     """It takes the export's inputs, and its outputs go by the names that the export gave them.
@@ -43,7 +40,7 @@ class ModuleSide(ModelSide):
         self, module: Any, export: ModelSide, options: CompareOptions, progress: Progress
     ) -> None:
         self._eager = Eager(module, options.inputs.seed)
-        self._opset = max(export.model.opsets.get("", 0), _LOWEST_OPSET)
+        self._export = export.model
         self._inputs = self._take_inputs(export.model, options)
         first = self._inputs.first
         progress.report(f"Running {self._eager.name}")
@@ -75,7 +72,7 @@ class ModuleSide(ModelSide):
 
     def at(self, sample: Sample, progress: Progress) -> ModelSide:
         recording = self._eager.recording(
-            self._arguments(sample), sample.feeds, self._outputs, self._opset, progress
+            self._arguments(sample), sample.feeds, self._outputs, self._export, progress
         )
         side = RecordedSide(recording, self.options, self.outputs)
         side.notes, side.warnings = self.notes, tuple(self._hazards(recording))

@@ -7,13 +7,18 @@ from typing import Any
 from inspector.base.errors import InputError, InspectorError
 from inspector.base.progress import Progress
 from inspector.base.text import visible
+from inspector.graph.model import Model
 from inspector.runtime.pytorch.arguments import Arguments
 from inspector.runtime.pytorch.frames import Places
 from inspector.runtime.pytorch.guard import Guard
+from inspector.runtime.pytorch.norms import fold_norms
 from inspector.runtime.pytorch.recorder import Recorder
 from inspector.runtime.pytorch.trees import Path, leaves
 from inspector.runtime.pytorch.values import array_of
 from inspector.runtime.recording import Draft, Recording
+
+# Older operators take as attributes what newer ones take as inputs.
+_LOWEST_OPSET = 13
 
 
 class ForwardError(InputError):
@@ -43,17 +48,19 @@ class Eager:
         arguments: Arguments,
         feeds: Mapping[str, Any],
         outputs: Mapping[str, Path],
-        opset: int,
+        export: Model,
         progress: Progress,
     ) -> Recording:
+        """In the export's opset, and with norms folded as there, so that their nodes compare."""
         progress.report(f"Recording {self.name}")
-        draft = Draft(self.name, opset, reserved=outputs)
+        draft = Draft(self.name, max(export.opsets.get("", 0), _LOWEST_OPSET), reserved=outputs)
         recorder = Recorder(self.module, draft, progress)
 
         def seen(name: str, tensor: Any) -> None:
             recorder.bind(tensor, draft.input(name, array_of(tensor)))
 
         names = self._forward(recorder, arguments, feeds, seen, recorder.name_of)
+        fold_norms(draft, names.values(), export)
         return draft.finished({output: names[p] for output, p in outputs.items() if p in names})
 
     def _forward(

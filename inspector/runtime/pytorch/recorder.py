@@ -118,7 +118,7 @@ class Recorder(Guard):
 
     def _composed(self, call: SimpleNamespace) -> list[str] | None:
         """Records simpler calls in its place, provided that they give what it gave."""
-        was_inside, self._in_composite, before = self._in_composite, True, len(self._draft)
+        was_inside, self._in_composite, before = self._in_composite, True, len(self._draft.nodes)
         try:
             with self:
                 parts = list(leaves(COMPOSITES[call.op](call)).values())
@@ -131,7 +131,7 @@ class Recorder(Guard):
         if len(parts) != len(call.results) or not all(map(_is_near, parts, call.results)):
             return None
         names = list(map(self.name_of, parts))
-        if len(self._draft) > before and self._draft.is_last(names[-1]):
+        if any(names[-1] in node.output for node in self._draft.nodes[before:]):
             self._draft.keep(names[-1], array_of(call.results[-1]))
         return names
 

@@ -15,19 +15,22 @@ from inspector.base.progress import SILENT
 from inspector.graph.value_type import ValueType
 from inspector.runtime.pytorch.arguments import Arguments
 from inspector.runtime.pytorch.eager import Eager, ForwardError
+from tests.support.building import parse_model
 from tests.support.modules import Calling, line_of
 
 torch.manual_seed(0)
 X, OTHER = torch.randn(2, 2, 4, 6, 6)
 W, ROW, KERNEL = torch.randn(6, 6), torch.randn(6), torch.randn(4, 2, 3, 3)
 CHANNELS, PLACES = torch.rand(4) + 0.5, torch.tensor([[2, 0], [1, 1]])
+W4, TURNED = W[:4], KERNEL.transpose(0, 1)
 
 
 def recorded(module, x=X, opset=20):
     arguments = Arguments(module, (x,), {"x": ValueType()}, {})
     eager, feeds = Eager(module, seed=0), {"x": x.float().numpy()}
     outputs = {f"y{n}": path for n, path in enumerate(eager.outputs(arguments, feeds, SILENT))}
-    return eager.recording(arguments, feeds, outputs, opset, SILENT)
+    export = inspector.load(parse_model("g (float x) => (float y) { y = Relu(x) }", opset))
+    return eager.recording(arguments, feeds, outputs, export, SILENT)
 
 
 def assert_replays(function, opset=20):
@@ -91,6 +94,9 @@ def layers(x):
         F.conv1d(x[:, :2, 0], KERNEL[..., 0], stride=2),
         F.conv_transpose2d(x, KERNEL, None, 2, 1, 1),
         *(F.max_pool2d(x, 3, 2, ceil_mode=True), F.avg_pool2d(x, 3, 1, 1, False, False)),
+        F.batch_norm(F.conv2d(x, KERNEL, CHANNELS, groups=2), *statistics, CHANNELS, -CHANNELS),
+        F.batch_norm(F.conv_transpose2d(x[:, :2], TURNED), *statistics),
+        F.batch_norm(F.linear(x[0, 0], W4, CHANNELS), *statistics),
         F.adaptive_avg_pool2d(x, 1),
         F.interpolate(x, scale_factor=2),
         F.interpolate(x, (9, 4), mode="bilinear"),
