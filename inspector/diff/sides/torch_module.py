@@ -98,7 +98,11 @@ class ModuleSide(ModelSide):
         if examples:
             feeds = [call.feeds for call in self._calls]
             data = data._replace(inputs=feeds if isinstance(data.inputs, list) else feeds[0])
-        return prepare_inputs(export, replace(options.inputs, source=data))
+        inputs = prepare_inputs(export, replace(options.inputs, source=data))
+        # Tracing fixes sizes and branches at those of one example, which is likely this one.
+        if len(examples) == 1 and not options.steps:
+            inputs.add_further()
+        return inputs
 
     def _arguments(self, sample: Sample) -> Arguments:
         """Each example of a list keeps its own flags. Any other sample has those of the first."""
