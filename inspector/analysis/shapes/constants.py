@@ -17,12 +17,16 @@ from inspector.graph.weights import element_count, read_values, weight_problem
 
 # Enough for Resize's scales. Longer float tensors are weights.
 _MAX_FLOATS = 8
+# A Split has a size for each part, and torch's unbind makes hundreds.
+_MAX_PARTS = 4096
 
 
 def constant_fact(constant: Constant) -> Fact:
     known = declared_type(constant)
     fact = Fact("tensor", known.dtype, tuple(n if n >= 0 else None for n in constant.shape))
-    if known.dtype not in FOLLOWED_TYPES or not is_small(constant.shape):
+    is_list = known.dtype == "int64" and len(constant.shape) == 1
+    is_short = is_small(constant.shape) or (is_list and element_count(constant) <= _MAX_PARTS)
+    if known.dtype not in FOLLOWED_TYPES or not is_short:
         return fact
     is_weight = "float" in known.dtype and element_count(constant) > _MAX_FLOATS
     if is_weight or weight_problem(constant):
