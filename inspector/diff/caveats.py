@@ -96,10 +96,13 @@ def _nonfinite_warning(
     return None if found is None else f"{side.name}: {found.sentence}"
 
 
-def about_findings(candidate: Side, verdict: Verdict, findings: Findings) -> Remarks:
+def about_findings(
+    candidate: Side, verdict: Verdict, findings: Findings, match: bool | None
+) -> Remarks:
+    """`match` is not the verdict's where a hidden fault has overturned that."""
     if not isinstance(candidate, ModelSide):
         return Remarks()
-    warnings = [*findings.warnings, *_diverging_shapes(findings.pairs)]
+    warnings = [*findings.alerts, *findings.warnings, *_diverging_shapes(findings.pairs)]
     notes = [*_float16_note(candidate, findings.pairs)]
     between = max((pair.error for pair in verdict.outputs), default=0.0)
     for role, whole, stepwise in (
@@ -111,7 +114,7 @@ def about_findings(candidate: Side, verdict: Verdict, findings: Findings) -> Rem
             for name, value in stepwise.items()
             if name in whole and not values_match(whole[name], value, Tolerance())
         ]
-        if gaps:
+        if gaps and match == verdict.match:
             gap = max(gaps)
             amount = f"by {gap:.2g}" if gap < math.inf else "in shape, NaNs or infinities"
             (warnings if gap > _NOTABLE_SHARE * between else notes).append(

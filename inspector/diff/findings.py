@@ -1,16 +1,21 @@
 """Findings: what a look inside both sides shows, on one sample."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from inspector.base.progress import Progress
+from inspector.base.text import plural
+from inspector.diff.causes.unexercised import unexercised_differences
 from inspector.diff.links import Link
 from inspector.diff.pairing.by_value import pair_by_value
-from inspector.diff.pairing.figures import Figures, OwnRun
+from inspector.diff.pairing.figures import Figures, own_figures
 from inspector.diff.pairing.trace import Trace
 from inspector.diff.pairing.walk import Walk
-from inspector.diff.regions.culprits import Suspect, amplifiers_of, suspects_of, value_suspects
+from inspector.diff.regions.culprits import Suspect, Suspects, amplifiers_of, value_suspects
 from inspector.diff.regions.partition import Partition
 from inspector.diff.results import Amplifier, Coverage, Pair
 from inspector.runtime.evaluation import Evaluation
@@ -24,7 +29,9 @@ class Findings:
     suspects: Sequence[Suspect] = ()
     amplifiers: Sequence[Amplifier] = ()
     coverage: Coverage | None = None
+    # What could not be looked at, and what a passing verdict would not show.
     warnings: Sequence[str] = ()
+    alerts: Sequence[str] = ()
     # Both by the candidate's name, with the outputs that are not tensors.
     links: Mapping[str, Link] = field(default_factory=dict)
     created: Mapping[str, float | None] = field(default_factory=dict)
@@ -33,27 +40,49 @@ class Findings:
     got: Mapping[str, Any] = field(default_factory=dict)
 
 
-def look_inside(
-    trace: Trace, candidate: Evaluation, given: Iterable[Link], progress: Progress
-) -> Findings:
+class Brief(NamedTuple):
+    """What a look inside is asked for."""
+
+    # The links that the interface or the user settled.
+    given: Sequence[Link]
+    # The smallest error that the user minds.
+    tolerance: float = math.inf
+    # The outputs pass, so any difference that they did not bring out must be told.
+    passes: bool = False
+
+
+def look_inside(trace: Trace, candidate: Evaluation, brief: Brief, progress: Progress) -> Findings:
     """Two runs of the candidate, node by node: on the reference's values, and on its own."""
     alone = candidate.restarted()
-    pairing = Walk(trace, candidate, given).run(progress)
-    partition = Partition(trace, candidate, pairing)
-    own_run = OwnRun(trace, alone, pairing, progress)
-    suspects = suspects_of(partition, own_run.advance)
-    pairs = own_run.pairs()
+    pairing = Walk(trace, candidate, brief.given).run(progress)
+    suspects = Suspects(Partition(trace, candidate, pairing), brief.tolerance, progress)
+    partition = suspects.partition
+    pairs = own_figures(trace, alone, pairing, progress)
+    expected, got = trace.evaluation.fetched_outputs(), alone.fetched_outputs()
+    ends = (pairing.links[name] for name in got.keys() & pairing.links.keys())
+    suspects.find_flattened_channels(
+        expected, {link.reference: link.relation.to_reference(got[link.candidate]) for link in ends}
+    )
     return Findings(
         pairs=trace.in_order(pairs.values()),
-        suspects=suspects,
+        suspects=suspects.ranked(),
         amplifiers=amplifiers_of(partition, pairs),
         coverage=partition.coverage(),
         warnings=[*_failures(trace.evaluation, candidate)],
+        alerts=[*suspects.warnings, *(_unexercised(suspects) if brief.passes else ())],
         links=pairing.links,
         created={name: pairing.created(name) for name in pairing.links},
-        expected=trace.evaluation.fetched_outputs(),
-        got=alone.fetched_outputs(),
+        expected=expected,
+        got=got,
     )
+
+
+def _unexercised(suspects: Suspects) -> Iterable[str]:
+    with np.errstate(all="ignore"):
+        found = list(unexercised_differences(suspects.partition, suspects.faulty))
+    if found:
+        more = f" And {plural(len(found) - 1, 'more place')} like it." * (len(found) > 1)
+        yield f"These inputs do not bring out a difference at {found[0]}{more}"
 
 
 def look_at_values(

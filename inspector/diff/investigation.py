@@ -13,6 +13,7 @@ from inspector.base.progress import SILENT, Progress
 from inspector.diff import caveats
 from inspector.diff.bodies.inside import look_inside_bodies
 from inspector.diff.findings import Findings
+from inspector.diff.hidden_faults import hidden_fault
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions
 from inspector.diff.regions.culprits import Suspect
@@ -171,7 +172,7 @@ class Investigation:
         # An output keeps the figures of the verdict.
         pairs = {(pair.reference, pair.candidate): pair for pair in (*findings.pairs, *outputs)}
         self._add(
-            caveats.about_findings(self.candidate, verdict, findings),
+            caveats.about_findings(self.candidate, verdict, findings, self.comparison.match),
             outputs=tuple(outputs),
             pairs=tuple(pairs.values()),
             culprits=tuple(suspect.culprit for suspect in findings.suspects),
@@ -184,9 +185,11 @@ class Investigation:
         if not isinstance(self.candidate, ModelSide):
             return self.candidate.findings(self.reference, interface, sample, options, progress)
         whole = ModelSides(self.reference, self.candidate, interface, self.workload, sample)
-        sides, findings, remarks = look_inside_bodies(whole, verdict.standard, options, progress)
+        sides, findings, remarks = look_inside_bodies(whole, verdict, options, progress)
         self._inside = sides.reference, sides.candidate
         self._add(remarks)
+        if hidden := hidden_fault(sides, verdict, findings, options, progress):
+            self._add(caveats.Remarks([hidden]), match=False)
         return findings
 
     def _take_optimized_graphs(self, progress: Progress) -> None:

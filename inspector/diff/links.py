@@ -6,31 +6,64 @@ from typing import Any
 import numpy as np
 
 from inspector.analysis.layouts import Axes, inverse
+from inspector.analysis.quantisation import Quantisation
 from inspector.graph.value_type import UNKNOWN, ValueType
+from inspector.graph.weights import constant_of, element_count, read_values
 from inspector.runtime.held import Held
+from inspector.runtime.worker.grids import to_real
 
 
 @dataclass(frozen=True)
 class Relation:
     """How a tensor of the candidate stands for one of the reference. It converts both ways.
 
+    reference = ((candidate - zero_point) * scale).transpose(axes)
+
     Arrays are converted here, held values in the child, and graphs in `regions/parts.py`.
     """
 
-    # `candidate.transpose(axes)` has the reference's layout.
     axes: Axes = None
+    # One number for a quantised tensor. For one whose channels are scaled, one for each channel.
+    scale: tuple[float, ...] = ()
+    # How many of the candidate's axes follow that of the channels.
+    trailing_axes: int = 0
+    # Only a quantised tensor has one.
+    zero_point: int | None = None
+
+    @classmethod
+    def quantised(cls, found: Quantisation | None) -> "Relation | None":
+        """None unless there is one scale and one zero point, and both are constants."""
+        if found is None:
+            return None
+        parts = [constant_of(t) for t in (found.scale, found.zero_point) if t is not None]
+        numbers = [read_values(c).item() for c in parts if c is not None and element_count(c) == 1]
+        if len(numbers) < len(parts):
+            return None
+        return cls(scale=(float(numbers[0]),), zero_point=int(sum(numbers[1:])))
+
+    @property
+    def factors(self) -> Any:
+        """`scale`, in a shape that broadcasts to the candidate's."""
+        shape = (-1, *[1] * self.trailing_axes) if len(self.scale) > 1 else ()
+        return np.asarray(self.scale, np.float32).reshape(shape)
 
     def to_reference(self, value: Any) -> Any:
-        return _transposed(value, self.axes)
+        real = to_real(value, self.factors, self.zero_point or 0) if self.scale else value
+        return _transposed(real, self.axes)
 
     def to_candidate(self, value: Any) -> Any:
+        """For inputs, which differ in layout at most."""
         return _transposed(value, inverse(self.axes))
 
     def held_to_reference(self, held: Held) -> Held:
-        return held.converted(held.type, self.axes)
+        real = held.real(self.factors, self.zero_point or 0) if self.scale else held
+        return real.converted(real.type, self.axes)
 
     def held_to_candidate(self, held: Held, value_type: ValueType) -> Held:
-        return held.converted(value_type, inverse(self.axes))
+        if not self.scale:
+            return held.converted(value_type, inverse(self.axes))
+        moved = held.converted(held.type, inverse(self.axes))
+        return moved.stored(self.factors, self.zero_point or 0, value_type)
 
 
 SAME = Relation()

@@ -110,8 +110,23 @@ class Decoding:
 
 
 @dataclass(frozen=True)
+class Proof:
+    """The trial that showed a cause: the region was run again, with the cause undone."""
+
+    # Such as "the attribute put right".
+    undone: str
+    # What the region creates then.
+    created: float
+    # Of "attribute", "weight", "scale", "zero point", "packing", "rows", "wiring", "operator",
+    # "nodes", "opset", "range" and "overflow".
+    kinds: tuple[str, ...]
+    # The candidate's nodes that it lies in.
+    nodes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Culprit:
-    """A region that creates more error than rounding explains."""
+    """A region that creates error."""
 
     # Node names. An id stands in for a name that is empty or repeated.
     reference_nodes: tuple[str, ...]
@@ -120,7 +135,7 @@ class Culprit:
     # The share of the output error that goes when the region is restored, if that was tried.
     recovered: float | None
     cause: str
-    # Ordinary quantisation or float16 rounding accounts for the error.
+    # Simulated rounding accounts for the error.
     expected: bool
     # The pair at which the region ends.
     reference: str
@@ -129,6 +144,13 @@ class Culprit:
     steps: tuple[str, ...] = ()
     # Where the reference is a PyTorch module: the call at fault.
     source: Source | None = None
+    # The node at fault, or else the region's main one. It is the reference's unless `in_candidate`.
+    node: str = ""
+    in_candidate: bool = False
+    # None if no cause was proved, or if it is plain rounding.
+    proof: Proof | None = None
+    # With no cause: the region's differences, none of which a trial bore out.
+    untested: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

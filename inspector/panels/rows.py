@@ -98,7 +98,7 @@ def pair_row(pair: Pair) -> Row:
 def culprit_row(culprit: Culprit, rank: int) -> Row:
     nodes = culprit.reference_nodes or culprit.candidate_nodes or (culprit.reference,)
     more = Span(f" +{len(nodes) - 1}" if nodes[1:] else "", "muted")
-    region = Span(nodes[0], "name" if culprit.expected else "error"), more
+    region = Span(culprit.node or nodes[0], "name" if culprit.expected else "error"), more
     recovered, bar = Span("–", "muted"), _error_bar(culprit.created)
     if culprit.recovered is not None:
         recovered = Span(share_text(culprit.recovered), "number")

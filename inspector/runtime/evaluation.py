@@ -7,6 +7,8 @@ from collections.abc import Callable, Container, Mapping, MutableMapping
 from contextlib import suppress
 from typing import Any
 
+from onnx import NodeProto
+
 from inspector.graph.value_type import declared_type
 from inspector.runtime.connection import ModelError, Reply
 from inspector.runtime.flow import Flow, Step
@@ -70,6 +72,27 @@ class Evaluation:
         """From now on, steps read what `source` gives. It is called only when one does."""
         self._sources[name] = source
         self._values.pop(name, None)
+
+    def restore(self, name: str) -> None:
+        """Take a replacement back."""
+        self._sources.pop(name, None)
+        self._values.pop(name, None)
+
+    def tried(
+        self, step: Step, given: Mapping[str, Held | None], proto: NodeProto | None = None
+    ) -> dict[str, Held]:
+        """What a step, or a changed `proto` of it, makes if it reads the `given` values."""
+        reads = step.reads if proto is None else [*filter(None, proto.input), *step.reads]
+        values = {
+            n: given[n] if n in given else self.value(n)
+            for n in reads
+            if n in given or not self._embeds(step, n)
+        }
+        inputs = {name: held for name, held in values.items() if held is not None}
+        with suppress(ModelError):
+            if len(inputs) == len(values):
+                return self.stepper.run(step.node, inputs, proto)[0]
+        return {}
 
     def has(self, name: str) -> bool:
         return name in self._values or name in self._sources
@@ -141,10 +164,14 @@ class Evaluation:
                 self._values[name] = self.stepper.hold_constant(name, self.flow.constants[name])
         return self._values.get(name)
 
+    def _embeds(self, step: Step, name: str) -> bool:
+        constant = self.flow.constants.get(name)
+        return constant is not None and self.stepper.embeds(constant, step.node)
+
     def _execute(self, step: Step) -> dict[str, Held]:
         inputs = {}
         for name in step.reads:
-            if name in self.flow.constants and self.stepper.embeds(self.flow.constants[name]):
+            if self._embeds(step, name):
                 continue
             if (held := self._known(name)) is None:
                 return {}

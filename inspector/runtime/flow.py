@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from inspector.analysis.dependence import value_reads
+from inspector.analysis.operands import COMMUTATIVE
 from inspector.graph.model import Model
 from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Constant
@@ -48,6 +49,7 @@ class Flow:
         self.varying = set(self.level)
         # What onnxruntime keeps in blocks of channels. Its shape belies the order of its elements.
         self.blocked: set[str] = set()
+        self._futures: dict[tuple[str, int], int] = {}
         self.constants.update((c.name, c) for c in model.graph.initializers)
         for node in _needed_nodes(model):
             self._add(node)
@@ -71,6 +73,22 @@ class Flow:
                 elif name in self.maker:
                     pending.append(self.maker[name])
         return sorted(steps, key=lambda step: step.index), list(border)
+
+    def steps_of(self, nodes: Iterable[Node]) -> list[Step]:
+        """The steps of some nodes. A Constant has none."""
+        names = (next((t.name for t in node.outputs if t.name), "") for node in nodes)
+        return [self.maker[name] for name in names if name in self.maker]
+
+    def future(self, name: str, depth: int) -> int:
+        """A hash of the operators that come after a tensor, and of where they take it in."""
+        if (name, depth) not in self._futures:
+            readers = [step for step in self.readers.get(name, ()) if name in step.live_reads]
+            marks = [self.outputs.index(name)] if name in self.outputs else []
+            for step in readers if depth else ():
+                slot = 0 if step.op in COMMUTATIVE else step.reads.index(name)
+                marks.append(hash((step.op, slot, self.future(step.outputs[0], depth - 1))))
+            self._futures[name, depth] = hash(tuple(sorted(marks)))
+        return self._futures[name, depth]
 
     def op_of(self, name: str) -> str:
         return self.maker[name].op if name in self.maker else ""

@@ -13,6 +13,7 @@ from inspector.analysis.layouts import Axes
 from inspector.graph.value_type import ValueType, name_of_dtype, numpy_dtype
 from inspector.runtime.connection import ModelError, Reply, Worker
 from inspector.runtime.sessions import is_narrow, narrowed, widened
+from inspector.runtime.worker.grids import Grid
 from inspector.runtime.worker.wire import portable
 
 
@@ -94,20 +95,38 @@ class Held:
         """A tensor in another element type, and transposed by `axes`."""
         if value_type == self.type and axes is None:
             return self
+        return self._derived(value_type, "convert", axes, _carrier(value_type))
+
+    def real(self, scale: Any, zero_point: int) -> Held:
+        """(value - zero_point) * scale, in float32."""
+        return self._derived(ValueType(dtype="float32"), "to_real", scale, zero_point)
+
+    def stored(self, scale: Any, zero_point: int, value_type: ValueType) -> Held:
+        """The other way. Integers are rounded, and saturate."""
+        return self._derived(value_type, "to_stored", scale, zero_point, _carrier(value_type))
+
+    def rounded(self, grid: Grid, dither: int = 0) -> Held:
+        return self._derived(self.type, "round", grid, dither)
+
+    def _derived(self, value_type: ValueType, method: str, *arguments: Any) -> Held:
         held = Held(self._worker, value_type)
-        dtype = np.dtype("f") if is_narrow(value_type.dtype) else numpy_dtype(value_type.dtype)
-        self._worker.submit("convert", held.key, self.key, axes, str(dtype))
+        self._worker.submit(method, held.key, self.key, *arguments)
         return held
 
-    def error_of(self, other: Held) -> Reply:
-        """The relative L2 distance of `other`."""
+    def error_of(self, other: Held, whole: bool = False) -> Reply:
+        """The relative L2 distance of `other`. With `whole`, masked elements count too."""
         if other is self:
             return Reply.of(self._worker, 0.0)
-        return self._worker.submit("error", self.key, other.key)
+        return self._worker.submit("error", self.key, other.key, whole)
 
     def figures_of(self, other: Held) -> Reply:
         """That distance, and then the five figures of `max_diff`."""
         return self._worker.submit("figures", self.key, other.key)
+
+
+def _carrier(value_type: ValueType) -> str:
+    """The type in which the child holds it."""
+    return "float32" if is_narrow(value_type.dtype) else str(numpy_dtype(value_type.dtype))
 
 
 def _without_shapes(value_type: ValueType) -> ValueType:

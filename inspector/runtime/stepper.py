@@ -1,5 +1,6 @@
 """Single nodes of a model, run on values that stay in the child process."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,6 +28,7 @@ from inspector.runtime.sessions import Session, draws_random_values, is_narrow
 # Each session has threads of its own, and there are hundreds: only these operators get several.
 _HEAVY = ("Conv", "MatMul", "Gemm", "LSTM", "GRU", "RNN", "Attention", "Einsum", "Loop", "Scan")
 _HEAVY_THREADS = 8
+_SESSIONS_WITH_WEIGHTS = 16
 # Below it, every initializer must be an input too.
 _LOWEST_IR_VERSION = 4
 
@@ -56,6 +58,7 @@ class Stepper:
         self._cache = cache
         self._worker = cache.worker
         self._remembers = False
+        self._with_weights: deque[tuple[Any, ...]] = deque()
         self._options = replace(options, optimize="none")
         self._settings = repr(self._options)
         self._skeleton = skeleton
@@ -101,16 +104,28 @@ class Stepper:
             self._worker.submit("put_weight", held.key, *place)
         return self._cache.values[place]
 
-    def embeds(self, constant: Constant) -> bool:
-        """Whether an initializer goes into the sessions that read it, and is not to be held."""
-        return constant.name in self._initializers and is_narrow(declared_type(constant).dtype)
+    def embeds(self, constant: Constant, reader: Node) -> bool:
+        """Whether an initializer goes into the reader's session, and is not to be held."""
+        if constant.name not in self._initializers:
+            return False
+        # onnxruntime honours `accuracy_level` only for a weight that it can pack beforehand.
+        is_packed = reader.op == "MatMulNBits" and reader.attrs.get("accuracy_level", 0) > 1
+        return is_packed or is_narrow(declared_type(constant).dtype)
 
-    def run(self, node: Node, values: Mapping[str, Held]) -> tuple[dict[str, Held], Reply]:
-        """The node's outputs by name, and the reply that tells whether it ran.
+    def proto_of(self, node: Node) -> NodeProto:
+        proto: NodeProto = self._makers[next(t.name for t in node.outputs if t.name)]
+        return proto
+
+    def run(
+        self, node: Node, values: Mapping[str, Held], changed: NodeProto | None = None
+    ) -> tuple[dict[str, Held], Reply]:
+        """The outputs of a node, or of a `changed` copy, and the reply that tells whether it ran.
 
         `values` has all that the node reads, but for what `embeds`.
         """
-        form = self._form(node)
+        if changed is None and id(node) not in self._forms:
+            self._forms[id(node)] = self._form(self.proto_of(node))
+        form = self._forms[id(node)] if changed is None else self._form(changed)
         fed = {slot: values[name] for slot, name in form.inputs if name in values}
         call = (form.key, *(fed[s].key if s in fed else (id(self), n) for s, n in form.inputs))
         if (result := self._cache.results.get(call)) is None:
@@ -139,18 +154,14 @@ class Stepper:
         key = None if tensor is None else blob_key(tensor)
         return None if key is None else self._skeleton.blobs[key]
 
-    def _form(self, node: Node) -> "_Form":
-        if id(node) not in self._forms:
-            proto = self._makers[next(tensor.name for tensor in node.outputs if tensor.name)]
-            form = self._forms[id(node)] = _Form(proto)
-            # What a body or a function means depends on the whole model.
-            is_own = node.subgraphs or (proto.domain, proto.op_type) in self._functions
-            opset = self._opsets.get(plain_domain(proto.domain))
-            form.key = (form.key, id(self) if is_own else opset, self._settings)
-            form.is_random = any(
-                map(draws_random_values, self._nodes_in(proto) if is_own else [proto])
-            )
-        return self._forms[id(node)]
+    def _form(self, proto: NodeProto) -> "_Form":
+        form = _Form(proto)
+        # What a body or a function means depends on the whole model.
+        is_own = form.has_bodies or (proto.domain, proto.op_type) in self._functions
+        opset = self._opsets.get(plain_domain(proto.domain))
+        form.key = (form.key, id(self) if is_own else opset, self._settings)
+        form.is_random = any(map(draws_random_values, self._nodes_in(proto) if is_own else [proto]))
+        return form
 
     def _nodes_in(self, proto: NodeProto) -> Iterator[NodeProto]:
         return all_nodes(self._one_node_model(_Form(proto), {}))
@@ -169,6 +180,11 @@ class Stepper:
         # A session's random stream goes on from run to run, so each run needs a new one.
         if not form.is_random:
             self._cache.sessions[key] = session
+        if len(fed) < len(form.inputs):
+            # Such a session holds weights, so only the last few are kept.
+            self._with_weights.append(key)
+            if len(self._with_weights) > _SESSIONS_WITH_WEIGHTS:
+                self._cache.sessions.pop(self._with_weights.popleft(), None)
         return session
 
     def _load(self, form: "_Form", proto: ModelProto) -> Session:
@@ -208,7 +224,8 @@ class _Form:
             overload=proto.overload,
             attribute=proto.attribute,
         )
-        if subgraphs(proto):
+        self.has_bodies = bool(subgraphs(proto))
+        if self.has_bodies:
             # Bodies read outer tensors by name.
             self.node.input[:], self.node.output[:] = proto.input, proto.output
             self.inputs = [(name, name) for name in dict.fromkeys(reads + outer_reads(proto))]

@@ -76,7 +76,8 @@ def focus(state: State) -> Node | Tensor | None:
     model = state.document.model
     try:
         if isinstance(subject, Culprit) and subject.reference_nodes:
-            return model.node(subject.reference_nodes[-1])
+            at_fault = not subject.in_candidate and subject.node
+            return model.node(at_fault or subject.reference_nodes[-1])
         if isinstance(subject, Pair | Culprit | Change) and subject.reference:
             return model.find(subject.reference)
     except UnknownNameError:
@@ -116,7 +117,7 @@ def name_of(subject: Subject | None) -> str:
         case Module() | Repeat():
             return subject.path
         case Culprit():
-            return (*subject.reference_nodes, subject.reference)[0]
+            return subject.node or subject.reference
         case Pair() | Change():
             return subject.reference or subject.candidate or ""
     return ""
@@ -135,11 +136,13 @@ def candidate_focus(state: State, model: Model) -> list[Node | Tensor]:
     subject = selected(state)
     with suppress(UnknownNameError):
         if isinstance(subject, Culprit) and subject.candidate_nodes:
+            proved = subject.proof.nodes if subject.proof else ()
+            head = [subject.node] if subject.in_candidate else []
             reference = state.models.reference.model
             shared = {reference.node(name).op for name in subject.reference_nodes}
-            nodes = map(model.node, reversed(subject.candidate_nodes))
-            # What the candidate adds comes before what both have.
-            return [*sorted(nodes, key=lambda node: node.op in shared)]
+            # Failing a node at fault, what the candidate adds comes before what both have.
+            rest = sorted(subject.candidate_nodes, key=lambda n: model.node(n).op not in shared)
+            return [*map(model.node, dict.fromkeys((*head, *proved, *rest[::-1])))]
         if isinstance(subject, Pair | Culprit | Change) and subject.candidate:
             return [model.find(subject.candidate)]
     return []

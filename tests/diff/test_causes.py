@@ -152,10 +152,10 @@ def test_small_channels_that_drown_beside_large_ones(tmp_path):
     assert "8 of 16" in culprit.cause
 
 
-def test_without_evidence_no_cause_is_claimed():
+def test_several_nodes_for_one():
     reference = "{ u = Unsqueeze(x, axes) e = Exp(u) y = ReduceSum<keepdims=0>(e, axes) }"
     cause = first_cause("<int64[1] axes = {0}> " + reference, "{ y = Sin(x) }", X["x"][0])
-    assert cause == "No cause was found. The candidate has Sin for Unsqueeze, Exp, ReduceSum."
+    assert cause == "The candidate computes Sin in place of Unsqueeze, Exp, ReduceSum."
 
 
 BRANCHED = """g (bool c, float[4] x) => (float[4] y) {{ [choice] y = If(c)<

@@ -84,10 +84,13 @@ def _weights(region: Region | None) -> frozenset[str]:
 def _merged(group: Sequence[Suspect], flats: tuple[Flat, Flat]) -> Suspect:
     """It has the figures and the cause of the worst."""
     worst = group[0]
+    node, proof = worst.culprit.node, worst.culprit.proof
+    node = node and flats[worst.culprit.in_candidate].origins([node])[0]
+    proof = proof and replace(proof, nodes=flats[1].origins(proof.nodes))
     steps = tuple(filter(None, (_steps(suspect.culprit, flats) for suspect in group)))
     repeats = tuple(suspect.region for suspect in group[1:] if suspect.region)
     return worst._replace(
-        culprit=replace(_renamed(worst.culprit, flats), steps=steps),
+        culprit=replace(_renamed(worst.culprit, flats), steps=steps, node=node, proof=proof),
         region=worst.region and replace(worst.region, repeats=repeats),
     )
 

@@ -13,7 +13,7 @@ from inspector.diff.caveats import Remarks
 from inspector.diff.findings import Findings
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSides
-from inspector.diff.verdict.standard import Standard
+from inspector.diff.verdict.verdict import Verdict
 from inspector.runtime.bodies.flat import Choice, Flat, branch_name
 
 # Of each kind.
@@ -30,7 +30,7 @@ class Inside(NamedTuple):
 
 
 def look_inside_bodies(
-    whole: ModelSides, standard: Standard, options: CompareOptions, progress: Progress
+    whole: ModelSides, verdict: Verdict, options: CompareOptions, progress: Progress
 ) -> Inside:
     def look(closed: Collection[str] = ()) -> tuple[ModelSides, Findings]:
         sides = flat_sides(whole, progress, closed)
@@ -38,13 +38,13 @@ def look_inside_bodies(
         borders = {name: name for name in pass_borders(sides) if name not in taken}
         given = replace(options, mapping={**borders, **options.mapping})
         found = sides.candidate.findings(
-            sides.reference, sides.interface, sides.worst, given, progress
+            sides.reference, sides.interface, sides.worst, given, progress, verdict.match
         )
         pairs = [replace(p, paired_by="name") if p.reference in borders else p for p in found.pairs]
         return sides, whole.reference.explained(replace(found, pairs=pairs))
 
     sides, findings = look()
-    branches = Branches(sides, standard, progress)
+    branches = Branches(sides, verdict.standard, progress)
     warnings = _some(branches.warnings())
     suspected = _some(_lone_branches(sides, findings))
     if fixed := [choice for choice in suspected if branches.is_fixed(choice)]:

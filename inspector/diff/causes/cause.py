@@ -1,20 +1,37 @@
-"""Weighs the evidence about one region."""
+"""The cause of one region's error. Each claim has passed a trial, or it is not made."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from inspector.analysis.statistics import as_native
-from inspector.diff.causes.operations import Step
-from inspector.diff.causes.precision import narrow_float_cause, quantisation_cause
-from inspector.diff.causes.structure import Structure
-from inspector.diff.regions.region import Region
-from inspector.graph.model import Model
+from inspector.diff.causes.differences import Difference, differences_in
+from inspector.diff.causes.ranges import float_limit, range_at_fault
+from inspector.diff.causes.simulation import Rounding, Simulation
+from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched
+from inspector.diff.pairing.previews import rounding as rounding_of
+from inspector.diff.results import Proof
+from inspector.graph.node import Node
 from inspector.graph.value_type import shape_text
 
-_MOST_SENTENCES = 2
+# Rounding accounts for an error of up to this many times the simulated one. That leaves room for
+# kernels that round elsewhere, and for GPTQ and AdaRound on data that they were not fitted to.
+_ROOM = 3
+# Up to this many times, there is nothing left to look for.
+_TIGHT = 1.4
+# A cause leaves this share of the error, or no more than rounding explains.
+_LEFT = 0.1
+# Where rounding could hide it, a cause must still take away a clear part: most, if it is diffuse.
+_NOTICEABLE, _CLEAR = 0.9, 0.5
+# More than this is no rounding of float32, however the region magnifies it.
+_MOST_FLOAT32 = 0.01
+_DITHERS = (1, 2)
+# Each difference costs a run of the region.
+_MOST_TRIED = 24
+_LARGEST_REGION = 200
 # A pattern in the results must account for all but this share of their difference.
 _UNEXPLAINED = 0.01
 
@@ -22,63 +39,182 @@ _UNEXPLAINED = 0.01
 @dataclass(frozen=True)
 class Cause:
     sentence: str
-    # Quantisation or a narrow float accounts for the error, and nothing else differs.
+    # Simulated rounding accounts for the error.
     expected: bool = False
-    found: bool = True
+    proof: Proof | None = None
+    # With no cause: the differences that no trial bore out.
+    untested: tuple[str, ...] = ()
+    # The nodes at fault, where they are known.
+    reference: Sequence[Node] = ()
+    candidate: Sequence[Node] = ()
+    # The reference's tensor that a narrow float cannot hold.
+    overflowing: str | None = None
+    # It does more harm than `created` shows.
+    is_grave: bool = False
+    warning: str | None = field(default=None, repr=False)
 
 
-def find_cause(
-    region: Region,
-    values: Mapping[str, Any],
-    got: Callable[[], Any],
-    reference: Model,
-    candidate: Model,
-) -> Cause:
-    """`values` are the reference's. `got` gives what the candidate's side makes of them."""
-    structure = Structure(region, reference, candidate)
-    findings = list(dict.fromkeys(structure.findings()))
-    if decisive := [finding.sentence for finding in findings if finding.decisive]:
-        return Cause(" ".join(decisive[:_MOST_SENTENCES]))
-    precision = quantisation_cause(region, values) or narrow_float_cause(region, values)
-    if precision is not None:
-        clipped = [finding.sentence for finding in findings if "is clipped at" in finding.sentence]
-        return Cause(next(iter(clipped), precision), expected=True)
-    if findings:
-        return Cause(findings[0].sentence)
-    sentences = (
-        "No cause was found.",
-        _operators(structure.ours, structure.theirs),
-        _symptom(values.get(region.outputs[0].reference), got()) if region.outputs else None,
-    )
-    return Cause(" ".join(filter(None, sentences)), found=False)
+class Examination:
+    """The trials of one region. An error of up to `bar` counts as none."""
 
+    def __init__(self, bench: Bench, bar: float) -> None:
+        self.bench, self._bar = bench, bar
+        self._created = bench.region.created
 
-def _operators(ours: Sequence[Step], theirs: Sequence[Step]) -> str | None:
-    first, second = ([step.op for step in steps if not step.built_in] for steps in (ours, theirs))
-    if sorted(first) == sorted(second) or not (first and second):
+    @cached_property
+    def simulation(self) -> Simulation:
+        return Simulation(self.bench)
+
+    @cached_property
+    def _simulated(self) -> tuple[float, list[Rounding]]:
+        """The error that rounding makes, and the roundings that it takes to make it."""
+        simulation, created = self.simulation, self._created
+        roundings = simulation.values
+        error = simulation.error(roundings) if roundings else 0.0
+        # Rounding a weight means reading it, so that waits until it is needed.
+        if not created <= _TIGHT * error and simulation.weights:
+            roundings = [*roundings, *simulation.weights]
+            error = simulation.error(roundings)
+        if not roundings and created <= _MOST_FLOAT32:
+            roundings = simulation.float32_roundings()
+        for dither in _DITHERS if roundings else ():
+            # With few elements, or a threshold to cross, one rounding may be lucky.
+            if not created <= _ROOM * error:
+                error = max(error, simulation.error(roundings, dither))
+        return error, roundings
+
+    @cached_property
+    def _unbounded(self) -> float:
+        """The same if no value were clipped, overflowed or underflowed."""
+        error, roundings = self._simulated
+        if all(rounding.grid.high is None for rounding in roundings):
+            return error
+        return self.simulation.error(roundings, regrid={r: r.grid.unbounded() for r in roundings})
+
+    @property
+    def noise(self) -> float:
+        """The error that is put down to rounding, with its room."""
+        error = self._simulated[0]
+        # A kernel may compute in float32 inside, and so escape an overflow of the simulation.
+        if self.simulation.narrow_float and self._created * _ROOM < error:
+            error = self._unbounded
+        return max(_ROOM * error, self._bar)
+
+    @property
+    def is_rounding(self) -> bool:
+        return self._created <= self.noise
+
+    def cause(self) -> Cause | None:
+        """None if the error is within the bar, and nothing but rounding makes it."""
+        if self._created <= self._bar:
+            found = differences_in(self.bench, thorough=False)
+            return self._proved([d for d in found if not d.is_blunt], self._created * _CLEAR)
+        is_tight = self._created <= _TIGHT * self.noise / _ROOM
+        found = differences_in(self.bench, thorough=not is_tight)
+        if not self.is_rounding:
+            left = self.noise if math.isfinite(self.noise) else self._bar
+            finite = self._created if math.isfinite(self._created) else _LEFT
+            return self._proved(found, max(left, finite * _LEFT)) or self._no_cause(found)
+        sharp = [difference for difference in found if not difference.is_blunt]
+        return self._proved(sharp, self._created * _NOTICEABLE) or self._rounding()
+
+    def _proved(self, differences: list[Difference], enough: float) -> Cause | None:
+        """The first difference, or several together, whose undo leaves no more than `enough`."""
+        if len(self.bench.region.candidate_nodes) > _LARGEST_REGION:
+            return None
+        tried = sorted(differences, key=lambda difference: difference.is_blunt)[:_MOST_TRIED]
+
+        def left_after(chosen: list[Difference]) -> float | None:
+            left = self.bench.candidate_error(Alteration.joined(d.undo for d in chosen))
+            share = _CLEAR if any(d.is_diffuse for d in chosen) else _NOTICEABLE
+            is_fall = left is not None and left < self._created and left <= share * self._created
+            return left if is_fall and left is not None and left <= enough else None
+
+        # Narrow undos together say more than one blunt undo, which would pass as well.
+        sharp = [d for d in tried if not d.is_blunt and not d.is_guess]
+        certain = [d for d in tried if not d.is_guess]
+        plans = [[d] for d in tried if not d.is_blunt] + [sharp] * (len(sharp) > 1)
+        plans += [[d] for d in tried if d.is_blunt] + [certain] * (
+            len(certain) > max(len(sharp), 1)
+        )
+        for plan in plans:
+            if (left := left_after(plan)) is None:
+                continue
+            for difference in plan if len(plan) > 1 else ():
+                rest = [other for other in plan if other is not difference]
+                if rest and (without := left_after(rest)) is not None:
+                    plan, left = rest, without
+            return _cause_of(plan, left)
         return None
-    return f"The candidate has {_few(second)} for {_few(first)}."
 
+    def _rounding(self) -> Cause:
+        simulated, roundings = self._simulated
+        simulation, region = self.simulation, self.bench.region
+        is_bound = simulation.narrow_float and self._created > _ROOM * max(
+            self._unbounded, self._bar
+        )
+        if is_bound and (limit := float_limit(self.bench, roundings)):
+            name, sentence = limit
+            proof = Proof("no limit to the type's range", self._unbounded, ("overflow",), ())
+            maker = self.bench.reference.flow.maker.get(name)
+            nodes = [n for n in region.reference_nodes if maker is not None and n is maker.node]
+            return Cause(sentence, proof=proof, reference=nodes, overflowing=name)
+        if found := range_at_fault(self.bench, simulation, roundings, simulated):
+            (sentence, rounding, _), left = found
+            nodes = [rounding.node] if rounding.node is not None else []
+            proof = Proof("a fitting range", left, ("range",), tuple(node.label for node in nodes))
+            return Cause(sentence, expected=True, proof=proof)
+        quantised = [rounding for rounding in roundings if not rounding.grid.digits]
+        if quantised:
+            roles = " and ".join(sorted({rounding.role for rounding in quantised}))
+            roles = roles.replace("inputs and values", "values")
+            targets = " and ".join(dict.fromkeys(r.target for r in quantised if len(r.target) < 14))
+            return Cause(f"Rounding of the {roles} to {targets}.", expected=True)
+        dtype = simulation.narrow_float or "float32"
+        ops = " and ".join(list(dict.fromkeys(node.op for node in region.reference_nodes))[:3])
+        is_magnified = ops and self._created > 2.5 * rounding_of(dtype)
+        magnified = f", which {ops} magnifies" if is_magnified else ""
+        return Cause(f"Rounding to {dtype}{magnified}.", expected=True)
 
-def _few(ops: list[str]) -> str:
-    return ", ".join(ops) if len(ops) <= 4 else f"{len(ops)} nodes"
+    def _no_cause(self, differences: list[Difference]) -> Cause:
+        real = [difference for difference in differences if not difference.is_guess]
+        sentences = ["No cause was found.", self._symptom()]
+        if not self.simulation.is_exact and math.isfinite(self._simulated[0]):
+            sentences.append(f"Rounding would make only {self._simulated[0]:.2g}.")
+        return Cause(" ".join(filter(None, sentences)), untested=tuple(d.sentence for d in real))
 
-
-def _symptom(expected: Any, got: Any) -> str | None:
-    """A pattern in the results, which may point the way."""
-    if not all(isinstance(v, np.ndarray) and v.dtype.kind in "fV" for v in (expected, got)):
+    def _symptom(self) -> str | None:
+        """A pattern in the results, which may point the way."""
+        bench, end = self.bench, self.bench.region.outputs[0]
+        held = Trial(bench.candidate, bench.candidate_steps, Alteration()).value(end.candidate)
+        expected = bench.array(end.reference)
+        got = fetched(held and end.relation.held_to_reference(held))
+        if not all(isinstance(v, np.ndarray) and v.dtype.kind in "fV" for v in (expected, got)):
+            return None
+        if expected.shape != got.shape:
+            return (
+                f"Its result has shape {shape_text(got.shape)}, not {shape_text(expected.shape)}."
+            )
+        x, y = (as_native(value).astype(np.float64).ravel() for value in (expected, got))
+        if not np.isfinite(y).all():
+            return "Its result is NaN or infinite." if np.isfinite(x).all() else None
+        if not np.isfinite(x).all() or not x.any():
+            return None
+        room = np.linalg.norm(y - x) * _UNEXPLAINED
+        factor, shift = (x @ y) / (x @ x), np.mean(y - x)
+        if np.linalg.norm(y - factor * x) < room:
+            return f"Its result is {factor:.5g} times the reference's."
+        if np.linalg.norm(y - x - shift) < room:
+            return f"Its result is shifted by {shift:+.3g}."
         return None
-    if expected.shape != got.shape:
-        return f"Its result has shape {shape_text(got.shape)}, not {shape_text(expected.shape)}."
-    x, y = (as_native(value).astype(np.float64).ravel() for value in (expected, got))
-    if not np.isfinite(y).all():
-        return "Its result is NaN or infinite." if np.isfinite(x).all() else None
-    if not np.isfinite(x).all() or not x.any():
-        return None
-    room = np.linalg.norm(y - x) * _UNEXPLAINED
-    factor, shift = (x @ y) / (x @ x), np.mean(y - x)
-    if np.linalg.norm(y - factor * x) < room:
-        return f"Its result is {factor:.5g} times the reference's."
-    if np.linalg.norm(y - x - shift) < room:
-        return f"Its result is shifted by {shift:+.3g}."
-    return None
+
+
+def _cause_of(differences: list[Difference], left: float) -> Cause:
+    kinds = tuple(dict.fromkeys(kind for difference in differences for kind in difference.kinds))
+    reference = [node for difference in differences for node in difference.reference]
+    candidate = [node for difference in differences for node in difference.candidate]
+    sentence = " ".join(difference.sentence for difference in differences)
+    what = " and ".join(dict.fromkeys(difference.kinds[0] for difference in differences))
+    undone = f"the {what} put right"
+    proof = Proof(undone, left, kinds, tuple(dict.fromkeys(node.label for node in candidate)))
+    return Cause(sentence, proof=proof, reference=reference, candidate=candidate)

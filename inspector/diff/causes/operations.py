@@ -1,76 +1,178 @@
-"""One side of a region as plain steps, so that fused and quantised forms line up."""
+"""Both sides of a region as plain operations, lined up, whether they are fused or quantised."""
 
+import difflib
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
 
-from inspector.analysis.operands import (
-    before_conversion,
-    converted_input,
-    plain_inputs,
-    plain_op,
-)
+from inspector.analysis.operands import before_conversion, converted_input, operands_of, plain_op
 from inspector.diff.differences.weights import Weight, weight_behind
+from inspector.diff.regions.region import Region
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
+from inspector.graph.value_type import dtype_name
+from inspector.runtime.flow import Flow
 
 
-@dataclass(frozen=True, eq=False)
-class Step:
+class Result(NamedTuple):
+    """One output of an earlier operation."""
+
+    operation: "Operation"
+    output: int = 0
+
+
+# A weight, an earlier result, a paired tensor by the reference's name, or a tensor that is made
+# outside the operations, as shape arithmetic is.
+Source: TypeAlias = Weight | Result | str | Tensor
+
+
+class Operand(NamedTuple):
+    source: Source
+    # Its position among the node's inputs. None for what the node has itself just computed.
+    slot: int | None
+
+
+@dataclass(eq=False)
+class Operation:
+    """A node's work, or a part of it. Conversions make no operation."""
+
     op: str
     node: Node
-    operands: tuple["Operand", ...]
-    # A bias or an activation that `node` has built in. The attributes belong to its main step.
+    operands: list[Operand]
+    is_live: bool
+    # A bias or an activation that `node` has built in. The attributes belong to its main part.
     built_in: bool = False
+    # The tensors that hold its outputs, once converted back. Only a node's last part has any.
+    results: dict[int, Tensor] = field(default_factory=dict)
+
+    def tensor(self, operand: Operand) -> Tensor | None:
+        return None if operand.slot is None else self.node.inputs[operand.slot]
+
+    @property
+    def weights(self) -> list[Weight]:
+        return [operand.source for operand in self.operands if isinstance(operand.source, Weight)]
 
 
-# A weight, an earlier step, a paired tensor by the reference's name, or something not followed.
-Operand: TypeAlias = Weight | Step | str | None
+class Program(NamedTuple):
+    """One side of a region."""
+
+    operations: list[Operation]
+    # What each tensor of the region comes from, through conversions.
+    sources: dict[str, Source]
 
 
-def steps_of(nodes: Sequence[Node], borders: Mapping[str, str], *, relaid: bool) -> list[Step]:
-    """`borders` gives this side's input tensors the reference's names.
+class Lineup:
+    """The operations that both sides have, in pairs, and those that one side has alone."""
 
-    Conversions make no step, and nor does a Transpose where the sides' layouts differ.
-    """
-    sources: dict[str, Operand] = dict(borders)
+    def __init__(self, region: Region, reference: Flow, candidate: Flow) -> None:
+        relaid = any(link.relation.axes for link in (*region.inputs, *region.outputs))
+        names = {link.reference: link.reference for link in region.inputs}
+        self.reference = _program(reference, region.reference_nodes, names, relaid)
+        names = {link.candidate: link.reference for link in region.inputs}
+        self.candidate = _program(candidate, region.candidate_nodes, names, relaid)
+        sides = self.reference.operations, self.candidate.operations
+        self.pairs = [
+            pair
+            for is_live in (True, False)
+            for pair in _lined_up(*([o for o in side if o.is_live == is_live] for side in sides))
+        ]
+        # Either way round.
+        self.partners = dict(self.pairs) | {second: first for first, second in self.pairs}
+        self.missing, self.extra = ([o for o in side if o not in self.partners] for side in sides)
 
-    def operand(tensor: Tensor) -> Operand:
+    def in_reference(self, source: Source) -> Source:
+        """What stands in the reference for a source of the candidate, if anything does."""
+        if isinstance(source, Result) and source.operation in self.partners:
+            return Result(self.partners[source.operation], source.output)
+        return source
+
+    def lone(self, source: Source) -> tuple[list[Operation], set[Source]]:
+        """The operations without a partner that lead to a source, and where they start from."""
+        found: set[Operation] = set()
+        starts: set[Source] = set()
+        pending = [source]
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Result) and item.operation not in self.partners:
+                if item.operation.is_live and item.operation not in found:
+                    found.add(item.operation)
+                    pending += [operand.source for operand in item.operation.operands]
+            elif isinstance(item, str) or (isinstance(item, Result) and item.operation.is_live):
+                starts.add(item)
+        return [o for o in (*self.missing, *self.extra) if o in found], starts
+
+
+def _program(
+    flow: Flow, nodes: Sequence[Node], borders: Mapping[str, str], relaid: bool
+) -> Program:
+    """Where the sides' layouts differ, a Transpose counts as a conversion."""
+    sources: dict[str, Source] = dict(borders)
+
+    def source_of(tensor: Tensor) -> Source:
+        start = tensor
         while tensor.name not in sources:
             if (weight := weight_behind(tensor)) is not None:
                 return weight
             # A conversion that several regions share may be listed with another one.
-            earlier = before_conversion(tensor)
-            if earlier is None:
-                return None
+            if (earlier := before_conversion(tensor)) is None:
+                return start
             tensor = earlier
         return sources[tensor.name]
 
-    steps: list[Step] = []
+    operations: list[Operation] = []
     for node in nodes:
-        if not node.outputs or weight_behind(node.outputs[0]) is not None:
+        outputs = [(index, tensor) for index, tensor in enumerate(node.outputs) if tensor.name]
+        if not outputs or weight_behind(node.outputs[0]) is not None:
             continue
         passed = node.inputs[0] if relaid and node.op == "Transpose" else converted_input(node)
-        if passed is None:
-            steps += _expanded(node, [operand(tensor) for tensor in plain_inputs(node)])
-        result = steps[-1] if passed is None else operand(passed)
-        sources.update((tensor.name, result) for tensor in node.outputs if tensor.name)
-    return steps
+        if passed is None or (node.op == "Cast" and not is_float_cast(node)):
+            operands = [Operand(source_of(node.inputs[o.slot]), o.slot) for o in operands_of(node)]
+            operations += _parts(node, operands, outputs[0][1].name in flow.level)
+            operations[-1].results.update(outputs)
+            sources.update((t.name, Result(operations[-1], index)) for index, t in outputs)
+            continue
+        source = source_of(passed)
+        sources.update((tensor.name, source) for _, tensor in outputs)
+        if isinstance(source, Result) and not node.op.endswith("QuantizeLinear"):
+            results = source.operation.results
+            if results.get(source.output) is passed:
+                results[source.output] = node.outputs[0]
+    return Program(operations, sources)
 
 
-def _expanded(node: Node, operands: list[Operand]) -> Iterator[Step]:
+def is_float_cast(node: Node) -> bool:
+    """A cast to anything else may change a value by more than rounding."""
+    return node.op == "Cast" and "float" in (dtype_name(node.attrs.get("to", 0)) or "")
+
+
+def _parts(node: Node, operands: list[Operand], is_live: bool) -> Iterator[Operation]:
     op = plain_op(node.op)
     flipped = (1, 2) if node.op == "DynamicQuantizeLSTM" else (1,) * node.attrs.get("transB", 0)
-    for slot in flipped:
-        if slot < len(operands) and isinstance(weight := operands[slot], Weight):
-            operands[slot] = weight.transposed()
+    for position, (source, slot) in enumerate(operands):
+        if position in flipped and isinstance(source, Weight):
+            operands[position] = Operand(source.transposed(), slot)
     if op not in ("Conv", "Gemm", "MatMul"):
-        yield Step(op, node, tuple(operands))
+        yield Operation(op, node, operands, is_live)
         return
-    step = Step("Conv" if op == "Conv" else "MatMul", node, tuple(operands[:2]))
-    yield step
+    yield (last := Operation("Conv" if op == "Conv" else "MatMul", node, operands[:2], is_live))
     for addend in operands[2:]:
-        if addend is not None:
-            yield (step := Step("Add", node, (step, addend), built_in=True))
+        if addend.slot is not None and node.inputs[addend.slot].name:
+            both = [Operand(Result(last), None), addend]
+            yield (last := Operation("Add", node, both, is_live, built_in=True))
     if activation := node.attrs.get("activation"):
-        yield Step(str(activation), node, (step,), built_in=True)
+        yield Operation(str(activation), node, [Operand(Result(last), None)], is_live, True)
+
+
+def _lined_up(*sides: list[Operation]) -> list[tuple[Operation, Operation]]:
+    reference, candidate = sides
+    first, second = ([operation.op for operation in side] for side in sides)
+    if Counter(first) == Counter(second):
+        # Operations that do not depend on each other may come in any order.
+        return list(zip(*(sorted(side, key=_place) for side in sides), strict=True))
+    blocks = difflib.SequenceMatcher(None, first, second, autojunk=False).get_matching_blocks()
+    return [(reference[a + n], candidate[b + n]) for a, b, size in blocks for n in range(size)]
+
+
+def _place(operation: Operation) -> tuple[str, list[str]]:
+    return operation.op, sorted(o.source for o in operation.operands if isinstance(o.source, str))

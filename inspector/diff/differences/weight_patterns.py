@@ -4,14 +4,18 @@ import math
 import weakref
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from inspector.analysis.layouts import inverse
 from inspector.base.text import plural
 from inspector.diff.differences.attributes import value_text
 from inspector.diff.differences.weights import NARROW_FLOATS, Array, Weight
+from inspector.graph.tensor import Constant
 from inspector.graph.value_type import shape_text
+from inspector.graph.weights import read_chunks
+from inspector.runtime.worker.grids import spread
 
 _SPELLED_OUT = 6
 _GLANCE = 2048
@@ -24,8 +28,10 @@ _FLOAT16_FLOOR = 1.3e-7
 class WeightDifference(NamedTuple):
     # Follows the weight's name: "is transposed".
     text: str
-    # The values were cut off at the end of what their type or scale can hold.
-    clipped: bool = False
+    # What else it is, besides a wrong weight: "scale", "zero point", "packing" or "rows".
+    kinds: tuple[str, ...] = ()
+    # It has no pattern and no place.
+    is_diffuse: bool = False
 
 
 # The static changes and the causes ask about the same weights, which are slow to read. An answer
@@ -89,6 +95,24 @@ def start_alike(ours: Weight, theirs: Weight) -> bool:
     return bool(next(_Weights(ours, theirs, block=_GLANCE).pieces()).wrong.mean() < 0.5)
 
 
+def looks_equal(ours: Weight, theirs: Weight) -> bool:
+    """Whether a glance at a large weight shows nothing wrong. A small one gets no glance."""
+    ours, theirs = _as_stored(ours, theirs)
+    if ours.size <= _GLANCE or not (_same_layout(ours, theirs) and are_comparable(ours, theirs)):
+        return False
+    return not next(_Weights(ours, theirs, block=_GLANCE).pieces()).wrong.any()
+
+
+def values_difference(reference: Any, candidate: Any) -> str | None:
+    """The same for two computed values, such as shapes."""
+    if reference is None or candidate is None:
+        return None
+    if not all(isinstance(value, np.ndarray) for value in (reference, candidate)):
+        return None
+    found = weight_difference(*(Weight(Constant("", value)) for value in (reference, candidate)))
+    return None if found is None else found.text
+
+
 def weight_difference(ours: Weight, theirs: Weight) -> WeightDifference | None:
     """None if they are equal, but for the rounding of the types that they are stored in."""
     ours, theirs = _as_stored(ours, theirs)
@@ -115,10 +139,19 @@ def _difference(ours: Weight, theirs: Weight) -> WeightDifference | None:
         return None
     alike = _same_layout(ours, theirs)
     both = _Weights(ours, theirs)
-    if alike and (not ours.size or both.agree()):
+    if alike and (not ours.size or _same_bytes(ours, theirs) or both.agree()):
         return None
     if _is_transposed(ours, theirs):
         return WeightDifference("is transposed")
+    if (
+        not alike
+        and max(ours.size, theirs.size) <= _SPELLED_OUT
+        and len(ours.shape) == len(theirs.shape) == 1
+    ):
+        return WeightDifference(
+            f"is {value_text(theirs.whole().tolist())} instead of "
+            f"{value_text(ours.whole().tolist())}"
+        )
     if not alike:
         return WeightDifference(
             f"has shape {shape_text(theirs.shape)} instead of {shape_text(ours.shape)}"
@@ -128,14 +161,57 @@ def _difference(ours: Weight, theirs: Weight) -> WeightDifference | None:
         return WeightDifference(
             f"is clipped at {survey.clipped_at:.3g} by its {theirs.dtype} range, "
             f"but reaches {survey.largest:.3g}",
-            clipped=True,
         )
     if ours.size <= _SPELLED_OUT:
         piece = next(both.pieces())
         return WeightDifference(
             f"is {value_text(piece.theirs)} instead of {value_text(piece.ours)}"
         )
-    return WeightDifference(_linear_change(both, survey) or survey.places())
+    return _linear_change(both, survey) or _quantisation_fault(both) or survey.places()
+
+
+def _same_bytes(ours: Weight, theirs: Weight) -> bool:
+    """Far quicker than a comparison within rounding."""
+    forms = [(w.dtype, w.order, w.stored.shape, w.dequantiser is None) for w in (ours, theirs)]
+    if forms[0] != forms[1] or ours.dequantiser is not None:
+        return False
+    return all(map(np.array_equal, read_chunks(ours.constant), read_chunks(theirs.constant)))
+
+
+def _quantisation_fault(both: _Weights) -> WeightDifference | None:
+    """Whether the stored integers are right, and only what is made of them is wrong."""
+    ours, theirs, dequantiser = both.ours, both.theirs, both.theirs.dequantiser
+    if dequantiser is None or ours.shape != theirs.shape or ours.size > _MOST_IN_MEMORY:
+        return None
+    back = inverse(theirs.order) or range(len(theirs.shape))
+    values, stored = ours.whole().transpose(back), theirs.stored.whole().astype(np.float32)
+    scale = spread(dequantiser.scale.whole(), dequantiser.blocks, stored.shape)
+    zero = 0 if dequantiser.zero_point is None else dequantiser.zero_point.whole().astype("f")
+    counts = stored - spread(zero, dequantiser.blocks, stored.shape)
+
+    def group_sums(array: Array) -> Any:
+        for axis, count in enumerate(dequantiser.scale.shape):
+            starts = np.arange(count) * dequantiser.blocks[axis] if count > 1 else [0]
+            array = np.add.reduceat(array, starts, axis)
+        return spread(array, dequantiser.blocks, stored.shape)
+
+    def fits(step: Array, numbers: Array) -> bool:
+        return bool(np.mean(np.abs(numbers * step - values) > 0.75 * np.abs(step)) < 0.01)
+
+    with np.errstate(all="ignore"):
+        if theirs.size > 4 * dequantiser.scale.size:
+            if fits(group_sums(values * counts) / (group_sums(counts * counts) + 1e-30), counts):
+                return WeightDifference("has the right integers, but wrong scales", ("scale",))
+            shift = group_sums(values / scale - counts) / group_sums(np.ones_like(counts))
+            if fits(scale, counts + np.rint(shift)):
+                text = "has the right integers, but wrong zero points"
+                return WeightDifference(text, ("zero point",))
+        if dequantiser.quantisation.packing and not stored.shape[-1] % 2:
+            swapped = stored.reshape(-1, 2)[:, ::-1].reshape(stored.shape)
+            if fits(scale, counts + swapped - stored):
+                text = "is packed with the two halves of each byte swapped"
+                return WeightDifference(text, ("packing",))
+    return None
 
 
 def _same_layout(ours: Weight, theirs: Weight) -> bool:
@@ -167,6 +243,8 @@ class _Survey:
         self._kept: set[float] = set()
         self._only_shrunk = True
         self._top = 0.0
+        # The two values of an element that differs.
+        self._last: tuple[float, float] | None = None
         for piece in both.pieces():
             rows.append(piece.wrong.any(axis=1))
             self._columns |= piece.wrong.any(axis=0)
@@ -182,6 +260,7 @@ class _Survey:
             self.sums += (x.sum(), y.sum(), x @ x, x @ y)
             self.widest_gap = max(self.widest_gap, np.abs(theirs - ours).max(initial=0))
             self._only_shrunk &= bool(np.all(np.abs(theirs) < np.abs(ours)))
+        self._last = (ours[-1], theirs[-1]) if ours.size else self._last
         self.zeros += int((theirs == 0).sum())
         self.not_finite += int((~np.isfinite(theirs)).sum())
         self.largest = max(self.largest, np.abs(ours).max(initial=0))
@@ -200,41 +279,47 @@ class _Survey:
         is_cut = len(self._kept) <= 2 and level == self._top > 0
         return level if is_narrow and is_cut and (self._only_shrunk or math.isinf(level)) else None
 
-    def places(self) -> str:
+    def places(self) -> WeightDifference:
         shape = [size for size in self._both.ours.shape if size > 1]
         rows, columns = np.flatnonzero(self._rows), np.flatnonzero(self._columns)
         if len(shape) > 2:
             columns = np.unique(columns // math.prod(shape[2:]))
         if len(shape) == 1:
-            where = _listed("element", rows) if len(rows) < shape[0] else ""
+            where = places_text("element", rows) if len(rows) < shape[0] else ""
         else:
             where = ", ".join(
-                _listed(noun, found)
+                places_text(noun, found)
                 for noun, found, size in (("row", rows, shape[0]), ("column", columns, shape[1]))
                 # Rounding hides a few elements of a row that differs throughout.
                 if len(found) <= size // 2
             )
         if not where and _is_reordered(self._both):
-            return "holds the same values in another order"
+            return WeightDifference("holds the same values in another order")
+        kinds, is_diffuse = ("rows",) * bool(where), not where
         where = where or f"{self.count:,} of {plural(self._both.ours.size, 'element')}"
+        text = f"differs in {where}" + (f", by up to {self.widest_gap:.3g}" * bool(self.widest_gap))
         if self.not_finite:
-            return f"is NaN or infinite in {where}"
-        if self.zeros == self.count:
-            return f"is zero in {where}"
-        extent = f", by up to {self.widest_gap:.3g}" if self.widest_gap else ""
-        return f"differs in {where}{extent}"
+            text = f"is NaN or infinite in {where}"
+        elif self.zeros == self.count:
+            text = f"is zero in {where}"
+        elif self.count == 1 and self._last is not None:
+            text = (
+                f"differs in {where}: {value_text(self._last[1])} instead of "
+                f"{value_text(self._last[0])}"
+            )
+        return WeightDifference(text, kinds, is_diffuse)
 
 
-def _linear_change(both: _Weights, survey: _Survey) -> str | None:
+def _linear_change(both: _Weights, survey: _Survey) -> WeightDifference | None:
     x, y, xx, xy = survey.sums.tolist()
     if not both.ours.is_real or not math.isfinite(x + y + xx + xy):
         return None
     factor, shift = xy / xx if xx else 1.0, (y - x) / both.ours.size
-    slack = survey.widest_gap * 0.02
+    slack, is_quantised = survey.widest_gap * 0.02, both.theirs.dequantiser is not None
     if factor and both.agree(factor, 0, slack):
-        return f"is scaled by {_near_one(factor)}"
+        return WeightDifference(f"is scaled by {_near_one(factor)}", ("scale",) * is_quantised)
     if both.agree(1, shift, slack):
-        return f"is shifted by {shift:+.3g}"
+        return WeightDifference(f"is shifted by {shift:+.3g}", ("zero point",) * is_quantised)
     return None
 
 
@@ -254,8 +339,8 @@ def _near_one(factor: float) -> str:
     return f"{factor:.{max(digits, 3)}g}"
 
 
-def _listed(noun: str, places: Array) -> str:
-    """Such as "rows 0–3 and 7"."""
+def places_text(noun: str, places: Array) -> str:
+    """Some places in words, such as "rows 0–3 and 7"."""
     runs = np.split(places, np.flatnonzero(np.diff(places) > 1)[:4] + 1)
     texts = [f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
     if len(runs) > 4:

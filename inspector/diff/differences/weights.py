@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from inspector.analysis.quantisation import Quantisation, quantisation_of
 from inspector.analysis.statistics import as_native
 from inspector.analysis.values.dequantiser import Dequantiser, stored_numbers
 from inspector.analysis.values.elements import Elements
@@ -46,6 +47,8 @@ class Weight:
     reshaped: bool = False
     # What the graph reads. A Constant node's value has no name and no readers of its own.
     tensor: Tensor | None = None
+    # What a QuantizeLinear on the way makes of it.
+    quantised: Tensor | None = None
 
     @property
     def name(self) -> str:
@@ -84,6 +87,39 @@ class Weight:
     @property
     def dequantiser(self) -> Dequantiser | None:
         return self._numbers[1]
+
+    @cached_property
+    def rounder(self) -> tuple[Dequantiser, range | None] | None:
+        """The scales and the integers that it is rounded to: as stored, or by a node on the way."""
+        if self.dequantiser is not None:
+            return self.dequantiser, self.levels
+        found = None if self.quantised is None else quantisation_of(self.quantised)
+        if found is None or (dequantiser := dequantiser_for(found, self.stored.shape)) is None:
+            return None
+        zero_points = dequantiser.zero_point
+        dtype = np.dtype(np.uint8) if zero_points is None else zero_points.dtype
+        return dequantiser, integer_range(dtype) if "int" in dtype.name else None
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether it is quantised, even if by a scale that is not known."""
+        return self.rounder is not None or self.dtype in ("int8", "uint8")
+
+    @cached_property
+    def relative_step(self) -> float:
+        """The typical step of its rounding, as a share of its typical value."""
+        if self.is_coarse and self.rounder is None:
+            return 1 / (float(np.std(self.stored.whole())) or 1)
+        if self.rounder is None or self.rounder[1] is None:
+            return self.precision
+        scale, values = self.rounder[0].scale.whole(), self.whole()
+        steps, sizes = (np.mean(np.square(a, dtype=np.float64)) for a in (scale, values))
+        return math.sqrt(steps / sizes) if sizes else 0.0
+
+    def whole(self) -> Array:
+        """All its real values."""
+        values = self._read(0, (self.stored.shape or (1,))[0]).values
+        return values.transpose(self.order or range(values.ndim))
 
     @property
     def levels(self) -> range | None:
@@ -177,10 +213,10 @@ class Weight:
 def weight_behind(tensor: Tensor) -> Weight | None:
     """The constant that a tensor is, or is made from by conversions and changes of shape."""
     orders: list[tuple[int, ...] | None] = []
-    reshaped = False
+    reshaped, quantised = False, None
     for _ in range(_LONGEST_CHAIN):
         if (constant := constant_of(tensor)) is not None:
-            weight = Weight(constant, reshaped=reshaped, tensor=tensor)
+            weight = Weight(constant, reshaped=reshaped, tensor=tensor, quantised=quantised)
             # It stores a row for each column of the matrix that it stands for.
             if weight.dequantiser and weight.dequantiser.quantisation.op == "MatMulNBits":
                 weight = weight.transposed()
@@ -190,6 +226,7 @@ def weight_behind(tensor: Tensor) -> Weight | None:
         node = tensor.producer
         if node is None or not node.inputs:
             break
+        quantised = tensor if node.op == "QuantizeLinear" else quantised
         if node.op == "Transpose":
             orders.append(tuple(node.attrs.get("perm", ())))
         elif node.op in _KEEPS_ORDER and not orders:
@@ -198,6 +235,15 @@ def weight_behind(tensor: Tensor) -> Weight | None:
             break
         tensor = node.inputs[0]
     return None
+
+
+def dequantiser_for(found: Quantisation, shape: tuple[int, ...]) -> Dequantiser | None:
+    """None unless the scale and the zero point are constants."""
+    scale = _constant_elements(found.scale)
+    zero_point = None if found.zero_point is None else _constant_elements(found.zero_point)
+    if scale is None or (zero_point is None) != (found.zero_point is None):
+        return None
+    return Dequantiser.fitted(found, shape, scale, zero_point)
 
 
 def _constant_elements(tensor: Tensor) -> Elements | None:

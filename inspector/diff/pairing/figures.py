@@ -47,31 +47,17 @@ class Figures:
         )
 
 
-class OwnRun:
-    """The candidate on its own values. It goes bit by bit, so that child and parent both work."""
-
-    def __init__(
-        self, trace: Trace, evaluation: Evaluation, pairing: Pairing, progress: Progress
-    ) -> None:
-        self._trace, self._evaluation = trace, evaluation
-        self._pairing, self._progress = pairing, progress
-        self._steps = evaluation.flow.varying_steps
-        self._outputs = set(evaluation.flow.outputs)
-        self._done = 0
-        self._figures: dict[str, Figures] = {}
-
-    def advance(self, share: float) -> None:
-        """Up to this share of all steps."""
-        for step in self._steps[self._done : round(share * len(self._steps))]:
-            self._progress.report("Following the error", self._done, len(self._steps))
-            self._done += 1
-            self._evaluation.advance(step, keep=self._outputs, look=False)
-            for name in step.outputs:
-                link, held = self._pairing.links.get(name), self._evaluation.made(name)
-                if link and held is not None and self._trace.is_pairable(link.reference):
-                    self._figures[name] = Figures(self._trace, link, held)
-
-    def pairs(self) -> dict[str, Pair]:
-        """The pairs, by the candidate's name."""
-        self.advance(1)
-        return {name: figures.pair(self._pairing) for name, figures in self._figures.items()}
+def own_figures(
+    trace: Trace, evaluation: Evaluation, pairing: Pairing, progress: Progress
+) -> dict[str, Pair]:
+    """The pairs, by the candidate's name, from a run in which no value is replaced."""
+    steps, outputs = evaluation.flow.varying_steps, set(evaluation.flow.outputs)
+    figures = {}
+    for done, step in enumerate(steps):
+        progress.report("Following the error", done, len(steps))
+        evaluation.advance(step, keep=outputs, look=False)
+        for name in step.outputs:
+            link, held = pairing.links.get(name), evaluation.made(name)
+            if link and held is not None and trace.is_pairable(link.reference):
+                figures[name] = Figures(trace, link, held)
+    return {name: each.pair(pairing) for name, each in figures.items()}

@@ -5,11 +5,12 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 
+from inspector.analysis.operands import INTEGER_PRODUCTS, QUANTISING
 from inspector.diff.pairing.previews import (
     Form,
     is_distinctive,
 )
-from inspector.diff.pairing.proposals import Proposal, Unpaired, nearest
+from inspector.diff.pairing.proposals import Proposal, Unpaired, nearest, stored_as
 from inspector.diff.pairing.thresholds import (
     AS_NEAR,
     HOPS,
@@ -27,18 +28,7 @@ from inspector.runtime.flow import Step
 from inspector.runtime.held import Held
 
 # Their results repeat their inputs or are quantised, so they show no effect.
-_SILENT_OPS = frozenset(
-    [
-        "Identity",
-        "Dropout",
-        "Cast",
-        "DequantizeLinear",
-        "QuantizeLinear",
-        "DynamicQuantizeLinear",
-        "MatMulInteger",
-        "ConvInteger",
-    ]
-)
+_SILENT_OPS = frozenset({"Identity", "Dropout", "Cast", *QUANTISING, *INTEGER_PRODUCTS})
 
 
 class Lookahead:
@@ -121,7 +111,10 @@ class Lookahead:
                 )
             held = self._trials[proposal].value(descendant)
             turned = self._turned or self._descendants[descendant]
-            tensor = None if held is None else Unpaired(self._trace, held, turned)
+            flow = self._evaluation.flow
+            tensor = None
+            if held is not None:
+                tensor = Unpaired(self._trace, held, turned, stored_as(flow, descendant, held))
             self._tensors[proposal, descendant] = tensor
         return self._tensors[proposal, descendant]
 

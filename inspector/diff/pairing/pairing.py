@@ -14,6 +14,8 @@ class Pairing:
     # The error of the candidate's value when all before it was the reference's. The child may
     # still be working on it.
     errors: dict[str, Reply | float] = field(default_factory=dict)
+    # Those that the same nodes make as in the reference, so that they hold its very value.
+    same: set[str] = field(default_factory=set)
     # Those that the interfaces or the user settled.
     given: set[str] = field(default_factory=set)
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from inspector.analysis.layouts import channel_moves, permuted
+from inspector.analysis.layouts import Axes, channel_moves, permuted
+from inspector.analysis.quantisation import quantisation_of
 from inspector.diff.links import SAME, Relation
 from inspector.diff.pairing.previews import (
     Form,
@@ -16,6 +17,7 @@ from inspector.diff.pairing.previews import (
     rounding,
 )
 from inspector.diff.pairing.trace import Trace
+from inspector.runtime.flow import Flow
 from inspector.runtime.held import Held
 
 
@@ -47,17 +49,24 @@ class Origin:
 class Unpaired:
     """A value of the candidate, in each layout that it might have in the reference."""
 
-    def __init__(self, trace: Trace, held: Held, turned: bool) -> None:
+    def __init__(
+        self, trace: Trace, held: Held, turned: bool, quantised: Relation | None = None
+    ) -> None:
         self._trace = trace
-        self.held = held
+        self.held, self.quantised = held, quantised
         self.preview = held.preview()
         shape, kind = self.preview.shape, family(self.preview.dtype)
         self.forms: dict[Relation, Form] = {}
         if shape is not None and self.preview.elements is not None:
-            self.forms[SAME] = shape, kind
-            for axes in channel_moves(len(shape)) if turned and len(shape) <= 5 else ():
-                self.forms[Relation(axes)] = permuted(shape, axes), kind
+            layouts = [None, *(channel_moves(len(shape)) if turned and len(shape) <= 5 else ())]
+            self.forms = {Relation(axes): (permuted(shape, axes), kind) for axes in layouts}
+            for axes in layouts if quantised else ():
+                self.forms[self.related(axes)] = permuted(shape, axes), "float"
         self._previews = {SAME: self.preview}
+
+    def related(self, axes: Axes) -> Relation:
+        """How it stands for a float tensor in a layout."""
+        return replace(self.quantised or SAME, axes=axes)
 
     def proposals(self, pool: Mapping[Form, Sequence[str]], twin: bool = False) -> list[Proposal]:
         """One for each of the pool that has a fitting form: in order, the plain layout first."""
@@ -80,6 +89,19 @@ class Unpaired:
         """The distance in the best layout. Infinite if the shapes differ."""
         proposals = self.proposals({form_of(self._trace.preview(name)): [name]})
         return min((proposal.distance for proposal in proposals), default=math.inf)
+
+
+def stored_as(flow: Flow, name: str, held: Held) -> Relation | None:
+    """How an integer tensor stands for a float one, if integer operators work on it.
+
+    Between a QuantizeLinear and its DequantizeLinear, the latter's result is paired instead.
+    """
+    if family(held.type.dtype or "") not in ("int8", "int16"):
+        return None
+    if flow.reading_ops(name) <= {"DequantizeLinear"}:
+        return None
+    tensor = next(tensor for tensor in flow.maker[name].node.outputs if tensor.name == name)
+    return Relation.quantised(quantisation_of(tensor))
 
 
 def nearest(proposals: Iterable[Proposal]) -> Proposal | None:

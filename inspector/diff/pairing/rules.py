@@ -14,15 +14,17 @@ from inspector.diff.pairing.previews import (
     rounding,
     share_weights,
 )
-from inspector.diff.pairing.proposals import Origin, Proposal, Unpaired, nearest
+from inspector.diff.pairing.proposals import Origin, Proposal, Unpaired, nearest, stored_as
 from inspector.diff.pairing.thresholds import (
     CLEAR_GAIN,
     CLOSE,
     DECISIVE_GAIN,
     EXTRA_STEPS,
     EXTRA_STEPS_IF_FUSED,
+    FUTURE,
     HARMLESS_GAIN,
     HOPS,
+    MOST_STEPS,
     PLAUSIBLE,
     ROUNDING,
     SHORTLIST,
@@ -58,12 +60,18 @@ class Rules:
         # By the candidate's name.
         self.links: dict[str, Link] = {}
         self._taken: set[str] = set()
+        # For a tensor, the partner that it leaves to another.
+        self._left: dict[str, str] = {}
         self._paired_leaders: set[str] = set()
 
     def record(self, link: Link) -> None:
         self.links[link.candidate] = link
         self._taken.add(link.reference)
         self._paired_leaders.add(self._trace.leader(link.reference))
+
+    def reserve(self, reference: str) -> None:
+        """Keep a tensor for a link that the user has given."""
+        self._taken.add(reference)
 
     def stand_in(self, value_type: ValueType, partner: Proposal | Link) -> Held:
         """The partner's value, as the candidate would hold it."""
@@ -77,6 +85,7 @@ class Rules:
         if op.endswith("Integer") and not all(read in self.links for read in step.live_reads):
             return False
         is_known = family(held.type.dtype or "") in self._trace.families
+        is_known = is_known or stored_as(self._flow, name, held) is not None
         return is_known and name not in self._flow.blocked
 
     def sure_partner(
@@ -86,10 +95,15 @@ class Rules:
         step = self._flow.maker[name]
         twins = self._twins(step, name, tensor)
         if exact := [proposal for proposal in twins if proposal.exact]:
-            return self._best_of_equals(name, tensor, exact), "structure"
+            best = self._best_of_equals(name, tensor, exact)
+            if not self._is_a_siblings(step, name, best):
+                return best, "structure"
+            self._left[name] = best.reference
+            twins = self._twins(step, name, tensor)
         if not twins and (round_trip := self._round_trip(step, tensor)) is not None:
             return round_trip, "structure"
         proposals = self._proposals(tensor, origin, twins)
+        proposals = [p for p in proposals if p.reference != self._left.get(name)]
         exact = [proposal for proposal in proposals if proposal.exact]
         if not is_distinctive(tensor.preview):
             exact = [proposal for proposal in exact if proposal.reference == name]
@@ -156,6 +170,30 @@ class Rules:
             return twins[0], "structure"
         return None
 
+    def _is_a_siblings(self, step: Step, name: str, partner: Proposal) -> bool:
+        """Whether a like node makes the same value, and is read as the partner is read.
+
+        So it is when one of two towers has been given the other's weight.
+        """
+        if not self._trace.has_rivals(partner.reference):
+            return False
+        future = self._trace.flow.future(partner.reference, FUTURE)
+        if self._flow.future(name, FUTURE) == future:
+            return False
+        for other in self._flow.readers[step.live_reads[0]][:MOST_STEPS]:
+            sibling = other.outputs[0]
+            is_like = other.op == step.op and other.live_reads == step.live_reads
+            if (
+                is_like
+                and sibling not in self.links
+                and self._flow.future(sibling, FUTURE) == future
+            ):
+                held = self._evaluation.fork().value(sibling)
+                tensor = held and Unpaired(self._trace, held, turned=False)
+                if tensor and tensor.distance_to(partner.reference) <= 2 * partner.distance:
+                    return True
+        return False
+
     def _twins(self, step: Step, name: str, tensor: Unpaired) -> list[Proposal]:
         if not all(read in self.links for read in step.live_reads):
             return []
@@ -163,8 +201,10 @@ class Rules:
         for twins in self._trace.twins(step, name, partners, tensor.preview):
             pool: defaultdict[Form, list[str]] = defaultdict(list)
             for twin in twins:
-                if twin not in self._taken:
-                    pool[form_of(self._trace.preview(twin))].append(twin)
+                # A range that starts at zero may do the work of the Relu that follows.
+                for each in (twin, *self._absorbed(twin)) if tensor.quantised else (twin,):
+                    if each not in self._taken and each != self._left.get(name):
+                        pool[form_of(self._trace.preview(each))].append(each)
             if proposals := tensor.proposals(pool, twin=True):
                 return proposals
         return []
@@ -189,17 +229,19 @@ class Rules:
         start = step.live_reads[0]
         if step.op == "DequantizeLinear" and self._flow.op_of(start) == "QuantizeLinear":
             start = self._flow.maker[start].live_reads[0]
-        elif step.op != "Cast":
+        elif step.op not in ("Cast", "DequantizeLinear", "QuantizeLinear"):
             return None
         link = self.links.get(start)
         if link is None or not self._trace.is_pairable(link.reference):
             return None
-        form = tensor.forms.get(link.relation)
+        is_stored = step.op == "QuantizeLinear" or link.relation.zero_point is not None
+        relation = tensor.related(link.relation.axes) if is_stored else link.relation
+        form = tensor.forms.get(relation)
         if form != form_of(self._trace.preview(link.reference)):
             return None
         names = [link.reference, *(self._absorbed(link.reference) if step.op != "Cast" else ())]
         proposals = [
-            tensor.proposal(name, link.relation)
+            tensor.proposal(name, relation)
             for name in names
             if form_of(self._trace.preview(name)) == form
         ]
@@ -247,7 +289,7 @@ class Rules:
 
     def _loses_precision(self, step: Step, tensor: Unpaired) -> bool:
         constant_ops = {self._flow.op_of(r) for r in step.reads if r not in self._flow.varying}
-        is_coarse = rounding(tensor.preview.dtype) > ROUNDING
+        is_coarse = rounding(tensor.preview.dtype) > ROUNDING or tensor.quantised is not None
         return is_coarse or not constant_ops.isdisjoint(["DequantizeLinear", "Cast"])
 
     def _same_weights(self, name: str, proposal: Proposal) -> bool:

@@ -34,6 +34,9 @@ SHORTLIST = 3
 EXTRA_STEPS = 12
 EXTRA_STEPS_IF_FUSED = 40
 
+# Readers this many steps down tell apart two tensors that are equal.
+FUTURE = 6
+
 # Effect
 
 # A tenfold fall is no chance. A twofold one is clear. Within a tenth, nothing has got worse.
@@ -51,3 +54,12 @@ MOST_DETOUR = 24
 NEARER, RELATED = 0.9, 0.5
 # Or if it is about as near, and has no better partner of its own.
 AS_NEAR, LOOSELY_RELATED = 1.2, 0.7
+
+# Errors that are taken back
+
+# What is left of a later fault's error, when it is fed the earlier one's.
+TAKEN_BACK = 0.3
+# What a factor for each channel leaves of an error: quantisation may lie on top.
+SCALED_FIT = 0.2
+# Enough to get from a value projection, through the attention, to the projection after it.
+MOST_UNPAIRED = 24

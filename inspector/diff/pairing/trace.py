@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
+from inspector.analysis.operands import plain_op
 from inspector.base.progress import Progress
 from inspector.diff.pairing.previews import (
     Form,
@@ -73,6 +74,11 @@ class Trace:
         yield self._by_values.get((recipe, preview.fingerprint), ())
         yield self._by_recipe.get(recipe, ())
 
+    def has_rivals(self, name: str) -> bool:
+        """Whether one operator makes several tensors from the same inputs as this one."""
+        step = self.flow.maker[name]
+        return len(self._by_recipe[self._recipe(step, name, step.live_reads)]) > 1
+
     def in_order(self, pairs: Iterable[Pair]) -> list[Pair]:
         maker = self.flow.maker
         return sorted(pairs, key=lambda p: maker[p.reference].index if p.reference in maker else -1)
@@ -107,7 +113,8 @@ class Trace:
     def _recipe(self, step: Step, output: str, live_reads: Iterable[str]) -> Any:
         # Sorted, so that a step with swapped inputs still finds its twin.
         sources = tuple(sorted(map(self.leader, live_reads)))
-        return step.op, step.outputs.index(output), sources
+        op = plain_op(step.op) if step.op.startswith("Q") else step.op
+        return op, step.outputs.index(output), sources
 
     def _index(self) -> None:
         first_with: dict[Any, str] = {}

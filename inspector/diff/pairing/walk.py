@@ -12,7 +12,7 @@ from inspector.analysis.layouts import permuted
 from inspector.base.progress import Progress
 from inspector.diff.links import SAME, Link
 from inspector.diff.pairing.pairing import Pairing
-from inspector.diff.pairing.proposals import Origin, Proposal, Unpaired
+from inspector.diff.pairing.proposals import Origin, Proposal, Unpaired, stored_as
 from inspector.diff.pairing.rules import Decision, Rules
 from inspector.diff.pairing.trace import Trace
 from inspector.diff.verdict.outputs import value_error
@@ -41,6 +41,10 @@ class Walk:
         self._rules = Rules(trace, evaluation)
         self._given = {link.candidate: link for link in given}
         self._pairing = Pairing(self._rules.links, given=set(self._given))
+        for link in self._given.values():
+            if link.paired_by == "map":
+                self._rules.reserve(link.reference)
+        self._outputs = set(flow.outputs)
         self._origins: dict[str, Origin] = {}
         self._parked: list[_Parked] = []
         self._ready: list[int] = []
@@ -84,7 +88,7 @@ class Walk:
         origin = self._origins[name]
         # A Transpose with the wrong order would otherwise pass for a change of layout.
         turned = origin.turned and self._flow.op_of(name) != "Transpose"
-        tensor = Unpaired(self._trace, held, turned)
+        tensor = Unpaired(self._trace, held, turned, stored_as(self._flow, name, held))
         found = self._rules.sure_partner(name, tensor, origin) if tensor.forms else []
         if isinstance(found, tuple):
             self._accept(name, tensor, found)
@@ -135,7 +139,12 @@ class Walk:
 
     def _measure(self, link: Link, held: Held) -> None:
         got = link.relation.held_to_reference(held)
-        self._pairing.errors[link.candidate] = self._trace.held(link.reference).error_of(got)
+        expected = self._trace.held(link.reference)
+        self._pairing.errors[link.candidate] = expected.error_of(
+            got, link.candidate in self._outputs
+        )
+        if got is expected:
+            self._pairing.same.add(link.candidate)
 
     def _substitute(self, link: Link, held: Held) -> None:
         self._measure(link, held)

@@ -1,28 +1,33 @@
 """Which regions are to blame, and in what order."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache, partial
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from inspector.diff.causes import find_cause
+from inspector.analysis.operands import converted_input, plain_op
+from inspector.base.progress import Progress
+from inspector.diff.causes.cause import Cause, Examination
+from inspector.diff.causes.flattening import flattened_channels, has_lost_channels, ruined_output
+from inspector.diff.causes.trials import Bench
 from inspector.diff.pairing.previews import rounding
 from inspector.diff.pairing.thresholds import ROUNDING
-from inspector.diff.regions.partition import Partition, Span
+from inspector.diff.regions.offsets import settle_offsets
+from inspector.diff.regions.partition import Partition
 from inspector.diff.regions.region import Region
 from inspector.diff.results import Amplifier, Culprit, Pair
 from inspector.graph.node import Node
 from inspector.graph.value_type import declared_type
-from inspector.runtime.connection import ModelError
-from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Flow, Step
 
 _MOST_AMPLIFIERS = 5
 _AMPLIFYING = 5
 _EPSILON = 1e-7
+_FLOAT64_ROUNDING = 1e-12
+# Each costs a run of the rest of the reference.
+_MOST_FLATTENED = 8
+_PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "LSTM", "MatMul")
 
 
 class Suspect(NamedTuple):
@@ -30,34 +35,111 @@ class Suspect(NamedTuple):
 
     culprit: Culprit
     region: Region | None = None
+    # It does more harm than its figures show.
+    is_grave: bool = False
 
 
-def suspects_of(partition: Partition, meanwhile: Callable[[float], None]) -> list[Suspect]:
-    """The regions that create error, worst first. `meanwhile` is told the share that is done."""
-    regions = list(_regions_with_error(partition))
-    values = _FetchedValues(partition.trace.evaluation)
-    models = partition.trace.flow.model, partition.evaluation.flow.model
-    suspects = []
-    for done, region in enumerate(regions, 1):
-        meanwhile(done / len(regions))
-        got = partial(_result, partition.evaluation, region)
-        # Faulty values overflow freely, and numpy's warnings would only clutter the report.
-        with np.errstate(all="ignore"):
-            cause = find_cause(region, values, got, *models)
-        if not (cause.expected and region.created <= _rounding_in(region)):
-            end = region.outputs[0]
-            nodes = _labels(region.reference_nodes), _labels(region.candidate_nodes)
-            culprit = Culprit(
-                *nodes,
-                region.created,
-                None,
-                cause.sentence,
-                cause.expected,
-                end.reference,
-                end.candidate,
-            )
-            suspects.append(Suspect(culprit, region))
-    return worst_first(suspects)
+class Suspects:
+    """The regions that create error, with their causes. Finding them may change the partition.
+
+    `tolerance` is the smallest error that the user minds, where that is less than a type's own.
+    """
+
+    # Faulty values overflow freely, and numpy's warnings would only clutter the report.
+    @np.errstate(all="ignore")
+    def __init__(self, partition: Partition, tolerance: float, progress: Progress) -> None:
+        self.partition, self._tolerance, self._progress = partition, tolerance, progress
+        self.warnings: list[str] = []
+        self._known: dict[Any, tuple[Region, Cause | None]] = {}
+        self._found = self._examine()
+        if settle_offsets(partition, self.faulty):
+            self.partition = Partition(partition.trace, partition.evaluation, partition.pairing)
+            self._found = self._examine()
+
+    @property
+    def faulty(self) -> set[str]:
+        """The candidate's tensors at which a fault ends."""
+        regions = (region for region, cause in self._found if not cause.expected)
+        return {link.candidate for region in regions for link in region.outputs}
+
+    def ranked(self) -> list[Suspect]:
+        return worst_first(_suspect(region, cause) for region, cause in self._found)
+
+    @np.errstate(all="ignore")
+    def find_flattened_channels(self, expected: Mapping[str, Any], got: Mapping[str, Any]) -> None:
+        """Only channels that the outputs have lost start a search. Both go by the same names."""
+        lost = {k: v for k, v in expected.items() if has_lost_channels(v, got.get(k))}
+        tried = 0
+        for index, (region, cause) in enumerate(self._found if lost else ()):
+            bench = self._bench(region)
+            for grave, name, damaged in flattened_channels(bench) if cause.expected else ():
+                if (tried := tried + 1) > _MOST_FLATTENED:
+                    return
+                if output := ruined_output(bench, name, damaged, lost):
+                    self._found[index] = region, grave
+                    self.warnings = self.warnings or [
+                        f"{grave.sentence} That alone ruins channels of the output {output!r}, "
+                        "however small the overall error is."
+                    ]
+
+    def _examine(self) -> list[tuple[Region, Cause]]:
+        partition, found = self.partition, []
+        types = {preview.dtype for preview in partition.trace.evaluation.previews.values()}
+        least = min(self._tolerance, _FLOAT64_ROUNDING if "float64" in types else ROUNDING)
+        groups = [spans for spans in partition.groups() if partition.created(spans[0]) > least]
+        for done, spans in enumerate(groups):
+            self._progress.report("Testing causes", done, len(groups))
+            created = partition.created(spans[0])
+            key = spans[0].link.candidate, created
+            if key not in self._known:
+                region = partition.region(spans, created)
+                bar = min(_rounding_in(region), self._tolerance)
+                is_nothing = created <= min(bar, ROUNDING)
+                cause = None if is_nothing else Examination(self._bench(region), bar).cause()
+                self._known[key] = region, cause
+            region, cause = self._known[key]
+            if cause is not None and not (cause.expected and _only_converts_back(region)):
+                found.append((region, cause))
+        return found
+
+    def _bench(self, region: Region) -> Bench:
+        return Bench(region, self.partition.trace, self.partition.evaluation)
+
+
+def _suspect(region: Region, cause: Cause) -> Suspect:
+    end = region.outputs[0]
+    in_candidate = not cause.reference and bool(cause.candidate or not region.reference_nodes)
+    at_fault = cause.reference or cause.candidate
+    nodes = at_fault or region.reference_nodes or region.candidate_nodes
+    culprit = Culprit(
+        _labels(region.reference_nodes),
+        _labels(region.candidate_nodes),
+        region.created,
+        None,
+        cause.sentence,
+        cause.expected,
+        end.reference,
+        end.candidate,
+        node=(at_fault[0] if at_fault else _main_node(nodes)).label if nodes else "",
+        in_candidate=in_candidate,
+        proof=cause.proof,
+        untested=cause.untested,
+    )
+    return Suspect(culprit, region, cause.is_grave)
+
+
+def _main_node(nodes: Sequence[Node]) -> Node:
+    """Failing a node at fault: the product, or the last that does more than convert."""
+    working = [node for node in nodes if converted_input(node) is None]
+    products = [node for node in working if plain_op(node.op) in _PRODUCTS]
+    return (products or working[::-1] or nodes)[0]
+
+
+def _only_converts_back(region: Region) -> bool:
+    """The rounding that a DequantizeLinear shows was made, and is listed, before it."""
+    return not region.reference_nodes and [n.op for n in region.candidate_nodes] == [
+        "DequantizeLinear"
+    ]
 
 
 def value_suspects(flow: Flow, pairs: Sequence[Pair]) -> list[Suspect]:
@@ -77,6 +159,7 @@ def value_suspects(flow: Flow, pairs: Sequence[Pair]) -> list[Suspect]:
                 False,
                 pair.reference,
                 pair.candidate,
+                node=_main_node([step.node for step in steps]).label,
             )
             suspects.append(Suspect(culprit))
     return worst_first(suspects)
@@ -87,6 +170,8 @@ def worst_first(suspects: Iterable[Suspect]) -> list[Suspect]:
 
     def rank(suspect: Suspect) -> tuple[Any, ...]:
         culprit = suspect.culprit
+        if suspect.is_grave:
+            return (-1,)
         return (
             culprit.recovered is None,
             -(culprit.recovered or 0),
@@ -114,34 +199,13 @@ def amplifiers_of(partition: Partition, pairs: Mapping[str, Pair]) -> list[Ampli
     return [amplifier for growth, amplifier in growing if growth >= bar][:_MOST_AMPLIFIERS]
 
 
-def _regions_with_error(partition: Partition) -> Iterator[Region]:
-    # The outputs of one node make one region.
-    by_steps: defaultdict[Any, list[tuple[float, Span]]] = defaultdict(list)
-    for span in partition.spans:
-        if (created := partition.pairing.created(span.link.candidate)) is not None:
-            steps = span.candidate_steps or span.link.candidate
-            by_steps[steps, span.reference_steps].append((created, span))
-    for found in by_steps.values():
-        found.sort(key=lambda entry: -entry[0])
-        if found[0][0] > ROUNDING:
-            yield partition.region([span for _, span in found], found[0][0])
-
-
 def _rounding_in(region: Region) -> float:
     borders = (*region.inputs, *region.outputs)
     types = [t for border in borders for t in (border.reference_type, border.candidate_type)]
     nodes = (*region.reference_nodes, *region.candidate_nodes)
     types += [declared_type(tensor) for node in nodes for tensor in node.inputs]
-    return rounding(*(value_type.dtype for value_type in types))
-
-
-def _result(candidate: Evaluation, region: Region) -> Any:
-    end = region.outputs[0]
-    held = candidate.recomputed(end.candidate)
-    try:
-        return None if held is None else end.relation.to_reference(held.fetch())
-    except ModelError:
-        return None
+    floats = {t.dtype for t in types if t.dtype and "float" in t.dtype}
+    return _FLOAT64_ROUNDING if floats == {"float64"} else rounding(*floats)
 
 
 def _labels(nodes: Iterable[Node]) -> tuple[str, ...]:
@@ -150,31 +214,3 @@ def _labels(nodes: Iterable[Node]) -> tuple[str, ...]:
 
 def _step_labels(steps: Sequence[Step]) -> tuple[str, ...]:
     return _labels(step.node for step in steps)
-
-
-class _FetchedValues(Mapping[str, Any]):
-    """The reference's values, brought from the child when they are asked for."""
-
-    def __init__(self, evaluation: Evaluation) -> None:
-        self._evaluation = evaluation
-        # Neighbouring regions ask for the same ones.
-        self._fetch = lru_cache(maxsize=4)(partial(_fetch, evaluation))
-
-    def __getitem__(self, name: str) -> Any:
-        return self._fetch(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._evaluation.flow.level)
-
-    def __len__(self) -> int:
-        return len(self._evaluation.flow.level)
-
-
-def _fetch(evaluation: Evaluation, name: str) -> Any:
-    held = evaluation.fork().value(name)
-    try:
-        if held is not None:
-            return held.fetch()
-    except ModelError:
-        pass
-    raise KeyError(name)

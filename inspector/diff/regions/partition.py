@@ -18,7 +18,7 @@ from inspector.runtime.flow import Flow, Step
 
 _SHAPES = ("integer", "bool")
 # A region with more nodes than this on both sides does not point at anything.
-_SMALL_REGION = 12
+SMALL_REGION = 12
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,25 @@ class Partition:
         computed = [name for name in self._links if name not in inputs]
         self.spans = [self._span(self._links[name]) for name in reversed(computed)][::-1]
 
+    def groups(self) -> list[list[Span]]:
+        """The spans of each region: the outputs of one node make one. The worst comes first."""
+        by_steps: defaultdict[object, list[Span]] = defaultdict(list)
+        for span in self.spans:
+            if self.pairing.created(span.link.candidate) is not None:
+                steps = span.candidate_steps or span.link.candidate
+                by_steps[steps, span.reference_steps].append(span)
+        return [sorted(spans, key=lambda span: -self.created(span)) for spans in by_steps.values()]
+
+    def created(self, span: Span) -> float:
+        return self.pairing.created(span.link.candidate) or 0.0
+
     def coverage(self) -> Coverage:
         trace, reference, candidate = self.trace, self.trace.flow, self.evaluation.flow
         small = [
             span
             for span in self.spans
             if self.pairing.created(span.link.candidate) is not None
-            and min(len(span.reference_steps), len(span.candidate_steps)) <= _SMALL_REGION
+            and min(len(span.reference_steps), len(span.candidate_steps)) <= SMALL_REGION
         ]
         # A repeated node is covered with the one that it repeats.
         made = (name for span in small for step in span.reference_steps for name in step.outputs)

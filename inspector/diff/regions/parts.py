@@ -1,18 +1,18 @@
 """One side of a region as a graph of its own, joined to tensors of other names and types."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any, NamedTuple
 
-from onnx import GraphProto, NodeProto, helper
+import numpy as np
+from onnx import GraphProto, NodeProto, helper, numpy_helper
 
 from inspector.analysis.layouts import Axes, inverse
-from inspector.diff.links import Link
+from inspector.diff.links import SAME, Link, Relation
 from inspector.diff.regions.region import Region
 from inspector.edit.subgraphs import extract_nodes
 from inspector.graph.model import Model
 from inspector.graph.node import Node
-from inspector.graph.protos import all_graphs
+from inspector.graph.protos import rename_values
 from inspector.graph.storage.skeleton import Skeleton, skeleton_of
 from inspector.graph.value_type import ValueType, dtype_code
 
@@ -24,21 +24,22 @@ class Port(NamedTuple):
     outer: str
     inner_dtype: str | None = None
     outer_dtype: str | None = None
-    # `outer.transpose(axes)` has the inner layout.
-    axes: Axes = None
+    relation: Relation = SAME
+    inner_is_reference: bool = True
 
     @classmethod
     def from_reference(cls, border: Link) -> "Port":
         """For the reference's side among the candidate's tensors."""
         dtypes = border.reference_type.dtype, border.candidate_type.dtype
-        return cls(border.reference, border.candidate, *dtypes, border.relation.axes)
+        return cls(border.reference, border.candidate, *dtypes, border.relation)
 
     def reversed(self) -> "Port":
-        return Port(self.outer, self.inner, self.outer_dtype, self.inner_dtype, inverse(self.axes))
+        dtypes = self.outer_dtype, self.inner_dtype
+        return Port(self.outer, self.inner, *dtypes, self.relation, not self.inner_is_reference)
 
     @property
     def is_direct(self) -> bool:
-        return self.axes is None and self.inner_dtype == self.outer_dtype
+        return self.relation == SAME and self.inner_dtype == self.outer_dtype
 
 
 def reference_part(model: Model, region: Region) -> Skeleton:
@@ -74,7 +75,7 @@ def embed(
     names = {port.inner: port.outer if port.is_direct else apart(port.inner) for port in inputs}
     for port in outputs:
         names.setdefault(port.inner, port.outer if port.is_direct else apart(port.inner))
-    _rename(graph, lambda name: names.get(name) or (name and apart(name)))
+    rename_values(graph, lambda name: names.get(name) or (name and apart(name)))
     for port in inputs:
         if not port.is_direct:
             for node in reversed(_conversion(port._replace(inner=names[port.inner]))):
@@ -87,24 +88,42 @@ def embed(
 
 def _conversion(port: Port) -> list[NodeProto]:
     """The nodes from the outer tensor to the inner one."""
-    steps: list[tuple[str, dict[str, Any]]] = []
-    if port.axes is not None:
-        steps.append(("Transpose", {"perm": port.axes}))
-    if port.inner_dtype != port.outer_dtype:
-        steps.append(("Cast", {"to": dtype_code(port.inner_dtype)}))
-    steps = steps or [("Identity", {})]
-    names = [port.outer, *[f"{port.inner}.transposed"] * (len(steps) - 1), port.inner]
-    return [
-        helper.make_node(op, [source], [target], **attributes)
-        for (op, attributes), (source, target) in zip(steps, pairwise(names), strict=True)
-    ]
+    relation = port.relation
+    nodes: list[NodeProto] = []
+    current, dtype = port.outer, port.outer_dtype
 
+    def add(op: str, *constants: Any, **attributes: Any) -> None:
+        nonlocal current
+        made = f"{port.inner}.{len(nodes)}"
+        names = [f"{made}.{index}" for index in range(len(constants))]
+        for name, value in zip(names, map(numpy_helper.from_array, constants), strict=True):
+            nodes.append(helper.make_node("Constant", [], [name], value=value))
+        nodes.append(helper.make_node(op, [current, *names], [made], **attributes))
+        current = made
 
-def _rename(root: GraphProto, renamed: Callable[[str], str]) -> None:
-    for graph in all_graphs(root):
-        stored = (sparse.values for sparse in graph.sparse_initializer)
-        for value in (*graph.input, *graph.output, *graph.value_info, *graph.initializer, *stored):
-            value.name = renamed(value.name)
-        for node in graph.node:
-            node.input[:] = map(renamed, list(node.input))
-            node.output[:] = map(renamed, list(node.output))
+    def cast(wanted: str | None) -> None:
+        nonlocal dtype
+        if wanted != dtype:
+            add("Cast", to=dtype_code(dtype := wanted))
+
+    def transpose(axes: Axes) -> None:
+        if axes is not None:
+            add("Transpose", perm=axes)
+
+    transpose(None if port.inner_is_reference else inverse(relation.axes))
+    if relation.zero_point is not None and port.inner_is_reference:
+        add("DequantizeLinear", relation.factors, np.array(relation.zero_point, dtype))
+        dtype = "float32"
+    elif relation.zero_point is not None:
+        cast("float32")
+        add("QuantizeLinear", relation.factors, np.array(relation.zero_point, port.inner_dtype))
+        dtype = port.inner_dtype
+    elif relation.scale:
+        cast("float32")
+        add("Mul" if port.inner_is_reference else "Div", relation.factors)
+    transpose(relation.axes if port.inner_is_reference else None)
+    cast(port.inner_dtype)
+    if not nodes:
+        add("Identity")
+    nodes[-1].output[0] = port.inner
+    return nodes

@@ -25,7 +25,7 @@ def write_reproducer(
     sides: ModelSides, suspect: Suspect, folder: PathLike, progress: Progress
 ) -> Reproducer:
     """Both models take the reference's names, types and layouts, so any tool can compare them."""
-    (culprit, region), side = suspect, sides.reference
+    culprit, region, side = suspect.culprit, suspect.region, sides.reference
     assert region is not None
     reference, candidate = side.model, sides.candidate.model
     target = Path(folder).expanduser()

@@ -7,7 +7,7 @@ from typing import Any
 
 from inspector.base.errors import RunError
 from inspector.base.progress import Progress
-from inspector.diff.findings import Findings, look_inside
+from inspector.diff.findings import Brief, Findings, look_inside
 from inspector.diff.interface import Interface, match_interfaces
 from inspector.diff.options import CompareOptions
 from inspector.diff.pairing.trace import Trace
@@ -113,13 +113,15 @@ class ModelSide(Side):
         sample: Sample,
         options: CompareOptions,
         progress: Progress,
+        passes: bool = False,
     ) -> Findings:
         given = interface.given_links(options.mapping, reference.flow, self.flow)
+        brief = Brief(given, options.tolerances.smallest, passes)
         with open_worker(progress) as worker:
             cache = StepCache(worker, options.memory_bytes)
             trace = Trace(reference.evaluation(cache, sample), progress)
             start = self.evaluation(cache, interface.for_candidate(sample))
-            return look_inside(trace, start, given, progress)
+            return look_inside(trace, start, brief, progress)
 
 
 class FlatSide(ModelSide):

@@ -1,5 +1,6 @@
 """How near an output must be, to match."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -73,6 +74,12 @@ class Tolerances:
         for pattern in self._patterns:
             if not any(fnmatchcase(name, pattern) for name in outputs):
                 check_name(pattern, option("judge", pattern))
+
+    @property
+    def smallest(self) -> float:
+        """The smallest relative error that the user has said they mind, with room for several."""
+        stricter = (rtol for rtol in self.given("rtol").values() if rtol < RTOL)
+        return min((*self.given("max_error").values(), *stricter), default=math.inf) / 2
 
     def given(self, keyword: str) -> Mapping[str, float]:
         return _by_name(getattr(self, keyword))

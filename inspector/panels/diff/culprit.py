@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from inspector.analysis.hierarchy.scopes import noted_module
-from inspector.analysis.operands import converted_input
+from inspector.analysis.operands import converted_input, plain_op
 from inspector.base.text import listed, plural
 from inspector.diff.results import Comparison, Culprit
 from inspector.graph.model import Model
@@ -43,8 +43,17 @@ def culprit_panel(comparison: Comparison, index: int) -> Panel:
     steps = [("passes or calls", listed(culprit.steps, _LISTED_STEPS))] if culprit.steps else []
     parts: list[Part] = [
         Line(Span(culprit.cause, "plain" if culprit.expected else "warning")),
+        *(Line(Span(f"Untested: {text}", "muted")) for text in culprit.untested[:_LISTED_STEPS]),
         Line(),
-        Fields((*_source_rows(culprit), ("created", created), ("recovered", recovered), *steps)),
+        Fields(
+            (
+                *_source_rows(culprit),
+                ("created", created),
+                *_proof_row(culprit),
+                ("recovered", recovered),
+                *steps,
+            )
+        ),
         Line(),
         SideBySide(
             (_side("Reference", ours, "select"), _side("Candidate", theirs, "select-candidate"))
@@ -83,6 +92,7 @@ def culprit_entries(comparison: Comparison, count: int) -> Iterator[list[Part]]:
             Table(tuple(columns), (row,)),
             *_source_line(culprit),
             Line(Span(cause, "muted" if culprit.expected else "warning"), indent=3),
+            *_evidence(culprit),
         ]
 
 
@@ -94,20 +104,46 @@ def culprit_words(comparison: Comparison, index: int) -> tuple[Span, Span, Span]
     if (source := culprit.source) is not None:
         module = source.module or comparison.reference
         return Span(source.op, "op"), Span(module, "name", action), Span("")
-    if not ours:
-        # Only the candidate has nodes here, and they act on a tensor of the reference.
-        op = theirs[0].op if theirs else ""
-        return Span(op, "op"), Span(culprit.reference, "name", action), Span("")
-    node = _main_node(ours)
-    aside = f" +{len(ours) - 1}" if len(ours) > 1 else ""
+    own, others = (theirs, ours) if culprit.in_candidate else (ours, theirs)
+    model = comparison._candidate_model if culprit.in_candidate else comparison._reference_model
+    if model is None or not culprit.node:
+        return Span(""), Span(culprit.reference, "name", action), Span("")
+    node = model.node(culprit.node)
+    if culprit.in_candidate and not ours and converted_input(node) is not None:
+        # A conversion goes by the reference's tensor that it acts on.
+        return Span(node.op, "op"), Span(culprit.reference, "name", action), Span("")
+    aside = f" +{len(own) - 1}" if len(own) > 1 else ""
     # The torch exporter's node names, such as node_addmm_7, do not say where they are.
-    if module := noted_module(node):
+    if culprit.in_candidate:
+        aside += " in the candidate"
+    elif module := noted_module(node):
         aside += f" in {module}"
-    elif theirs and not any(other.label.startswith(node.label) for other in theirs):
-        twins = [other for other in theirs if other.op == node.op]
-        aside += f" ↔ {_main_node(twins or theirs).label}"
+    elif others and not any(other.label.startswith(node.label) for other in others):
+        twins = [other.label for other in others if plain_op(other.op) == node.op]
+        proved = culprit.proof.nodes if culprit.proof else ()
+        aside += f" ↔ {(*proved, *twins, others[-1].label)[0]}"
     name = Span(node_address(node), "name", action)
     return Span(node.op, "op"), name, Span(aside + _steps_text(culprit), "muted")
+
+
+def _proof_row(culprit: Culprit) -> list[tuple[str, Words]]:
+    if (proof := culprit.proof) is None:
+        return []
+    return [("proof", (error_span(proof.created), Span(f"  with {proof.undone}", "muted")))]
+
+
+def _evidence(culprit: Culprit) -> list[Part]:
+    """For a fault: the trial that proved its cause, or the differences that none bore out."""
+    if culprit.proof is not None and not culprit.expected:
+        text = (
+            f"Proof: with {culprit.proof.undone}, it creates {error_text(culprit.proof.created)}."
+        )
+    elif culprit.untested:
+        more = f" And {len(culprit.untested) - 1} more." * (len(culprit.untested) > 1)
+        text = f"Untested: {culprit.untested[0][:_CAUSE_LENGTH]}{more}"
+    else:
+        return []
+    return [Line(Span(text, "muted"), indent=3)]
 
 
 def _source_rows(culprit: Culprit) -> list[tuple[str, Words]]:
@@ -125,13 +161,6 @@ def _source_line(culprit: Culprit) -> list[Part]:
 def _steps_text(culprit: Culprit) -> str:
     others = f" and {len(culprit.steps) - 1:,} more" if culprit.steps[1:] else ""
     return f", at {culprit.steps[0]}{others}" if culprit.steps else ""
-
-
-def _main_node(nodes: Sequence[Node]) -> Node:
-    """The product if there is one, else the last that does more than convert."""
-    working = [node for node in nodes if converted_input(node) is None] or nodes
-    products = [n for n in working if any(op in n.op for op in ("Conv", "MatMul", "Gemm", "LSTM"))]
-    return products[0] if products else working[-1]
 
 
 def _nodes(comparison: Comparison, culprit: Culprit) -> tuple[list[Node], list[Node]]:

@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 
 from inspector.helpers.distance import array_distance
+from inspector.runtime.worker import grids
 from inspector.runtime.worker.errors import preview_of, relative_error
 from inspector.runtime.worker.sessions import open_session
 from inspector.runtime.worker.store import Store
@@ -89,6 +90,15 @@ class Service:
         with np.errstate(all="ignore"):
             self._store.put(key, np.asarray(value, dtype, order="C"))
 
+    def round(self, key: int, source: int, grid: list[Any], dither: int) -> None:
+        self._store.put(key, grids.rounded(self._store.get(source), grids.Grid(*grid), dither))
+
+    def to_real(self, key: int, source: int, *relation: Any) -> None:
+        self._store.put(key, grids.to_real(self._store.get(source), *relation))
+
+    def to_stored(self, key: int, source: int, *relation: Any) -> None:
+        self._store.put(key, grids.to_stored(self._store.get(source), *relation))
+
     def get(self, key: int) -> Any:
         return portable(self._store.get(key))
 
@@ -105,8 +115,8 @@ class Service:
             return [None, None]
         return [value.shape, None if value.dtype.hasobject else preview_of(value)]
 
-    def error(self, reference: int, candidate: int) -> float:
-        return relative_error(self._store.get(reference), self._store.get(candidate))
+    def error(self, reference: int, candidate: int, whole: bool) -> float:
+        return relative_error(self._store.get(reference), self._store.get(candidate), whole=whole)
 
     def figures(self, reference: int, candidate: int) -> list[float]:
         both = self._store.get(reference), self._store.get(candidate)

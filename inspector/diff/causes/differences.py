@@ -1,0 +1,374 @@
+"""The differences between the two sides of a region, each with its undo. None is a cause yet."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from inspector.analysis.operands import COMMUTATIVE, operands_of, plain_op
+from inspector.analysis.quantisation import quantisation_at, quantisation_of
+from inspector.analysis.slots import node_schema, slot_names
+from inspector.base.text import listed
+from inspector.diff.causes.operations import Operand, Operation, Result, Source
+from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched
+from inspector.diff.causes.undos import input_undo, node_undo, output_undo, weight_undo
+from inspector.diff.differences.attributes import (
+    attribute_differences,
+    effective_attributes,
+    value_text,
+)
+from inspector.diff.differences.weight_patterns import (
+    looks_equal,
+    start_alike,
+    values_difference,
+    weight_difference,
+)
+from inspector.diff.differences.weights import Weight
+from inspector.graph.model import Model
+from inspector.graph.node import Node
+from inspector.graph.operators import is_random_node
+from inspector.graph.tensor import Tensor
+from inspector.graph.weights import constant_of, element_count, read_values
+from inspector.runtime.held import Held
+
+# A constant of more elements goes by its own name, and a smaller one by its operand's.
+_SMALL = 8
+# "These nodes compute something else" says little of more nodes than this.
+_MOST_REPLACED = 12
+_WINDOW = ("strides", "dilations", "pads")
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Something that the candidate's region has otherwise than the reference's."""
+
+    sentence: str
+    kinds: tuple[str, ...]
+    undo: Alteration
+    # The nodes that it lies in. The first of the reference, if there is any, heads the culprit.
+    reference: Sequence[Node] = ()
+    candidate: Sequence[Node] = ()
+    # Its undo runs nodes of the reference in place of the candidate's, and so takes away their
+    # rounding and all else that is in them.
+    is_blunt: bool = False
+    # Sound quantisers make such differences on purpose, as GPTQ and bias correction do.
+    is_diffuse: bool = False
+    # It is only a value worth trying, and no difference unless it is proved.
+    is_guess: bool = False
+
+
+def differences_in(bench: Bench, *, thorough: bool) -> list[Difference]:
+    """Unless `thorough`, a large weight is read in full only if a glance shows it to differ."""
+    finder = _Finder(bench, thorough)
+    found: dict[str, Difference] = {}
+    for difference in finder.all():
+        # What feeds two nodes is found at both.
+        if (earlier := found.get(difference.sentence)) is not None:
+            difference = replace(earlier, undo=Alteration.joined([earlier.undo, difference.undo]))
+        found[difference.sentence] = difference
+    return list(found.values())
+
+
+class _Finder:
+    def __init__(self, bench: Bench, thorough: bool) -> None:
+        self._bench, self._lineup, self._thorough = bench, bench.lineup, thorough
+        self._models = bench.reference.flow.model, bench.candidate.flow.model
+
+    def all(self) -> Iterator[Difference]:
+        """The narrow ones first, for the first that passes is the cause."""
+        lineup = self._lineup
+        for pair in lineup.pairs:
+            if not any(operation.built_in for operation in pair):
+                yield from self._attributes(*pair)
+        yield from self._scales()
+        for pair in sorted(lineup.pairs, key=lambda pair: pair[0].is_live):
+            yield from self._operands(*pair)
+        yield from self._fused_constants()
+        for link in self._bench.region.outputs:
+            first = lineup.reference.sources.get(link.reference)
+            second = lineup.candidate.sources.get(link.candidate)
+            if first is not None and second is not None and lineup.in_reference(second) != first:
+                yield self._path(first, second, output_undo(self._bench, link), None)
+
+    def _attributes(self, reference: Operation, candidate: Operation) -> Iterator[Difference]:
+        nodes = reference.node, candidate.node
+        versions = [_version(model, node) for model, node in zip(self._models, nodes, strict=True)]
+        is_same_op = reference.node.op == candidate.node.op
+        # A setting that has become an input can only be undone with the whole node.
+        is_reworked = is_same_op and versions[0] != versions[1]
+        first, second = (
+            _settings(model, node, is_reworked)
+            for model, node in zip(self._models, nodes, strict=True)
+        )
+        whole = node_undo(self._bench, reference, candidate)
+        for found in attribute_differences(first, second):
+            name, value, present = found
+            # A fused or quantised form has attributes of its own, and lacks others.
+            is_neutral = present is None and value == (name in ("alpha", "beta"))
+            is_foreign = (value is None and name not in _WINDOW) or is_neutral or name == "transB"
+            if not is_same_op and is_foreign and not (name == "transB" and None not in found):
+                continue
+            is_blunt = is_reworked or plain_op(reference.node.op) != plain_op(candidate.node.op)
+            undo = whole if is_blunt else Alteration({(id(candidate.node), name): value})
+            sentence = f"{reference.node.op}'s attribute {found.text}."
+            yield Difference(sentence, ("attribute",), undo, nodes[:1], nodes[1:], is_blunt)
+        if is_reworked:
+            opsets = [model.opsets.get(reference.node.domain or "") for model in self._models]
+            sentence = (
+                f"{reference.node.op} is of opset {opsets[1]} instead of {opsets[0]}, "
+                "where it means something else."
+            )
+            yield Difference(sentence, ("opset",), whole, nodes[:1], nodes[1:], True, is_guess=True)
+
+    def _scales(self) -> Iterator[Difference]:
+        """A tensor that is read with another scale or zero point than it was written with."""
+        for node in self._bench.region.candidate_closure:
+            for operand in operands_of(node):
+                tensor = node.inputs[operand.slot]
+                read = None if operand.scale is None else quantisation_at(node, operand)
+                made = None if read is None or constant_of(tensor) else quantisation_of(tensor)
+                if read is None or made is None or tensor.producer is None:
+                    continue
+                for kind, slot, wanted, present in (
+                    ("scale", operand.scale, made.scale, read.scale),
+                    ("zero point", operand.zero_point, made.zero_point, read.zero_point),
+                ):
+                    texts = _constant_text(present), _constant_text(wanted)
+                    if slot is not None and None not in texts and texts[0] != texts[1]:
+                        supply = None if wanted is None else _reader(wanted.name)
+                        yield Difference(
+                            f"{node.op} reads {tensor.name!r} with the {kind} {texts[0]}, "
+                            f"but it was written with {texts[1]}.",
+                            (kind,),
+                            Alteration(inputs={(id(node), slot): supply}),
+                            candidate=[node, tensor.producer],
+                        )
+
+    def _operands(self, reference: Operation, candidate: Operation) -> Iterator[Difference]:
+        first, second = reference.operands, self._aligned(reference, candidate)
+        nodes = [reference.node], [candidate.node]
+        wrong = [
+            (own, other)
+            for own, other in zip(first, second, strict=False)
+            if self._key(own.source) != self._key(other.source, in_candidate=True)
+        ]
+        if self._is_swap(reference, second, bool(wrong)):
+            undos = (self._feed(reference, candidate, *b) for b in zip(first, second, strict=True))
+            sentence = f"{candidate.node.op}'s inputs are swapped."
+            yield Difference(sentence, ("wiring",), Alteration.joined(undos), *nodes)
+        for own, other in zip(first, second, strict=False):
+            undo = self._feed(reference, candidate, own, other)
+            if isinstance(own.source, Weight) and isinstance(other.source, Weight):
+                yield from self._weights(reference, candidate, own, other.source)
+            elif (own, other) in wrong:
+                yield self._path(own.source, other.source, undo, (reference, candidate))
+            elif _is_plumbing(own.source):
+                yield from self._plumbing(reference, candidate, own, other, undo)
+        if reference.node.op == candidate.node.op and len(first) != len(second):
+            yield self._optional_inputs(reference, candidate)
+
+    def _aligned(self, reference: Operation, candidate: Operation) -> list[Operand]:
+        """The candidate's operands, turned round if their order does not matter and that helps."""
+
+        def agreement(operands: list[Operand]) -> int:
+            both = zip(reference.operands, operands, strict=False)
+            return sum(self._key(a.source) == self._key(b.source, True) for a, b in both)
+
+        orders = [candidate.operands, *[candidate.operands[::-1]] * (reference.op in COMMUTATIVE)]
+        return max(orders, key=agreement)
+
+    def _key(self, source: Source, in_candidate: bool = False) -> Any:
+        if _is_plumbing(source):
+            return None
+        return self._lineup.in_reference(source) if in_candidate else source
+
+    def _is_swap(self, reference: Operation, operands: list[Operand], differ: bool) -> bool:
+        if reference.op in COMMUTATIVE or len(reference.operands) != len(operands):
+            return False
+        if differ:
+            keys = [self._key(operand.source) for operand in reference.operands]
+            others = [self._key(operand.source, True) for operand in operands]
+            return all(keys.count(key) == others.count(key) for key in keys)
+        first, second = reference.weights, [s for s, _ in operands if isinstance(s, Weight)]
+        if len(first) != 2 or len(second) != 2 or start_alike(*first):
+            return False
+        return start_alike(first[0], second[1]) and start_alike(first[1], second[0])
+
+    def _feed(
+        self, reference: Operation, candidate: Operation, own: Operand, other: Operand
+    ) -> Alteration:
+        if (tensor := reference.tensor(own)) is None or other.slot is None:
+            return node_undo(self._bench, reference, candidate)
+        return input_undo(self._bench, candidate.node, other.slot, tensor)
+
+    def _weights(
+        self, reference: Operation, candidate: Operation, own: Operand, other: Weight
+    ) -> Iterator[Difference]:
+        weight = own.source
+        assert isinstance(weight, Weight)
+        if not self._thorough and looks_equal(weight, other):
+            return
+        if (found := weight_difference(weight, other)) is not None:
+            subject = f"The weight {weight.name!r}"
+            if weight.size <= _SMALL:
+                subject = f"{self._operand_name(reference, own)} ({weight.name!r})"
+            yield Difference(
+                f"{subject} {found.text}.",
+                ("weight", *found.kinds),
+                weight_undo(self._bench, weight, other, candidate.node),
+                [reference.node],
+                [candidate.node],
+                is_diffuse=found.is_diffuse,
+            )
+
+    def _plumbing(
+        self,
+        reference: Operation,
+        candidate: Operation,
+        own: Operand,
+        other: Operand,
+        undo: Alteration,
+    ) -> Iterator[Difference]:
+        """An operand that at least one side computes, though not from the inputs' values."""
+        tensors = reference.tensor(own), candidate.tensor(other)
+        sides = self._bench.reference, self._bench.candidate
+        first, second = (
+            fetched(side.value(tensor.name)) if tensor is not None and tensor.name else None
+            for side, tensor in zip(sides, tensors, strict=True)
+        )
+        if (text := values_difference(first, second)) is not None:
+            sentence = f"{self._operand_name(reference, own)} {text}."
+            yield Difference(sentence, ("weight",), undo, [reference.node], [candidate.node])
+
+    def _optional_inputs(self, reference: Operation, candidate: Operation) -> Difference:
+        shared = min(len(reference.operands), len(candidate.operands))
+        lacked, added = reference.operands[shared:], candidate.operands[shared:]
+        undo = Alteration(inputs={(id(candidate.node), o.slot or 0): None for o in added})
+        for operand in lacked:
+            tensor = reference.tensor(operand)
+            if tensor is not None and tensor.name and operand.slot is not None:
+                fed = input_undo(self._bench, candidate.node, operand.slot, tensor)
+                undo = Alteration.joined([undo, fed])
+        longer, model = (reference, self._models[0]) if lacked else (candidate, self._models[1])
+        names = [slot_names(model, longer.node)[0][o.slot or 0] for o in lacked or added]
+        sentence = (
+            f"{longer.node.op} {'lacks' if lacked else 'also has'} the input {listed(names)}."
+        )
+        return Difference(sentence, ("wiring",), undo, [reference.node], [candidate.node])
+
+    def _operand_name(self, operation: Operation, operand: Operand) -> str:
+        name = slot_names(self._models[0], operation.node)[0][operand.slot or 0]
+        return f"{operation.node.op}'s input {name}"
+
+    def _path(
+        self, own: Source, other: Source, undo: Alteration, readers: tuple[Operation, ...] | None
+    ) -> Difference:
+        """The nodes that lead to an operand, or to the region's end, are not the same."""
+        (missing, starts), (extra, other_starts) = self._lineup.lone(own), self._lineup.lone(other)
+        other_starts = set(map(self._lineup.in_reference, other_starts))
+        nodes = [o.node for o in missing], [o.node for o in extra]
+        if missing and not extra and other_starts <= starts:
+            return Difference(
+                f"The candidate lacks the {_ops(missing)}.", ("operator",), undo, *nodes
+            )
+        if extra and not missing and starts <= other_starts:
+            return Difference(f"The candidate adds {_ops(extra)}.", ("operator",), undo, *nodes)
+        if len(missing) == len(extra) == 1 and missing[0].op != extra[0].op:
+            sentence = f"The operator is {_ops(extra)} instead of {_ops(missing)}."
+            return Difference(sentence, ("operator",), undo, *nodes, is_blunt=True)
+        if missing and extra:
+            sentence = f"The candidate computes {_ops(extra)} in place of {_ops(missing)}."
+            is_vague = max(len(missing), len(extra)) > _MOST_REPLACED
+            return Difference(
+                sentence, ("nodes",), Alteration() if is_vague else undo, *nodes, True
+            )
+        reader = f"{readers[1].node.op} reads" if readers else "The region ends in"
+        sentence = f"{reader} {_source_text(other)} instead of {_source_text(own)}."
+        ends = ([operation.node] for operation in readers) if readers else nodes
+        return Difference(sentence, ("wiring",), undo, *ends)
+
+    def _fused_constants(self) -> Iterator[Difference]:
+        """In fused operators, weights can still be told by size, and scalars can be tried."""
+        own = [(o, operand) for o in self._lineup.missing for operand in o.operands]
+        weights = [(o, operand, w) for o, operand in own if isinstance(w := operand.source, Weight)]
+        for operation in self._lineup.extra:
+            for other in operation.weights:
+                rivals = [entry for entry in weights if entry[2].size == other.size]
+                if not any(looks_equal(weight, other) for *_, weight in rivals) or self._thorough:
+                    found = [[*self._weights(o, operation, a, other)] for o, a, _ in rivals[:4]]
+                    for [difference] in found if all(found) else ():
+                        yield replace(difference, is_guess=len(found) > 1)
+            scalars = [(o, w.whole().item()) for o, _, w in weights if w.size == 1 and w.is_real]
+            yield from self._scalar_attributes(operation, scalars) if self._thorough else ()
+
+    def _scalar_attributes(
+        self, operation: Operation, scalars: list[tuple[Operation, float]]
+    ) -> Iterator[Difference]:
+        node = operation.node
+        for name, present in effective_attributes(self._models[1], node).items():
+            named = (
+                (o, effective_attributes(self._models[0], o.node)) for o in self._lineup.missing
+            )
+            values = [(o, attrs[name]) for o, attrs in named if name in attrs]
+            if isinstance(present, float):
+                values += [(o, 1 / v if o.op == "Div" and v else v) for o, v in scalars]
+            for origin, value in values[:_SMALL]:
+                if type(value) is type(present) and value_text(value) != value_text(present):
+                    yield Difference(
+                        f"{node.op}'s attribute {name} is {value_text(present)}, "
+                        f"where the reference's {origin.node.op} needs {value_text(value)}.",
+                        ("attribute",),
+                        Alteration({(id(node), name): value}),
+                        [origin.node],
+                        [node],
+                        is_guess=True,
+                    )
+
+
+def _is_plumbing(source: Source) -> bool:
+    if isinstance(source, Result):
+        return not source.operation.is_live
+    return not isinstance(source, str)
+
+
+def _version(model: Model, node: Node) -> int | None:
+    schema = node_schema(model, node)
+    return None if schema is None else schema.since_version
+
+
+def _settings(model: Model, node: Node, with_inputs: bool) -> dict[str, Any]:
+    """A node's attributes and, where a later opset made inputs of them, its small constants."""
+    settings = effective_attributes(model, node)
+    for name, tensor in zip(slot_names(model, node)[0][1:], node.inputs[1:], strict=True):
+        constant = constant_of(tensor) if with_inputs and name.islower() else None
+        if constant is not None and element_count(constant) <= _SMALL:
+            settings[name] = read_values(constant).tolist()
+    return settings
+
+
+def _constant_text(tensor: Tensor | None) -> str | None:
+    """An omitted zero point is 0. None for what is computed."""
+    if tensor is None:
+        return "0"
+    constant = constant_of(tensor)
+    return None if constant is None else value_text(read_values(constant))
+
+
+def _reader(name: str) -> Callable[[Trial], Held | None]:
+    return lambda trial: trial.value(name)
+
+
+def _source_text(source: Source) -> str:
+    if isinstance(source, Result):
+        node = source.operation.node
+        return repr(node.outputs[source.output].name)
+    return repr(source if isinstance(source, str) else source.name)
+
+
+def _ops(operations: Iterable[Operation]) -> str:
+    names = [
+        f"bias of {o.node.op}" if o.built_in and o.op == "Add"
+        else "Dropout in training mode" if o.op == "Dropout" and is_random_node(o.node)
+        else o.op
+        for o in operations
+    ]  # fmt: skip
+    return ", ".join(names) if len(names) <= 5 else f"{len(names)} nodes ({listed(names)})"

@@ -1,0 +1,112 @@
+"""Ranges that flatten small channels, while large ones hide that in the norm."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from inspector.analysis.statistics import as_native
+from inspector.diff.causes.cause import Cause
+from inspector.diff.causes.ranges import span_text
+from inspector.diff.causes.simulation import Simulation
+from inspector.diff.causes.trials import Alteration, Bench, Trial, constantly, fetched
+from inspector.diff.differences.weight_patterns import places_text
+from inspector.diff.differences.weights import Array
+from inspector.diff.results import Proof
+from inspector.runtime.worker.grids import rounded
+
+# Fewer elements say nothing about a channel.
+_FEWEST = 8
+# A channel is lost when its error is this share of its own size.
+_LOST = 0.5
+# Any layer has a few channels that are nearly dead.
+_LEAST_SHARE = 0.04
+# With more error than this, nothing is hidden.
+_PLAIN_ERROR = 0.2
+
+
+def has_lost_channels(expected: Any, got: Any) -> bool:
+    """Whether an output, or some of its channels, says nothing of the reference's any more."""
+    arrays = [v for v in (expected, got) if isinstance(v, np.ndarray) and v.dtype.kind == "f"]
+    if len(arrays) < 2 or expected.shape != got.shape or not expected.size:
+        return False
+    return any(_lost(expected.reshape(1, -1), got.reshape(1, -1))) or any(
+        _lost(_by_channel(expected, axis), _by_channel(got, axis)).mean() >= _LEAST_SHARE
+        for axis in _channel_axes(expected)
+    )
+
+
+def flattened_channels(bench: Bench) -> Iterator[tuple[Cause, str, Array]]:
+    """For each such range: its cause, the tensor, and its value with that damage alone."""
+    simulation = Simulation(bench)
+    for rounding in simulation.values if bench.region.created < _PLAIN_ERROR else ():
+        grid, node = rounding.grid, rounding.node
+        if node is None or not isinstance(grid.step, float) or rounding.relation.scale:
+            continue
+        value = bench.array(rounding.name)
+        if not isinstance(value, np.ndarray):
+            continue
+        stored = rounded(value := as_native(value), grid)
+        for axis in _channel_axes(value):
+            rows = _by_channel(value, axis)
+            flat = (np.ptp(rows, axis=1) <= 2 * grid.step) & _lost(rows, _by_channel(stored, axis))
+            if _LEAST_SHARE <= flat.mean() < 1:
+                peak = float(np.abs(rows[flat]).max())
+                sentence = (
+                    f"Quantisation range {span_text(grid.low * grid.step, grid.high * grid.step)} "
+                    f"flattens {places_text('channel', np.flatnonzero(flat))} of {rounding.name!r} "
+                    f"(axis {axis}): they reach {peak:.3g}, and one step is {grid.step:.3g}."
+                )
+                own = grid._replace(step=None, low=None, high=None, levels=256, axis=axis)
+                left = simulation.error(
+                    simulation.values, regrid=dict.fromkeys(simulation.values, own)
+                )
+                proof = Proof("a range for each channel", left, ("range",), (node.label,))
+                chosen = flat.reshape([-1 if a == axis else 1 for a in range(value.ndim)])
+                cause = Cause(sentence, proof=proof, candidate=[node], is_grave=True)
+                yield cause, rounding.name, np.where(chosen, stored, value)
+                break
+
+
+def ruined_output(
+    bench: Bench, name: str, damaged: Array, outputs: Mapping[str, Any]
+) -> str | None:
+    """One of the reference's `outputs` that loses channels when one tensor alone is `damaged`."""
+    flow = bench.reference.flow
+    reached, steps = {name}, []
+    for step in flow.varying_steps:
+        if not reached.isdisjoint(step.live_reads):
+            reached.update(step.outputs)
+            steps.append(step)
+    held = bench.reference.value(name)
+    given = held and bench.reference.stepper.hold(damaged).converted(held.type)
+    trial = Trial(bench.reference, steps, Alteration(values={name: constantly(given)}))
+    lost = (
+        o
+        for o in outputs
+        if o in reached and has_lost_channels(outputs[o], fetched(trial.value(o)))
+    )
+    return next(lost, None)
+
+
+def _channel_axes(value: Array) -> list[int]:
+    """Any but the batch's, if each position along it has elements enough."""
+    sizes = itertools.islice(enumerate(value.shape), 1, None)
+    return [axis for axis, size in sizes if size > 1 and value.size >= _FEWEST * size]
+
+
+def _by_channel(value: Array, axis: int) -> Array:
+    return np.moveaxis(value, axis, 0).reshape(value.shape[axis], -1).astype(np.float32)
+
+
+def _lost(expected: Array, got: Array) -> Array:
+    """For each row. One that is mostly zeros, as after a Relu, was never of much use."""
+    error = np.linalg.norm(got - expected, axis=1)
+    is_gone = error >= _LOST * np.linalg.norm(expected, axis=1)
+    is_constant = (np.ptp(got, axis=1) == 0) & (
+        np.ptp(expected, axis=1) > 0.1 * np.abs(expected).max(1)
+    )
+    return np.asarray(
+        (is_gone | is_constant) & (error > 0) & (np.mean(expected != 0, axis=1) > 0.5)
+    )

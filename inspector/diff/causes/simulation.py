@@ -1,0 +1,288 @@
+"""Simulated rounding: the reference's own nodes, on values rounded as the candidate rounds them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Literal, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from inspector.analysis.layouts import inverse, permuted
+from inspector.analysis.operands import SELF_QUANTISING, result_of
+from inspector.analysis.quantisation import quantisation_at
+from inspector.analysis.values.dequantiser import Dequantiser
+from inspector.diff.causes.operations import Operation, Result, Source
+from inspector.diff.causes.trials import Alteration, Bench, Trial
+from inspector.diff.differences.weight_patterns import start_alike
+from inspector.diff.differences.weights import NARROW_FLOATS, Weight, dequantiser_for
+from inspector.diff.links import SAME, Link, Relation
+from inspector.graph.node import Node
+from inspector.graph.tensor import Tensor
+from inspector.graph.value_type import ValueType, declared_type, dtype_name, numpy_dtype
+from inspector.graph.weights import constant_of
+from inspector.runtime.held import Held
+from inspector.runtime.inputs.elements import integer_range
+from inspector.runtime.worker.grids import Grid
+
+Role: TypeAlias = Literal["inputs", "values", "weights"]
+
+_FLOAT = ValueType(dtype="float32")
+# Kernels of float32 differ from each other by a few units in the last place.
+_FLOAT32 = Grid(digits=21)
+# MatMulNBits at this `accuracy_level` rounds its input to int8, a block at a time.
+_INT8_LEVEL = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Rounding:
+    """One tensor of the reference, and the grid that the candidate holds it on."""
+
+    name: str
+    role: Role
+    grid: Grid
+    # "float16", or "256 levels".
+    target: str
+    # The candidate's node that rounds it, if that lies in the region.
+    node: Node | None = None
+    # The grid is for the values as the candidate has them.
+    relation: Relation = SAME
+    weight: Weight | None = None
+
+
+class Simulation:
+    """The roundings of one region, and what error they make."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench, self._region = bench, bench.region
+        self.narrow_float = next((t for t in self._candidate_types() if _is_narrow(t)), None)
+        self.values = [*self._float_roundings(), *self._quantised_values()]
+
+    @cached_property
+    def weights(self) -> list[Rounding]:
+        return list(self._weight_roundings())
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the candidate rounds nothing that the reference does not."""
+        return not (self.values or self.weights)
+
+    def error(
+        self,
+        roundings: list[Rounding],
+        dither: int = 0,
+        regrid: Mapping[Rounding, Grid] | None = None,
+    ) -> float:
+        """The error that these make. It is 0 if the reference's nodes do not run on them."""
+        by_name: dict[str, list[tuple[Rounding, Grid]]] = {}
+        for rounding in roundings:
+            by_name.setdefault(rounding.name, []).append(
+                (rounding, (regrid or {}).get(rounding, rounding.grid))
+            )
+        values = {name: partial(_rounded, name, each, dither) for name, each in by_name.items()}
+        return self._bench.reference_error(Alteration(values=dict(values))) or 0.0
+
+    def float32_roundings(self) -> list[Rounding]:
+        return [Rounding(name, "values", _FLOAT32, "float32") for name in self._live_names()]
+
+    def _live_names(self) -> list[str]:
+        made = (name for s in self._bench.reference_steps if s.live_reads for name in s.outputs)
+        return list(dict.fromkeys((*(link.reference for link in self._region.inputs), *made)))
+
+    def _candidate_types(self) -> Iterator[str | None]:
+        for link in (*self._region.inputs, *self._region.outputs):
+            yield link.candidate_type.dtype
+        for node in self._region.candidate_closure:
+            if node.op == "Cast":
+                yield dtype_name(node.attrs.get("to", 0))
+            elif node.op == "MatMulNBits":
+                yield {2: "float16", 3: "bfloat16"}.get(node.attrs.get("accuracy_level", 0))
+            constants = (constant_of(tensor) for tensor in node.inputs)
+            yield from (declared_type(c).dtype for c in constants if c is not None)
+
+    def _float_roundings(self) -> Iterator[Rounding]:
+        if (dtype := self.narrow_float) is None:
+            return
+        grid = _float_grid(dtype)
+        yield from (Rounding(name, "values", grid, dtype) for name in self._live_names())
+        # What shape arithmetic computes in floats, such as positions, is rounded too.
+        for step in self._bench.reference_steps:
+            if not step.live_reads and step.outputs[0] in self._bench.reference.flow.varying:
+                yield from (Rounding(name, "values", grid, dtype) for name in step.outputs)
+
+    def _quantised_values(self) -> Iterator[Rounding]:
+        for link in self._region.inputs:
+            relation = link.relation
+            if relation.zero_point is not None:
+                levels = integer_range(numpy_dtype(link.candidate_type.dtype))
+                grid = _fixed_grid(relation.scale[0], relation.zero_point, levels)
+                yield Rounding(link.reference, "inputs", grid, f"{len(levels):,} levels")
+        for node in self._region.candidate_nodes:
+            is_blocked = (
+                node.op == "MatMulNBits" and node.attrs.get("accuracy_level") == _INT8_LEVEL
+            )
+            if node.op in SELF_QUANTISING or node.op == "QAttention" or is_blocked:
+                if node.op != "QAttention" and (place := self._place(node.inputs[0])):
+                    yield Rounding(
+                        place[0], "inputs", Grid(levels=256), "256 levels", node, place[1]
+                    )
+                if node.op in ("DynamicQuantizeLSTM", "QAttention"):
+                    # The state that it feeds back, or what it does inside, is rounded too.
+                    end = self._region.outputs[0].reference
+                    yield Rounding(end, "values", Grid(levels=256), "256 levels", node)
+            elif result_of(node) is not None and node.outputs[0].name in self._live_in_candidate:
+                yield from self._static_rounding(node)
+
+    @property
+    def _live_in_candidate(self) -> dict[str, int]:
+        return self._bench.candidate.flow.level
+
+    def _static_rounding(self, node: Node) -> Iterator[Rounding]:
+        result = result_of(node)
+        found = None if result is None else quantisation_at(node, result)
+        place = self._place(node.outputs[0], is_result=True)
+        if found is None or place is None:
+            return
+        name, relation = place
+        held = self._bench.reference.value(name)
+        shape = None if held is None else held.preview().shape
+        dequantiser = dequantiser_for(found, permuted(shape or (), inverse(relation.axes)))
+        zero_point = found.zero_point and declared_type(found.zero_point).dtype
+        stored = zero_point or dtype_name(node.attrs.get("output_dtype", 0)) or "uint8"
+        if found.zero_point is not None and (constant := constant_of(found.zero_point)) is not None:
+            stored = declared_type(constant).dtype or stored
+        if dequantiser is None or "int" not in stored:
+            grid = Grid(levels=256) if "int" in stored else _float_grid(stored).unbounded()
+            yield Rounding(name, "values", grid, stored, node)
+            return
+        levels = integer_range(numpy_dtype(stored))
+        grid = _grid_of(dequantiser, levels)
+        yield Rounding(name, "values", grid, f"{len(levels):,} levels", node, relation)
+
+    def _place(self, tensor: Tensor, is_result: bool = False) -> tuple[str, Relation] | None:
+        """The reference's tensor that a tensor of the candidate stands for, and how."""
+        lineup = self._bench.lineup
+        source = lineup.candidate.sources.get(tensor.name)
+        # The region's end comes first: a range that starts at zero may stand in for a Relu.
+        for link in self._region.outputs if is_result else ():
+            if source is not None and lineup.candidate.sources.get(link.candidate) == source:
+                return link.reference, _unquantised(link)
+        for link in self._region.inputs:
+            if link.reference == source:
+                return link.reference, _unquantised(link)
+        if isinstance(source, Result) and (name := self._partner_result(source)):
+            return name, SAME
+        # Nothing lines up, but the rounding is there. The region's end takes it.
+        return None if source is None else (self._region.outputs[0].reference, _UNPLACED)
+
+    def _partner_result(self, source: Source) -> str | None:
+        found = self._bench.lineup.in_reference(source)
+        if found is source or not isinstance(found, Result):
+            return None
+        # A clamp that follows was folded into the range.
+        missing = self._bench.lineup.missing
+        for operation in missing:
+            if operation.op in ("Relu", "Clip") and operation.operands[0].source == found:
+                found = Result(operation)
+        result = found.operation.results.get(found.output)
+        return None if result is None else result.name
+
+    def _weight_roundings(self) -> Iterator[Rounding]:
+        lineup = self._bench.lineup
+        lone: list[Weight] = [w for operation in lineup.extra for w in operation.weights]
+        placed = set()
+        for reference, candidate in lineup.pairs:
+            for own, other in _weight_pairs(reference, candidate):
+                if other.rounder is None or not start_alike(own, other):
+                    lone.append(other)
+                    continue
+                placed.add(own.name)
+                yield _weight_rounding(own, other, candidate.node)
+        # A weight that was folded or fused has no twin, but the same share of its size is lost.
+        coarse = [weight for weight in lone if weight.is_coarse and weight.size > 1]
+        share = max((weight.relative_step for weight in coarse), default=0.0)
+        for operation in lineup.reference.operations:
+            for weight in operation.weights:
+                if "float" not in weight.dtype or weight.name in placed:
+                    continue
+                if share and any(size > 1 for size in weight.shape[:-1]):
+                    yield Rounding(weight.name, "weights", Grid(share=share), _target(coarse[0]))
+                elif self.narrow_float is not None:
+                    grid = _float_grid(self.narrow_float)
+                    yield Rounding(weight.name, "weights", grid, self.narrow_float)
+
+
+# The grid is fitted to whatever tensor takes the rounding.
+_UNPLACED = Relation(trailing_axes=-1)
+
+
+def _rounded(
+    name: str, each: list[tuple[Rounding, Grid]], dither: int, trial: Trial
+) -> Held | None:
+    held = trial.value(name)
+    for rounding, grid in each:
+        if held is None or "float" not in (held.type.dtype or ""):
+            break
+        relation = rounding.relation
+        if relation is _UNPLACED:
+            relation, grid = SAME, Grid(levels=256)
+        # A constant's rounding is known exactly, and an exponent of 2 must stay one.
+        seed = 0 if rounding.role == "weights" and grid.digits else dither
+        moved = held if relation == SAME else relation.held_to_candidate(held, _FLOAT)
+        moved = moved.rounded(grid, seed and seed * 1000 + len(trial.values))
+        held = relation.held_to_reference(moved).converted(held.type)
+    return held
+
+
+def _weight_pairs(reference: Operation, candidate: Operation) -> Iterator[tuple[Weight, Weight]]:
+    for own, other in zip(reference.weights, candidate.weights, strict=False):
+        if "float" in own.dtype and own.dequantiser is None:
+            yield own, other
+
+
+def _weight_rounding(own: Weight, other: Weight, node: Node) -> Rounding:
+    assert other.rounder is not None
+    dequantiser, levels = other.rounder
+    rank = len(own.shape)
+    if levels is None or (dequantiser.scale.size > 1 and own.shape != other.shape):
+        grid = Grid(share=other.relative_step)
+    elif dequantiser.scale.size == 1:
+        grid = _grid_of(dequantiser, levels)
+    else:
+        # From the reference's stored order, through the operator's, to the candidate's.
+        seen = own.order or tuple(range(rank))
+        axes = tuple(seen[axis] for axis in inverse(other.order) or range(rank))
+        grid = _grid_of(dequantiser, levels)._replace(axes=axes)
+    return Rounding(own.name, "weights", grid, _target(other), node, weight=other)
+
+
+def _target(weight: Weight) -> str:
+    levels = weight.rounder and weight.rounder[1]
+    return f"{len(levels):,} levels" if levels else weight.dtype
+
+
+def _grid_of(dequantiser: Dequantiser, levels: range) -> Grid:
+    scale = dequantiser.scale.whole().astype(np.float32)
+    zeros = np.zeros(()) if dequantiser.zero_point is None else dequantiser.zero_point.whole()
+    step, zero = (a.item() if a.size == 1 else a for a in (scale, zeros.astype(np.float32)))
+    return _fixed_grid(step, zero, levels)._replace(blocks=dequantiser.blocks)
+
+
+def _fixed_grid(step: Any, zero: Any, levels: range) -> Grid:
+    return Grid(step, low=levels[0] - zero, high=levels[-1] - zero)
+
+
+def _float_grid(dtype: str) -> Grid:
+    limits = ml_dtypes.finfo(numpy_dtype(dtype))  # type: ignore[no-untyped-call]
+    finest, largest = float(limits.smallest_subnormal), float(limits.max)
+    return Grid(digits=limits.nmant + 1, high=largest, finest=finest)
+
+
+def _is_narrow(dtype: str | None) -> bool:
+    return dtype in NARROW_FLOATS
+
+
+def _unquantised(link: Link) -> Relation:
+    """The link's relation but for its quantisation, which is what is simulated."""
+    relation = link.relation
+    return relation if relation.zero_point is None else Relation(relation.axes)

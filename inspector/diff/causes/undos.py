@@ -1,0 +1,218 @@
+"""Undos: the alterations that give the candidate's region back what the reference has."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from inspector.analysis.layouts import channel_moves, inverse, permuted
+from inspector.analysis.operands import QUANTISING, operands_of
+from inspector.analysis.quantisation import quantisation_at, quantisation_of
+from inspector.analysis.values.dequantiser import Dequantiser
+from inspector.analysis.values.packing import packed
+from inspector.diff.causes.operations import Operation, is_float_cast
+from inspector.diff.causes.trials import Alteration, Bench, Supply, Trial, fetched
+from inspector.diff.differences.weights import Array, Weight
+from inspector.diff.links import SAME, Link, Relation
+from inspector.diff.pairing.previews import family
+from inspector.graph.node import Node
+from inspector.graph.tensor import Tensor
+from inspector.graph.weights import constant_of, read_values
+from inspector.runtime.held import Held
+from inspector.runtime.worker.grids import spread
+
+
+def input_undo(bench: Bench, node: Node, slot: int, tensor: Tensor) -> Alteration:
+    """A node reads what the reference's nodes make for `tensor`, of the candidate's values."""
+    if slot < len(node.inputs) and (first := _first_conversion(bench, node.inputs[slot], 1)):
+        node, slot = first, 0
+
+    def supply(trial: Trial) -> Held | None:
+        value = bench.reference_value(tensor.name, _shared_values(bench, trial))
+        name = node.inputs[slot].name if slot < len(node.inputs) else ""
+        if value is None or not name or (present := trial.value(name)) is None:
+            return value
+        operand = next((o for o in operands_of(node) if o.slot == slot), None)
+        relation = operand and Relation.quantised(quantisation_at(node, operand))
+        return _like(bench, value, present, relation or SAME)
+
+    return Alteration(inputs={(id(node), slot): supply})
+
+
+def output_undo(bench: Bench, link: Link) -> Alteration:
+    """The region ends in what the reference's last nodes make of the candidate's values."""
+    end = bench.candidate.flow.model.tensor(link.candidate)
+    is_plain = link.relation.axes is None and len(link.relation.scale) < 2
+    if is_plain and (first := _first_conversion(bench, end, len(end.consumers))):
+        return input_undo(bench, first, 0, bench.reference.flow.model.tensor(link.reference))
+
+    def supply(trial: Trial) -> Held | None:
+        value = bench.reference_value(link.reference, _shared_values(bench, trial))
+        wanted = replace(link.candidate_type, shape=None)
+        return value and link.relation.held_to_candidate(value, wanted)
+
+    return Alteration(values={link.candidate: supply})
+
+
+def node_undo(bench: Bench, reference: Operation, candidate: Operation) -> Alteration:
+    """The reference's node runs in place of the candidate's, on the candidate's operands."""
+    last, replaced = _last_part(bench, reference), _last_part(bench, candidate)
+
+    def supplier(wanted: Tensor, result: Tensor) -> Supply:
+        def supply(trial: Trial) -> Held | None:
+            given = _shared_values(bench, trial)
+            for tensor in reference.node.outputs:
+                given.pop(tensor.name, None)
+            if reference.node.op == candidate.node.op:
+                for own, other in zip(reference.node.inputs, candidate.node.inputs, strict=False):
+                    if own.name and other.name and (held := _for(bench, trial, own, other)):
+                        given[own.name] = held
+            value, present = bench.reference_value(wanted.name, given), trial.value(result.name)
+            return value and present and _like(bench, value, present, _relation(result, present))
+
+        return supply
+
+    both = ((last.results.get(index), result) for index, result in replaced.results.items())
+    return Alteration(values={r.name: supplier(w, r) for w, r in both if w is not None})
+
+
+def weight_undo(bench: Bench, reference: Weight, candidate: Weight, node: Node) -> Alteration:
+    """The candidate's constant holds the reference's values, stored in the candidate's way."""
+
+    def supply(trial: Trial) -> Held:
+        values = reference.whole()
+        if reference.size == candidate.size and (reference.reshaped or candidate.reshaped):
+            values = values.reshape(candidate.shape)
+        if values.ndim == len(candidate.shape):
+            values = values.transpose(inverse(candidate.order) or range(values.ndim))
+        if candidate.dequantiser is None:
+            stored = values.astype(candidate.constant.dtype)
+        elif values.size == candidate.size:
+            stored = _quantised(trial, values.reshape(candidate.stored.shape), candidate, node)
+        else:
+            stored = read_values(candidate.constant)
+        return trial.base.stepper.hold(stored)
+
+    return Alteration(values={candidate.name: supply})
+
+
+def _quantised(trial: Trial, values: Array, weight: Weight, node: Node) -> Array:
+    """The numbers to store. Where its scales do not suit the values, the trial gets others."""
+    dequantiser, levels = weight.dequantiser, weight.levels
+    assert dequantiser is not None
+    found = dequantiser.quantisation
+    scale, zero = dequantiser.scale.whole().astype(np.float32), _zero_points(dequantiser)
+    if found.second_scale is not None:
+        # The weight's scale may just have been changed.
+        own, second = (fetched(trial.value(t.name)) for t in (found.scale, found.second_scale))
+        scale = (own * second.reshape(())).reshape(scale.shape)
+    counts = values / spread(scale, dequantiser.blocks, values.shape) + spread(
+        zero, dequantiser.blocks, values.shape
+    )
+    if levels is not None and found.second_scale is None:
+        is_held = levels[0] - 1 <= counts.min() and counts.max() <= levels[-1] + 1
+        if not is_held or np.ptp(counts) < len(levels) / 4:
+            scale, middle = _refitted(trial, values, weight, node)
+            counts = values / spread(scale, dequantiser.blocks, values.shape) + middle
+    if levels is not None:
+        counts = np.clip(np.rint(counts), levels[0], levels[-1])
+    if found.packing is not None:
+        return packed(counts, found.packing.bits, weight.constant.shape)
+    return np.asarray(counts).astype(weight.constant.dtype)
+
+
+def _refitted(trial: Trial, values: Array, weight: Weight, node: Node) -> tuple[Array, Any]:
+    """Scales that fit, around a zero point in the middle. The trial is given both."""
+    dequantiser, levels = weight.dequantiser, weight.levels
+    assert dequantiser is not None and levels is not None
+    found, old = dequantiser.quantisation, dequantiser.scale.whole()
+    largest = np.abs(values)
+    for axis, (count, block) in enumerate(zip(old.shape, dequantiser.blocks, strict=True)):
+        starts = np.arange(count) * block if count > 1 else [0]
+        largest = np.maximum.reduceat(largest, starts, axis)
+    scale = np.maximum(largest / (len(levels) // 2 - 1), 1e-30).astype(np.float32)
+    _replace(trial, found.scale, scale)
+    for operand in operands_of(node):
+        bias = constant_of(node.inputs[operand.slot]) if operand.second_scale is not None else None
+        if bias is not None:
+            # It is counted in the weight's scale, and must keep its worth.
+            counts = np.rint(read_values(bias) * (old / scale).ravel())
+            _replace(trial, node.inputs[operand.slot], counts)
+    if found.zero_point is None:
+        return scale, _zero_points(dequantiser)
+    middle = levels[len(levels) // 2]
+    zero_point = constant_of(found.zero_point)
+    assert zero_point is not None
+    is_packed = found.packing is not None and zero_point.dtype == np.uint8
+    filling = middle * (255 // levels[-1]) if is_packed else middle
+    _replace(trial, found.zero_point, np.full(zero_point.shape, filling))
+    return scale, middle
+
+
+def _replace(trial: Trial, tensor: Tensor, values: Array) -> None:
+    constant = constant_of(tensor)
+    assert constant is not None
+    stored = values.reshape(constant.shape).astype(constant.dtype)
+    trial.values[tensor.name] = trial.base.stepper.hold(stored)
+
+
+def _zero_points(dequantiser: Dequantiser) -> Array:
+    zero_point = dequantiser.zero_point
+    return np.zeros(()) if zero_point is None else zero_point.whole().astype(np.float32)
+
+
+def _first_conversion(bench: Bench, tensor: Tensor, readers: int) -> Node | None:
+    """The first of the conversions that make a tensor. An undo keeps their rounding."""
+    inside = {id(node) for node in bench.region.candidate_nodes}
+    first = None
+    while (maker := tensor.producer) is not None and id(maker) in inside:
+        is_conversion = maker.op in QUANTISING or is_float_cast(maker)
+        if not is_conversion or len(tensor.consumers) > readers:
+            break
+        first, tensor, readers = maker, maker.inputs[0], 1
+        if maker.op == "DynamicQuantizeLinear":
+            break
+    return first
+
+
+def _shared_values(bench: Bench, trial: Trial) -> dict[str, Held]:
+    """The candidate's results so far, for the tensors of the reference that they stand for."""
+    values = {}
+    for reference, candidate in bench.lineup.pairs:
+        for index, result in candidate.results.items():
+            own = reference.results.get(index)
+            is_made = candidate.is_live and result.name in trial.values
+            if own is not None and is_made and (held := _for(bench, trial, own, result)):
+                values[own.name] = held
+    return values
+
+
+def _for(bench: Bench, trial: Trial, reference: Tensor, candidate: Tensor) -> Held | None:
+    """A value of the candidate in the type and layout of the reference's tensor."""
+    held, own = trial.value(candidate.name), bench.reference.value(reference.name)
+    if held is None or own is None:
+        return None
+    if family(own.type.dtype or "") == "float":
+        held = _relation(candidate, held).held_to_reference(held)
+    return _like(bench, held, own, SAME)
+
+
+def _relation(tensor: Tensor, held: Held) -> Relation:
+    is_float = family(held.type.dtype or "") == "float"
+    return SAME if is_float else Relation.quantised(quantisation_of(tensor)) or SAME
+
+
+def _like(bench: Bench, value: Held, model: Held, relation: Relation) -> Held:
+    """`value` in the type of `model` and, in a region between two layouts, in its layout too."""
+    if value.type.kind != "tensor" or model.type.kind != "tensor":
+        return value
+    if any(link.relation.axes for link in (*bench.region.inputs, *bench.region.outputs)):
+        shape, wanted = value.preview().shape or (), model.preview().shape
+        fitting = (a for a in (None, *channel_moves(len(shape))) if permuted(shape, a) == wanted)
+        value = value.converted(value.type, next(fitting, None))
+    return relation.held_to_candidate(value, model.type)
+
+
+def _last_part(bench: Bench, operation: Operation) -> Operation:
+    sides = bench.lineup.reference, bench.lineup.candidate
+    return [o for side in sides for o in side.operations if o.node is operation.node][-1]

@@ -1,0 +1,158 @@
+"""Differences between the graphs that the inputs did not bring out.
+
+A harmless rewrite gives the same results on any values. So each difference is probed with others.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from inspector.analysis.operands import is_quantised
+from inspector.analysis.shapes import Shapes, infer_shapes
+from inspector.diff.causes.differences import Difference, differences_in
+from inspector.diff.causes.simulation import Simulation
+from inspector.diff.causes.trials import Alteration, Bench, Trial, constantly
+from inspector.diff.differences.weights import Array
+from inspector.diff.pairing.previews import is_distinctive
+from inspector.diff.regions.partition import SMALL_REGION, Partition
+from inspector.graph.operators import is_random_node
+from inspector.graph.weights import element_count
+from inspector.runtime.connection import ModelError
+from inspector.runtime.flow import Flow
+
+# Far enough to pass the bounds that models have, such as the 6 of a Relu6, either way.
+_FACTORS = {1: "other", 30: "larger", 1000: "much larger", 0.03: "smaller"}
+_REPEATS = 16
+# The probes start this many steps above the region, so that it gets values that it could get.
+_MOST_ABOVE = 6
+_LARGEST = 2**22
+# Less than this may be rounding, on values that the model was not made for.
+_CLEAR, _CLEAR_IF_NARROW = 1e-3, 5e-2
+_MASK = -5000
+# A sound model repeats the same few rewrites in every layer.
+_MOST_PROBED = 48
+
+
+def unexercised_differences(partition: Partition, skipped: set[str]) -> Iterator[str]:
+    """A sentence for each. `skipped` are the candidate's tensors at which a fault ends."""
+    shapes = cache(lambda: infer_shapes(partition.trace.flow.model))
+    probed = 0
+    for spans in partition.groups():
+        names = [span.link.candidate for span in spans]
+        is_large = max(len(spans[0].reference_steps), len(spans[0].candidate_steps)) > SMALL_REGION
+        if is_large or any(name in skipped or name in partition.pairing.same for name in names):
+            continue
+        bench = Bench(partition.region(spans, 0.0), partition.trace, partition.evaluation)
+        nodes = (*bench.region.reference_closure, *bench.region.candidate_closure)
+        is_rounded = any(map(is_quantised, nodes))
+        looks_up = any(node.op == "Gather" for node in bench.region.reference_nodes)
+        # A channel that held only zeros has no known factor.
+        is_scaled = any(
+            len(k.relation.scale) > 1 for k in (*bench.region.inputs, *bench.region.outputs)
+        )
+        if (is_rounded and not looks_up) or is_scaled or any(map(is_random_node, nodes)):
+            continue
+        found = [d for d in differences_in(bench, thorough=True) if not d.is_guess]
+        if shown := next((d for d in found if _is_unread_row(d)), None):
+            yield f"{_place(shown)}: {shown.sentence}"
+        elif found and not is_rounded and probed < _MOST_PROBED:
+            probed += 1
+            if how := _probe(bench, shapes):
+                yield f"{_place(found[0])}: {found[0].sentence} That shows with {how}."
+
+
+def _is_unread_row(difference: Difference) -> bool:
+    """Any row of a table may be asked for."""
+    nodes = difference.reference
+    return "rows" in difference.kinds and bool(nodes) and nodes[0].op == "Gather"
+
+
+def _place(difference: Difference) -> str:
+    nodes = (*difference.candidate, *difference.reference)
+    return nodes[0].label if nodes else "an output"
+
+
+def _probe(bench: Bench, shapes: Callable[[], Shapes]) -> str | None:
+    """The kind of values on which the two sides differ, if any is found."""
+    starts = {_start(bench.reference.flow, link.reference) for link in bench.region.inputs}
+    values = {name: bench.array(name) for name in sorted(starts)}
+    values = {k: v for k, v in values.items() if isinstance(v, np.ndarray) and v.size <= _LARGEST}
+    free = {k: v for k, v in values.items() if _is_free(bench, k, v)}
+    chance = np.random.default_rng(0)
+    bar = _CLEAR_IF_NARROW if Simulation(bench).narrow_float else _CLEAR
+    for factor, kind in _FACTORS.items() if free else ():
+        drawn = {
+            name: chance.standard_normal(value.shape) * factor * float(np.abs(value).max())
+            for name, value in free.items()
+        }
+        if _differ(bench, {k: v.astype(free[k].dtype) for k, v in drawn.items()}, bar):
+            return f"{kind} values"
+    if len(values) != 1:
+        return None
+    [(name, value)] = values.items()
+    for axis, size in enumerate(value.shape):
+        declared = shapes().of(bench.reference.flow.model.tensor(name)).shape
+        if not size or declared is None or len(declared) != value.ndim or declared[axis] == size:
+            continue
+        for length in (size + 1, size + 2, min(size * _REPEATS, _LARGEST * size // value.size)):
+            if _differ(bench, {name: value.take(np.arange(length) % size, axis)}, bar):
+                return f"a size of {length} along axis {axis} of {name!r}"
+    return None
+
+
+def _start(flow: Flow, name: str) -> str:
+    """A little above a tensor: a Clip after a Sigmoid, say, never sees what it would clip."""
+    for _ in range(_MOST_ABOVE):
+        step = flow.maker.get(name)
+        if step is None or len(step.live_reads) != 1:
+            break
+        constants = (flow.constants[read] for read in step.reads if read in flow.constants)
+        if any(element_count(constant) > 8 for constant in constants):
+            break
+        name = step.live_reads[0]
+    return name
+
+
+def _is_free(bench: Bench, name: str, value: Array) -> bool:
+    """Whether a tensor could hold any numbers. A mask cannot, and nor can an index."""
+    preview = bench.trace.evaluation.previews.get(name)
+    if value.dtype.kind != "f" or preview is None or not is_distinctive(preview):
+        return False
+    step = bench.reference.flow.maker.get(name)
+    is_open = step is None or len(step.live_reads) > 1 or _start(bench.reference.flow, name) == name
+    return is_open and bool(value.min() > _MASK)
+
+
+def _differ(bench: Bench, values: dict[str, Array], bar: float) -> bool:
+    reference, region = bench.reference, bench.region
+    borders = [link.reference for link in region.inputs if link.reference not in values]
+    above, _ = reference.flow.ancestors(borders, values.__contains__)
+    reached, steps = set(values), []
+    for step in dict.fromkeys((*above, *bench.reference_steps)):
+        if not reached.isdisjoint(step.reads):
+            reached.update(step.outputs)
+            steps.append(step)
+    given = {name: constantly(reference.stepper.hold(value)) for name, value in values.items()}
+    first = Trial(reference, steps, Alteration(values=given))
+    stand_ins: dict[str, Any] = {}
+    for link in region.inputs:
+        held, present = first.value(link.reference), bench.candidate.value(link.candidate)
+        if held is None or present is None:
+            return False
+        stand_ins[link.candidate] = constantly(link.relation.held_to_candidate(held, present.type))
+    second = Trial(bench.candidate, bench.candidate_steps, Alteration(values=stand_ins))
+    for link in region.outputs:
+        expected, got = first.value(link.reference), second.value(link.candidate)
+        if expected is None or got is None:
+            continue
+        got = link.relation.held_to_reference(got)
+        try:
+            error = expected.error_of(got).result()
+        except ModelError:
+            continue
+        # Where one side overflows, a probe has gone too far.
+        if bar < error < np.inf or expected.preview().shape != got.preview().shape:
+            return True
+    return False

@@ -1,0 +1,70 @@
+"""Faults that are in the models as they are written, and that onnxruntime's whole run hides."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from inspector.base.errors import RunError
+from inspector.base.progress import Progress
+from inspector.base.terms import option
+from inspector.diff.findings import Findings
+from inspector.diff.options import CompareOptions
+from inspector.diff.sides.onnx_model import ModelSide, ModelSides
+from inspector.diff.verdict.outputs import value_error, values_match
+from inspector.diff.verdict.verdict import Verdict
+
+# As written, the models must be this many times farther apart than they are as deployed.
+_FARTHER = 3
+
+
+def hidden_fault(
+    sides: ModelSides,
+    verdict: Verdict,
+    findings: Findings,
+    options: CompareOptions,
+    progress: Progress,
+) -> str | None:
+    """Why a match is none after all. A level that the user has named is all that is asked about."""
+    fault = next((s.culprit for s in findings.suspects if not s.culprit.expected), None)
+    if fault is None or not verdict.match or options.candidate_run.optimize is not None:
+        return None
+
+    def differ(expected: Mapping[str, Any], got: Mapping[str, Any]) -> bool:
+        judged = {pair.reference for pair in verdict.outputs if pair.judged}
+        for link in sides.interface.outputs:
+            if link.reference in judged & expected.keys() and link.candidate in got:
+                written, deployed = (
+                    (first, link.checked(first, second).relation.to_reference(second))
+                    for first, second in (
+                        (expected[link.reference], got[link.candidate]),
+                        (verdict.expected[link.reference], verdict.got[link.candidate]),
+                    )
+                )
+                is_far = value_error(*written) > _FARTHER * value_error(*deployed)
+                if is_far and not values_match(*written, options.tolerances.of(link.reference)):
+                    return True
+        return False
+
+    if not differ(findings.expected, findings.got):
+        return None
+    start = f"The outputs pass only because onnxruntime hides the fault at {fault.node}"
+    if fault.proof is not None and "overflow" in fault.proof.kinds:
+        return f"{start}: on the CPU it computes float16 in float32. Elsewhere it will overflow."
+    samples = sides.worst, sides.interface.for_candidate(sides.worst)
+    try:
+        unoptimised = [
+            outputs
+            for side, sample in zip((sides.reference, sides.candidate), samples, strict=True)
+            for outputs in _unoptimised(side).outputs([sample], progress)
+        ]
+    except RunError:
+        unoptimised = []
+    if unoptimised and differ(*unoptimised):
+        return f"{start}: its optimiser removes it. With {option('optimize', 'none')} they differ."
+    return f"{start}: run node by node, as they are written, the models differ."
+
+
+def _unoptimised(side: ModelSide) -> ModelSide:
+    if side.is_recorded:
+        return side
+    return ModelSide(side.flat.original, replace(side.options, optimize="none"))

@@ -1,0 +1,99 @@
+"""Grids: the numbers that a narrow type or a quantisation can hold, and values rounded to them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+class Grid(NamedTuple):
+    """Multiples of a step, from `low` to `high` steps. One of the first four fields sets it."""
+
+    # One for all, or an array of the value's rank, with one for each of `blocks` along each axis.
+    step: Any = None
+    # A float with this many binary digits. Its step is at least `finest`.
+    digits: int = 0
+    # This many levels over the range of the values: of all, or of each channel along `axis`.
+    levels: int = 0
+    # This share of the values' root mean square.
+    share: float = 0.0
+    # None: nothing is clipped. Of a float, `high` is the largest number, and the rest overflows.
+    low: Any = None
+    high: Any = None
+    finest: float = 0.0
+    axis: int | None = None
+    blocks: tuple[int, ...] = ()
+    # The order of the value's axes that `step` is written for.
+    axes: tuple[int, ...] | None = None
+
+    def unbounded(self) -> "Grid":
+        return self._replace(low=None, high=None, finest=0.0)
+
+
+@np.errstate(all="ignore")
+def rounded(value: Array, grid: Grid, dither: int = 0) -> Array:
+    """With a seed for `dither`, each element moves at random within its step instead."""
+    if not isinstance(value, np.ndarray) or value.dtype.kind != "f" or not value.size:
+        return value
+    x = np.asarray(value if grid.axes is None else value.transpose(grid.axes))
+    x = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+    step = _step(x, grid)
+    counts = np.asarray(x / step)
+    if dither or grid.share:
+        noise = np.random.default_rng(dither).random(x.shape, np.float32) - np.float32(0.5)
+        # Zeros, masks and counts are exact in every type, and much may hang on that.
+        counts += noise * (x != np.rint(x))
+    else:
+        np.rint(counts, out=counts)
+    if grid.low is not None:
+        np.clip(
+            counts,
+            *(spread(end, grid.blocks, x.shape) for end in (grid.low, grid.high)),
+            out=counts,
+        )
+    counts *= step
+    if grid.digits and grid.high is not None:
+        counts = np.where(np.abs(counts) > grid.high, counts * np.inf, counts)
+    elif grid.low is None and not np.isfinite(counts.sum()):
+        counts = np.where(np.isfinite(counts), counts, x)
+    result = counts if grid.axes is None else counts.transpose(np.argsort(grid.axes))
+    return np.asarray(result, value.dtype, order="C")
+
+
+def _step(x: Array, grid: Grid) -> Any:
+    if grid.digits:
+        step = np.ldexp(x.dtype.type(1), np.frexp(x)[1] - grid.digits)
+        return np.maximum(step, max(grid.finest, float(np.finfo(x.dtype).tiny)))
+    if grid.share:
+        step = grid.share * np.sqrt(np.mean(np.square(x)))
+    elif grid.levels:
+        others = None if grid.axis is None else tuple(np.delete(range(x.ndim), grid.axis))
+        ends = (end(x, others, keepdims=True, initial=0) for end in (np.max, np.min))
+        step = np.subtract(*(end / (grid.levels - 1) for end in ends))
+    else:
+        step = spread(grid.step, grid.blocks, x.shape)
+    return np.where(np.isfinite(step) & (step != 0), step, 1e-30).astype(x.dtype)
+
+
+def spread(part: Any, blocks: tuple[int, ...], shape: tuple[int, ...]) -> Any:
+    """What each block has, for each of its elements."""
+    for axis, block in enumerate(blocks if np.ndim(part) else ()):
+        if block > 1 and part.shape[axis] > 1:
+            part = np.repeat(part, block, axis)[(*[slice(None)] * axis, slice(shape[axis]))]
+    return part
+
+
+@np.errstate(all="ignore")
+def to_real(stored: Array, scale: Any, zero_point: int) -> Array:
+    return np.asarray((stored.astype(np.float32) - zero_point) * np.asarray(scale, np.float32))
+
+
+@np.errstate(all="ignore")
+def to_stored(real: Array, scale: Any, zero_point: int, dtype: str) -> Array:
+    stored = real / np.asarray(scale, np.float32)
+    if np.dtype(dtype).kind in "iu":
+        limits = np.iinfo(dtype)
+        stored = np.clip(np.rint(stored) + zero_point, limits.min, limits.max)
+    return np.asarray(stored, dtype)
