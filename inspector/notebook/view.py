@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from inspector.graph.loader import ModelLike
 from inspector.notebook.widget import View
 from inspector.runtime.graphless import is_module
 from inspector.runtime.inputs import InputOptions
+from inspector.runtime.inputs.data.dataset import Dataset, dataset
 from inspector.runtime.options import RunOptions
 from inspector.session.session import Session
 
@@ -34,6 +35,9 @@ def view(
     The arguments are those of `inspector.compare`. The view works on copies of the models.
     With a PyTorch module it returns once that has run, so that no later cell can disturb the run.
     """
+    # A view reads its inputs again for each question.
+    inputs = list(inputs) if isinstance(inputs, Iterator) else inputs
+    inputs = dataset(inputs, **{key: comparing.pop(key, None) for key in Dataset._fields[1:]})
     shown = View(
         partial(
             Session,

@@ -1,6 +1,7 @@
 """Errors and shares, written alike wherever a comparison shows them."""
 
 import math
+from collections.abc import Mapping
 
 from inspector.panels.parts import Span
 
@@ -29,3 +30,17 @@ def share_text(share: float | None) -> str:
 
 def error_span(error: float | None) -> Span:
     return Span(error_text(error), "muted" if not error else "number")
+
+
+def measure_text(name: str, figure: float | Mapping[str, float] | None) -> str:
+    """One that each side has reads from the reference's to the candidate's."""
+    if isinstance(figure, Mapping):
+        return " → ".join(measure_text(name, figure[side]) for side in ("reference", "candidate"))
+    if figure is None or not math.isfinite(figure):
+        return error_text(figure)
+    if name in ("top1", "boxes", "accuracy"):
+        # Goals such as 99.5% need the decimal.
+        return "100%" if figure == 1 else f"{min(figure, 0.999):.1%}"
+    if name == "cosine":
+        return f"{figure:.4f}"
+    return "-" * (figure < 0) + error_text(abs(figure))

@@ -1,5 +1,6 @@
 """Greedy decoding: each step's sample is made from the last one's outputs."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -18,11 +19,14 @@ Run = Callable[[Sample], Values]
 class Greedy:
     """Decodes up to `steps` tokens after a prompt. Like `generate`, it stops at an end token."""
 
-    def __init__(self, inputs: Inputs, steps: int) -> None:
+    def __init__(self, inputs: Inputs, steps: int, tensors: object = None) -> None:
+        """`tensors` are any that were asked for in place of the outputs."""
         decoder, self.steps, self._sidecars = inputs.decoder, steps, inputs.sidecars
         self._model_name = inputs.model.name
         if steps < 0:
             raise InputError(f"{option('steps', steps)}: cannot be negative. Give 0 or more.")
+        if tensors is not None:
+            raise InputError(f"{option('steps', steps)}: decodes from the outputs. Name no tensor.")
         if decoder is None:
             raise self._refused("has no input that takes tokens")
         length = (decoder.types[decoder.tokens].shape or ())[-1]
@@ -45,6 +49,15 @@ class Greedy:
             if longest and any(feeds[name].max() >= longest for name in self.decoder.positions):
                 return
             sample = replace(prompt, feeds=feeds, step=sample.step + 1)
+
+    def continued(self, run: Run, prompt: Sample) -> tuple[Sample, str]:
+        """The prompt with its outputs as `expected`, and the text that follows its first row."""
+        steps = self.decoded(run, prompt)
+        first = next(steps)
+        chosen = (
+            self.chosen(step, step.expected or {}) for step in itertools.chain([first], steps)
+        )
+        return first, self.text([int(tokens[0]) for tokens in chosen])
 
     def chosen(self, sample: Sample, outputs: Values) -> NDArray[Any]:
         """The next token of each row."""

@@ -11,12 +11,17 @@ from typing import Any
 from inspector.base.errors import InputError
 from inspector.base.functions import load_function, names_function, users_code
 from inspector.runtime.inputs import InputOptions
+from inspector.runtime.inputs.data import tables
 from inspector.runtime.inputs.data.dataset import Dataset
 
 
 def holds_tensors(source: object) -> bool:
     is_npz = isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npz"
     return is_npz or isinstance(source, Mapping)
+
+
+def holds_predictions(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in tables.SUFFIXES
 
 
 def is_graphless(source: object) -> bool:

@@ -1,6 +1,7 @@
 """Whole runs of a model on onnxruntime."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,10 @@ from inspector.runtime.bodies.lookup import (
     scope_notes,
 )
 from inspector.runtime.connection import ModelError, Worker, open_worker
+from inspector.runtime.decoding import Greedy, Run
 from inspector.runtime.exposure import exposed
-from inspector.runtime.inputs import InputOptions, InputSource, prepare_inputs
+from inspector.runtime.inputs import InputOptions, InputSource, Sample, prepare_inputs
+from inspector.runtime.inputs.data.dataset import Channels, Preprocess, dataset
 from inspector.runtime.options import RunOptions
 from inspector.runtime.sessions import Session, draws_random_values, explained
 
@@ -40,6 +43,12 @@ def run(
     inputs: InputSource | None = None,
     tensors: Iterable[str] | None = None,
     *,
+    text: str | None = None,
+    preprocess: Preprocess | None = None,
+    mean: Channels | None = None,
+    std: Channels | None = None,
+    bgr: bool = False,
+    steps: int = 0,
     dims: Mapping[str, int] | None = None,
     seed: int = 0,
     provider: str | None = None,
@@ -52,12 +61,32 @@ def run(
 
     Inputs that are not given are generated. Of several samples, the first is run. A tensor in a
     loop or a function is taken from the first pass or call, unless its name says which: "h#3".
+    With `steps`, the result also has the decoded tokens as "text".
     """
     loaded = load(model)
     options = RunOptions(provider, optimize, custom_ops, provider_options=provider_options)
-    feeds = prepare_inputs(loaded, InputOptions(inputs, dims or {}, seed)).samples[0]
+    data = dataset(inputs, text=text, preprocess=preprocess, mean=mean, std=std, bgr=bgr)
+    prepared = prepare_inputs(loaded, InputOptions(data, dims or {}, seed))
     names = [tensors] if isinstance(tensors, str) else tensors
-    return run_model(loaded, feeds, names, options, progress)
+    if not steps:
+        return run_model(loaded, prepared.first.feeds, names, options, progress)
+    greedy = Greedy(prepared, steps, names)
+    with running(loaded, options, progress) as step:
+        prompt, decoded = greedy.continued(step, prepared.first)
+    return {**(prompt.expected or {}), "text": decoded}
+
+
+@contextmanager
+def running(model: Model, options: RunOptions, progress: Progress) -> Iterator[Run]:
+    """The model as a function of a sample, on one load."""
+    with open_worker(progress) as worker:
+        session = load_session(worker, skeleton_of(model), options)
+
+        def outputs(sample: Sample) -> dict[str, Any]:
+            with explained(model.name):
+                return session.outputs(session.start(sample.feeds))
+
+        yield outputs
 
 
 def run_model(

@@ -17,6 +17,7 @@ from inspector.diff.results import Comparison, Pair
 from inspector.graph.weights import constant_of
 from inspector.panels.parts import Action, Line, Notice, Panel, Span
 from inspector.runtime.inputs import InputOptions, prepare_inputs
+from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.recording import Recording
 from inspector.session.document import Document
 from inspector.session.findings import Findings
@@ -87,7 +88,8 @@ def _inputs_note(document: Document, setup: Setup) -> str:
     given, used = setup.inputs.source, inputs_for(document, setup).source
     if used is None:
         return "Inputs: generated"
-    name = Path(given).name if isinstance(given, str | Path) else "as given"
+    files = Dataset.of(given).inputs
+    name = Path(files).name if isinstance(files, str | Path) else "as given"
     return f"Inputs: {name}" + ("" if used is given else ", as they reach this model")
 
 
@@ -186,7 +188,9 @@ class RunOf(Question[Panel]):
         from inspector.tasks.run import run_and_describe
 
         model, inputs = self.document.model, inputs_for(self.document, self.setup)
-        run = run_and_describe(model, None, inputs, self.setup.run, progress)
+        run = run_and_describe(
+            model, None, inputs, self.setup.run, progress, steps=self.setup.compare.steps
+        )
         origin = Span(f"{_inputs_note(self.document, self.setup)}.", "muted", Action("inputs"))
         warnings = (Notice(warning, "warning") for warning in run.warnings)
         notes = (Line(Span(note, "muted")) for note in run.notes)
@@ -228,9 +232,9 @@ class ValuesOf(Question[Viewed]):
         wanted = {name: Wanted(name, key) for name in names}
         inputs = prepare_inputs(model, inputs_for(self.document, self.setup))
         (computed,), places = run_tensors(
-            model, inputs.samples[:1], wanted, self.setup.run, progress
+            model, [inputs.first.feeds], wanted, self.setup.run, progress
         )
-        first = f", the first of {len(inputs.samples)} samples" if inputs.samples[1:] else ""
+        first = f", the first of {count:,} samples" if (count := inputs.total(0)) else ""
         notes = (f"{_inputs_note(self.document, self.setup)}{first}.", *inputs.warnings)
         values = tensor_values(tensor, computed, progress)
         return Viewed(

@@ -1,6 +1,6 @@
 """`check`: gathers every problem of a model, from the file and from onnxruntime."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -25,7 +25,7 @@ from inspector.graph.weights import byte_count, weight_problem
 from inspector.runtime.exposure import Gauge, gauged
 from inspector.runtime.inputs import InputOptions, InputSource, prepare_inputs
 from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import run_skeleton
+from inspector.runtime.runs import stream_outputs
 from inspector.runtime.support import unsupported
 from inspector.tasks.sizes import given_dims
 
@@ -83,7 +83,7 @@ def check(
         ]
     if inputs is not None:
         try:
-            samples = prepare_inputs(loaded, request).samples
+            samples = (sample.feeds for sample in prepare_inputs(loaded, request))
             magnitudes = _largest_magnitudes(loaded, samples, options, progress)
         except (RunError, ModelFileError) as failure:
             notes.append(f"Computed values were not checked. {failure}")
@@ -132,7 +132,7 @@ def _with_weights_as_inputs(model: Model) -> Model:
 
 
 def _largest_magnitudes(
-    model: Model, samples: Sequence[Mapping[str, Any]], options: RunOptions, progress: Progress
+    model: Model, samples: Iterable[Mapping[str, Any]], options: RunOptions, progress: Progress
 ) -> dict[str, float]:
     """By name, for the float32 tensors that the main graph is fed or computes, over all samples."""
     shapes = infer_shapes(model, progress=progress)
@@ -142,5 +142,5 @@ def _largest_magnitudes(
         return {}
     largest = Gauge("largest", "Abs", "ReduceMax")
     skeleton = gauged(skeleton_of(model), dict.fromkeys(names, "float32"), largest)
-    runs = run_skeleton(skeleton, samples, options, progress)
+    runs = list(stream_outputs(skeleton, samples, options, progress))
     return {name: max(float(run[largest.output(name)]) for run in runs) for name in names}

@@ -93,7 +93,12 @@ def _cases(model: Model, request: InputOptions, profile: bool) -> list[_Case]:
         ]
     is_run = profile or request.source is not None
     return [
-        _Case(model, given, inner, prepare_inputs(model, request).samples[0] if is_run else None)
+        _Case(
+            model,
+            given,
+            inner,
+            dict(prepare_inputs(model, request).first.feeds) if is_run else None,
+        )
     ]
 
 

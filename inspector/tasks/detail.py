@@ -50,7 +50,7 @@ def detail_of(
     wanted = {name: Wanted(name, key) for tensor in tensors for name in names_to_compute(tensor)}
     if run is not None and wanted:
         prepared = prepare_inputs(model, inputs)
-        (computed,), places = run_tensors(model, prepared.samples[:1], wanted, run, progress)
+        (computed,), places = run_tensors(model, [prepared.first.feeds], wanted, run, progress)
         notes, warnings = (*prepared.notes, *places), list(prepared.warnings)
         values = {tensor_address(tensor): computed.get(tensor.name) for tensor in tensors}
         arrays = {name: v for name, v in values.items() if isinstance(v, np.ndarray)}

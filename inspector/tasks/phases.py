@@ -39,7 +39,7 @@ def decoder_phases(model: Model, request: InputOptions) -> list[dict[str, Any]]:
         sizes = {dim: size for dim, size in usual if isinstance(dim, str)}
         request = replace(request, dims={**sizes, **request.dims})
     inputs = prepare_inputs(model, request)
-    sample = inputs.samples[0]
+    sample = inputs.first.feeds
     given = (name for name in past_axes if name not in inputs.generated)
     if any(sample[name].size for name in given):
         return []
@@ -52,7 +52,7 @@ def decoder_phases(model: Model, request: InputOptions) -> list[dict[str, Any]]:
         kept |= {n: np.full_like(sample[n], past > 0) for n in own if kinds[n] == "condition"}
         whole: Mapping[str, Any] = prepare_inputs(
             model, InputOptions(kept | {tokens: new})
-        ).samples[0]
+        ).first.feeds
         return {**whole, **{n: np.ones_like(whole[n]) for n in own if kinds[n] == "mask"}}
 
     return [feeds(sample[tokens], 0), feeds(sample[tokens][:, -1:], sample[tokens].shape[1])]

@@ -1,36 +1,66 @@
 """A run of one model, with all that there is to say about it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import itertools
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from inspector.analysis.statistics import Stats, array_stats
 from inspector.base.progress import SILENT, Progress
+from inspector.diff.measures.meter import Meter, as_table
+from inspector.diff.measures.tally import Measures, Tally
 from inspector.graph.model import Model
 from inspector.graph.value_type import ValueType, declared_type, name_of_dtype
 from inspector.runtime.bodies.lookup import named_tensors
-from inspector.runtime.inputs import InputOptions, absurd_values_warning, prepare_inputs
+from inspector.runtime.decoding import Greedy
+from inspector.runtime.inputs import (
+    InputOptions,
+    Inputs,
+    Sample,
+    absurd_values_warning,
+    prepare_inputs,
+)
 from inspector.runtime.nonfinite import first_nonfinite, is_nonfinite
 from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import run_samples, run_tensors
+from inspector.runtime.runs import run_tensors, running
+
+SHOWN_SAMPLES = 8
+# Inner tensors need a load for each group of samples.
+_GROUP = 256
 
 
 @dataclass(frozen=True, eq=False)
 class Computed:
     name: str
     type: ValueType
+    # None for a sample that is neither shown nor saved.
     value: Any
     stats: Stats | None
+    # Of one row of scores: the class that wins, by its name if that is known.
+    best: int | str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What one sample gave."""
+
+    label: str
+    computed: tuple[Computed, ...]
+    prompt: str | None = None
+    # What decoding added to the prompt.
+    text: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
     model: str
-    # For each sample, where it came from and what it gave.
-    labels: tuple[str, ...]
-    samples: tuple[tuple[Computed, ...], ...]
+    samples: tuple[Outcome, ...]
+    # By output: its `accuracy` and `perplexity`, where it has them.
+    measures: dict[str, Measures]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
 
@@ -40,7 +70,7 @@ class Run:
         return {
             f"{item.name}:{index}" if index else item.name: item.value
             for index, sample in enumerate(self.samples)
-            for item in sample
+            for item in sample.computed
         }
 
 
@@ -50,30 +80,90 @@ def run_and_describe(
     input_options: InputOptions,
     options: RunOptions,
     progress: Progress = SILENT,
+    *,
+    steps: int = 0,
+    keeps_values: bool = False,
 ) -> Run:
+    """The samples stream. Without `keeps_values`, the later ones leave only their figures."""
     inputs = prepare_inputs(model, input_options)
     notes: list[str] = []
+    outcomes: list[Outcome] = []
+    tallies: defaultdict[str, Tally] = defaultdict(Tally)
+    meter = suspect = None
+    with closing(_answered(inputs, tensors, steps, options, notes, progress)) as answers:
+        for sample, text in answers:
+            progress.report(f"Running {model.name}", len(outcomes), inputs.total(len(outcomes)))
+            values = sample.expected or {}
+            meter = meter or Meter(model, inputs, sample)
+            for name, tally in meter.measured_alone(sample).items():
+                tallies[name].absorb(tally)
+            if suspect is None and _is_odd(inputs, sample):
+                suspect = sample
+            is_kept = keeps_values or len(outcomes) < SHOWN_SAMPLES
+            computed = tuple(
+                Computed(
+                    n,
+                    _seen_type(model, n, v),
+                    v if is_kept else None,
+                    array_stats(as_table(v)),
+                    meter.best(n, v),
+                )
+                for n, v in values.items()
+            )
+            outcomes.append(Outcome(sample.label, computed, sample.text, text))
+    assert meter is not None
+    unknown, assumed = meter.classes.remarks()
+    warnings = (*inputs.warnings, *unknown, *_oddities(inputs, suspect, options, progress))
+    measures = {
+        name: own
+        for name, tally in tallies.items()
+        if (own := {k: v["reference"] for k, v in tally.measures().items() if isinstance(v, dict)})
+    }
+    notes = [*inputs.notes, *dict.fromkeys(notes), *assumed]
+    return Run(model.name, tuple(outcomes), measures, tuple(notes), warnings)
+
+
+def _answered(
+    inputs: Inputs,
+    tensors: Sequence[str] | None,
+    steps: int,
+    options: RunOptions,
+    notes: list[str],
+    progress: Progress,
+) -> Generator[tuple[Sample, str | None], None, None]:
+    """Each sample with its values as `expected`, and the text that it decodes to."""
+    model, greedy = inputs.model, Greedy(inputs, steps, tensors) if steps else None
     if tensors is None:
-        results = run_samples(model, inputs.samples, None, options, progress)
-    else:
-        wanted = named_tensors(model, tensors)
-        results, notes = run_tensors(model, inputs.samples, wanted, options, progress)
-    warnings = list(inputs.warnings)
-    for feeds, values in zip(inputs.samples, results, strict=True):
-        spoilt = [name for name, value in values.items() if is_nonfinite(value)]
-        traced = first_nonfinite(model, feeds, options, progress, spoilt) if spoilt else None
-        found = [traced and traced.sentence, absurd_values_warning(inputs, values)]
-        if any(found):
-            warnings += [text for text in found if isinstance(text, str)]
-            break
-    samples = tuple(
-        tuple(
-            Computed(name, _seen_type(model, name, value), value, array_stats(value))
-            for name, value in values.items()
-        )
-        for values in results
-    )
-    return Run(model.name, inputs.labels, samples, (*inputs.notes, *notes), tuple(warnings))
+        with running(model, options, progress) as run:
+            for sample in inputs:
+                yield (
+                    greedy.continued(run, sample)
+                    if greedy
+                    else (replace(sample, expected=run(sample)), None)
+                )
+        return
+    wanted, samples = named_tensors(model, tensors), iter(inputs)
+    while group := list(itertools.islice(samples, _GROUP)):
+        results, said = run_tensors(model, [s.feeds for s in group], wanted, options, progress)
+        notes += said
+        yield from ((replace(s, expected=r), None) for s, r in zip(group, results, strict=True))
+
+
+def _is_odd(inputs: Inputs, sample: Sample) -> bool:
+    values = sample.expected or {}
+    return any(map(is_nonfinite, values.values())) or bool(absurd_values_warning(inputs, values))
+
+
+def _oddities(
+    inputs: Inputs, sample: Sample | None, options: RunOptions, progress: Progress
+) -> Iterator[str]:
+    if sample is None or sample.expected is None:
+        return
+    spoilt = [name for name, value in sample.expected.items() if is_nonfinite(value)]
+    if spoilt and (found := first_nonfinite(inputs.model, sample.feeds, options, progress, spoilt)):
+        yield found.sentence
+    if absurd := absurd_values_warning(inputs, sample.expected):
+        yield absurd
 
 
 def _seen_type(model: Model, name: str, value: Any) -> ValueType:

@@ -15,7 +15,7 @@ def given_dims(model: Model, options: InputOptions) -> dict[str, int]:
     if options.source is not None:
         inputs = prepare_inputs(model, options)
         for tensor in model.graph.inputs:
-            value, shape = inputs.samples[0][tensor.name], named_input_type(tensor).shape
+            value, shape = inputs.first.feeds[tensor.name], named_input_type(tensor).shape
             if isinstance(value, np.ndarray) and shape and tensor.name not in inputs.generated:
                 pairs = zip(shape, value.shape, strict=False)
                 sizes.update((dim, size) for dim, size in pairs if isinstance(dim, str))

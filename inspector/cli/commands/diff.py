@@ -104,8 +104,8 @@ def _check(args: Namespace) -> None:
     if args.repair == 0:
         raise InputError("--repair 0: restores nothing. Give 1 or more.")
     needs_run = args.blame or args.repair or args.reproducer
-    if needs_run and (args.static or args.candidate.lower().endswith(".npz")):
-        other = "--static" if args.static else "an .npz"
+    if needs_run and (args.static or args.candidate.lower().endswith((".npz", ".csv", ".tsv"))):
+        other = "--static" if args.static else "saved values"
         raise InputError(f"--blame, --repair and --reproducer run two models. Leave out {other}.")
 
 

@@ -18,6 +18,7 @@ def configure(parser: ArgumentParser) -> None:
     writes(parser.add_argument("-o", "--output", metavar="F.npz", help="save the values"), ARCHIVE)
     options.add_json(parser)
     options.add_input_options(parser)
+    options.add_labels_and_steps(parser.add_argument_group("measuring and decoding"))
     options.add_run_options(parser)
 
 
@@ -34,7 +35,13 @@ def run(args: Namespace) -> int:
     model = load(args.model)
     with progress_bar() as progress:
         result = run_and_describe(
-            model, args.tensor, options.input_options(args), options.run_options(args), progress
+            model,
+            args.tensor,
+            options.input_options(args),
+            options.run_options(args),
+            progress,
+            steps=args.steps,
+            keeps_values=args.output is not None,
         )
     if args.output is not None:
         write_npz(args.output, result.values)

@@ -26,6 +26,11 @@ class Classes:
         self._unknown.update(dict.fromkeys(unknown))
         return found
 
+    def name(self, number: int, keys: Sequence[Any]) -> Any:
+        """As far as it is known."""
+        names = {n: name for name, n in self._inputs.sidecars.class_names.items()}
+        return keys[number] if keys else names.get(number, number)
+
     def remarks(self) -> tuple[list[str], list[str]]:
         """Warnings and notes."""
         order = "For accuracy, the folders in alphabetical order are taken to be classes 0, 1…"

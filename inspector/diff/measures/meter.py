@@ -110,6 +110,19 @@ class Meter:
                     tallies[name].add("boxes", matched, count)
         return tallies, pairs
 
+    def measured_alone(self, sample: Sample) -> dict[str, Tally]:
+        """For the outputs whose accuracy or perplexity needs no second model."""
+        values, names = sample.expected or {}, self._classifiers | self._predictors
+        return self.measured(sample, {n: (values[n], values[n]) for n in values if n in names})[0]
+
+    def best(self, name: str, value: Any) -> int | str | None:
+        """The class that wins in an output with one row of scores."""
+        table = _plain(as_table(value))
+        if not (self.readings[name].has_scores and table.size and table.ndim <= 2):
+            return None
+        [number, *others] = self._chosen(name, table).tolist()
+        return None if others or number < 0 else self.classes.name(number, self._keys[name])
+
     def _add_figures(
         self, tally: Tally, name: str, sample: Sample, expected: Any, got: Any
     ) -> None:

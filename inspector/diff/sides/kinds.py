@@ -8,11 +8,13 @@ from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.predictions import PredictionsSide
 from inspector.diff.sides.saved_tensors import SavedSide
 from inspector.diff.sides.side import Side
 from inspector.graph.loader import load
 from inspector.graph.model import Model
 from inspector.runtime.graphless import (
+    holds_predictions,
     holds_tensors,
     is_graphless,
     is_module,
@@ -27,13 +29,17 @@ def sides_of(
     """With the options as the reference completes them."""
     if names_module(candidate):
         raise InputError("A PyTorch module can only be the reference. Give it first.")
+    if holds_predictions(reference):
+        raise InputError(
+            f"{reference}: predictions can only be the candidate. Give the model first."
+        )
     if not is_graphless(reference):
         return (
             ModelSide(_own_copy(reference), options.reference_run),
             _other(candidate, options),
             options,
         )
-    if holds_tensors(candidate):
+    if holds_tensors(candidate) or holds_predictions(candidate):
         raise InputError("Neither side is an ONNX model. Give one as the candidate.")
     if options.static or (options.blame and holds_tensors(reference)):
         asked = option("static" if options.static else "blame", True)
@@ -53,9 +59,9 @@ def sides_of(
 
 
 def _other(candidate: Any, options: CompareOptions) -> Side:
-    if not holds_tensors(candidate):
+    if not (holds_tensors(candidate) or holds_predictions(candidate)):
         return ModelSide(_own_copy(candidate), options.candidate_run)
-    side = SavedSide(candidate)
+    side = SavedSide(candidate) if holds_tensors(candidate) else PredictionsSide(candidate)
     if options.static or options.blame:
         asked = option("static" if options.static else "blame", True)
         raise InputError(f"{side.name}: holds tensors, and {asked} needs a model. Leave it out.")

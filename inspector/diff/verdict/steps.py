@@ -48,9 +48,7 @@ class Follower:
         if greedy is None or prompt is None or sample.index not in self._tokens:
             return None
         expected, got = map(list, zip(*self._tokens[sample.index], strict=True))
-        if expected != got:
-            steps = greedy.decoded(self._alone, prompt)
-            got = [int(greedy.chosen(step, step.expected or {})[0]) for step in steps]
+        own = greedy.text(got) if expected == got else greedy.continued(self._alone, prompt)[1]
         return Decoding(
             greedy.steps,
             Mismatch(sample.label, sample.step) if fails else None,
@@ -58,7 +56,7 @@ class Follower:
             sample.label,
             sample.text,
             greedy.text(expected),
-            greedy.text(got),
+            own,
         )
 
     def _alone(self, sample: Sample) -> Values:

@@ -253,8 +253,6 @@ def _summary(standard: Standard, marks: Marks) -> tuple[bool, float, Measures]:
 
 
 def _counted(workload: Workload, inputs: Inputs, progress: Progress) -> Iterator[Sample]:
-    total = inputs.expected_count
     for done, sample in enumerate(workload):
-        is_known = total is not None and max(done, 1) < total
-        progress.report("Running both models", done, total if is_known else None)
+        progress.report("Running both models", done, inputs.total(done))
         yield sample

@@ -52,15 +52,21 @@ def matches_json(matches: Matches) -> dict[str, Any]:
 def run_json(run: Run) -> dict[str, Any]:
     """`outputs` are those of the first sample."""
     samples = [
-        [value_json(item.name, item.type) | {"stats": stats_json(item.stats)} for item in sample]
+        {
+            "inputs": sample.label,
+            "outputs": [
+                value_json(item.name, item.type)
+                | {"stats": stats_json(item.stats), "best": item.best}
+                for item in sample.computed
+            ],
+            "text": sample.text,
+        }
         for sample in run.samples
     ]
     return {
-        "outputs": samples[0],
-        "samples": [
-            {"inputs": label, "outputs": outputs}
-            for label, outputs in zip(run.labels, samples, strict=True)
-        ],
+        "outputs": samples[0]["outputs"],
+        "samples": samples,
+        "measures": run.measures,
         "notes": run.notes,
         "warnings": run.warnings,
     }

@@ -152,6 +152,11 @@ class Inputs:
         self._dropped = {i for i in read if i >= self._first_optional and i not in indices}
         self._first_optional = math.inf
 
+    def total(self, done: int) -> int | None:
+        """For a progress bar, if there are several samples and their count still seems right."""
+        count = self.expected_count
+        return count if count is not None and max(done, 1) < count else None
+
     @property
     def available(self) -> list[int]:
         """Of the samples so far, those that `sample` can give."""

@@ -1,5 +1,6 @@
 """Commands that open pages, set inputs, look at values, and write what is seen."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,11 +11,12 @@ from inspector.analysis.selection import Selector
 from inspector.base.errors import InputError
 from inspector.base.guard import ARRAY, Format, Target, guard
 from inspector.base.progress import Progress
-from inspector.base.text import plural
+from inspector.base.text import listed, plural
 from inspector.graph.graph import Graph
 from inspector.graph.names import STEP, tensor_address
 from inspector.graph.value_type import shape_text
 from inspector.runtime.inputs import InputOptions, prepare_inputs
+from inspector.runtime.inputs.data.dataset import Dataset, dataset
 from inspector.runtime.inputs.sizes import check_dims
 from inspector.session.commands.command import Handler
 from inspector.session.commands.cursor import open_tab, whole_number
@@ -74,19 +76,28 @@ def copy_name(state: State, _: str) -> State:
 
 
 def inputs_text(state: State) -> str:
-    source = state.setup.inputs.source
-    return str(source) if isinstance(source, str | Path) else ""
+    data = Dataset.of(state.setup.inputs.source)
+    if data.inputs is None and len(data.texts) == 1:
+        return f'"{data.texts[0]}"'
+    return str(data.inputs) if isinstance(data.inputs, str | Path) else ""
 
 
 def set_inputs(state: State, text: str) -> State:
-    """Sizes that were set would contradict the file's, and so they go."""
-    source = path_in(text) if text.strip() else None
+    """Words in quotes are a text. Sizes that were set would contradict the file's, so they go."""
+    source, origin = None, "generated"
+    if text.strip():
+        path, kept = path_in(text), Dataset.of(state.setup.inputs.source)
+        quoted = re.fullmatch(r'\s*"(.+)"\s*', text)
+        if quoted and not os.path.lexists(path):
+            source, origin = dataset(None, text=quoted[1], preprocess=kept.preprocess), "from text"
+        else:
+            source, origin = kept.with_inputs(path), f"from {path.name}"
     options = InputOptions(source, seed=state.setup.inputs.seed)
 
     def read(_: Progress) -> Callable[[State], State]:
-        samples = prepare_inputs(state.models.reference.model, options).samples
-        shapes = (f"{n}{shape_text(getattr(v, 'shape', None))}" for n, v in samples[0].items())
-        said = f"Inputs {'from ' + source.name if source else 'generated'}: {', '.join(shapes)}."
+        feeds = prepare_inputs(state.models.reference.model, options).first.feeds
+        shapes = [f"{n}{shape_text(getattr(v, 'shape', None))}" for n, v in feeds.items()]
+        said = f"Inputs {origin}: {listed(shapes, 4)}."
         return lambda now: _with_inputs(now, options).saying(said, "good")
 
     return state.starting(Task("Reading inputs", read))

@@ -1,9 +1,11 @@
 """The user's files, with how they become inputs."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from inspector.base.files import PathLike
+from inspector.runtime.inputs import tensor_files
 
 Preprocess: TypeAlias = PathLike | Callable[[Any], Any]
 Channels: TypeAlias = float | Sequence[float]
@@ -31,6 +33,14 @@ class Dataset(NamedTuple):
 
     def _files(self) -> list[object]:
         return [self.inputs, self.preprocess, self.labels]
+
+    def with_inputs(self, path: Path) -> Any:
+        """Other files, prepared in the same way as far as that can apply to them."""
+        if path.suffix.lower() in tensor_files.SUFFIXES:
+            return path
+        if path.suffix.lower() in (".txt", ".csv", ".tsv"):
+            return dataset(path, preprocess=self.preprocess)
+        return dataset(path, preprocess=self.preprocess, mean=self.mean, std=self.std, bgr=self.bgr)
 
 
 def dataset(inputs: Any, **settings: Any) -> Any:
