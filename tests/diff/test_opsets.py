@@ -12,6 +12,7 @@ from tests.support.building import parse_model
 HEADER = "g (float[N, C, L] x) => (float[?, ?, ?] y)"
 FEEDS = {"x": np.random.default_rng(0).standard_normal((2, 3, 4), np.float32)}
 AXES = "a = Constant<value_ints=[1]>()"
+FLAT = "s = Constant<value_ints=[1, 1, -1]>()"
 
 
 def compared(body, opset, candidate_body, candidate_opset):
@@ -30,10 +31,12 @@ def compared(body, opset, candidate_body, candidate_opset):
         ("y = Softmax(x)", 13, None, 12),
         ("y = Softmax(x)", 12, None, 13),
         ("y = Hardmax<axis=1>(x)", 11, None, 13),
+        ("y = Hardmax<axis=1>(x)", 13, None, 11),
         # An attribute became an input.
         (f"{AXES} y = ReduceMean(x, a)", 18, "y = ReduceMax<axes=[1]>(x)", 13),
         ("y = ReduceMean<axes=[1]>(x)", 13, f"{AXES} y = ReduceMax(x, a)", 18),
-        # The older opset lacks it.
+        # The older opset lacks an attribute, or the operator.
+        (f"{FLAT} y = Reshape<allowzero=1>(x, s)", 14, f"{FLAT} t = Neg(x) y = Reshape(t, s)", 13),
         ("y = Gelu(x)", 20, "y = Relu(x)", 13),
     ],
 )

@@ -153,12 +153,14 @@ def _equivalent(alone: Skeleton, feeds: Values, opsets: Mapping[str, int]) -> Gr
 
 
 def _rewritings(alone: Skeleton, feeds: Values, opsets: Mapping[str, int]) -> Iterator[Skeleton]:
-    """By onnx's converter, as it stands, and as the simpler operators that define it."""
+    """The node as onnx converts it, as it stands, along the last axis, and as its definition."""
     # The converter and the inliner raise errors of many kinds.
     with suppress(Exception):
         converted = onnx.version_converter.convert_version(alone.proto, opsets[""])
         yield _relabelled(replace(alone, proto=converted), opsets)
-    yield _relabelled(alone.copy(), opsets)
+    yield _with_known_attributes(_relabelled(alone.copy(), opsets))
+    if (turned := _along_last_axis(alone)) is not None:
+        yield _relabelled(turned, opsets)
     if (function := _definition(alone)) is not None:
         expanded = alone.copy()
         expanded.proto.functions.append(function)
@@ -167,6 +169,37 @@ def _rewritings(alone: Skeleton, feeds: Values, opsets: Mapping[str, int]) -> It
         expanded.proto = onnx.inliner.inline_local_functions(expanded.proto)
         with suppress(EditError, ModelError):
             yield _converted(expanded, opsets, feeds)
+
+
+def _with_known_attributes(alone: Skeleton) -> Skeleton:
+    (node,) = alone.proto.graph.node
+    domain = plain_domain(node.domain)
+    if known := schema_of(node.op_type, domain, opsets_of(alone.proto).get(domain, 0)):
+        for attribute in [a for a in node.attribute if a.name not in known.attributes]:
+            node.attribute.remove(attribute)
+    return alone
+
+
+def _along_last_axis(alone: Skeleton) -> Skeleton | None:
+    """Some operators once took all the axes from `axis` on. For the last, that is the same."""
+    turned = alone.copy()
+    graph = turned.proto.graph
+    (node,) = graph.node
+    if len(node.input) != 1 or len(graph.input) != 1 or len(node.output) != 1:
+        return None
+    order = list(range(len(graph.input[0].type.tensor_type.shape.dim)))
+    axis = next((a.i for a in node.attribute if a.name == "axis"), -1)
+    if not -len(order) <= axis < len(order):
+        return None
+    order[axis], order[-1] = order[-1], order[axis]
+    nodes = [
+        helper.make_node("Transpose", node.input, ["x.turned"], perm=order),
+        helper.make_node(node.op_type, ["x.turned"], ["y.turned"], axis=len(order) - 1),
+        helper.make_node("Transpose", ["y.turned"], node.output, perm=order),
+    ]
+    del graph.node[:]
+    graph.node.extend(nodes)
+    return turned
 
 
 def _definition(alone: Skeleton) -> FunctionProto | None:
