@@ -1,5 +1,6 @@
 """The one table of what the inputs of quantised and fused operators mean."""
 
+import sys
 from typing import NamedTuple
 
 from inspector.graph.node import Node
@@ -70,6 +71,9 @@ INTEGER_PRODUCTS = frozenset({"MatMulInteger", "ConvInteger"})
 SELF_QUANTISING = frozenset(
     {"DynamicQuantizeLinear", "DynamicQuantizeLSTM", "DynamicQuantizeMatMul"}
 )
+# Their weight has a few bits for each number, and a scale for each block.
+BLOCK_QUANTISED = frozenset({"MatMulNBits", "GatherBlockQuantized"})
+CONVERSIONS = QUANTISING | {"Cast", "CastLike", "Identity"}
 COMMUTATIVE = frozenset({"Add", "And", "Equal", "Max", "Mean", "Min", "Mul", "Or", "Sum", "Xor"})
 
 
@@ -77,26 +81,42 @@ def plain_op(op: str) -> str:
     return _VARIANTS[op].plain if op in _VARIANTS else op
 
 
-def slot_of(op: str, position: int) -> int:
-    """Where an operator takes the input that its plain form takes at `position`."""
+def operand_of(op: str, position: int) -> Operand:
+    """Where an operator takes the input that its plain form takes at `position`.
+
+    If it takes none, the slot is one that no node has.
+    """
     operands = _VARIANTS[op].operands if op in _VARIANTS else None
-    return operands[position].slot if operands else position
+    if op == "QLinearConcat":
+        return Operand(slot := 2 + 3 * position, slot + 1, slot + 2)
+    if not operands:
+        return Operand(position)
+    return operands[position] if position < len(operands) else Operand(sys.maxsize)
+
+
+def slot_of(op: str, position: int) -> int:
+    return operand_of(op, position).slot
+
+
+def operands_among(op: str, count: int) -> list[Operand]:
+    """Those that lie among a node's first `count` inputs."""
+    if op not in _VARIANTS:
+        return list(map(Operand, range(count)))
+    operands = (operand_of(op, position) for position in range(count))
+    return [operand for operand in operands if operand.slot < count]
 
 
 def operands_of(node: Node) -> list[Operand]:
     """The inputs that the plain operator would have, without the omitted ones at the end."""
-    count = len(node.inputs)
-    listed = _VARIANTS[node.op].operands if node.op in _VARIANTS else None
-    if node.op == "QLinearConcat":
-        listed = tuple(Operand(slot, slot + 1, slot + 2) for slot in range(2, count, 3))
-    operands = [o for o in listed or map(Operand, range(count)) if o.slot < count]
+    operands = operands_among(node.op, len(node.inputs))
     while operands and not node.inputs[operands[-1].slot].name:
         operands.pop()
     return operands
 
 
-def result_of(node: Node) -> Operand | None:
-    return _VARIANTS[node.op].result if node.op in _VARIANTS else None
+def result_of(node: Node | str) -> Operand | None:
+    op = node if isinstance(node, str) else node.op
+    return _VARIANTS[op].result if op in _VARIANTS else None
 
 
 def plain_inputs(node: Node) -> list[Tensor]:
@@ -111,7 +131,7 @@ def converted_input(node: Node) -> Tensor | None:
     """For a node that only changes how values are stored, the input that holds them."""
     if not node.inputs:
         return None
-    if node.op in QUANTISING or node.op in ("Cast", "CastLike", "Identity"):
+    if node.op in CONVERSIONS:
         return node.inputs[0]
     if node.op == "Mul" and len(node.inputs) == 2:
         # An integer product is scaled back by the product of its operands' scales.

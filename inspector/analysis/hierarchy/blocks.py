@@ -9,14 +9,11 @@ from inspector.analysis.hierarchy.idioms import FIRST_OPERATORS, LONGEST_IDIOM, 
 from inspector.analysis.hierarchy.order import Flow
 from inspector.analysis.hierarchy.tandem import Stretch, tandem_repeats
 from inspector.analysis.modules import Module, Repeat
+from inspector.analysis.operands import CONVERSIONS
 from inspector.analysis.plumbing import Plumbing
 from inspector.graph.node import Node
 from inspector.graph.value_type import declared_type
 
-# Quantisers name these after the node before them, so the last layer of a model lacks one.
-_CONVERSIONS = frozenset(
-    {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Cast", "Identity"}
-)
 _NODES_WORTH_GROUPING = 16
 _NODES_WORTH_FOLDING = 6
 _COPIES_WITHOUT_WEIGHTS = 4
@@ -67,10 +64,11 @@ class BlockFinder:
 
     def _module_piece(self, module: Module) -> _Piece:
         nodes = [node for node in module.all_nodes() if id(node) in self._tokens]
+        # Quantisers name a conversion after the node before it, so the last layer lacks one.
         telling = [
             self._tokens[id(node)]
             for node in nodes
-            if node.op not in _CONVERSIONS and id(node) not in self._flow.shared
+            if node.op not in CONVERSIONS and id(node) not in self._flow.shared
         ]
         return _Piece(module, nodes, hash((module.stem, *sorted(telling))))
 

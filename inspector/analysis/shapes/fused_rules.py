@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from inspector.analysis.operands import operand_of, operands_among, result_of, slot_of
 from inspector.analysis.shapes.facts import NOTHING, Call, Fact, Shape, Undetermined, tensor_fact
 from inspector.analysis.shapes.layout_rules import broadcast, matrix_product
 from inspector.analysis.shapes.window_rules import WINDOW_RULES
@@ -39,18 +40,26 @@ def fused_operands(call: Call) -> tuple[Shape, Shape]:
     return operands[0], operands[1]
 
 
-def _product(dtype_from: int) -> FusedRule:
-    return lambda call: [
-        tensor_fact(call.fact(dtype_from).dtype, matrix_product(*fused_operands(call)))
-    ]
+def _operand_shape(call: Call, position: int) -> Shape:
+    return call.shape(slot_of(call.op, position))
+
+
+def _result_dtype(call: Call) -> str | None:
+    """That of its zero point if it is quantised. Else that of the first operand's real values."""
+    result, first = result_of(call.op), operand_of(call.op, 0)
+    if result is not None and result.zero_point is not None and call.has(result.zero_point):
+        return call.fact(result.zero_point).dtype
+    return call.fact(first.slot if first.scale is None else first.scale).dtype
+
+
+def _product(call: Call) -> list[Fact]:
+    return [tensor_fact(_result_dtype(call), matrix_product(*fused_operands(call)))]
 
 
 def _gemm(call: Call) -> list[Fact]:
-    is_quantised = call.op == "QGemm"
-    a, b = call.shape(0), call.shape(3 if is_quantised else 1)
+    a, b = _operand_shape(call, 0), _operand_shape(call, 1)
     shape = a[1 if call.attrs.get("transA") else 0], b[0 if call.attrs.get("transB") else 1]
-    dtype = (call.fact(8).dtype or "float32") if is_quantised else call.fact(0).dtype
-    return [tensor_fact(dtype, shape)]
+    return [tensor_fact(_result_dtype(call), shape)]
 
 
 def _windowed(op: str) -> FusedRule:
@@ -71,14 +80,15 @@ def _global_pool(call: Call) -> list[Fact]:
 
 
 def _quantised_pair(call: Call) -> list[Fact]:
-    return [tensor_fact(call.fact(0).dtype, broadcast(call.shape(0), call.shape(3)))]
+    return [tensor_fact(call.fact(0).dtype, broadcast(call.shape(), _operand_shape(call, 1)))]
 
 
 def _quantised_concat(call: Call) -> list[Fact]:
-    shapes, axis = [call.shape(i) for i in range(2, len(call.inputs), 3)], call.attrs["axis"]
+    shapes = [call.shape(operand.slot) for operand in operands_among(call.op, len(call.inputs))]
+    axis = call.attrs["axis"]
     shape = list(shapes[0])
     shape[axis] = sum(other[axis] for other in shapes)
-    return [tensor_fact(call.fact(1).dtype, shape)]
+    return [tensor_fact(_result_dtype(call), shape)]
 
 
 def _quantised_lstm(call: Call) -> list[Fact]:
@@ -97,12 +107,12 @@ def _quantised_gather(call: Call) -> list[Fact]:
     if call.fact(0).dtype == "uint8":  # Several values are packed into each byte.
         data[-1] *= 8 // call.attrs.get("bits", 4)
     axis = call.attrs.get("gather_axis", 0) % len(data)
-    return [tensor_fact(call.fact(2).dtype, [*data[:axis], *call.shape(1), *data[axis + 1 :]])]
+    return [tensor_fact(_result_dtype(call), [*data[:axis], *call.shape(1), *data[axis + 1 :]])]
 
 
 def _projecting_attention(call: Call) -> list[Fact]:
     width = call.attrs.get("qkv_hidden_sizes", [call.shape(1)[1] // 3])[-1]
-    dtype = call.fact(2 if call.op == "QAttention" else 0).dtype
+    dtype = _result_dtype(call)
     return [tensor_fact(dtype, [*call.shape()[:2], width]), tensor_fact(dtype, None)]
 
 
@@ -144,10 +154,10 @@ _MICROSOFT_RULES: dict[str, FusedRule] = {
     "EmbedLayerNormalization": _embedding,
     "QuantizeLinear": lambda call: _typed_as(call, 2),
     "DequantizeLinear": lambda call: _typed_as(call, 1),
-    "FusedMatMul": _product(0),
-    "TransposeMatMul": _product(0),
-    "DynamicQuantizeMatMul": _product(0),
-    "MatMulIntegerToFloat": _product(2),
+    "FusedMatMul": _product,
+    "TransposeMatMul": _product,
+    "DynamicQuantizeMatMul": _product,
+    "MatMulIntegerToFloat": _product,
     "MatMulNBits": lambda call: [
         tensor_fact(call.fact(0).dtype, [*call.shape()[:-1], call.attrs["N"]])
     ],

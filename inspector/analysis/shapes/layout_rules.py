@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import TypeAlias
 
+from inspector.analysis.operands import slot_of
 from inspector.analysis.shapes.facts import Call, Dim, Mismatch, Undetermined
 from inspector.analysis.shapes.sizes import (
     Expression,
@@ -226,9 +227,10 @@ def _replaced(shape: Dims, sizes: dict[int, Dim]) -> list[Dim]:
 
 LAYOUT_RULES: dict[str, Rule] = {
     **dict.fromkeys(BROADCASTING, _elementwise),
-    "MatMul": lambda call: [matrix_product(call.shape(0), call.shape(1))],
-    "MatMulInteger": lambda call: [matrix_product(call.shape(0), call.shape(1))],
-    "QLinearMatMul": lambda call: [matrix_product(call.shape(0), call.shape(3))],
+    **dict.fromkeys(
+        ("MatMul", "MatMulInteger", "QLinearMatMul"),
+        lambda call: [matrix_product(call.shape(0), call.shape(slot_of(call.op, 1)))],
+    ),
     "Expand": lambda call: [broadcast(call.shape(), call.elements(1))],
     "ConstantOfShape": lambda call: [call.elements(0)],
     "Reshape": _reshape,

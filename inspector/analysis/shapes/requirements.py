@@ -6,6 +6,7 @@ Only numbers are compared: a symbol may turn out to fit.
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from inspector.analysis.operands import slot_of
 from inspector.analysis.shapes.facts import NO_ANSWER, Call, Dim, Mismatch
 from inspector.analysis.shapes.sizes import product
 
@@ -44,8 +45,7 @@ def _require_broadcast(call: Call, index: int, role: str, target: Sequence[Dim])
 
 
 def _convolution(call: Call) -> None:
-    is_quantised, group = call.op == "QLinearConv", call.attrs.get("group", 1)
-    weight = call.shape(3 if is_quantised else 1)
+    weight, group = call.shape(slot_of(call.op, 1)), call.attrs.get("group", 1)
     if contradicts(kernel := call.attrs.get("kernel_shape", weight[2:]), weight[2:]):
         raise Mismatch(f"kernel_shape is {_text(kernel)}, but the weight's is {_text(weight[2:])}")
     if group < 1 or (isinstance(weight[0], int) and weight[0] % group):
@@ -53,8 +53,8 @@ def _convolution(call: Call) -> None:
     if call.op == "ConvTranspose":
         _require_shape(call, 2, "the bias", [weight[1] * group])
         _require_shape(call, 1, "the weight", [call.shape()[1], *weight[1:]])
-    elif call.op != "ConvInteger":
-        _require_shape(call, 8 if is_quantised else 2, "the bias", weight[:1])
+    else:
+        _require_shape(call, slot_of(call.op, 2), "the bias", weight[:1])
 
 
 def _gemm(call: Call) -> None:

@@ -3,19 +3,17 @@
 import math
 from dataclasses import dataclass, replace
 
+from inspector.analysis.dependence import value_reads
+from inspector.analysis.operands import BLOCK_QUANTISED, CONVERSIONS, plain_op, slot_of
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, read_values
 from inspector.runtime.inputs.roles import stored_shape
 
-_WEIGHT_SLOTS = {"Conv": 1, "FusedConv": 1, "ConvInteger": 1, "QLinearConv": 3}
 _POOLS = frozenset({"MaxPool", "AveragePool", "LpPool"})
-_SAME_AXES = {
-    *("Add", "Cast", "Clip", "DequantizeLinear", "Div", "DynamicQuantizeLinear", "Identity"),
-    *("Mul", "Pad", "QuantizeLinear", "Relu", "Sigmoid", "Sub", "Tanh"),
-}
-_PRODUCTS = frozenset({"MatMul", "MatMulInteger", "Gemm"})
+_SAME_AXES = CONVERSIONS | {"Add", "Clip", "Div", "Mul", "Pad", "Relu", "Sigmoid", "Sub", "Tanh"}
+_PRODUCTS = ("MatMul", "Gemm")
 _SMALLEST_SIDE = 64
 _FEWEST_FRAMES = 12
 
@@ -72,12 +70,13 @@ def feature_sizes(tensor: Tensor, rank: int) -> dict[int, int]:
 
 
 def _fixed_by(node: Node, rank: int) -> tuple[int, int] | None:
-    weight = _weight_shape(node, _WEIGHT_SLOTS.get(node.op, 1))
-    if len(weight) < 2:
+    op, weight = plain_op(node.op), _weight_shape(node, slot_of(node.op, 1))
+    # The shape of a packed weight is that of its bytes.
+    if len(weight) < 2 or node.op in BLOCK_QUANTISED:
         return None
-    if node.op in _WEIGHT_SLOTS and rank == len(weight):
+    if op == "Conv" and rank == len(weight):
         return 1, weight[1] * node.attrs.get("group", 1)
-    if node.op in _PRODUCTS and not node.attrs.get("transA"):
+    if op in _PRODUCTS and not node.attrs.get("transA"):
         return -1, weight[-1 if node.attrs.get("transB") else -2]
     return (-1, weight[-1]) if node.op in ("LSTM", "GRU", "RNN") else None
 
@@ -93,8 +92,8 @@ def _follow_windows(model: Model, tensor: Tensor) -> tuple[_Window, int | None]:
     windows = {id(tensor): _Window()}
     widest = _Window()
     for node in model.graph.sorted_nodes():
-        reaching = [windows[id(read)] for read in node.inputs if id(read) in windows]
-        if not reaching or node.op in ("Shape", "Size"):
+        reaching = [windows[id(read)] for read in value_reads(node) if id(read) in windows]
+        if not reaching:
             continue
         window = max(reaching, key=_width)
         if window.axes and window.gridded and (places := _tied_places(node, window)):
@@ -111,7 +110,7 @@ def _width(window: _Window) -> tuple[int, int, int]:
 
 def _through(node: Node, window: _Window) -> _Window:
     kernel, strides = node.attrs.get("kernel_shape"), node.attrs.get("strides")
-    if node.op in _WEIGHT_SLOTS and (weight := _weight_shape(node, _WEIGHT_SLOTS[node.op])):
+    if plain_op(node.op) == "Conv" and (weight := _weight_shape(node, slot_of(node.op, 1))):
         kernel, window = weight[2:], replace(window, channels=weight[0])
     elif node.op == "STFT":
         strides = [_scalar(node, 1)]
@@ -119,7 +118,7 @@ def _through(node: Node, window: _Window) -> _Window:
     elif node.op in ("Resize", "Upsample", "ConvTranspose"):
         return _Window(axes=window.axes, gridded=False)
     elif node.op not in _POOLS:
-        summarises = node.op in _PRODUCTS or node.op.startswith(("Global", "Reduce"))
+        summarises = plain_op(node.op) in _PRODUCTS or node.op.startswith(("Global", "Reduce"))
         return replace(window, gridded=False) if summarises else window
     if not kernel:
         return window
@@ -149,7 +148,7 @@ def _tied_places(node: Node, window: _Window) -> int | None:
             is_weight = constant_of(node.inputs[slot]) is not None
             if is_weight and len(shape) in (2, 3) and shape[-1] == window.channels:
                 places = shape[-2]
-    elif node.op in _PRODUCTS and (fixed := _fixed_by(node, 2)):
+    elif plain_op(node.op) in _PRODUCTS and (fixed := _fixed_by(node, 2)):
         places = fixed[1] // max(window.channels, 1)
     # Rounding down drops a vision transformer's class tokens.
     return int((places + 0.5) ** (1 / window.axes)) if places > 1 else None
