@@ -24,6 +24,10 @@ class Packing(NamedTuple):
     # Of the numbers, once unpacked.
     shape: tuple[int, ...]
 
+    @property
+    def dtype(self) -> str:
+        return f"uint{self.bits}"
+
 
 @dataclass(frozen=True)
 class Quantisation:
@@ -51,6 +55,11 @@ _MOST_MOVES = 4
 def quantisation_of(tensor: Tensor) -> Quantisation | None:
     """None for a tensor that no operator treats as quantised."""
     return _at(tensor) or next(_beyond_movers(tensor), None)
+
+
+def packing_of(tensor: Tensor) -> Packing | None:
+    found = quantisation_of(tensor)
+    return None if found is None else found.packing
 
 
 def _at(tensor: Tensor) -> Quantisation | None:

@@ -6,14 +6,19 @@ from dataclasses import dataclass
 
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
 
+from inspector.analysis.operands import BLOCK_QUANTISED
+from inspector.analysis.quantisation import quantisation_of
 from inspector.base.displayed import Report
 from inspector.base.text import visible
 from inspector.graph.loader import ModelLike, load
+from inspector.graph.model import Model
 from inspector.graph.operators import plain_domain
 from inspector.graph.protos import all_graphs
 from inspector.graph.storage.skeleton import Skeleton, skeleton_of
 from inspector.graph.storage.tensors import StoredTensor, dims_count
+from inspector.graph.tensor import Constant
 from inspector.graph.value_type import Shape, ValueType
+from inspector.graph.weights import element_count
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,11 @@ class Value:
 
 @dataclass(frozen=True, repr=False)
 class Summary(Report):
-    """`nodes` and `ops` are of the main graph. `parameters` counts the initializers of all."""
+    """`nodes` and `ops` are of the main graph. `parameters` counts the initializers of all.
+
+    `packed_parameters` are the numbers that the weights of MatMulNBits and GatherBlockQuantized
+    stand for. `unpacked_parameters` has those in place of their bytes, scales and zero points.
+    """
 
     name: str
     nodes: int
@@ -47,6 +56,8 @@ class Summary(Report):
     doc_string: str
     metadata: dict[str, str]
     warnings: tuple[str, ...]
+    packed_parameters: int = 0
+    unpacked_parameters: int = 0
 
     def __repr__(self) -> str:
         return (
@@ -66,12 +77,15 @@ def summarize(model: ModelLike) -> Summary:
         sizes[weight.dtype or "unknown"] += weight.nbytes
     stored = {t.name for t in (*graph.initializer, *(s.values for s in graph.sparse_initializer))}
     nodes = [node for scope in (*graphs, *proto.functions) for node in scope.node]
+    parameters = sum(weight.count for weight in weights)
+    is_packed = any(node.op_type in BLOCK_QUANTISED for node in nodes)
+    packed, storing = _packed_counts(model) if is_packed else (0, 0)
     return Summary(
         name=model.name,
         nodes=len(graph.node),
         inner_nodes=len(nodes) - len(graph.node),
         functions=len(proto.functions),
-        parameters=sum(weight.count for weight in weights),
+        parameters=parameters,
         constant_elements=sum(map(_constant_elements, nodes)),
         weight_bytes=sizes.total(),
         bytes_by_dtype=dict(sizes.most_common()),
@@ -84,6 +98,8 @@ def summarize(model: ModelLike) -> Summary:
         doc_string=proto.doc_string,
         metadata=dict(model.metadata),
         warnings=_unreadable_files(skeleton),
+        packed_parameters=packed,
+        unpacked_parameters=parameters - storing + packed,
     )
 
 
@@ -93,6 +109,19 @@ def _weights(skeleton: Skeleton, graphs: list[GraphProto]) -> list[StoredTensor]
         for graph in graphs
         for tensor in (*graph.initializer, *graph.sparse_initializer)
     ]
+
+
+def _packed_counts(model: Model) -> tuple[int, int]:
+    """The numbers in block-quantised initializers, and the elements that it takes to store them."""
+    packed = 0
+    storing: dict[int, int] = {}
+    for weight in (weight for graph in model.graphs() for weight in graph.initializers):
+        found = quantisation_of(weight)
+        if found is not None and found.op in BLOCK_QUANTISED:
+            packed += dims_count(found.packing.shape if found.packing else weight.shape)
+            parts = weight, found.scale, found.zero_point
+            storing |= {id(t): element_count(t) for t in parts if isinstance(t, Constant)}
+    return packed, sum(storing.values())
 
 
 def _values(declared: Iterable[ValueInfoProto]) -> tuple[Value, ...]:

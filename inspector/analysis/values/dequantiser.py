@@ -1,5 +1,6 @@
 """The real values of any part of a quantised tensor."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -47,7 +48,8 @@ class Dequantiser:
 
     @property
     def channel_axis(self) -> int | None:
-        varying = [axis for axis, size in enumerate(self.scale.shape) if size > 1]
+        sizes = zip(self.scale.shape, self.blocks, strict=True)
+        varying = [axis for axis, (size, block) in enumerate(sizes) if size > 1 and block == 1]
         return varying[-1] if varying else None
 
     def real(self, stored: Array, axes: Sequence[range]) -> Array:
@@ -56,6 +58,19 @@ class Dequantiser:
         if self.zero_point is not None:
             values = values - self._at(self.zero_point, axes)
         return np.asarray(values * self._at(self.scale, axes))
+
+    def real_elements(self, stored: Elements) -> Elements:
+        """All of `stored` as real values. It is read in whole rows."""
+        rest = stored.shape[1:]
+        row = math.prod(rest)
+
+        def read(start: int, stop: int) -> Array:
+            rows = range(start // row, -(-stop // row))
+            numbers = stored.read(rows.start * row, rows.stop * row).reshape(-1, *rest)
+            real = self.real(numbers, [rows, *map(range, rest)]).ravel()
+            return real[start - rows.start * row : stop - rows.start * row]
+
+        return Elements(stored.shape, read)
 
     def real_channels(self, channels: Channels) -> Channels | None:
         """None if the scale varies within a channel, whose stored range then says nothing."""

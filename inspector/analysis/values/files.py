@@ -15,11 +15,12 @@ from inspector.base.progress import SILENT, Progress
 def save_npy(
     values: TensorValues | PairValues, path: PathLike, progress: Progress = SILENT
 ) -> None:
-    """A pair is stacked, reference first."""
+    """A pair is stacked, reference first. Packed numbers stay packed, as a run takes them."""
     if isinstance(values, PairValues):
         sides, shape = [values.reference, values.candidate], (2, *values.reference.shape)
     else:
-        sides, shape = [values.elements], values.elements.shape
+        stored = values.packed or values.elements
+        sides, shape = [stored], stored.shape
     dtype = np.result_type(*map(_saved_dtype, sides))
     header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
     with atomic_writer(path) as file:

@@ -29,6 +29,8 @@ class TensorValues:
     stats: Stats | None
     overview: Overview | None
     dequantiser: Dequantiser | None
+    # The bytes as the file has them, if `elements` were unpacked from them.
+    packed: Elements | None = None
 
 
 def names_to_compute(tensor: Tensor) -> list[str]:
@@ -58,8 +60,15 @@ def tensor_values(
         axis = _channel_axis(tensor, elements.shape, is_weight)
     overview = overview_of(elements, stats, axis, progress)
     if dequantiser is not None and overview.channels is not None:
-        overview = replace(overview, channels=dequantiser.real_channels(overview.channels))
-    return TensorValues(tensor.name, elements, is_weight, stats, overview, dequantiser)
+        channels = dequantiser.real_channels(overview.channels)
+        if channels is None:
+            # With no range, only the channels are measured.
+            real, unranged = dequantiser.real_elements(elements), replace(stats, min=None, max=None)
+            channels = overview_of(real, unranged, axis, progress).channels
+        overview = replace(overview, channels=channels)
+    is_packed = dequantiser is not None and dequantiser.quantisation.packing is not None
+    packed = _elements(tensor, computed) if is_packed else None
+    return TensorValues(tensor.name, elements, is_weight, stats, overview, dequantiser, packed)
 
 
 def _elements(tensor: Tensor, computed: Mapping[str, object]) -> Elements | None:

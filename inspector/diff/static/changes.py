@@ -248,12 +248,19 @@ def _weight_changes(reference: Weight, candidate: Weight) -> Iterator[Change]:
         yield Change("storage", reference.name, candidate.name, _storage(reference, candidate))
 
 
+def _stored_type(weight: Weight) -> str:
+    found = weight.dequantiser and weight.dequantiser.quantisation
+    if not found or not found.block_size:
+        return weight.dtype
+    return f"{(found.packing or weight).dtype} in blocks of {found.block_size}"
+
+
 def _storage(reference: Weight, candidate: Weight) -> str:
-    if reference.dtype != candidate.dtype:
+    if _stored_type(reference) != _stored_type(candidate):
         verdict = (
             "within rounding" if are_comparable(reference, candidate) else "values not compared"
         )
-        return f"{candidate.dtype} instead of {reference.dtype}, {verdict}"
+        return f"{_stored_type(candidate)} instead of {_stored_type(reference)}, {verdict}"
     if reference.constant.shape != candidate.constant.shape:
         return "the same values in another shape"
     return "the same values, within rounding"

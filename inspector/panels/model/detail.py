@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from inspector.analysis.ensembles import Ensemble, ensemble_of
 from inspector.analysis.hierarchy.scopes import noted_module
+from inspector.analysis.quantisation import Packing, packing_of
 from inspector.analysis.shapes import Shapes
 from inspector.analysis.slots import slot_names
 from inspector.analysis.source_lines import Source, source_of
@@ -74,7 +75,10 @@ def tensor_panel(model: Model, tensor: Tensor, shapes: Shapes, stats: Stats | No
     if constant is not None and (problem := weight_problem(constant)):
         parts.append(Notice(problem))
     if stats is not None:
-        parts += [Heading("Statistics"), stats_fields(stats)]
+        parts += [
+            Heading("Statistics" + " of its bytes" * bool(packing_of(tensor))),
+            stats_fields(stats),
+        ]
     for title, nodes in (("Made by", tensor.inputs), ("Read by", tensor.consumers)):
         if nodes:
             rows = tuple((Span(node.op, "op"), node_link(node)) for node in nodes[:_LISTED])
@@ -192,9 +196,15 @@ def _tensor_lines(
         literal = None if constant is None else literal_text(constant)
         rows.append((slot, tensor_link(tensor)))
         rows.append(("", (Span(str(shapes.of(tensor)), "type"), *_aside(tensor, literal, shapes))))
-        if literal is None and (figures := stats.get(tensor.name)):
+        if packing := packing_of(tensor):
+            rows.append(("", (Span("packs ", "muted"), _packed_type(packing))))
+        elif literal is None and (figures := stats.get(tensor.name)):
             rows.append(("", stats_words(figures)))
     return [Fields(tuple(rows)), *_more(tensors)]
+
+
+def _packed_type(packing: Packing) -> Span:
+    return Span(packing.dtype + shape_text(packing.shape), "type")
 
 
 def _aside(tensor: Tensor, literal: str | None, shapes: Shapes) -> list[Span]:
@@ -226,6 +236,8 @@ def _tensor_facts(model: Model, tensor: Tensor, shapes: Shapes) -> list[tuple[st
     if (constant := constant_of(tensor)) is not None:
         elements = plural(element_count(constant), "element")
         rows.append(("size", f"{elements}, {short_bytes(byte_count(constant))}"))
+        if packing := packing_of(tensor):
+            rows.append(("packs", _packed_type(packing)))
         if literal := literal_text(constant):
             rows.append(("value", Span(literal, "number")))
     return rows

@@ -52,6 +52,9 @@ def _facts(summary: Summary) -> list[tuple[str, Words]]:
         ("parameters", _figure(f"{summary.parameters:,}", rounded)),
         ("weights", _figure(short_bytes(summary.weight_bytes), _by_dtype(summary))),
     ]
+    if summary.packed_parameters:
+        packed = f"  of which {summary.packed_parameters:,} are stored in blocks of a few bits"
+        rows.insert(2, ("unpacked", _figure(f"{summary.unpacked_parameters:,}", packed)))
     if summary.constant_elements:
         rows.append(("constants", _figure(f"{summary.constant_elements:,}", "  elements in nodes")))
     if summary.functions:

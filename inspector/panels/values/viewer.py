@@ -43,7 +43,7 @@ def values_panel(
     else:
         name = (Span(values.name, "name"),)
         elements, parts = values.elements, _tensor_parts(values, index, columns)
-    title = (*name, "  ", Span(_type_text(elements), "type"))
+    title = (*name, "  ", *_type_words(values, elements))
     return Panel(title, tuple(parts) if elements.size else (Line("It has no elements."),))
 
 
@@ -56,8 +56,17 @@ def plane_of(values: TensorValues | PairValues, index: str) -> Plane:
     return Plane.parse(index, shape, axes)
 
 
-def _type_text(elements: Elements) -> str:
-    dtype = "string" if elements.is_text else elements.dtype.name
+def _type_words(values: TensorValues | PairValues, elements: Elements) -> tuple[Span, ...]:
+    if isinstance(values, PairValues) or values.packed is None:
+        return (Span(_type_text(elements), "type"),)
+    assert values.dequantiser is not None
+    packing = values.dequantiser.quantisation.packing
+    unpacked = _type_text(elements, packing and packing.dtype)
+    return Span(unpacked, "type"), Span(f"  unpacked from {_type_text(values.packed)}", "muted")
+
+
+def _type_text(elements: Elements, dtype: str | None = None) -> str:
+    dtype = dtype or ("string" if elements.is_text else elements.dtype.name)
     return str(ValueType("tensor", dtype, elements.shape))
 
 
@@ -127,7 +136,9 @@ def _quantisation_rows(dequantiser: Dequantiser | None) -> Iterator[tuple[str, W
         if part is None or stats is None or stats.min is None:
             continue
         ends = dict.fromkeys(map(number_text, (stats.min, stats.max)))
-        each = "block" if max(dequantiser.blocks) > 1 else "channel"
+        each = (
+            f"block of {block}" if (block := max(dequantiser.blocks, default=1)) > 1 else "channel"
+        )
         extent = f"  one for each {each}" if part.size > 1 else ""
         yield label, (Span(" to ".join(ends), "number"), Span(extent, "muted"))
 
