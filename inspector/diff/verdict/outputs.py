@@ -27,6 +27,11 @@ class Mark(NamedTuple):
     error: float
     tally: Tally
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether neither side gave a single element."""
+        return self.tally.mean("_filled") == 0
+
     def joined(self, other: "Mark") -> "Mark":
         tally = Tally.pooled((self.tally, other.tally))
         return Mark(self.is_near and other.is_near, max(self.error, other.error), tally)
@@ -54,7 +59,9 @@ class OutputJudge:
         error = value_error(expected, got)
         tally.add("_squared", error * error, 1)
         self._distance = combined([self._distance, Distance(**max_diff(expected, got))])
-        if len(leaves := _leaves(expected, got) or []) == 1:
+        leaves = _leaves(expected, got)
+        tally.add("_filled", leaves is None or any(both[0].size for both in leaves), 1)
+        if leaves and len(leaves) == 1:
             self._add_likeness(*leaves[0])
         if error > self._worst["error"]:
             self._worst = {

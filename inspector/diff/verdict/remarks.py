@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from inspector.base.terms import option
-from inspector.base.text import plural
+from inspector.base.text import listed, plural
 from inspector.diff.verdict.verdict import Verdict
 from inspector.runtime.inputs import Inputs
 
@@ -30,7 +30,7 @@ def verdict_remarks(
             f"The candidate fails on the sample {sample.label!r}{more}, which its declared shapes "
             f"allow and the reference takes: {reason}."
         )
-    warnings += _poor_measures(verdict, inputs)
+    warnings += (*_empty_outputs(verdict, inputs), *_poor_measures(verdict, inputs))
     notes += standard.notes()
     if verdict.samples > 1 or verdict.decoding is not None:
         failing = sum(not result.match for result in verdict.by_sample)
@@ -40,6 +40,17 @@ def verdict_remarks(
         where = compared if looks_inside else "The worst sample is"
         notes.append(f"{count * (verdict.samples > 1)}{where} {verdict.worst.title}.")
     return warnings, notes
+
+
+def _empty_outputs(verdict: Verdict, inputs: Inputs) -> Iterator[str]:
+    judged = (pair.reference for pair in verdict.outputs if pair.judged)
+    if names := [name for name in judged if verdict.marks[name].is_empty]:
+        what, it = ("are", "them") if names[1:] else ("is", "it")
+        advice = f"Give real inputs with {option('inputs')}" if inputs.generated else "Add a sample"
+        yield (
+            f"{listed(names)} {what} empty in every sample, so no value in {it} was compared. "
+            f"{advice}, to fill {it}."
+        )
 
 
 def _poor_measures(verdict: Verdict, inputs: Inputs) -> Iterator[str]:
