@@ -22,6 +22,7 @@ _FUNCTIONS = {
     "edit --remove-dead-nodes": "edit.remove_dead_nodes",
     "edit --rename-node": "edit.rename_node",
     "edit --sort": "edit.sort_nodes",
+    "extract": "edit.extract",
     "show --values": "view",
 }
 

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 from inspector.base.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from inspector.runtime.outside.arrays import to_nhwc, to_numpy
-    from inspector.runtime.outside.runner import OnnxRunner
+    from inspector.runtime.outside.runner import OnnxRunner, to_nhwc, to_numpy
     from inspector.runtime.runs import run
 else:
     # onnxruntime's process imports a module of this package, and must not import onnx.
@@ -15,8 +14,8 @@ else:
         {
             "OnnxRunner": "outside.runner",
             "run": "runs",
-            "to_nhwc": "outside.arrays",
-            "to_numpy": "outside.arrays",
+            "to_nhwc": "outside.runner",
+            "to_numpy": "outside.runner",
         },
     )
 

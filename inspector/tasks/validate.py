@@ -1,12 +1,15 @@
 """`validate`: a converted model, which a driver program runs, against its ONNX source."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any
 
 from inspector.analysis.layouts import channels_last, permuted
 from inspector.base.displayed import Report
 from inspector.base.files import PathLike
+from inspector.base.guard import guard
 from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.diff.investigation import Investigation
@@ -21,6 +24,7 @@ from inspector.runtime.inputs import (
     InputOptions,
     InputSource,
 )
+from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.options import RunOptions
 from inspector.runtime.outside import exchange
 
@@ -70,6 +74,11 @@ def validate(
     )
     reference = ModelSide(load(model), options.run)
     candidate = DriverSide(reference.model, converted, driver, layout, timeout)
+    graph = reference.model.graph
+    given = converted, driver, custom_ops, *Dataset.of(inputs)._files()
+    # The files of an earlier run may well lie in a folder of inputs, and none is read as one.
+    reads = [reference.model, *(path for path in given if not _is_folder(path))]
+    guard(*exchange.targets(converted, len(graph.inputs), len(graph.outputs)), reads=reads)
     found = Investigation(reference, candidate, options, progress).comparison
     warnings = [
         *found.warnings,
@@ -80,6 +89,10 @@ def validate(
         field.name: getattr(found, field.name) for field in fields(Validation)
     }
     return replace(Validation(**shared), warnings=tuple(filter(None, warnings)))
+
+
+def _is_folder(path: object) -> bool:
+    return isinstance(path, str | os.PathLike) and Path(path).is_dir()
 
 
 def _surplus_warning(converted: PathLike, count: int) -> str | None:

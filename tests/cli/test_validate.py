@@ -212,7 +212,7 @@ def test_ctrl_c_stops_the_driver(place, monkeypatch):
     process = place.start(*args)
     wait_for((place.folder / "started").exists)
     os.killpg(process.pid, signal.SIGINT)
-    wait_for(lambda: all(each.name() != "sleep" for each in place.processes()), seconds=60)
+    wait_for(lambda: all(p.info["name"] != "sleep" for p in place.processes()), seconds=60)
     assert process.wait() == 128 + signal.SIGINT
 
 
@@ -279,3 +279,18 @@ def test_without_onert_the_circle_driver_says_what_to_install(monkeypatch, capsy
     monkeypatch.setitem(sys.modules, "onert", None)
     assert circle.main([CONVERTED, "1", "in", "out"]) == 1
     assert "`circle` extra" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("ending", ["input0", "output0", "output0.shape", "output7"])
+def test_a_file_of_the_protocol_never_replaces_an_input(ending):
+    model = identity([2]).rename(f"{CONVERTED}.{ending}")
+    before = model.read_bytes()
+    outcome = validate(model, copying("2"))
+    assert (outcome.code, model.read_bytes()) == (2, before)
+    assert "is one of the input files" in outcome.err
+
+
+def test_the_files_of_an_earlier_run_may_lie_among_the_inputs():
+    np.savez("sample.npz", x=np.ones(2, np.float32))
+    for _ in range(2):
+        assert validate(identity([2]), copying("2"), "--inputs", ".").code == 0

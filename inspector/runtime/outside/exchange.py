@@ -8,6 +8,7 @@ import math
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from numpy.typing import NDArray
 
 from inspector.base.errors import InputError, RunError, WriteError
 from inspector.base.files import PathLike, write_atomically
+from inspector.base.guard import Target
+from inspector.base.terms import command
 from inspector.base.text import plural
 from inspector.helpers.dtypes import size_type
 
@@ -31,6 +34,17 @@ def output_prefix(model: PathLike) -> str:
     return f"{os.fspath(model)}.output"
 
 
+def targets(model: PathLike, input_count: int, output_count: int) -> list[Target]:
+    """The files that a run writes or deletes."""
+    inputs = [f"{input_prefix(model)}{index}" for index in range(input_count)]
+    outputs = [f"{output_prefix(model)}{index}" for index in range(output_count)]
+    paths = [*inputs, *outputs, *(f"{path}.shape" for path in outputs)]
+    # If the folder cannot be listed, the guard says why.
+    with suppress(OSError):
+        paths += map(str, output_files(model))
+    return list(map(Target, dict.fromkeys(map(Path, paths))))
+
+
 def require_plain_array(value: object, description: str) -> None:
     """Refuse what bare bytes cannot hold: strings, types under a byte, sequences and maps."""
     try:
@@ -42,7 +56,7 @@ def require_plain_array(value: object, description: str) -> None:
         kind = "holds strings or values of less than a byte"
     raise InputError(
         f"{description} {kind}, which a driver's files cannot carry. "
-        "Use `extract` to validate the rest of the model."
+        f"Use {command('extract')} to validate the rest of the model."
     )
 
 

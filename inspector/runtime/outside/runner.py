@@ -6,11 +6,13 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from inspector.analysis.layouts import channels_last
 from inspector.base.errors import InputError, RunError
 from inspector.base.files import PathLike
+from inspector.base.guard import guard
 from inspector.graph.loader import load
-from inspector.runtime.outside.arrays import to_nhwc
-from inspector.runtime.outside.exchange import write_inputs
+from inspector.helpers.arrays import as_array
+from inspector.runtime.outside.exchange import targets, write_inputs
 
 # By the names that onnxruntime gives them.
 _FLOATS = {"tensor(float16)": "float16", "tensor(float)": "float32", "tensor(double)": "float64"}
@@ -18,6 +20,17 @@ _WHOLE = {
     f"tensor({name})": name
     for name in ("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 }
+
+
+def to_numpy(tensor: Any) -> NDArray[Any]:
+    """A torch tensor, detached and on the CPU, or anything array-like, as a numpy array."""
+    return as_array(tensor)
+
+
+def to_nhwc(tensor: Any) -> NDArray[Any]:
+    """An NCHW array with its channels last. Arrays of other ranks come back as they are."""
+    array = to_numpy(tensor)
+    return array.transpose(channels_last(4)) if array.ndim == 4 else array
 
 
 class OnnxRunner:
@@ -58,6 +71,7 @@ class OnnxRunner:
         self.inputs_size = len(self.inputs)
         self.inputs_data = {each.name: self._random_value(each, random) for each in self.inputs}
         if target is not None:
+            guard(*targets(target, self.inputs_size, 0), reads=[load(self.filepath)])
             write_inputs(target, map(to_nhwc, self.inputs_data.values()))
 
     def run(self) -> None:
