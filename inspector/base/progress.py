@@ -10,7 +10,7 @@ class Cancelled(BaseException):
 
 
 @dataclass(frozen=True)
-class Step:
+class Status:
     stage: str
     done: int = 0
     total: int | None = None
@@ -19,14 +19,14 @@ class Step:
 class Progress:
     """Passed down to slow work. Any thread may cancel it."""
 
-    def __init__(self, listener: Callable[[Step], None] | None = None) -> None:
+    def __init__(self, listener: Callable[[Status], None] | None = None) -> None:
         self._listener = listener
         self._cancelled = threading.Event()
 
     def report(self, stage: str, done: int = 0, total: int | None = None) -> None:
         self.check()
         if self._listener is not None:
-            self._listener(Step(stage, done, total))
+            self._listener(Status(stage, done, total))
 
     def check(self) -> None:
         if self._cancelled.is_set():

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, get_args
 
-from inspector.base.progress import Progress, Step
+from inspector.base.progress import Progress, Status
 from inspector.base.text import visible
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def progress_bar() -> Iterator[Progress]:
     )
     started, stage = time.monotonic(), ""
 
-    def show(step: Step) -> None:
+    def show(step: Status) -> None:
         nonlocal stage
         if time.monotonic() - started < _QUIET_SECONDS:
             return

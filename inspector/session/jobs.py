@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from contextvars import copy_context
 from dataclasses import dataclass, field
 
-from inspector.base.progress import Cancelled, Progress, Step
+from inspector.base.progress import Cancelled, Progress, Status
 
 # Work may report thousands of steps a second. A screen needs ten.
 _SECONDS_BETWEEN_REPORTS = 0.1
@@ -17,7 +17,7 @@ class Activity:
     """A running job, as a status line shows it."""
 
     title: str
-    step: Step | None = None
+    step: Status | None = None
 
     @property
     def share(self) -> float | None:
@@ -85,7 +85,7 @@ class Jobs:
         self._running.pop(key).progress.cancel()
         self._lock.notify_all()
 
-    def _report(self, job: _Job, step: Step) -> None:
+    def _report(self, job: _Job, step: Status) -> None:
         job.activity = Activity(job.activity.title, step)
         if time.monotonic() - job.reported_at > _SECONDS_BETWEEN_REPORTS:
             job.reported_at = time.monotonic()

@@ -8,7 +8,7 @@ from inspector.analysis.shapes.facts import Fact
 from inspector.analysis.shapes.requirements import contradicts
 from inspector.analysis.shapes.sizes import symbols_in
 from inspector.analysis.shapes.symbols import input_symbols, shown_name
-from inspector.analysis.shapes.trace import Step, Trace
+from inspector.analysis.shapes.trace import Trace, TraceStep
 from inspector.base.progress import Progress
 from inspector.graph.model import Model
 from inspector.graph.tensor import Tensor
@@ -30,7 +30,7 @@ def shape_problems(model: Model, dims: Mapping[str, int], progress: Progress) ->
                 yield problem
 
 
-def _steps(main: Trace) -> Iterator[tuple[Step, bool]]:
+def _steps(main: Trace) -> Iterator[tuple[TraceStep, bool]]:
     """Each step that may run, and whether it is sure to."""
     seen, waiting = {main}, [(main, True)]
     for trace, is_sure in waiting:
@@ -44,7 +44,7 @@ def _steps(main: Trace) -> Iterator[tuple[Step, bool]]:
                     waiting.append((body.trace, is_sure and is_only))
 
 
-def _mismatch(step: Step, is_sure: bool) -> Problem:
+def _mismatch(step: TraceStep, is_sure: bool) -> Problem:
     inputs = [fact for fact in step.call.inputs if fact is not None]
     types = ", ".join(str(fact.value_type(shown_name)) for fact in inputs[:6])
     message = f"{step.node.op} cannot take ({types}): {step.failure}."

@@ -11,7 +11,7 @@ from inspector.analysis.checks.overflow import FLOAT16_MAX, overflow
 from inspector.analysis.checks.results import Problem, error, warning
 from inspector.analysis.statistics import Stats, as_native, weight_stats
 from inspector.base.errors import FileChangedError, ModelFileError
-from inspector.base.progress import Progress, Step
+from inspector.base.progress import Progress, Status
 from inspector.base.terms import command
 from inspector.base.text import listed, plural, short_bytes
 from inspector.graph.model import Model
@@ -48,8 +48,8 @@ def weight_problems(model: Model, progress: Progress) -> Iterator[Problem]:
     unreadable: dict[str, list[Tensor]] = defaultdict(list)
     lookalikes: dict[Hashable, list[Constant]] = defaultdict(list)
 
-    def relay(step: Step) -> None:
-        progress.report("Reading weights", done + step.done, whole)
+    def relay(status: Status) -> None:
+        progress.report("Reading weights", done + status.done, whole)
 
     for weight in weights:
         found = _stats_or_fault(weight.constant, Progress(relay))

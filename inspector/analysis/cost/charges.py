@@ -9,7 +9,7 @@ from inspector.analysis.cost.results import Figures, total
 from inspector.analysis.cost.work import work_of
 from inspector.analysis.shapes.sizes import symbols_in
 from inspector.analysis.shapes.symbols import is_local
-from inspector.analysis.shapes.trace import Body, Step, Trace
+from inspector.analysis.shapes.trace import Body, Trace, TraceStep
 from inspector.graph.graph import Function
 from inspector.graph.node import Node
 
@@ -49,7 +49,7 @@ class Ledger:
             ]
         return self._by_function[trace]
 
-    def _with_bodies(self, step: Step) -> list[Charge]:
+    def _with_bodies(self, step: TraceStep) -> list[Charge]:
         bodies = [self._repeated(body) for body in step.bodies]
         if step.call.op == "If" and all(body.repeats == 1 for body in step.bodies):
             self.chose_a_branch = True
@@ -97,7 +97,7 @@ def _times(charge: Charge, repeats: int | None) -> Charge:
     return charge._replace(figures=replace(figures, macs=macs, elementwise=elementwise))
 
 
-def _charge(step: Step) -> Charge:
+def _charge(step: TraceStep) -> Charge:
     size = 0 if step.call.op == "Constant" else _output_bytes(step)
     work = work_of(step.call, step.outputs)
     if work is None:
@@ -108,12 +108,12 @@ def _charge(step: Step) -> Charge:
     return Charge(step.node, step.call.op, figures, reason)
 
 
-def _output_bytes(step: Step) -> int | None:
+def _output_bytes(step: TraceStep) -> int | None:
     sizes = list(map(fact_bytes, used_outputs(step)))
     return None if None in sizes else sum(filter(None, sizes))
 
 
-def _why_unknown(step: Step) -> str:
+def _why_unknown(step: TraceStep) -> str:
     if step.failure:
         return f"it cannot run at these sizes: {step.failure}"
     facts = [*filter(None, step.call.inputs), *used_outputs(step)]

@@ -5,7 +5,7 @@ from functools import cache
 from inspector.analysis.cost.work import count
 from inspector.analysis.dependence import is_determined
 from inspector.analysis.shapes.facts import Fact, Undetermined
-from inspector.analysis.shapes.trace import Step, Trace
+from inspector.analysis.shapes.trace import Trace, TraceStep
 from inspector.graph.node import Node, node_reads
 from inspector.graph.storage.tensors import packed_bytes
 from inspector.graph.tensor import Constant
@@ -21,7 +21,7 @@ def fact_bytes(fact: Fact) -> int | None:
         return None
 
 
-def used_outputs(step: Step) -> list[Fact]:
+def used_outputs(step: TraceStep) -> list[Fact]:
     return [fact for fact, used in zip(step.outputs, step.call.outputs, strict=True) if used]
 
 

@@ -11,7 +11,7 @@ from inspector.analysis.shapes.control_flow import CONTROL_FLOW
 from inspector.analysis.shapes.facts import NO_ANSWER, NOTHING, Call, Fact, Mismatch
 from inspector.analysis.shapes.operators import Outcome, apply_operator, cache_key
 from inspector.analysis.shapes.symbols import Symbols, named_input_type
-from inspector.analysis.shapes.trace import Body, Step, Trace
+from inspector.analysis.shapes.trace import Body, Trace, TraceStep
 from inspector.base.collector import paused_collector
 from inspector.base.progress import Progress
 from inspector.graph.functions import function_defaults, function_opsets
@@ -88,7 +88,7 @@ class _Engine:
         outputs = [self._read(tensor, scope) or NOTHING for tensor in graph.outputs]
         return Trace(graph, inputs, steps, [self.symbols.forget_locals(f, since) for f in outputs])
 
-    def _step(self, node: Node, scope: _Scope) -> Step:
+    def _step(self, node: Node, scope: _Scope) -> TraceStep:
         call = self._call(node, scope)
         outcome, bodies = self._outcome(node, call, scope)
         inputs = [fact for fact in call.inputs if fact is not None]
@@ -105,7 +105,7 @@ class _Engine:
             if tensor.name:
                 fact = scope.facts[id(tensor)] = self._without_unknowns(fact, tensor, node)
             outputs.append(fact)
-        return Step(node, call, outputs, sources, bodies, outcome.failure)
+        return TraceStep(node, call, outputs, sources, bodies, outcome.failure)
 
     def _outcome(self, node: Node, call: Call, scope: _Scope) -> tuple[Outcome, Sequence[Body]]:
         if call.op == "Constant" and not call.domain and node.outputs:

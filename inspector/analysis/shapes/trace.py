@@ -16,7 +16,7 @@ class Body(NamedTuple):
     repeats: Dim
 
 
-class Step(NamedTuple):
+class TraceStep(NamedTuple):
     node: Node
     call: Call
     outputs: Sequence[Fact]
@@ -31,7 +31,7 @@ class Trace:
 
     graph: Graph
     inputs: Sequence[Fact]
-    steps: list[Step] = field(default_factory=list)
+    steps: list[TraceStep] = field(default_factory=list)
     outputs: Sequence[Fact] = ()
 
     def with_inner(self) -> Iterator["Trace"]:

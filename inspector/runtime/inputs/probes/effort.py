@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 from inspector.analysis.cost.work import work_of
 from inspector.analysis.shapes.facts import Dim
 from inspector.analysis.shapes.sizes import value_of
-from inspector.analysis.shapes.trace import Step, Trace
+from inspector.analysis.shapes.trace import Trace, TraceStep
 
 # How many nodes there are of each kind, inside loops of which lengths.
 _Tally: TypeAlias = Counter[tuple[Hashable, tuple[Dim, ...]]]
@@ -31,7 +31,7 @@ class Effort:
     """Nodes with equal shapes are priced once."""
 
     def __init__(self, trace: Trace) -> None:
-        self._steps: dict[Hashable, Step] = {}
+        self._steps: dict[Hashable, TraceStep] = {}
         self._tallies: dict[Trace, _Tally] = {}
         self._tally = self._tallied(trace)
         ends = set(map(id, trace.graph.outputs))

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from inspector.analysis.shapes.facts import NOTHING, Fact
 from inspector.analysis.shapes.sizes import Expression, Size, TooComplex, atoms_in
-from inspector.analysis.shapes.trace import Step, Trace
+from inspector.analysis.shapes.trace import Trace, TraceStep
 from inspector.graph.graph import Function
 from inspector.graph.tensor import Constant, Tensor
 from inspector.runtime.inputs.roles import COMPARISONS, Role, table_rows
@@ -46,7 +46,7 @@ class Landmarks:
                     self._follow(step)
                     self._note_arithmetic(step)
 
-    def _note_arithmetic(self, step: Step) -> None:
+    def _note_arithmetic(self, step: TraceStep) -> None:
         for fact in step.outputs:
             for size in _expressions(fact.shape) | _expressions(fact.values):
                 self._note_atoms(size)
@@ -69,7 +69,7 @@ class Landmarks:
         if isinstance(gap, Expression):
             self.thresholds[gap] = None
 
-    def _follow(self, step: Step) -> None:
+    def _follow(self, step: TraceStep) -> None:
         """Inference knows no elements of a long tensor, so only their extents are passed on."""
         node, call = step.node, step.call
         read = [self._of(tensor, call.fact(slot)) for slot, tensor in enumerate(node.inputs)]
@@ -103,7 +103,7 @@ class Landmarks:
         return self._extents.get(id(tensor))
 
 
-def _limits(step: Step) -> Iterator[int]:
+def _limits(step: TraceStep) -> Iterator[int]:
     """The windows and tables inside a fused operator."""
     call = step.call
     yield from (n for name, n in call.attrs.items() if "window" in name and isinstance(n, int))
@@ -113,7 +113,7 @@ def _limits(step: Step) -> Iterator[int]:
         yield from (rows for rows in (table.shape or ())[:1] if isinstance(rows, int))
 
 
-def _numbers(step: Step, read: list[Extents | None]) -> Iterator[int]:
+def _numbers(step: TraceStep, read: list[Extents | None]) -> Iterator[int]:
     """The tables that counting operands look up, and the numbers that they are set against."""
     for slot, extents in enumerate(read):
         if extents and (rows := table_rows(step.node, slot)):
