@@ -37,6 +37,8 @@ class Suspect(NamedTuple):
     region: Region | None = None
     # It does more harm than its figures show.
     is_grave: bool = False
+    # The reference's nodes that its cause lies in.
+    at_fault: Sequence[Node] = ()
 
 
 class Suspects:
@@ -125,7 +127,7 @@ def _suspect(region: Region, cause: Cause) -> Suspect:
         proof=cause.proof,
         untested=cause.untested,
     )
-    return Suspect(culprit, region, cause.is_grave)
+    return Suspect(culprit, region, cause.is_grave, cause.reference)
 
 
 def _main_node(nodes: Sequence[Node]) -> Node:

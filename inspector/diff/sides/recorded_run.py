@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from inspector.base.progress import Progress
+from inspector.diff.causes.calls import in_source_terms
 from inspector.diff.findings import Findings
-from inspector.diff.sides.calls import with_sources
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.verdict.workload import Sample, Values
 from inspector.graph.storage.tensors import StoredTensor
@@ -39,7 +39,9 @@ class RecordedSide(ModelSide):
         return self._outputs(samples, progress)
 
     def explained(self, findings: Findings) -> Findings:
-        return replace(findings, suspects=with_sources(findings.suspects, self.recording))
+        return replace(
+            findings, suspects=in_source_terms(findings.suspects, self.recording, self.flow)
+        )
 
     def optimized(self, progress: Progress) -> ModelSide:
         return self
