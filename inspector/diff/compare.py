@@ -91,7 +91,7 @@ def compare(
 def comparison_of(
     reference: Any, candidate: Any, options: CompareOptions, progress: Progress
 ) -> Comparison:
-    """`compare`, for callers that have their options as an object."""
+    """The result of `compare`, for callers that have their options as an object."""
     if not options.static:
         warm_up()
     return Investigation(*sides_of(reference, candidate, options, progress), progress).comparison

@@ -85,7 +85,7 @@ class Fusion:
 def levels_warning(
     reference: ModelSide, candidate: Side, verdict: Verdict, progress: Progress
 ) -> str | None:
-    """For sides that fail at two levels: what the higher level does to its side."""
+    """The warning for sides that fail at two levels: what the higher level does to its side."""
     if verdict.match or reference.is_recorded or not isinstance(candidate, ModelSide):
         return None
     if _level(reference) == _level(candidate):

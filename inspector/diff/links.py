@@ -32,7 +32,10 @@ class Relation:
 
     @classmethod
     def quantised(cls, found: Quantisation | None) -> "Relation | None":
-        """None unless there is one scale and one zero point, and both are constants."""
+        """The relation of a quantised tensor.
+
+        None unless there is one scale and one zero point, and both are constants.
+        """
         if found is None:
             return None
         parts = [constant_of(t) for t in (found.scale, found.zero_point) if t is not None]
@@ -43,7 +46,7 @@ class Relation:
 
     @property
     def factors(self) -> Any:
-        """`scale`, in a shape that broadcasts to the candidate's."""
+        """The scale, in a shape that broadcasts to the candidate's."""
         shape = (-1, *[1] * self.trailing_axes) if len(self.scale) > 1 else ()
         return np.asarray(self.scale, np.float32).reshape(shape)
 
@@ -52,7 +55,7 @@ class Relation:
         return _transposed(real, self.axes)
 
     def to_candidate(self, value: Any) -> Any:
-        """For inputs, which differ in layout at most."""
+        """An input in the candidate's layout. Inputs differ in nothing else."""
         return _transposed(value, inverse(self.axes))
 
     def held_to_reference(self, held: Held) -> Held:
@@ -82,7 +85,7 @@ class Link:
     candidate_type: ValueType = UNKNOWN
 
     def checked(self, expected: Any, got: Any) -> "Link":
-        """Without a layout that the values belie: declared shapes can be stale."""
+        """This link, without a layout that the values belie: declared shapes can be stale."""
         axes = self.relation.axes
         if axes is None:
             return self

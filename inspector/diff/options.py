@@ -43,14 +43,14 @@ class CompareOptions:
 
     @classmethod
     def of(cls, **keywords: Any) -> "CompareOptions":
-        """From the keywords of `compare`, but for those of `inputs` and `run`."""
+        """The options from the keywords of `compare`, but for those of `inputs` and `run`."""
         given = {name: value for name, value in keywords.items() if value is not None}
         bounds = {f.name: given.pop(f.name) for f in fields(Tolerances) if f.name in given}
         return cls(tolerances=Tolerances(**bounds), **given)
 
     @property
     def reference_run(self) -> RunOptions:
-        """Both sides' random operators get one seed."""
+        """How the reference is run. Both sides' random operators get one seed."""
         return replace(self.run, random_seed=self.inputs.seed % _SEEDS + 1)
 
     @property

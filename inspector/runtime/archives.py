@@ -12,8 +12,9 @@ from inspector.base.files import PathLike, atomic_writer
 
 
 def write_npz(path: PathLike, values: Mapping[str, Any]) -> None:
-    """Nothing is pickled: the items of a sequence or a map become `name.0`, `name.1` and so on.
+    """Save values as an .npz file.
 
+    Nothing is pickled: the items of a sequence or a map become `name.0`, `name.1` and so on.
     `numpy.savez` would not do, because it takes some tensor names for its own parameters.
     """
     with atomic_writer(path) as file, zipfile.ZipFile(file, "w") as archive:

@@ -30,7 +30,7 @@ _NOISE = re.compile(
 
 
 class ModelError(RunError):
-    """onnxruntime refused a model or failed on it. The child lives on."""
+    """A refusal of a model by onnxruntime, or a failure on it. The child lives on."""
 
 
 class CrashError(RunError):
@@ -38,7 +38,7 @@ class CrashError(RunError):
 
 
 class SetupError(RunError):
-    """onnxruntime, a provider or a library is missing: no model would run."""
+    """The lack of onnxruntime, a provider or a library: no model would run."""
 
 
 class Reply:
@@ -204,7 +204,7 @@ def _kill_on_cancel(child: Child, progress: Progress, finished: threading.Event)
 
 
 def _raise_if_fatal(failure: str, message: str) -> None:
-    """These are no fault of one call, so they end the work whether or not anyone asks."""
+    """Raise the failures that are no fault of one call, whether or not anyone asks."""
     if failure == "SettingError":
         raise SetupError(visible(message))
     if failure == "ImportError":

@@ -20,7 +20,10 @@ class Greedy:
     """Decodes up to `steps` tokens after a prompt. Like `generate`, it stops at an end token."""
 
     def __init__(self, inputs: Inputs, steps: int, tensors: object = None) -> None:
-        """`tensors` are any that were asked for in place of the outputs."""
+        """A decoder of `steps` tokens.
+
+        `tensors` are any that were asked for in place of the outputs.
+        """
         decoder, self.steps, self._sidecars = inputs.decoder, steps, inputs.sidecars
         self._model_name = inputs.model.name
         if steps < 0:
@@ -79,7 +82,7 @@ class Greedy:
         raise self._refused("gives no scores for the next token")
 
     def text(self, tokens: list[int]) -> str:
-        """Of the tokens that were chosen. With no tokenizer, their numbers."""
+        """The text of the tokens that were chosen. With no tokenizer, their numbers."""
         tokenizer, fed = self._sidecars.tokenizer, tokens[: self.steps]
         return " ".join(map(str, fed)) if tokenizer is None else str(tokenizer.decode(fed))
 

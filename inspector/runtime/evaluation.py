@@ -69,7 +69,10 @@ class Evaluation:
         return Evaluation(self.flow, self.stepper, self._sources, values)
 
     def replace(self, name: str, source: Source) -> None:
-        """From now on, steps read what `source` gives. It is called only when one does."""
+        """Put another value in a tensor's place.
+
+        From now on, steps read what `source` gives. It is called only when one does.
+        """
         self._sources[name] = source
         self._values.pop(name, None)
 
@@ -98,7 +101,7 @@ class Evaluation:
         return name in self._values or name in self._sources
 
     def value(self, name: str) -> Held | None:
-        """None if onnxruntime refuses a step on the way."""
+        """A tensor's value, computed if need be. None if onnxruntime refuses a step on the way."""
         if not self.has(name):
             for step in self.flow.ancestors([name], self.has)[0]:
                 self._execute(step)

@@ -38,7 +38,10 @@ def names_module(value: object) -> bool:
 
 
 def module_and_inputs(source: Any, options: InputOptions) -> tuple[Any, InputOptions]:
-    """FILE.py:FUNCTION may return example inputs too. They count where no others are given."""
+    """The module and its input options.
+
+    FILE.py:FUNCTION may return example inputs too. They count where no others are given.
+    """
     if is_module(source):
         return source, options
     function = load_function(source)

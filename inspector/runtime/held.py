@@ -39,13 +39,13 @@ class Preview:
 
     @cached_property
     def shape(self) -> tuple[int, ...] | None:
-        """None for what is not a tensor."""
+        """The value's shape. None for what is not a tensor."""
         shape = self._content and self._type.kind == "tensor" and self._content[0]
         return tuple(shape) if isinstance(shape, list) else None
 
     @cached_property
     def elements(self) -> NDArray[np.float64] | None:
-        """None for what holds no numbers."""
+        """A few of the value's elements. None for what holds no numbers."""
         return self._content[1] if self._content and self.shape is not None else None
 
     @property
@@ -75,7 +75,10 @@ class Held:
 
     @classmethod
     def of(cls, worker: Worker, value: Any, declared: ValueType | None = None) -> Held:
-        """Only what is not an array needs its type `declared`."""
+        """A handle on a value that is sent to the child.
+
+        Only what is not an array needs its type `declared`.
+        """
         if declared is None or declared.kind == "tensor":
             declared = ValueType(dtype=name_of_dtype(value.dtype))
         held = cls(worker, _without_shapes(declared))

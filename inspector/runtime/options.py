@@ -12,7 +12,10 @@ OPTIMIZE_LEVELS = ("none", "basic", "extended", "all")
 
 @dataclass(frozen=True)
 class RunOptions:
-    """None stands for the default: the CPU provider, every optimisation, no custom operators."""
+    """The settings of a run.
+
+    None stands for the default: the CPU provider, every optimisation, no custom operators.
+    """
 
     provider: str | None = None
     optimize: str | None = None
@@ -30,7 +33,7 @@ class RunOptions:
 
     @property
     def provider_settings(self) -> dict[str, str]:
-        """`provider_options` as the text that onnxruntime takes."""
+        """The provider's options as the text that onnxruntime takes."""
         return {
             key: str(int(value) if isinstance(value, bool) else value)
             for key, value in (self.provider_options or {}).items()

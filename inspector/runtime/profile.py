@@ -41,7 +41,9 @@ def profiles(
     options: RunOptions = DEFAULT_OPTIONS,
     progress: Progress = SILENT,
 ) -> list[Profile]:
-    """For each model and sample: its kernels' times, then the time of runs with no profiler."""
+    """The profile of each model and sample: its kernels' times, then those of runs with no
+    profiler.
+    """
     with open_worker(progress) as worker, worker.scratch_folder() as folder:
         plans: dict[Model, Plan] = {}
         for model in dict.fromkeys(model for model, _ in jobs):
@@ -72,7 +74,10 @@ def profiles(
 
 
 def _runs(events: list[dict[str, Any]]) -> Iterator[list[_Event]]:
-    """An event is written when it ends, so the kernels of a body come before their If or Loop."""
+    """The events of each run.
+
+    An event is written when it ends, so the kernels of a body come before their If or Loop.
+    """
     run: list[_Event] = []
     for found in events:
         if found["name"] == "model_run":

@@ -126,7 +126,10 @@ class Draft:
         return name if self._uses[name] == 1 else self.unused(f"{name}_{self._uses[name] - 1}")
 
     def finished(self, outputs: Mapping[str, str]) -> Recording:
-        """`outputs` has the tensor behind each output's name. What they do not need is dropped."""
+        """The recording.
+
+        `outputs` has the tensor behind each output's name. What they do not need is dropped.
+        """
         nodes = _needed(self.nodes, list(outputs.values()))
         made = {name for node in nodes for name in node.output}
         renamed: dict[str, str] = {}

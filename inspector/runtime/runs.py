@@ -107,7 +107,7 @@ def run_samples(
     options: RunOptions = DEFAULT_OPTIONS,
     progress: Progress = SILENT,
 ) -> list[dict[str, Any]]:
-    """`run_model` for several feeds. The main graph needs only one load."""
+    """The results of `run_model` for several feeds. The main graph needs only one load."""
     if tensors is None:
         return run_skeleton(skeleton_of(model), samples, options, progress)
     return run_tensors(model, samples, named_tensors(model, tensors), options, progress)[0]
@@ -120,7 +120,7 @@ def run_tensors(
     options: RunOptions,
     progress: Progress,
 ) -> tuple[list[dict[str, Any]], list[str]]:
-    """For each sample, the values under the labels of `wanted`. Notes say which pass or call."""
+    """Each sample's values under the labels of `wanted`, and notes that say which pass or call."""
     if not any(key for _, key in wanted.values()):
         names = {label: name for label, (name, _) in wanted.items()}
         return _run_main_graph(model, samples, names, options, progress), []

@@ -134,7 +134,10 @@ def draws_random_values(node: NodeProto) -> bool:
 
 
 def _seed(proto: ModelProto, seed: int) -> None:
-    """Every operator gets the same stream, so those of two models need no pairing."""
+    """Seed the random operators.
+
+    Every operator gets the same stream, so those of two models need no pairing.
+    """
     for node in filter(draws_random_values, all_nodes(proto)):
         for attribute in [a for a in node.attribute if a.name == "seed"]:
             node.attribute.remove(attribute)
@@ -143,7 +146,7 @@ def _seed(proto: ModelProto, seed: int) -> None:
 
 
 def _make_node_names_unique(proto: ModelProto) -> None:
-    """onnxruntime refuses repeats, though they change no result."""
+    """Rename repeated nodes. onnxruntime refuses repeats, though they change no result."""
     for graph in all_graphs(proto):
         seen: set[str] = set()
         for position, node in enumerate(graph.node):
@@ -176,7 +179,7 @@ def _widen_outputs(graph: GraphProto, types: list[ValueType]) -> bool:
 
 
 def _parse_type(text: str) -> ValueType:
-    """onnxruntime's notation, such as "seq(map(int64,tensor(float)))"."""
+    """A type from onnxruntime's notation, such as "seq(map(int64,tensor(float)))"."""
     kind, inner = found.groups() if (found := re.fullmatch(r"(\w+)\((.*)\)", text)) else ("", text)
     match kind:
         case "seq":

@@ -139,7 +139,10 @@ class Stepper:
         return dict(zip(form.outputs, result[0], strict=True)), result[1]
 
     def _send(self, values: NDArray[Any]) -> Held:
-        """Exporters repeat the same few small constants hundreds of times."""
+        """A handle on a constant, which is sent only once.
+
+        Exporters repeat the same few small constants hundreds of times.
+        """
         if values.nbytes > INLINE_BYTES or values.dtype.hasobject:
             return self.hold(values)
         key = (values.dtype, values.shape, values.tobytes())

@@ -19,7 +19,10 @@ _NEUTRAL = {"strides": 1, "dilations": 1, "pads": 0, "output_padding": 0}
 
 
 class AttributeDifference(NamedTuple):
-    """None stands for an attribute that is not set and has no default."""
+    """An attribute's two values.
+
+    None stands for an attribute that is not set and has no default.
+    """
 
     name: str
     reference: Any
@@ -33,7 +36,7 @@ class AttributeDifference(NamedTuple):
 
 
 def effective_attributes(model: Model, node: Node) -> dict[str, Any]:
-    """With the defaults of the model's opset, and without bodies."""
+    """A node's attributes, with the defaults of the model's opset, and without bodies."""
     domain = plain_domain(node.domain)
     bodies = {name.partition("[")[0] for name in node.subgraphs}
     attributes = _defaults(node.op, domain, model.opsets.get(domain, 1)) | node.attrs

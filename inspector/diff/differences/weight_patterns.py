@@ -57,7 +57,10 @@ class _Weights:
         return next((size for size in self.ours.shape if size > 1), 1)
 
     def pieces(self, factor: float = 1, shift: float = 0, slack: float = 0) -> Iterator[_Piece]:
-        """`wrong` marks where the candidate is not `factor` × the reference + `shift`."""
+        """Both weights, a block at a time.
+
+        `wrong` marks where the candidate is not `factor` × the reference + `shift`.
+        """
         precision = max(self.ours.precision, self.theirs.precision)
         if "float16" in (self.ours.dtype, self.theirs.dtype):
             slack += _FLOAT16_FLOOR
@@ -83,7 +86,10 @@ class _Weights:
 
 
 def are_comparable(ours: Weight, theirs: Weight) -> bool:
-    """Not so for packed or quantised numbers whose scale is not known."""
+    """Whether their values can be compared.
+
+    Not so for packed or quantised numbers whose scale is not known.
+    """
     return ours.is_real == theirs.is_real
 
 
@@ -114,7 +120,10 @@ def values_difference(reference: Any, candidate: Any) -> str | None:
 
 
 def weight_difference(ours: Weight, theirs: Weight) -> WeightDifference | None:
-    """None if they are equal, but for the rounding of the types that they are stored in."""
+    """How two weights differ.
+
+    None if they are equal, but for the rounding of the types that they are stored in.
+    """
     ours, theirs = _as_stored(ours, theirs)
     if ours.size <= _GLANCE:
         return _difference(ours, theirs)
@@ -127,7 +136,10 @@ def weight_difference(ours: Weight, theirs: Weight) -> WeightDifference | None:
 
 
 def _as_stored(ours: Weight, theirs: Weight) -> tuple[Weight, Weight]:
-    """Rows and columns are then those of the reference's file, and can be read in pieces."""
+    """Both weights in the order of the reference's stored axes.
+
+    Rows and columns are then those of the reference's file, and can be read in pieces.
+    """
     if ours.order is None or len(ours.shape) != len(theirs.shape):
         return ours, theirs
     back = tuple(np.argsort(ours.order).tolist())
@@ -324,7 +336,7 @@ def _linear_change(both: _Weights, survey: _Survey) -> WeightDifference | None:
 
 
 def _is_reordered(both: _Weights) -> bool:
-    """As a Reshape leaves it where a Transpose was meant."""
+    """Whether only the order differs, as a Reshape leaves it where a Transpose was meant."""
     if not both.ours.is_real or both.ours.size > _MOST_IN_MEMORY:
         return False
     ours, theirs = (next(w.blocks(both.rows, w.size)) for w in (both.ours, both.theirs))
@@ -334,7 +346,7 @@ def _is_reordered(both: _Weights) -> bool:
 
 
 def _near_one(factor: float) -> str:
-    """With digits enough to tell it from 1."""
+    """A factor as text, with digits enough to tell it from 1."""
     digits = 2 - math.floor(math.log10(max(abs(factor - 1), 1e-9)))
     return f"{factor:.{max(digits, 3)}g}"
 

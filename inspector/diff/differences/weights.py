@@ -138,7 +138,7 @@ class Weight:
         return stored or plain, dequantiser
 
     def transposed(self, order: tuple[int, ...] | None = None) -> "Weight":
-        """By default, with its last two axes swapped."""
+        """The weight with its axes in another order. By default, with its last two axes swapped."""
         rank = len(self.shape)
         order = order or (*range(rank - 2), rank - 1, rank - 2)
         if rank < 2 or sorted(order) != list(range(rank)):
@@ -238,7 +238,10 @@ def weight_behind(tensor: Tensor) -> Weight | None:
 
 
 def dequantiser_for(found: Quantisation, shape: tuple[int, ...]) -> Dequantiser | None:
-    """None unless the scale and the zero point are constants."""
+    """What makes a tensor of this shape real.
+
+    None unless the scale and the zero point are constants.
+    """
     scale = _constant_elements(found.scale)
     zero_point = None if found.zero_point is None else _constant_elements(found.zero_point)
     if scale is None or (zero_point is None) != (found.zero_point is None):

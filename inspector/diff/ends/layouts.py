@@ -54,7 +54,10 @@ def _is_declared(link: Link) -> bool:
 
 
 def _has_meaning(dim: int | str | None) -> bool:
-    """Each export numbers its own symbols, so `unk__1` in two files need not be one axis."""
+    """Whether a dimension says which axis it is.
+
+    Each export numbers its own symbols, so `unk__1` in two files need not be one axis.
+    """
     return isinstance(dim, int) or (dim not in (None, "?") and not is_made_up(str(dim)))
 
 

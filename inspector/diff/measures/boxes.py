@@ -12,7 +12,7 @@ _MOST_CONSIDERED = 3000
 
 
 class Boxes(NamedTuple):
-    """Those of one picture."""
+    """The boxes of one picture."""
 
     corners: NDArray[Any]
     scores: NDArray[Any]
@@ -23,7 +23,10 @@ class Boxes(NamedTuple):
 
 
 def are_corners(boxes: NDArray[Any]) -> bool:
-    """Or else centres and sizes, of which some size would be less than its centre."""
+    """Whether boxes are given by corners.
+
+    Of centres and sizes, some size would be less than its centre.
+    """
     return bool(np.mean(boxes[..., 2:] >= boxes[..., :2]) > 0.95) if boxes.size else True
 
 
@@ -54,7 +57,7 @@ def suppressed(boxes: Boxes, least: float) -> Boxes:
 
 
 def partners(expected: Boxes, got: Boxes) -> NDArray[np.intp]:
-    """For each expected box, the row of its partner or -1. The best scores choose first."""
+    """The row of each expected box's partner, or -1. The best scores choose first."""
     found = np.full(len(expected.scores), -1)
     free = np.ones(len(got.scores), bool)
     for row in np.argsort(-expected.scores, kind="stable"):
@@ -70,7 +73,7 @@ def partners(expected: Boxes, got: Boxes) -> NDArray[np.intp]:
 def agreement(
     expected: Boxes, got: Boxes, found: NDArray[np.intp], least: float
 ) -> tuple[int, int]:
-    """Of both sides' boxes from this score on: those that have a partner, and all."""
+    """Two counts of both sides' boxes from this score on: those that have a partner, and all."""
     counted = ~(np.concatenate((expected.scores, got.scores)) < least)
     matched = np.concatenate((found >= 0, np.isin(np.arange(len(got.scores)), found)))
     return int((counted & matched).sum()), int(counted.sum())

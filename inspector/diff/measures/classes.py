@@ -10,7 +10,10 @@ from inspector.runtime.inputs.data.labels import class_of
 
 
 class Classes:
-    """A label is a class's number or its name. What is neither is remembered, and not counted."""
+    """The classes that labels stand for.
+
+    A label is a class's number or its name. What is neither is remembered, and not counted.
+    """
 
     def __init__(self, inputs: Inputs) -> None:
         self._inputs = inputs
@@ -27,7 +30,7 @@ class Classes:
         return found
 
     def name(self, number: int, keys: Sequence[Any]) -> Any:
-        """As far as it is known."""
+        """A class's name, as far as it is known."""
         names = {n: name for name, n in self._inputs.sidecars.class_names.items()}
         return keys[number] if keys else names.get(number, number)
 

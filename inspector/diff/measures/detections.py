@@ -35,7 +35,10 @@ Outputs = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Detector:
-    """A `list` has a row for each detection. A `head` has one for each anchor or query."""
+    """The outputs that hold detections.
+
+    A `list` has a row for each detection. A `head` has one for each anchor or query.
+    """
 
     form: Literal["list", "head"]
     # With no other output named, the fields after its first four are the scores and the label.
@@ -133,7 +136,7 @@ class Detector:
 
 
 def detector_of(outputs: Outputs, model: Model | None) -> Detector | None:
-    """From the reference's outputs on one sample."""
+    """The detector, as told from the reference's outputs on one sample."""
     arrays = {name: value for name, value in outputs.items() if isinstance(value, np.ndarray)}
     nodes = model.graph.nodes if model is not None else ()
     least = 0 if any("NMS" in n.op or n.op == "NonMaxSuppression" for n in nodes) else CONFIDENT

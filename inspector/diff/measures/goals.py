@@ -54,7 +54,7 @@ class Goal:
         return found["reference"] - found["candidate"] if isinstance(found, dict) else found
 
     def holds(self, measures: Measures) -> bool | None:
-        """None if there was nothing to measure."""
+        """Whether the goal is met. None if there was nothing to measure."""
         if (figure := self.figure(measures)) is None:
             return None
         gap = figure - self.bound

@@ -43,7 +43,10 @@ def as_table(value: Any, keys: Sequence[Any] = ()) -> Any:
 
 
 class Meter:
-    """It learns what each output holds from the first sample, and keeps to that."""
+    """The measures of each output.
+
+    It learns what each output holds from the first sample, and keeps to that.
+    """
 
     def __init__(
         self,
@@ -53,7 +56,10 @@ class Meter:
         as_scores: Collection[str] = (),
         own: Mapping[str, Measure] = {},
     ) -> None:
-        """`first` has the model's outputs as `expected`. The user has called `as_scores` scores."""
+        """A meter for a model's outputs.
+
+        `first` has the model's outputs as `expected`. The user has called `as_scores` scores.
+        """
         written = first.expected or {}
         self._keys = {name: map_keys(value) for name, value in written.items()}
         expected = {name: _plain(as_table(value)) for name, value in written.items()}
@@ -111,7 +117,7 @@ class Meter:
         return tallies, pairs
 
     def measured_alone(self, sample: Sample) -> dict[str, Tally]:
-        """For the outputs whose accuracy or perplexity needs no second model."""
+        """The tallies of the outputs whose accuracy or perplexity needs no second model."""
         values, names = sample.expected or {}, self._classifiers | self._predictors
         return self.measured(sample, {n: (values[n], values[n]) for n in values if n in names})[0]
 

@@ -39,7 +39,10 @@ class Reading:
 
 
 def reading_of(name: str, value: Any, tensor: Tensor | None, as_scores: bool = False) -> Reading:
-    """`value` is the reference's on one sample. With `as_scores`, the user has said what it is."""
+    """What an output holds.
+
+    `value` is the reference's on one sample. With `as_scores`, the user has said what it is.
+    """
     if not isinstance(value, np.ndarray):
         return Reading("other")
     if is_cache(name, value.shape) and not as_scores:

@@ -16,7 +16,7 @@ _LEAST_PROBABILITY = 1e-12
 
 
 def rows_of(value: NDArray[Any], reading: Reading) -> NDArray[Any]:
-    """With the classes, or the features, on the last axis."""
+    """A value as rows, with the classes, or the features, on the last axis."""
     if reading.kind == "features":
         return value.reshape(len(value), -1) if value.ndim > 3 else value
     rows = np.moveaxis(value, reading.axis, -1)
@@ -33,7 +33,10 @@ def winners(rows: NDArray[Any]) -> NDArray[np.intp]:
 
 
 def cosine_sum(expected: NDArray[Any], got: NDArray[Any]) -> float:
-    """Two rows of zeros are alike. A row of zeros, or one with a NaN, is like no other."""
+    """The sum of the rows' cosines.
+
+    Two rows of zeros are alike. A row of zeros, or one with a NaN, is like no other.
+    """
     total = 0.0
     for first, second in _chunks(expected, got):
         masked = np.isinf(first) & (first == second)
@@ -50,7 +53,8 @@ def cosine_sum(expected: NDArray[Any], got: NDArray[Any]) -> float:
 def likelihood_sums(
     expected: NDArray[Any], got: NDArray[Any], tokens: NDArray[Any], reading: Reading
 ) -> list[float]:
-    """Of KL(reference ‖ candidate), and of each side's surprise at each row's token, in nats.
+    """The sums of KL(reference ‖ candidate), and of each side's surprise at each row's token, in
+    nats.
 
     A row whose token is negative adds no surprise.
     """

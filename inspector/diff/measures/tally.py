@@ -12,7 +12,7 @@ _Key: TypeAlias = tuple[str, str]
 
 
 class Tally(dict[_Key, tuple[float, float]]):
-    """For each measure, a sum over rows and the count of those rows."""
+    """A sum over rows and the count of those rows, for each measure."""
 
     def add(self, name: str, total: float, count: float, side: str = "") -> None:
         before = self.get((name, side), (0.0, 0.0))
@@ -34,7 +34,9 @@ class Tally(dict[_Key, tuple[float, float]]):
         return total / count if count else None
 
     def measures(self) -> Measures:
-        """Without those that had nothing to count, and those whose names are private."""
+        """The pooled figures, without those that had nothing to count, and those whose names are
+        private.
+        """
         found: Measures = {}
         for (name, side), (total, count) in self.items():
             if not count or name.startswith("_"):

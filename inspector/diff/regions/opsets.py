@@ -45,7 +45,10 @@ _SAME = Tolerance(max_error=5e-3)
 
 
 def under_opsets(part: Skeleton, opsets: Mapping[str, int], model: Model) -> Skeleton:
-    """`part` is from `model`, and its inputs have the sizes of a real run. It is taken over."""
+    """The part, written for these opsets.
+
+    `part` is from `model`, and its inputs have the sizes of a real run. It is taken over.
+    """
     part.name = model.name
     if not any(_is_affected(node, part.proto, opsets) for node in part.proto.graph.node):
         return part
@@ -181,7 +184,10 @@ def _with_known_attributes(alone: Skeleton) -> Skeleton:
 
 
 def _along_last_axis(alone: Skeleton) -> Skeleton | None:
-    """Some operators once took all the axes from `axis` on. For the last, that is the same."""
+    """The node between two Transposes that make its axis the last.
+
+    Some operators once took all the axes from `axis` on. For the last, that is the same.
+    """
     turned = alone.copy()
     graph = turned.proto.graph
     (node,) = graph.node
@@ -250,7 +256,10 @@ def _declared(name: str, value: Any) -> ValueInfoProto:
 
 
 def _finite(value: Any) -> Any:
-    """Made-up inputs can turn to NaN on the way, and then any two nodes would agree."""
+    """The value without NaNs.
+
+    Made-up inputs can turn to NaN on the way, and then any two nodes would agree.
+    """
     if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
         return value
     others = np.random.default_rng(0).random(value.shape)

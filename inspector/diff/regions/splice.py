@@ -20,7 +20,10 @@ _PARTS: WeakKeyDictionary[Region, Skeleton] = WeakKeyDictionary()
 
 
 def with_regions_restored(reference: Model, candidate: Model, regions: Sequence[Region]) -> Model:
-    """It runs as it is, but its nodes are out of order and the replaced ones are still there."""
+    """The restored candidate.
+
+    It runs as it is, but its nodes are out of order and the replaced ones are still there.
+    """
     regions = [each for region in regions for each in (region, *region.repeats)]
     skeleton = skeleton_of(candidate)
     proto = skeleton.proto
@@ -68,9 +71,10 @@ def _in_running_order(candidate: Model, regions: Sequence[Region]) -> list[Regio
 
 
 def _keep_in_float(graph: GraphProto, dequantised: set[str]) -> None:
-    """onnxruntime would quantise the restored weight of a product that reads DequantizeLinear.
+    """Stop restored products from being quantised again.
 
-    A Sum of one input changes no value, and is not optimised away as an Identity is.
+    onnxruntime would quantise the restored weight of a product that reads DequantizeLinear. A Sum
+    of one input changes no value, and is not optimised away as an Identity is.
     """
     for node in list(graph.node):
         if node.op_type in ("Conv", "ConvTranspose", "Gemm") and node.input[0] in dequantised:
@@ -80,7 +84,10 @@ def _keep_in_float(graph: GraphProto, dequantised: set[str]) -> None:
 
 
 def _part(reference: Model, region: Region, host: ModelProto) -> Skeleton:
-    """Quantisers often raise the opset, under which the reference's nodes may mean otherwise."""
+    """A region's reference side, at the host's opsets.
+
+    Quantisers often raise the opset, under which the reference's nodes may mean otherwise.
+    """
     if region not in _PARTS:
         part = reference_part(reference, region)
         put_in_recorded_values(part.proto.graph)

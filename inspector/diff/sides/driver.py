@@ -22,7 +22,10 @@ Layout = Literal["nhwc", "same"]
 
 
 class DriverSide(Side):
-    """Its inputs and outputs are in the order of `source`'s. An output is named for its file."""
+    """A converted model and its driver.
+
+    Its inputs and outputs are in the order of `source`'s. An output is named for its file.
+    """
 
     def __init__(
         self, source: Model, converted: PathLike, driver: PathLike, layout: Layout, timeout: float

@@ -26,7 +26,7 @@ from inspector.runtime.graphless import (
 def sides_of(
     reference: Any, candidate: Any, options: CompareOptions, progress: Progress
 ) -> tuple[ModelSide, Side, CompareOptions]:
-    """With the options as the reference completes them."""
+    """The two sides, with the options as the reference completes them."""
     if names_module(candidate):
         raise InputError("A PyTorch module can only be the reference. Give it first.")
     if holds_predictions(reference):

@@ -53,7 +53,10 @@ class ModelSide(Side):
 
     @property
     def level(self) -> str:
-        """To look inside at. "all" adds to "extended" only a layout that cannot be paired."""
+        """The level to look inside at.
+
+        "all" adds to "extended" only a layout that cannot be paired.
+        """
         return "extended" if self.options.optimize in (None, "all") else str(self.options.optimize)
 
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:

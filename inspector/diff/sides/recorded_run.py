@@ -25,7 +25,10 @@ _LARGE_BYTES = 2**18
 
 
 class RecordedSide(ModelSide):
-    """Its nodes run on onnxruntime only in an experiment."""
+    """A reference whose values were recorded.
+
+    Its nodes run on onnxruntime only in an experiment.
+    """
 
     is_recorded = True
     takes_any_sample = False
@@ -65,7 +68,7 @@ class RecordedSide(ModelSide):
 
 
 class _Replay(Evaluation):
-    """No step runs: each has its value already."""
+    """The evaluation of a recording. No step runs: each has its value already."""
 
     def advance(self, step: Step, *, keep: Container[str] = (), look: bool = True) -> None:
         self.look_at(step.outputs)

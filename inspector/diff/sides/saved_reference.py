@@ -19,8 +19,9 @@ _DOMAIN = "saved"
 
 
 class SavedReference(RecordedSide):
-    """Each tensor that has a partner becomes a node, which reads the nearest such tensors before.
+    """Saved tensors as the reference.
 
+    Each tensor that has a partner becomes a node, which reads the nearest such tensors before.
     `mapping` has the partners, for the pipeline to take as given.
     """
 

@@ -28,7 +28,10 @@ from inspector.runtime.stepper import StepCache
 
 
 class SavedSide(Side):
-    """Only values tell which tensor is an output, so `interface` already looks inside."""
+    """Saved tensors as the candidate.
+
+    Only values tell which tensor is an output, so `interface` already looks inside.
+    """
 
     def __init__(self, source: Any) -> None:
         self.name = "the saved tensors"
@@ -103,7 +106,10 @@ class SavedSide(Side):
                 raise InputError(f"{given}: {self.name} has no such tensor. {advice}")
 
     def _take_inputs(self, reference: ModelSide, options: CompareOptions) -> Inputs:
-        """The file may hold the inputs too. They are then no tensors to compare."""
+        """The inputs to run on.
+
+        The file may hold the inputs too. They are then no tensors to compare.
+        """
         keys = {t.name: options.mapping.get(t.name, t.name) for t in reference.model.graph.inputs}
         held = {name: self._tensors.pop(k) for name, k in keys.items() if k in self._tensors}
         source = (held or None) if options.inputs.source is None else options.inputs.source

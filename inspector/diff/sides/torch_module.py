@@ -29,9 +29,10 @@ from inspector.runtime.recording import Recording
 
 
 class ModuleSide(ModelSide):
-    """It takes the export's inputs, and its outputs go by the names that the export gave them.
+    """A PyTorch module as the reference.
 
-    Until it is asked for its graph `at` a sample, its `model` has those and no nodes.
+    It takes the export's inputs, and its outputs go by the names that the export gave them. Until
+    it is asked for its graph `at` a sample, its `model` has those and no nodes.
     """
 
     is_recorded = True
@@ -105,7 +106,10 @@ class ModuleSide(ModelSide):
         return inputs
 
     def _arguments(self, sample: Sample) -> Arguments:
-        """Each example of a list keeps its own flags. Any other sample has those of the first."""
+        """The module's arguments for a sample.
+
+        Each example of a list keeps its own flags. Any other sample has those of the first.
+        """
         numbered = enumerate(self._calls, 1)
         label = sample.label.partition(",")[0]
         return next((call for n, call in numbered if label == f"sample {n}"), self._calls[0])
@@ -137,7 +141,9 @@ def _output_names(
     mapping: Mapping[str, str],
     progress: Progress,
 ) -> dict[str, Path]:
-    """By name, then in order as the exporters lay them out, or else by the nearest value."""
+    """The module's result for each output: by name, then in order as the exporters lay them out, or
+    else by the nearest value.
+    """
     own = {path: _own_name(path) for path in results}
     named = {name: path for path, name in own.items() if name in mapping}
     names = [t.name for t in export.model.graph.outputs if t.name not in map(mapping.get, named)]

@@ -1,4 +1,4 @@
-"""Pairs the nodes of two graphs.
+"""The partners among the nodes of two graphs.
 
 Nodes that compute exactly the same are paired first, as far as that goes. Then the earliest node
 that is left takes the most similar one near it, and with it that node's numbers. So one change is
@@ -46,7 +46,7 @@ class Matching:
 
 
 class Matcher:
-    """The graphs' inputs must have their numbers."""
+    """The search for those partners. The graphs' inputs must have their numbers."""
 
     def __init__(self, reference: Numbering, candidate: Numbering, graph: Graph) -> None:
         self._reference, self._candidate = reference, candidate
@@ -178,7 +178,7 @@ def _likeness(reference: _Traits, candidate: _Traits) -> float:
 
 
 def _dependencies(nodes: list[Node]) -> tuple[list[int], list[list[int]]]:
-    """For each node, how many it waits for and which wait for it. Cycles are cut."""
+    """How many nodes each waits for, and which wait for it. Cycles are cut."""
     position = {id(node): index for index, node in enumerate(nodes)}
     dependants: list[list[int]] = [[] for _ in nodes]
     missing = []

@@ -69,7 +69,7 @@ class Numbering:
         )
 
     def attributes(self, node: Node) -> dict[str, Any]:
-        """With the defaults of its operator, or of the function that it calls."""
+        """A node's attributes, with the defaults of its operator, or of the function that it calls."""
         function = self.model.function(node)
         defaults = {} if function is None else function_defaults(function)
         return defaults | effective_attributes(self.model, node)
@@ -131,12 +131,15 @@ class Numbering:
 
 
 def output_count(node: Node) -> int:
-    """It can change every output: a Split makes that many parts."""
+    """How many outputs a node has. It can change every output: a Split makes that many parts."""
     return max((slot + 1 for slot, tensor in enumerate(node.outputs) if tensor.name), default=0)
 
 
 def working_nodes(graph: Graph) -> list[Node]:
-    """In an order in which they can run. A Constant node counts as a weight, not as a node."""
+    """A graph's nodes, in an order in which they can run.
+
+    A Constant node counts as a weight, not as a node.
+    """
     return [
         node
         for node in graph.sorted_nodes()

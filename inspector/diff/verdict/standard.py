@@ -31,7 +31,10 @@ class Aim:
         return " and ".join(dict.fromkeys(goal.title for _, goal in self.goals)) or "error"
 
     def loss(self, marks: Marks) -> float:
-        """With no goals, the root of the sum of the squared errors: with one output, its error."""
+        """How far the marks are from the aim.
+
+        With no goals, the root of the sum of the squared errors: with one output, its error.
+        """
         if not self.goals:
             return math.hypot(*(marks[name].error for name in self.outputs if name in marks))
         return sum(goal.loss(marks[n].tally.measures()) for n, goal in self.goals if n in marks)
@@ -52,7 +55,10 @@ class Aim:
 
 
 class Standard:
-    """It is settled on the first sample, and then serves for any candidate of that interface."""
+    """What a candidate is judged by.
+
+    It is settled on the first sample, and then serves for any candidate of that interface.
+    """
 
     def __init__(
         self,
@@ -63,7 +69,10 @@ class Standard:
         first: Sample,
         greedy: Greedy | None = None,
     ) -> None:
-        """`model` is the graph that makes the reference's outputs, which `first` has."""
+        """The standard for one reference.
+
+        `model` is the graph that makes the reference's outputs, which `first` has.
+        """
         self.interface, self.greedy = interface, greedy
         scored = {*tolerances.given("min_top1"), *tolerances.given("max_kl")}
         self.meter = Meter(model, inputs, first, scored, tolerances.own_measures)
@@ -103,7 +112,7 @@ class Standard:
         return [(n, g) for n, g in self._goals if g.holds(marks[n].tally.measures()) is None]
 
     def aim_for(self, marks: Marks) -> Aim:
-        """For a candidate that did so. Caches count only where nothing else fails."""
+        """The aim for a candidate that did so. Caches count only where nothing else fails."""
         failing = self.failing(marks)
         if failing and not any(name in failing for name, _ in self._goals):
             return Aim(tuple([name for name in failing if name not in self.caches] or failing))

@@ -9,7 +9,7 @@ from inspector.runtime.inputs.entries import Sample, Values
 
 
 class Follower:
-    """Runs the candidate on the reference's samples, and remembers the tokens of both."""
+    """The candidate's run on the reference's samples, with the tokens that both chose."""
 
     def __init__(self, run: Run, standard: Standard) -> None:
         self._run, self._interface, self._greedy = run, standard.interface, standard.greedy
@@ -19,7 +19,10 @@ class Follower:
         self._tokens: dict[int, list[tuple[int, int]]] = {}
 
     def outputs(self, sample: Sample) -> Values:
-        """In the candidate's names. A step that comes alone gets the reference's cache."""
+        """The candidate's outputs, in the candidate's names.
+
+        A step that comes alone gets the reference's cache.
+        """
         greedy, feeds = self._greedy, sample.feeds
         if greedy is None:
             return self._run(self._interface.for_candidate(sample))
@@ -43,7 +46,7 @@ class Follower:
     def decoding(
         self, sample: Sample, fails: bool, by_step: tuple[StepResult, ...]
     ) -> Decoding | None:
-        """With both sides' own texts, for the prompt that this step belongs to."""
+        """How decoding went, with both sides' own texts, for the prompt that this step belongs to."""
         greedy, prompt = self._greedy, self._prompts.get(sample.index)
         if greedy is None or prompt is None or sample.index not in self._tokens:
             return None
@@ -63,6 +66,6 @@ class Follower:
         return self._named(self._run(self._interface.for_candidate(sample)))
 
     def _named(self, got: Values) -> Values:
-        """In the reference's names and layouts."""
+        """The candidate's outputs in the reference's names and layouts."""
         links = self._interface.outputs
         return {link.reference: link.relation.to_reference(got[link.candidate]) for link in links}

@@ -21,7 +21,7 @@ OTHERS = "*"
 
 @dataclass(frozen=True)
 class Tolerance:
-    """`numpy.allclose`, unless `max_error` bounds the relative L2 distance, or there are goals."""
+    """One output's bounds: `numpy.allclose`, unless `max_error` is set or there are goals."""
 
     rtol: float = RTOL
     atol: float = ATOL
@@ -95,7 +95,10 @@ class Tolerances:
         return named if patterns else None
 
     def of(self, output: str, suits: Callable[[str], bool] = lambda _: False) -> Tolerance:
-        """`suits` tells which measures a goal for all outputs reaches this one by."""
+        """One output's tolerance.
+
+        `suits` tells which measures a goal for all outputs reaches this one by.
+        """
         rtol, atol, max_error = map(_by_name, (self.rtol, self.atol, self.max_error))
         # What names the output wins over a bound for all.
         is_named = output in rtol or output in atol

@@ -60,12 +60,15 @@ class Verdict:
 
     @property
     def measures(self) -> Measures:
-        """Of each measure, the worst figure of the judged outputs."""
+        """The worst figure of the judged outputs, for each measure."""
         return _summary(self.standard, self.marks)[2]
 
     @property
     def aim(self) -> Aim:
-        """`aim.loss(other.marks)` says how another candidate does by what this one is judged on."""
+        """What this candidate is judged on.
+
+        `aim.loss(other.marks)` says how another candidate does by what this one is judged on.
+        """
         return self.standard.aim_for(self.marks)
 
     @property
@@ -83,7 +86,7 @@ def judge(
     options: CompareOptions,
     progress: Progress,
 ) -> Verdict:
-    """`inputs` are those that the workload was made from."""
+    """The verdict on a workload. `inputs` are those that the workload was made from."""
     # An input that the candidate cannot take is refused before anything runs.
     interface.for_candidate(inputs.first)
     greedy = Greedy(inputs, options.steps) if options.steps else None

@@ -32,7 +32,7 @@ _AHEAD_SAMPLES = 2000
 
 
 class Runnable(Protocol):
-    """As much of a side as a verdict needs."""
+    """The part of a side that a verdict needs."""
 
     name: str
 
@@ -92,7 +92,10 @@ def answered(
 
 
 def read_ahead(samples: Iterator[Sample]) -> Iterator[Sample]:
-    """If the answers are small, the reference ends before the candidate loads: one is in memory."""
+    """The same samples, taken early.
+
+    If the answers are small, the reference ends before the candidate loads: one is in memory.
+    """
     ahead: deque[Sample] = deque()
     size = 0
     for sample in itertools.islice(samples, _AHEAD_SAMPLES):

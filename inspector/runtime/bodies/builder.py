@@ -52,7 +52,7 @@ class Builder:
         return self.fresh((name if is_clear else f"{graph}:{name}") + steps)
 
     def constant_key(self, name: str, scope: Scope) -> tuple[str, bool]:
-        """Also whether this is the first time, so that the constant is still to be added."""
+        """A constant's name in the flat graph, and whether it is still to be added."""
         is_new = (scope.graph, name) not in self._constants
         if is_new:
             self._constants[scope.graph, name] = self.tensor_key(name, scope.graph, "")
@@ -121,7 +121,10 @@ def is_standard(node: NodeProto, *ops: str) -> bool:
 def resolved(
     attributes: Iterable[AttributeProto], given: Mapping[str, AttributeProto]
 ) -> Iterator[AttributeProto]:
-    """With the call's values in the place of references. One that it lacks is left out."""
+    """The attributes, with the call's values in the place of references.
+
+    One that it lacks is left out.
+    """
     for attribute in attributes:
         if not attribute.ref_attr_name:
             yield attribute

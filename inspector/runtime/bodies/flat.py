@@ -106,10 +106,11 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class Flat:
-    """`model` computes what `original` does, for feeds that lead to the same `choices`.
+    """A model laid flat.
 
-    Its calls are inlined, each If is the branch that ran, and each Loop and Scan is its passes.
-    Its tensors and nodes are named by their keys, which also find them in the original.
+    `model` computes what `original` does, for feeds that lead to the same `choices`. Its calls are
+    inlined, each If is the branch that ran, and each Loop and Scan is its passes. Its tensors and
+    nodes are named by their keys, which also find them in the original.
     """
 
     original: Model

@@ -1,4 +1,4 @@
-"""Finds what a key means in a flat model, or says why the run made no such value."""
+"""What a key means in a flat model, or why the run made no such value."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -37,7 +37,7 @@ def named_tensors(model: Model, names: Iterable[str]) -> dict[str, Wanted]:
 
 
 def key_of(model: Model, text: str, item: Node | Tensor, calls: Iterable[str] = ()) -> Key | None:
-    """`text` is what found `item`. None for the main graph."""
+    """The key of a node or a tensor. `text` is what found `item`. None for the main graph."""
     if item.graph is None or item.graph is model.graph:
         return None
     steps = steps_of(model, text)
@@ -50,7 +50,7 @@ def key_of(model: Model, text: str, item: Node | Tensor, calls: Iterable[str] = 
 
 
 def flat_names(flat: Flat, wanted: Mapping[str, Wanted]) -> dict[str, str]:
-    """Without an input that a call leaves out."""
+    """The flat name of each wanted tensor, without an input that a call leaves out."""
     scopes = {key: _scope_for(flat, key) for key in _keys(wanted)}
     names = {
         label: scopes[key].names[name] if key else name for label, (name, key) in wanted.items()

@@ -47,11 +47,11 @@ class Passes:
 
     @property
     def final_names(self) -> list[str]:
-        """For the body's outputs in the last pass."""
+        """The names for the body's outputs in the last pass."""
         return [""] * self._leading_outputs + self._outputs[: len(self._carried)]
 
     def varying(self, number: int, arguments: Sequence[str]) -> frozenset[str]:
-        """Those that are for this pass alone."""
+        """The names that are for this pass alone."""
         return frozenset(arguments).difference(self._carried if number else ())
 
     def take(self, number: int, results: Sequence[str]) -> None:
@@ -68,7 +68,7 @@ class Passes:
             self._pieces[index].append(piece)
 
     def run_together(self, passes: range, count: int) -> None:
-        """These passes stay one node."""
+        """Add these passes as one node."""
         inputs = self._inputs_for(passes, count)
         node = self._builder.add_copy(self._node, self._place, STEP + _span(passes))
         node.input[:] = inputs
@@ -99,13 +99,16 @@ class Passes:
         raise NotImplementedError
 
     def _start_at(self, node: NodeProto, number: int) -> None:
-        """Only a Loop's body can tell which pass it is in."""
+        """Make a loop's count start at this pass.
+
+        Only a Loop's body can tell which pass it is in.
+        """
 
     def _setting(self, name: str, index: int) -> int:
         return int(self._attributes[name][index]) if name in self._attributes else 0
 
     def _key(self, value: ValueInfoProto, step: str) -> str:
-        """For what is made of, or for, an input or an output of the body."""
+        """The key for what is made of, or for, an input or an output of the body."""
         steps = f"{self._place.scope.steps}{STEP}{step}"
         return self._builder.tensor_key(value.name, f"{self._place.id}/body", steps)
 
@@ -189,5 +192,8 @@ def _span(passes: range) -> str:
 
 
 def _as_declared(value: int, declared: ValueInfoProto) -> int | list[int]:
-    """Some exporters give the counter and the condition the shape [1]."""
+    """A value in its declared shape.
+
+    Some exporters give the counter and the condition the shape [1].
+    """
     return [value] if declared.type.tensor_type.shape.dim else value

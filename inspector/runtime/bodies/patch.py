@@ -154,7 +154,7 @@ class _Patch:
         return found
 
     def _pattern(self, passes: list[tuple[Place, str]]) -> tuple[Place, str]:
-        """Of the edits of one tensor in several passes, one that stands for all."""
+        """The one edit that stands for those of one tensor in several passes."""
         if len(passes) == 1:
             return passes[0]
         # In a first pass, a carried value cannot be told from the one that it starts as.

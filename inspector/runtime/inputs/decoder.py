@@ -41,7 +41,7 @@ class Decoder:
         return np.asarray(feeds[self.mask][:, -shape[-1] :] != 0)
 
     def last_places(self, feeds: Mapping[str, Any]) -> NDArray[np.intp]:
-        """Of the last token of each row."""
+        """The place of the last token of each row."""
         counted = self.counted(feeds)
         return np.asarray(counted.shape[1] - 1 - counted[:, ::-1].argmax(1))
 
@@ -74,7 +74,7 @@ class Decoder:
 
 
 def decoder_of(model: Model) -> Decoder | None:
-    """None if no input takes a batch of tokens."""
+    """The model's inputs and outputs as a decoder's. None if no input takes a batch of tokens."""
     types = {tensor.name: declared_type(tensor) for tensor in model.graph.inputs}
     caches = cache_pairs(model)
     roles = {

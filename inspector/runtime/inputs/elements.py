@@ -20,7 +20,10 @@ def integer_range(dtype: Any) -> range:
 
 
 def converted(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """`array` as `dtype`. Floats may round; any other change raises ValueError, which says why."""
+    """The array as `dtype`.
+
+    Floats may round; any other change raises ValueError, which says why.
+    """
     if dtype.kind == "O":
         return _strings(array)
     if array.dtype == dtype:

@@ -16,7 +16,7 @@ from inspector.runtime.inputs.signature import Signature
 
 
 class Fitter:
-    """Fits samples to one model, and says what it changed."""
+    """The fitting of samples to one model, with notes on what it changed."""
 
     def __init__(self, model_name: str, types: Signature, remarks: Remarks) -> None:
         self._model_name = model_name

@@ -24,7 +24,7 @@ _NAMED_IN_NOTE = 6
 
 
 class Generator:
-    """Fills in the inputs that a sample lacks, and remembers what it made."""
+    """The maker of the inputs that a sample lacks. It remembers what it made."""
 
     def __init__(self, needs: Needs, dims: Mapping[str, int], seed: int) -> None:
         self.needs, self.dims, self.seed = needs, dims, seed
@@ -203,7 +203,7 @@ def _words(name: str) -> set[str]:
 
 
 def _lengths(longest: int, count: int) -> NDArray[Any]:
-    """The first row is full, and the others are up to a third shorter."""
+    """The length of each row. The first row is full, and the others are up to a third shorter."""
     return np.linspace(longest, longest - longest // 3, count).astype(np.int64)
 
 

@@ -36,7 +36,7 @@ class _Window:
 
 
 def fitting_sizes(model: Model, tensor: Tensor, rank: int) -> dict[int, int]:
-    """For each axis on which the graph has a bearing, a size that suits it."""
+    """A size that suits the graph, for each axis on which it has a bearing."""
     sizes = feature_sizes(tensor, rank)
     widest, tied = _follow_windows(model, tensor)
     if widest.axes == 0:

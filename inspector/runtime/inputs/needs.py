@@ -14,7 +14,10 @@ _DATA = ("plain", "quiet", "positive")
 
 
 class Needs:
-    """`other` is a second model that is to run on the same samples."""
+    """What a model needs of its inputs.
+
+    `other` is a second model that is to run on the same samples.
+    """
 
     def __init__(
         self, model: Model, types: Mapping[str, ValueType], other: Model | None = None
@@ -43,7 +46,7 @@ class Needs:
         return any(node.op == "GroupQueryAttention" for graph in graphs for node in graph.nodes)
 
     def suited_sizes(self, name: str, rank: int) -> dict[int, int]:
-        """For each axis on which the graph has a bearing, a size that suits it."""
+        """A size that suits the graph, for each axis on which it has a bearing."""
         if name not in self._suited:
             is_data = self.roles[name].kind in _DATA
             tensor = self._tensors[name]

@@ -102,7 +102,10 @@ class Inputs:
         self.first = first
 
     def __iter__(self) -> Iterator[Sample]:
-        """A second pass over an iterable has only the samples that are `available`."""
+        """The samples, in order.
+
+        A second pass over an iterable has only the samples that are `available`.
+        """
         for index in itertools.count():
             if index < len(self._places):
                 if self._is_available(index):
@@ -147,19 +150,21 @@ class Inputs:
             )
 
     def keep_optional(self, indices: Container[int]) -> None:
-        """From now on, these are samples like any other, and the rest are passed over."""
+        """Make these optional samples like any other, and pass over the rest."""
         read = range(len(self._places))
         self._dropped = {i for i in read if i >= self._first_optional and i not in indices}
         self._first_optional = math.inf
 
     def total(self, done: int) -> int | None:
-        """For a progress bar, if there are several samples and their count still seems right."""
+        """The count of samples for a progress bar, if there are several samples and their count
+        still seems right.
+        """
         count = self.expected_count
         return count if count is not None and max(done, 1) < count else None
 
     @property
     def available(self) -> list[int]:
-        """Of the samples so far, those that `sample` can give."""
+        """The samples so far that `sample` can give."""
         return list(filter(self._is_available, range(len(self._places))))
 
     @cached_property
@@ -229,7 +234,7 @@ class Inputs:
         return Sample(place.label, values, None, index, place.row, 0, *facts)
 
     def _fitted(self, entry: Entry) -> list[Sample]:
-        """The last entry is remembered, since it may hold many rows."""
+        """An entry's samples. The last entry is remembered, since it may hold many rows."""
         if self._latest is None or self._latest[0] is not entry:
             with readable(entry.label):
                 given = Sample(entry.label, dict(entry.read()))

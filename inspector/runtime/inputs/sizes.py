@@ -58,7 +58,7 @@ def check_dims(model: Model, dims: Mapping[str, int]) -> None:
 
 
 def learn(sizes: dict[str, int], dim: str, size: int) -> None:
-    """From `past + 1` being 9, learn that `past` is 8."""
+    """Work a size out from a formula: if `past + 1` is 9, `past` is 8."""
     sizes.setdefault(dim, size)
     unknown = [symbol for symbol in symbols_in(dim) if symbol not in sizes]
     if len(unknown) == 1:
@@ -171,7 +171,10 @@ class Sizes:
     def _choose_past(
         self, caches: list[str], masks: list[str], tokens: str | None, one_prompt: bool
     ) -> None:
-        """All layers of a cache hold the same tokens, whatever their axes are called."""
+        """Settle the length of the caches.
+
+        All layers of a cache hold the same tokens, whatever their axes are called.
+        """
         free = [[str(self._dims[n][axis]) for axis in self._open_axes(n)] for n in caches]
         growing = [[dim for dim in dims if dim not in self.fixed] for dims in free]
         pasts = self.pasts = list(dict.fromkeys(dims[-1] for dims in growing if dims))

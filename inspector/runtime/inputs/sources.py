@@ -44,7 +44,7 @@ def readable(what: object) -> Iterator[None]:
 
 
 class Sources:
-    """Finds the entries for one model. Pictures, texts and rows are prepared as they are read."""
+    """The entries for one model. Pictures, texts and rows are prepared as they are read."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Sources:
         self.folders: set[str] = set()
 
     def entries(self) -> tuple[Iterable[Entry], int | None]:
-        """With their count, where that is known beforehand."""
+        """The entries, with their count, where that is known beforehand."""
         source, texts = self._data.inputs, self._data.texts
         written = [self._text(f"text {n}", text, False) for n, text in enumerate(texts, 1)]
         if isinstance(source, str | os.PathLike | Mapping) or hasattr(source, "shape"):
@@ -235,7 +235,10 @@ class Sources:
 
 
 def _files_under(folder: Path) -> list[Path]:
-    """In the order of their names. Links to folders are followed, once each."""
+    """A folder's files at any depth, in the order of their names.
+
+    Links to folders are followed, once each.
+    """
     files: list[Path] = []
     seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -249,7 +252,7 @@ def _files_under(folder: Path) -> list[Path]:
 
 
 def _classes(value: Any) -> tuple[Any, ...] | None:
-    """None unless it holds one whole number or name for each row."""
+    """The classes in a value. None unless it holds one whole number or name for each row."""
     array = as_array(value)
     is_flat = array.size == len(np.atleast_1d(array)) and array.dtype.kind in "iuU"
     return tuple(map(class_of, array.ravel().tolist())) if is_flat else None

@@ -47,7 +47,7 @@ def _joined(group: dict[str, Loose]) -> Entry:
 
 
 def in_file(path: Path, types: Signature) -> Sequence[Entry | Loose]:
-    """numpy's files are read only when their turn comes."""
+    """The entries in a file. numpy's files are read only when their turn comes."""
     match path.suffix.lower():
         case ".npz":
             return [Entry(str(path), partial(_named_arrays, path, types))]

@@ -59,7 +59,10 @@ def _read_inputs(prefix: str, count: int, infos: list[Any]) -> list[NDArray[Any]
 
 
 def _read_input(path: Path, info: Any) -> NDArray[Any]:
-    """The file has no shape, so it takes the model's. One free dimension follows from its size."""
+    """One input's values.
+
+    The file has no shape, so it takes the model's. One free dimension follows from its size.
+    """
     shape, dtype = list(info.dims[: info.rank]), np.dtype(info.dtype)
     content = path.read_bytes()
     try:

@@ -1,4 +1,4 @@
-"""Run a driver program once, and bring back its outputs."""
+"""The driver: a program that is run once for each sample, and whose outputs are brought back."""
 
 import os
 import shutil

@@ -67,7 +67,10 @@ def write_inputs(model: PathLike, arrays: Iterable[NDArray[Any]]) -> None:
 
 
 def delete_outputs(model: PathLike) -> None:
-    """Without this, a driver that writes nothing would pass on an earlier run's results."""
+    """Delete old outputs.
+
+    Without this, a driver that writes nothing would pass on an earlier run's results.
+    """
     try:
         for path in output_files(model):
             path.unlink()

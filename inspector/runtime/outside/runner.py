@@ -34,7 +34,7 @@ def to_nhwc(tensor: Any) -> NDArray[Any]:
 
 
 class OnnxRunner:
-    """Runs a model in this process, so that the caller has onnxruntime's own session at hand.
+    """A model that runs in this process, so that the caller has onnxruntime's own session at hand.
 
     Call `load`, `feed_random_inputs`, `run` and `get_outputs`. Each sets its attributes.
     """

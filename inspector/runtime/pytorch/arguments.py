@@ -88,7 +88,10 @@ class Arguments:
     def filled(
         self, feeds: Mapping[str, Any], seen: Callable[[str, Any], None]
     ) -> inspect.BoundArguments:
-        """Every tensor is a copy, which `forward` may write to. `seen` is told of each input."""
+        """The arguments, with these feeds put in.
+
+        Every tensor is a copy, which `forward` may write to. `seen` is told of each input.
+        """
 
         def fed(name: str, example: Any = None) -> Any:
             tensor = self._tensor(feeds[name], example)
@@ -139,7 +142,7 @@ class Arguments:
                 left = left[left.index(fitting[0]) + 1 :]
 
     def _parameters_for(self, names: list[str]) -> dict[str, list[str]]:
-        """For the inputs that the example lacks."""
+        """The parameters for the inputs that the example lacks."""
         free = {n: p for n, p in self._forward.parameters.items() if n not in self._tree}
         added = {path[0]: [n] for n, path in by_name([(n,) for n in free], names).items()}
         parts = {name: part for name in names if (part := _CACHE_PART.search(name))}
@@ -159,7 +162,9 @@ class Arguments:
         return added
 
     def _tensor(self, value: Any, example: Any) -> Any:
-        """In the type and on the device of the example, or else of the module's parameters."""
+        """A value as a tensor, in the type and on the device of the example, or else of the
+        module's parameters.
+        """
         array = np.asarray(value)
         tensor = torch.tensor(array.astype(np.float32) if array.dtype.kind == "V" else array)
         if torch.is_tensor(example):

@@ -33,7 +33,7 @@ def _widened(c: Call) -> Any:
 
 
 def _index(c: Call) -> Any:
-    """Several leading axes are indexed as one."""
+    """Indexing by tensors. Several leading axes are indexed as one."""
     if len(c.indices) < 2 or any(i is None or i.dtype != torch.int64 for i in c.indices):
         return None
     flat = c.indices[0]

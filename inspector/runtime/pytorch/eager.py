@@ -26,7 +26,7 @@ class ForwardError(InputError):
 
 
 class Eager:
-    """No run changes the module, and each draws the same random numbers."""
+    """A module in eager mode. No run changes the module, and each draws the same random numbers."""
 
     def __init__(self, module: Any, seed: int) -> None:
         # What `torch.compile` wraps.
@@ -39,7 +39,7 @@ class Eager:
     def outputs(
         self, arguments: Arguments, feeds: Mapping[str, Any], progress: Progress
     ) -> dict[Path, Any]:
-        """As arrays."""
+        """The module's outputs, as arrays."""
         guard = Guard(self.module, progress)
         return self._forward(guard, arguments, feeds, lambda *_: None, array_of)
 
@@ -51,7 +51,9 @@ class Eager:
         export: Model,
         progress: Progress,
     ) -> Recording:
-        """In the export's opset, and with norms folded as there, so that their nodes compare."""
+        """The recording of one run, in the export's opset, and with norms folded as there, so that
+        their nodes compare.
+        """
         progress.report(f"Recording {self.name}")
         draft = Draft(self.name, max(export.opsets.get("", 0), _LOWEST_OPSET), reserved=outputs)
         recorder = Recorder(self.module, draft, progress)
@@ -71,7 +73,10 @@ class Eager:
         seen: Callable[[str, Any], None],
         taken: Callable[[Any], Any],
     ) -> dict[Path, Any]:
-        """An output is `taken` before the module is restored, since it may be a buffer."""
+        """The outputs of one call.
+
+        An output is `taken` before the module is restored, since it may be a buffer.
+        """
         call = arguments.filled(feeds, seen)
         with guard.undisturbed(self._seed):
             try:

@@ -15,7 +15,10 @@ _TORCH = str(Path(torch.__file__).parent / "_")[:-1]
 
 
 class Places:
-    """No hook is needed: the module of a call is the nearest `self` on the stack."""
+    """The module and line of each call.
+
+    No hook is needed: the module of a call is the nearest `self` on the stack.
+    """
 
     def __init__(self, module: Any) -> None:
         self._root = f": {type(module).__name__}"

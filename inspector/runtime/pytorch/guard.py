@@ -1,4 +1,4 @@
-"""Runs a user's module so that it, and torch, are afterwards as they were."""
+"""The guard that leaves a user's module, and torch, as they were before a run."""
 
 import copy
 import threading
@@ -19,7 +19,9 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 def state_of(module: Any) -> dict[str, Any]:
-    """Its parameters and buffers, and the tensors that it keeps as plain attributes, by name."""
+    """A module's parameters and buffers, and the tensors that it keeps as plain attributes, by
+    name.
+    """
     state = dict(module.named_parameters()) | dict(module.named_buffers())
     for path, part in module.named_modules():
         for name, value in vars(part).items():
@@ -30,7 +32,7 @@ def state_of(module: Any) -> dict[str, Any]:
 
 
 class Guard(TorchDispatchMode):  # type: ignore[misc]
-    """Sees each ATen call, and copies a tensor of the module just before one first writes to it."""
+    """A watch on each ATen call, which copies a tensor of the module before one first writes to it."""
 
     supports_higher_order_operators = True
 
@@ -70,7 +72,7 @@ class Guard(TorchDispatchMode):  # type: ignore[misc]
 
     @contextmanager
     def undisturbed(self, seed: int) -> Iterator[None]:
-        """Each run draws the same random numbers, and leaves no trace."""
+        """A context in which each run draws the same random numbers, and leaves no trace."""
         with _ONE_AT_A_TIME, ExitStack() as stack:
             stack.enter_context(self._restoring())
             for device in {torch.device("cpu"), *(t.device for t in self.state.values())}:

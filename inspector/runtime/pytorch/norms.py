@@ -1,4 +1,4 @@
-"""Folds the batch norms of a recording where its export has, so that their weights compare."""
+"""A recording's batch norms, folded where its export's are, so that their weights compare."""
 
 from collections import Counter
 from collections.abc import Iterable

@@ -33,7 +33,10 @@ class Transposed(NamedTuple):
 
 
 def form_of(call: Call) -> Form | None:
-    """`call` has the arguments by their names in the schema, and `op`, `opset` and `results`."""
+    """The ONNX form of a call.
+
+    `call` has the arguments by their names in the schema, and `op`, `opset` and `results`.
+    """
     rule = _RULES.get(call.op)
     try:
         return None if rule is None else rule(call)

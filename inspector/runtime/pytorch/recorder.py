@@ -1,4 +1,4 @@
-"""Writes down each ATen call of an eager run."""
+"""The recorder, which writes down each ATen call of an eager run."""
 
 import sys
 import traceback
@@ -179,7 +179,7 @@ class Recorder(Guard):
 
 
 def _plain(op: str) -> str:
-    """`add` for `add_`, and `and` for `__iand__`."""
+    """An operator's plain name: `add` for `add_`, and `and` for `__iand__`."""
     return {"__iand__": "and", "__ior__": "or"}.get(op, op.strip("_"))
 
 

@@ -24,7 +24,7 @@ class View(NamedTuple):
         return blank.set_(tensor.untyped_storage(), self.offset, self.shape, self.strides)
 
     def indices_in(self, whole: "View") -> Any:
-        """For each element, its index in `whole`. None if that does not hold them all."""
+        """The index of each element in `whole`. None if that does not hold them all."""
         if self.dtype != whole.dtype or not whole.shape or 0 in whole.strides:
             return None
         places = torch.full((max(self._end(), whole._end()),), -1)
@@ -41,6 +41,9 @@ class View(NamedTuple):
 
 
 def storage_of(tensor: Any) -> Any:
-    """A sparse or nested tensor has no plain storage, and stands for its own."""
+    """The memory that a tensor lies in.
+
+    A sparse or nested tensor has no plain storage, and stands for its own.
+    """
     is_plain = tensor.layout == torch.strided and not tensor.is_nested
     return tensor.untyped_storage() if is_plain else tensor

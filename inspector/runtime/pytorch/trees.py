@@ -11,7 +11,10 @@ Path: TypeAlias = tuple[str, ...]
 
 
 def leaves(tree: Any, *, numbers: bool = False) -> dict[Path, Any]:
-    """In the order in which the exporters flatten them. `numbers` adds Python's own."""
+    """The tensors of nested values, in the order in which the exporters flatten them.
+
+    `numbers` adds Python's own.
+    """
     found: dict[Path, Any] = {}
 
     def visit(value: Any, path: Path, above: tuple[int, ...]) -> None:

@@ -1,4 +1,4 @@
-"""Answers batches of calls on standard input, for as long as the parent keeps it open."""
+"""The child's loop, which answers batches of calls until the parent closes standard input."""
 
 import os
 import threading

@@ -34,7 +34,10 @@ class Grid(NamedTuple):
 
 @np.errstate(all="ignore")
 def rounded(value: Array, grid: Grid, dither: int = 0) -> Array:
-    """With a seed for `dither`, each element moves at random within its step instead."""
+    """A value on the grid.
+
+    With a seed for `dither`, each element moves at random within its step instead.
+    """
     if not isinstance(value, np.ndarray) or value.dtype.kind != "f" or not value.size:
         return value
     x = np.asarray(value if grid.axes is None else value.transpose(grid.axes))

@@ -47,7 +47,7 @@ class Service:
     # Sessions
 
     def load(self, key: int, model: bytes, settings: dict[str, Any]) -> list[str]:
-        """Returns the types of the outputs, as onnxruntime writes them."""
+        """Load a session, and return the types of its outputs as onnxruntime writes them."""
         session = self._sessions[key] = open_session(model, **settings)
         return [output.type for output in session.get_outputs()]
 

@@ -24,7 +24,7 @@ _REASON_WIDTH = 300
 
 
 class SettingError(Exception):
-    """A provider or a library is at fault, not the model. The message is for the user."""
+    """A fault of a provider or a library, not of the model. The message is for the user."""
 
 
 def open_session(
@@ -42,7 +42,10 @@ def open_session(
     disabled_optimizers: Sequence[str] = (),
     config_entries: Sequence[tuple[str, str]] = (),
 ) -> Any:
-    """`threads` is for one of many sessions that take turns: it keeps no memory and no core."""
+    """A session with these settings.
+
+    `threads` is for one of many sessions that take turns: it keeps no memory and no core.
+    """
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _INFORMATION if log_path else _FATAL_ONLY
     options.graph_optimization_level = _LEVELS[optimize or "all"]
@@ -86,7 +89,7 @@ def open_session(
 
 @contextmanager
 def _logged(path: str) -> Iterator[None]:
-    """onnxruntime's native log goes only to standard error."""
+    """A context that sends standard error to a file, since onnxruntime's log goes only there."""
     before = os.dup(2)
     try:
         with Path(path).open("wb") as log:

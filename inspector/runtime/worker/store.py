@@ -12,7 +12,10 @@ from inspector.runtime.worker.wire import portable, read_array, read_message, wr
 
 
 class Store:
-    """Past the budget, the values that were used longest ago wait in a file with no name."""
+    """The held values.
+
+    Past the budget, the values that were used longest ago wait in a file with no name.
+    """
 
     def __init__(self) -> None:
         self.budget = float("inf")

@@ -14,7 +14,10 @@ _LENGTH = struct.Struct("<Q")
 
 
 def write_message(stream: IO[bytes], message: Any) -> None:
-    """`message` is JSON data, arrays and bytes. Pass the value of a tensor through `portable`."""
+    """Send one message.
+
+    `message` is JSON data, arrays and bytes. Pass the value of a tensor through `portable`.
+    """
     buffers: list[bytes | memoryview] = []
 
     def describe(item: Any) -> Any:
@@ -36,7 +39,7 @@ def write_message(stream: IO[bytes], message: Any) -> None:
 
 
 def read_message(stream: IO[bytes]) -> Any:
-    """Raises EOFError when the other process has gone."""
+    """The next message. Raises EOFError when the other process has gone."""
 
     def restore(item: dict[str, Any]) -> Any:
         match item.get("$"):

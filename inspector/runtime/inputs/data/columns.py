@@ -30,7 +30,7 @@ def row_shape(wanted: ValueType) -> tuple[int, ...]:
 
 
 def named_columns(table: Table, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, list[int]]:
-    """`age` is for the tensor `age`, and `x_0`, `x_1`… are for `x`."""
+    """The columns of each input. `age` is for the tensor `age`, and `x_0`, `x_1`… are for `x`."""
     titles = list(map(plain_name, table.header))
     found = {}
     for name, shape in shapes.items():

@@ -13,7 +13,10 @@ Labels: TypeAlias = PathLike | Sequence[Any]
 
 
 class Dataset(NamedTuple):
-    """Stands wherever `inputs` does, so that what only passes inputs on needs no more keywords."""
+    """Inputs with their settings.
+
+    It stands wherever `inputs` does, so callers need no more keywords.
+    """
 
     inputs: Any = None
     text: str | Sequence[str] | None = None
@@ -44,6 +47,6 @@ class Dataset(NamedTuple):
 
 
 def dataset(inputs: Any, **settings: Any) -> Any:
-    """`inputs` with these settings of `Dataset`, or as it is if none is set."""
+    """The inputs with these settings of `Dataset`, or as they are if none is set."""
     given = {key: v for key, v in settings.items() if v is not None and v is not False}
     return Dataset.of(inputs)._replace(**given) if given else inputs

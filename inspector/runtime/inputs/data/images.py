@@ -30,7 +30,7 @@ _MODES = {1: "L", 3: "RGB"}
 
 
 def open_picture(path: Path) -> "Image":
-    """As a viewer shows it: upright, in 8-bit RGB, and on white where it is transparent."""
+    """A picture as a viewer shows it: upright, in 8-bit RGB, and on white where it is transparent."""
     from PIL import Image
 
     try:
@@ -56,7 +56,7 @@ def _as_seen(image: "Image") -> "Image":
 
 
 class Images:
-    """Prepares pictures for one model, and says how."""
+    """The preparation of pictures for one model, with notes that say how."""
 
     def __init__(
         self,
@@ -153,7 +153,7 @@ def _image_input(model_name: str, types: Mapping[str, ValueType]) -> str:
 
 
 def _given_recipe(sidecars: Sidecars, remarks: Remarks) -> tuple[Recipe, str]:
-    """With the words that say where it is from."""
+    """The recipe, with the words that say where it is from."""
     path = sidecars.find(IMAGE_SETTINGS)
     if path is None:
         if sidecars.named is not None:

@@ -39,7 +39,7 @@ class Truth:
             raise InputError(f"{self._name}: is not a list of classes. Give one for each sample.")
 
     def take(self, entry: Entry, rows: int) -> tuple[Any, ...] | None:
-        """Entries come in order, the bad ones too."""
+        """The labels of an entry's rows. Entries come in order, the bad ones too."""
         if self._by_file:
             parts = _key(str(entry.file or entry.label)).split("/")
             keys = ("/".join(parts[start:]) for start in range(len(parts)))
@@ -50,7 +50,10 @@ class Truth:
         return tuple(self._in_order[self._taken - rows : self._taken])
 
     def check_count(self, count: int | None = None, bound: str = "") -> None:
-        """By default against the rows so far. One label too many or too few shifts the others."""
+        """Refuse a wrong count of labels.
+
+        By default against the rows so far. One label too many or too few shifts the others.
+        """
         count = self._taken if count is None else count
         if not self._by_file and count != len(self._in_order):
             raise InputError(

@@ -36,7 +36,7 @@ _CONVNEXT_STRETCHES = 384
 
 @dataclass(frozen=True)
 class Recipe:
-    """Sizes are (height, width). The steps come in this order."""
+    """How a picture is prepared. Sizes are (height, width). The steps come in this order."""
 
     stretch: tuple[int, int] | None = None
     shorter: int | None = None
@@ -76,13 +76,16 @@ class Recipe:
 
 
 def processor_of(settings: Mapping[str, Any]) -> tuple[str, bool]:
-    """Its name, and whether its own defaults and steps are known here."""
+    """The processor's name, and whether its own defaults and steps are known here."""
     name = str(settings.get("image_processor_type") or settings.get("feature_extractor_type") or "")
     return name, _family(name) in _DEFAULTS
 
 
 def recipe_of(given: Mapping[str, Any]) -> Recipe:
-    """Raises ValueError, TypeError or LookupError for settings that it cannot follow."""
+    """The recipe that settings describe.
+
+    Raises ValueError, TypeError or LookupError for settings that it cannot follow.
+    """
     family = _family(processor_of(given)[0])
     settings = _DEFAULTS.get(family, {}) | {k: v for k, v in given.items() if v is not None}
     geometry = _geometry(settings) if settings.get("do_resize", True) else {}

@@ -19,7 +19,7 @@ IMAGE_SETTINGS = "preprocessor_config.json"
 
 
 class Sidecars:
-    """Looks in the folder that the user named, or else beside the model and then above it."""
+    """The settings files in the folder that the user named, or else beside the model or above it."""
 
     def __init__(self, model_path: Path | None, preprocess: Preprocess | None = None) -> None:
         # Links are not followed: in a download cache, the model's target lies among blobs.
@@ -40,7 +40,7 @@ class Sidecars:
         return next((folder / name for folder in self._folders if (folder / name).is_file()), None)
 
     def settings(self, name: str) -> dict[str, Any]:
-        """Empty if there is no such file."""
+        """What a settings file holds. Empty if there is no such file."""
         content = read_json(path) if (path := self.find(name)) else {}
         if not isinstance(content, dict):
             raise InputError(f"{path}: holds no settings. Download it again.")
@@ -54,7 +54,7 @@ class Sidecars:
 
     @cached_property
     def end_tokens(self) -> frozenset[int]:
-        """Those at which `generate` stops."""
+        """The tokens at which `generate` stops."""
         settings = self.settings("generation_config.json") or self.settings("config.json")
         genai = self.settings("genai_config.json").get("model", {})
         found = settings.get("eos_token_id", genai.get("eos_token_id"))

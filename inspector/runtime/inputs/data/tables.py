@@ -28,7 +28,7 @@ _SUMS = ("total", "totals", "sum", "average", "mean")
 
 
 def plain_name(name: str) -> str:
-    """Without case, spaces and punctuation."""
+    """A name without case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
 
 
@@ -68,7 +68,7 @@ class Table:
         return [cells[column] for column in columns]
 
     def numbers(self, row: int, columns: Sequence[int]) -> list[float]:
-        """A missing value is NaN."""
+        """A row's numbers in these columns. A missing value is NaN."""
         cells, found = self.cells(row), []
         for column in columns:
             if (number := _number(cells[column], self._decimal)) is None:
@@ -81,7 +81,10 @@ class Table:
 
 
 def read_table(path: Path, names: Collection[str] = ()) -> Table:
-    """`names` are those that a header may have: they tell it from a row of words."""
+    """The table in a file.
+
+    `names` are those that a header may have: they tell it from a row of words.
+    """
     # Excel's older encodings differ only in letters. A cell that needs those is refused later.
     text = decoded(path, errors="replace").replace("\0", "")
     if declared := re.match(r'"?sep=(.)"?\r?(?=\n)', text):
@@ -149,7 +152,9 @@ def _is_units(cells: list[str], numeric: list[bool]) -> bool:
 
 
 def _is_numeric(cells: list[str]) -> bool:
-    """By most of the cells from the first number on: a title and a header may come before."""
+    """Whether a column holds numbers, by most of the cells from the first number on: a title and a
+    header may come before.
+    """
     given = [_is_number(cell) for cell in cells if cell.lower() not in _MISSING]
     return any(given[:20]) and sum(given) * 2 > len(given) - given.index(True)
 

@@ -29,13 +29,13 @@ def decoded(path: Path, errors: str = "strict") -> str:
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
-    """Those that are not blank, each with its number and without the space around it."""
+    """The lines that are not blank, each with its number and without the space around it."""
     numbered = enumerate(io.StringIO(decoded(path), newline=None), 1)
     return [(number, text) for number, line in numbered if (text := line.strip())]
 
 
 class Texts:
-    """Tokenises for one model as `transformers` does by default, and says how."""
+    """The tokeniser for one model, set as `transformers` does by default, with notes that say how."""
 
     def __init__(
         self, decoder: Decoder, dims: Mapping[str, int], sidecars: Sidecars, remarks: Remarks

@@ -28,7 +28,7 @@ class Price(NamedTuple):
 
 
 class Effort:
-    """Nodes with equal shapes are priced once."""
+    """What a run at some sizes would cost. Nodes with equal shapes are priced once."""
 
     def __init__(self, trace: Trace) -> None:
         self._steps: dict[Hashable, TraceStep] = {}

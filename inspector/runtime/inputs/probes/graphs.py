@@ -18,7 +18,10 @@ Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
 
 
 class Probed:
-    """`sources` has, for each of its inputs, the reference's input and the axes that lead there."""
+    """A graph that samples are chosen for.
+
+    `sources` has, for each of its inputs, the reference's input and the axes that lead there.
+    """
 
     def __init__(
         self, needs: Needs, sources: Mapping[str, tuple[str, Axes]], progress: Progress

@@ -95,7 +95,7 @@ class Landmarks:
             self.bounds |= {gap: None for gap in gaps if isinstance(gap, Expression)}
 
     def _of(self, tensor: Tensor, fact: Fact) -> Extents | None:
-        """None for data."""
+        """The sizes that a tensor's values follow from. None for data."""
         if fact.values and None not in fact.values:
             return _expressions(fact.values)
         if isinstance(tensor, Constant) or not tensor.name:

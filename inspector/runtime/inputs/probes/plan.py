@@ -35,7 +35,7 @@ class Setting(NamedTuple):
 
     @property
     def shown(self) -> dict[str, int]:
-        """Each layer of a cache may have a symbol of its own."""
+        """The sizes to name. Each layer of a cache may have a symbol of its own."""
         return {knob[0]: self.size for knob in self.knobs}
 
 
@@ -73,7 +73,10 @@ class Plan:
         yield from (Setting((knob,), 1) for knob in self._knobs if self._period(knob) == 1)
 
     def long_ones(self) -> Iterator[list[Setting]]:
-        """For limits that no inference shows. Of each list, the first that is cheap will do."""
+        """Long settings, for limits that no inference shows.
+
+        Of each list, the first that is cheap will do.
+        """
         # A long cache of noise only magnifies rounding.
         for knob in (knob for knob in self._lengths if knob[0] not in self._first.pasts):
             size, period = self._knobs[knob], self._period(knob)

@@ -43,7 +43,7 @@ def further_samples(
     partner: Partner | None = None,
     progress: Progress = SILENT,
 ) -> Probes:
-    """`known` are the samples that the generator has made so far."""
+    """The samples to add. `known` are the samples that the generator has made so far."""
     needs = generator.needs
     graphs = [Probed(needs, {name: (name, None) for name in needs.types}, progress)]
     if partner is not None:
@@ -81,7 +81,9 @@ def _value_changes(graphs: list[Probed], first: Mapping[str, Any]) -> Iterator[s
 
 
 class _Selection:
-    """Takes each sample that is new, that the declared shapes allow, and that there is time for."""
+    """The samples to add: each that is new, that the declared shapes allow, and that there is time
+    for.
+    """
 
     def __init__(
         self,

@@ -79,7 +79,10 @@ def data_changes(needs: Needs, first: Mapping[str, Any]) -> Iterator[Change]:
 
 
 def mask_changes(needs: Needs, first: Mapping[str, Any]) -> list[Change]:
-    """Libraries skip a mask that hides nothing, and tracing keeps only one of the two paths."""
+    """Other masks to try.
+
+    Libraries skip a mask that hides nothing, and tracing keeps only one of the two paths.
+    """
     masks = {name: role for name, role in needs.roles.items() if "mask" in role.kind}
     arrays = [name for name in masks if isinstance(first[name], np.ndarray)]
     full = {name: np.full_like(first[name], as_mask(masks[name], np.True_)) for name in arrays}
