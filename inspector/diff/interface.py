@@ -189,7 +189,7 @@ def match_interfaces(
 
 
 def _implied(model: Model, names: Sequence[str]) -> list[str]:
-    """The inputs that follow from the tokens and the cache: positions, and a merged decoder's flag."""
+    """The inputs that follow from the tokens and the cache: positions, and a branch's flag."""
     roles = Needs.of(model).roles if names else {}
     kinds = {role.kind for role in roles.values()}
     following = ("positions", "condition") if "cache" in kinds else ("positions",)

@@ -51,9 +51,9 @@ def attribute_differences(
     reference: dict[str, Any], candidate: dict[str, Any]
 ) -> Iterator[AttributeDifference]:
     for name in reference | candidate:
-        ours, theirs = reference.get(name), candidate.get(name)
-        if not _same(ours, theirs):
-            yield AttributeDifference(name, ours, theirs)
+        expected, got = reference.get(name), candidate.get(name)
+        if not _same(expected, got):
+            yield AttributeDifference(name, expected, got)
 
 
 def value_text(value: Any) -> str:

@@ -40,73 +40,81 @@ _known: dict[Hashable, WeightDifference | None] = {}
 
 
 class _Piece(NamedTuple):
-    ours: Array
-    theirs: Array
+    reference: Array
+    candidate: Array
     wrong: Array
 
 
 @dataclass(frozen=True)
 class _Weights:
-    ours: Weight
-    theirs: Weight
+    reference: Weight
+    candidate: Weight
     # Small enough to stay in the processor's cache.
     block: int = 2**16
 
     @property
     def rows(self) -> int:
-        return next((size for size in self.ours.shape if size > 1), 1)
+        return next((size for size in self.reference.shape if size > 1), 1)
 
     def pieces(self, factor: float = 1, shift: float = 0, slack: float = 0) -> Iterator[_Piece]:
         """Both weights, a block at a time.
 
         `wrong` marks where the candidate is not `factor` × the reference + `shift`.
         """
-        precision = max(self.ours.precision, self.theirs.precision)
-        if "float16" in (self.ours.dtype, self.theirs.dtype):
+        precision = max(self.reference.precision, self.candidate.precision)
+        if "float16" in (self.reference.dtype, self.candidate.dtype):
             slack += _FLOAT16_FLOOR
         both = zip(
-            *(w.blocks(self.rows, self.block) for w in (self.ours, self.theirs)), strict=True
+            *(w.blocks(self.rows, self.block) for w in (self.reference, self.candidate)),
+            strict=True,
         )
-        for (ours, our_slack), (theirs, their_slack) in both:
+        for (expected, expected_slack), (got, got_slack) in both:
+            room = expected_slack + got_slack + slack
             if not precision:
-                yield _Piece(ours, theirs, ours != theirs)
+                yield _Piece(expected, got, expected != got)
                 continue
             with np.errstate(all="ignore"):
-                wanted = ours if (factor, shift) == (1, 0) else ours * factor + shift
-                gap = np.abs(theirs - wanted)
-                wrong = ~(gap <= our_slack + their_slack + slack)
+                wanted = expected if (factor, shift) == (1, 0) else expected * factor + shift
+                gap = np.abs(got - wanted)
+                wrong = ~(gap <= room)
                 if wrong.any():
-                    allowed = our_slack + their_slack + slack + precision * np.abs(wanted)
-                    alike = (wanted == theirs) | (np.isnan(wanted) & np.isnan(theirs))
+                    allowed = room + precision * np.abs(wanted)
+                    alike = (wanted == got) | (np.isnan(wanted) & np.isnan(got))
                     wrong = ~(((gap <= allowed) & np.isfinite(gap)) | alike)
-            yield _Piece(ours, theirs, wrong)
+            yield _Piece(expected, got, wrong)
 
     def agree(self, factor: float = 1, shift: float = 0, slack: float = 0) -> bool:
         return not any(piece.wrong.any() for piece in self.pieces(factor, shift, slack))
 
 
-def are_comparable(ours: Weight, theirs: Weight) -> bool:
+def are_comparable(reference: Weight, candidate: Weight) -> bool:
     """Whether their values can be compared.
 
     Not so for packed or quantised numbers whose scale is not known.
     """
-    return ours.is_real == theirs.is_real
+    return reference.is_real == candidate.is_real
 
 
-def start_alike(ours: Weight, theirs: Weight) -> bool:
+def start_alike(reference: Weight, candidate: Weight) -> bool:
     """A quick look, to tell which of several weights is a weight's twin."""
-    ours, theirs = _as_stored(ours, theirs)
-    if not (ours.size and _same_layout(ours, theirs) and are_comparable(ours, theirs)):
+    reference, candidate = _as_stored(reference, candidate)
+    if not (
+        reference.size
+        and _same_layout(reference, candidate)
+        and are_comparable(reference, candidate)
+    ):
         return False
-    return bool(next(_Weights(ours, theirs, block=_GLANCE).pieces()).wrong.mean() < 0.5)
+    return bool(next(_Weights(reference, candidate, block=_GLANCE).pieces()).wrong.mean() < 0.5)
 
 
-def looks_equal(ours: Weight, theirs: Weight) -> bool:
+def looks_equal(reference: Weight, candidate: Weight) -> bool:
     """Whether a glance at a large weight shows nothing wrong. A small one gets no glance."""
-    ours, theirs = _as_stored(ours, theirs)
-    if ours.size <= _GLANCE or not (_same_layout(ours, theirs) and are_comparable(ours, theirs)):
+    reference, candidate = _as_stored(reference, candidate)
+    if reference.size <= _GLANCE or not (
+        _same_layout(reference, candidate) and are_comparable(reference, candidate)
+    ):
         return False
-    return not next(_Weights(ours, theirs, block=_GLANCE).pieces()).wrong.any()
+    return not next(_Weights(reference, candidate, block=_GLANCE).pieces()).wrong.any()
 
 
 def values_difference(reference: Any, candidate: Any) -> str | None:
@@ -119,84 +127,94 @@ def values_difference(reference: Any, candidate: Any) -> str | None:
     return None if found is None else found.text
 
 
-def weight_difference(ours: Weight, theirs: Weight) -> WeightDifference | None:
+def weight_difference(reference: Weight, candidate: Weight) -> WeightDifference | None:
     """How two weights differ.
 
     None if they are equal, but for the rounding of the types that they are stored in.
     """
-    ours, theirs = _as_stored(ours, theirs)
-    if ours.size <= _GLANCE:
-        return _difference(ours, theirs)
-    key = tuple((id(weight.constant), weight.order, weight.reshaped) for weight in (ours, theirs))
+    reference, candidate = _as_stored(reference, candidate)
+    if reference.size <= _GLANCE:
+        return _difference(reference, candidate)
+    key = tuple(
+        (id(weight.constant), weight.order, weight.reshaped) for weight in (reference, candidate)
+    )
     if key not in _known:
-        _known[key] = _difference(ours, theirs)
-        for weight in (ours, theirs):
+        _known[key] = _difference(reference, candidate)
+        for weight in (reference, candidate):
             weakref.finalize(weight.constant, _known.pop, key, None)
     return _known[key]
 
 
-def _as_stored(ours: Weight, theirs: Weight) -> tuple[Weight, Weight]:
+def _as_stored(reference: Weight, candidate: Weight) -> tuple[Weight, Weight]:
     """Both weights in the order of the reference's stored axes.
 
     Rows and columns are then those of the reference's file, and can be read in pieces.
     """
-    if ours.order is None or len(ours.shape) != len(theirs.shape):
-        return ours, theirs
-    back = tuple(np.argsort(ours.order).tolist())
-    return ours.transposed(back), theirs.transposed(back)
+    if reference.order is None or len(reference.shape) != len(candidate.shape):
+        return reference, candidate
+    back = tuple(np.argsort(reference.order).tolist())
+    return reference.transposed(back), candidate.transposed(back)
 
 
-def _difference(ours: Weight, theirs: Weight) -> WeightDifference | None:
-    if not are_comparable(ours, theirs):
+def _difference(reference: Weight, candidate: Weight) -> WeightDifference | None:
+    if not are_comparable(reference, candidate):
         return None
-    alike = _same_layout(ours, theirs)
-    both = _Weights(ours, theirs)
-    if alike and (not ours.size or _same_bytes(ours, theirs) or both.agree()):
+    alike = _same_layout(reference, candidate)
+    both = _Weights(reference, candidate)
+    if alike and (not reference.size or _same_bytes(reference, candidate) or both.agree()):
         return None
-    if _is_transposed(ours, theirs):
+    if _is_transposed(reference, candidate):
         return WeightDifference("is transposed")
     if (
         not alike
-        and max(ours.size, theirs.size) <= _SPELLED_OUT
-        and len(ours.shape) == len(theirs.shape) == 1
+        and max(reference.size, candidate.size) <= _SPELLED_OUT
+        and len(reference.shape) == len(candidate.shape) == 1
     ):
         return WeightDifference(
-            f"is {value_text(theirs.whole().tolist())} instead of "
-            f"{value_text(ours.whole().tolist())}"
+            f"is {value_text(candidate.whole().tolist())} instead of "
+            f"{value_text(reference.whole().tolist())}"
         )
     if not alike:
         return WeightDifference(
-            f"has shape {shape_text(theirs.shape)} instead of {shape_text(ours.shape)}"
+            f"has shape {shape_text(candidate.shape)} instead of {shape_text(reference.shape)}"
         )
     survey = _Survey(both)
     if survey.clipped_at is not None:
         return WeightDifference(
-            f"is clipped at {survey.clipped_at:.3g} by its {theirs.dtype} range, "
+            f"is clipped at {survey.clipped_at:.3g} by its {candidate.dtype} range, "
             f"but reaches {survey.largest:.3g}",
         )
-    if ours.size <= _SPELLED_OUT:
+    if reference.size <= _SPELLED_OUT:
         piece = next(both.pieces())
         return WeightDifference(
-            f"is {value_text(piece.theirs)} instead of {value_text(piece.ours)}"
+            f"is {value_text(piece.candidate)} instead of {value_text(piece.reference)}"
         )
     return _linear_change(both, survey) or _quantisation_fault(both) or survey.places()
 
 
-def _same_bytes(ours: Weight, theirs: Weight) -> bool:
+def _same_bytes(reference: Weight, candidate: Weight) -> bool:
     """Far quicker than a comparison within rounding."""
-    forms = [(w.dtype, w.order, w.stored.shape, w.dequantiser is None) for w in (ours, theirs)]
-    if forms[0] != forms[1] or ours.dequantiser is not None:
+    forms = [
+        (w.dtype, w.order, w.stored.shape, w.dequantiser is None) for w in (reference, candidate)
+    ]
+    if forms[0] != forms[1] or reference.dequantiser is not None:
         return False
-    return all(map(np.array_equal, read_chunks(ours.constant), read_chunks(theirs.constant)))
+    return all(
+        map(np.array_equal, read_chunks(reference.constant), read_chunks(candidate.constant))
+    )
 
 
 def _quantisation_fault(both: _Weights) -> WeightDifference | None:
     """Whether the stored integers are right, and only what is made of them is wrong."""
-    ours, theirs, dequantiser = both.ours, both.theirs, both.theirs.dequantiser
-    if dequantiser is None or ours.shape != theirs.shape or ours.size > _MOST_IN_MEMORY:
+    reference, candidate, dequantiser = both.reference, both.candidate, both.candidate.dequantiser
+    if (
+        dequantiser is None
+        or reference.shape != candidate.shape
+        or reference.size > _MOST_IN_MEMORY
+    ):
         return None
-    back = inverse(theirs.order) or range(len(theirs.shape))
-    values, stored = ours.whole().transpose(back), theirs.stored.whole().astype(np.float32)
+    back = inverse(candidate.order) or range(len(candidate.shape))
+    values, stored = reference.whole().transpose(back), candidate.stored.whole().astype(np.float32)
     scale = spread(dequantiser.scale.whole(), dequantiser.blocks, stored.shape)
     zero = 0 if dequantiser.zero_point is None else dequantiser.zero_point.whole().astype("f")
     counts = stored - spread(zero, dequantiser.blocks, stored.shape)
@@ -211,7 +229,7 @@ def _quantisation_fault(both: _Weights) -> WeightDifference | None:
         return bool(np.mean(np.abs(numbers * step - values) > 0.75 * np.abs(step)) < 0.01)
 
     with np.errstate(all="ignore"):
-        if theirs.size > 4 * dequantiser.scale.size:
+        if candidate.size > 4 * dequantiser.scale.size:
             if fits(group_sums(values * counts) / (group_sums(counts * counts) + 1e-30), counts):
                 return WeightDifference("has the right integers, but wrong scales", ("scale",))
             shift = group_sums(values / scale - counts) / group_sums(np.ones_like(counts))
@@ -226,19 +244,26 @@ def _quantisation_fault(both: _Weights) -> WeightDifference | None:
     return None
 
 
-def _same_layout(ours: Weight, theirs: Weight) -> bool:
-    if ours.size != theirs.size:
+def _same_layout(reference: Weight, candidate: Weight) -> bool:
+    if reference.size != candidate.size:
         return False
-    first, second = ([size for size in weight.shape if size != 1] for weight in (ours, theirs))
-    return first == second or ours.reshaped or theirs.reshaped
+    first, second = (
+        [size for size in weight.shape if size != 1] for weight in (reference, candidate)
+    )
+    return first == second or reference.reshaped or candidate.reshaped
 
 
-def _is_transposed(ours: Weight, theirs: Weight) -> bool:
-    rank = len(theirs.shape)
-    if rank < 2 or not 0 < ours.size <= _MOST_IN_MEMORY:
+def _is_transposed(reference: Weight, candidate: Weight) -> bool:
+    rank = len(candidate.shape)
+    if rank < 2 or not 0 < reference.size <= _MOST_IN_MEMORY:
         return False
-    options = [theirs.transposed(), *[theirs.transposed((1, 0, *range(2, rank)))] * (rank > 2)]
-    return any(other.shape == ours.shape and _Weights(ours, other).agree() for other in options)
+    options = [
+        candidate.transposed(),
+        *[candidate.transposed((1, 0, *range(2, rank)))] * (rank > 2),
+    ]
+    return any(
+        other.shape == reference.shape and _Weights(reference, other).agree() for other in options
+    )
 
 
 class _Survey:
@@ -250,7 +275,7 @@ class _Survey:
         self.widest_gap = self.largest = 0.0
         # Sums of x, y, x² and xy, for a least-squares line.
         self.sums = np.zeros(4)
-        self._columns = np.zeros(both.ours.size // both.rows, bool)
+        self._columns = np.zeros(both.reference.size // both.rows, bool)
         rows = []
         self._kept: set[float] = set()
         self._only_shrunk = True
@@ -261,38 +286,38 @@ class _Survey:
             rows.append(piece.wrong.any(axis=1))
             self._columns |= piece.wrong.any(axis=0)
             self.count += int(piece.wrong.sum())
-            if both.ours.dtype != "string" and "complex" not in both.ours.dtype:
+            if both.reference.dtype != "string" and "complex" not in both.reference.dtype:
                 self._add_numbers(piece)
         self._rows = np.concatenate(rows)
 
     def _add_numbers(self, piece: _Piece) -> None:
-        x, y = piece.ours.astype(float).ravel(), piece.theirs.astype(float).ravel()
-        ours, theirs = x[piece.wrong.ravel()], y[piece.wrong.ravel()]
+        x, y = piece.reference.astype(float).ravel(), piece.candidate.astype(float).ravel()
+        reference, candidate = x[piece.wrong.ravel()], y[piece.wrong.ravel()]
         with np.errstate(all="ignore"):
             self.sums += (x.sum(), y.sum(), x @ x, x @ y)
-            self.widest_gap = max(self.widest_gap, np.abs(theirs - ours).max(initial=0))
-            self._only_shrunk &= bool(np.all(np.abs(theirs) < np.abs(ours)))
-        self._last = (ours[-1], theirs[-1]) if ours.size else self._last
-        self.zeros += int((theirs == 0).sum())
-        self.not_finite += int((~np.isfinite(theirs)).sum())
-        self.largest = max(self.largest, np.abs(ours).max(initial=0))
+            self.widest_gap = max(self.widest_gap, np.abs(candidate - reference).max(initial=0))
+            self._only_shrunk &= bool(np.all(np.abs(candidate) < np.abs(reference)))
+        self._last = (reference[-1], candidate[-1]) if reference.size else self._last
+        self.zeros += int((candidate == 0).sum())
+        self.not_finite += int((~np.isfinite(candidate)).sum())
+        self.largest = max(self.largest, np.abs(reference).max(initial=0))
         self._top = max(self._top, np.abs(y).max(initial=0))
-        self._kept.update(np.unique(theirs[:1000])[:3].tolist())
+        self._kept.update(np.unique(candidate[:1000])[:3].tolist())
 
     @property
     def clipped_at(self) -> float | None:
         """The magnitude at which narrow storage cut off every value that is wrong."""
-        theirs = self._both.theirs
+        candidate = self._both.candidate
         level = max(map(abs, self._kept), default=0)
-        if theirs.dtype in NARROW_FLOATS:
-            is_narrow = theirs.dtype != self._both.ours.dtype and level >= 1e4
+        if candidate.dtype in NARROW_FLOATS:
+            is_narrow = candidate.dtype != self._both.reference.dtype and level >= 1e4
         else:
-            is_narrow = theirs.dequantiser is not None and self.count * 2 < theirs.size
+            is_narrow = candidate.dequantiser is not None and self.count * 2 < candidate.size
         is_cut = len(self._kept) <= 2 and level == self._top > 0
         return level if is_narrow and is_cut and (self._only_shrunk or math.isinf(level)) else None
 
     def places(self) -> WeightDifference:
-        shape = [size for size in self._both.ours.shape if size > 1]
+        shape = [size for size in self._both.reference.shape if size > 1]
         rows, columns = np.flatnonzero(self._rows), np.flatnonzero(self._columns)
         if len(shape) > 2:
             columns = np.unique(columns // math.prod(shape[2:]))
@@ -308,7 +333,7 @@ class _Survey:
         if not where and _is_reordered(self._both):
             return WeightDifference("holds the same values in another order")
         kinds, is_diffuse = ("rows",) * bool(where), not where
-        where = where or f"{self.count:,} of {plural(self._both.ours.size, 'element')}"
+        where = where or f"{self.count:,} of {plural(self._both.reference.size, 'element')}"
         text = f"differs in {where}" + (f", by up to {self.widest_gap:.3g}" * bool(self.widest_gap))
         if self.not_finite:
             text = f"is NaN or infinite in {where}"
@@ -324,10 +349,10 @@ class _Survey:
 
 def _linear_change(both: _Weights, survey: _Survey) -> WeightDifference | None:
     x, y, xx, xy = survey.sums.tolist()
-    if not both.ours.is_real or not math.isfinite(x + y + xx + xy):
+    if not both.reference.is_real or not math.isfinite(x + y + xx + xy):
         return None
-    factor, shift = xy / xx if xx else 1.0, (y - x) / both.ours.size
-    slack, is_quantised = survey.widest_gap * 0.02, both.theirs.dequantiser is not None
+    factor, shift = xy / xx if xx else 1.0, (y - x) / both.reference.size
+    slack, is_quantised = survey.widest_gap * 0.02, both.candidate.dequantiser is not None
     if factor and both.agree(factor, 0, slack):
         return WeightDifference(f"is scaled by {_near_one(factor)}", ("scale",) * is_quantised)
     if both.agree(1, shift, slack):
@@ -337,12 +362,16 @@ def _linear_change(both: _Weights, survey: _Survey) -> WeightDifference | None:
 
 def _is_reordered(both: _Weights) -> bool:
     """Whether only the order differs, as a Reshape leaves it where a Transpose was meant."""
-    if not both.ours.is_real or both.ours.size > _MOST_IN_MEMORY:
+    if not both.reference.is_real or both.reference.size > _MOST_IN_MEMORY:
         return False
-    ours, theirs = (next(w.blocks(both.rows, w.size)) for w in (both.ours, both.theirs))
-    first, second = (np.sort(block.values, axis=None) for block in (ours, theirs))
-    slack = float(np.max(ours.slack) + np.max(theirs.slack)) + _FLOAT16_FLOOR
-    return np.allclose(second, first, max(both.ours.precision, both.theirs.precision), slack)
+    reference, candidate = (
+        next(w.blocks(both.rows, w.size)) for w in (both.reference, both.candidate)
+    )
+    first, second = (np.sort(block.values, axis=None) for block in (reference, candidate))
+    slack = float(np.max(reference.slack) + np.max(candidate.slack)) + _FLOAT16_FLOOR
+    return np.allclose(
+        second, first, max(both.reference.precision, both.candidate.precision), slack
+    )
 
 
 def _near_one(factor: float) -> str:

@@ -62,7 +62,7 @@ def _by_sole_key(
 
 
 def _bare_name(tensor: Tensor) -> str:
-    """A tensor's name without what converters add: "serving_default_Input_Ids:0" gives "inputids"."""
+    """A name without what converters add: "serving_default_Input_Ids:0" gives "inputids"."""
     return re.sub(r"^serving_default_|:\d+$|[\W_]", "", tensor.name.lower())
 
 

@@ -69,7 +69,7 @@ class Numbering:
         )
 
     def attributes(self, node: Node) -> dict[str, Any]:
-        """A node's attributes, with the defaults of its operator, or of the function that it calls."""
+        """A node's attributes, with the defaults of its operator or function."""
         function = self.model.function(node)
         defaults = {} if function is None else function_defaults(function)
         return defaults | effective_attributes(self.model, node)

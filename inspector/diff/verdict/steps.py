@@ -46,7 +46,7 @@ class Follower:
     def decoding(
         self, sample: Sample, fails: bool, by_step: tuple[StepResult, ...]
     ) -> Decoding | None:
-        """How decoding went, with both sides' own texts, for the prompt that this step belongs to."""
+        """How decoding went for this step's prompt, with both sides' own texts."""
         greedy, prompt = self._greedy, self._prompts.get(sample.index)
         if greedy is None or prompt is None or sample.index not in self._tokens:
             return None

@@ -82,7 +82,7 @@ class Exporter:
 
     def _nodes(self, graph: Graph, into: GraphProto | FunctionProto, outer: frozenset[int]) -> None:
         nodes = graph.sorted_nodes()
-        moved = any(mine is not other for mine, other in zip(nodes, graph.nodes, strict=True))
+        moved = any(node is not other for node, other in zip(nodes, graph.nodes, strict=True))
         # Edits never unsort a graph, and a graph that came unsorted keeps its order.
         if moved and not self._sort and graph._proto is not None and not is_sorted(graph._proto):
             nodes = graph.nodes

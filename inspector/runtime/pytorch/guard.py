@@ -32,7 +32,7 @@ def state_of(module: Any) -> dict[str, Any]:
 
 
 class Guard(TorchDispatchMode):  # type: ignore[misc]
-    """A watch on each ATen call, which copies a tensor of the module before one first writes to it."""
+    """A watch on ATen calls, which copies a tensor of the module before one first writes to it."""
 
     supports_higher_order_operators = True
 

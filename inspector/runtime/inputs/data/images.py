@@ -30,7 +30,7 @@ _MODES = {1: "L", 3: "RGB"}
 
 
 def open_picture(path: Path) -> "Image":
-    """A picture as a viewer shows it: upright, in 8-bit RGB, and on white where it is transparent."""
+    """A picture as a viewer shows it: upright, in 8-bit RGB, and on white if transparent."""
     from PIL import Image
 
     try:

@@ -19,7 +19,7 @@ IMAGE_SETTINGS = "preprocessor_config.json"
 
 
 class Sidecars:
-    """The settings files in the folder that the user named, or else beside the model or above it."""
+    """The settings files in the folder that the user named, or else beside or above the model."""
 
     def __init__(self, model_path: Path | None, preprocess: Preprocess | None = None) -> None:
         # Links are not followed: in a download cache, the model's target lies among blobs.

@@ -35,7 +35,7 @@ def read_lines(path: Path) -> list[tuple[int, str]]:
 
 
 class Texts:
-    """The tokeniser for one model, set as `transformers` does by default, with notes that say how."""
+    """The tokeniser for one model, set as `transformers` sets it, with notes that say how."""
 
     def __init__(
         self, decoder: Decoder, dims: Mapping[str, int], sidecars: Sidecars, remarks: Remarks
