@@ -145,6 +145,25 @@ def test_a_constant_start_makes_no_second_culprit():
     assert [(c.candidate_nodes, c.recovered) for c in result.culprits] == [(("mix",), 1)]
 
 
+def test_a_fault_of_late_passes_is_found_in_the_last():
+    text, feeds = CASES["long loop"]
+    late = (
+        "f = Cast<to=1>(i) top = Constant<value_float = 99.0>() m = Min(f, top) [shift] e = "
+        "Add(d, m)"
+    )
+    text = text.replace("[squash] next = Tanh(d)", f"{late} next = Sin(e)")
+    (culprit,) = compare(model(text), model(text, "99.0", "40.0"), feeds).culprits
+    assert ("shift" in culprit.candidate_nodes, culprit.steps) == (True, ("#49",))
+
+
+def test_rounding_in_a_long_loop_is_no_fault():
+    text, feeds = CASES["long loop"]
+    rounded = "scale = Constant<value_float = 0.01>() z = Constant<value = int8 {0}>() t = Tanh(d)"
+    rounded += " q = QuantizeLinear(t, scale, z) next = DequantizeLinear(q, scale, z)"
+    result = compare(model(text), model(text, "[squash] next = Tanh(d)", rounded), feeds)
+    assert [culprit.expected for culprit in result.culprits] == [True]
+
+
 def test_a_culprit_lists_its_passes_and_calls():
     text, feeds = CASES["loop"]
     (culprit,) = compare(model(text), model(text, "0.1", "0.3"), feeds).culprits

@@ -116,11 +116,13 @@ def test_a_flat_model_computes_what_the_original_does(name):
 
 
 @pytest.mark.parametrize("name", ["loop", "nested", "scan"])
-@pytest.mark.parametrize("late", [(), (2,)])
-def test_passes_that_are_not_laid_out_still_run(name, late):
+@pytest.mark.parametrize(
+    ("kind", "count", "late"), [("cuts", 1, ()), ("cuts", 1, (2,)), ("limits", 2, ())]
+)
+def test_passes_that_are_not_laid_out_still_run(name, kind, count, late):
     model, feeds = case(name)
     loops = [key for key, choice in flat_model(model, feeds).choices.items() if choice.op != "If"]
-    flat = flat_model(model, feeds, plan=Plan(limits=dict.fromkeys(loops, 1), passes=late))
+    flat = flat_model(model, feeds, plan=Plan(**{kind: dict.fromkeys(loops, count)}, passes=late))
     assert ops(flat) & {"Loop", "Scan"}
     np.testing.assert_equal(on_onnxruntime(flat.model, feeds), on_onnxruntime(model, feeds))
 

@@ -1,7 +1,7 @@
 """Two flat models that open the same branches and passes, so that their tensors can pair."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -22,7 +22,7 @@ def flat_sides(whole: ModelSides, progress: Progress, closed: Collection[str] = 
         first, second = _aligned(
             partial(reference.flattened, sample, progress),
             partial(candidate.flattened, whole.interface.for_candidate(sample), progress),
-            dict.fromkeys(closed, 0),
+            closed,
         )
     except ModelError:
         # A side fails on this sample. Node by node, the whole model shows where.
@@ -34,31 +34,32 @@ def flat_sides(whole: ModelSides, progress: Progress, closed: Collection[str] = 
     )
 
 
-def _aligned(reference: Flatten, candidate: Flatten, given: Mapping[str, int]) -> tuple[Flat, Flat]:
+def _aligned(reference: Flatten, candidate: Flatten, closed: Collection[str]) -> tuple[Flat, Flat]:
     """Where the two go different ways, the node stays whole, and so its condition is compared.
 
     Of two loops, the passes before the shorter one's last are still laid out.
     """
-    flats = reference(Plan(limits=given)), candidate(Plan())
+    flats = reference(Plan()), candidate(Plan())
     limits: dict[Choice, int] = {}
+    cuts = {choice: 0 for key, choice in flats[0].choices.items() if key in closed}
     for first, second in counterparts(*flats):
+        opened = min(first.opened, second.opened)
         if _settings(flats[0], first) != _settings(flats[1], second):
-            limits[first] = limits[second] = 0
+            cuts[first] = cuts[second] = 0
         elif first.outcome != second.outcome:
-            limit = max(0, min(first.outcome, second.outcome) - 1)
-            limits[first] = limits[second] = min(first.opened, second.opened, limit)
+            cuts[first] = cuts[second] = max(0, min(opened, first.outcome - 1, second.outcome - 1))
         elif first.opened != second.opened:
-            limits[first] = limits[second] = min(first.opened, second.opened)
-    if not limits:
-        return flats
-    plans = [
-        Plan(
-            {key: choice.outcome for key, choice in flat.choices.items()},
-            {key: limits[choice] for key, choice in flat.choices.items() if choice in limits},
+            limits[first] = limits[second] = opened
+
+    def plan(flat: Flat) -> Plan:
+        choices = flat.choices.items()
+        return Plan(
+            {key: choice.outcome for key, choice in choices},
+            {key: limits[choice] for key, choice in choices if choice in limits},
+            {key: cuts[choice] for key, choice in choices if choice in cuts},
         )
-        for flat in flats
-    ]
-    return reference(replace(plans[0], limits={**plans[0].limits, **given})), candidate(plans[1])
+
+    return (reference(plan(flats[0])), candidate(plan(flats[1]))) if limits or cuts else flats
 
 
 def counterparts(reference: Flat, candidate: Flat) -> Iterator[tuple[Choice, Choice]]:

@@ -12,6 +12,9 @@ from inspector.graph.node import node_reads
 from inspector.graph.tensor import Constant
 from inspector.runtime.bodies.flat import Flat
 
+# Over many passes, rounding may add up to this many times that of one.
+_ADDING_UP = 10
+
 _Named = TypeVar("_Named", Culprit, Amplifier)
 
 
@@ -45,7 +48,8 @@ def _is_echo(suspect: Suspect, suspects: Sequence[Suspect], flat: Flat) -> bool:
     first = {p.id for node in closure if (p := flat.places[node.name]).scope.route[-1:] == (0,)}
     own = {flat.places[name].id for name in suspect.culprit.candidate_nodes} if first else set()
     for other in suspects if late or first else ():
-        if suspect.culprit.expected or not other.culprit.expected:
+        is_alike = suspect.culprit.created < _ADDING_UP * other.culprit.created
+        if is_alike or suspect.culprit.expected or not other.culprit.expected:
             places = [flat.places[name] for name in other.culprit.candidate_nodes]
             if any(scope.owner in late for place in places for scope in place.scope.chain):
                 return True
@@ -56,14 +60,17 @@ def _is_echo(suspect: Suspect, suspects: Sequence[Suspect], flat: Flat) -> bool:
 
 
 def _groups(suspects: Iterable[Suspect], flats: tuple[Flat, Flat]) -> list[list[Suspect]]:
-    """Calls with weights of their own are layers, and stay apart unless their cause is the same."""
+    """By the node at which they end.
+
+    Calls with weights of their own are layers, and stay apart unless their cause is the same.
+    """
     groups: list[list[Suspect]] = []
     known: dict[Hashable, list[Suspect]] = {}
     for suspect in suspects:
         culprit = _renamed(suspect.culprit, flats)
-        nodes = culprit.reference_nodes, culprit.candidate_nodes, culprit.expected
-        marks: list[Hashable] = [(nodes, _weights(suspect.region))]
-        marks += [] if culprit.expected else [(nodes, culprit.cause)]
+        end = culprit.candidate_nodes[-1:] or culprit.reference_nodes, culprit.expected
+        marks: list[Hashable] = [(end, _weights(suspect.region))]
+        marks += [] if culprit.expected else [(end, culprit.cause)]
         group = next((known[mark] for mark in marks if mark in known), [])
         if any(_steps(other.culprit, flats) == _steps(suspect.culprit, flats) for other in group):
             group = []
@@ -88,7 +95,13 @@ def _merged(group: Sequence[Suspect], flats: tuple[Flat, Flat]) -> Suspect:
     node = node and flats[worst.culprit.in_candidate].origins([node])[0]
     proof = proof and replace(proof, nodes=flats[1].origins(proof.nodes))
     steps = tuple(filter(None, (_steps(suspect.culprit, flats) for suspect in group)))
-    repeats = tuple(suspect.region for suspect in group[1:] if suspect.region)
+    # A region that starts elsewhere in one pass would be another change to the same body.
+    nodes = [flats[1].origins(suspect.culprit.candidate_nodes) for suspect in group]
+    repeats = tuple(
+        s.region
+        for s, its in zip(group[1:], nodes[1:], strict=True)
+        if s.region and its == nodes[0]
+    )
     return worst._replace(
         culprit=replace(_renamed(worst.culprit, flats), steps=steps, node=node, proof=proof),
         region=worst.region and replace(worst.region, repeats=repeats),

@@ -93,7 +93,7 @@ def _other_ways(reference: Flat, candidate: Flat) -> Iterable[str]:
 def _late_passes(reference: Flat, candidate: Flat) -> Iterable[str]:
     choices = (reference if reference.choices else candidate).choices.values()
     return {
-        c.place.id: f"{c.title} {c.deed}. From pass {c.opened} on, they were compared as one node."
+        c.place.id: f"{c.title} {c.deed}. Inner tensors were compared in {c.opened} of them."
         for c in choices
         if c.op != "If" and c.opened < c.outcome
     }.values()

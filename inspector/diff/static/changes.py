@@ -74,16 +74,6 @@ def paired_nodes(
     return differ.paired(reference.graph, candidate.graph, inputs)
 
 
-def body_changes(
-    reference: Model, candidate: Model, first: Node, second: Node
-) -> tuple[Change, ...]:
-    """The changes inside two nodes' bodies, or inside the functions that they call."""
-    differ = _Differ(reference, candidate, SILENT)
-    computed = [[t for t in node.captured if weight_behind(t) is None] for node in (first, second)]
-    differ.equate(list(zip(*computed, strict=False)))
-    return _ordered(list(differ.bodies(first, second)))
-
-
 class _Differ:
     def __init__(
         self,

@@ -43,8 +43,10 @@ class Plan:
 
     # Taken as given. The others are found by running.
     outcomes: Mapping[str, int] = field(default_factory=dict)
-    # The most passes to lay out. With 0, a node stays whole.
+    # The most passes to lay out: the first ones, and the last.
     limits: Mapping[str, int] = field(default_factory=dict)
+    # The pass from which a node stays whole to its end. With 0, an If does too.
+    cuts: Mapping[str, int] = field(default_factory=dict)
     # Passes to lay out in any loop, however late they come.
     passes: Collection[int] = ()
 
@@ -170,7 +172,7 @@ class _Flattener:
             )
             return
         numbers = self._passes_to_open(key, passes.body, outcome, outer) if passes else [0]
-        if self._plan.limits.get(key) == 0:
+        if self._plan.cuts.get(key) == 0:
             numbers = []
         self._choices[key] = Choice(node.op_type, place, route, outcome, len(numbers))
         scope = replace(outer, owner=place, route=route, copies=outer.copies * len(numbers))
@@ -186,9 +188,13 @@ class _Flattener:
 
     def _passes_to_open(self, key: str, body: GraphProto, count: int, outer: Scope) -> list[int]:
         size = outer.copies * sum(1 for _ in all_nodes(body))
-        limit = min(MOST_PASSES, max(1, _LOOP_NODES // max(size, 1)))
-        limit = min(count, self._plan.limits.get(key, limit))
-        return sorted({*range(limit), *(n for n in self._plan.passes if n < count)})
+        limit = self._plan.limits.get(key, min(MOST_PASSES, max(2, _LOOP_NODES // max(size, 1))))
+        usual = (
+            range(self._plan.cuts[key])
+            if key in self._plan.cuts
+            else (*range(limit - 1), count - 1)
+        )
+        return sorted(n for n in {*usual, *self._plan.passes} if 0 <= n < count)
 
     def _add_passes(self, passes: Passes, loop: Scope, numbers: list[int], count: int) -> None:
         done = 0
