@@ -22,6 +22,8 @@ from inspector.graph.storage.tensors import StoredTensor
 from inspector.helpers.dtypes import np_dtype_to_tensor_dtype
 from inspector.runtime.folds import Fold
 
+# The key of a node's metadata that has the number of its call. One call may make several nodes.
+CALL = "call"
 _IR_VERSION = 10
 # The attribute in which an opaque node has its results.
 _RECORDED = "recorded"
@@ -34,22 +36,13 @@ class Recording(Model):
     """
 
     def __init__(
-        self,
-        skeleton: Skeleton,
-        values: Mapping[str, StoredTensor],
-        idle: Mapping[str, Line],
-        random: Sequence[Line],
-        folds: Mapping[str, Fold],
+        self, skeleton: Skeleton, values: Mapping[str, StoredTensor], draft: "Draft"
     ) -> None:
         super().__init__(skeleton, Provenance())
         # The inputs, and what each node gave in that run, by name.
         self.values = values
-        # The calls that returned a tensor as it was, such as a Dropout in eval mode, by its name.
-        self.idle = idle
-        # The calls that drew random numbers.
-        self.random = random
-        # By the name of the node that a norm went into.
-        self.folds = folds
+        self.idle, self.folds = draft.idle, draft.folds
+        self.training, self.random = draft.training, draft.random
 
     @property
     def feeds(self) -> dict[str, NDArray[Any]]:
@@ -71,9 +64,13 @@ class Draft:
 
     def __init__(self, name: str, opset: int, reserved: Iterable[str]) -> None:
         self.opset = opset
+        # The calls that returned a tensor as it was, such as a Dropout in eval mode, by its name.
         self.idle: dict[str, Line] = {}
-        self.random: list[Line] = []
+        # By the name of the node that a norm went into.
         self.folds: dict[str, Fold] = {}
+        # The calls that ran in training mode, and the others that drew random numbers.
+        self.training: list[Line] = []
+        self.random: list[Line] = []
         # What depends on the values of the inputs.
         self.live: set[str] = set()
         self._name = name
@@ -162,13 +159,8 @@ class Draft:
         proto = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         skeleton = Skeleton(proto, self._blobs, self._name)
         skeleton.inline_small_weights()
-        return Recording(
-            skeleton,
-            {name: self._stored(name) for name in (*self._inputs, *computed)},
-            {renamed.get(name, name): line for name, line in self.idle.items()},
-            self.random,
-            self.folds,
-        )
+        self.idle = {renamed.get(name, name): line for name, line in self.idle.items()}
+        return Recording(skeleton, {n: self._stored(n) for n in (*self._inputs, *computed)}, self)
 
     def _stored(self, name: str) -> StoredTensor:
         return StoredTensor(self._values[name], self._blobs, self._name)

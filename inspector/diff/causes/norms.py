@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from inspector.analysis.operands import operands_of
+from inspector.analysis.source_lines import Source
 from inspector.diff.differences.weights import weight_behind
 from inspector.graph.node import Node
 from inspector.runtime.folds import Array, Fold
@@ -38,10 +39,7 @@ def cause_in_fold(fold: Fold, exported: Sequence[Node]) -> tuple[bool, str | Non
     epsilon = float(np.median(np.square(fold.scale / np.where(fitted, fitted, 1)) - variance))
     folded = f"The export has this {fold.source.op} folded into {exported[0].label}"
     if max(gaps(fold.factors(variance, fold.epsilon), mean)) <= enough:
-        return (
-            True,
-            f"PyTorch runs this {fold.source.op} in training mode. Call eval() on the module.",
-        )
+        return True, training_cause(fold.source)
     if epsilon > -variance.min() and max(gaps(fold.factors(variance, epsilon), mean)) <= enough:
         return (
             True,
@@ -59,6 +57,12 @@ def cause_in_fold(fold: Fold, exported: Sequence[Node]) -> tuple[bool, str | Non
         return True, f"{folded}, with another {which}."
     # With a mean of zero, a factor in the product's weight looks like one in the norm.
     return False, f"The weight {fold.weight_name!r}, or the norm after it, is scaled otherwise."
+
+
+def training_cause(call: Source, *, in_export: bool = False) -> str:
+    if in_export:
+        return f"Both sides run this {call.op} in training mode. Call eval(), and export again."
+    return f"PyTorch runs this {call.op} in training mode. Call eval() on the module."
 
 
 def _gap(expected: Array, got: Array) -> float:

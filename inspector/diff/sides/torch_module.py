@@ -6,8 +6,7 @@ from typing import Any
 
 from onnx import GraphProto, ValueInfoProto, helper
 
-from inspector.analysis.checks.training import is_training
-from inspector.analysis.source_lines import source_of
+from inspector.analysis.source_lines import Source
 from inspector.base.errors import InputError
 from inspector.base.progress import Progress
 from inspector.base.text import listed
@@ -80,16 +79,10 @@ class ModuleSide(ModelSide):
         return side
 
     def _hazards(self, recording: Recording) -> Iterator[str]:
-        nodes = filter(is_training, recording.graph.nodes)
-        if training := [
-            source.module or source.place for source in filter(None, map(source_of, nodes))
-        ]:
-            yield f"{self.name} ran {listed(training)} in training mode. Call eval() on it first."
-        if places := [source.place for source in recording.random if source.op != "dropout"]:
-            yield (
-                f"{self.name} draws random numbers at {listed(list(dict.fromkeys(places)))}, "
-                "and no export draws the same."
-            )
+        if places := _places(recording.training):
+            yield f"{self.name} is in training mode at {places}. Call eval() on it first."
+        if places := _places(recording.random):
+            yield f"{self.name} draws random numbers at {places}, and no export draws the same."
 
     def _take_inputs(self, export: Model, options: CompareOptions) -> Inputs:
         module, data = self._eager.module, Dataset.of(options.inputs.source)
@@ -162,6 +155,10 @@ def _output_names(
                 named[name] = path
     found = {path: own[path] for path in left} | {path: name for name, path in named.items()}
     return {found[path]: path for path in results if path in found}
+
+
+def _places(calls: Iterable[Source]) -> str:
+    return listed(list(dict.fromkeys(call.place for call in calls)))
 
 
 def _own_name(path: Path) -> str:

@@ -74,8 +74,6 @@ def _group_norm(c: Call) -> Any:
 
 def _attention(c: Call) -> Any:
     key, value, mask = c.key, c.value, c.attn_mask
-    if c.dropout_p:
-        return None
     if c.enable_gqa:
         groups = c.query.shape[-3] // key.shape[-3]
         key, value = (
@@ -88,7 +86,8 @@ def _attention(c: Call) -> Any:
         mask = scores.new_ones(scores.shape[-2:], dtype=torch.bool).tril()
     if mask is not None and mask.dtype == torch.bool:
         mask = torch.where(mask, scores.new_zeros(()), -math.inf)
-    return torch.softmax(scores if mask is None else scores + mask, -1) @ value
+    weights = torch.softmax(scores if mask is None else scores + mask, -1)
+    return (functional.dropout(weights, c.dropout_p) if c.dropout_p else weights) @ value
 
 
 COMPOSITES: dict[str, Callable[[Call], Any]] = {

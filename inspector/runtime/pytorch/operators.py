@@ -272,6 +272,12 @@ def _layer_norm(c: Call) -> Form | None:
     return _alike("LayerNormalization", c.input.dtype, *operands, axis=axis, epsilon=c.eps)
 
 
+def _dropout(c: Call) -> Form:
+    """With the very mask that it drew, so that it can be run again."""
+    factors = (c.results[0] != 0).to(c.input.dtype) / ((1 - c.p) or 1)
+    return Form("Mul", [c.input, as_array(factors)])
+
+
 def _for_each(ops: str, rule: Callable[[Call], Form | None]) -> dict[str, Any]:
     return dict.fromkeys(ops.split(), rule)
 
@@ -348,5 +354,5 @@ _RULES: dict[str, Callable[[Call], Form | None]] = {
     "batch_norm": _batch_norm,
     "instance_norm": _instance_norm,
     "layer_norm": _layer_norm,
-    "dropout": lambda c: Form("Dropout", [c.input, np.array(c.p, np.float32), np.array(True)]),
+    **_for_each("dropout feature_dropout", _dropout),
 }

@@ -2,6 +2,8 @@
 
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
@@ -22,7 +24,10 @@ from inspector.runtime.pytorch.operators import BLIND, Form, Transposed, form_of
 from inspector.runtime.pytorch.storages import View, storage_of
 from inspector.runtime.pytorch.trees import leaves
 from inspector.runtime.pytorch.values import array_of, own_value
-from inspector.runtime.recording import Draft, Value
+from inspector.runtime.recording import CALL, Draft, Value
+
+# Dropout, attention, norms and recurrent layers are in training mode if none of these is zero.
+_SWITCHES = ("train", "training", "dropout", "dropout_p")
 
 
 @dataclass
@@ -42,6 +47,7 @@ class Recorder(Guard):
         self._draft = draft
         self._places = Places(module)
         self._place = (Source("", "", "", 0, ""), "")
+        self._calls = 0
         self._in_composite = False
         self._memories: Any = WeakIdKeyDictionary()
         self._owned = {(storage_of(t), View.of(t)): n for n, t in reversed(self.state.items())}
@@ -74,26 +80,40 @@ class Recorder(Guard):
         op = func.__name__.partition(".")[0]
         if not self._in_composite:
             self._place = self._places.of(op, traceback.walk_stack(sys._getframe()))
+            self._calls += 1
         reads = [self.name_of(tensor) for tensor in leaves(arguments).values()]
         if written and written[0] is arguments.get("self"):
             arguments["self"] = torch.clone(written[0])
             self.bind(arguments["self"], reads[0])
+        tags = getattr(func, "tags", ())
+        random_state = self._note_mode(op, arguments, torch.Tag.nondeterministic_seeded in tags)
         result = func(*args, **kwargs)
         results = list(leaves(result).values()) or written
-        tags = getattr(func, "tags", ())
         if torch.Tag.inplace_view in tags:
             written = []
         if not written and all(map(self._is_named, results)):
             if "dropout" in op:
                 self._draft.idle[reads[0]] = self._place[0]
             return result
-        if torch.Tag.nondeterministic_seeded in tags and _draws(arguments):
-            self._draft.random.append(self._place[0])
-        names = self._translated(_plain(op), arguments, results, reads)
+        with _replaying(random_state):
+            names = self._translated(_plain(op), arguments, results, reads)
         for tensor, name in zip(results, names, strict=True):
             is_written = any(tensor is target for target in written)
             (self._write if is_written else self.bind)(tensor, name)
         return result
+
+    def _note_mode(self, op: str, arguments: dict[str, Any], is_seeded: bool) -> Any:
+        """The random state, if the call is about to draw from it."""
+        switches = [
+            v for k, v in arguments.items() if k in _SWITCHES and isinstance(v, int | float)
+        ]
+        if self._in_composite or not all(switches) or arguments.get("p") == 0:
+            return None
+        if switches and (is_seeded or op == "batch_norm"):
+            self._draft.training.append(self._place[0])
+        elif is_seeded:
+            self._draft.random.append(self._place[0])
+        return torch.get_rng_state() if is_seeded else None
 
     def _is_named(self, tensor: Any) -> bool:
         memory = self._memories.get(storage_of(tensor))
@@ -154,7 +174,7 @@ class Recorder(Guard):
         while inputs and not inputs[-1]:
             inputs.pop()
         node = helper.make_node(form.op, inputs, [], name, domain=form.domain, **form.attributes)
-        helper.set_metadata_props(node, noted(source, namespace))
+        helper.set_metadata_props(node, noted(source, namespace) | {CALL: str(self._calls)})
         return self._draft.node(node, map(self._value, results))
 
     def _operand(self, label: str, given: Any) -> str:
@@ -192,10 +212,13 @@ def _opaque(op: str, reads: list[str], arguments: dict[str, Any] | None = None) 
     return Form(op, reads, settings, "aten")
 
 
-def _draws(arguments: dict[str, Any]) -> bool:
-    """Attention, dropout and recurrent layers are tagged as random even where they are not."""
-    switches = ("train", "training", "p", "dropout", "dropout_p")
-    return all(arguments[name] for name in switches if isinstance(arguments.get(name), int | float))
+@contextmanager
+def _replaying(random_state: Any) -> Iterator[None]:
+    """A spelling of a random call draws the numbers that the call drew."""
+    with torch.random.fork_rng([], enabled=random_state is not None):
+        if random_state is not None:
+            torch.set_rng_state(random_state)
+        yield
 
 
 def _is_near(part: Any, result: Any) -> bool:
