@@ -15,6 +15,7 @@ from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
 from inspector.diff.verdict.outputs import value_error, values_match
 from inspector.diff.verdict.remarks import verdict_remarks
+from inspector.diff.verdict.selections import selection_notes
 from inspector.diff.verdict.tolerances import Tolerance
 from inspector.diff.verdict.verdict import Verdict
 from inspector.diff.verdict.workload import Sample, Values
@@ -103,7 +104,11 @@ def about_findings(
     if not isinstance(candidate, ModelSide):
         return Remarks()
     warnings = [*findings.alerts, *findings.warnings, *_diverging_shapes(findings.pairs)]
-    notes = [*_float16_note(candidate, findings.pairs)]
+    is_rounding = all(suspect.culprit.expected for suspect in findings.suspects)
+    notes = [
+        *selection_notes(verdict.standard.model, findings.pairs, is_rounding),
+        *_float16_note(candidate, findings.pairs),
+    ]
     between = max((pair.error for pair in verdict.outputs), default=0.0)
     for role, whole, stepwise in (
         ("reference", verdict.expected, findings.expected),

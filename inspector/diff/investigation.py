@@ -17,12 +17,22 @@ from inspector.diff.hidden_faults import hidden_fault
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions
 from inspector.diff.regions.culprits import Suspect
-from inspector.diff.results import Change, Comparison, Culprit, OutputPair, Pair, Repair, Reproducer
+from inspector.diff.results import (
+    Change,
+    Comparison,
+    Culprit,
+    OutputPair,
+    Pair,
+    Repair,
+    Reproducer,
+    SampleResult,
+)
 from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.sides.side import Side
 from inspector.diff.verdict.verdict import Verdict, judge
 from inspector.graph.model import Model
 from inspector.runtime.connection import SetupError
+from inspector.runtime.inputs import Inputs, Sample
 
 
 class Investigation:
@@ -32,8 +42,15 @@ class Investigation:
     """
 
     def __init__(
-        self, reference: ModelSide, candidate: Side, options: CompareOptions, progress: Progress
+        self,
+        reference: ModelSide,
+        candidate: Side,
+        options: CompareOptions,
+        progress: Progress,
+        only: tuple[Inputs, Sample] | None = None,
     ) -> None:
+        """`only` narrows it to one sample of another investigation's inputs."""
+        self._given, self._only = (reference, candidate), only
         self.reference, self.candidate, self.options = reference, candidate, options
         # What no result may be written over.
         paths = reference.path, candidate.path, options.inputs.source, options.run.custom_ops
@@ -110,6 +127,12 @@ class Investigation:
         sides = self._model_sides("reproduce")
         return write_reproducer(sides, self._suspects([culprit])[0], folder, progress)
 
+    def alone(self, result: SampleResult, progress: Progress) -> Comparison:
+        only = self.inputs, self.inputs.sample(result._index)
+        return Investigation(
+            *self._given, replace(self.options, blame=False), progress, only
+        ).comparison
+
     def arrays(self, pair: Pair, progress: Progress = SILENT) -> tuple[NDArray[Any], NDArray[Any]]:
         """A pair's values on the worst sample, as its figures saw them."""
         if self.verdict is None:
@@ -131,8 +154,11 @@ class Investigation:
     def _judge(self, progress: Progress) -> Verdict | None:
         """None if one of two models cannot run. Their structure is then all there is to tell."""
         reference, candidate, options = self.reference, self.candidate, self.options
-        inputs = candidate.inputs(reference, self.interface, self.options)
-        self.workload = candidate.workload(inputs)
+        only = self._only
+        inputs = self.inputs = (
+            only[0] if only else candidate.inputs(reference, self.interface, options)
+        )
+        self.workload = [only[1]] if only else candidate.workload(inputs)
         try:
             verdict = judge(
                 reference, candidate, self.workload, inputs, self.interface, options, progress

@@ -238,6 +238,7 @@ class Inquiry(Protocol):
         """The tensors of a model that one side of a pair is a value of."""
 
     def changes(self, progress: Progress = ...) -> tuple[Change, ...]: ...
+    def alone(self, result: SampleResult, progress: Progress) -> Comparison: ...
     def blamed(self, progress: Progress) -> Comparison: ...
     def repair(
         self, culprits: Sequence[Culprit], count: int, path: PathLike, progress: Progress
@@ -309,6 +310,12 @@ class Comparison(Report):
     def __bool__(self) -> bool:
         """The verdict. Models that could not be compared do not match."""
         return bool(self.match)
+
+    def look_inside(self, sample: int, *, progress: Progress = SILENT) -> Comparison:
+        """The comparison of `by_sample[sample]` alone, with its own pairs and culprits."""
+        if not -self.samples <= sample < self.samples:
+            raise InputError(f"sample {sample}: there are {self.samples}, counted from 0.")
+        return self._investigation.alone(self.by_sample[sample], progress)
 
     def assert_match(self) -> None:
         """Raise AssertionError, with the report as its message, unless the models match."""

@@ -44,3 +44,11 @@ def measure_text(name: str, figure: float | Mapping[str, float] | None) -> str:
     if name == "cosine":
         return f"{figure:.4f}"
     return "-" * (figure < 0) + error_text(abs(figure))
+
+
+def measure_title(name: str) -> str:
+    return {"top1": "top-1", "kl": "KL"}.get(name, name)
+
+
+def mark(match: bool, judged: bool = True) -> Span:
+    return Span("·", "muted") if not judged else Span("✓", "good") if match else Span("✗", "error")

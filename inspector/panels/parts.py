@@ -100,6 +100,13 @@ class HeatMap:
 
 
 @dataclass(frozen=True)
+class Picture:
+    """A small photograph."""
+
+    jpeg: bytes
+
+
+@dataclass(frozen=True)
 class Point:
     value: float
     label: str
@@ -124,7 +131,9 @@ class SideBySide:
     panels: tuple["Panel", ...]
 
 
-Part: TypeAlias = Heading | Line | Notice | Fields | Table | Histogram | HeatMap | Plot | SideBySide
+Part: TypeAlias = (
+    Heading | Line | Notice | Fields | Table | Histogram | HeatMap | Picture | Plot | SideBySide
+)
 
 
 @dataclass(frozen=True)

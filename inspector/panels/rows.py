@@ -7,11 +7,11 @@ from typing import Literal, TypeAlias
 from inspector.analysis.modules import Module, Repeat
 from inspector.analysis.shapes import Shapes
 from inspector.base.text import short_count
-from inspector.diff.results import Change, Culprit, Pair
+from inspector.diff.results import Change, Culprit, Pair, SampleResult
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.weights import element_count
-from inspector.panels.figures import share_text
+from inspector.panels.figures import mark, measure_text, measure_title, share_text
 from inspector.panels.parts import Bar, Span, Words
 
 Cell: TypeAlias = Words | Bar
@@ -53,6 +53,14 @@ CULPRIT_COLUMNS = (
     RowColumn("recovered", 9, "right"),
     _BAR,
 )
+SAMPLE_COLUMNS = (
+    RowColumn(width=1),
+    RowColumn("sample", keeps_end=True),
+    RowColumn("measure", 14, "right", optional=True),
+    RowColumn("error", 8, "right"),
+)
+# A list has room for one figure: the first of these that a sample has.
+_TELLING = ("boxes", "kl", "top1", "cosine")
 CHANGE_COLUMNS = (RowColumn(width=12), _NAME)
 
 
@@ -104,6 +112,15 @@ def culprit_row(culprit: Culprit, rank: int) -> Row:
         recovered = Span(share_text(culprit.recovered), "number")
         bar = Bar(culprit.recovered, "warning")
     return Span(str(rank), "muted"), region, _error(culprit.created), recovered, bar
+
+
+def sample_row(result: SampleResult) -> Row:
+    name = next((name for name in _TELLING if name in result.measures), None)
+    figure: Words = ""
+    if name is not None:
+        text = measure_text(name, result.measures[name])
+        figure = Span(f"{measure_title(name)} ", "muted"), Span(text, "number")
+    return mark(result.match), Span(result.sample, "name"), figure, _error(result.error)
 
 
 def failed_row(columns: tuple[RowColumn, ...], reason: str) -> Row:

@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from inspector.analysis.modules import Module, Repeat
-from inspector.diff.results import Change, Culprit, Pair
+from inspector.diff.results import Change, Culprit, Pair, SampleResult
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 
 Branch: TypeAlias = Module | Repeat
-Subject: TypeAlias = Node | Tensor | Branch | Pair | Culprit | Change
+Subject: TypeAlias = Node | Tensor | Branch | Pair | Culprit | Change | SampleResult
 
 
 class Entries:

@@ -18,6 +18,7 @@ class Findings:
 
         self.comparison = comparison
         self.culprits = Entries(comparison.culprits)
+        self.samples = Entries(comparison.by_sample)
         self.plot = error_plot(comparison)
         self.report = comparison_panel(comparison)
         self._sorted: dict[str, Entries] = {"graph order": Entries(comparison.pairs)}

@@ -23,6 +23,7 @@ from inspector.session.questions import (
     cost_question,
     findings_of,
     measuring_question,
+    sample_question,
 )
 from inspector.session.selection import (
     focused_tensor,
@@ -46,7 +47,7 @@ def wanted_jobs(state: State) -> list[Job]:
     if shapes.outcome(state) is not None:
         questions.append(drawing_question(state) if state.draws else diagram_question(state))
     if state.comparing:
-        questions.append(comparison_question(state))
+        questions += [comparison_question(state), sample_question(state)]
         questions.append(blame_question(state) if state.blaming else None)
     questions += [list_question(state), page_question(state)]
     unanswered = (q for q in questions if q is not None and q.outcome(state) is None)
@@ -59,7 +60,7 @@ def list_question(state: State) -> Question[Any] | None:
             return measuring_question(state)
         case "changes":
             return comparison_question(state, ChangesOf)
-        case "culprits" | "pairs":
+        case "culprits" | "pairs" | "samples":
             return comparison_question(state)
     return None
 

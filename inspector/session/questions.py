@@ -250,9 +250,11 @@ class PairValuesOf(Question[Viewed]):
 
     def work(self, progress: Progress) -> Viewed:
         from inspector.analysis.values.pair import pair_values
+        from inspector.panels.diff.samples import origin_text
 
         arrays = self.comparison._investigation.arrays(self.pair, progress)
-        return Viewed(pair_values(self.pair.reference, self.pair.candidate, *arrays, progress))
+        values = pair_values(self.pair.reference, self.pair.candidate, *arrays, progress)
+        return Viewed(values, tuple(filter(None, [origin_text(self.comparison)])))
 
 
 @dataclass(frozen=True)
@@ -301,6 +303,16 @@ class BlameOf(Question[Findings]):
         return Findings(self.comparison._investigation.blamed(progress))
 
 
+@dataclass(frozen=True)
+class SampleOf(Question[Findings]):
+    comparison: Comparison
+    row: int
+    title = "Looking inside the sample"
+
+    def work(self, progress: Progress) -> Findings:
+        return Findings(self.comparison.look_inside(self.row, progress=progress))
+
+
 def shapes_of(state: State) -> Shapes:
     """The file's own, until inference has more."""
     return ShapesOf(state.document, state.setup).known(state) or state.document.declared_shapes
@@ -312,18 +324,32 @@ def comparison_question(state: State, kind: type[ComparisonOf] = ComparisonOf) -
     return kind(reference.origin or reference, state.models.candidate, state.setup)
 
 
+def whole_findings(state: State) -> Findings | None:
+    """The comparison over all samples."""
+    return comparison_question(state).known(state) if state.comparing else None
+
+
+def sample_question(state: State) -> SampleOf | None:
+    whole = whole_findings(state)
+    is_current = whole and state.sample and state.sample[0] is whole.comparison
+    return SampleOf(*state.sample) if is_current and state.sample else None
+
+
 def blame_question(state: State) -> BlameOf | None:
     """None until there is a comparison to measure."""
-    findings = comparison_question(state).known(state)
+    findings = _unblamed(state)
     return None if findings is None else BlameOf(findings.comparison)
 
 
 def findings_of(state: State) -> Findings | None:
-    """The comparison, with blame once that is measured."""
-    question = blame_question(state) if state.comparing else None
-    if question is None:
-        return None
-    return question.known(state) or comparison_question(state).known(state)
+    """The comparison, or that of the chosen sample, with blame once that is measured."""
+    question = blame_question(state)
+    return None if question is None else question.known(state) or _unblamed(state)
+
+
+def _unblamed(state: State) -> Findings | None:
+    question = sample_question(state)
+    return (question and question.known(state)) or whole_findings(state)
 
 
 def cost_question(state: State, timed: bool) -> CostOf:

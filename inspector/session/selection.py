@@ -5,7 +5,7 @@ from contextlib import suppress
 from inspector.analysis.modules import Module, Repeat
 from inspector.analysis.selection import Selector
 from inspector.base.errors import UnknownNameError
-from inspector.diff.results import Change, Culprit, Pair
+from inspector.diff.results import Change, Culprit, Pair, SampleResult
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
 from inspector.graph.names import tensor_address
@@ -13,10 +13,10 @@ from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.session.document import Document
 from inspector.session.entries import Branch, Entries, Outline, Subject, modules_in
-from inspector.session.questions import ChangesOf, comparison_question, findings_of
+from inspector.session.questions import ChangesOf, comparison_question, findings_of, whole_findings
 from inspector.session.state import Found, State
 
-COMPARISON_TABS = ("culprits", "pairs", "changes")
+COMPARISON_TABS = ("culprits", "pairs", "changes", "samples")
 _NOTHING = Entries(())
 
 
@@ -35,6 +35,9 @@ def entries_of(state: State) -> Entries:
         case "changes":
             findings = comparison_question(state, ChangesOf).known(state)
             return _NOTHING if findings is None else findings.changes
+        case "samples":
+            findings = whole_findings(state)
+            return _NOTHING if findings is None else findings.samples
         case tab:
             findings = findings_of(state)
             if findings is None:
@@ -118,6 +121,8 @@ def name_of(subject: Subject | None) -> str:
             return subject.path
         case Culprit():
             return subject.node or subject.reference
+        case SampleResult():
+            return subject.sample
         case Pair() | Change():
             return subject.reference or subject.candidate or ""
     return ""

@@ -13,6 +13,7 @@ from inspector.base.errors import InspectorError
 from inspector.base.progress import Progress
 from inspector.base.text import visible
 from inspector.diff.options import CompareOptions
+from inspector.diff.results import Comparison
 from inspector.graph.graph import Graph
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
@@ -22,7 +23,7 @@ from inspector.runtime.options import RunOptions
 from inspector.session.document import Document
 from inspector.session.entries import Branch, Entries, Subject
 
-Tab: TypeAlias = Literal["modules", "nodes", "weights", "culprits", "pairs", "changes"]
+Tab: TypeAlias = Literal["modules", "nodes", "weights", "culprits", "pairs", "changes", "samples"]
 Page: TypeAlias = Literal[
     "card", "summary", "help", "docs", "cost", "profile", "check", "run", "values", "plot", "result"
 ]
@@ -216,6 +217,8 @@ class State:
     pair_order: str = "error"
     hops: int = 2
     blaming: bool = False
+    # A sample of a comparison that is looked inside in place of its worst, by its row.
+    sample: tuple[Comparison, int] | None = None
     # The other ways that the last step could have gone, and where a path starts.
     alternatives: tuple[Node | Tensor, ...] = ()
     mark: Node | Tensor | None = None

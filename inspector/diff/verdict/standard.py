@@ -73,7 +73,7 @@ class Standard:
 
         `model` is the graph that makes the reference's outputs, which `first` has.
         """
-        self.interface, self.greedy = interface, greedy
+        self.model, self.interface, self.greedy = model, interface, greedy
         scored = {*tolerances.given("min_top1"), *tolerances.given("max_kl")}
         self.meter = Meter(model, inputs, first, scored, tolerances.own_measures)
         names = [link.reference for link in interface.outputs]

@@ -29,8 +29,6 @@ _OF_A_RUN = (
         "float32 rounding, 1e-3 float16, and 1e-2 to 1e-1 int8. At 1, the difference is as large "
         "as the values. It is infinite where the shapes differ.",
     ),
-    ("cosine", "Cosine similarity on the worst sample. 1 is the same direction."),
-    ("argmax", "The share of rows whose largest element is in the same place."),
     ("abs, rel", "The largest absolute and relative difference of one element."),
     ("n, dnan", "The elements that differ, and the places where only one side has a NaN."),
 )
@@ -43,7 +41,8 @@ _OF_CULPRITS = (
 _OF_MEASURES = {
     "top1": "The share of rows, or of unmasked tokens, whose largest element is in the same place.",
     "kl": "Mean KL(reference ‖ candidate) of the rows, in nats. 0 is the same distribution.",
-    "boxes": "How well the candidate's detections agree with the reference's. 1 is fully.",
+    "cosine": "Mean cosine similarity of the rows. 1 is the same direction.",
+    "boxes": "The share of both sides' detections that have a partner of the same label and place.",
     "perplexity": "Of the given text, for each side. Lower is better.",
     "accuracy": "The share of the given labels that each side gets right.",
 }

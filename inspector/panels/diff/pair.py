@@ -6,7 +6,7 @@ from dataclasses import asdict
 from inspector.diff.results import Comparison, OutputPair, Pair
 from inspector.graph.model import Model
 from inspector.graph.value_type import shape_text
-from inspector.panels.figures import error_span, share_text
+from inspector.panels.figures import error_span, measure_text, measure_title
 from inspector.panels.model.attributes import attributes_text
 from inspector.panels.parts import (
     Action,
@@ -67,10 +67,8 @@ def _figures(pair: Pair) -> list[tuple[str, Span, str]]:
     rows.append(("error", error_span(pair.error), "relative L2 distance"))
     if pair.created is not None:
         rows.append(("created", error_span(pair.created), "the same, from equal inputs"))
-    if isinstance(pair, OutputPair) and pair.cosine is not None:
-        rows.append(("cosine", Span(f"{pair.cosine:.6f}", "number"), ""))
-    if isinstance(pair, OutputPair) and pair.argmax_agreement is not None:
-        rows.append(("argmax", Span(share_text(pair.argmax_agreement), "number"), "agree"))
+    for name, figure in pair.measures.items() if isinstance(pair, OutputPair) else ():
+        rows.append((measure_title(name), Span(measure_text(name, figure), "number"), ""))
     return rows
 
 

@@ -1,5 +1,6 @@
 """Histograms, heat maps and plots made of characters, for any width, with or without colour."""
 
+import io
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeVar
 
+import numpy as np
 from rich.color import Color, blend_rgb
 from rich.color_triplet import ColorTriplet
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
@@ -14,7 +16,7 @@ from rich.measure import Measurement
 from rich.style import Style
 from rich.text import Text
 
-from inspector.panels.parts import HeatMap, Histogram, Plot, Point
+from inspector.panels.parts import HeatMap, Histogram, Picture, Plot, Point
 from inspector.render.scales import NOT_FINITE, Axis, diverges, has_holes, heat, heat_range, tick
 
 _Item = TypeVar("_Item")
@@ -35,13 +37,13 @@ _NOT_FINITE = Color.from_rgb(255, 60, 200)
 _POSITIVE_SHADES, _NEGATIVE_SHADES = "·░▒▓█", "·--=≡"
 
 
-def rich_chart(part: Histogram | HeatMap | Plot) -> RenderableType:
+def rich_chart(part: Histogram | HeatMap | Picture | Plot) -> RenderableType:
     return _Chart(part)
 
 
 @dataclass(frozen=True)
 class _Chart:
-    part: Histogram | HeatMap | Plot
+    part: Histogram | HeatMap | Picture | Plot
 
     def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
         return Measurement(min(16, options.max_width), min(_WIDEST, options.max_width))
@@ -53,6 +55,8 @@ class _Chart:
                 lines = _histogram(self.part, width)
             case HeatMap():
                 lines = _heat_map(self.part, width, _has_colour(console))
+            case Picture():
+                lines = _picture(self.part, width) if _has_colour(console) else iter(())
             case Plot():
                 lines = _plot(self.part, width)
         for line in lines:
@@ -160,6 +164,16 @@ def _heat_map(heat_map: HeatMap, width: int, coloured: bool) -> Iterator[Text]:
     if has_holes(heat_map):
         hole = _heat_line([math.nan], [math.nan], low, high, coloured)
         yield Text.assemble(hole, (f" {NOT_FINITE}", "inspector.muted"))
+
+
+def _picture(picture: Picture, width: int) -> Iterator[Text]:
+    from PIL import Image
+
+    image = Image.open(io.BytesIO(picture.jpeg))
+    image.thumbnail((width, 2 * _HEAT_LINES))
+    rows = [[Color.from_rgb(*pixel) for pixel in row] for row in np.asarray(image).tolist()]
+    for upper, lower in zip(rows[::2], rows[1::2], strict=False):
+        yield Text.assemble(*(("▀", Style.from_color(*c)) for c in zip(upper, lower, strict=True)))
 
 
 def _clickable(point: Point) -> Style:

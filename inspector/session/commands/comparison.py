@@ -8,17 +8,22 @@ from inspector.base.errors import InputError, UnknownNameError
 from inspector.base.guard import MODEL, PAGE, Target, reproducer_targets
 from inspector.base.progress import Progress
 from inspector.base.text import did_you_mean
-from inspector.diff.results import Culprit
+from inspector.diff.results import Culprit, SampleResult
 from inspector.graph.loader import ModelLike
 from inspector.graph.names import tensor_address
 from inspector.runtime.graphless import holds_predictions, holds_tensors
 from inspector.session.commands.cursor import going_to, keeping_selection, to_row, whole_number
-from inspector.session.commands.links import select_in
+from inspector.session.commands.links import open_selected, select_in
 from inspector.session.commands.prompts import path_in
 from inspector.session.commands.views import choice_after, guarded, writing
 from inspector.session.document import Document
 from inspector.session.findings import PAIR_ORDERS, Findings
-from inspector.session.questions import blame_question, comparison_question, findings_of
+from inspector.session.questions import (
+    blame_question,
+    comparison_question,
+    findings_of,
+    sample_question,
+)
 from inspector.session.selection import cursor_of, focused_tensor, selected, selected_pair, to_edit
 from inspector.session.state import Models, Place, State, Task
 
@@ -112,6 +117,23 @@ def select_pair(state: State, name: str) -> State:
 
 def select_culprit(state: State, index: str) -> State:
     return replace(to_row(going_to(state, Place("culprits")), index), page="card")
+
+
+def open_sample(state: State, row: str) -> State:
+    """Culprits, pairs and values are then those of this sample. The worst has them already."""
+    whole = comparison_question(state).answer(state).comparison
+    if row:
+        state = to_row(going_to(state, Place("samples")), row)
+    index = cursor_of(state)
+    is_known = whole.by_sample[index]._index == whole.worst_sample
+    state = replace(state, sample=None if is_known else (whole, index), blaming=False, page="card")
+    question = sample_question(state)
+    return going_to(question.retried(state) if question else state, Place("culprits"))
+
+
+def open_row(state: State, _: str) -> State:
+    is_sample = isinstance(selected(state), SampleResult)
+    return open_sample(state, "") if is_sample else open_selected(state, "")
 
 
 def select_candidate(state: State, name: str) -> State:

@@ -7,6 +7,7 @@ from math import inf
 from inspector.base.errors import UnknownNameError
 from inspector.base.terms import caller
 from inspector.base.text import did_you_mean
+from inspector.diff.results import SampleResult
 from inspector.edit.table import EDITS, Edit
 from inspector.graph.node import Node
 from inspector.session.commands import (
@@ -26,7 +27,7 @@ from inspector.session.commands.views import file_offer, page_opener, tab_opener
 from inspector.session.document import Document
 from inspector.session.drawings import shows_graph
 from inspector.session.entries import Branch
-from inspector.session.questions import findings_of
+from inspector.session.questions import findings_of, whole_findings
 from inspector.session.selection import (
     COMPARISON_TABS,
     focus,
@@ -51,6 +52,15 @@ _GRAPHING = Condition(shows_graph, "Open the graph first.")
 _HAS_MATCHES = Condition(links.has_matches, "Search first, or take a step that has several ways.")
 _BOTH_GRAPHS = Condition(
     lambda s: shows_graph(s) and s.place.listing in COMPARISON_TABS, "That is for two graphs."
+)
+_HAS_SAMPLES = Condition(
+    lambda s: (
+        (whole := whole_findings(s)) and (len(whole.samples) > 1 or whole.comparison.decoding)
+    ),
+    "That needs a comparison on several samples.",
+)
+_ON_SAMPLE = Condition(
+    lambda s: isinstance(selected(s), SampleResult), "Select a sample first.", unless_named=True
 )
 _IN_PAIRS = Condition(lambda s: s.place.listing == "pairs", "That is for the list of pairs.")
 _IN_BODY = Condition(lambda s: links.owner_of(s) is not None, "This is the main graph.")
@@ -128,7 +138,9 @@ _GROUPS = {
         Command("first", "First row", or_else(graph.leap(-inf), cursor.to_first),
                 keys=("home", "g")),
         Command("last", "Last row", or_else(graph.leap(inf), cursor.to_last), keys=("end", "G")),
-        Command("open", "Open", or_else(graph.open_box, links.open_selected),
+        Command("sample", "Look inside", comparison.open_sample, "this sample", ("enter",),
+                _ON_SAMPLE),
+        Command("open", "Open", or_else(graph.open_box, comparison.open_row),
                 "a module, a body, a function, or a result's place", ("enter",), _SELECTED),
         Command("unfold", "Unfold", cursor.unfold, "a module", ("right", "l"), _ON_MODULE),
         Command("fold", "Fold", cursor.fold, "or go to the module above", ("left", "h"), _IN_TREE),
@@ -210,6 +222,8 @@ _GROUPS = {
                 _COMPARING),
         Command("changes", "Changes", tab_opener("changes"),
                 "static: structure and weights, with no run", ("6",), _TWO_MODELS),
+        Command("samples", "Samples", tab_opener("samples"), "each one's result, worst first",
+                ("7",), _HAS_SAMPLES),
         Command("order", "Sort pairs by", comparison.next_order, "error, created or graph order",
                 ("o",), _IN_PAIRS, short="Sort"),
         Command("pair", "Go to pair", comparison.select_pair, "of the selected tensor", ("P",),

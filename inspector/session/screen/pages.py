@@ -6,10 +6,11 @@ from inspector.analysis.modules import Module, Repeat
 from inspector.analysis.statistics import Stats
 from inspector.base.errors import InputError
 from inspector.base.progress import SILENT
-from inspector.diff.results import Change, Culprit, Pair
+from inspector.diff.results import Change, Culprit, Pair, SampleResult
 from inspector.graph.names import tensor_address
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
+from inspector.panels.diff.samples import on_generated, origin_text, sample_panel
 from inspector.panels.help import search_help_panel
 from inspector.panels.model.detail import node_panel, tensor_panel
 from inspector.panels.model.module import module_panel
@@ -95,6 +96,9 @@ def _card(state: State) -> Panel:
             return module_panel(state.document.tree, subject, shapes_of(state))
         case Pair() | Culprit():
             return _comparison_card(state, subject)
+        case SampleResult():
+            whole = comparison_question(state).answer(state).comparison
+            return sample_panel(whole, cursor_of(state), _findings(state).comparison)
         case Change():
             return _change_card(state, subject)
     return _card_of_nothing(state)
@@ -108,7 +112,7 @@ def _change_card(state: State, change: Change) -> Panel:
 
 def _card_of_nothing(state: State) -> Panel:
     match state.place.listing:
-        case "culprits" | "pairs":
+        case "culprits" | "pairs" | "samples":
             return _report(_findings(state))
         case "changes":
             return _report(comparison_question(state, ChangesOf).answer(state))
@@ -147,7 +151,8 @@ def _errors(state: State, tensors: list[Tensor]) -> tuple[Part, ...]:
             other = pair.reference if state.place.in_candidate else pair.candidate
             rows += [("error", Span(f"{pair.error:.3g}", "number", link))]
             rows += [("against", Span(other, "name", link))]
-    return (Heading("Compared"), Fields(tuple(rows))) if rows else ()
+    basis = Span(f"  {on_generated(findings.comparison)}" if findings else "", "muted")
+    return (Heading(("Compared", basis)), Fields(tuple(rows))) if rows else ()
 
 
 def _comparison_card(state: State, subject: Pair | Culprit) -> Panel:
@@ -159,6 +164,8 @@ def _comparison_card(state: State, subject: Pair | Culprit) -> Panel:
         card = pair_panel(findings.comparison, subject)
     else:
         card = culprit_panel(findings.comparison, cursor_of(state))
+    if origin := origin_text(findings.comparison):
+        card = _with(card, Line(Span(origin, "muted", Action("inputs"))))
     return _with(card, *_titled_plot(findings))
 
 

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from inspector.base.names import Shortener
 from inspector.base.text import plural
-from inspector.diff.results import Change, Culprit, Pair
+from inspector.diff.results import Change, Culprit, Pair, SampleResult
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.weights import element_count
@@ -25,6 +25,7 @@ _COLUMNS = {
     "culprits": rows.CULPRIT_COLUMNS,
     "pairs": rows.PAIR_COLUMNS,
     "changes": rows.CHANGE_COLUMNS,
+    "samples": rows.SAMPLE_COLUMNS,
 }
 _ROWS_COMPARED = 200
 _SHORTENERS: WeakKeyDictionary[Entries, Shortener] = WeakKeyDictionary()
@@ -54,6 +55,8 @@ class RowList:
                 return f"{side}{'nodes' if side else 'Nodes'} of {PurePath(graph.name).name}"
             case "pairs":
                 title = f"pairs by {state.pair_order}"
+            case "samples":
+                title = "samples, worst first"
             case tab:
                 title = "weights, largest first" if tab == "weights" else tab
         return (side + title).capitalize()
@@ -113,6 +116,8 @@ class RowList:
                 return rows.item_row(subject, shapes_of(self._state))
             case Pair():
                 return rows.pair_row(subject)
+            case SampleResult():
+                return rows.sample_row(subject)
             case Culprit():
                 return rows.culprit_row(subject, index + 1)
         assert isinstance(subject, Change)

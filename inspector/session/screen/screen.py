@@ -7,11 +7,13 @@ from functools import cached_property, partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal
 
+from inspector.analysis.caches import is_cache
 from inspector.base.names import file_names
 from inspector.base.text import plural, short_count
 from inspector.diff.results import Comparison, Culprit, Pair
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
+from inspector.panels.diff.samples import on_generated
 from inspector.panels.help import help_panel, key_label, search_help_panel
 from inspector.panels.model.lanes import lanes_panel
 from inspector.panels.parts import Action, Line, Notice, Panel, Span, Words
@@ -32,6 +34,8 @@ from inspector.session.questions import (
     ShapesOf,
     blame_question,
     findings_of,
+    sample_question,
+    whole_findings,
 )
 from inspector.session.screen.graph_pane import GraphPane, graph_pane
 from inspector.session.screen.neighbours import nearest
@@ -43,7 +47,7 @@ from inspector.session.state import Failure, Found, State
 if TYPE_CHECKING:
     from inspector.render.drawing.drawing import Drawing
 
-_TABS = ("modules", "nodes", "weights", "culprits", "pairs", "changes")
+_TABS = ("modules", "nodes", "weights", "culprits", "pairs", "changes", "samples")
 _URGENT_HINTS = ("cancel", "next", "undo", "redo")
 # Those without a key are for a front end with buttons.
 _NODE_EDITS = ("bypass", "set-attribute", "replace-weight", "rename", "rename-node", "extract")
@@ -73,6 +77,7 @@ _HINTS = {
     "comparison": (
         *("graph", "values", "blame", "order", "summary", "open", "repair", "report", "export"),
     ),
+    "samples": ("sample", "inputs", "summary", "report"),
     "no comparison": ("inputs", "compare", "changes", "modules"),
     "module": (
         *("open", "graph", "search", "measure", "compare", "export", "plumbing", "cost", "check"),
@@ -105,8 +110,11 @@ class Screen:
         path = candidate.model.name if isinstance(candidate, Document) else str(candidate)
         names = file_names(reference.model.name, path)
         name, other = map(partial(_file_words, state), names, (reference, candidate))
-        findings = findings_of(state)
-        verdict = () if findings is None else _verdict(findings.comparison)
+        whole, shown = whole_findings(state), findings_of(state)
+        verdict = () if whole is None else _verdict(whole.comparison)
+        if whole and shown and shown.comparison.samples < whole.comparison.samples:
+            inside = PurePath(shown.comparison.by_sample[0].sample).name
+            verdict += (Span(f"  inside {inside}", "warning", Action("samples")),)
         return (*name, Span(" against ", "muted"), *other, *verdict)
 
     @cached_property
@@ -209,6 +217,8 @@ class Screen:
             kind = "values" if state.page == "values" else "page"
         elif self.layout == "graph":
             kind = "graph"
+        elif self.tab == "samples":
+            kind = "samples"
         elif isinstance(subject, Pair | Culprit) or self.tab in COMPARISON_TABS:
             kind = "comparison" if findings_of(state) or subject else "no comparison"
         else:
@@ -236,6 +246,7 @@ class Screen:
         """Of the work that has no panel to say so in."""
         state = self._state
         questions = (
+            sample_question(state),
             blame_question(state) if state.blaming else None,
             None if self.tab in COMPARISON_TABS else list_question(state),
             ShapesOf(state.document, state.setup),
@@ -262,6 +273,8 @@ def _verdict(comparison: Comparison) -> tuple[Span, ...]:
     if comparison.match is None:
         return (Span("  could not run", "error", link),)
     verdict = Span("  match", "good", link) if comparison.match else Span("  differ", "error", link)
-    errors = [output.error for output in comparison.outputs]
-    error = f", error {max(errors):.2g}" if errors else ""
+    outputs = [pair for pair in comparison.outputs if pair.judged]
+    leading = [p for p in outputs if not is_cache(p.reference, p.reference_shape)] or outputs
+    error = f", error {max(pair.error for pair in leading):.2g}" if leading else ""
+    error += f" {on_generated(comparison)}".rstrip()
     return verdict, Span(error + "  !" * bool(comparison.warnings), "muted", link)

@@ -29,12 +29,17 @@ SUFFIXES = frozenset(
 _MODES = {1: "L", 3: "RGB"}
 
 
-def open_picture(path: Path) -> "Image":
-    """A picture as a viewer shows it: upright, in 8-bit RGB, and on white if transparent."""
+def open_picture(path: Path, enough: int | None = None) -> "Image":
+    """A picture as a viewer shows it: upright, in 8-bit RGB, and on white if transparent.
+
+    A JPEG is read faster if sides of `enough` pixels will do.
+    """
     from PIL import Image
 
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as image:
+            if enough is not None:
+                image.draft(None, (enough, enough))
             return _as_seen(image)
     except Image.DecompressionBombError as error:
         raise InputError(f"{path}: has too many pixels. Make it smaller.") from error

@@ -1,0 +1,95 @@
+"""The outputs of a comparison, with the measures that suit each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from inspector.analysis.caches import folded
+from inspector.base.text import shorten
+from inspector.diff.measures.goals import BUILT_IN
+from inspector.diff.measures.tally import Measures
+from inspector.diff.results import OutputPair
+from inspector.graph.value_type import shape_text
+from inspector.panels.figures import error_span, error_text, mark, measure_text, measure_title
+from inspector.panels.parts import Action, Column, Line, Part, Span, Table, Words
+
+_SHOWN = 5
+
+
+def output_parts(outputs: Sequence[OutputPair]) -> list[Part]:
+    """Those that fail come first. A cache has one row, after the others."""
+    if not outputs:
+        return []
+    by_name = {pair.reference: pair for pair in outputs}
+    groups = folded({name: pair.reference_shape for name, pair in by_name.items()})
+    rows = [_as_one(title, [by_name[name] for name in names]) for title, names in groups.items()]
+    rows.sort(key=lambda row: (row.reference not in by_name, not row.judged, row.match, -row.error))
+    shown, hidden = rows[:_SHOWN], rows[_SHOWN:]
+    parts: list[Part] = [Line(), _table(shown, by_name)]
+    if hidden:
+        differing = sum(not pair.match for pair in hidden)
+        state = {0: "all match", len(hidden): "all differ"}.get(differing, f"{differing:,} differ")
+        parts.append(Line(Span(f"and {len(hidden):,} more: {state}", "muted"), indent=3))
+    for pair in [pair for pair in shown if _shapes_differ(pair)][:1]:
+        got, expected = shape_text(pair.candidate_shape), shape_text(pair.reference_shape)
+        words = f"{shorten(pair.reference, 30)} has shape {got} instead of {expected}."
+        parts.append(Line(words, indent=3))
+    return parts
+
+
+def measure_columns(rows: Sequence[Measures], sided: bool = False) -> dict[str, list[Words]]:
+    """By title. `sided` takes in those that have a figure for each side."""
+    names = dict.fromkeys((*BUILT_IN, *(name for measures in rows for name in measures)))
+    return {
+        measure_title(name): [measure_text(name, measures.get(name)) for measures in rows]
+        for name in names
+        if any(name in m and (sided or not isinstance(m[name], Mapping)) for m in rows)
+    }
+
+
+def _as_one(title: str, pairs: Sequence[OutputPair]) -> OutputPair:
+    """With the worst of each figure. A click leads to the worst pair."""
+    if not pairs[1:]:
+        return pairs[0]
+    worst = max(pairs, key=lambda pair: (pair.judged and not pair.match, pair.error))
+    return replace(
+        worst,
+        reference=f"{title} ×{len(pairs)}",
+        candidate=worst.reference,
+        abs=max(pair.abs for pair in pairs),
+        rel=max(pair.rel for pair in pairs),
+        n=sum(pair.n for pair in pairs),
+        dnan=sum(pair.dnan for pair in pairs),
+    )
+
+
+def _table(rows: Sequence[OutputPair], outputs: Mapping[str, OutputPair]) -> Table:
+    """The columns from `abs` on are those of `max_diff`. They give way to the measures."""
+    figures: dict[str, Sequence[Words]] = {
+        "error": [error_span(pair.error) for pair in rows],
+        **measure_columns([pair.measures for pair in rows], sided=True),
+    }
+    if not figures.keys() & {"accuracy", "perplexity"}:
+        figures["abs"] = [error_text(pair.abs) for pair in rows]
+        figures["rel"] = [error_text(pair.rel) for pair in rows]
+        figures["n"] = [f"{pair.n:,.0f}" if pair.n < float("inf") else "–" for pair in rows]
+    figures["dnan"] = [Span(f"{p.dnan:,.0f}", "error") if _has_nan(p) else "–" for p in rows]
+    shown = {title: cells for title, cells in figures.items() if set(cells) != {"–"}}
+    names = [
+        Span(
+            p.reference,
+            "name",
+            Action("pair", p.reference if p.reference in outputs else p.candidate),
+        )
+        for p in rows
+    ]
+    marks = [mark(pair.match, pair.judged) for pair in rows]
+    columns = (Column(), Column("output", shrinks=True), *(Column(t, "right") for t in shown))
+    return Table(columns, tuple(zip(marks, names, *shown.values(), strict=True)))
+
+
+def _has_nan(pair: OutputPair) -> bool:
+    return 0 < pair.dnan < float("inf")
+
+
+def _shapes_differ(pair: OutputPair) -> bool:
+    return pair.n == float("inf") and pair.reference_shape != pair.candidate_shape

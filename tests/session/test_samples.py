@@ -1,0 +1,66 @@
+"""The list of samples, and looking inside one."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from inspector.panels.parts import Picture
+from inspector.render.html.panels import panel_html
+from inspector.runtime.inputs import InputOptions
+from inspector.session.session import Session
+from tests.support.building import saved
+
+GRAPH = "g (float[1,3,2,2] x) => (float[1,3,2,2] y) <float top = {%s}> { y = Min(x, top) }"
+SHADES = {"dark.png": 51, "grey.png": 153, "white.png": 255}
+
+
+@pytest.fixture
+def opened(tmp_path):
+    (tmp_path / "photos").mkdir()
+    for name, shade in SHADES.items():
+        Image.new("L", (2, 2), shade).save(tmp_path / "photos" / name)
+    models = [saved(GRAPH % top, tmp_path / f"{top}.onnx") for top in (2.0, 0.5)]
+    sessions = []
+
+    def session(source):
+        sessions.append(Session(*models, inputs=InputOptions(source and tmp_path / source)))
+        sessions[-1].wait()
+        return sessions[-1]
+
+    yield session
+    for each in sessions:
+        each.close()
+
+
+def sent(session, *commands):
+    for command in commands:
+        session.send(*command.split(" ", 1))
+        session.wait()
+    return session.screen
+
+
+def heading(screen):
+    return "".join(span.text for span in screen.heading)
+
+
+def test_choosing_a_sample_looks_inside_it(opened):
+    session = opened("photos")
+    screen = sent(session, "samples")
+    names = [row[1].text.rpartition("/")[2] for row in screen.rows.window(0, 9)]
+    assert names == ["white.png", "grey.png", "dark.png"]
+    assert any(isinstance(part, Picture) for part in screen.panel.parts)
+    assert "data:image/jpeg;base64," in panel_html(screen.panel)
+    assert sent(session, "culprits").rows.window(0, 1)[0][2].text == "0.5"
+    screen = sent(session, "samples", "down", "open")
+    assert screen.tab == "culprits" and "inside grey.png" in heading(screen)
+    assert float(screen.rows.window(0, 1)[0][2].text) == np.round(0.1 / 0.6, 2)
+    assert len(sent(session, "samples").rows) == 3
+    assert "inside" not in heading(sent(session, "sample 0"))
+
+
+def test_figures_from_generated_inputs_say_so(opened):
+    session = opened(None)
+    assert "on generated inputs" in heading(session.screen)
+    for commands in (["culprits"], ["pairs"], ["values"]):
+        assert "on generated inputs" in panel_html(sent(session, *commands).panel), commands
+    assert "generated" not in heading(opened("photos").screen)
