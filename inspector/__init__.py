@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from inspector.analysis.summary import summarize
     from inspector.diff.compare import compare
     from inspector.diff.measures.goals import Measure
+    from inspector.diff.repair.goal import repair
     from inspector.diff.results import Comparison
     from inspector.graph.loader import load
     from inspector.graph.model import Model
@@ -37,6 +38,7 @@ __all__ = [
     "draw",
     "find",
     "load",
+    "repair",
     "run",
     "summarize",
     "validate",
@@ -55,6 +57,7 @@ __getattr__ = lazy_exports(
         "draw": "render.drawing.drawing",
         "find": "analysis.search",
         "load": "graph.loader",
+        "repair": "diff.repair.goal",
         "run": "runtime.runs",
         "summarize": "analysis.summary",
         "validate": "tasks.validate",

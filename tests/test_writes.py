@@ -50,6 +50,7 @@ COMMAND_LINES = {
     "extract ref.onnx --to y --inputs d -o {}": ((*REFERENCE, *INPUTS), ["model"]),
     "edit ref.onnx --replace-weight w=w.npy -o {}": (("ref.bin", "w.npy"), ["model"]),
     DIFF + " --repair 1 -o {} --report {}": (ALL, ["model", "html"]),
+    "repair ref.onnx cand.onnx --inputs d -o {}": (ALL, ["model"]),
     DIFF + " --reproducer {} --repair 1 -o {}": (ALL, ["reproducer", "model"]),
 }
 VIEW_COMMANDS = {

@@ -31,6 +31,7 @@ COMMANDS = (
     "draw",
     "run",
     "diff",
+    "repair",
     "extract",
     "edit",
     "unroll",

@@ -27,6 +27,7 @@ from inspector.diff.results import (
     Reproducer,
     SampleResult,
 )
+from inspector.diff.sides.judged import JudgedSides
 from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.sides.side import Side
 from inspector.diff.verdict.verdict import Verdict, judge
@@ -100,12 +101,13 @@ class Investigation:
 
         result = self.comparison
         if self._blamed is None and result.culprits:
-            sides, suspects = self._model_sides("blame"), self.findings.suspects
+            sides, suspects = self.model_sides("blame"), self.findings.suspects
             blame = measure_recovered(sides, suspects, self.options.trials, progress)
             self.findings = replace(self.findings, suspects=blame.suspects)
             self._blamed = replace(
                 result,
                 culprits=tuple(suspect.culprit for suspect in blame.suspects),
+                groups=blame.groups,
                 warnings=(*result.warnings, *blame.warnings),
                 notes=(*result.notes, *blame.notes),
             )
@@ -114,17 +116,18 @@ class Investigation:
     def repair(
         self, culprits: Sequence[Culprit], count: int, path: PathLike, progress: Progress
     ) -> Repair:
-        from inspector.diff.repair.repair import check_repair, repair
+        from inspector.diff.repair.worst_regions import check_repair, restore_worst
 
-        sides = self._model_sides("repair")
-        check_repair(count)
+        sides = self.model_sides("repair")
+        check_repair(sides, culprits, count)
         self.blamed(progress)
-        return repair(sides, self._suspects(culprits), count, path, progress)
+        suspects, generated = self._suspects(culprits), self.comparison.generated
+        return restore_worst(sides, suspects, count, path, generated, progress)
 
     def reproducer(self, culprit: Culprit, folder: PathLike, progress: Progress) -> Reproducer:
         from inspector.diff.repair.reproducer import write_reproducer
 
-        sides = self._model_sides("reproduce")
+        sides = self.model_sides("reproduce")
         return write_reproducer(sides, self._suspects([culprit])[0], folder, progress)
 
     def alone(self, result: SampleResult, progress: Progress) -> Comparison:
@@ -227,16 +230,15 @@ class Investigation:
             note = "Nodes and changes are those of the graphs that onnxruntime makes at each level."
             self._add(caveats.Remarks(notes=[note]))
 
-    def _model_sides(self, purpose: str) -> ModelSides:
+    def model_sides(self, purpose: str) -> JudgedSides:
         name = self.candidate.name
         reference, candidate = self._inside
         if self.verdict is None or not isinstance(candidate, ModelSide):
             raise InputError(f"{name}: to {purpose} it, two models must have run.")
         if reference.is_recorded and purpose != "blame":
             raise InputError(f"{name}: to {purpose} it, the reference must be an ONNX model too.")
-        if not self.findings.suspects:
-            raise InputError(f"{name}: has no culprit, so there is none to {purpose}.")
-        return ModelSides(reference, candidate, self.interface, self.workload, self.verdict.worst)
+        ran = self.workload, self.verdict.worst, self.verdict
+        return JudgedSides(reference, candidate, self.interface, *ran)
 
     def _suspects(self, culprits: Sequence[Culprit]) -> list[Suspect]:
         """Those of these culprits, in the order that blame may have given them since."""

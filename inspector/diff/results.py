@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -17,6 +17,7 @@ from inspector.base.files import PathLike
 from inspector.base.guard import MODEL, Target, guard, reproducer_targets
 from inspector.base.progress import SILENT, Progress
 from inspector.base.shell import shell_line
+from inspector.diff.repair.results import CurvePoint, Group, Remedy, Setting, Standing
 from inspector.graph.model import Model
 
 
@@ -186,7 +187,7 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Repair(Report):
-    """A candidate that was written with some of its regions restored."""
+    """A candidate that was written with remedies, or with its worst regions restored."""
 
     path: Path
     restored: tuple[Culprit, ...]
@@ -198,6 +199,22 @@ class Repair(Report):
     bytes_after: int
     # For onnxruntime's quantiser: the reference's nodes to leave in float.
     nodes_to_exclude: tuple[str, ...]
+    _: KW_ONLY
+    # Whether the `goal` holds on the `samples` that `before` and `after` were measured on.
+    met: bool
+    goal: str
+    samples: int
+    reference: Standing
+    before: Standing
+    after: Standing
+    remedies: tuple[Remedy, ...]
+    settings: tuple[Setting, ...]
+    # Of a repair to a goal: the samples that remedies were fitted to, and the others.
+    fitted: int = 0
+    held_out: int = 0
+    curve: tuple[CurvePoint, ...] = ()
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def recovered(self) -> float:
@@ -266,6 +283,8 @@ class Comparison(Report):
     pairs: tuple[Pair, ...] = ()
     # Worst first.
     culprits: tuple[Culprit, ...] = ()
+    # After blame: the culprits that share a role, restored together. Worst first.
+    groups: tuple[Group, ...] = ()
     amplifiers: tuple[Amplifier, ...] = ()
     coverage: Coverage | None = None
     samples: int = 0

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import onnx.inliner
 from onnx import GraphProto, ModelProto, NodeProto
 
+from inspector.analysis.layers import INT8_COMPUTE
 from inspector.graph.model import Model
 from inspector.graph.protos import all_graphs, all_nodes, given_names, subgraphs
 from inspector.graph.storage.skeleton import skeleton_of
@@ -44,6 +45,7 @@ class PlannedKernel:
     op: str
     tags: list[int]
     is_adapter: bool = False
+    in_integers: bool = False
     bodies: list[list["PlannedKernel"]] = field(default_factory=list)
 
 
@@ -137,7 +139,7 @@ class Plan:
         is_adapter = node.op_type in _ADAPTERS and not is_own
         tags = [] if is_adapter else named or _tags_in(*node.output)
         bodies = list(map(self._traced, subgraphs(node)))
-        return PlannedKernel(node.name, node.op_type, tags, is_adapter, bodies)
+        return PlannedKernel(node.name, node.op_type, tags, is_adapter, _is_integer(node), bodies)
 
     def _claim_behind(
         self, kernel: PlannedKernel, node: NodeProto, ends: list[int], taken: set[int]
@@ -168,6 +170,13 @@ class Plan:
             if tag not in taken and (before := [places[m] for m in makers if m in places]):
                 places[tag] = max(before)
                 kernels[places[tag]].tags.append(tag)
+
+
+def _is_integer(node: NodeProto) -> bool:
+    """Whether it multiplies integers. At its other levels, a MatMulNBits only stores them."""
+    if node.op_type == "MatMulNBits":
+        return any(a.name == "accuracy_level" and a.i == INT8_COMPUTE for a in node.attribute)
+    return node.op_type.startswith(("Q", "Dynamic")) or "Integer" in node.op_type
 
 
 def _inlined(proto: ModelProto, ids: Iterable[str]) -> ModelProto:

@@ -7,6 +7,11 @@ from typing import Any
 
 from inspector.analysis.cost.results import Latency
 from inspector.base.progress import Progress
+from inspector.graph.model import Model
+from inspector.graph.storage.skeleton import skeleton_of
+from inspector.runtime.connection import open_worker
+from inspector.runtime.options import RunOptions
+from inspector.runtime.runs import load_session
 from inspector.runtime.sessions import Session, explained
 
 _TURN_SECONDS = 0.05
@@ -80,3 +85,21 @@ def settle(watches: Sequence[Stopwatch], stage: str, progress: Progress) -> list
 
 def is_processor(provider: str | None) -> bool:
     return provider is None or provider.casefold().startswith("cpu")
+
+
+def latencies(
+    jobs: Sequence[tuple[Model, RunOptions, Mapping[str, Any]]], progress: Progress
+) -> list[Latency]:
+    """That of each model on its feeds, taken side by side."""
+    with open_worker(progress) as worker:
+        watches = [
+            Stopwatch(
+                model.name,
+                load_session(worker, skeleton_of(model), options),
+                feeds,
+                is_processor(options.provider),
+            )
+            for model, options, feeds in jobs
+        ]
+        settle(watches, "Timing", progress)
+    return [watch.latency for watch in watches]

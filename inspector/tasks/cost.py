@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from inspector.analysis.cost.counts import count_cost
-from inspector.analysis.cost.results import Cost, Profile
+from inspector.analysis.cost.results import Cost, LayerFigures, Profile
 from inspector.analysis.shapes import input_symbols
 from inspector.analysis.shapes.engine import trace_model
 from inspector.analysis.shapes.symbols import Symbols
@@ -37,6 +37,7 @@ def cost(
     dims: Mapping[str, int] | None = None,
     *,
     profile: bool = False,
+    layers: bool = False,
     against: ModelLike | None = None,
     inputs: InputSource | None = None,
     seed: int = 0,
@@ -50,21 +51,34 @@ def cost(
 
     Free dimensions take their sizes from `dims` or `inputs`, and are otherwise assumed to be 1.
     With `inputs` or `profile`, a run measures the sizes that depend on data. `against` is a
-    second model, to be set beside it.
+    second model, to be set beside it. `layers` adds the table of layers, whose errors are those
+    against that model.
     """
-    options, request = (
-        RunOptions(provider, optimize, custom_ops, provider_options=provider_options),
-        InputOptions(inputs, dims or {}, seed),
-    )
+    options = RunOptions(provider, optimize, custom_ops, provider_options=provider_options)
+    request = InputOptions(inputs, dims or {}, seed)
     models = [load(model), *([] if against is None else [load(against)])]
-    cases = [_cases(loaded, request, profile) for loaded in models]
+    cases = [_cases(loaded, request, options, profile, progress) for loaded in models]
     jobs = [(case.model, case.feeds or {}) for phases in cases for case in phases]
     times = iter(profiles(jobs, options, progress) if profile else ())
     costs = []
     for phases in cases:
         first, *step = (_counted(case, next(times, None), options, progress) for case in phases)
         costs.append(replace(first, step=step[0] if step else None))
-    return replace(costs[0], against=costs[1] if costs[1:] else None)
+    table = _layers(models, request, options, progress) if layers else None
+    return replace(costs[0], layers=table, against=costs[1] if costs[1:] else None)
+
+
+def _layers(
+    models: list[Model], request: InputOptions, options: RunOptions, progress: Progress
+) -> tuple[LayerFigures, ...]:
+    from inspector.diff.compare import comparison_of
+    from inspector.diff.options import CompareOptions
+    from inspector.tasks.layers import layer_table
+
+    comparison = None
+    if models[1:]:
+        comparison = comparison_of(models[1], models[0], CompareOptions(request, options), progress)
+    return layer_table(models[0], request, options, comparison, progress)
 
 
 class _Case(NamedTuple):
@@ -73,32 +87,23 @@ class _Case(NamedTuple):
     model: Model
     given: dict[str, int]
     inner: dict[str, int]
-    feeds: dict[str, Any] | None
+    feeds: Mapping[str, Any] | None
 
 
-def _cases(model: Model, request: InputOptions, profile: bool) -> list[_Case]:
+def _cases(
+    model: Model, request: InputOptions, options: RunOptions, profile: bool, progress: Progress
+) -> list[_Case]:
     free = {part for name in input_symbols(model) for part in (name, *symbols_in(name))}
     inner = {name: size for name, size in request.dims.items() if name not in free}
     request = replace(request, dims={n: size for n, size in request.dims.items() if n in free})
     given = given_dims(model, request)
-    if profile and (phases := decoder_phases(model, request)):
-        return [
-            _Case(
-                model,
-                {n: s for n, s in _sizes_of(model, feeds).items() if n in given},
-                inner,
-                feeds,
-            )
-            for feeds in phases
-        ]
+    if profile and (phases := decoder_phases(model, request, options, progress)):
+        sizes = (_sizes_of(model, feeds) for feeds in phases)
+        kept = ({name: size for name, size in each.items() if name in given} for each in sizes)
+        return [_Case(model, each, inner, feeds) for each, feeds in zip(kept, phases, strict=True)]
     is_run = profile or request.source is not None
     return [
-        _Case(
-            model,
-            given,
-            inner,
-            dict(prepare_inputs(model, request).first.feeds) if is_run else None,
-        )
+        _Case(model, given, inner, prepare_inputs(model, request).first.feeds if is_run else None)
     ]
 
 

@@ -88,6 +88,28 @@ class Profile:
     kernels: tuple[Kernel, ...]
 
 
+@dataclass(frozen=True)
+class LayerFigures:
+    """A product or a look-up with a weight. None is a figure that was not measured.
+
+    `clipped` is the share of its results that reach an end of their range, and `error` what it
+    creates when it is fed the reference's values.
+    """
+
+    id: str
+    name: str
+    op: str
+    # Of its weight.
+    type: str
+    # "tensor", "channel" or as in "block of 32". None for a weight of floats.
+    granularity: str | None
+    # What onnxruntime runs in its place, and whether that multiplies integers.
+    kernel: str | None
+    in_integers: bool
+    clipped: float | None
+    error: float | None
+
+
 @dataclass(frozen=True, repr=False)
 class Cost(Report):
     """The cost of one run, at the sizes in `dims`. Those also in `assumed` were not given.
@@ -116,6 +138,7 @@ class Cost(Report):
     _peak_node: Node | None
     latency: Latency | None = None
     kernels: tuple[Kernel, ...] = ()
+    layers: tuple[LayerFigures, ...] | None = None
     step: "Cost | None" = None
     against: "Cost | None" = None
 

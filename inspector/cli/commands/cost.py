@@ -22,6 +22,8 @@ def configure(parser: ArgumentParser) -> None:
     completes_paths(
         parser.add_argument("--against", metavar="OTHER", help="a model to set beside it")
     )
+    help = "list the layers: their types, kernels, clipping and errors"
+    parser.add_argument("--layers", action="store_true", help=help)
     add_json(parser)
     add_input_options(parser)
     add_run_options(parser)
@@ -36,6 +38,7 @@ def run(args: Namespace) -> int:
             args.model,
             inputs.dims,
             profile=args.profile,
+            layers=args.layers,
             against=args.against,
             inputs=inputs.source,
             seed=inputs.seed,

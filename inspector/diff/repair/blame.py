@@ -1,25 +1,33 @@
-"""How much of the output error each region is to blame for, measured by restoring it."""
+"""How much of the harm each region is to blame for, measured by restoring it."""
 
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 from inspector.base.errors import EditError, RunError
 from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.base.text import plural
-from inspector.diff.interface import Interface
 from inspector.diff.regions.culprits import Suspect, worst_first
-from inspector.diff.regions.region import Region
 from inspector.diff.regions.splice import with_regions_restored
+from inspector.diff.remedies.restored import Roles
+from inspector.diff.repair.results import Group
+from inspector.diff.repair.samples import Answers, held
+from inspector.diff.repair.trials import Quiet, without_decoding
 from inspector.diff.results import recovered_share
-from inspector.diff.sides.onnx_model import ModelSides
-from inspector.diff.verdict.outputs import value_error
+from inspector.diff.sides.judged import JudgedSides
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.verdict.verdict import judged
 from inspector.runtime.bodies.patch import patched
 from inspector.runtime.connection import SetupError
-from inspector.runtime.runs import run_model
+
+# A measure that counts needs many samples: this many of the worst, and as many of the others.
+_WORST_SAMPLES = 16
+_SMALLEST_GROUP = 3
 
 
 @dataclass(frozen=True)
@@ -27,84 +35,112 @@ class Blame:
     """The suspects in their new order, each with `recovered` if it could be tried."""
 
     suspects: Sequence[Suspect]
+    groups: tuple[Group, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
-class _Quiet(Progress):
-    """Keeps the steps of a trial from replacing the count of trials."""
+class Harm(NamedTuple):
+    """How a model does by what is judged, and by its smooth stand-in, which breaks ties."""
 
-    def __init__(self, outer: Progress) -> None:
-        super().__init__()
-        self._outer = outer
-
-    def check(self) -> None:
-        self._outer.check()
+    judged: float
+    smooth: float
 
 
-class Trials:
-    """Runs of the candidate with some regions restored, on the worst sample."""
+class Restorations:
+    """Runs of the candidate with regions restored: on the worst sample, or for a goal on more."""
 
-    def __init__(self, sides: ModelSides, progress: Progress) -> None:
-        self._sides = sides
-        self._progress = _Quiet(progress)
-        self._feeds = sides.interface.for_candidate(sides.worst).feeds
+    def __init__(self, sides: JudgedSides, progress: Progress) -> None:
+        verdict, self._outer = sides.verdict, progress
+        self._sides, self._progress, self._aim = sides, Quiet(progress), verdict.aim
+        self._standard, self.samples = without_decoding(verdict.standard), [verdict.worst]
+        if self._aim.goals and not verdict.worst.step and not sides.reference.is_recorded:
+            ranked = [result._index for result in verdict.by_sample]
+            others = ranked[_WORST_SAMPLES:]
+            wanted = {*ranked[:_WORST_SAMPLES], *others[:: -(-len(others) // _WORST_SAMPLES) or 1]}
+            found = (sample for sample in sides.workload if sample.index in wanted)
+            answers = Answers(sides.reference, itertools.islice(found, len(wanted)), None, progress)
+            self.samples = held(answers) or self.samples
 
-    def error(self, suspects: Sequence[Suspect]) -> float:
-        sides, side = self._sides, self._sides.candidate
-        model = with_regions_restored(sides.reference.model, side.model, regions_of(suspects))
+    def harm(self, suspects: Sequence[Suspect]) -> Harm:
+        side = self._sides.candidate
+        regions = [suspect.region for suspect in suspects if suspect.region is not None]
+        model = with_regions_restored(self._sides.reference.model, side.model, regions)
         # Only the original follows other branches, and runs the passes that are not laid out.
         with suppress(EditError):
             model = patched(side.flat, model)
-        got = run_model(model, self._feeds, None, side.options, self._progress)
-        return output_error(sides.interface, sides.worst.expected or {}, got)
+        restored = ModelSide(model, side.options)
+        verdict = judged(restored, self.samples, self._standard, self._progress)
+        loss = self._aim.loss(verdict.marks)
+        return Harm(loss, math.sqrt(verdict.loss) if self._aim.goals else loss)
 
-
-def regions_of(suspects: Sequence[Suspect]) -> list[Region]:
-    return [suspect.region for suspect in suspects if suspect.region is not None]
+    def harms(
+        self, batches: Sequence[Sequence[Suspect]], noun: str, failures: list[str]
+    ) -> Iterator[Harm | None]:
+        """None for a batch that cannot be restored, whose reason joins the `failures`."""
+        for done, batch in enumerate(batches):
+            self._outer.report(f"Restoring each {noun}", done, len(batches))
+            try:
+                yield self.harm(batch)
+            except SetupError:
+                raise
+            except (EditError, RunError) as error:
+                failures.append(str(error))
+                yield None
 
 
 def measure_recovered(
-    sides: ModelSides, suspects: Sequence[Suspect], trials: int, progress: Progress = SILENT
+    sides: JudgedSides, suspects: Sequence[Suspect], trials: int, progress: Progress = SILENT
 ) -> Blame:
-    """Blame for the first `trials` suspects, each tried alone."""
-    measured = list(suspects)
-    runs = Trials(sides, progress)
-    before = runs.error([])
-    if before == 0:
+    """Blame for the first `trials` suspects, each alone, and for those of one role together."""
+    runs, aim = Restorations(sides, progress), sides.verdict.aim
+    before = runs.harm([])
+    if before.judged == 0:
         return Blame(suspects, notes=("The outputs are equal, so there is nothing to recover.",))
-    tried = suspects[:trials]
-    failures = []
-    for index, suspect in enumerate(tried):
-        progress.report("Restoring each region", index, len(tried))
-        try:
-            share = recovered_share(before, runs.error([suspect]))
-            measured[index] = suspect._replace(culprit=replace(suspect.culprit, recovered=share))
-        except SetupError:
-            raise
-        except (EditError, RunError) as error:
-            failures.append(str(error))
+    failures: list[str] = []
+    alone = list(runs.harms([[suspect] for suspect in suspects[:trials]], "region", failures))
+    roles = dict(itertools.islice(_by_role(sides, suspects), trials))
+    together = runs.harms(list(roles.values()), "group", [])
+
+    def share(harm: Harm | None) -> float | None:
+        return None if harm is None else recovered_share(before.judged, harm.judged)
+
+    ranked = worst_first(
+        suspect._replace(culprit=replace(suspect.culprit, recovered=share(harm)))
+        for suspect, harm in itertools.zip_longest(suspects, alone)
+    )
+    groups = [
+        Group(role, len(members), recovered)
+        for (role, members), recovered in zip(roles.items(), map(share, together), strict=True)
+        if recovered is not None
+    ]
+    groups.sort(key=lambda group: -group.recovered)
     notes, warnings = [], []
-    if math.isinf(before):
+    if aim.goals:
+        harms = {s.culprit.candidate: harm for s, harm in zip(suspects, alone, strict=False)}
+        ranked.sort(key=lambda s: harms.get(s.culprit.candidate) or (math.inf, math.inf))
+        notes.append(f"Blame goes by {aim}, on {plural(len(runs.samples), 'sample')}.")
+    if math.isinf(before.judged):
         notes.append(
             "The output error is infinite, so a region recovers 100% if restoring it makes the "
             "error finite, and 0% if not."
         )
-    if len(tried) < len(suspects):
+    if trials < len(suspects):
         warnings.append(
-            f"Blame stopped after {len(tried):,} of {len(suspects):,} regions. "
+            f"Blame stopped after {trials:,} of {len(suspects):,} regions. "
             f"{option('trials', len(suspects))} tries them all."
         )
     if failures:
         warnings.append(f"{plural(len(failures), 'region')} could not be restored. {failures[0]}")
-    return Blame(worst_first(measured), tuple(notes), tuple(warnings))
+    return Blame(ranked, tuple(groups), tuple(notes), tuple(warnings))
 
 
-def output_error(
-    interface: Interface, expected: Mapping[str, Any], got: Mapping[str, Any]
-) -> float:
-    """The root of the sum of the outputs' squared errors: with one output, its error."""
-    both = ((link, expected[link.reference], got[link.candidate]) for link in interface.outputs)
-    return math.hypot(
-        *(value_error(a, k.checked(a, b).relation.to_reference(b)) for k, a, b in both)
-    )
+def _by_role(
+    sides: JudgedSides, suspects: Sequence[Suspect]
+) -> Iterator[tuple[str, list[Suspect]]]:
+    """Only a role with a number in it is that of repeated modules."""
+    roles, found = Roles(sides.reference.model), defaultdict(list)
+    for suspect in suspects:
+        if suspect.region is not None:
+            found[roles.of_region(suspect.region)].append(suspect)
+    return (both for both in found.items() if "*" in both[0] and len(both[1]) >= _SMALLEST_GROUP)

@@ -10,6 +10,7 @@ from inspector.diff.results import Amplifier, Comparison, OutputPair
 from inspector.graph.value_type import shape_text
 from inspector.panels.diff.changes import changes_heading, static_changes_table
 from inspector.panels.diff.culprit import culprit_entries
+from inspector.panels.diff.groups import group_parts
 from inspector.panels.figures import error_span, error_text, share_text
 from inspector.panels.parts import (
     Action,
@@ -45,11 +46,18 @@ def comparison_panel(comparison: Comparison, *, on_command_line: bool = False) -
     foot = [*_coverage(comparison), *notes]
     title = _verdict(comparison)
     room = _LINES - _height([Line(title), *head, Line(), *foot, *warned])
+    groups = group_parts(comparison.groups)
+    room -= _height(groups)
     amplifiers = _amplifiers(comparison.amplifiers)
     if comparison.culprits and _height(amplifiers) > room - 10:
         amplifiers = []
     room -= _height(amplifiers)
-    body = [*_culprits(comparison, room, on_command_line), *amplifiers, *_changes(comparison, room)]
+    body = [
+        *_culprits(comparison, room, on_command_line),
+        *groups,
+        *amplifiers,
+        *_changes(comparison, room),
+    ]
     foot += [] if on_command_line else warned
     return Panel(title, (*head, *body, *([Line()] if foot else []), *foot))
 

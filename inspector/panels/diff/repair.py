@@ -1,33 +1,154 @@
 """What a repair did, and what a reproducer holds."""
 
-import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from inspector.base.text import plural, short_bytes
+from inspector.base.terms import command
+from inspector.base.text import listed, plural, short_bytes
+from inspector.diff.repair.results import Remedy
 from inspector.diff.results import Repair, Reproducer
-from inspector.panels.figures import error_span, share_text
-from inspector.panels.parts import Fields, Line, Notice, Panel, Part, Span, Words
+from inspector.panels.figures import error_span, error_text, share_text
+from inspector.panels.model.times import latency_words, milliseconds
+from inspector.panels.parts import (
+    Action,
+    Bar,
+    Column,
+    Heading,
+    Line,
+    Notice,
+    Panel,
+    Part,
+    Span,
+    Table,
+    Words,
+)
 
-_ARROW = Span(" → ", "muted")
+_KINDS = {
+    "undo": "a fault undone",
+    "range": "ranges fitted again",
+    "channels": "a scale for each channel",
+    "bias": "corrected biases",
+    "bits": "8 bits",
+    "float": "tensors left in float",
+    "float32": "float32 where float16 overflows",
+    "reference": "the reference's nodes",
+}
+_SAID_BY_KIND = ("channels", "bias", "bits", "float")
+_MEASURES = {"top1": "top-1", "kl": "KL"}
+_SHARES = ("top1", "boxes", "accuracy")
+_LISTED_REMEDIES = 4
 
 
-def repair_panel(repair: Repair) -> Panel:
-    errors = error_span(repair.error_before), _ARROW, error_span(repair.error_after)
-    gain = Span(f"  {share_text(repair.recovered)} recovered", "good")
-    sizes = short_bytes(repair.bytes_before), _ARROW, short_bytes(repair.bytes_after)
-    rows: list[tuple[str, Words]] = [
-        ("error", (*errors, gain) if repair.recovered > 0 else errors),
-        ("size", sizes),
-    ]
-    parts: list[Part] = [Fields(tuple(rows))]
-    if repair.nodes_to_exclude:
-        listed = json.dumps(repair.nodes_to_exclude, ensure_ascii=False)
-        parts += [Line(), Line(("nodes_to_exclude=", Span(listed, "name")))]
-    if repair.recovered < 0.5 and repair.error_before:
-        advice = " If many ranges saturate or are too wide, calibrate again on real inputs."
-        advice *= bool(repair.nodes_to_exclude)
-        parts.append(Notice(f"Most of the error is left. Restore more regions.{advice}"))
-    restored = f"  {plural(len(repair.restored), 'region')} restored"
-    return Panel((f"Wrote {repair.path}", Span(restored, "muted")), tuple(parts))
+def repair_panel(repair: Repair, *, on_command_line: bool = False) -> Panel:
+    """The command line prints the warnings apart."""
+    parts: list[Part] = [Line(_basis(repair), indent=2), Line(), _standings(repair)]
+    parts += _remedies(repair.remedies, None if repair.fitted else len(repair.remedies))
+    if len(repair.curve) > 1:
+        gist = Span(f"  on the {plural(repair.fitted, 'sample')} for fitting", "muted")
+        parts += [Heading(("Accuracy against time", gist)), _curve(repair)]
+    if repair.settings:
+        parts.append(Heading(("In your own pipeline", Span("  with onnxruntime's tools", "muted"))))
+        parts += [Line(Span(str(setting), "name")) for setting in repair.settings]
+    parts += [Line()] * bool(repair.notes) + [Notice(note, "muted") for note in repair.notes]
+    if not repair.fitted and repair.recovered < 0.5 and repair.error_before:
+        parts.append(Notice(f"Most of the error is left. {command('repair')} has other remedies."))
+    parts += () if on_command_line else map(Notice, repair.warnings)
+    return Panel(_title(repair), tuple(parts))
+
+
+def _title(repair: Repair) -> Words:
+    if not repair.fitted:
+        restored = f"  {plural(len(repair.restored), 'region')} restored"
+        return f"Wrote {repair.path}", Span(restored, "muted")
+    verdict = Span("✓ Goal met: ", "good") if repair.met else Span("✗ Goal not met: ", "error")
+    if not repair.held_out:
+        verdict = Span("? Goal not judged: ", "warning")
+    return verdict, f"wrote {repair.path}"
+
+
+def _basis(repair: Repair) -> Words:
+    if not repair.fitted:
+        gain = f"{share_text(repair.recovered)} recovered" * (repair.recovered > 0)
+        return Span(gain, "good"), Span(
+            f"{', on' if gain else 'On'} {plural(repair.samples, 'sample')}.", "muted"
+        )
+    where = f"judged on {repair.held_out:,} others" if repair.held_out else "and measured on it too"
+    return Span(
+        f"The goal is {repair.goal}. Fitted on {plural(repair.fitted, 'sample')}, {where}.", "muted"
+    )
+
+
+def _figures(measures: Mapping[str, Any], names: Sequence[str]) -> Iterator[Words]:
+    for name in names:
+        if (figure := measures.get(name)) is None:
+            yield Span("–", "muted")
+        elif name in _SHARES:
+            yield f"{figure:.1%}"
+        else:
+            yield f"{figure:.4f}" if name == "cosine" else error_text(figure)
+
+
+def _columns(names: Sequence[str], *others: str) -> list[Column]:
+    titles = "error", *(_MEASURES.get(name, name) for name in names), "size", *others
+    return [Column(title, "right") for title in titles]
+
+
+def _measure_names(measures: Mapping[str, Any]) -> list[str]:
+    """The cosine says little beside the others."""
+    return [name for name in measures if name != "cosine" or len(measures) < 4]
+
+
+def _standings(repair: Repair) -> Table:
+    names = _measure_names(repair.after.measures)
+    rows = tuple(
+        (
+            title,
+            error_span(each.error),
+            *_figures(each.measures, names),
+            short_bytes(each.bytes),
+            *latency_words(each.latency),
+        )
+        for title in ("reference", "before", "after")
+        for each in [getattr(repair, title)]
+    )
+    return Table((Column(), *_columns(names, "latency"), Column()), rows)
+
+
+def _remedies(remedies: Sequence[Remedy], most: int | None) -> Iterator[Part]:
+    yield Heading("Remedies" if remedies else "No remedy was needed, or none helped")
+    by_kind = defaultdict(list)
+    for remedy in remedies:
+        by_kind[remedy.kind].append(remedy)
+    most = most or _LISTED_REMEDIES
+    for kind, alike in by_kind.items():
+        nodes = [node for remedy in alike for node in remedy.nodes]
+        yield Line((Span(_KINDS[kind], "strong"), Span(f"  {plural(len(nodes), 'node')}", "muted")))
+        for remedy in alike[:most]:
+            first = remedy.nodes[0] if remedy.nodes else ""
+            names = Span(listed(remedy.nodes, 2), "name", Action("select-candidate", first))
+            yield Line((names, f"  {remedy.detail}" * (kind not in _SAID_BY_KIND)), indent=2)
+        if len(alike) > most:
+            yield Line(Span(f"and {len(alike) - most:,} more", "muted"), indent=2)
+
+
+def _curve(repair: Repair) -> Table:
+    names = [name for name in _measure_names(repair.after.measures) if name != "cosine"][:2]
+    longest = max(point.seconds for point in repair.curve)
+    rows = tuple(
+        (
+            Span("▸" * point.chosen, "good"),
+            f"{point.remedies:,}: {', '.join(point.kinds)}" if point.kinds else "none",
+            error_span(point.error),
+            *_figures(point.measures, names),
+            short_bytes(point.bytes),
+            milliseconds(point.seconds),
+            Bar(point.seconds / longest),
+        )
+        for point in repair.curve
+    )
+    columns = Column(), Column("edits", shrinks=True), *_columns(names, "processor"), Column()
+    return Table(columns, rows)
 
 
 def reproducer_panel(reproducer: Reproducer) -> Panel:

@@ -9,6 +9,7 @@ from inspector.analysis.cost.results import Cost, Figures, Latency, Uncounted, t
 from inspector.analysis.modules import Module, Repeat
 from inspector.base.terms import in_shell, option
 from inspector.base.text import plural, short_bytes, short_count
+from inspector.panels.model.layers import layer_parts
 from inspector.panels.model.times import (
     kernel_table,
     kernels_beside,
@@ -56,6 +57,7 @@ def cost_panel(cost: Cost) -> Panel:
     if (step := cost.step) is not None:
         parts += [Heading("One step, by operator"), _table(step, _operator_rows(step))]
         parts += [Heading("One step's slowest kernels"), kernel_table(step)]
+    parts += _layers(cost)
     if cost.uncounted:
         parts += [Heading(f"Not counted: {plural(len(cost.uncounted), 'node')}")]
         parts += _uncounted(cost.uncounted)
@@ -68,8 +70,13 @@ def _beside(cost: Cost, other: Cost) -> Panel:
     for title, first, second in (("", cost, other), ("One step, ", cost.step, other.step)):
         if first and second and first.kernels:
             parts += [Heading(f"{title}by kernel".capitalize()), kernels_beside(first, second)]
+    parts += _layers(cost)
     names = (PurePath(each.name).name for each in (cost, other))
     return Panel("Cost of {} against {}".format(*names), tuple(parts))
+
+
+def _layers(cost: Cost) -> list[Part]:
+    return [] if cost.layers is None else [Heading("Layers"), *layer_parts(cost.layers)]
 
 
 def _latencies(*costs: Cost) -> list[Latency | None]:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:
     document = public_fields(comparison) | {"changes": comparison.changes}
-    for key in ("outputs", "pairs", "culprits", "changes", "amplifiers", "by_sample"):
+    for key in ("outputs", "pairs", "culprits", "groups", "changes", "amplifiers", "by_sample"):
         document[key] = [public_fields(item) for item in document[key]]
     document["decoding"] = comparison.decoding and asdict(comparison.decoding)
     return document | {"coverage": comparison.coverage and public_fields(comparison.coverage)}
@@ -25,7 +25,12 @@ def validation_json(validation: "Validation") -> dict[str, Any]:
 
 def repair_json(repair: "Repair") -> dict[str, Any]:
     restored = [public_fields(culprit) for culprit in repair.restored]
-    return public_fields(repair) | {"restored": restored, "recovered": repair.recovered}
+    document: dict[str, Any] = public_fields(repair) | {
+        "restored": restored,
+        "recovered": repair.recovered,
+    }
+    document |= {key: asdict(document[key]) for key in ("reference", "before", "after")}
+    return document | {k: list(map(asdict, document[k])) for k in ("remedies", "settings", "curve")}
 
 
 def reproducer_json(reproducer: "Reproducer") -> dict[str, Any]:

@@ -29,6 +29,7 @@ def cost_json(cost: Cost) -> dict[str, Any]:
     document = public_fields(cost)
     document["uncounted"] = list(map(asdict, cost.uncounted))
     document["latency"] = cost.latency and asdict(cost.latency)
+    document["layers"] = cost.layers and list(map(asdict, cost.layers))
     document["kernels"] = list(map(public_fields, cost.kernels))
     document |= {key: document[key] and cost_json(document[key]) for key in ("step", "against")}
     return document | {key: _table(document[key]) for key in ("by_op", "by_scope", "by_node")}

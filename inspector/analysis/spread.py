@@ -1,0 +1,79 @@
+"""The distribution of a tensor over many samples, and how well a grid suits it."""
+
+import numpy as np
+
+from inspector.analysis.ranges import Grid
+from inspector.analysis.values.elements import Array
+
+_RANKS = 96
+_LOWEST = np.float32(-np.inf)
+# The shares of the observed extremes that are tried as the ends of a range.
+_ENDS = np.geomspace(1, 1 / 8, 25)
+
+
+class Spread:
+    """A few hundred values of each sample: exact at the extremes, and coarser between."""
+
+    def __init__(self) -> None:
+        self._values: list[Array] = []
+        self._counts: list[Array] = []
+
+    def add(self, values: Array) -> None:
+        ordered = np.sort(values.astype(np.float32, copy=False), axis=None)
+        # NaN sorts last.
+        ordered = ordered[ordered.searchsorted(_LOWEST, "right") : ordered.searchsorted(-_LOWEST)]
+        if size := len(ordered):
+            half = np.geomspace(1, (size + 1) // 2, _RANKS).astype(np.intp)
+            edges = np.unique(np.concatenate([[0], half, size - half, [size]]))
+            self._values.append(ordered[(edges[:-1] + edges[1:]) // 2])
+            self._counts.append(np.diff(edges))
+
+    def join(self, other: "Spread") -> None:
+        self._values += other._values
+        self._counts += other._counts
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def _points(self) -> tuple[Array, Array]:
+        counts = np.concatenate(self._counts)
+        return np.concatenate(self._values).astype(np.float64), counts / counts.sum()
+
+    def clipped(self, grid: Grid) -> float:
+        """The share of the values that lie more than half a step beyond the grid."""
+        values, shares = self._points()
+        return float(shares @ (abs(values - values.clip(grid.low, grid.high)) > grid.scale / 2))
+
+    def error(self, grid: Grid) -> float:
+        """The relative L2 error that the grid makes."""
+        values, shares = self._points()
+        return float(np.sqrt(_loss(values, shares, grid) / (shares @ values**2 or 1)))
+
+    def fitted(self, old: Grid, *, clipping: bool) -> Grid:
+        """A grid of the same kind, one-sided, symmetric or free, from the least to the greatest.
+
+        With `clipping`, its ends move in for as long as the squared error falls.
+        """
+        values, shares = self._points()
+        limits = np.iinfo(old.dtype)
+        low, high = min(values.min(), 0) * (old.low < 0), max(values.max(), 0)
+
+        def grid(low: float, high: float) -> Grid:
+            if limits.min and old.zero_point == 0:
+                return Grid(float(np.float32(max(-low, high) / limits.max)), 0, old.dtype)
+            scale = float(np.float32((high - low) / (int(limits.max) - int(limits.min))))
+            return Grid(scale, int(limits.min) + round(-low / scale), old.dtype)
+
+        if high - low < 1e-30:
+            return old
+        if not clipping:
+            return grid(low, high)
+        high *= min(_ENDS, key=lambda end: _loss(values, shares, grid(low, high * end)))
+        low *= min(_ENDS, key=lambda end: _loss(values, shares, grid(low * end, high)))
+        return grid(low, high)
+
+
+def _loss(values: Array, shares: Array, grid: Grid) -> float:
+    """Rounding costs a twelfth of a step squared, but never more than the value itself."""
+    kept = values.clip(grid.low, grid.high)
+    return float(shares @ ((values - kept) ** 2 + np.minimum(kept**2, grid.scale**2 / 12)))

@@ -1,0 +1,54 @@
+"""`repair`: the cheapest remedies with which a converted model meets a goal."""
+
+from argparse import ArgumentParser, Namespace
+
+from inspector.base.guard import MODEL
+from inspector.base.progress import Cancelled
+from inspector.cli import options
+from inspector.cli.comparison import add_comparison_options, compare_options
+from inspector.cli.output import note, print_json, print_panel, progress_bar, warn
+from inspector.cli.targets import writes
+
+HELP = "mend a converted model until it meets a goal, and keep its speed"
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_model(parser, "reference", "the model that is right")
+    options.add_model(parser, "candidate", "the converted model")
+    add = parser.add_argument
+    writes(add("-o", "--output", required=True, metavar="F.onnx", help="where to write"), MODEL)
+    add("--max-size", metavar="SIZE", help="the most that the result may take, such as 50M")
+    help = "the most remedies, or groups of them, to try one by one (default: 128)"
+    add("--trials", type=options.whole_number, default=128, metavar="N", help=help)
+    options.add_json(parser)
+    add_comparison_options(parser)
+    options.add_input_options(parser)
+    options.add_run_options(parser)
+
+
+def run(args: Namespace) -> int:
+    from inspector.runtime.process import warm_up
+
+    warm_up()
+    from inspector.diff.repair.goal import repair_to_goal
+
+    settings = compare_options(args, trials=args.trials)
+    try:
+        with progress_bar() as progress:
+            models = args.reference, args.candidate
+            repair = repair_to_goal(*models, args.output, settings, args.max_size, progress)
+    except (Cancelled, KeyboardInterrupt) as stop:
+        for text in getattr(stop, "__notes__", ()):
+            note(text)
+        raise
+    if args.json:
+        from inspector.render.json.diff import repair_json
+
+        print_json(repair_json(repair))
+    else:
+        from inspector.panels.diff.repair import repair_panel
+
+        print_panel(repair_panel(repair, on_command_line=True))
+    for text in repair.warnings:
+        warn(text)
+    return 0 if repair.met else 1

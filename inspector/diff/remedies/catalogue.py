@@ -1,0 +1,219 @@
+"""The remedies that suit a pair of models, fitted to samples."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from inspector.analysis.layers import Layer, input_at, layers_of
+from inspector.analysis.ranges import Grid, ranges_of
+from inspector.analysis.spread import Spread
+from inspector.base.progress import Progress
+from inspector.diff.findings import Findings
+from inspector.diff.regions.culprits import Suspect
+from inspector.diff.remedies.draft import Edit
+from inspector.diff.remedies.observations import Observations
+from inspector.diff.remedies.ranges import FittedRange, FloatTensor
+from inspector.diff.remedies.restored import Roles, UndoneFault, restored_region
+from inspector.diff.remedies.stored import Original, Originals
+from inspector.diff.remedies.stretches import WideStretch, overflowing_stretches
+from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
+from inspector.diff.sides.onnx_model import ModelSides
+from inspector.diff.verdict.workload import Sample
+from inspector.graph.node import Node
+from inspector.graph.tensor import Tensor
+from inspector.graph.weights import constant_of, read_values
+from inspector.runtime.connection import ModelError
+
+# A range is fitted again if that leaves at most this share of its error.
+_MISFIT = 0.7
+_WORTH_CLIPPING = 0.9
+_OF_PRECISION = frozenset({"range", "overflow"})
+# onnxruntime keeps these in integers when only their result is float.
+_INTEGER_TO_FLOAT = ("Gemm", "MatMul")
+
+
+class _Weight(NamedTuple):
+    """The layers of one quantised weight, what it was made from, and a layer that has that."""
+
+    layers: list[Layer]
+    original: Original
+    source: Layer
+
+
+class Catalogue:
+    """Edits for what is proved wrong, edits that should cost no time, and those that do.
+
+    `needed` and `free` hold batches, in the order in which to try them.
+    """
+
+    def __init__(
+        self, sides: ModelSides, findings: Findings, samples: Sequence[Sample], progress: Progress
+    ) -> None:
+        self._sides, self._links = sides, findings.links
+        self._reference, self._candidate = sides.reference.model, sides.candidate.model
+        self._originals, self._roles = Originals(self._reference), Roles(self._reference)
+        progress.report("Matching the weights")
+        weights = list(self._weights())
+        ranges = {
+            grid: self._partners(tensors) for grid, tensors in ranges_of(self._candidate).items()
+        }
+        ranges = {grid: partners for grid, partners in ranges.items() if partners}
+        try:
+            free, stretches = self._fitted(weights, ranges, samples, progress)
+        except ModelError:
+            # A model that was laid flat may run on no other sample.
+            free, stretches = self._fitted(weights, ranges, [sides.worst], progress)
+        self.free = free
+        self.costly: list[Edit] = [
+            MoreBits(*self._about(w, "8 bits"), w.layers[0], w.original, w.source.node.name)
+            for w in weights
+            if MoreBits.suits(w.layers)
+        ]
+        self.costly += [edit for both in ranges.items() for edit in self._floats(*both)]
+        self.needed: list[Sequence[Edit]] = []
+        self._add_regions(findings.suspects, stretches)
+
+    def _add_regions(self, suspects: Sequence[Suspect], stretches: list[WideStretch]) -> None:
+        """A proved fault is undone. Other regions are offered unless a remedy covers them."""
+        covered = {label for edit in self.costly for label in edit.nodes}
+        faults = []
+        for suspect in suspects:
+            culprit, region = suspect.culprit, suspect.region
+            if region is None:
+                continue
+            edit = restored_region(suspect, self._roles.of_region(region))
+            if culprit.proof and not _OF_PRECISION.issuperset(culprit.proof.kinds):
+                faults.append(UndoneFault(**vars(edit)))
+            elif not (culprit.expected and any(n.label in covered for n in region.candidate_nodes)):
+                self.costly.append(edit)
+        self.needed = [[*faults, *stretches]]
+
+    def _fitted(
+        self,
+        weights: list[_Weight],
+        ranges: Mapping[Grid, Mapping[Tensor, Tensor]],
+        samples: Sequence[Sample],
+        progress: Progress,
+    ) -> tuple[list[Sequence[Edit]], list[WideStretch]]:
+        sides, opset = self._sides, self._candidate.opsets.get("", 0)
+        biased = [weight for weight in weights if CorrectedBias.suits(weight.layers)]
+        biased = [weight for weight in biased if weight.source.node.graph is self._reference.graph]
+        tensors = {partner.name for partners in ranges.values() for partner in partners.values()}
+        seen = Observations(sides.reference, tensors, [w.source for w in biased], samples, progress)
+        fits = [edit for both in ranges.items() for edit in self._fits(*both, seen)]
+        channels = [
+            ChannelScales(*self._about(w, "a scale for each channel"), w.layers[0], w.original)
+            for w in weights
+            if ChannelScales.suits(w.layers, opset)
+        ]
+        detail = "the bias makes up for the mean error of the weights"
+        biases = [
+            CorrectedBias(
+                *self._about(w, detail), w.layers[0], w.original, seen.mean_input(w.source)
+            )
+            for w in biased
+        ]
+        wide, clipping = ([edit for edit in fits if edit.clips == clips] for clips in (False, True))
+        feeds = [sides.interface.for_candidate(sample).feeds for sample in samples]
+        stretches = overflowing_stretches(self._candidate, feeds, sides.candidate.options, progress)
+        return [wide, channels, biases, clipping], stretches
+
+    def _about(self, weight: _Weight, detail: str) -> tuple[tuple[str, ...], str, str]:
+        labels = tuple(layer.node.label for layer in weight.layers)
+        return labels, self._roles.of(weight.source.node), detail
+
+    def _weights(self) -> Iterator[_Weight]:
+        sources = {layer.weight.name: layer for layer in layers_of(self._reference)}
+        by_weight = defaultdict(list)
+        for layer in layers_of(self._sides.candidate.flat.original):
+            by_weight[layer.weight.name].append(layer)
+        for layers in by_weight.values():
+            original = self._originals.of(layers[0].weight)
+            if original is not None and original.tensor.name in sources:
+                yield _Weight(layers, original, sources[original.tensor.name])
+
+    def _partners(self, tensors: list[Tensor]) -> dict[Tensor, Tensor]:
+        """What each tensor of integers stands for, or nothing unless that is known of all.
+
+        Its float source will not do: that lacks the Relu which the range may have taken over.
+        """
+        found = {}
+        for tensor in tensors:
+            after = [node.outputs[0] for node in tensor.consumers if node.op == "DequantizeLinear"]
+            link = next(filter(None, (self._links.get(t.name) for t in (*after, tensor))), None)
+            # Channels that were scaled have another spread than the reference's.
+            if link is None or (link.relation.scale and link.relation.zero_point is None):
+                return {}
+            found[tensor] = self._reference.tensor(link.reference)
+        return found
+
+    def _fits(
+        self, old: Grid, partners: Mapping[Tensor, Tensor], seen: Observations
+    ) -> Iterator[FittedRange]:
+        names = tuple(dict.fromkeys(partner.name for partner in partners.values()))
+        spread = Spread()
+        for name in names:
+            spread.join(seen.spreads[name])
+        if not spread:
+            return
+        error = spread.error(old)
+        # The largest values of an output are the ones that count.
+        is_output = any(partner in self._reference.graph.outputs for partner in partners.values())
+        for clips, share in ((False, _MISFIT), (True, _WORTH_CLIPPING))[: 2 - is_output]:
+            new = spread.fitted(old, clipping=clips)
+            if spread.error(new) < error * share:
+                error = spread.error(new)
+                detail = f"{old.low:.3g} to {old.high:.3g} became {new.low:.3g} to {new.high:.3g}"
+                if (clipped := spread.clipped(old)) >= 0.001:
+                    detail += f"; it clipped {clipped:.1%}"
+                nodes = tuple(node.label for tensor in partners for node in tensor.inputs)
+                yield FittedRange(nodes, "range", detail, old, new, clips)
+
+    def _floats(self, grid: Grid, partners: Mapping[Tensor, Tensor]) -> Iterator[FloatTensor]:
+        tensors = list(partners)
+        makers = [node for tensor in tensors for node in tensor.inputs]
+        readers = [node for tensor in tensors for node in tensor.consumers]
+        is_qdq = {n.op for n in makers} == {"QuantizeLinear"} and {n.op for n in readers} == {
+            "DequantizeLinear"
+        }
+        if not is_qdq or any(tensor in self._candidate.graph.outputs for tensor in tensors):
+            return
+        before = [node for maker in makers for node in maker.inputs[0].inputs]
+        floating = [node for node in before if node.op not in _INTEGER_TO_FLOAT]
+        floating += [node for reader in readers for node in reader.outputs[0].consumers]
+        weights = {
+            read.name: original
+            for read in (read for node in floating for read in node.inputs[:2])
+            if read.producer
+            and read.producer.op == "DequantizeLinear"
+            and (original := self._originals.of(read.i()))
+        }
+        bounds, excluded = {}, []
+        for tensor, partner in partners.items():
+            excluded += [*partner.inputs, *partner.consumers]
+            last, source = partner.producer, tensor.i().producer
+            if last and last.op in ("Relu", "Clip") and (source is None or source.op != last.op):
+                bounds[tensor.name] = _bounds(last)
+                excluded += last.inputs[0].inputs
+        first = next(iter(partners.values()))
+        yield FloatTensor(
+            tuple(node.label for node in makers),
+            self._roles.of(first.producer) if first.producer else first.name,
+            "its result stays in float",
+            grid,
+            bounds,
+            weights,
+            tuple(node.name for node in excluded if node.name),
+        )
+
+
+def _bounds(node: Node) -> tuple[float, float]:
+    if node.op == "Relu":
+        return 0, math.inf
+    given = (None if t is None else constant_of(t) for t in (input_at(node, 1), input_at(node, 2)))
+    low, high = (
+        node.attrs.get(key, usual) if constant is None else read_values(constant).item()
+        for constant, key, usual in zip(given, ("min", "max"), (-math.inf, math.inf), strict=True)
+    )
+    return low, high

@@ -1,0 +1,63 @@
+"""What the reference's inner tensors hold on the user's data: all that remedies are fitted to."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from inspector.analysis.layers import Layer
+from inspector.analysis.spread import Spread
+from inspector.analysis.values.elements import Array
+from inspector.base.progress import Progress
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.verdict.workload import Sample
+from inspector.runtime.exposure import exposed
+from inspector.runtime.runs import stream_outputs
+
+
+class Observations:
+    """The spread of some tensors, and the mean input of some layers. It keeps no activations."""
+
+    def __init__(
+        self,
+        reference: ModelSide,
+        tensors: Collection[str],
+        layers: Collection[Layer],
+        samples: Sequence[Sample],
+        progress: Progress,
+    ) -> None:
+        self.spreads: dict[str, Spread] = defaultdict(Spread)
+        self._means: dict[Layer, list[Array]] = defaultdict(list)
+        wanted = dict.fromkeys([*tensors, *(layer.node.inputs[0].name for layer in layers)])
+        if not wanted:
+            return
+        skeleton = exposed(reference.skeleton, wanted)
+        feeds = (sample.feeds for sample in samples)
+        for done, values in enumerate(stream_outputs(skeleton, feeds, reference.options, progress)):
+            progress.report("Observing the reference", done, len(samples))
+            for name in tensors:
+                self.spreads[name].add(values[name])
+            for layer in layers:
+                self._means[layer].append(_mean_input(layer, values[layer.node.inputs[0].name]))
+
+    def mean_input(self, layer: Layer) -> Array:
+        """For each element of a channel's weights, the mean of what it is multiplied with."""
+        return np.asarray(np.mean(self._means[layer], axis=0))
+
+
+def _mean_input(layer: Layer, value: Array) -> Array:
+    if layer.node.op != "Conv":
+        return np.asarray(value.reshape(-1, value.shape[-1]).mean(0, np.float32))
+    attrs, mean = layer.node.attrs, value.mean(0, np.float32)
+    kernel, rank = layer.weight.shape[2:], value.ndim - 2
+    pads = attrs.get("pads", [0] * 2 * rank)
+    # One axis after the other becomes the kernel's: near a border, a tap sees the padding.
+    for axis, (size, taps) in enumerate(zip(value.shape[2:], kernel, strict=True)):
+        stride, gap = (attrs.get(key, [1] * rank)[axis] for key in ("strides", "dilations"))
+        count = max(size + pads[axis] + pads[rank + axis] - gap * (taps - 1) - 1, 0) // stride + 1
+        shares = np.zeros((taps, size), np.float32)
+        for tap in range(taps):
+            places = np.arange(count) * stride + tap * gap - pads[axis]
+            shares[tap, places[(places >= 0) & (places < size)]] = 1 / count
+        mean = np.tensordot(mean, shares, (1, 1))
+    return np.asarray(mean, np.float32)

@@ -1,0 +1,81 @@
+"""Remedies for the range of a computed tensor: fitting it again, and doing without."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from inspector.analysis.operands import operands_of, result_of
+from inspector.analysis.ranges import Grid
+from inspector.diff.remedies.draft import Draft, InPlace
+from inspector.diff.remedies.stored import Original
+from inspector.graph.node import Node
+from inspector.graph.tensor import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class FittedRange(InPlace):
+    kind = "range"
+    stage = 0
+    old: Grid
+    new: Grid
+    # Whether it gives up the extremes for a finer step.
+    clips: bool
+
+    def apply(self, draft: Draft) -> None:
+        tensors = draft.ranges.get(self.old, [])
+        ends = (node for tensor in tensors for node in (*tensor.inputs, *tensor.consumers))
+        names = {tensor.name for tensor in tensors}
+        new: dict[str, tuple[Tensor, Tensor]] = {}
+        for node in {id(node): node for node in ends}.values():
+            for slot in _scale_slots(node, names):
+                scale, zero_point = node.inputs[slot : slot + 2]
+                if scale.name not in new:
+                    new[scale.name] = (
+                        draft.constant(scale, np.array(self.new.scale, scale.dtype or np.float32)),
+                        draft.constant(zero_point, np.array(self.new.zero_point, self.new.dtype)),
+                    )
+                node.inputs[slot : slot + 2] = new[scale.name]
+
+
+def _scale_slots(node: Node, names: set[str]) -> list[int]:
+    """Where a node takes the scales of these tensors, each followed by its zero point."""
+    operands = [o for o in operands_of(node) if node.inputs[o.slot].name in names]
+    if (result := result_of(node)) is not None and node.outputs[0].name in names:
+        operands.append(result)
+    return [o.scale for o in operands if o.scale is not None and o.zero_point == o.scale + 1]
+
+
+@dataclass(frozen=True, eq=False)
+class FloatTensor(InPlace):
+    """Takes out a QuantizeLinear and DequantizeLinear. The nodes beside them get float weights."""
+
+    kind = "float"
+    stage = 2
+    is_flat = True
+    grid: Grid
+    # By the name of the integers: the bounds of a Relu or Clip that the range had taken over.
+    bounds: dict[str, tuple[float, float]]
+    # By the name of a DequantizeLinear's result.
+    weights: dict[str, Original]
+    # The reference's nodes that then compute in floats.
+    excluded: tuple[str, ...]
+
+    def apply(self, draft: Draft) -> None:
+        for tensor in draft.ranges.get(self.grid, []):
+            source = tensor.i()
+            neighbours = [*source.inputs]
+            for reader in tensor.consumers:
+                neighbours += reader.outputs[0].consumers
+                bounds = self.bounds.get(tensor.name, ())
+                dtype = reader.inputs[1].dtype or np.float32
+                reader.domain, reader.attrs = None, {}
+                reader.op = "Relu" if bounds == (0, np.inf) else "Clip" if bounds else "Identity"
+                limits = bounds if reader.op == "Clip" else ()
+                reader.inputs = [
+                    source,
+                    *(draft.constant(tensor, np.array(n, dtype)) for n in limits),
+                ]
+            for node in neighbours:
+                for slot, read in enumerate(node.inputs):
+                    if (original := self.weights.get(read.name)) is not None:
+                        node.inputs[slot] = draft.in_float(read, original)

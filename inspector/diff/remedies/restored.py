@@ -1,0 +1,89 @@
+"""The remedy of last resort, and for faults: the reference's own nodes. And applying them all."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from inspector.analysis.hierarchy import module_tree
+from inspector.analysis.layers import WEIGHTED
+from inspector.analysis.operands import plain_op
+from inspector.diff.regions.culprits import Suspect
+from inspector.diff.regions.region import Region
+from inspector.diff.regions.splice import with_regions_restored
+from inspector.diff.remedies.draft import Draft, Edit, InPlace
+from inspector.diff.results import Culprit
+from inspector.diff.sides.onnx_model import ModelSides
+from inspector.edit.cleanup import remove_dead_nodes, sort_nodes
+from inspector.graph.model import Model
+from inspector.graph.node import Node
+from inspector.graph.storage.skeleton import model_from_skeleton, skeleton_of
+from inspector.runtime.bodies.patch import patched
+
+
+@dataclass(frozen=True, eq=False)
+class RestoredRegion(Edit):
+    kind = "reference"
+    culprit: Culprit
+    region: Region
+
+
+class UndoneFault(RestoredRegion):
+    kind = "undo"
+
+
+class Roles:
+    """Names the job that a node of the reference has in each of a model's repeated modules."""
+
+    def __init__(self, reference: Model) -> None:
+        self._tree = module_tree(reference)
+
+    def of(self, node: Node) -> str:
+        path = re.sub(r"(?<=[./])\d+\b", "*", self._tree.module_of(node).path)
+        return f"{path.rstrip('/')}/{node.op}"
+
+    def of_region(self, region: Region) -> str:
+        """That of its node with a weight, if it has one."""
+        nodes = sorted(region.reference_nodes, key=lambda node: plain_op(node.op) not in WEIGHTED)
+        return self.of(nodes[0]) if nodes else region.candidate_nodes[0].op
+
+
+def restored_region(suspect: Suspect, role: str = "") -> RestoredRegion:
+    culprit, region = suspect.culprit, suspect.region
+    assert region is not None
+    return RestoredRegion(culprit.candidate_nodes, role, culprit.cause, culprit, region)
+
+
+def remedied(sides: ModelSides, edits: Collection[Edit]) -> Model:
+    """The candidate with these edits."""
+    reference, flat = sides.reference.model, sides.candidate.flat
+    if not edits:
+        return flat.original
+    regions = [edit.region for edit in edits if isinstance(edit, RestoredRegion)]
+    model = (
+        _tidied(with_regions_restored(reference, flat.model, regions)) if regions else flat.model
+    )
+    others = sorted((edit for edit in edits if isinstance(edit, InPlace)), key=lambda e: e.stage)
+    if not flat.is_original:
+        model = patched(flat, _edited(model, [edit for edit in others if edit.is_flat]))
+        others = [edit for edit in others if not edit.is_flat]
+    return _edited(model, others)
+
+
+def in_one_file(model: Model) -> Model:
+    """So that it needs no data file of another model, and takes the size that was counted."""
+    skeleton = skeleton_of(model)
+    skeleton.blobs = {key: replace(blob, external=None) for key, blob in skeleton.blobs.items()}
+    return model_from_skeleton(skeleton, like=model)
+
+
+def _edited(model: Model, edits: list[InPlace]) -> Model:
+    if not edits:
+        return model
+    draft = Draft(model)
+    for edit in edits:
+        edit.apply(draft)
+    return _tidied(draft.finished())
+
+
+def _tidied(model: Model) -> Model:
+    return remove_dead_nodes(sort_nodes(model).model).model

@@ -1,0 +1,93 @@
+"""The real values of stored weights, and the reference's weights that they were made from."""
+
+import math
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from inspector.analysis.values.dequantiser import stored_numbers
+from inspector.analysis.values.elements import Array, Elements
+from inspector.graph.model import Model
+from inspector.graph.tensor import Constant, Tensor
+from inspector.graph.value_type import declared_type
+from inspector.graph.weights import constant_of, read_values
+
+# Four bits leave about 0.1, and two unrelated weights are 1.4 apart.
+_SAME_WEIGHT = 0.5
+_COMPARED_ROWS = 8
+
+
+class Original(NamedTuple):
+    """A weight of the reference, and whether the candidate has it transposed."""
+
+    tensor: Tensor
+    constant: Constant
+    is_turned: bool
+
+    def read(self) -> Array:
+        """In the layout of `real_values`."""
+        values = read_values(self.constant).astype(np.float32, copy=False)
+        return values.T if self.is_turned else values
+
+
+class Originals:
+    """Finds a weight of the reference by its values, whatever it is called."""
+
+    def __init__(self, reference: Model) -> None:
+        self._reference = reference
+        self._corners: dict[int, tuple[Array, Array]] = {}
+
+    @cached_property
+    def _by_shape(self) -> dict[tuple[int, ...], list[Original]]:
+        found = defaultdict(list)
+        for tensor in (tensor for graph in self._reference.graphs() for tensor in graph.tensors()):
+            constant = constant_of(tensor)
+            if constant is not None and "float" in str(declared_type(constant).dtype):
+                found[tuple(constant.shape)].append(Original(tensor, constant, False))
+                if len(constant.shape) == 2:
+                    found[tuple(constant.shape[::-1])].append(Original(tensor, constant, True))
+        return found
+
+    def of(self, stored: Tensor) -> Original | None:
+        """None for a tensor that is no quantised weight, or is not near any."""
+        found = _real_rows(stored, _COMPARED_ROWS)
+        if found is None:
+            return None
+        shape, start = found
+
+        def distance(choice: Original) -> float:
+            corner = self._corner(choice)
+            return float(np.linalg.norm(corner - start) / (np.linalg.norm(corner) or 1))
+
+        best = min(self._by_shape.get(shape, ()), key=distance, default=None)
+        return best if best is not None and distance(best) < _SAME_WEIGHT else None
+
+    def _corner(self, choice: Original) -> Array:
+        if id(choice.constant) not in self._corners:
+            values = np.atleast_1d(read_values(choice.constant))
+            rows, columns = (v[:_COMPARED_ROWS].astype(np.float32) for v in (values, values.T))
+            self._corners[id(choice.constant)] = rows, columns
+        return self._corners[id(choice.constant)][choice.is_turned]
+
+
+def real_values(stored: Tensor) -> Array | None:
+    """What a quantised weight stands for, if all of that is constant. Blocks are unpacked."""
+    found = _real_rows(stored, None)
+    return None if found is None else found[1]
+
+
+def _real_rows(stored: Tensor, rows: int | None) -> tuple[tuple[int, ...], Array] | None:
+    """Its shape, and its first rows."""
+    numbers, dequantiser = stored_numbers(stored, _elements)
+    if numbers is None or dequantiser is None or not numbers.size:
+        return None
+    shape = (*(min(rows or size, size) for size in numbers.shape[:1]), *numbers.shape[1:])
+    start = numbers.read(0, math.prod(shape)).reshape(shape)
+    return numbers.shape, dequantiser.real(start, list(map(range, shape))).astype(np.float32)
+
+
+def _elements(tensor: Tensor) -> Elements | None:
+    constant = constant_of(tensor)
+    return None if constant is None else Elements.of_weight(constant)

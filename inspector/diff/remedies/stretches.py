@@ -1,0 +1,105 @@
+"""The remedy for float16 overflow: float32 for all the nodes that make or read the large values."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from onnx import TensorProto
+
+from inspector.analysis.shapes import infer_shapes
+from inspector.base.progress import Progress
+from inspector.diff.remedies.draft import Draft, InPlace
+from inspector.graph.model import Model
+from inspector.graph.node import Node
+from inspector.graph.storage.skeleton import skeleton_of
+from inspector.graph.tensor import Tensor
+from inspector.runtime.exposure import Gauge, gauged
+from inspector.runtime.options import RunOptions
+from inspector.runtime.runs import run_skeleton
+
+_PEAK = Gauge("peak", "Abs", "ReduceMax")
+_LIMIT = 65504
+# Other inputs may take such a value past it.
+_NEAR_LIMIT = _LIMIT / 4
+
+
+@dataclass(frozen=True, eq=False)
+class WideStretch(InPlace):
+    kind = "float32"
+    stage = 2
+    is_flat = True
+    # What the nodes of the stretch make, and the float16 tensors that they make or read.
+    results: frozenset[str]
+    halves: frozenset[str]
+
+    def apply(self, draft: Draft) -> None:
+        ordered = draft.model.graph.sorted_nodes()
+        nodes = [node for node in ordered if any(t.name in self.results for t in node.outputs)]
+        wide: dict[str, Tensor] = {}
+        for node in nodes:
+            for slot, tensor in enumerate(node.inputs):
+                if tensor.name in self.halves:
+                    if tensor.name not in wide:
+                        cast = draft.variable(tensor)
+                        wide[tensor.name] = draft.add(
+                            node, "Cast", [tensor], cast, to=TensorProto.FLOAT
+                        )
+                    node.inputs[slot] = wide[tensor.name]
+            if node.op == "Cast" and node.attrs["to"] == TensorProto.FLOAT16:
+                node.attrs["to"] = TensorProto.FLOAT
+            for slot, tensor in enumerate(node.outputs):
+                if tensor.name in self.halves:
+                    node.outputs[slot] = wide[tensor.name] = draft.variable(tensor)
+                    draft.add(node, "Cast", [wide[tensor.name]], tensor, to=TensorProto.FLOAT16)
+
+
+def overflowing_stretches(
+    candidate: Model, samples: Sequence[Mapping[str, Any]], options: RunOptions, progress: Progress
+) -> list[WideStretch]:
+    """They are found by running the candidate in float32 throughout, where nothing overflows."""
+    shapes = infer_shapes(candidate, progress=progress)
+    types = ((tensor.name, shapes.of(tensor)) for tensor in candidate.graph.tensors())
+    halves = frozenset(name for name, t in types if (t.kind, t.dtype) == ("tensor", "float16"))
+    nodes = [node for node in candidate.graph.sorted_nodes() if _can_widen(node, halves)]
+    if not nodes:
+        return []
+    draft = Draft(candidate)
+    whole = _stretch(nodes, halves, "")
+    whole.apply(draft)
+    wide = {name: draft.model.tensor(name).i().name for name in whole.results & halves}
+    skeleton = gauged(skeleton_of(draft.model), dict.fromkeys(wide.values(), "float32"), _PEAK)
+    runs = run_skeleton(skeleton, samples, options, progress) if wide else []
+    peaks = {
+        name: peak
+        for name, inner in wide.items()
+        if _NEAR_LIMIT < (peak := max(float(run[_PEAK.output(inner)]) for run in runs)) < math.inf
+    }
+    # Nodes that share a large tensor are in one stretch.
+    parts: list[tuple[set[str], list[Node]]] = []
+    for node in nodes:
+        if large := peaks.keys() & {tensor.name for tensor in (*node.inputs, *node.outputs)}:
+            joined = [part for part in parts if part[0] & large]
+            parts = [part for part in parts if not part[0] & large]
+            earlier = [member for _, members in joined for member in members]
+            parts.append((large.union(*(names for names, _ in joined)), [*earlier, node]))
+    return [
+        _stretch(members, halves, f"values reach {peak:.3g}, and float16 ends at {_LIMIT}")
+        for names, members in parts
+        if (peak := max(peaks[name] for name in names)) > _LIMIT
+        # What is filled with the very limit is a mask, which may as well become infinite.
+        and all(peaks[name] != _LIMIT for name in names)
+    ]
+
+
+def _can_widen(node: Node, halves: frozenset[str]) -> bool:
+    """Not a node whose type is set by a body, or by an attribute other than Cast's."""
+    typed = (*node.inputs, *node.outputs) if node.op == "Cast" else node.inputs
+    is_fixed = node.subgraphs or re.search("Sequence|Optional|Random", node.op)
+    return not is_fixed and any(tensor.name in halves for tensor in typed)
+
+
+def _stretch(nodes: list[Node], halves: frozenset[str], detail: str) -> WideStretch:
+    results = frozenset(tensor.name for node in nodes for tensor in node.outputs if tensor.name)
+    return WideStretch(tuple(node.label for node in nodes), nodes[0].op, detail, results, halves)

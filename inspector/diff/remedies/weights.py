@@ -1,0 +1,202 @@
+"""Remedies for rounded weights: a scale for each channel, a corrected bias, more bits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from inspector.analysis.layers import INT8_COMPUTE, Layer, input_at
+from inspector.analysis.operands import INTEGER_PRODUCTS
+from inspector.analysis.quantisation import quantisation_of
+from inspector.analysis.values.elements import Array
+from inspector.diff.remedies.draft import Draft, InPlace, bias_place, real_bias
+from inspector.diff.remedies.stored import Original, real_values
+from inspector.graph.node import Node
+from inspector.graph.tensor import Constant, Tensor, Variable
+from inspector.graph.weights import constant_of, element_count, read_values
+
+_PER_AXIS_OPSET = 13
+# No channel's step is finer than this share of the old one, so that its bias still fits int32.
+_FINEST_STEP = 1 / 256
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelScales(InPlace):
+    """The reference's weight, quantised again with a symmetric scale for each channel."""
+
+    kind = "channels"
+    stage = 1
+    layer: Layer
+    original: Original
+
+    @staticmethod
+    def suits(layers: Sequence[Layer], opset: int) -> bool:
+        """`layers` are all those of one weight."""
+        weight, known = layers[0].weight, {id(node) for layer in layers for node in layer.path}
+        passed = (
+            node.outputs[0] for layer in layers for node in layer.path if node is not layer.node
+        )
+        return (
+            isinstance(weight, Constant)
+            and weight.dtype in (np.int8, np.uint8)
+            and len({layer.axis for layer in layers}) == 1
+            and all(id(reader) in known for reader in weight.consumers)
+            and all(
+                id(reader) in known
+                for tensor in passed
+                if tensor.producer and tensor.producer.op != "DequantizeLinear"
+                for reader in tensor.consumers
+            )
+            and all(
+                layer.axis is not None
+                and layer.quantisation is not None
+                and not layer.quantisation.block_size
+                and (scale := constant_of(layer.quantisation.scale)) is not None
+                and element_count(scale) == 1
+                and (layer.taker.op != "DequantizeLinear" or opset >= _PER_AXIS_OPSET)
+                for layer in layers
+            )
+        )
+
+    @cached_property
+    def quantised(self) -> tuple[Array, Array, int]:
+        """The integers, the scales in their rank, and the zero point."""
+        assert isinstance(self.layer.weight, Constant)
+        real, old = self.original.read(), read_values(self.layer.weight)
+        zero = 0 if old.dtype == np.int8 else 128
+        # Seven bits keep processors without VNNI from saturating, and stay so.
+        top = 64 if zero == 0 and max(-int(old.min()), int(old.max())) <= 64 else 127
+        others = tuple(axis for axis in range(real.ndim) if axis != self.layer.axis)
+        largest = np.maximum(real.max(others, keepdims=True), -real.min(others, keepdims=True))
+        scales = np.maximum(largest, largest.max() * _FINEST_STEP or 1) / np.float32(top)
+        steps = real / scales
+        np.rint(steps, out=steps)
+        steps += zero
+        return steps.astype(old.dtype, order="C"), scales, zero
+
+    def apply(self, draft: Draft) -> None:
+        stored, scales, zero = self.quantised
+        layers = draft.layers[self.layer.weight.name]
+        draft.requantised[self.layer.weight.name] = lambda: (stored - np.float32(zero)) * scales
+        for layer in {id(layer.taker): layer for layer in layers}.values():
+            assert isinstance(layer.weight, Constant) and layer.quantisation is not None
+            layer.weight.values = stored
+            scale, zero_point = layer.quantisation.scale, layer.quantisation.zero_point
+            vector = scales.ravel().astype(scale.dtype or np.float32)
+            zeros = np.full(vector.shape, zero, stored.dtype)
+            if layer.is_look_up and layer.taken is layer.node.outputs[0]:
+                _scale_rows(draft, layer, draft.constant(scale, vector[:, None]))
+                vector, zeros = np.ones((), vector.dtype), zeros[0]
+            elif layer.node.op == "ConvInteger":
+                vector, zeros = vector.reshape(-1, *[1] * (stored.ndim - 2)), zeros[0]
+            elif layer.taker.op == "DequantizeLinear":
+                layer.taker.attrs["axis"] = layer.taken_axis
+            _replace_scale(layer, scale, draft.constant(scale, vector))
+            if zero_point is not None:
+                _replace_after(
+                    layer.taker, layer.taken, zero_point, draft.constant(zero_point, zeros)
+                )
+            elif zero:
+                layer.taker.inputs.append(draft.constant(scale, zeros))
+
+
+def _scale_rows(draft: Draft, layer: Layer, scales: Constant) -> None:
+    """After a look-up no axis tells the rows apart, so their scales are looked up too."""
+    result = layer.taker.outputs[0]
+    layer.taker.outputs[0] = unscaled = draft.variable(result)
+    found = draft.add(layer.taker, "Gather", [scales, layer.node.inputs[1]], draft.variable(result))
+    draft.add(layer.taker, "Mul", [unscaled, found], result)
+
+
+def _replace_scale(layer: Layer, old: Tensor, new: Tensor) -> None:
+    if layer.node.op not in INTEGER_PRODUCTS:
+        _replace_after(layer.taker, layer.taken, old, new)
+        return
+    # It takes no scale: that meets the input's in a Mul.
+    other = quantisation_of(layer.node.inputs[0])
+    for node in old.consumers:
+        if other is not None and other.scale in node.inputs:
+            node.inputs[node.inputs.index(old)] = new
+
+
+def _replace_after(node: Node, stored: Tensor, old: Tensor, new: Tensor) -> None:
+    """Another input may share the constant, but a tensor's own come after it."""
+    node.inputs[node.inputs.index(old, node.inputs.index(stored) + 1)] = new
+
+
+@dataclass(frozen=True, eq=False)
+class CorrectedBias(InPlace):
+    """Adds to the bias what the rounding of the weight takes from each channel, on average."""
+
+    kind = "bias"
+    stage = 3
+    layer: Layer
+    original: Original
+    # The mean of what each element of a channel's weights is multiplied with.
+    mean_input: Array
+    _shifts: dict[bool, Array] = field(default_factory=dict)
+
+    @staticmethod
+    def suits(layers: Sequence[Layer]) -> bool:
+        layer, place = layers[0], bias_place(layers[0])
+        if layers[1:] or place is None or layer.axis is None or layer.node.op == "ConvTranspose":
+            return False
+        return input_at(*place) is None or real_bias(layer) is not None
+
+    def apply(self, draft: Draft) -> None:
+        name = self.layer.weight.name
+        real = draft.requantised.get(name, lambda: real_values(self.layer.weight))
+        for layer in draft.layers[name]:
+            is_float = layer.taker is not layer.node and isinstance(layer.node.inputs[1], Constant)
+            if real is not None and not is_float:
+                if (is_new := name in draft.requantised) not in self._shifts:
+                    self._shifts[is_new] = self._shift(self.original.read() - real())
+                draft.shift_bias(layer, self._shifts[is_new])
+
+    def _shift(self, lost: Array) -> Array:
+        lost = np.moveaxis(lost, self.layer.axis or 0, 0)
+        groups = self.layer.node.attrs.get("group", 1)
+        lost = lost.reshape(groups, len(lost) // groups, -1)
+        return np.asarray(lost @ self.mean_input.reshape(groups, -1, 1), np.float32).ravel()
+
+
+@dataclass(frozen=True, eq=False)
+class MoreBits(InPlace):
+    """The reference's weight, in the same blocks of a MatMulNBits, with 8 bits."""
+
+    kind = "bits"
+    stage = 1
+    layer: Layer
+    original: Original
+    # The name of the reference's node.
+    source: str
+
+    @staticmethod
+    def suits(layers: Sequence[Layer]) -> bool:
+        nodes = [layer.node for layer in layers]
+        return all(node.op == "MatMulNBits" and node.attrs.get("bits", 4) < 8 for node in nodes)
+
+    @cached_property
+    def _quantised(self) -> tuple[Array, Array]:
+        real, size = self.original.read(), self.layer.node.attrs["block_size"]
+        blocks = np.pad(real, ((0, 0), (0, -real.shape[1] % size))).reshape(len(real), -1, size)
+        scales = np.abs(blocks).max(-1, keepdims=True) / 127
+        scales[scales == 0] = 1
+        return (np.rint(blocks / scales) + 128).astype(np.uint8, order="C"), scales[..., 0]
+
+    def apply(self, draft: Draft) -> None:
+        stored, scales = self._quantised
+        weight = draft.constant(self.layer.weight, stored)
+        old = self.layer.node.inputs[2]
+        scale = draft.constant(old, scales.astype(old.dtype))
+        for layer in draft.layers[self.layer.weight.name]:
+            # With no zero point, it is the middle of the range.
+            layer.node.inputs[1:4] = [
+                weight,
+                scale,
+                *[Variable.empty()] * bool(layer.node.inputs[4:]),
+            ]
+            # Only at this level has onnxruntime a fast kernel for 8 bits.
+            layer.node.attrs.update(bits=8, accuracy_level=INT8_COMPUTE)
+        draft.requantised[self.layer.weight.name] = None

@@ -1,0 +1,169 @@
+"""Repair to a goal: remedies are fitted to some samples, and the goal is judged on the others."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+from inspector.base.errors import InputError, RunError
+from inspector.base.files import PathLike
+from inspector.base.guard import MODEL, Target, guard
+from inspector.base.progress import SILENT, Cancelled, Progress
+from inspector.base.terms import option
+from inspector.base.text import plural, short_bytes
+from inspector.diff.interface import Interface
+from inspector.diff.investigation import Investigation
+from inspector.diff.options import CompareOptions, byte_size
+from inspector.diff.remedies.catalogue import Catalogue
+from inspector.diff.remedies.restored import in_one_file, remedied
+from inspector.diff.repair.outcome import on_generated, written_repair
+from inspector.diff.repair.results import CurvePoint
+from inspector.diff.repair.samples import Answers, Split, held
+from inspector.diff.repair.search import Search, Trial
+from inspector.diff.repair.standings import model_bytes
+from inspector.diff.repair.trials import Trials
+from inspector.diff.results import Repair
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.verdict.workload import Sample, Workload
+from inspector.graph.loader import ModelLike, load
+from inspector.runtime.inputs import InputOptions, Inputs, InputSource
+from inspector.runtime.inputs.data.dataset import Dataset, dataset
+from inspector.runtime.options import RunOptions
+from inspector.runtime.process import warm_up
+
+_GENERATED_SAMPLES = 16
+# Of the samples for fitting: those among which one is chosen to look inside, and those observed.
+_LOOKED_AT, _OBSERVED = 4, 32
+_ENOUGH_HELD_OUT = 20
+# Each trial loads the model, so a large one is tried in fewer, larger moves.
+_BYTES_OF_ALL_MOVES, _FEWEST_MOVES = 10**9, 12
+
+
+def repair(
+    reference: ModelLike,
+    candidate: ModelLike,
+    path: PathLike,
+    inputs: InputSource | None = None,
+    *,
+    max_size: int | str | None = None,
+    progress: Progress = SILENT,
+    **keywords: Any,
+) -> Repair:
+    """Write the candidate with the cheapest remedies that make it meet a goal.
+
+    It takes the keywords of `compare`, whose tolerances are the goal. `max_size` bounds the file,
+    in bytes or as in "50M". If it is cancelled, the best model so far is written.
+    """
+
+    def taken(names: Sequence[str]) -> dict[str, Any]:
+        return {name: keywords.pop(name) for name in names if name in keywords}
+
+    source = dataset(inputs, **taken(Dataset._fields))
+    given = InputOptions(source, keywords.pop("dims", None) or {}, **taken(["seed"]))
+    run = RunOptions(**taken([field.name for field in fields(RunOptions)]))
+    options = CompareOptions.of(inputs=given, run=run, **keywords)
+    return repair_to_goal(reference, candidate, path, options, max_size, progress)
+
+
+class _Sampled(ModelSide):
+    """The candidate, to be looked at on the samples for fitting alone."""
+
+    split: Split
+    given: Inputs
+
+    def inputs(self, reference: ModelSide, interface: Interface, options: CompareOptions) -> Inputs:
+        self.given, seed = super().inputs(reference, interface, options), options.inputs.seed
+        samples: Workload = self.given
+        if self.given.made_up:
+            seeded = (replace(options.inputs, seed=seed + n) for n in range(_GENERATED_SAMPLES))
+            each = (
+                ModelSide.inputs(self, reference, interface, replace(options, inputs=o))
+                for o in seeded
+            )
+            samples = [replace(made.first, index=index) for index, made in enumerate(each)]
+        self.split = Split(reference.model, samples, self.given.expected_count, seed)
+        return self.given
+
+    def workload(self, inputs: Inputs) -> Workload:
+        return self.split.fitted[:_LOOKED_AT]
+
+
+def repair_to_goal(
+    reference: ModelLike,
+    candidate: ModelLike,
+    path: PathLike,
+    options: CompareOptions,
+    max_size: int | str | None,
+    progress: Progress,
+) -> Repair:
+    """`repair`, for callers that have their options as an object."""
+    limit = math.inf if max_size is None else byte_size("max_size", max_size)
+    warm_up()
+    models = load(reference), load(candidate)
+    guard(Target(path, MODEL), reads=[*models, options.inputs.source])
+    if (size := model_bytes(models[1])) > limit:
+        raise InputError(
+            f"{option('max_size', max_size)}: {models[1].name} has {short_bytes(size)} already, "
+            "and no remedy makes it smaller. Allow more."
+        )
+    sampled = _Sampled(models[1], options.candidate_run)
+    options = replace(options, static=False, blame=False)
+    found = Investigation(ModelSide(models[0], options.reference_run), sampled, options, progress)
+    if found.verdict is None:
+        raise RunError(found.comparison.failure)
+    sides, split = found.model_sides("repair"), sampled.split
+    fitted = held(Answers(sides.reference, split.fitted, found.verdict.standard.greedy, progress))
+    observed = [sample for sample in fitted if not sample.step][:_OBSERVED]
+    catalogue = Catalogue(sides, found.findings, observed, progress)
+    trials = Trials(sides, fitted, progress)
+    moves = min(max(_BYTES_OF_ALL_MOVES // size, _FEWEST_MOVES), max(options.trials, 1))
+    search = Search(trials, limit, moves, progress)
+    try:
+        search.run(catalogue.needed, catalogue.free, catalogue.costly)
+        is_held_out = next(iter(split), None) is not None
+        judged_on = split if is_held_out else split.fitted
+        result = written_repair(sides, search.best.edits, path, judged_on, progress)
+    except (Cancelled, KeyboardInterrupt) as stop:
+        if search.best.edits:
+            in_one_file(remedied(sides, search.best.edits)).save(path)
+            stop.add_note(f"Wrote the best model so far to {path}. It has not been judged.")
+        raise
+    result = replace(
+        result,
+        met=bool(result.met and is_held_out),
+        fitted=sum(not sample.step for sample in fitted),
+        held_out=result.samples * is_held_out,
+        curve=tuple(_curve(search, trials)),
+    )
+    result = on_generated(result, sampled.given.generated)
+    warnings = *sampled.given.warnings, *_warnings(result, sampled, search.best, limit)
+    return replace(
+        result, warnings=(*warnings, *result.warnings), notes=(*sampled.given.notes, *result.notes)
+    )
+
+
+def _curve(search: Search, trials: Trials) -> Iterator[CurvePoint]:
+    """The start, the choice, and the models that no other beats in both time and loss."""
+    for trial in sorted(search.curve, key=lambda trial: (bool(trial.edits), -trial.loss)):
+        is_beaten = any(t.loss < trial.loss and t.seconds < trial.seconds for t in search.curve)
+        if not trial.edits or trial is search.best or not is_beaten:
+            kinds = tuple(dict.fromkeys(edit.kind for edit in trial.edits))
+            figures = *trials.figures[trial], trial.bytes, trial.seconds
+            yield CurvePoint(kinds, len(trial.edits), *figures, chosen=trial is search.best)
+
+
+def _warnings(result: Repair, sampled: _Sampled, best: Trial, limit: float) -> Iterator[str]:
+    if not result.held_out:
+        yield "One sample leaves none to hold out, so the goal was not judged. Give more."
+    elif sum(sample.rows for sample in _first(sampled.split)) < _ENOUGH_HELD_OUT:
+        count = plural(result.held_out, "sample")
+        yield f"With only {count} held out, the figures may not hold on other data. Give more."
+    if result.held_out and not result.met:
+        if best.met:
+            yield "The goal was met on the samples for fitting only. Give more, or a stricter goal."
+        elif limit < math.inf:
+            yield f"The goal was not reached within {option('max_size')}. Allow more."
+
+
+def _first(split: Split) -> list[Sample]:
+    return [sample for sample, _ in zip(split, range(_ENOUGH_HELD_OUT), strict=False)]

@@ -1,0 +1,81 @@
+"""The end of every repair: the model is measured, written and described."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from inspector.base.files import PathLike
+from inspector.base.progress import Progress
+from inspector.base.terms import option
+from inspector.diff.remedies.draft import Edit
+from inspector.diff.remedies.ranges import FittedRange
+from inspector.diff.remedies.restored import RestoredRegion, in_one_file, remedied
+from inspector.diff.repair.results import Remedy
+from inspector.diff.repair.settings import nodes_to_exclude, settings_for, settings_notes
+from inspector.diff.repair.standings import file_bytes, standings
+from inspector.diff.results import Repair
+from inspector.diff.sides.judged import JudgedSides
+from inspector.diff.verdict.workload import Workload
+from inspector.graph.loader import load
+
+
+def written_repair(
+    sides: JudgedSides,
+    edits: Sequence[Edit],
+    path: PathLike,
+    workload: Workload,
+    progress: Progress,
+) -> Repair:
+    model = remedied(sides, edits)
+    # Measured first, so that a model that does not run is never written.
+    (reference, before, after), verdict = standings(sides, model, workload, progress)
+    in_one_file(model).save(path, progress=progress)
+    after = replace(after, bytes=file_bytes(load(path)))
+    warnings = []
+    is_noisy = any(standing.latency.noisy for standing in (reference, before, after))
+    if after.latency.high >= reference.latency.low and before.latency.high < reference.latency.low:
+        warnings.append("The repair is no faster than the reference, though the candidate was.")
+    elif after.seconds >= reference.seconds and not is_noisy:
+        warnings.append("The repair is no faster than the reference.")
+    if is_noisy:
+        warnings.append("The machine is too noisy for the latencies. Stop other programs.")
+    return Repair(
+        Path(path).expanduser(),
+        tuple(edit.culprit for edit in edits if isinstance(edit, RestoredRegion)),
+        before.error,
+        after.error,
+        before.bytes,
+        after.bytes,
+        nodes_to_exclude(edits, sides.reference.model),
+        met=verdict.match,
+        goal=str(verdict.standard),
+        reference=reference,
+        before=before,
+        after=after,
+        samples=verdict.samples,
+        remedies=tuple(_remedies(edits)),
+        settings=settings_for(edits, sides.reference.model, sides.candidate.model),
+        warnings=tuple(warnings),
+        notes=tuple(settings_notes(edits)),
+    )
+
+
+def on_generated(repair: Repair, generated: Sequence[str]) -> Repair:
+    """With a warning, if some inputs were made up."""
+    if not generated:
+        return repair
+    warning = (
+        "These figures are on generated inputs, and the repair may be worse on real ones. "
+        f"Give some with {option('inputs')}."
+    )
+    return replace(repair, warnings=(warning, *repair.warnings))
+
+
+def _remedies(edits: Sequence[Edit]) -> Iterator[Remedy]:
+    """Edits that say the same are one remedy. Of two fits of a range, the later holds."""
+    last = {edit.old if isinstance(edit, FittedRange) else edit: edit for edit in edits}
+    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for edit in last.values():
+        alike[edit.kind, edit.detail] += edit.nodes
+    return (Remedy(kind, tuple(nodes), detail) for (kind, detail), nodes in alike.items())

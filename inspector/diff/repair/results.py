@@ -1,0 +1,63 @@
+"""The parts of a repair's result. Fields are named as their JSON keys."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from inspector.analysis.cost.results import Latency
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How one model does. Of each measure, it has the worst figure of the judged outputs."""
+
+    error: float
+    measures: Mapping[str, Any]
+    # With external data.
+    bytes: int
+    seconds: float
+    latency: Latency
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """`kind` is undo, range, channels, bias, bits, float, float32 or reference."""
+
+    kind: str
+    # The candidate's.
+    nodes: tuple[str, ...]
+    detail: str
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """A model that the search judged, on the samples for fitting. `seconds` is processor time."""
+
+    kinds: tuple[str, ...]
+    remedies: int
+    error: float
+    measures: Mapping[str, Any]
+    bytes: int
+    seconds: float
+    chosen: bool
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Keywords for one of onnxruntime's converters."""
+
+    function: str
+    arguments: Mapping[str, Any]
+
+    def __str__(self) -> str:
+        keywords = ", ".join(f"{name}={value!r}" for name, value in self.arguments.items())
+        return f"{self.function}(..., {keywords})"
+
+
+@dataclass(frozen=True)
+class Group:
+    """Culprits that do one job in repeated modules, and what restoring them all recovers."""
+
+    role: str
+    culprits: int
+    recovered: float

@@ -1,0 +1,97 @@
+"""The samples of a repair: those to fit remedies to, and those held out to judge the goal."""
+
+import itertools
+import random
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from inspector.base.progress import Progress
+from inspector.diff.verdict.workload import Runnable, Sample, Workload, answered
+from inspector.graph.model import Model
+from inspector.graph.value_type import declared_type
+from inspector.runtime.decoding import Greedy
+
+_MOST_FITTED = 128
+_HELD_BYTES = 500 * 10**6
+# Fewer samples than this are cut into rows, and into at most `_PIECES`.
+_FEW, _PIECES = 8, 32
+
+
+class Split:
+    """One sample of each few is `fitted`. Iterating gives the others, as a stream.
+
+    Which one is a matter of chance, so that no pattern in the data's order tells the parts apart.
+    """
+
+    def __init__(self, model: Model, samples: Workload, count: int | None, seed: int) -> None:
+        first = list(itertools.islice(samples, _FEW))
+        if len(first) < _FEW:
+            pieces = (p for sample in first for p in _rows(model, sample, _PIECES // len(first)))
+            samples = [replace(piece, index=index) for index, piece in enumerate(pieces)]
+        self._samples = samples
+        self.fitted: list[Sample] = []
+        stride, chance = max(2, (count or 0) // _MOST_FITTED), random.Random(seed)
+        wanted, size = 0, 0
+        for place, sample in enumerate(samples):
+            if place == wanted:
+                self.fitted.append(sample)
+                size += _bytes(sample)
+                if len(self.fitted) == _MOST_FITTED or size > _HELD_BYTES:
+                    break
+                wanted = len(self.fitted) * stride + chance.randrange(stride)
+
+    def __iter__(self) -> Iterator[Sample]:
+        fitted = {sample.index for sample in self.fitted}
+        return (sample for sample in self._samples if sample.index not in fitted)
+
+
+class Answers:
+    """The samples with the reference's outputs. It runs again if they are too large to keep."""
+
+    def __init__(
+        self, reference: Runnable, workload: Workload, greedy: Greedy | None, progress: Progress
+    ) -> None:
+        self._arguments = reference, workload, progress, greedy
+        self._kept: list[Sample] | None = None
+
+    def __iter__(self) -> Iterator[Sample]:
+        if self._kept is not None:
+            yield from self._kept
+            return
+        kept, size = [], 0
+        for sample in answered(*self._arguments):
+            size += _bytes(sample)
+            kept += [sample] * (size <= _HELD_BYTES)
+            yield sample
+        self._kept = kept if size <= _HELD_BYTES else None
+
+
+def held(answers: Iterable[Sample]) -> list[Sample]:
+    """As many as may be kept in memory, each with all its steps."""
+    kept, size = list[Sample](), 0
+    for sample in answers:
+        if size > 2 * _HELD_BYTES and not sample.step:
+            break
+        kept.append(sample)
+        size += _bytes(sample)
+    return kept
+
+
+def _bytes(sample: Sample) -> int:
+    values = (*sample.feeds.values(), *(sample.expected or {}).values())
+    return sum(getattr(value, "nbytes", 0) for value in values)
+
+
+def _rows(model: Model, sample: Sample, most: int) -> Iterator[Sample]:
+    """A batch in pieces, if the first axis of every input is free and of the same size."""
+    shapes = [declared_type(model.tensor(name)).shape or () for name in sample.feeds]
+    sizes = {getattr(value, "shape", ())[:1] for value in sample.feeds.values()}
+    is_batch = all(len(shape) > 1 and not isinstance(shape[0], int) for shape in shapes)
+    if not is_batch or sizes != {(sample.rows,)} or sample.rows < 2:
+        yield sample
+        return
+    size = -(-sample.rows // most)
+    for start in range(0, sample.rows, size):
+        rows = slice(start, start + size)
+        feeds = {name: value[rows] for name, value in sample.feeds.items()}
+        yield replace(sample, feeds=feeds, truth=sample.truth and sample.truth[rows])

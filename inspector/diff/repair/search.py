@@ -1,0 +1,163 @@
+"""The search for the cheapest set of remedies that meets a goal."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias, TypeVar
+
+from inspector.base.progress import Progress
+from inspector.diff.remedies.draft import Edit
+
+# Edits that are tried together.
+Move: TypeAlias = Sequence[Edit]
+_Item = TypeVar("_Item")
+
+# A smaller gain may be the luck of the roundings.
+_HELPS = 0.98
+# What should have been free, but adds this share of time, has to compete with the costly ones.
+_NOT_FREE = 0.5
+# Processor times differ by about this share from run to run, so no move counts as cheaper.
+_LEAST_COST = 0.03
+_UNMEASURABLE_SECONDS = 0.0005
+# Of two moves that take the same time, the smaller is better.
+_COST_OF_SIZE = 0.1
+_ROUNDS = 3
+_DROPS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A run of the candidate with these edits. The loss is infinite if it could not be made."""
+
+    edits: tuple[Edit, ...]
+    loss: float
+    met: bool = False
+    seconds: float = math.inf
+    bytes: int = 0
+
+
+class Bench(Protocol):
+    def probe(self, edits: Iterable[Edit]) -> Trial:
+        """On a few samples."""
+
+    def judge(self, edits: Iterable[Edit]) -> Trial:
+        """On all that are for fitting."""
+
+
+class Search:
+    """`best` is always a whole answer, and `curve` has the judged trials that led to it."""
+
+    def __init__(self, bench: Bench, max_bytes: float, most_moves: int, progress: Progress) -> None:
+        self._bench, self._max_bytes, self._progress = bench, max_bytes, progress
+        self._most_moves = most_moves
+        self.best = Trial((), math.inf)
+        self.curve: list[Trial] = []
+
+    def run(self, needed: Sequence[Move], free: Sequence[Move], costly: Sequence[Edit]) -> None:
+        """What is `needed` stays unless it does harm, and what is `free` if it helps."""
+        self.best = self._bench.probe(())
+        self._judged(())
+        left = []
+        for done, move in enumerate(batches := [move for move in (*needed, *free) if move]):
+            self._progress.report("Trying remedies that cost no time", done, len(batches))
+            trial, best = self._bench.probe((*self.best.edits, *move)), self.best
+            if any(move is each for each in needed):
+                is_kept = trial.loss <= best.loss / _HELPS and trial.seconds < math.inf
+            else:
+                is_kept = _gain(best, trial) > 1 - _HELPS and _delay(best, trial) < _NOT_FREE
+            if is_kept and trial.bytes <= self._max_bytes:
+                self.best = trial
+            else:
+                left.append(move)
+        self.best = self._judged(self.best.edits)
+        moves = [*left, *grouped(costly, lambda edit: edit.role, self._most_moves)]
+        for round_left in reversed(range(_ROUNDS)):
+            if self.best.met or not moves:
+                return
+            moves = self._round(moves, is_last=not round_left)
+
+    def _round(self, moves: list[Move], is_last: bool) -> list[Move]:
+        """Takes the fewest of the most rewarding moves. Returns those that are left.
+
+        One error can hide another, so a move that gained nothing may gain in the next round.
+        """
+        start = self.best.edits
+        base = self._bench.probe(start)
+        trials = []
+        for done, move in enumerate(moves):
+            self._progress.report("Trying remedies one by one", done, len(moves))
+            trials.append((self._bench.probe((*start, *move)), move))
+        room = self._max_bytes - base.bytes
+
+        def reward(trial: Trial) -> float:
+            growth = max(trial.bytes - base.bytes, 0)
+            cost = _delay(base, trial) + growth * (_COST_OF_SIZE / base.bytes + 1 / max(room, 1))
+            return _gain(base, trial) / (cost + _LEAST_COST)
+
+        trials = [(trial, move) for trial, move in trials if trial.seconds < math.inf]
+        trials.sort(key=lambda both: -reward(both[0]))
+        is_last |= not any(_gain(base, trial) > 1 - _HELPS for trial, _ in trials)
+        chosen, left = [], []
+        for trial, move in trials:
+            if trial.bytes - base.bytes > room:
+                continue
+            if is_last or _gain(base, trial) > 0:
+                room -= trial.bytes - base.bytes
+                chosen.append(move)
+            else:
+                left.append(move)
+        self._take_fewest(start, chosen)
+        return left
+
+    def _take_fewest(self, start: tuple[Edit, ...], moves: list[Move]) -> None:
+        def meets(taken: list[Move]) -> bool:
+            self._progress.report("Combining remedies")
+            trial = self._judged((*start, *(edit for move in taken for edit in move)))
+            if trial.bytes > self._max_bytes:
+                return False
+            if trial.met or (not self.best.met and trial.loss < self.best.loss * _HELPS):
+                self.best = trial
+            return trial.met
+
+        too_few, enough = 0, 1
+        while moves and not meets(moves[:enough]):
+            if enough >= len(moves):
+                return
+            too_few, enough = enough, min(2 * enough, len(moves))
+        while enough - too_few > 1:
+            middle = (too_few + enough) // 2
+            too_few, enough = (too_few, middle) if meets(moves[:middle]) else (middle, enough)
+        # A later move may have made an earlier one needless.
+        taken = moves[:enough]
+        for move in taken[-2::-1][:_DROPS]:
+            if meets(fewer := [other for other in taken if other is not move]):
+                taken = fewer
+
+    def _judged(self, edits: tuple[Edit, ...]) -> Trial:
+        trial = self._bench.judge(edits)
+        if trial.seconds < math.inf and trial not in self.curve:
+            self.curve.append(trial)
+        return trial
+
+
+def _gain(base: Trial, trial: Trial) -> float:
+    return 0.0 if base.loss in (0, trial.loss) else 1 - trial.loss / base.loss
+
+
+def _delay(base: Trial, trial: Trial) -> float:
+    return max(trial.seconds - base.seconds - _UNMEASURABLE_SECONDS, 0) / base.seconds
+
+
+def grouped(items: Sequence[_Item], role: Callable[[_Item], str], most: int) -> list[list[_Item]]:
+    """Each alone if they are few. Else by role, then halved or joined to make `most` groups."""
+    by_role = defaultdict(list)
+    for item in items:
+        by_role[role(item)].append(item)
+    groups = sorted(by_role.values(), key=len)
+    while len(groups) > most:
+        groups = sorted([*groups[2:], groups[0] + groups[1]], key=len)
+    while groups and len(groups) < most and len(largest := groups[-1]) > 1:
+        half = len(largest) // 2
+        groups = sorted([*groups[:-1], largest[:half], largest[half:]], key=len)
+    return groups

@@ -1,0 +1,76 @@
+"""The reference, the candidate and its repair, each measured in the same way."""
+
+from collections.abc import Iterable, Iterator
+
+from inspector.base.progress import Progress
+from inspector.diff.measures.tally import Measures
+from inspector.diff.repair.results import Standing
+from inspector.diff.repair.samples import Answers
+from inspector.diff.sides.judged import JudgedSides
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.verdict.verdict import Verdict, judged
+from inspector.diff.verdict.workload import Sample, Workload, read_ahead
+from inspector.graph.model import Model
+from inspector.graph.storage.skeleton import skeleton_of
+from inspector.runtime.latency import latencies
+
+# What the reference scores against itself.
+_PERFECT = {"top1": 1.0, "kl": 0.0, "cosine": 1.0, "boxes": 1.0}
+
+
+def standings(
+    sides: JudgedSides, repaired: Model, workload: Workload, progress: Progress
+) -> tuple[list[Standing], Verdict]:
+    """Those of the reference, of the candidate and of `repaired`, and the verdict on that."""
+    every = [sides.reference, sides.candidate, ModelSide(repaired, sides.candidate.options)]
+    standard = sides.verdict.standard
+    answers = Answers(sides.reference, workload, standard.greedy, progress)
+    before, after = (
+        judged(side, read_ahead(_counted(answers, stage, progress)), standard, progress)
+        for side, stage in zip(
+            every[1:], ("Judging the candidate", "Judging the repair"), strict=True
+        )
+    )
+    perfect = {
+        name: figure["reference"] if isinstance(figure, dict) else _PERFECT[name]
+        for name, figure in before.measures.items()
+        if isinstance(figure, dict) or name in _PERFECT
+    }
+    figures = (0.0, perfect), figures_of(before), figures_of(after)
+    first = next(iter(workload))
+    feeds = [first.feeds, *[sides.interface.for_candidate(first).feeds] * 2]
+    jobs = [(side.flat.original, side.options, fed) for side, fed in zip(every, feeds, strict=True)]
+    return [
+        Standing(*figure, file_bytes(side.flat.original), latency.seconds, latency)
+        for side, figure, latency in zip(every, figures, latencies(jobs, progress), strict=True)
+    ], after
+
+
+def _counted(samples: Iterable[Sample], stage: str, progress: Progress) -> Iterator[Sample]:
+    for done, sample in enumerate(samples):
+        progress.report(stage, done)
+        yield sample
+
+
+def figures_of(verdict: Verdict) -> tuple[float, Measures]:
+    """The error of the judged outputs, and the candidate's measures."""
+    sided = verdict.measures.items()
+    measures = {name: f["candidate"] if isinstance(f, dict) else f for name, f in sided}
+    return verdict.standard.by_error.loss(verdict.marks), measures
+
+
+def file_bytes(model: Model) -> int:
+    """What its files take, if it has any."""
+    files = {file.resolve() for file in model._files()} if model.path else set()
+    return sum(file.stat().st_size for file in files) or model_bytes(model)
+
+
+def model_bytes(model: Model) -> int:
+    """What it would take as one file, or a few bytes more."""
+    skeleton = skeleton_of(model)
+    stored = 0
+    for tensor, blob in skeleton.references():
+        # The bytes take the place of their reference, behind a header of at most 6.
+        stored += len(blob) + 6
+        tensor.ClearField("external_data")
+    return int(skeleton.proto.ByteSize()) + stored

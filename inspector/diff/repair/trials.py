@@ -1,0 +1,156 @@
+"""Trials: the candidate with some edits, run on the samples for fitting and judged."""
+
+import copy
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from inspector.base.errors import EditError
+from inspector.base.progress import Progress
+from inspector.diff.interface import Interface
+from inspector.diff.measures.tally import Measures
+from inspector.diff.remedies.draft import Edit
+from inspector.diff.remedies.restored import remedied
+from inspector.diff.repair.search import Trial
+from inspector.diff.repair.standings import figures_of, model_bytes
+from inspector.diff.sides.judged import JudgedSides
+from inspector.diff.verdict.standard import Standard
+from inspector.diff.verdict.verdict import judged
+from inspector.diff.verdict.workload import Sample, Values
+from inspector.graph.model import Model
+from inspector.graph.protos import all_nodes
+from inspector.graph.storage.skeleton import skeleton_of
+from inspector.runtime.connection import CrashError, ModelError, open_worker
+from inspector.runtime.latency import is_processor
+from inspector.runtime.options import RunOptions
+from inspector.runtime.runs import load_session
+from inspector.runtime.sessions import draws_random_values
+
+# Windows counts processor time in steps, so a short run can take none.
+_TICK = 1e-6
+_PROBE_SAMPLES = 16
+_TIMED_RUNS = 3
+# What these put in another order must not be extrapolated.
+_ORDERING = ("NonMaxSuppression", "TopK")
+
+
+class Quiet(Progress):
+    """Keeps the steps of a trial from replacing the count of trials."""
+
+    def __init__(self, outer: Progress) -> None:
+        super().__init__()
+        self._outer = outer
+
+    def check(self) -> None:
+        self._outer.check()
+
+
+class TimedSide:
+    """A model that keeps its outputs, and is timed when the samples have ended.
+
+    Its threads rest instead of spinning, so that other programs hardly change its processor time.
+    """
+
+    def __init__(self, model: Model, options: RunOptions) -> None:
+        self.name, self._skeleton, self._options = model.name, skeleton_of(model), options
+        self.got: dict[tuple[int, int], Values] = {}
+        self.seconds = math.inf
+
+    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
+        is_random = any(map(draws_random_values, all_nodes(self._skeleton.proto)))
+        session, first = None, None
+        with open_worker(progress) as worker:
+            for sample in samples:
+                if session is None or is_random:
+                    skeleton = self._skeleton.copy()
+                    session = load_session(worker, skeleton, self._options, threads=os.cpu_count())
+                first = first or sample
+                values = session.outputs(session.start(sample.feeds))
+                self.got.setdefault((sample.index, sample.step), values)
+                yield values
+            if session is not None and first is not None:
+                times = session.time(first.feeds, _TIMED_RUNS)
+                self.seconds = (
+                    min(both[is_processor(self._options.provider)] for both in times) or _TICK
+                )
+
+
+@dataclass
+class _Worsened:
+    """Outputs that are known already, each moved further from the reference's by `share`."""
+
+    name: str
+    got: Mapping[tuple[int, int], Values]
+    samples: Sequence[Sample]
+    interface: Interface
+    share: float
+
+    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
+        for _, sample in zip(samples, self.samples, strict=False):
+            values = dict(self.got[sample.index, sample.step])
+            for link in self.interface.outputs:
+                right = link.relation.to_candidate((sample.expected or {})[link.reference])
+                values[link.candidate] = _beyond(right, values[link.candidate], self.share)
+            yield values
+
+
+class Trials:
+    """No set of edits is run twice. The `samples` have the reference's outputs."""
+
+    def __init__(self, sides: JudgedSides, samples: Sequence[Sample], progress: Progress) -> None:
+        self._sides, self._samples, self._standard = sides, samples, sides.verdict.standard
+        self._progress = Quiet(progress)
+        starts = [place for place, sample in enumerate(samples) if not sample.step]
+        self._probed = next((place for place in starts if place >= _PROBE_SAMPLES), len(samples))
+        self._known: dict[tuple[frozenset[Edit], int], Trial] = {}
+        self.figures: dict[Trial, tuple[float, Measures]] = {}
+        # The goal has to hold on other samples too, so here it must with somewhat larger errors.
+        orders = any(node.op in _ORDERING for node in sides.reference.model.graph.walk())
+        self._margin = 0 if orders else min(1 / math.sqrt(len(starts)), 0.5)
+
+    def probe(self, edits: Iterable[Edit]) -> Trial:
+        return self._trial(tuple(edits), self._probed)
+
+    def judge(self, edits: Iterable[Edit]) -> Trial:
+        return self._trial(tuple(edits), len(self._samples))
+
+    def _trial(self, edits: tuple[Edit, ...], count: int) -> Trial:
+        key = frozenset(edits), count
+        if key not in self._known:
+            try:
+                self._known[key] = self._run(edits, self._samples[:count])
+            except (EditError, ModelError, CrashError):
+                self._known[key] = Trial(edits, math.inf)
+        return self._known[key]
+
+    def _run(self, edits: tuple[Edit, ...], samples: Sequence[Sample]) -> Trial:
+        sides = self._sides
+        model = remedied(sides, edits)
+        side = TimedSide(model, sides.candidate.options)
+        verdict = judged(side, samples, self._standard, self._progress)
+        met = verdict.match
+        if met and self._margin and len(samples) == len(self._samples):
+            worse = _Worsened(side.name, side.got, samples, sides.interface, self._margin)
+            met = judged(worse, samples, without_decoding(self._standard), self._progress).match
+        trial = Trial(edits, verdict.loss, met, side.seconds, model_bytes(model))
+        self.figures[trial] = figures_of(verdict)
+        return trial
+
+
+def without_decoding(standard: Standard) -> Standard:
+    """Each step is then judged as it comes, and no text is decoded."""
+    plain = copy.copy(standard)
+    plain.greedy = None
+    return plain
+
+
+def _beyond(right: Any, value: Any, share: float) -> Any:
+    are_alike = isinstance(value, np.ndarray) and np.shape(right) == value.shape
+    if not are_alike or value.dtype.kind != "f":
+        return value
+    with np.errstate(all="ignore"):
+        return np.where(right == value, value, value + share * (value - right)).astype(value.dtype)

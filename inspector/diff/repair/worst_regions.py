@@ -1,0 +1,73 @@
+"""The candidate with its most harmful regions restored."""
+
+import math
+from collections.abc import Sequence
+
+from inspector.base.errors import EditError, InputError
+from inspector.base.files import PathLike
+from inspector.base.progress import Progress
+from inspector.base.terms import option
+from inspector.diff.options import DEFAULT_TRIALS
+from inspector.diff.regions.culprits import Suspect
+from inspector.diff.remedies.restored import restored_region
+from inspector.diff.repair.blame import Restorations
+from inspector.diff.repair.outcome import on_generated, written_repair
+from inspector.diff.results import Culprit, Repair
+from inspector.diff.sides.judged import JudgedSides
+from inspector.runtime.connection import ModelError
+
+# A smaller gain may be the luck of one sample's roundings.
+_HELPS = 0.97
+
+
+def check_repair(sides: JudgedSides, culprits: Sequence[Culprit], count: int) -> None:
+    """All that can be refused before the slow work."""
+    if not culprits:
+        raise InputError(f"{sides.candidate.name}: has no culprit, so there is none to repair.")
+    if count < 1:
+        raise InputError(f"{option('count', count)}: restores nothing. Give 1 or more.")
+
+
+def restore_worst(
+    sides: JudgedSides,
+    ranked: Sequence[Suspect],
+    count: int,
+    path: PathLike,
+    generated: Sequence[str],
+    progress: Progress,
+) -> Repair:
+    chosen = list(ranked[:count])
+    if 1 < count < len(ranked):
+        chosen = _best_together(list(ranked), count, Restorations(sides, progress), progress)
+    edits = [restored_region(suspect) for suspect in chosen if suspect.region is not None]
+    return on_generated(written_repair(sides, edits, path, sides.workload, progress), generated)
+
+
+def _best_together(
+    ranked: list[Suspect], count: int, runs: Restorations, progress: Progress
+) -> list[Suspect]:
+    """The first `count`, unless others do clearly better together.
+
+    Errors hide each other: while one range saturates, restoring the next may recover nothing. So
+    those that create most are tried too, and each region is judged on top of those before it.
+    """
+
+    def error_of(suspects: list[Suspect]) -> float:
+        try:
+            return runs.harm(suspects).smooth
+        except (EditError, ModelError):
+            return math.inf
+
+    creating = sorted(
+        ranked, key=lambda suspect: (suspect.culprit.expected, -suspect.culprit.created)
+    )
+    alternating = (suspect for both in zip(ranked, creating, strict=True) for suspect in both)
+    waiting = list({id(c): c for c in alternating}.values())[1 : min(3 * count, DEFAULT_TRIALS)]
+    kept, error = ranked[:1], error_of(ranked[:1])
+    for done, suspect in enumerate(waiting):
+        progress.report("Combining regions", done, len(waiting))
+        if len(kept) < count and (after := error_of([*kept, suspect])) < error * _HELPS:
+            kept, error = [*kept, suspect], after
+    kept += [suspect for suspect in creating if suspect not in kept][: count - len(kept)]
+    best = min(((error_of(plan), plan) for plan in (kept, creating[:count])), key=lambda p: p[0])
+    return best[1] if best[0] < error_of(ranked[:count]) * _HELPS else ranked[:count]

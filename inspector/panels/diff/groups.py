@@ -1,0 +1,24 @@
+"""The groups of culprits that blame has restored together."""
+
+from collections.abc import Sequence
+
+from inspector.diff.repair.results import Group
+from inspector.panels.figures import share_text
+from inspector.panels.parts import Column, Heading, Part, Span, Table
+
+_GROUPS = 3
+
+
+def group_parts(groups: Sequence[Group]) -> list[Part]:
+    rows = tuple(
+        (
+            share_text(group.recovered),
+            Span(f"all {group.culprits:,}", "muted"),
+            Span(group.role, "name"),
+        )
+        for group in groups[:_GROUPS]
+        if group.recovered > 0
+    )
+    gist = Span("what restoring the same layer of every block recovers", "muted")
+    columns = Column(align="right"), Column(), Column(shrinks=True)
+    return [Heading(("Groups  ", gist)), Table(columns, rows)] if rows else []

@@ -1,0 +1,309 @@
+"""Repair to a goal. Expected values come from plain onnxruntime runs, on unseen inputs."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx.helper import make_node
+from onnx.reference import ReferenceEvaluator
+
+import inspector
+from inspector.base.progress import Cancelled, Progress
+from inspector.edit import sort_nodes
+from inspector.runtime import latency
+from tests.support import conversions
+from tests.support.building import make_model, saved
+from tests.support.cli import run_cli
+
+
+@pytest.fixture(autouse=True)
+def impatient(monkeypatch):
+    monkeypatch.setattr(latency, "_MOST_TURNS", 2)
+
+
+def weight(seed, *shape, axis=0, spread=30):
+    """Its channels differ in size, so that one scale suits few of them."""
+    values = np.random.default_rng(seed).normal(0, 0.3, shape)
+    sizes = np.geomspace(1, 1 / spread, shape[axis])
+    return np.moveaxis(np.moveaxis(values, axis, -1) * sizes, -1, axis).astype(np.float32)
+
+
+def convolutions(folder):
+    """The next layer makes up for the size of each channel, as after a folded BatchNorm."""
+    nodes = [
+        make_node("Conv", ["x", "w1", "b1"], ["c1"], "conv1", pads=[1] * 4),
+        make_node("Relu", ["c1"], ["r1"], "relu1"),
+        make_node("Conv", ["r1", "w2"], ["c2"], "conv2", strides=[2, 2], group=2),
+        make_node("Flatten", ["c2"], ["flat"], "flatten"),
+        make_node("Gemm", ["flat", "w3", "b3"], ["y"], "fc", transB=1),
+    ]
+    first = weight(1, 8, 3, 3, 3)
+    first[0, 0, 0, 0] = 12
+    weights = {
+        "w1": first,
+        "b1": np.r_[-60, [0.1] * 7].astype(np.float32),
+        "w2": weight(2, 8, 4, 3, 3),
+        "w3": weight(3, 10, 32),
+        "b3": np.zeros(10, np.float32),
+    }
+    return saved(
+        make_model(nodes, {"x": ["n", 3, 6, 6]}, {"y": ["n", 10]}, weights), folder / "f.onnx"
+    )
+
+
+def products(folder, blocks=3, width=32):
+    nodes, weights = [], {}
+    for block in range(blocks):
+        source, result = (
+            f"h{block}" if block else "x",
+            f"h{block + 1}" if block < blocks - 1 else "y",
+        )
+        for name, size, seed in (("up", 0.2, block), ("down", 1, 10 + block)):
+            made = f"{name}{block}"
+            weights[f"w{made}"] = weight(seed, width, width, axis=1, spread=3) * np.float32(
+                size / 3
+            )
+            nodes.append(
+                make_node("MatMul", [source, f"w{made}"], [made], f"/layers.{block}/{name}/MatMul")
+            )
+        nodes.append(
+            make_node(
+                "Sum", [source, f"up{block}", f"down{block}"], [result], f"/layers.{block}/Sum"
+            )
+        )
+    model = make_model(nodes, {"x": ["n", width]}, {"y": ["n", width]}, weights)
+    return saved(model, folder / "f.onnx")
+
+
+def samples(path, count=24, seed=0, scale=1):
+    shape = [
+        dim.dim_value or 2 for dim in onnx.load(path).graph.input[0].type.tensor_type.shape.dim
+    ]
+    values = np.random.default_rng(seed).normal(0.5, 1, (count, *shape)) * scale
+    return [{"x": x} for x in values.astype(np.float32)]
+
+
+def unseen_error(reference, other, feeds=None):
+    feeds = feeds or samples(reference, seed=99)
+    sessions = [onnxruntime.InferenceSession(path) for path in (reference, other)]
+    expected, got = (np.array([s.run(None, each)[0] for each in feeds]) for s in sessions)
+    return np.linalg.norm(got - expected) / np.linalg.norm(expected)
+
+
+def repaired(reference, candidate, inputs=None, **goal):
+    path = candidate.with_name("repaired.onnx")
+    repair = inspector.repair(reference, candidate, path, inputs or samples(reference), **goal)
+    onnx.checker.check_model(path, full_check=True)
+    assert repair.after.bytes == pytest.approx(path.stat().st_size, rel=0.02)
+    return repair
+
+
+def kinds(repair):
+    return {remedy.kind for remedy in repair.remedies}
+
+
+def in_integers(path):
+    return [layer.in_integers for layer in inspector.cost(path, layers=True).layers]
+
+
+@pytest.mark.parametrize("convert", [conversions.qdq, conversions.qoperator])
+def test_rounded_weights_are_mended_and_stay_in_integers(tmp_path, convert):
+    reference = convolutions(tmp_path)
+    candidate = convert(reference, tmp_path / "q.onnx", samples(reference, seed=1))
+    repair = repaired(reference, candidate, max_error=0.1)
+    assert repair.met
+    assert "channels" in kinds(repair) <= {"channels", "bias", "range"}
+    assert (repair.fitted, repair.held_out) == (12, 12)
+    assert unseen_error(reference, repair.path) < unseen_error(reference, candidate) / 3
+    assert in_integers(repair.path) == [True] * 3
+    again = convert(
+        reference,
+        tmp_path / "again.onnx",
+        samples(reference, seed=1),
+        **repair.settings[0].arguments,
+    )
+    assert unseen_error(reference, again) < unseen_error(reference, candidate) / 3
+
+
+def test_ranges_that_saturate_are_fitted_again(tmp_path):
+    reference = convolutions(tmp_path)
+    calibration = samples(reference, scale=0.2)
+    candidate = conversions.qdq(reference, tmp_path / "q.onnx", calibration, per_channel=True)
+    repair = repaired(reference, candidate, max_error=0.1)
+    assert repair.met
+    assert "range" in kinds(repair) <= {"range", "bias"}
+    assert unseen_error(reference, candidate) > 0.3 > 0.04 > unseen_error(reference, repair.path)
+    assert in_integers(repair.path) == [True] * 3
+
+
+def test_a_corrected_bias_takes_the_mean_error_away(tmp_path):
+    weights = {"w": weight(0, 4, 3, 3, 3, spread=1)}
+    weights["w"][:, 0, 0, 0] = 20
+    node = make_node("Conv", ["x", "w"], ["y"], pads=[1, 2, 0, 1], strides=[2, 1], dilations=[1, 2])
+    model = make_model([node], {"x": [1, 3, 4, 5]}, {"y": [1, 4, 2, 4]}, weights)
+    reference = saved(model, tmp_path / "f.onnx")
+    step = np.full(4, 20 / 127, np.float32)
+    stored = {"q": np.rint(weights["w"] / step[0]).astype(np.int8), "s": step}
+    nodes = [make_node("DequantizeLinear", ["q", "s"], ["w"], axis=0), node]
+    candidate = saved(
+        make_model(nodes, {"x": [1, 3, 4, 5]}, {"y": [1, 4, 2, 4]}, stored), tmp_path / "q.onnx"
+    )
+    feeds = [{"x": np.random.default_rng(0).normal(1, 0.3, (1, 3, 4, 5)).astype(np.float32)}] * 8
+    repair = repaired(reference, candidate, feeds, max_error=1)
+    assert kinds(repair) == {"bias"}
+    expected, before, after = (
+        onnxruntime.InferenceSession(path).run(None, feeds[0])[0].mean((0, 2, 3))
+        for path in (reference, candidate, repair.path)
+    )
+    assert abs(before - expected).max() > 0.01
+    np.testing.assert_allclose(after, expected, atol=1e-5)
+
+
+def test_a_strict_goal_leaves_tensors_in_float_and_so_do_its_settings(tmp_path):
+    reference = convolutions(tmp_path)
+    calibration = samples(reference, seed=1)
+    candidate = conversions.qdq(reference, tmp_path / "q.onnx", calibration)
+    repair = repaired(reference, candidate, max_error=0.012)
+    assert repair.met
+    assert "float" in kinds(repair)
+    assert unseen_error(reference, repair.path) < 0.012
+    again = conversions.qdq(
+        reference, tmp_path / "again.onnx", calibration, **repair.settings[0].arguments
+    )
+    assert unseen_error(reference, again) < 0.012
+    assert [point.chosen for point in repair.curve].count(True) == 1
+
+
+def test_an_embedding_that_is_also_the_head_gets_a_scale_for_each_row(tmp_path):
+    nodes = [
+        make_node("Gather", ["table", "x"], ["found"], "embed"),
+        make_node("Tanh", ["found"], ["bent"], "bend"),
+        make_node("Gemm", ["bent", "w", "b"], ["h"], "fc"),
+        make_node("Transpose", ["table"], ["turned"], "turn", perm=[1, 0]),
+        make_node("MatMul", ["h", "turned"], ["y"], "head"),
+    ]
+    weights = {
+        "table": weight(0, 20, 16),
+        "w": weight(1, 16, 16, axis=1),
+        "b": np.ones(16, "f") / 99,
+    }
+    weights["table"][0, 0] = 9
+    model = make_model(nodes, {"x": (np.int64, [3])}, {"y": [3, 20]}, weights)
+    reference = saved(model, tmp_path / "f.onnx")
+    candidate = conversions.dynamic_int8(reference, tmp_path / "q.onnx", signed=True)
+    feeds = [{"x": x} for x in np.random.default_rng(0).integers(1, 20, (40, 3))]
+    repair = repaired(reference, candidate, feeds[:20], max_error=0.2)
+    assert "embed" in next(remedy for remedy in repair.remedies if remedy.kind == "channels").nodes
+    before, after = (unseen_error(reference, path, feeds[20:]) for path in (candidate, repair.path))
+    assert after < before / 3
+
+
+def test_more_bits_go_where_they_help_within_the_size(tmp_path):
+    reference = products(tmp_path)
+    candidate = conversions.four_bit(reference, tmp_path / "q.onnx")
+    before = unseen_error(reference, candidate)
+    repair = repaired(reference, candidate, max_error=before * 0.6)
+    widened = next(remedy.nodes for remedy in repair.remedies if remedy.kind == "bits")
+    assert repair.met
+    assert sorted(name.split("/")[2] for name in widened) == ["down"] * 3
+    again = reference
+    for number, setting in enumerate(repair.settings):
+        again = conversions.four_bit(again, tmp_path / f"{number}.onnx", **setting.arguments)
+    assert max(unseen_error(reference, path) for path in (again, repair.path)) < before * 0.6
+
+    limit = repair.before.bytes + 1200
+    bounded = repaired(reference, candidate, max_error=before / 20, max_size=limit)
+    assert not bounded.met
+    assert bounded.before.bytes < bounded.path.stat().st_size <= limit
+    assert unseen_error(reference, bounded.path) < before
+    assert any("max_size" in warning for warning in bounded.warnings)
+
+
+def test_blame_tries_the_same_layer_of_every_block_together(tmp_path):
+    reference = products(tmp_path)
+    candidate = conversions.four_bit(reference, tmp_path / "q.onnx")
+    comparison = inspector.compare(reference, candidate, samples(reference, 1), blame=True)
+    down, up = comparison.groups
+    assert (down.role, down.culprits, up.role) == (
+        "/layers.*/down/MatMul",
+        3,
+        "/layers.*/up/MatMul",
+    )
+    excluded = [f"/layers.{block}/down/MatMul" for block in range(3)]
+    without = conversions.four_bit(reference, tmp_path / "w.onnx", nodes_to_exclude=excluded)
+    after, before = (
+        unseen_error(reference, p, samples(reference, 1)) for p in (without, candidate)
+    )
+    assert down.recovered == pytest.approx(1 - after / before, abs=1e-3)
+    assert "/layers.*/down/MatMul" in str(comparison)
+
+
+def test_a_stretch_that_overflows_gets_float32(tmp_path):
+    nodes = [
+        make_node("Tanh", ["x"], ["small"], "before"),
+        make_node("Mul", ["small", "gain"], ["h"], "gain"),
+        make_node("Mul", ["h", "h"], ["squares"], "square"),
+        make_node("ReduceMean", ["squares"], ["mean"], "mean"),
+        make_node("Sqrt", ["mean"], ["rms"], "root"),
+        make_node("Div", ["h", "rms"], ["y"], "divide"),
+    ]
+    model = make_model(nodes, {"x": [2, 8]}, {"y": [2, 8]}, {"gain": np.float32(900)})
+    reference = saved(model, tmp_path / "f.onnx")
+    candidate = conversions.float16(reference, tmp_path / "h.onnx")
+    repair = repaired(reference, candidate, max_error=0.01)
+    assert [(r.kind, r.nodes) for r in repair.remedies] == [("float32", ("square", "mean", "root"))]
+    assert repair.settings[0].arguments == {"node_block_list": ["square", "mean", "root"]}
+    # onnx's evaluator computes in float16 itself, where onnxruntime's processor would hide it.
+    [feeds] = samples(reference, 1, seed=99)
+    with np.errstate(all="ignore"):
+        expected, before, after = (
+            ReferenceEvaluator(sort_nodes(path).model.to_proto()).run(None, feeds)[0]
+            for path in (reference, candidate, repair.path)
+        )
+    assert not np.allclose(before, expected, atol=0.01)
+    np.testing.assert_allclose(after, expected, atol=0.01)
+
+
+@pytest.fixture
+def faulty(tmp_path):
+    text = "g (float[n,4] x) => (float[n,4] y) {{ a = LeakyRelu<alpha={}>(x)  y = Tanh(a) }}"
+    return [saved(text.format(alpha), tmp_path / f"{alpha}.onnx") for alpha in (0.1, 0.3)]
+
+
+def test_the_command_undoes_a_fault_and_says_what_it_was_judged_on(faulty, tmp_path):
+    arguments = "repair", *faulty, "-o", tmp_path / "out.onnx"
+    result = run_cli(*arguments, "--json")
+    document = result.json()
+    assert (result.code, document["met"], document["held_out"]) == (0, True, 8)
+    assert [remedy["kind"] for remedy in document["remedies"]] == ["undo"]
+    assert document["before"]["error"] > document["after"]["error"] == 0
+    assert "generated inputs" in result.err
+    assert unseen_error(faulty[0], tmp_path / "out.onnx") == 0
+
+    np.savez(tmp_path / "batch.npz", x=samples(faulty[0], 20)[0]["x"].repeat(20, 0) - 2)
+    result = run_cli(*arguments, "--inputs", tmp_path / "batch.npz")
+    assert (result.code, result.err.count("generated")) == (0, 0)
+    assert "Goal met" in result.out
+
+    np.savez(tmp_path / "row.npz", x=-np.ones((1, 4), np.float32))
+    result = run_cli(*arguments, "--inputs", tmp_path / "row.npz")
+    assert result.code == 1
+    assert "none to hold out" in result.err
+    assert "no remedy makes it smaller" in run_cli(*arguments, "--max-size", "10").refusal()
+
+
+def test_what_only_held_out_samples_show_fails_the_goal(tmp_path):
+    text = "g (float[1] x) => (float[1] y) <float top = {{{}}}> {{ y = Min(x, top) }}"
+    models = [saved(text.format(top), tmp_path / f"{top}.onnx") for top in (9, 5)]
+    # The first sample is for fitting, and so the second is not.
+    feeds = [{"x": np.float32([value])} for value in (1, 7, *[2] * 8)]
+    repair = repaired(*models, feeds)
+    assert (repair.met, repair.remedies, repair.after.error) == (False, (), pytest.approx(2 / 7))
+
+
+def test_cancelling_keeps_the_best_so_far(faulty, tmp_path):
+    progress = Progress(lambda step: step.stage == "Judging the candidate" and progress.cancel())
+    with pytest.raises(Cancelled) as stop:
+        inspector.repair(*faulty, tmp_path / "out.onnx", progress=progress)
+    assert "has not been judged" in stop.value.__notes__[0]
+    assert unseen_error(faulty[0], tmp_path / "out.onnx") == 0
