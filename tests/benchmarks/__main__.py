@@ -71,6 +71,8 @@ def _amount(value: float, unit: Unit) -> str:
             return f"{value:.1%}"
         case "count":
             return f"{value:,.0f}"
+        case "number":
+            return f"{value:.4g}"
 
 
 def _table(rows: list[tuple[str, ...]]) -> str:

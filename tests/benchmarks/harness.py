@@ -17,7 +17,7 @@ from typing import Literal
 
 import psutil
 
-Unit = Literal["s", "bytes", "share", "count"]
+Unit = Literal["s", "bytes", "share", "count", "number"]
 
 _LAUNCHER = Path(__file__).with_name("launcher.py")
 _SAMPLE_SECONDS = 0.005

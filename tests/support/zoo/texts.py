@@ -13,13 +13,13 @@ def prompts() -> Path:
     return Path(__file__).with_name("prompts.txt")
 
 
-def decoder_inputs(path: Path, seed: int, past: int = 0) -> Feeds:
-    """One of the prompts. Its first `past` tokens are in the cache, which a run fills."""
+def decoder_inputs(path: Path, seed: int, past: int = 0, text: str = "") -> Feeds:
+    """A prompt, or `text`. Its first `past` tokens are in the cache, which a run fills."""
     from tokenizers import Tokenizer
 
     lines = prompts().read_text().splitlines()
     tokenizer = Tokenizer.from_file(str(path.with_name("tokenizer.json")))
-    ids = np.array([tokenizer.encode(lines[seed % len(lines)]).ids], np.int64)
+    ids = np.array([tokenizer.encode(text or lines[seed % len(lines)]).ids], np.int64)
     declared = {v.name: v.type for v in onnx.load(path, load_external_data=False).graph.input}
     cache = {
         name: np.zeros([1, dims[1].dim_value, 0, dims[3].dim_value], np.float32)
