@@ -53,11 +53,15 @@ def layer_table(
         samples = (sample.feeds for sample in prepare_inputs(model, inputs))
         tensors = [t for t in results.values() if t is not None and t.graph is model.graph]
         clipped = _clipped(model, tensors, samples, options, progress)
-    created = {pair.candidate: pair.created for pair in comparison.pairs} if comparison else {}
+    created = (
+        {pair.candidate: pair.created for pair in comparison.pairs}
+        if comparison is not None
+        else {}
+    )
     rows = []
     for layer, result in results.items():
         node, kernel = layer.node, kernels.get(layer.node.id)
-        errors = (created[t.name] for t in _finish(layer, _LONGEST_FINISH) if t.name in created)
+        errors = (created.get(tensor.name) for tensor in _finish(layer, _LONGEST_FINISH))
         rows.append(
             LayerFigures(
                 node.id,
@@ -67,7 +71,7 @@ def layer_table(
                 kernel=None if kernel is None else kernel.op,
                 in_integers=kernel is not None and kernel.in_integers,
                 clipped=None if result is None else clipped.get(result.name),
-                error=next(errors, None),
+                error=next((error for error in errors if error is not None), None),
             )
         )
     return tuple(rows)

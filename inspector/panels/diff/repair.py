@@ -8,7 +8,7 @@ from inspector.base.terms import command
 from inspector.base.text import listed, plural, short_bytes
 from inspector.diff.repair.results import Remedy
 from inspector.diff.results import Repair, Reproducer
-from inspector.panels.figures import error_span, error_text, share_text
+from inspector.panels.figures import error_span, measure_text, measure_title, share_text
 from inspector.panels.model.times import latency_words, milliseconds
 from inspector.panels.parts import (
     Action,
@@ -35,8 +35,6 @@ _KINDS = {
     "reference": "the reference's nodes",
 }
 _SAID_BY_KIND = ("channels", "bias", "bits", "float")
-_MEASURES = {"top1": "top-1", "kl": "KL"}
-_SHARES = ("top1", "boxes", "accuracy")
 _LISTED_REMEDIES = 4
 
 
@@ -79,18 +77,12 @@ def _basis(repair: Repair) -> Words:
     )
 
 
-def _figures(measures: Mapping[str, Any], names: Sequence[str]) -> Iterator[Words]:
-    for name in names:
-        if (figure := measures.get(name)) is None:
-            yield Span("–", "muted")
-        elif name in _SHARES:
-            yield f"{figure:.1%}"
-        else:
-            yield f"{figure:.4f}" if name == "cosine" else error_text(figure)
+def _figures(measures: Mapping[str, Any], names: Sequence[str]) -> list[str]:
+    return [measure_text(name, measures.get(name)) for name in names]
 
 
 def _columns(names: Sequence[str], *others: str) -> list[Column]:
-    titles = "error", *(_MEASURES.get(name, name) for name in names), "size", *others
+    titles = "error", *(measure_title(name) for name in names), "size", *others
     return [Column(title, "right") for title in titles]
 
 
@@ -125,9 +117,12 @@ def _remedies(remedies: Sequence[Remedy], most: int | None) -> Iterator[Part]:
         nodes = [node for remedy in alike for node in remedy.nodes]
         yield Line((Span(_KINDS[kind], "strong"), Span(f"  {plural(len(nodes), 'node')}", "muted")))
         for remedy in alike[:most]:
+            detail = f"  {remedy.detail}" * (kind not in _SAID_BY_KIND)
             first = remedy.nodes[0] if remedy.nodes else ""
-            names = Span(listed(remedy.nodes, 2), "name", Action("select-candidate", first))
-            yield Line((names, f"  {remedy.detail}" * (kind not in _SAID_BY_KIND)), indent=2)
+            names = Span(
+                listed(remedy.nodes, 1 if detail else 2), "name", Action("select-candidate", first)
+            )
+            yield Line((names, detail), indent=2)
         if len(alike) > most:
             yield Line(Span(f"and {len(alike) - most:,} more", "muted"), indent=2)
 
