@@ -93,7 +93,7 @@ def _measure_names(measures: Mapping[str, Any]) -> list[str]:
 
 def _standings(repair: Repair) -> Table:
     names = _measure_names(repair.after.measures)
-    rows = tuple(
+    rows: tuple[tuple[Words | Bar, ...], ...] = tuple(
         (
             title,
             error_span(each.error),
@@ -130,7 +130,7 @@ def _remedies(remedies: Sequence[Remedy], most: int | None) -> Iterator[Part]:
 def _curve(repair: Repair) -> Table:
     names = [name for name in _measure_names(repair.after.measures) if name != "cosine"][:2]
     longest = max(point.seconds for point in repair.curve)
-    rows = tuple(
+    rows: tuple[tuple[Words | Bar, ...], ...] = tuple(
         (
             Span("▸" * point.chosen, "good"),
             f"{point.remedies:,}: {', '.join(point.kinds)}" if point.kinds else "none",
