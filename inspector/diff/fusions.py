@@ -76,7 +76,7 @@ class Fusion:
         change = f"{removed} to {added}" if removed and added else f"adding {added}"
         change = change if added else f"removing {removed}" if removed else "rewiring nodes"
         return (
-            f"{start}, because of {' and '.join(self.optimizers)} ({change}). With {self.setting} "
+            f"{start}, because of {', '.join(self.optimizers)} ({change}). With {self.setting} "
             f"they match: on this sample the error falls from {self.error:.2g} to "
             f"{self.remaining:.2g}."
         )

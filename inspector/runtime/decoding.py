@@ -17,13 +17,10 @@ Run = Callable[[Sample], Values]
 
 
 class Greedy:
-    """Decodes up to `steps` tokens after a prompt. Like `generate`, it stops at an end token."""
+    """A decoder of up to `steps` tokens after a prompt. It stops at an end token."""
 
     def __init__(self, inputs: Inputs, steps: int, tensors: object = None) -> None:
-        """A decoder of `steps` tokens.
-
-        `tensors` are any that were asked for in place of the outputs.
-        """
+        """A decoder for these inputs. `tensors` are any that were asked for instead of outputs."""
         decoder, self.steps, self._sidecars = inputs.decoder, steps, inputs.sidecars
         self._model_name = inputs.model.name
         if steps < 0:

@@ -141,7 +141,11 @@ def test_a_long_chain_of_constant_nodes_needs_no_recursion():
         (RESIDUAL, {"sources": ["c"], "targets": ["a"]}, "no path leads"),
         (RESIDUAL, {"sources": ["a", "gate"], "targets": ["c"]}, "does not read 'gate'"),
         (RESIDUAL, {"sources": ["b"], "targets": ["c", "a"]}, "no chosen node makes 'a'"),
-        (RESIDUAL, {"sources": ["a", "b"], "targets": ["b", "c"]}, "both a --from and a --to"),
+        (
+            RESIDUAL,
+            {"sources": ["a", "b"], "targets": ["b", "c"]},
+            "both a sources= and a targets=",
+        ),
         (RESIDUAL, {"scope": "/a", "dims": {"m": 1}}, "no free dimension named 'm'"),
         (BRANCHING, {"around": "square"}, "in the function 'Inner'"),
     ],

@@ -202,7 +202,7 @@ def test_a_symbolic_length_is_refused_until_it_is_fixed(run):
     case = Case("GRU")
     model = case.model()
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "frames"
-    with pytest.raises(NotImplementedError, match=r"'/rnn'.*--dim frames=N"):
+    with pytest.raises(NotImplementedError, match=r"'/rnn'.*dims=\{'frames': "):
         unroll(model)
     assert_same(run(unroll(model, dims={"frames": 4}), case.arrays()), run(model, case.arrays()))
 

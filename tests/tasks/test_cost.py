@@ -71,7 +71,7 @@ def test_unknown_cost_is_listed_and_never_zero():
 def test_a_size_that_depends_on_data_is_open_given_or_measured():
     unknown = cost_of(SELECTING)
     assert unknown.by_node["@4"].macs is None
-    assert "--dim compress_3=" in str(unknown)
+    assert "dims={'compress_3': 100}" in str(unknown)
     assert cost_of(SELECTING, dims={"compress_3": 7}).macs == 7 * 20
     x = np.array([[1] * 4, [-1] * 4, [2] * 4], np.float32)
     measured = cost_of(SELECTING, inputs={"x": x, "w": np.ones((4, 5), np.float32)})

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inspector.analysis.caches import is_cache
+from inspector.analysis.layouts import inverse
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 
@@ -87,7 +88,8 @@ def _class_axis(tensor: Tensor | None, shape: tuple[int, ...]) -> int:
     for node in _makers(tensor) if rank > 2 else ():
         if node.op == "Transpose":
             order = node.attrs.get("perm", range(rank)[::-1])
-            axes = [axes[i] for i in np.argsort(order)] if len(order) == rank else axes
+            is_order = sorted(order) == sorted(axes)
+            axes = [axes[i] for i in inverse(tuple(order)) or ()] if is_order else axes
         elif "Softmax" in node.op and abs(axis := node.attrs.get("axis", -1)) < rank:
             return int(axes[axis])
         elif "Conv" in node.op:

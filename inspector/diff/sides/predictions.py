@@ -30,7 +30,7 @@ _GLANCE = 200
 
 
 class PredictionsSide(Side):
-    """Columns go to the outputs by name, and then by kind and position."""
+    """Saved predictions. Columns go to the outputs by name, and then by kind and position."""
 
     def __init__(self, source: PathLike) -> None:
         self.path, file = source, Path(source).expanduser()

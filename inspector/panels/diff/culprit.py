@@ -34,7 +34,7 @@ _CAUSE_LENGTH = 220
 
 def culprit_panel(comparison: Comparison, index: int) -> Panel:
     culprit = comparison.culprits[index]
-    ours, theirs = _nodes(comparison, culprit)
+    reference, candidate = _nodes(comparison, culprit)
     recovered: Words = Span("not measured: blame does that", "muted")
     if culprit.recovered is not None:
         gist = Span("  of the output error goes if it is restored", "muted")
@@ -56,7 +56,10 @@ def culprit_panel(comparison: Comparison, index: int) -> Panel:
         ),
         Line(),
         SideBySide(
-            (_side("Reference", ours, "select"), _side("Candidate", theirs, "select-candidate"))
+            (
+                _side("Reference", reference, "select"),
+                _side("Candidate", candidate, "select-candidate"),
+            )
         ),
     ]
     for pair in comparison.pairs:
@@ -99,17 +102,17 @@ def culprit_entries(comparison: Comparison, count: int) -> Iterator[list[Part]]:
 def culprit_words(comparison: Comparison, index: int) -> tuple[Span, Span, Span]:
     """The operator and the name that a culprit goes by, and what else it holds."""
     culprit = comparison.culprits[index]
-    ours, theirs = _nodes(comparison, culprit)
+    reference, candidate = _nodes(comparison, culprit)
     action = Action("culprit", str(index))
     if (source := culprit.source) is not None:
         module = source.module or comparison.reference
         return Span(source.op, "op"), Span(module, "name", action), Span("")
-    own, others = (theirs, ours) if culprit.in_candidate else (ours, theirs)
+    own, others = (candidate, reference) if culprit.in_candidate else (reference, candidate)
     model = comparison._candidate_model if culprit.in_candidate else comparison._reference_model
     if model is None or not culprit.node:
         return Span(""), Span(culprit.reference, "name", action), Span("")
     node = model.node(culprit.node)
-    if culprit.in_candidate and not ours and converted_input(node) is not None:
+    if culprit.in_candidate and not reference and converted_input(node) is not None:
         # A conversion goes by the reference's tensor that it acts on.
         return Span(node.op, "op"), Span(culprit.reference, "name", action), Span("")
     aside = f" +{len(own) - 1}" if len(own) > 1 else ""

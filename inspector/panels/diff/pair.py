@@ -32,13 +32,13 @@ _MEANINGS = {
 
 
 def pair_panel(comparison: Comparison, pair: Pair) -> Panel:
-    ours = _side(comparison._reference_model, pair.reference, "select")
-    theirs = _side(comparison._candidate_model, pair.candidate, "select-candidate")
-    ours.insert(1, ("type", _type(pair.reference_dtype, pair.reference_shape)))
-    theirs.insert(1, ("type", _type(pair.candidate_dtype, pair.candidate_shape)))
+    reference = _side(comparison._reference_model, pair.reference, "select")
+    candidate = _side(comparison._candidate_model, pair.candidate, "select-candidate")
+    reference.insert(1, ("type", _type(pair.reference_dtype, pair.reference_shape)))
+    candidate.insert(1, ("type", _type(pair.candidate_dtype, pair.candidate_shape)))
     sides = (
-        Panel("Reference", (Fields(tuple(ours)),)),
-        Panel("Candidate", (Fields(tuple(theirs)),)),
+        Panel("Reference", (Fields(tuple(reference)),)),
+        Panel("Candidate", (Fields(tuple(candidate)),)),
     )
     parts: list[Part] = [SideBySide(sides), Heading("max_diff"), max_diff_table(pair)]
     for index, culprit in enumerate(comparison.culprits):

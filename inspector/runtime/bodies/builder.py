@@ -24,7 +24,7 @@ Body = GraphProto | FunctionProto
 
 
 class Builder:
-    """Fills `graph`, which starts as the main graph of `source` without its nodes."""
+    """The maker of `graph`, which starts as the main graph of `source` without its nodes."""
 
     def __init__(self, source: ModelProto, graph: GraphProto) -> None:
         self.graph = graph

@@ -1,4 +1,4 @@
-"""Lays a model flat, as far as the outcomes of its If, Loop and Scan nodes are known."""
+"""A model laid flat, as far as the outcomes of its If, Loop and Scan nodes are known."""
 
 from collections import ChainMap, Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
