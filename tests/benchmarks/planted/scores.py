@@ -18,8 +18,8 @@ _STRUCTURE = {"operator", "wiring", "nodes"}
 _DESCRIPTIONS = {
     "transposed weight": {"weight"},
     "scaled weight": {"weight", "scale"},
-    "rolled weight": {"weight"},
-    "overwritten rows": {"weight"},
+    "rolled weight": {"weight", "rows"},
+    "overwritten rows": {"weight", "rows"},
     "wrong constant": {"weight", "scale", "attribute"},
     "wrong attribute": {"attribute"},
     "wrong operator": {"operator", "nodes"},
@@ -30,7 +30,7 @@ _DESCRIPTIONS = {
     "several nodes for one": _STRUCTURE,
     "wrong scale": {"scale"},
     "wrong zero point": {"zero point"},
-    "wrong packing": {"weight", "scale"},
+    "wrong packing": {"weight", "scale", "packing"},
 }
 _OF_RANGES = {"range", "scale", "zero point"}
 
@@ -41,7 +41,7 @@ class Score:
     # Of the first culprit that holds the fault in a small region, counted from 1.
     rank: int | None
     is_proved: bool
-    # Missed, or called rounding, where its effect is not well above the rounding at its place.
+    # Called rounding, where its effect is not well above the rounding at its place.
     is_faint: bool
     false_causes: list[str]
     # The first culprit, and the one that holds the fault.
@@ -60,7 +60,8 @@ def score(case: Case) -> Score:
     rank = next((k for k, c in enumerate(result.culprits, 1) if c is holder), None)
     false = list(_false_claims(case, result))
     is_faint = False
-    if holders and all(culprit.expected for culprit in holders):
+    is_proved = holder is not None and holder.proof is not None and _describes(holder, case)
+    if holders and not is_proved and all(culprit.expected for culprit in holders):
         first = holders[0]
         rounding = _created_without_fault(case, first)
         is_faint = first.created <= WELL_ABOVE * rounding
@@ -68,7 +69,6 @@ def score(case: Case) -> Score:
             false.append(f"rounding creates only {rounding:.2g} at {described(first)}")
     shown = dict.fromkeys(map(described, (*result.culprits[:1], *holders[:1])))
     said = list(shown) or [result.failure or f"no culprit, and match is {result.match}"]
-    is_proved = holder is not None and holder.proof is not None
     return Score(case, rank, is_proved, is_faint, false, said)
 
 
