@@ -11,7 +11,7 @@ from inspector.session.commands.table import COMMANDS
 from tests.support.building import make_model
 from tests.support.sessions import branching_model
 
-SLOW = {"export", "report", "repair", "reproducer", "profile", "blame", "check"}
+SLOW = {"export", "goal", "layers", "report", "repair", "reproducer", "profile", "blame", "check"}
 ARGUMENTS = ("", "0", "-7", "x", "join", "n=3", "a=z", "op:Add", "/", "0, 1", "\x00", "~nobody/x")
 
 

@@ -11,7 +11,8 @@ from inspector.panels.parts import Action, Column, Line, Part, Span, Table, Tone
 _MUCH_CLIPPED = 0.01
 
 
-def layer_parts(layers: Sequence[LayerFigures]) -> list[Part]:
+def layer_parts(layers: Sequence[LayerFigures], select: str = "select") -> list[Part]:
+    """`select` is the command that a click on a name sends."""
     if not layers:
         return [Line("No node multiplies with a weight, or looks one up.")]
     products = [layer for layer in layers if "Gather" not in layer.op]
@@ -25,7 +26,7 @@ def layer_parts(layers: Sequence[LayerFigures]) -> list[Part]:
     columns += [Column("clipped", "right")] * has_clipped + [Column("error", "right")] * has_error
     rows = [
         (
-            *_cells(layer),
+            *_cells(layer, select),
             *[_clipped(layer.clipped)] * has_clipped,
             *[error_span(layer.error)] * has_error,
         )
@@ -37,12 +38,12 @@ def layer_parts(layers: Sequence[LayerFigures]) -> list[Part]:
     return parts
 
 
-def _cells(layer: LayerFigures) -> tuple[Words, ...]:
+def _cells(layer: LayerFigures, select: str) -> tuple[Words, ...]:
     arithmetic = Span("floats", "warning" if layer.granularity else "muted")
     if layer.in_integers or layer.kernel is None or "Gather" in layer.op:
         arithmetic = Span("integers" * layer.in_integers, "good")
     return (
-        Span(layer.name, "name", Action("select", layer.id)),
+        Span(layer.name, "name", Action(select, layer.id)),
         Span(layer.type, "type"),
         layer.granularity or Span("·", "muted"),
         Span(layer.kernel or "–", "op"),

@@ -19,6 +19,7 @@ from inspector.session.commands import (
     history,
     links,
     prompts,
+    speed,
     views,
 )
 from inspector.session.commands.command import Command, Condition, Prompt
@@ -203,6 +204,7 @@ _GROUPS = {
                 ("d",), _HAS_NODE, short="Docs"),
         Command("cost", "Cost", page_opener("cost"), "multiply-accumulates and memory", ("$",)),
         Command("profile", "Profile", page_opener("profile"), "measured time by node", ("T",)),
+        Command("layers", "Layers", speed.show_layers, "their types, kernels and errors", ("L",)),
         Command("check", "Check", page_opener("check"), "what is wrong with the model", ("!",)),
         Command("run", "Run", page_opener("run"), "and show the outputs", ("r",)),
         Command("export", "Export drawing", views.export_drawing,
@@ -236,6 +238,9 @@ _GROUPS = {
         Command("repair", "Repair", comparison.repair, "write it with the worst regions restored",
                 ("F",), _HAS_CULPRITS, Prompt("Regions, and file", "", comparison.repair_offer,
                                               "new file")),
+        Command("goal", "Repair to a goal", speed.repair_to_goal, "with the cheapest remedies",
+                ("M",), _TWO_MODELS, Prompt("Goal, and file", "max-kl=0.05 max-size=50M fixed.onnx",
+                                          speed.goal_offer, "new file")),
         Command("reproducer", "Write reproducer", comparison.write_reproducer,
                 "a culprit as two small models", (), _HAS_CULPRITS,
                 Prompt("Folder", "", lambda s: "reproducer", "file")),
@@ -310,4 +315,5 @@ def view_terms(in_notebook: bool) -> AbstractContextManager[None]:
     """A block whose messages name a view's keys, where it has one for the thing."""
     names = ("inputs", "dims", "blame", "profile", "check", "summary", "run", "hops")
     keys = {name: COMMANDS[name].keys[0] for name in names if COMMANDS[name].keys}
-    return caller(shell=not in_notebook, keys=keys | {"find": COMMANDS["search"].keys[0]})
+    renamed = {"find": COMMANDS["search"].keys[0], "repair": COMMANDS["goal"].keys[0]}
+    return caller(shell=not in_notebook, keys=keys | renamed)

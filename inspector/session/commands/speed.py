@@ -1,0 +1,101 @@
+"""Commands on a quantised model's speed: the table of its layers, and repair to a goal."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from inspector.base.errors import InputError
+from inspector.base.guard import MODEL, Target
+from inspector.base.progress import Progress
+from inspector.base.text import did_you_mean
+from inspector.diff.measures.goals import KEYWORDS
+from inspector.diff.verdict.tolerances import Tolerances
+from inspector.panels.parts import Panel
+from inspector.session.commands.prompts import path_in
+from inspector.session.commands.views import guarded
+from inspector.session.document import Document
+from inspector.session.questions import comparison_question, findings_of, inputs_for
+from inspector.session.state import State, Task
+
+_BOUNDS = ("rtol", "atol", "max_error", *KEYWORDS)
+_SETTING = re.compile(r"\s*-*([a-z1_-]+)=(\S+)", re.IGNORECASE)
+
+
+def show_layers(state: State, _: str) -> State:
+    """In a comparison they are the candidate's, with the error that each creates."""
+    from inspector.panels.model.layers import layer_parts
+
+    findings, candidate = findings_of(state), state.models.candidate
+    document = candidate if isinstance(candidate, Document) else state.document
+    is_compared = findings is not None and document is candidate
+    comparison = findings.comparison if findings is not None and is_compared else None
+    select = "select-candidate" if document is candidate else "select"
+
+    def run(progress: Progress) -> Callable[[State], State]:
+        from inspector.tasks.layers import layer_table
+
+        inputs = inputs_for(document, state.setup)
+        layers = layer_table(document.model, inputs, state.setup.run, comparison, progress)
+        title = f"Layers of {Path(document.model.name).name}"
+        return lambda now: now.showing(Panel(title, tuple(layer_parts(layers, select))))
+
+    return state.starting(Task("Looking at the layers", run))
+
+
+def goal_offer(state: State) -> str:
+    """The comparison's own goal if it has one, and else a quarter of today's error."""
+    candidate, findings = state.models.candidate, findings_of(state)
+    file = f"{candidate.stem if candidate is not None else 'model'}.repaired.onnx"
+    if state.setup.compare.tolerances != Tolerances() or findings is None:
+        return file
+    errors = [pair.error for pair in findings.comparison.outputs if pair.judged]
+    is_rounding = all(culprit.expected for culprit in findings.comparison.culprits)
+    return f"max-error={max(errors) / 4:.2g} {file}" if errors and is_rounding else file
+
+
+def repair_to_goal(state: State, text: str) -> State:
+    question = comparison_question(state)
+    reference, candidate = question.reference, question.candidate
+    if not (isinstance(reference, Document) and isinstance(candidate, Document)):
+        raise InputError("A repair needs two ONNX models.")
+    bounds, max_size, file = _goal_in(text)
+    path = path_in(file)
+    files = guarded(state, Target(path, MODEL))
+    options = replace(
+        state.setup.compare, inputs=inputs_for(reference, state.setup), run=state.setup.run
+    )
+    if bounds:
+        options = replace(options, tolerances=Tolerances(judge=options.tolerances.judge, **bounds))
+
+    def run(progress: Progress) -> Callable[[State], State]:
+        from inspector.diff.repair import goal
+        from inspector.panels.diff.repair import repair_panel
+
+        models = reference.model, candidate.model
+        panel = repair_panel(goal.repair_to_goal(*models, path, options, max_size, progress))
+        return lambda now: now.showing(panel)
+
+    return state.starting(Task("Repairing", run, writes=files))
+
+
+def _goal_in(text: str) -> tuple[dict[str, Any], str | None, str]:
+    """From "max-kl=0.05 max-size=50M fixed.onnx": the bounds, the size and the file."""
+    bounds, max_size = {}, None
+    while found := _SETTING.match(text):
+        name, text = found[1].lower().replace("-", "_"), text[found.end() :]
+        if name == "max_size":
+            max_size = found[2]
+        elif name not in _BOUNDS:
+            known = [bound.replace("_", "-") for bound in (*_BOUNDS, "max_size")]
+            hint = did_you_mean(found[1], known, f"Choose from {', '.join(known)}.")
+            raise InputError(f"{found[1]!r} is no goal. {hint}")
+        else:
+            try:
+                bounds[name] = float(found[2])
+            except ValueError:
+                raise InputError(f"{found[1]}: {found[2]!r} is not a number.") from None
+    if not text.strip():
+        raise InputError("Give a file after the goal, as in max-kl=0.05 fixed.onnx.")
+    return bounds, max_size, text
