@@ -33,7 +33,12 @@ def tabs_html(screen: Screen) -> str:
 
 
 def tools_html(screen: Screen) -> str:
-    return "".join(_button(command, "oi-tool") for command in screen.hints)
+    return "".join(_button(command, "oi-tool") for command in screen.hints if command.keys)
+
+
+def edits_html(screen: Screen) -> str:
+    """Edits have no keys. Their buttons stand under the card of what they edit."""
+    return "".join(_button(command, "oi-tool") for command in screen.hints if not command.keys)
 
 
 def _button(command: Command, kind: str) -> str:

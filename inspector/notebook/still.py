@@ -12,7 +12,7 @@ from inspector.render.html.panels import image_html, styled, words_html
 from inspector.session.screen.screen import Screen
 
 # In pixels. No more than this can be read at once.
-_WINDOW = (640, 520)
+_WINDOW = (800, 560)
 _watched: WeakSet[object] = WeakSet()
 
 

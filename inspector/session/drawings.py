@@ -11,6 +11,7 @@ from inspector.analysis.shapes import Shapes
 from inspector.base.progress import Progress
 from inspector.diff.results import Change, Comparison, Culprit, Pair
 from inspector.graph.tensor import Tensor
+from inspector.panels.drawing.choices import MAX_BOXES
 from inspector.panels.drawing.figure import SLOT_KEY, Figure, candidate_key
 from inspector.session.document import Document
 from inspector.session.entries import Branch, Subject, modules_in
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 # A pane with fewer lines has boxes of one line.
 _ROOMY_LINES = 32
+_BOXES_SIDE_BY_SIDE = 80
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ class DrawingOf(Question["Drawing"]):
             comparison=self.against,
             side_by_side=self.beside is not False,
             focus=_names_in(self.beside),
+            narrow=True,
+            max_boxes=MAX_BOXES if self.beside is False else _BOXES_SIDE_BY_SIDE,
             only_focus=isinstance(self.beside, Culprit | Pair),
             text_width=text_width,
             cost=None if self.totals is None else self.totals.cost,

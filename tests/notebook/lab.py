@@ -102,8 +102,19 @@ class Lab:
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("request", lambda request: self.requests.append(request.url))
         page.goto(address)
-        page.wait_for_function("window.jupyterapp")
-        page.evaluate("async () => { await jupyterapp.restored; jupyterapp.shell.collapseLeft() }")
+        self._start()
+
+    def _start(self):
+        self.page.wait_for_function("window.jupyterapp")
+        script = "async () => { await jupyterapp.restored; jupyterapp.shell.collapseLeft() }"
+        self.page.evaluate(script)
+
+    def reload(self):
+        """The kernel goes on, and the open notebook comes back as it was saved."""
+        name = self.notebook("await panel.context.save(); return panel.context.path")
+        self.page.reload()
+        self._start()
+        self.open(name)
 
     def command(self, name, **arguments):
         script = "async ([name, args]) => { await jupyterapp.commands.execute(name, args) }"

@@ -1,5 +1,6 @@
 """The view in a real JupyterLab. Starting that is slow, so the scenes share one, in one test."""
 
+from base64 import b64decode
 from xml.etree import ElementTree
 
 import nbformat
@@ -10,6 +11,7 @@ from playwright.sync_api import expect
 
 from tests.notebook.lab import running_lab, settle, wait_until
 from tests.support import models
+from tests.support.drawn import groups, words
 
 SOFTMAX = "/encoder/layer.3/attention/self/Softmax"
 
@@ -20,14 +22,16 @@ def test_the_view_in_jupyterlab(tmp_path, subtests):
         (lab.folder / "int8.onnx").symlink_to(models.minilm_int8())
         np.savez(lab.folder / "sentence.npz", **models.sentences(models.SENTENCES[1]))
         lab.new_notebook("session.ipynb")
-        lab.run("import os, inspector\nfrom inspector.base.sample import *")
+        lab.run("import os, inspector, ipywidgets\nfrom inspector.base.sample import *")
         for scene in (
             a_click_in_the_drawing_changes_the_panel,
             the_canvas_pans_zooms_and_folds,
             search_step_unfold_values_compare_export,
+            a_comparison_can_be_read_at_any_width,
             a_long_list_scrolls,
             two_views_keep_apart_and_follow_the_theme,
             nothing_comes_from_the_network,
+            views_share_a_box_and_their_pictures_follow_them_after_a_reload,
             a_saved_view_is_a_picture_and_a_restart_leaves_no_process,
         ):
             with subtests.test(scene.__name__):
@@ -90,7 +94,7 @@ def the_canvas_pans_zooms_and_folds(lab):
 def search_step_unfold_values_compare_export(lab):
     view = lab.view("inspector.view('float.onnx')")
     rows, detail = view.locator("[data-row]"), view.locator(".oi-detail")
-    rows.filter(has_text="layer ×6").dblclick()
+    rows.filter(has_text="layer ×6").get_by_text("▸").click()
     expect(rows.filter(has_text="layer.5")).to_have_count(1)
     rows.filter(has_text="layer.5").click()
     expect(view.locator(".oi-sheet .selected")).to_contain_text("layer ×6")
@@ -105,7 +109,7 @@ def search_step_unfold_values_compare_export(lab):
     expect(title(view)).to_contain_text(SOFTMAX)
     press(view, "p")
     expect(title(view)).to_contain_text("/encoder/layer.3/attention/self/Add")
-    view.get_by_role("button", name="Back").click()
+    press(view, "b")
     expect(title(view)).to_contain_text(SOFTMAX)
 
     press(view, "v")
@@ -127,6 +131,9 @@ def search_step_unfold_values_compare_export(lab):
     expect(view.locator(".oi-tab.oi-current")).to_have_text("Culprits")
     rows.nth(1).click()
     expect(detail).to_contain_text("MatMulInteger")
+    for width in (1280, 720, 350):
+        names_stay_apart(view, width)
+    resize(view, None)
     press(view, "E")
     detail.locator(".oi-marker").last.click()
     expect(view.locator(".oi-tab.oi-current")).to_have_text("Pairs")
@@ -134,6 +141,80 @@ def search_step_unfold_values_compare_export(lab):
     expect(detail.locator(".oi-beside .oi-title")).to_contain_text(
         ["reference", "candidate", "difference"]
     )
+
+
+def resize(view, width):
+    view.evaluate(
+        "(v, width) => v.parentElement.style.width = width", f"{width}px" if width else ""
+    )
+    view.evaluate("() => new Promise(done => requestAnimationFrame(() => setTimeout(done, 50)))")
+
+
+def cut_off(parts):
+    return parts.evaluate_all("all => all.filter(p => p.scrollWidth > p.clientWidth).length")
+
+
+def names_stay_apart(view, width):
+    """The products of six layers are the next culprits, and they differ only by that number."""
+    resize(view, width)
+    names = view.locator("[data-row] [data-turns]")
+    shown = [name for name in names.all_inner_texts()[:6] if "layer." in name]
+    assert len(set(shown)) == len(shown) >= 4
+    assert names.nth(1).get_attribute("title").startswith("/encoder/layer.")
+    assert not cut_off(view.locator(".oi-detail, .oi-detail .oi-table"))
+
+
+def a_comparison_can_be_read_at_any_width(lab):
+    view = lab.view("inspector.view(SAMPLE_MODEL, SAMPLE_INT8, SAMPLE_INPUTS)")
+    expect(view.locator(".oi-sheet")).to_contain_text("Candidate")
+    chosen = view.locator(".oi-sheet .node", has_text="Conv").first
+    chosen.dispatch_event("click")
+    expect(view.locator(".oi-sheet .selected", has_text="Conv")).to_have_count(2)
+    expect(view.locator(".oi-tab.oi-current")).to_have_text("Culprits")
+    for width in (1280, 720):
+        resize(view, width)
+        view.get_by_role("button", name="Fit").click()
+        assert view.locator(".oi-canvas").bounding_box()["width"] > width / 2
+
+    resize(view, 350)
+    expect(view.locator(".oi-canvas")).to_be_hidden()
+    view.get_by_role("button", name="Graph").click()
+    assert view.locator(".oi-canvas").bounding_box()["width"] > 340
+    view.get_by_role("button", name="More…").click()
+    expect(view.locator(".oi-menu")).to_contain_text("Export")
+    lab.page.keyboard.press("Escape")
+
+    press(view, "/logits\nv")
+    resize(view, 351)
+    table = view.locator(".oi-table").first
+    edge = table.evaluate("table => table.getBoundingClientRect().right")
+    numbers = [
+        cell.bounding_box() for cell in table.locator("tr").nth(1).locator("td:visible").all()
+    ]
+    assert cut_off(table) and all(box["x"] + box["width"] <= edge + 1 for box in numbers)
+
+
+def views_share_a_box_and_their_pictures_follow_them_after_a_reload(lab):
+    cell = lab.run("ipywidgets.HBox([inspector.view(SAMPLE_MODEL) for _ in range(2)])")
+    views, stills = cell.locator(".oi-view"), cell.locator(".oi-still")
+    expect(stills).to_have_count(2)
+    widths = [view.bounding_box()["width"] for view in views.all()]
+    assert widths[0] == pytest.approx(widths[1], abs=2) and widths[0] > 500
+
+    lab.reload()
+    press(views.last, "/Gemm\n")
+    expect(stills.last).to_contain_text("transB")
+    expect(stills.first).not_to_contain_text("transB")
+    expect(stills.last).to_be_hidden()
+    picture = b64decode(stills.last.locator("img").first.get_attribute("src").partition(",")[2])
+    assert ["Gemm" in words(box) for box in groups(picture.decode(), "selected")] == [True]
+
+    views.last.get_by_role("button", name="Rename node").click()
+    lab.page.keyboard.type("last\n")
+    expect(title(views.last)).to_contain_text("Gemm last")
+    views.last.press("Control+z")
+    views.last.get_by_role("button", name="Redo").click()
+    expect(views.last.locator(".oi-name-bar")).to_contain_text("edited")
 
 
 def a_long_list_scrolls(lab):

@@ -70,7 +70,7 @@ def test_equal_stretches_fold_and_every_node_is_counted_once():
     ]
     assert "no culprits" not in drawing.svg
     (changed,) = [b for b in drawing._figure.boxes if b.column and b.title == "~ MatMul"]
-    assert "layer.14" in changed.name
+    assert "net/layer.14" in changed.lines
     assert any("w14" in line for line in changed.lines)
 
 

@@ -91,7 +91,10 @@ def test_a_culprit_shows_both_graphs_and_partners_are_selected_together(opened):
     assert (under_cursor(session).title, under_cursor(session).column) == ("Sub", 1)
     assert session.panel.count("/Sub") == 2
     assert (session.screen.tab, session.screen.graph.diagram) == ("culprits", diagram)
-    assert {first.name, under_cursor(session.keys("n")).name} == {"net/layer.4", "net/layer.5"}
+    assert {first.lines[0], under_cursor(session.keys("n")).lines[0]} == {
+        "net/layer.4",
+        "net/layer.5",
+    }
     boxes = len(session.screen.graph.diagram.boxes)
     assert len(session.keys("g", "enter").screen.graph.diagram.boxes) > boxes
     assert len(session.keys("-").screen.graph.diagram.boxes) == boxes

@@ -5,6 +5,8 @@ const DRAG_PIXELS = 4;
 const DOUBLE_CLICK_MS = 240;
 // Below this scale, the text in a box cannot be read.
 const READABLE_SCALE = 0.85;
+// Two graphs are of little use unless both are in view.
+const SMALLEST_PAIRED_SCALE = 0.6;
 const MARGIN = 12;
 
 class Canvas {
@@ -96,7 +98,9 @@ class Canvas {
   frame() {
     if (!this.svg) return;
     this.moved = false;
-    this.fit(Math.max(this.fittingScale, READABLE_SCALE));
+    const across = (this.element.clientWidth - MARGIN) / this.width;
+    const paired = Math.min(1, Math.max(SMALLEST_PAIRED_SCALE, across));
+    this.fit(Math.max(this.fittingScale, this.svg.querySelector("[data-pair]") ? paired : READABLE_SCALE));
     if (!this.marked) return;
     const [inner, outer] = [this.marked, this.element].map((part) => part.getBoundingClientRect());
     // Towards the middle, but not so far that blank paper takes the place of the drawing.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from inspector.analysis.hierarchy import ModuleTree
 from inspector.analysis.modules import Module
+from inspector.base.names import elide
 from inspector.base.text import plural, shorten
 from inspector.graph.node import Node
 from inspector.panels.drawing import labels
@@ -116,7 +117,7 @@ def port_box(box_id: str, port: Port, types: TypeWriter, selected: bool) -> Box:
     first, count = port.tensors[0], len(port.tensors)
     patterns = {re.sub(r"\d+", "*", tensor.name) for tensor in port.tensors}
     if count == 1:
-        title = shorten(first.name, NAME_WIDTH + 6)
+        title = elide(first.name, NAME_WIDTH + 6)
     elif len(patterns) == 1:
         title = f"{shorten(patterns.pop(), NAME_WIDTH)} ×{count}"
     else:

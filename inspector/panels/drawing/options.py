@@ -41,6 +41,8 @@ class DrawOptions:
     # Side by side: names in the reference and in the candidate, which are opened first, or alone.
     focus: tuple[Sequence[str], Sequence[str]] = ((), ())
     only_focus: bool = False
+    # For a small pane: each graph is one box wide.
+    narrow: bool = False
     # Set for a figure that is to be drawn as text, which is never cut into columns.
     text_width: int | None = None
     # Worked out here unless the caller has them already.

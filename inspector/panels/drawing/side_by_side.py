@@ -23,10 +23,10 @@ from inspector.panels.drawing.slots import Alignment, Item, Slot
 from inspector.panels.drawing.type_text import TypeWriter, cut
 
 _SIGNS = {"changed": "~ ", "fused": "» ", "replaced": "≠ ", "removed": "− ", "added": "+ "}
-_DETAIL_WIDTH = 40
+_DETAIL_WIDTH = 36
 # The neighbours shown with a difference, and the slots that each end of a fold gives up.
-_CONTEXT, _UNFOLDED = 4, 12
-_BOXES_ACROSS, _CELLS_PER_BOX = 2, 56
+_CONTEXT, _UNFOLDED = 8, 12
+_CELLS_PER_BOX = 56
 
 
 class _Basis:
@@ -140,7 +140,7 @@ class _Composer:
             return 0 <= at < len(self._slots) and at not in opened
 
         for slots in self._wanted():
-            near = (other for slot in slots for other in slot.neighbours[: 2 * _CONTEXT])
+            near = (other for slot in slots for other in slot.neighbours[:_CONTEXT])
             for at in map(self._index.__getitem__, (*slots, *near)):
                 more = closed(at - 1) + closed(at + 1) - 1
                 if at not in opened and len(opened) + folds + more < room:
@@ -163,7 +163,8 @@ class _Composer:
     def _rows(self, groups: list[list[Slot]], edges: list[tuple[int, int, int]]) -> list[int]:
         """Each below its feeders, in the first row with room on its sides."""
         width = self._options.text_width
-        across = _BOXES_ACROSS if width is None else max(1, width // _CELLS_PER_BOX)
+        across = 1 if self._options.narrow else 2
+        across = across if width is None else max(1, width // _CELLS_PER_BOX)
         feeders: list[list[int]] = [[] for _ in groups]
         for _, source, target in edges:
             feeders[target] += [source] * (source < target)
@@ -197,14 +198,14 @@ class _Composer:
         paint = self._blames[side].verdict([item]) or Paint(fill)
         settings, result = labeller.node_lines(item)
         hint = tooltip(slot.details, [paint.remark] * bool(paint.remark))
+        lines = (self._name(item, side), settings, *details, paint.line, result)
         return Box(
             "",
             "node",
             sign + cut(item.op, NAME_WIDTH),
-            self._name(item, side),
-            tuple(filter(None, (settings, *details, paint.line, result))),
-            paint.fill,
-            f"{labeller.node_tooltip(item)}\n{hint}".strip(),
+            lines=tuple(filter(None, lines)),
+            fill=paint.fill,
+            tooltip=f"{labeller.node_tooltip(item)}\n{hint}".strip(),
             stressed=paint.stressed,
         )
 
@@ -212,7 +213,7 @@ class _Composer:
         if not isinstance(item, Node):
             return elide(item.name, NAME_WIDTH)
         module = self._basis.trees[side].module_of(item)
-        return elide(item.name if module.parent is None else module.path[1:], NAME_WIDTH)
+        return elide(item.name if module.parent is None else module.path[1:], _DETAIL_WIDTH - 6)
 
     def _fold(self, group: list[Slot], side: int) -> Box:
         items, differing = _items(group, side), sum(slot.mark != "equal" for slot in group)

@@ -38,6 +38,10 @@ class RowList:
         listing = state.place.listing
         self.cursor = cursor_of(state)
         self.columns = rows.ITEM_COLUMNS if isinstance(listing, Found) else _COLUMNS[listing]
+        # Until blame has measured it, that column would only take room from the names.
+        culprits = (c for c in self._entries.subjects[:1] if isinstance(c, Culprit))
+        if any(culprit.recovered is None for culprit in culprits):
+            self.columns = tuple(c for c in self.columns if c.title != "recovered")
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -119,7 +123,8 @@ class RowList:
             case SampleResult():
                 return rows.sample_row(subject)
             case Culprit():
-                return rows.culprit_row(subject, index + 1)
+                cells = zip(rows.CULPRIT_COLUMNS, rows.culprit_row(subject, index + 1), strict=True)
+                return tuple(cell for column, cell in cells if column in self.columns)
         assert isinstance(subject, Change)
         return rows.change_row(subject)
 
