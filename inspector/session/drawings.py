@@ -104,6 +104,7 @@ def drawing_question(state: State) -> DrawingOf:
     is_chosen = isinstance(listing, Found) and listing.selector is not None
     is_whole = (in_tree and state.draws) or (state.graphing and not is_chosen)
     findings = findings_of(state) if listing in COMPARISON_TABS or state.graphing else None
+    against = findings.comparison if findings is not None and findings.comparison.pairs else None
     measuring = measuring_question(state) if in_tree else None
     totals = None if measuring is None else measuring.known(state)
     return DrawingOf(
@@ -113,7 +114,7 @@ def drawing_question(state: State) -> DrawingOf:
         state.plumbing,
         state.unfolded,
         state.folded,
-        against=None if findings is None or totals is not None else findings.comparison,
+        against=against if totals is None else None,
         colour_by="kind" if totals is None else state.measure,
         totals=totals,
     )

@@ -167,9 +167,8 @@ def names_stay_apart(view, width):
 def a_comparison_can_be_read_at_any_width(lab):
     view = lab.view("inspector.view(SAMPLE_MODEL, SAMPLE_INT8, SAMPLE_INPUTS)")
     expect(view.locator(".oi-sheet")).to_contain_text("Candidate")
-    chosen = view.locator(".oi-sheet .node", has_text="Conv").first
-    chosen.dispatch_event("click")
-    expect(view.locator(".oi-sheet .selected", has_text="Conv")).to_have_count(2)
+    view.locator(".oi-sheet .node[data-module]").first.dispatch_event("click")
+    expect(view.locator(".oi-sheet .selected[data-module]")).to_have_count(2)
     expect(view.locator(".oi-tab.oi-current")).to_have_text("Culprits")
     for width in (1280, 720):
         resize(view, width)

@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 from onnx import numpy_helper
+from onnx.helper import make_node
 
 import inspector
 from inspector.base.errors import InputError
+from inspector.panels.drawing.composition import compose
+from inspector.panels.drawing.options import DrawOptions
 from inspector.render.diagram.diagram import Diagram
-from tests.support.building import parse_model
-from tests.support.drawn import SVG, groups, layered, words
+from tests.support.building import make_model, parse_model
+from tests.support.drawn import BRANCHING, CALLING, SVG, groups, layered, words
 
 
 def chain(*steps):
@@ -107,3 +110,26 @@ def test_a_run_marks_the_culprit_on_both_sides():
 def test_it_needs_a_second_graph():
     with pytest.raises(InputError, match="second model"):
         inspector.draw(chain("Sin"), side_by_side=True)
+
+
+ODD = [
+    parse_model(BRANCHING),
+    parse_model(CALLING),
+    make_model([], {"x": [1]}, {"x": [1]}),
+    make_model([make_node("Neg", ["x"], ["y"])] * 2, {"x": None}, {"y": None}),
+    make_model(
+        [make_node("Add", ["y", "lost"], ["a"]), make_node("Neg", ["a"], ["y"])], {}, {"y": [1]}
+    ),
+    chain("Sin", "Cos"),
+    chain("Cos", "Sin"),
+]
+
+
+@pytest.mark.parametrize("reference", ODD)
+def test_any_two_graphs_can_be_set_side_by_side(reference):
+    """With bodies, calls, no nodes, repeated names, a cycle, and partners in another order."""
+    for candidate in ODD:
+        comparison = inspector.compare(reference, candidate, static=True)
+        figure = compose(comparison._reference_model, DrawOptions(comparison=comparison))
+        assert len(Diagram(figure, 60).in_order) == len(figure.boxes) > 0
+    assert "Candidate" in drawn(reference, ODD[-1]).svg

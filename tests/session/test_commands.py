@@ -41,9 +41,10 @@ def test_help_lists_every_command_that_a_user_can_give(opened):
 def test_any_command_at_any_time_gives_a_screen(opened, models):
     """In tests a bug in a command or a panel raises. One in a job says so in its text."""
     session, chance = opened(*models), random.Random(0)
+    session.resize(60, 19)
     names = [name for name in COMMANDS if name not in SLOW | {"stop-comparing"}]
     for _ in range(250):
-        name = chance.choice([*names, "answer", "type", "down", "open"])
+        name = chance.choice([*names, "answer", "type", "down", "open", *["graph"] * 6])
         session.do(name, chance.choice(ARGUMENTS) if chance.random() < 0.4 else None)
         screen = session.screen
         text = session.status + session.panel + plain_text(screen.lanes(8))
@@ -51,3 +52,5 @@ def test_any_command_at_any_time_gives_a_screen(opened, models):
         assert screen.hints[-1].name == "help"
         assert len(screen.rows.window(*screen.rows.around(5))) <= 5
         assert session.heading
+        if screen.graph is not None:
+            screen.graph.diagram.lines(chosen=screen.graph.cursor)

@@ -81,11 +81,11 @@ def _circumstances(comparison: Comparison) -> Iterator[tuple[str, Words]]:
         yield "inputs", _inputs(comparison, options.inputs)
         # Other kinds of side are run by other means, or hold saved values.
         if type(investigation.reference) is ModelSide:
-            yield "reference ran", _run(options.reference_run)
+            yield "reference runs", _run(options.reference_run)
         elif torch := sys.modules.get("torch"):
             versions["torch"] = torch.__version__
         if type(investigation.candidate) is ModelSide:
-            yield "candidate ran", _run(options.candidate_run)
+            yield "candidate runs", _run(options.candidate_run)
         if comparison.pairs[len(comparison.outputs) :]:
             sample = f"sample {comparison.worst_sample + 1}, the worst"
             yield "inner tensors", f"computed node by node, on {sample}"
@@ -110,7 +110,7 @@ def _inputs(comparison: Comparison, inputs: InputOptions) -> str:
     if made_up := listed(comparison.generated):
         words.append(f"{made_up} generated with seed {inputs.seed}, not real data")
     words += [f"{name}={size}" for name, size in inputs.dims.items()]
-    return "; ".join(words)
+    return "; ".join(words) or "none was run to the end"
 
 
 def _run(options: RunOptions) -> str:

@@ -241,6 +241,8 @@ class _Composer:
         text = f"{plural(len(nodes), 'node')}: {', '.join(counts)}".removesuffix(": ")
         if hidden := self._basis.alignment.hidden:
             text += f"; {hidden:,} more added or removed among constants and shape arithmetic"
+        if self._basis.alignment.has_unread_weights:
+            text += "; some weights could not be read, and were compared by their types alone"
         return text
 
 

@@ -60,6 +60,7 @@ class Alignment:
         for side, model in enumerate(models):
             for node in model.graph.nodes:
                 self._slots.setdefault(id(node), _lone(side, node))
+        self.has_unread_weights = any(change.kind == "unread" for change in comparison.changes)
         every = dict.fromkeys(self._in_flow_order())
         drawn = [slot for slot in every if plumbing or slot.details or not self._is_plumbing(slot)]
         # Constant nodes count as weights, and so have no partners to lack.
@@ -165,7 +166,7 @@ def _lone(side: int, item: Item) -> Slot:
 
 def _paired(first: Item | None, second: Item | None, changes: list[Change]) -> Slot:
     details = [
-        f"{change.reference}: {change.detail}" if change.kind == "weight" else change.detail
+        f"weight {change.detail} ({change.reference})" if change.kind == "weight" else change.detail
         for change in changes
     ]
     is_routine = all(change.kind == "storage" for change in changes)

@@ -80,7 +80,7 @@ def _drawings_html(comparison: Comparison, progress: Progress) -> str:
     drawings = {}
     if comparison._candidate_model is not None:
         both = partial(picture, side_by_side=True, max_boxes=_BOXES_SIDE_BY_SIDE)
-        drawings["The two graphs, where they differ most"] = both
+        drawings["The two graphs, around their differences"] = both
     if comparison.pairs or not drawings:
         drawings["The reference, coloured by error"] = picture
     html = ""
