@@ -89,7 +89,7 @@ def test_against_opens_and_marks_a_planted_fault():
     weight.CopyFrom(numpy_helper.from_array(np.ones((4, 4), np.float32), "w2"))
     boxes = groups(draw(reference, against=candidate).svg, "node")
     blamed = {box.get("data-node") for box in boxes if "#1 creates" in words(box)}
-    assert {"@8"} <= blamed <= {"@8", "@9", "@10", "@11"}
+    assert blamed == {"@8"}
     erring = {box.get("data-module") for box in boxes if "error" in words(box)}
     assert "/net/layer.3" in erring
     assert "/net/layer.1" not in erring

@@ -6,8 +6,10 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
+from inspector.analysis.operands import converted_input, plain_op
 from inspector.analysis.plumbing import Plumbing
 from inspector.base.errors import UnknownNameError
 from inspector.base.names import file_names
@@ -124,9 +126,13 @@ class Blame:
         worst = self._culprits[:_CULPRITS_STRESSED]
         self._stressed = sum(not culprit.expected for culprit in worst) or len(worst)
         self._ranks: dict[int, int] = {}
+        self._heads: set[int] = set()
         self.worst_nodes: list[Node] = []
         for rank, culprit in enumerate(self._culprits):
-            for node in _nodes_of(culprit, model, on_right):
+            nodes = _nodes_of(culprit, model, on_right)
+            nodes.sort(key=partial(_distance_from_fault, _at_fault(comparison, culprit)))
+            self._heads.update(map(id, nodes[:1]))
+            for node in nodes:
                 self._ranks.setdefault(id(node), rank)
                 self.worst_nodes += [node] * (rank < self._stressed)
 
@@ -142,6 +148,8 @@ class Blame:
             return None
         is_worst, culprit = rank < self._stressed, self._culprits[rank]
         fill = _CULPRIT if is_worst else _LESSER_CULPRIT
+        if not any(id(node) in self._heads and self._ranks[id(node)] == rank for node in nodes):
+            return Paint(fill, f"part of #{rank + 1}", remark=culprit.cause)
         return Paint(fill, _verdict(rank, culprit), is_worst, culprit.cause)
 
     def _paint(self, unit: Unit) -> Paint:
@@ -177,6 +185,20 @@ def _nodes_of(culprit: Culprit, model: Model, on_right: bool) -> list[Node]:
         tensor = model.tensor(end)
         return list(tensor.inputs or tensor.consumers)
     return []
+
+
+def _at_fault(comparison: Comparison, culprit: Culprit) -> Node | None:
+    model = comparison._candidate_model if culprit.in_candidate else comparison._reference_model
+    with suppress(UnknownNameError):
+        if model is not None and culprit.node:
+            return model.node(culprit.node)
+    return None
+
+
+def _distance_from_fault(fault: Node | None, node: Node) -> tuple[bool, bool, bool]:
+    """In the other model, a node with its operator stands for it, or else one that does work."""
+    is_alike = fault is not None and plain_op(node.op) == plain_op(fault.op)
+    return node is not fault, not is_alike, converted_input(node) is not None
 
 
 def _verdict(rank: int, culprit: Culprit) -> str:

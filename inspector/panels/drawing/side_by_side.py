@@ -126,7 +126,8 @@ class _Composer:
             return
         for culprit in self._comparison.culprits:
             ends = (culprit.reference_nodes or [culprit.reference], culprit.candidate_nodes)
-            yield [slot for side in (0, 1) for slot in self._named(side, ends[side])]
+            head = self._named(culprit.in_candidate, [culprit.node] * bool(culprit.node))
+            yield head + [slot for side in (0, 1) for slot in self._named(side, ends[side])]
         differing = (slot for slot in self._slots if slot.mark != "equal")
         for slot in sorted(differing, key=lambda slot: (slot.is_routine, not slot.details)):
             yield [slot]
