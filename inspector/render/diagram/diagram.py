@@ -6,8 +6,7 @@ from itertools import groupby, pairwise
 from textwrap import wrap
 from typing import NamedTuple
 
-from rich.cells import cell_len
-from rich.style import Style
+from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from inspector.base.progress import SILENT, Progress
@@ -213,12 +212,10 @@ class Diagram:
         middle = max([(width - SIDES_APART) // 2, *reach]) + 1
         for y in range(self.height):
             self._write(middle, y, "┊", _MUTED)
-        header = Text(no_wrap=True)
-        for side, room in zip(self.figure.sides, (middle - 1, width - middle - 2), strict=True):
-            name = Text(visible(side), Style(bold=True))
-            name.truncate(max(1, room), overflow="ellipsis", pad=not header)
-            header.append_text(name).append(" ┊ " * (len(header) == len(name)), _MUTED)
-        return header
+        reference, candidate = map(visible, self.figure.sides)
+        left_name = set_cell_size(cut(reference, middle - 1), middle - 1)
+        right_name = cut(candidate, max(1, width - middle - 2))
+        return Text.assemble((left_name, "bold"), (" ┊ ", _MUTED), (right_name, "bold"))
 
     def _path(self, source: str, target: str) -> Iterator[Cell]:
         trail, cell = self._trails.get(source, {}), self._ends.get((source, target))
@@ -242,5 +239,5 @@ class Diagram:
 def diagram_lines(figure: Figure, width: int) -> list[Text]:
     """The whole figure, with its title and its caption."""
     diagram = Diagram(figure, width)
-    title = diagram.header or Text(visible(figure.title), "bold")
+    title = diagram.header or Text(cut(visible(figure.title), width), "bold")
     return [title, *diagram.lines(), *diagram.caption(width)]
