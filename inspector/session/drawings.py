@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from inspector.analysis.selection import Selector
 from inspector.analysis.shapes import Shapes
@@ -48,8 +48,9 @@ class DrawingOf(Question["Drawing"]):
     against: Comparison | None = None
     colour_by: str = "kind"
     totals: Totals | None = None
-    # For two graphs side by side: the row of the list that they are to show.
-    beside: Subject | Literal[False] | None = False
+    side_by_side: bool = False
+    # The culprit, pair or change that two graphs are to show.
+    row: Subject | None = None
     title = "Drawing"
 
     def work(self, progress: Progress) -> Drawing:
@@ -68,11 +69,11 @@ class DrawingOf(Question["Drawing"]):
             selected=self.selector.around,
             colour_by=self.colour_by,
             comparison=self.against,
-            side_by_side=self.beside is not False,
-            focus=_names_in(self.beside),
+            side_by_side=self.side_by_side,
+            focus=_names_in(self.row),
             narrow=True,
-            max_boxes=MAX_BOXES if self.beside is False else _BOXES_SIDE_BY_SIDE,
-            only_focus=isinstance(self.beside, Culprit | Pair),
+            max_boxes=_BOXES_SIDE_BY_SIDE if self.side_by_side else MAX_BOXES,
+            only_focus=isinstance(self.row, Culprit | Pair),
             text_width=text_width,
             cost=None if self.totals is None else self.totals.cost,
             shapes=self.shapes,
@@ -142,7 +143,8 @@ def _side_by_side(state: State) -> DrawingOf | None:
         unfolded,
         frozenset(),
         comparison,
-        beside=row,
+        side_by_side=True,
+        row=row,
     )
 
 
@@ -184,8 +186,8 @@ def key_of_selection(state: State, figure: Figure) -> str:
         return "" if is_root else figure.stand_ins.get(modules_in(subject)[0].path, "")
     if figure.sides and isinstance(subject, Change) and subject.reference is None:
         return figure.stand_ins.get(candidate_key(subject.candidate or ""), "")
-    if figure.sides and isinstance(subject, Culprit) and not subject.reference_nodes:
-        return figure.stand_ins.get(candidate_key((*subject.candidate_nodes, "")[0]), "")
+    if figure.sides and isinstance(subject, Culprit) and subject.in_candidate:
+        return figure.stand_ins.get(candidate_key(subject.node), "")
     if isinstance(item, Tensor):
         if item.name in (figure.stand_ins if figure.sides else figure.ports):
             return figure.stand_ins[item.name] if figure.sides else item.name
