@@ -82,7 +82,7 @@ def test_reports(digits):
 def test_export_draws_the_selection_and_asks_before_replacing(digits):
     digits.do("select", "/blocks.1/Add").keys("e")
     name = digits.screen.prompt.text
-    assert digits.do("answer", name).status == "Wrote blocks.1_Add.svg"
+    assert digits.do("answer", name).status.startswith("Wrote blocks.1_Add.svg: digits.onnx within")
     drawn = Path(name).read_text()
     assert "/blocks.1/Add" in drawn
     assert "/head/fc/Gemm" not in drawn
