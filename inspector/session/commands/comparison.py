@@ -121,7 +121,9 @@ def select_culprit(state: State, index: str) -> State:
 
 def open_sample(state: State, row: str) -> State:
     """Culprits, pairs and values are then those of this sample. The worst has them already."""
-    whole = comparison_question(state).answer(state).comparison
+    whole = comparison_question(state).answer(state).comparison if state.comparing else None
+    if whole is None or not whole.by_sample:
+        raise InputError("There are no samples to look inside. Compare two models that run.")
     if row:
         state = to_row(going_to(state, Place("samples")), row)
     index = cursor_of(state)
