@@ -100,6 +100,13 @@ class Evidence:
             return self._is_flattened(culprit)
         return kinds == ("overflow",) and self._overflows(culprit.reference_nodes)
 
+    def refutes_saturation(self, culprit) -> bool:
+        """A range that starts at zero loses nothing of a tensor that only Relu reads."""
+        if not re.search(r"range \[0, .* saturates.* as far as -", culprit.cause):
+            return False
+        nodes = self._reference.nodes.values()
+        return {node.op_type for node in nodes if culprit.reference in node.input} == {"Relu"}
+
     def confirms_warning(self, warning: str, result) -> bool:
         sides = reference, candidate = self._reference, self._candidate
         tests = {

@@ -66,6 +66,8 @@ def outcome(name: str, seed: int) -> Outcome:
     for culprit in result.culprits:
         if not culprit.expected:
             faults[evidence.confirms_fault(culprit)].append(described(culprit))
+        elif evidence.refutes_saturation(culprit):
+            faults[False].append(described(culprit))
     for warning in result.warnings:
         warnings[evidence.confirms_warning(warning, result)].append(warning)
     if result.failure:

@@ -56,7 +56,7 @@ class Fault:
     new_nodes: tuple[str, ...] = ()
     # The reference's node that holds it, if a conversion has merged the new nodes into that.
     beside: str | None = None
-    # The wrong attribute or operator, which a cause must name.
+    # The attribute or the operator that is wrong or passed by, which a cause must name.
     word: str = ""
     # It is in the scale or the zero point of a weight, and so makes that weight wrong.
     in_weight: bool = False
@@ -214,12 +214,16 @@ def _swaps(node: onnx.NodeProto, places: _Places):
 
 
 def _rewirings(node: onnx.NodeProto, places: _Places):
-    """An input comes from one node too early."""
+    """An input comes from one node too early. That node may be left with no reader."""
+
+    def rewire(slot: int, name: str, node: onnx.NodeProto) -> None:
+        node.input[slot] = name
+
     for slot, name in enumerate(node.input):
         maker = places.maker.get(name)
         if name in places.live and maker and maker.op_type in _DROPPABLE and node.op_type == "Add":
             earlier = next(read for read in maker.input if read in places.live)
-            yield "", lambda node, slot=slot, earlier=earlier: node.input.__setitem__(slot, earlier)
+            yield maker.op_type, partial(rewire, slot, earlier)
 
 
 def _drops(node: onnx.NodeProto, places: _Places):
@@ -280,7 +284,7 @@ KINDS = {
     "overwritten rows": _weight_faults(
         lambda shape: len(shape) >= 2 and shape[0] > 1, _rearranged(_with_rows_repeated)
     ),
-    "wrong constant": _weight_faults(lambda shape: np.prod(shape) == 1, _scaled(2)),
+    "wrong constant": _weight_faults(lambda shape: np.prod(shape) == 1, _scaled(3)),
     "wrong attribute": _node_faults(_attribute_changes),
     "wrong operator": _node_faults(_operator_changes),
     "swapped inputs": _node_faults(_swaps),

@@ -136,6 +136,8 @@ class _Workshop:
         self, fault: faults.Fault, variant: str, before: bool, feeds: Feeds
     ) -> onnx.ModelProto | None:
         """None unless it changes the float model's outputs, and also the converted one's."""
+        if (variant, fault.kind, fault.word) == ("qoperator", "wrong input", "Relu"):
+            return None  # That quantiser then drops the Relu for all readers: a second fault.
         model = None if before else self._with(fault, variant)
         if fault.kind in faults.KINDS and variant != "float":
             in_float = self._with(fault, "float")

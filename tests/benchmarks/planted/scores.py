@@ -24,7 +24,7 @@ _DESCRIPTIONS = {
     "wrong attribute": {"attribute"},
     "wrong operator": {"operator", "nodes"},
     "swapped inputs": {"wiring"},
-    "wrong input": {"wiring"},
+    "wrong input": {"wiring", "operator"},
     "dropped node": _STRUCTURE,
     "extra node": _STRUCTURE,
     "several nodes for one": _STRUCTURE,
@@ -89,8 +89,9 @@ def _false_claims(case: Case, result) -> Iterator[str]:
     evidence = Evidence(case.file(case.reference), case.candidate, case.feeds)
     for culprit in result.culprits:
         if culprit.expected:
-            continue
-        if not _holds(culprit, case):
+            if evidence.refutes_saturation(culprit):
+                yield f"a Relu clips as much at {described(culprit)}"
+        elif not _holds(culprit, case):
             if not evidence.confirms_fault(culprit):
                 yield f"nothing was planted at {described(culprit)}"
         elif culprit.proof and not _describes(culprit, case):
@@ -102,7 +103,7 @@ def _describes(culprit, case: Case) -> bool:
     fitting = _DESCRIPTIONS[case.kind] | ({"weight"} if case.in_weight else set())
     if case.variant in CALIBRATED and case.before_conversion:
         # The ranges were fitted to the faulty values, and a Relu has become a range.
-        if kinds <= _OF_RANGES and fitting & {"operator"}:
+        if kinds <= _OF_RANGES and "nodes" in fitting:
             return True
         kinds -= _OF_RANGES - fitting
     names_it = case.word in culprit.cause or kinds.isdisjoint({"attribute", "operator"})
