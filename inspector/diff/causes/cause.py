@@ -166,10 +166,15 @@ class Examination:
             return Cause(sentence, expected=True, proof=proof)
         quantised = [rounding for rounding in roundings if not rounding.grid.digits]
         if quantised:
-            roles = " and ".join(sorted({rounding.role for rounding in quantised}))
-            roles = roles.replace("inputs and values", "values")
-            targets = " and ".join(dict.fromkeys(r.target for r in quantised if len(r.target) < 14))
-            return Cause(f"Rounding of the {roles} to {targets}.", expected=True)
+            roles: dict[str, set[str]] = {}
+            for rounding in quantised:
+                roles.setdefault(rounding.target, set()).add(rounding.role)
+            parts = (
+                f"of the {' and '.join(sorted(names - {'inputs'} if 'values' in names else names))}"
+                f" to {target}"
+                for target, names in roles.items()
+            )
+            return Cause(f"Rounding {', and '.join(parts)}.", expected=True)
         dtype = simulation.narrow_float or "float32"
         ops = " and ".join(list(dict.fromkeys(node.op for node in region.reference_nodes))[:3])
         is_magnified = ops and self._created > 2.5 * rounding_of(dtype)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from inspector.analysis.operands import before_conversion, converted_input, operands_of, plain_op
+from inspector.diff.differences.weight_patterns import start_alike
 from inspector.diff.differences.weights import Weight, weight_behind
 from inspector.diff.regions.region import Region
 from inspector.graph.node import Node
@@ -170,8 +171,19 @@ def _lined_up(*sides: list[Operation]) -> list[tuple[Operation, Operation]]:
     if Counter(first) == Counter(second):
         # Operations that do not depend on each other may come in any order.
         return list(zip(*(sorted(side, key=_place) for side in sides), strict=True))
+    # Of several products, a weight tells which is which.
+    for position, other in enumerate(candidate):
+        rivals = [i for i, op in enumerate(first) if op == other.op and _large(reference[i])]
+        for index in rivals if _large(other) and len(rivals) > 1 else ():
+            if start_alike(_large(reference[index])[0], _large(other)[0]):
+                first[index] = second[position] = f"weight {position}"
+                break
     blocks = difflib.SequenceMatcher(None, first, second, autojunk=False).get_matching_blocks()
     return [(reference[a + n], candidate[b + n]) for a, b, size in blocks for n in range(size)]
+
+
+def _large(operation: Operation) -> list[Weight]:
+    return [weight for weight in operation.weights if weight.size > 8]
 
 
 def _place(operation: Operation) -> tuple[str, list[str]]:

@@ -15,6 +15,7 @@ from inspector.diff.causes.differences import Difference, differences_in
 from inspector.diff.causes.simulation import Simulation
 from inspector.diff.causes.trials import Alteration, Bench, Trial, constantly
 from inspector.diff.differences.weights import Array
+from inspector.diff.links import Link
 from inspector.diff.pairing.previews import is_distinctive
 from inspector.diff.regions.partition import SMALL_REGION, Partition
 from inspector.graph.operators import is_random_node
@@ -76,6 +77,12 @@ def _place(difference: Difference) -> str:
 
 def _probe(bench: Bench, shapes: Callable[[], Shapes]) -> str | None:
     """The kind of values on which the two sides differ, if any is found."""
+    read = {name for step in bench.candidate_steps for name in step.live_reads}
+    # The probe could not keep two tensors in step of which only one side reads the second.
+    if read and any(
+        k.candidate not in read for k in bench.region.inputs if _is_live_read(bench, k)
+    ):
+        return None
     starts = {_start(bench.reference.flow, link.reference) for link in bench.region.inputs}
     values = {name: bench.array(name) for name in sorted(starts)}
     values = {k: v for k, v in values.items() if isinstance(v, np.ndarray) and v.size <= _LARGEST}
@@ -100,6 +107,10 @@ def _probe(bench: Bench, shapes: Callable[[], Shapes]) -> str | None:
             if _differ(bench, {name: value.take(np.arange(length) % size, axis)}, bar):
                 return f"a size of {length} along axis {axis} of {name!r}"
     return None
+
+
+def _is_live_read(bench: Bench, link: Link) -> bool:
+    return any(link.reference in step.live_reads for step in bench.reference_steps)
 
 
 def _start(flow: Flow, name: str) -> str:

@@ -2,8 +2,8 @@
 
 import math
 import weakref
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from inspector.analysis.layouts import inverse
 from inspector.base.text import plural
 from inspector.diff.differences.attributes import value_text
-from inspector.diff.differences.weights import NARROW_FLOATS, Array, Weight
+from inspector.diff.differences.weights import NARROW_FLOATS, Array, Block, Weight
 from inspector.graph.tensor import Constant
 from inspector.graph.value_type import shape_text
 from inspector.graph.weights import read_chunks
@@ -61,13 +61,23 @@ class _Weights:
 
         `wrong` marks where the candidate is not `factor` × the reference + `shift`.
         """
+        weights = self.reference, self.candidate
+        blocks = zip(*(weight.blocks(self.rows, self.block) for weight in weights), strict=True)
+        return self._compared(blocks, factor, shift, slack)
+
+    def glance(self) -> Array:
+        """`wrong`, for a few elements."""
+        if self.reference.shape != self.candidate.shape:
+            return next(replace(self, block=_GLANCE).pieces()).wrong
+        corners = self.reference.corner(_GLANCE), self.candidate.corner(_GLANCE)
+        return next(self._compared([corners], 1, 0, 0)).wrong
+
+    def _compared(
+        self, both: Iterable[tuple[Block, ...]], factor: float, shift: float, slack: float
+    ) -> Iterator[_Piece]:
         precision = max(self.reference.precision, self.candidate.precision)
         if "float16" in (self.reference.dtype, self.candidate.dtype):
             slack += _FLOAT16_FLOOR
-        both = zip(
-            *(w.blocks(self.rows, self.block) for w in (self.reference, self.candidate)),
-            strict=True,
-        )
         for (expected, expected_slack), (got, got_slack) in both:
             room = expected_slack + got_slack + slack
             if not precision:
@@ -104,7 +114,7 @@ def start_alike(reference: Weight, candidate: Weight) -> bool:
         and are_comparable(reference, candidate)
     ):
         return False
-    return bool(next(_Weights(reference, candidate, block=_GLANCE).pieces()).wrong.mean() < 0.5)
+    return bool(_Weights(reference, candidate).glance().mean() < 0.5)
 
 
 def looks_equal(reference: Weight, candidate: Weight) -> bool:
@@ -114,7 +124,7 @@ def looks_equal(reference: Weight, candidate: Weight) -> bool:
         _same_layout(reference, candidate) and are_comparable(reference, candidate)
     ):
         return False
-    return not next(_Weights(reference, candidate, block=_GLANCE).pieces()).wrong.any()
+    return not _Weights(reference, candidate).glance().any()
 
 
 def values_difference(reference: Any, candidate: Any) -> str | None:

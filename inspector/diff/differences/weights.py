@@ -112,7 +112,8 @@ class Weight:
             return 1 / (float(np.std(self.stored.whole())) or 1)
         if self.rounder is None or self.rounder[1] is None:
             return self.precision
-        scale, values = self.rounder[0].scale.whole(), self.whole()
+        scale = self.rounder[0].scale.whole()
+        values = np.concatenate([block.values.ravel() for block in self.sample()])
         steps, sizes = (np.mean(np.square(a, dtype=np.float64)) for a in (scale, values))
         return math.sqrt(steps / sizes) if sizes else 0.0
 
@@ -164,9 +165,19 @@ class Weight:
                 slack = np.broadcast_to(slack, values.shape).reshape(-1, width)
             yield Block(values.reshape(-1, width), slack)
 
+    def corner(self, elements: int) -> Block:
+        """About so many of its first values, which are quick to read however it is stored."""
+        sizes = [size for size in self.shape if size > 1]
+        side = math.ceil(elements ** (1 / len(sizes[:2]))) if sizes else 1
+        rows = min(side, (self.stored.shape or (1,))[0])
+        values, slack = self._read(0, rows)
+        cut = (slice(side),) * values.ndim
+        parts = (np.broadcast_to(part, values.shape)[cut] for part in (values, slack))
+        return Block(*(part.transpose(self.order or range(part.ndim)) for part in parts))
+
     def sample(self) -> Iterator[Block]:
         """Some stored rows from all over the weight."""
-        rows = self.stored.shape[0]
+        rows = (self.stored.shape or (1,))[0]
         height = max(1, _SAMPLED_ELEMENTS // _SAMPLED_PLACES // (self.size // rows))
         for start in range(0, rows, max(height, rows // _SAMPLED_PLACES)):
             yield self._read(start, min(start + height, rows))

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
+import numpy as np
+
 from inspector.diff.links import Link
 from inspector.diff.pairing.lookahead import Lookahead
 from inspector.diff.pairing.previews import (
@@ -117,6 +119,8 @@ class Rules:
         """For a tensor that equals nothing: a fault, a loss of precision, or a halfway result."""
         step = self._flow.maker[name]
         free = [proposal for proposal in proposals if proposal.reference not in self._taken]
+        if tensor.quantised is not None:
+            free = [p for p in free if not self._is_clamped_next(tensor, p)]
         if self._flow.awaits_bias(name):
             free = [p for p in free if not self._trace.flow.has_bias(p.reference)]
         if (first := nearest(free)) is not None and first.distance < CLOSE:
@@ -142,6 +146,17 @@ class Rules:
             if ahead.gain(start, [start]) > bar and not ahead.is_outdone(start):
                 return start, "effect"
         return decision
+
+    def _is_clamped_next(self, tensor: Unpaired, proposal: Proposal) -> bool:
+        """Whether only a Relu or a Clip reads it, whose work the tensor's range does."""
+        readers = [s for s in self._trace.flow.readers.get(proposal.reference, ()) if s.live_reads]
+        if [step.op for step in readers] not in (["Relu"], ["Clip"]):
+            return False
+        clamped = readers[0].outputs[0]
+        limits = np.iinfo(tensor.preview.dtype)
+        starts_at_zero = tensor.quantised is not None and tensor.quantised.zero_point == limits.min
+        is_free = self._trace.is_pairable(clamped) and clamped not in self._taken
+        return is_free and (starts_at_zero or tensor.distance_to(clamped) < proposal.distance)
 
     def _starts(self, tensor: Unpaired, origin: Origin) -> list[Proposal]:
         pairable = filter(self._trace.is_pairable, sorted(origin.sources))

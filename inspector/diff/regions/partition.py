@@ -80,7 +80,7 @@ class Partition:
         """The region of spans that share their steps, as a node's several outputs do."""
         ends = [span.link for span in spans]
         candidate, candidate_reads = self._candidate_steps(ends, live_only=False)
-        reference, reference_reads = self._reference_steps(ends, candidate_reads, live_only=False)
+        reference, reference_reads = self._reference_steps(ends, candidate_reads, candidate)
         inputs = {self._border(link): None for link in candidate_reads}
         for name in reference_reads:
             partners = [self._links[n] for n in self._by_leader[self.trace.leader(name)]]
@@ -99,7 +99,7 @@ class Partition:
 
     def _span(self, link: Link) -> Span:
         candidate, reads = self._candidate_steps([link], live_only=True)
-        reference, reference_reads = self._reference_steps([link], reads, live_only=True)
+        reference, reference_reads = self._reference_steps([link], reads)
         by_leader = defaultdict(list)
         for name in reference_reads:
             by_leader[self.trace.leader(name)].append(name)
@@ -122,14 +122,20 @@ class Partition:
         return steps, [self._links[name] for name in border]
 
     def _reference_steps(
-        self, ends: Sequence[Link], reads: Iterable[Link], *, live_only: bool
+        self, ends: Sequence[Link], reads: Iterable[Link], whole: Sequence[Step] | None = None
     ) -> tuple[list[Step], list[str]]:
+        """The live steps or, beside the candidate's `whole` side of a region, all steps."""
         leader = self.trace.leader
         starts = {leader(link.reference) for link in reads}
         names = [link.reference for link in ends if leader(link.reference) not in starts]
-        return self.trace.flow.ancestors(
-            names, lambda name: leader(name) in self._by_leader, live_only=live_only
-        )
+        # A fused node may give out a tensor that it also goes on with. That is no border.
+        made = (self._links.get(name) for step in whole or () for name in step.outputs)
+        inside = {leader(link.reference) for link in made if link is not None} - starts
+
+        def is_border(name: str) -> bool:
+            return leader(name) in self._by_leader and leader(name) not in inside
+
+        return self.trace.flow.ancestors(names, is_border, live_only=whole is None)
 
     def _border(self, link: Link, reference: str | None = None) -> Link:
         reference = reference or link.reference

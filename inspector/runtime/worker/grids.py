@@ -71,6 +71,11 @@ def _step(x: Array, grid: Grid) -> Any:
         return np.maximum(step, max(grid.finest, float(np.finfo(x.dtype).tiny)))
     if grid.share:
         step = grid.share * np.sqrt(np.mean(np.square(x)))
+    elif grid.levels and grid.blocks:
+        # Each block along the last axis has a range of its own, around zero.
+        starts = np.arange(0, x.shape[-1], grid.blocks[-1])
+        largest = np.maximum.reduceat(np.abs(x), starts, axis=-1) / (grid.levels // 2 - 1)
+        step = np.repeat(largest, grid.blocks[-1], axis=-1)[..., : x.shape[-1]]
     elif grid.levels:
         others = None if grid.axis is None else tuple(np.delete(range(x.ndim), grid.axis))
         ends = (end(x, others, keepdims=True, initial=0) for end in (np.max, np.min))
