@@ -128,7 +128,9 @@ class Examination:
             left = self.bench.candidate_error(Alteration.joined(d.undo for d in chosen))
             share = _CLEAR if any(d.is_diffuse for d in chosen) else _NOTICEABLE
             is_fall = left is not None and left < self._created and left <= share * self._created
-            return left if is_fall and left is not None and left <= enough else None
+            if left is None or not is_fall or left > enough:
+                return None
+            return None if self._is_rounding_undone(left) else left
 
         # Narrow undos together say more than one blunt undo, which would pass as well.
         sharp = [d for d in tried if not d.is_blunt and not d.is_guess]
@@ -146,6 +148,12 @@ class Examination:
                     plan, left = rest, without
             return _cause_of(plan, left)
         return None
+
+    def _is_rounding_undone(self, left: float) -> bool:
+        """Whether an undo has only taken away the rounding, as one that runs other nodes may."""
+        if self.simulation.is_exact or self._created > _ROOM * self._simulated[0]:
+            return False
+        return left < _CLEAR * min(self._simulated[0], self._unbounded) / _TIGHT
 
     def _rounding(self) -> Cause:
         simulated, roundings = self._simulated

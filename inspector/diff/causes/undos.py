@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from inspector.analysis.layouts import channel_moves, inverse, permuted
-from inspector.analysis.operands import QUANTISING, operands_of
+from inspector.analysis.operands import QUANTISING, operands_of, result_of
 from inspector.analysis.quantisation import quantisation_at, quantisation_of
 from inspector.analysis.values.dequantiser import Dequantiser
 from inspector.analysis.values.packing import packed
@@ -181,6 +181,9 @@ def _shared_values(bench: Bench, trial: Trial) -> dict[str, Held]:
     for reference, candidate in bench.lineup.pairs:
         for index, result in candidate.results.items():
             own = reference.results.get(index)
+            if result.name not in trial.values and result_of(candidate.node) is not None:
+                # It has not been dequantised yet.
+                result = candidate.node.outputs[index]
             is_made = candidate.is_live and result.name in trial.values
             if own is not None and is_made and (held := _for(bench, trial, own, result)):
                 values[own.name] = held

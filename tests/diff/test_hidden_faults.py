@@ -1,0 +1,111 @@
+"""No silent tick where onnxruntime hides a fault, or the inputs do not bring it out."""
+
+import numpy as np
+import pytest
+
+import inspector
+from tests.diff.test_proof import model, normal
+
+X = {"x": normal(0, 4, 16)}
+
+
+def pair(text, reference, candidate, **weights):
+    text = f"g (float[n,k] x) => (float[n,k] y) {{ {text} }}"
+    return model(text % reference, **weights), model(text % candidate, **weights)
+
+
+def test_a_dropout_in_training_that_the_optimiser_removes():
+    models = pair(
+        "t = Sin(x) d = %s y = Neg(d)",
+        "Identity(t)",
+        "Dropout(t, p, on)",
+        p=np.float32(0.2),
+        on=True,
+    )
+    result = inspector.compare(*models, X)
+    assert result.outputs[0].error == 0 and result.match is False
+    assert "training" in result.culprits[0].cause
+    assert any("its optimiser removes it" in text for text in result.warnings)
+    assert inspector.compare(*models, X, optimize="all").match
+
+
+def test_a_swapped_sub_that_fuses_away():
+    text = """m = ReduceMean<axes=[-1]>(x)  d = Sub(%s)  q = Pow(d, two)
+        v = ReduceMean<axes=[-1]>(q)
+        e = Add(v, eps)  r = Sqrt(e)  n = Div(d, r)  g = Mul(n, gain)  y = Add(g, bias)"""
+    header = '<ir_version: 8, opset_import: ["": 17]> g (float[4,16] x) => (float[4,16] y) '
+    weights = {
+        "two": np.float32(2),
+        "eps": np.float32(1e-5),
+        "gain": normal(1, 16),
+        "bias": normal(2, 16),
+    }
+    models = (model(f"{header} {{ {text % order} }}", **weights) for order in ("x, m", "m, x"))
+    result = inspector.compare(*models, X)
+    assert result.match is False and "swapped" in result.culprits[0].cause
+
+
+def test_an_overflow_that_float32_hides():
+    half = "h = Cast<to=10>(b) s = Mul(h, h) r = Sqrt(s) y = Cast<to=1>(r)"
+    models = pair("b = Mul(x, big) %s", "s = Mul(b, b) y = Sqrt(s)", half, big=np.float32(500))
+    result = inspector.compare(*models, X, max_error=0.01)
+    assert result.outputs[0].match and result.match is False
+    assert result.culprits[0].proof.kinds == ("overflow",) and result.culprits[0].node == "make s"
+    assert any("float16 in float32" in text for text in result.warnings)
+
+
+WEIGHTS = {
+    name: np.float32(value)
+    for name, value in {"zero": 0, "six": 6, "ten": 10, "half": 0.5, "two": 2}.items()
+}
+
+
+@pytest.mark.parametrize(
+    ("reference", "candidate", "words"),
+    [
+        ("y = Clip(x, zero, six)", "y = Clip(x, zero, ten)", "max ('six') is 10 instead of 6"),
+        ("y = Clip(x, zero, six)", "y = Relu(x)", "Relu instead of Clip"),
+        ("y = LeakyRelu<alpha=0.1>(x)", "y = LeakyRelu<alpha=0.2>(x)", "alpha is 0.2"),
+        ("y = Relu(x)", "y = Abs(x)", "Abs instead of Relu"),
+    ],
+)
+def test_a_difference_that_the_inputs_do_not_bring_out(reference, candidate, words):
+    result = inspector.compare(*pair("%s", reference, candidate, **WEIGHTS), {"x": np.abs(X["x"])})
+    [warning] = result.warnings
+    assert result.match and words in warning
+
+
+@pytest.mark.parametrize(
+    ("reference", "candidate"),
+    [
+        ("y = Div(x, two)", "y = Mul(x, half)"),
+        ("y = Clip(x, zero)", "y = Relu(x)"),
+        ("s = Sigmoid(x) y = Relu(s)", "y = Sigmoid(x)"),
+        ("y = Softmax<axis=1>(x)", "y = Softmax<axis=-1>(x)"),
+        ("y = Pow(x, two)", "y = Mul(x, x)"),
+        ("n = Neg(x) y = Add(six, n)", "y = Sub(six, x)"),
+    ],
+)
+def test_a_harmless_rewrite_gives_no_warning(reference, candidate):
+    result = inspector.compare(*pair("%s", reference, candidate, **WEIGHTS), X)
+    assert result.match and not result.warnings and not result.culprits
+
+
+def test_a_row_of_a_table_that_no_input_asked_for():
+    text = "g (int64[n] x) => (float[n,4] y) { y = Gather(table, x) }"
+    table = normal(0, 900, 4)
+    wrong = np.where(np.arange(900)[:, None] == 777, 0, table)
+    result = inspector.compare(
+        model(text, table=table), model(text, table=wrong), {"x": np.arange(5)}
+    )
+    assert result.match and "is zero in row 777" in result.warnings[0]
+
+
+@pytest.mark.parametrize("size", ["h", "8"])
+def test_a_rounding_mode_that_only_other_sizes_would_show(size):
+    text = (
+        f"g (float[1,2,{size}] x) => (float[1,2,?] y) "
+        + "{ y = MaxPool<kernel_shape=[2], strides=[2], ceil_mode=%d>(x) }"
+    )
+    result = inspector.compare(model(text % 1), model(text % 0), {"x": normal(0, 1, 2, 8)})
+    assert result.match and any("ceil_mode" in text for text in result.warnings) == (size == "h")
