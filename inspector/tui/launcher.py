@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from typing import NoReturn
 
 from inspector.runtime.process import end_idle_child
 from inspector.session.session import Session
@@ -23,17 +24,18 @@ def browse(session: Session) -> int:
     threading.Thread(target=_end_with_terminal, args=(session,), daemon=True).start()
     try:
         app.run()
-    except OSError:
+    except Exception:
+        # A hang-up also sends SIGCONT, on which Textual tries to start its screen again.
         if os.isatty(0):
             raise
-        return _HUNG_UP
+        _end_with_terminal(session)
     finally:
         session.close()
     # Short of a quit, it was Ctrl-C or a SIGINT, which Textual swallows.
     return app.return_code or (0 if session.screen.finished else 128 + signal.SIGINT)
 
 
-def _end_with_terminal(session: Session) -> None:
+def _end_with_terminal(session: Session) -> NoReturn:
     """Under nohup or docker exec, no signal says that the terminal has gone.
 
     Textual cannot be asked to stop by then: its reader spins on the end of the input, and its

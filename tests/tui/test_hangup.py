@@ -12,8 +12,11 @@ from inspector.base.sample import SAMPLE_MODEL
 from tests.support.cli import COMMAND
 
 
-@pytest.mark.parametrize("number", [None, signal.SIGHUP, signal.SIGTERM])
-def test_it_ends_when_its_terminal_has_gone(number):
+@pytest.mark.parametrize(
+    ("number", "controls"),
+    [(None, False), (None, True), (signal.SIGHUP, False), (signal.SIGTERM, False)],
+)
+def test_it_ends_when_its_terminal_has_gone(number, controls):
     window, terminal = pty.openpty()
     # In a session that has no controlling terminal, closing the window sends no SIGHUP.
     program = subprocess.Popen(
@@ -21,7 +24,7 @@ def test_it_ends_when_its_terminal_has_gone(number):
         stdin=terminal,
         stdout=terminal,
         stderr=terminal,
-        start_new_session=True,
+        preexec_fn=(lambda: os.login_tty(0)) if controls else os.setsid,
         env=os.environ | {"TERM": "xterm"},
     )
     os.close(terminal)
