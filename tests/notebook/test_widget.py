@@ -10,6 +10,7 @@ from onnx.helper import make_node
 
 import inspector
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
+from inspector.notebook import regions
 from inspector.runtime.process import end_idle_child
 from inspector.session.commands.table import COMMANDS
 from inspector.session.questions import findings_of
@@ -44,6 +45,24 @@ def test_selected_can_be_read_set_and_observed(view):
     widget.selected = "/blocks.1"
     assert seen == [GEMM, "/head/Flatten", "/blocks.1"]
     assert widget.selected == "/blocks.1"
+
+
+def test_a_panel_that_cannot_be_drawn_shows_why_and_the_view_goes_on(view, monkeypatch):
+    monkeypatch.delenv("ONNX_INSPECTOR_DEBUG")
+    widget, draw = view(), regions.panel_html
+
+    def fail_on_gemm(panel):
+        html = draw(panel)
+        if "transB" in html:
+            raise OverflowError("cannot round this")
+        return html
+
+    monkeypatch.setattr(regions, "panel_html", fail_on_gemm)
+    widget.selected = GEMM
+    assert "cannot round this" in widget._panel
+    widget.selected = "/head/Flatten"
+    assert "cannot round this" not in widget._panel
+    assert "Flatten" in widget._panel
 
 
 def test_an_observer_may_give_commands(view):
