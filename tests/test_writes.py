@@ -144,7 +144,9 @@ def assert_holds(path, kind):
     else:
         marks = {"npz": b"PK", "npy": b"NUMPY", "svg": b"<svg", "html": b"<html"}
         assert marks[kind] in Path(path).read_bytes()[:500]
-    assert kind == "reproducer" or Path(path).suffix in ("", f".{kind.replace('model', 'onnx')}")
+    # numpy.load goes by the content.
+    suffixes = {"model": [".onnx"], "npy": [".npy", ".npz"], "npz": [".npy", ".npz"]}
+    assert kind == "reproducer" or Path(path).suffix in ("", *suffixes.get(kind, [f".{kind}"]))
 
 
 def check_write(writer, paths):
@@ -205,14 +207,61 @@ def test_every_output_flag_is_guarded(command):
             assert hasattr(action, "targets_of")
 
 
-def test_a_replaced_model_s_data_stays_and_is_called_unused(scene):
+def test_a_replaced_model_s_data_stays_and_is_called_unused(scene, caplog):
     shutil.copy("cand.onnx", "cand.bak")
     outcome = run_cli("edit", "ref.onnx", "--sort", "-o", "cand.onnx")
     assert outcome.err.startswith("note: cand.onnx.data: no longer used by cand.onnx.")
+    assert not caplog.messages, "it was said twice"
     for name, weight in (("cand.bak", WEIGHT * 2), ("cand.onnx", WEIGHT)):
         [stored] = onnx.load(name, format="protobuf").graph.initializer
         assert np.array_equal(onnx.numpy_helper.to_array(stored), weight)
     assert run_cli("edit", "cand.onnx", "--sort", "-o", "cand.onnx").err == ""
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run ref.onnx --inputs d -o d/output.npz",
+        "show ref.onnx y --inputs d -o d/y.npy",
+        DIFF + " --report d/report.txt --reproducer d/bug --repair 1 -o d/repaired.onnx",
+        "run ref.onnx -o values.npy",
+        "run ref.onnx -o values.data",
+    ],
+)
+def test_a_result_that_is_not_read_can_be_written_again(scene, line):
+    for _ in range(2):
+        assert run_cli(*line.split()).code != 2
+    assert Path(line.split()[-1]).is_file()
+
+
+def test_a_model_keeps_its_own_odd_name(scene):
+    assert "does not stand for" in run_cli("edit", "ref.onnx", "--sort", "-o", "m.pt").refusal()
+    shutil.copy("ref.onnx", "m.pt")
+    assert run_cli("edit", "m.pt", "--sort", "-o", "m.pt").code == 0
+
+
+@pytest.mark.parametrize("name", ["cand.onnx.data", "m.onnx_data", "m.onnx.1.data"])
+def test_the_weights_of_a_model_that_is_not_read_are_safe(scene, name):
+    assert "a model's weights" in run_cli("run", "ref.onnx", "-o", name).refusal()
+
+
+def test_a_folder_s_file_is_refused_whenever_it_is_an_input(scene):
+    np.save("d/output.npy", WEIGHT)
+    run_cli("edit", "ref.onnx", "--rename", "x=output", "-o", "odd.onnx")
+    line = ["run", "odd.onnx", "--inputs", "d", "-o", "d/output.npy"]
+    assert "input files" in run_cli(*line).refusal()
+    Path("d/page.html").touch()
+    Path("store/cats").mkdir()
+    for name in ("a.png", "b.png"):
+        Path("store/cats", name).touch()
+    for name, reads in {
+        "d/output.npy": [inspector.load("odd.onnx"), "d"],
+        "d/page.html": [Dataset("d", preprocess=print)],
+        "alias/page.html": ["d", "prepare.py:prepare"],
+        "store/cats/a.png": ["store"],
+    }.items():
+        with pytest.raises(WriteError, match="input files"):
+            guard(Target(name), reads=reads)
 
 
 def test_a_view_asks_before_it_replaces_a_reproducer(scene):

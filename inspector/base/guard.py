@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,30 +10,35 @@ from pathlib import Path
 
 from inspector.base.errors import WriteError
 from inspector.base.files import PathLike
+from inspector.base.folders import Ends, files_to_prepare, tensor_sets
 
 # A name with one of these promises a format. Any other, such as mktemp gives, promises nothing.
 _PROMISES = frozenset(
-    {".onnx", ".pb", ".json", ".data", ".ort", ".tflite", ".circle", ".gguf", ".safetensors"}
+    {".onnx", ".pb", ".json", ".ort", ".tflite", ".circle", ".gguf", ".safetensors"}
     | {".npy", ".npz", ".pt", ".pth", ".pkl", ".h5", ".mat", ".parquet", ".zip", ".gz", ".tar"}
     | {".csv", ".tsv", ".txt", ".jsonl", ".xlsx", ".xml", ".yaml", ".yml", ".md", ".py", ".ipynb"}
     | {".html", ".htm", ".pdf", ".svg", ".png", ".jpg", ".jpeg", ".dot", ".gv"}
 )
+# As exporters and the writer name a model's data file.
+_WEIGHTS = re.compile(r"\.onnx(\.\d+)?[._]data(_\d+)?$", re.IGNORECASE)
 # These are read from beside a model without being named.
 _SETTINGS = ("tokenizer.json", "config.json")
 
 
 @dataclass(frozen=True)
 class Format:
-    """What a file will hold, and the extensions that say so, the usual one first."""
+    """What a file will hold, and the extensions whose readers can read it, the usual one first."""
 
     noun: str
     extensions: tuple[str, ...]
+    # A file that starts so holds this format already, and may keep its name.
+    start: bytes = b""
 
 
-MODEL = Format("a model", (".onnx", ".pb", ".json"))
-ARRAY = Format("a numpy array", (".npy",))
-ARCHIVE = Format("an archive of numpy arrays", (".npz",))
-PAGE = Format("an HTML page", (".html", ".htm"))
+MODEL = Format("a model", (".onnx", ".pb", ".json"), start=b"\x08")
+ARRAY = Format("a numpy array", (".npy", ".npz"))
+ARCHIVE = Format("an archive of numpy arrays", (".npz", ".npy", ".zip"))
+PAGE = Format("an HTML page", (".html", ".htm", ".txt", ".md", ".xml"))
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,8 @@ def guard(*targets: Target, reads: Iterable[object]) -> None:
 
     `reads` holds, nested in sequences: paths of files and folders, FILE.py:FUNCTION, and objects
     such as models, whose `_files()` gives more. Other things, such as None or arrays, are no
-    files. It is gone through only if a target exists.
+    files. A folder stands for the inputs in it, which a model's `_ends()` helps to tell. All this
+    is gone through only if a target exists.
     """
     existing = {key: target for target in targets if (key := _identity(target.file))}
     for file in _files_in(reads) if existing else ():
@@ -104,24 +111,38 @@ def _place(path: Path) -> Path:
 
 
 def _files_in(reads: Iterable[object]) -> Iterator[Path]:
-    waiting, seen = list(reads), set()
-    while waiting:
-        item = waiting.pop()
-        if isinstance(item, str | os.PathLike):
-            path = _expanded(item)
-            yield path
-            script, colon, _ = str(item).rpartition(".py:")
-            if colon:
-                yield _expanded(f"{script}.py")
-            # Links can lead in a circle.
-            with suppress(OSError):
-                if path.is_dir() and (key := _identity(path)) not in seen:
-                    seen.add(key)
-                    waiting += path.iterdir()
-        elif callable(files := getattr(item, "_files", None)):
-            waiting += files()
+    items = list(_flattened(reads))
+    has_function = any(map(callable, items))
+    paths = [_expanded(item) for item in items if isinstance(item, str | os.PathLike)]
+    for path in paths:
+        yield path
+        script, colon, _ = str(path).rpartition(".py:")
+        if colon:
+            has_function = True
+            yield Path(f"{script}.py")
+    if folders := list(filter(os.path.isdir, paths)):
+        models = [ends for item in items if hasattr(item, "_ends") and (ends := item._ends())]
+        for folder in folders:
+            yield from _inputs_in(folder, models, has_function)
+
+
+def _flattened(reads: Iterable[object]) -> Iterator[object]:
+    for item in reads:
+        yield item
+        if callable(files := getattr(item, "_files", None)):
+            yield from _flattened(files())
         elif isinstance(item, list | tuple | set | frozenset):
-            waiting += item
+            yield from _flattened(item)
+
+
+def _inputs_in(folder: Path, models: list[Ends], has_function: bool) -> Iterator[Path]:
+    """A function may be for the folder or for something else, so both readings count."""
+    with suppress(OSError):
+        for by_function in {False, has_function}:
+            yield from files_to_prepare(folder, by_function)[0]
+        for ends in models or [Ends((), ())]:
+            for _, files in tensor_sets(folder, ends):
+                yield from files
 
 
 def _check_place(target: Target) -> None:
@@ -148,8 +169,18 @@ def _check_name(target: Target) -> None:
     form, extension = target.format, target.file.suffix.lower()
     if target.file.name.lower().endswith(_SETTINGS) and target.file.exists():
         raise WriteError(f"{target.path}: is one of the input files. Choose another name.")
-    if form is not None and extension in _PROMISES and extension not in form.extensions:
+    if _WEIGHTS.search(target.file.name):
+        raise WriteError(f"{target.path}: is a name for a model's weights. Choose another name.")
+    if form is None or extension in form.extensions or extension not in _PROMISES:
+        return
+    if not _starts_as(target.file, form):
         raise WriteError(
             f"{target.path}: would hold {form.noun}, which {extension} does not stand for. "
             f"End it in {form.extensions[0]}."
         )
+
+
+def _starts_as(path: Path, form: Format) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return bool(form.start) and file.read(len(form.start)) == form.start
+    return False

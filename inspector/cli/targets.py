@@ -2,8 +2,12 @@
 
 from argparse import Action, ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
 
+from inspector.base.errors import InspectorError
+from inspector.base.folders import Ends
 from inspector.base.guard import MODEL, Format, Target, guard
 from inspector.cli.options import completes_paths
 from inspector.cli.output import note
@@ -47,8 +51,6 @@ def guarded(parser: ArgumentParser, args: Namespace) -> Iterator[None]:
 
 
 def _read_by(actions: Sequence[Action], args: Namespace) -> Iterator[object]:
-    from inspector.graph.writer.files import data_files_of
-
     replaceable = {getattr(action, "replaces", "") for action in actions}
     for action in actions:
         if hasattr(action, "files_in"):
@@ -57,4 +59,23 @@ def _read_by(actions: Sequence[Action], args: Namespace) -> Iterator[object]:
             given = getattr(args, action.dest)
             for path in filter(None, given if isinstance(given, list) else [given]):
                 yield () if action.dest in replaceable else path
-                yield () if action.dest == "inputs" else data_files_of(path)
+                yield () if action.dest == "inputs" else _ModelFile(path)
+
+
+@dataclass(frozen=True)
+class _ModelFile:
+    """A path that may hold a model, which is read only if the guard asks."""
+
+    path: str
+
+    def _files(self) -> set[Path]:
+        from inspector.graph.writer.files import data_files_of
+
+        return data_files_of(self.path)
+
+    def _ends(self) -> Ends | None:
+        from inspector.graph.loader import load
+
+        with suppress(InspectorError):
+            return load(self.path)._ends()
+        return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from onnx import ModelProto
 from inspector.base.collector import paused_collector
 from inspector.base.displayed import Displayed
 from inspector.base.files import PathLike
+from inspector.base.folders import Ends
 from inspector.base.progress import SILENT, Progress
 from inspector.base.text import visible
 from inspector.graph.attributes import Origin
@@ -27,7 +29,7 @@ from inspector.graph.storage.sources import OpenFileSource, files_of
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import UNKNOWN, ValueType
 from inspector.graph.writer.declarations import follow_renames_in_training
-from inspector.graph.writer.files import save_skeleton
+from inspector.graph.writer.files import noting_unused_data, save_skeleton
 from inspector.graph.writer.protos import Exporter
 
 
@@ -130,10 +132,15 @@ class Model(Displayed):
         return skeleton.proto
 
     def save(self, path: PathLike, *, progress: Progress = SILENT) -> None:
-        """Write it atomically, streaming the weights. Past 2 GB they go to a file beside it."""
+        """Write it atomically, streaming the weights. Past 2 GB they go to a file beside it.
+
+        Data files that only the replaced model used stay, and are named in a logged warning.
+        """
         skeleton = self._export()
         restore_names(skeleton.proto, self._provenance.raw_names)
-        save_skeleton(skeleton, Path(path).expanduser(), self.path, progress)
+        file = Path(path).expanduser()
+        with noting_unused_data([file], logging.getLogger("inspector").warning):
+            save_skeleton(skeleton, file, self.path, progress)
 
     def __deepcopy__(self, memo: object) -> Model:
         return self.copy()
@@ -144,6 +151,12 @@ class Model(Displayed):
     def _files(self) -> set[Path]:
         """Its own file, and all that hold its weights."""
         return files_of(self._skeleton.blobs.values()) | ({self.path} if self.path else set())
+
+    def _ends(self) -> Ends:
+        # The file also lists the inputs that have a default.
+        inputs = {value.name for value in self._skeleton.proto.graph.input}
+        inputs.update(tensor.name for tensor in self.graph.inputs)
+        return Ends(inputs, {tensor.name for tensor in self.graph.outputs})
 
     def _build(self) -> Graph:
         # Background jobs ask too, and all must get the same objects.

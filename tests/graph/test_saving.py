@@ -74,13 +74,24 @@ def test_past_the_size_of_a_proto_weights_go_beside_the_model(tmp_path, monkeypa
     assert np.array_equal(output(path), WEIGHT * 3)
 
 
-def test_saving_again_keeps_the_older_data_file(tmp_path):
+def test_saving_again_shares_equal_data_and_keeps_the_older(tmp_path, caplog):
     model = inspector.load(save_external(tmp_path / "source.onnx"))
     (tmp_path / "out").mkdir()
+    path, data = tmp_path / "out" / "m.onnx", tmp_path / "out" / "m.onnx.data"
     for _ in range(2):
-        model.save(tmp_path / "out" / "m.onnx")
-        assert np.array_equal(output(tmp_path / "out" / "m.onnx"), WEIGHT * 3)
-    assert names(tmp_path / "out") == ["m.onnx", "m.onnx.1.data", "m.onnx.data"]
+        model.save(path)
+        assert np.array_equal(output(path), WEIGHT * 3)
+    assert (names(path.parent), caplog.messages) == (["m.onnx", "m.onnx.data"], [])
+
+    other = data.read_bytes()[:-1] + b"\x01"
+    data.write_bytes(other)
+    for _ in range(2):
+        model.save(path)
+        assert np.array_equal(output(path), WEIGHT * 3)
+    assert names(path.parent) == ["m.onnx", "m.onnx.1.data", "m.onnx.data"]
+    assert data.read_bytes() == other
+    [warning] = caplog.messages
+    assert warning.startswith("m.onnx.data: no longer used by m.onnx.")
 
 
 def test_a_model_that_lent_a_weight_is_not_overwritten(tmp_path):

@@ -7,6 +7,7 @@ import pickle
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from onnx import numpy_helper
 
@@ -14,7 +15,7 @@ import inspector
 from inspector.base.errors import InputError
 from inspector.graph.loader import load
 from inspector.runtime.inputs import InputOptions, prepare_inputs
-from tests.support.building import parse_model
+from tests.support.building import make_model, parse_model
 
 MODEL = "g (float[n, 3] x, int64[n] ids) => (float[n, 3] y) { y = Gather(x, ids) }"
 SINGLE = "g (float[1, 3] x) => (float[1, 3] y) { y = Neg(x) }"
@@ -76,6 +77,16 @@ def test_every_form_gives_the_same_feeds(kind, tmp_path):
         [feeds] = read(source).samples
         np.testing.assert_array_equal(feeds["x"], X, strict=True)
         np.testing.assert_array_equal(feeds["ids"], IDS, strict=True)
+
+
+def test_json_in_windows_1252_is_read_where_the_model_s_names_prove_it(tmp_path):
+    node = onnx.helper.make_node("Identity", ["größe"], ["y"])
+    model = make_model([node], {"größe": [2]}, {"y": [2]})
+    path = written(tmp_path / "in.json", '{"größe": [1, 2]}\r\n'.encode("cp1252"))
+    assert inspector.run(model, path)["y"].tolist() == [1, 2]
+    written(path, '{"größe": ["é", "è"]}'.encode("cp1252"))
+    with pytest.raises(inspector.InspectorError, match="Save it as UTF-8"):
+        inspector.run(model, path)
 
 
 def test_data_sets_are_samples_in_numeric_order(tmp_path):

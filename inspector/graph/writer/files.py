@@ -1,8 +1,11 @@
 """Writes a skeleton as a whole model, streaming its weights from where they are."""
 
 import itertools
+import os
+import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
@@ -31,6 +34,8 @@ from inspector.graph.storage.tensors import blob_key
 
 # Runtimes map external data, and want it to start on a page.
 _PAGE_BYTES = 4096
+# The files whose replacement a caller reports already.
+_noted: ContextVar[tuple[Path, ...]] = ContextVar("noted", default=())
 
 References = list[tuple[TensorProto, Blob]]
 
@@ -53,16 +58,15 @@ def save_skeleton(
             raise ModelFileError(blob.source.problem)
     too_large = skeleton.proto.ByteSize() + sum(len(b) for _, b in references) > MAX_PROTO_BYTES
     outside = [(t, blob) for t, blob in references if too_large or blob.external is not None]
-    # The data gets a name that no model uses, so the old model stays whole until it is replaced.
-    data_path = _free_data_path(path)
+    data_path = _new_data_path(outside, path, progress) if outside else None
     try:
-        if outside:
+        if data_path is not None:
             with atomic_writer(data_path) as file:
                 _stream(_laid_out(outside, data_path.name), file, path, progress)
         _write_model(skeleton, path, progress)
     except BaseException:
         # An interrupt may come just after the new model has taken its place.
-        if outside and _place(data_path) not in data_files_of(path):
+        if data_path is not None and _place(data_path) not in data_files_of(path):
             with suppress(OSError):
                 data_path.unlink()
         raise
@@ -78,10 +82,16 @@ def data_files_of(path: PathLike) -> set[Path]:
 @contextmanager
 def noting_unused_data(paths: Sequence[Path], note: Callable[[str], None]) -> Iterator[None]:
     """A block that replaces models. Their data files stay, since a copy anywhere may name them."""
-    before = {path: data_files_of(path) for path in paths}
-    yield
-    for path, files in before.items():
-        if unused := files and files - data_files_of(path):
+    # Reading from a pipe or a device could wait for ever.
+    files = filter(os.path.isfile, paths)
+    before = {path: data_files_of(path) for path in files if path not in _noted.get()}
+    token = _noted.set((*_noted.get(), *paths))
+    try:
+        yield
+    finally:
+        _noted.reset(token)
+    for path, used in before.items():
+        if unused := used and used - data_files_of(path):
             names = listed(sorted(file.name for file in unused))
             note(f"{names}: no longer used by {path.name}. Delete what no other model needs.")
 
@@ -117,10 +127,33 @@ def _is_beside(source: Source, path: Path, location: str) -> bool:
     )
 
 
-def _free_data_path(path: Path) -> Path:
+def _new_data_path(outside: References, path: Path, progress: Progress) -> Path | None:
+    """A name that no model uses, so that the old model stays whole until it is replaced.
+
+    None if an earlier save left these very bytes: the tensors then point to those.
+    """
     numbered = (f"{path.name}.{number}.data" for number in itertools.count(1))
-    paths = (path.parent / name for name in itertools.chain([f"{path.name}.data"], numbered))
-    return next(free for free in paths if not free.exists() and not free.is_symlink())
+    for name in itertools.chain([f"{path.name}.data"], numbered):
+        if not os.path.lexists(data_path := path.parent / name):
+            return data_path
+        if _holds(data_path, _laid_out(outside, name), progress):
+            break
+    return None
+
+
+def _holds(path: Path, pieces: list[Piece], progress: Progress) -> bool:
+    status, total = path.lstat(), sum(map(len, pieces))
+    # onnx refuses data that lies behind a link of either kind.
+    if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1 or status.st_size != total:
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        for piece in pieces:
+            for chunk in [piece] if isinstance(piece, bytes) else piece.chunks():
+                if file.read(len(chunk)) != chunk:
+                    return False
+                progress.report(f"Comparing with {path.name}", file.tell(), total)
+        return True
+    return False
 
 
 def _laid_out(references: References, location: str) -> list[Piece]:

@@ -6,8 +6,8 @@ import json
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -103,7 +103,7 @@ def _refuse_external(path: Path, *tensors: onnx.TensorProto) -> None:
         raise InputError(f"{path}: points to data in another file. Save the values in it.")
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, names: Iterable[str] = ()) -> Any:
     """Plain JSON, JSON Lines or Polygraphy's JSON, whose arrays come back as arrays."""
 
     def decode(pairs: list[tuple[str, Any]]) -> Any:
@@ -112,7 +112,7 @@ def read_json(path: Path) -> Any:
     content = path.read_bytes()
     with _reading(path, "JSON text"):
         try:
-            text = content.decode(json.detect_encoding(content))
+            text = _json_text(content, names)
             if path.suffix.lower() == ".json":
                 return json.loads(text, object_pairs_hook=decode)
             lines = filter(str.strip, io.StringIO(text, newline=None))
@@ -125,6 +125,20 @@ def read_json(path: Path) -> Any:
             ) from error
         except json.JSONDecodeError as error:
             raise InputError(f"{path}: is not JSON: {_json_fault(path, error)}") from error
+
+
+def _json_text(content: bytes, names: Iterable[str]) -> str:
+    """Windows-1252 is taken only where it is no guess: all but ASCII spells one of `names`."""
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        rest = content
+        for name in names:
+            with suppress(UnicodeEncodeError):
+                rest = rest.replace(json.dumps(name, ensure_ascii=False).encode("cp1252"), b"")
+        if not rest.isascii():
+            raise
+        return content.decode("cp1252")
 
 
 def _json_fault(path: Path, error: json.JSONDecodeError) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from inspector.base.errors import InputError
+from inspector.base.folders import IMAGE_SUFFIXES, TENSOR_SUFFIXES, files_to_prepare
 from inspector.base.functions import load_function, names_function, users_code
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
@@ -26,11 +27,9 @@ from inspector.runtime.inputs.data.texts import Texts, read_lines
 from inspector.runtime.inputs.decoder import decoder_of
 from inspector.runtime.inputs.entries import Entry, Remarks
 from inspector.runtime.inputs.signature import Signature
-from inspector.runtime.inputs.tensor_files import Loose, by_number, gathered, only_input
+from inspector.runtime.inputs.tensor_files import Loose, gathered, only_input
 
 _FORMATS = "images, .txt, .csv, .npz, .npy, .json, .jsonl or .pb, or a folder of those"
-# What lies among the user's files without being one of them.
-_CLUTTER = frozenset((".json", ".txt", ".csv", ".tsv", ".md", ".db", ".ini", ".xml", ".py"))
 
 
 @contextmanager
@@ -131,9 +130,9 @@ class Sources:
             return [self._text(f"{path}:{number}", text, True) for number, text in lines]
         if suffix in tables.SUFFIXES:
             return self._rows(path)
-        if self._function is not None or suffix in images.SUFFIXES:
+        if self._function is not None or suffix in IMAGE_SUFFIXES:
             return [self._file(path, False)]
-        if suffix in tensor_files.SUFFIXES:
+        if suffix in TENSOR_SUFFIXES:
             return tensor_files.in_file(path, self._types)
         raise InputError(
             f"{path}: is not a kind of input file that is known. Give {_FORMATS}, or "
@@ -141,22 +140,13 @@ class Sources:
         )
 
     def _folder(self, folder: Path) -> list[Entry]:
-        files = _files_under(folder)
-        content = [file for file in files if file.suffix.lower() not in _CLUTTER]
-        pictures = [file for file in content if file.suffix.lower() in images.SUFFIXES]
-        if self._function is not None:
-            wanted = content or files
-        elif len(pictures) > sum(file.suffix.lower() in tensor_files.SUFFIXES for file in content):
-            wanted = pictures
-            if others := [f.name for f in content if f.suffix.lower() not in images.SUFFIXES]:
-                self._remarks.warn(
-                    f"Left out {plural(len(others), 'file')} of another kind: {listed(others)}."
-                )
-        elif found := tensor_files.in_folder(folder, self._types):
-            return found
-        else:
-            wanted = []
+        wanted, others = files_to_prepare(folder, by_function=self._function is not None)
+        if others:
+            names = listed([file.name for file in others])
+            self._remarks.warn(f"Left out {plural(len(others), 'file')} of another kind: {names}.")
         if not wanted:
+            if found := tensor_files.in_folder(folder, self._types):
+                return found
             raise InputError(f"{folder}: holds no inputs. Give {_FORMATS}.")
         places = [file.relative_to(folder).parts for file in wanted]
         if min(map(len, places)) < 2 or len({place[0] for place in places}) < 2:
@@ -232,23 +222,6 @@ class Sources:
                 f"with {option('preprocess', 'FILE.py:FUNCTION')}."
             )
         return Texts(decoder, self._dims, self._sidecars, self._remarks)
-
-
-def _files_under(folder: Path) -> list[Path]:
-    """A folder's files at any depth, in the order of their names.
-
-    Links to folders are followed, once each.
-    """
-    files: list[Path] = []
-    seen = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        is_new = (real := os.path.realpath(parent)) not in seen
-        seen.add(real)
-        folders[:] = sorted(n for n in folders if is_new and not n.startswith((".", "__")))
-        if is_new:
-            found = (Path(parent, name) for name in names if not name.startswith("."))
-            files += sorted(filter(Path.is_file, found), key=by_number)
-    return files
 
 
 def _classes(value: Any) -> tuple[Any, ...] | None:

@@ -8,14 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from inspector.base.errors import InputError
+from inspector.base.folders import Ends, tensor_sets
 from inspector.runtime.inputs.entries import Entry
 from inspector.runtime.inputs.formats import container_name, read_json, read_npy, read_npz, read_pb
 from inspector.runtime.inputs.signature import Signature
 
-SUFFIXES = (".npz", ".npy", ".json", ".jsonl", ".pb")
-
 _NUMBERED = re.compile(r"(?:input|arr)_(\d+)", re.IGNORECASE)
-_RESULT = re.compile(r"(?<![a-z])(outputs?|out|expected|golden)(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -60,20 +58,11 @@ def in_file(path: Path, types: Signature) -> Sequence[Entry | Loose]:
 
 
 def in_folder(folder: Path, types: Signature) -> list[Entry]:
-    entries = sorted(
-        (entry for entry in folder.iterdir() if not entry.name.startswith(".")), key=by_number
-    )
-    data_sets = [e for e in entries if e.is_dir() and e.name.lower().startswith("test_data_set")]
-    if data_sets:
-        return [sample for entry in data_sets for sample in in_folder(entry, types)]
-    files = [
-        entry
-        for entry in entries
-        if entry.suffix.lower() in SUFFIXES
-        and (entry.stem in types or not entry.name.lower().startswith("output"))
-    ]
-    # Alone, `encoder_output.npy` may well be what a decoder takes.
-    files = [file for file in files if not _holds_results(file, types)] or files
+    sets = tensor_sets(folder, Ends(types, types.outputs))
+    return [entry for place, files in sets for entry in _in_set(place, files, types)]
+
+
+def _in_set(folder: Path, files: list[Path], types: Signature) -> list[Entry]:
     found = list(gathered(item for file in files for item in in_file(file, types)))
     if len(found) == 1:
         return [replace(found[0], label=str(folder))]
@@ -82,14 +71,6 @@ def in_folder(folder: Path, types: Signature) -> list[Entry]:
 
 def _named_arrays(path: Path, types: Signature) -> dict[str, Any]:
     return {_meant(name, types) or name: value for name, value in read_npz(path).items()}
-
-
-def _holds_results(path: Path, types: Signature) -> bool:
-    return path.stem not in types and bool(path.stem in types.outputs or _RESULT.search(path.stem))
-
-
-def by_number(path: Path) -> list[str]:
-    return [piece.zfill(12) for piece in re.split(r"(\d+)", path.name)]
 
 
 def _read_loose_pb(path: Path, types: Signature) -> Loose:
@@ -103,7 +84,7 @@ def _read_loose_pb(path: Path, types: Signature) -> Loose:
 
 
 def _json_samples(path: Path, types: Signature) -> list[Entry]:
-    content = read_json(path)
+    content = read_json(path, types)
     if isinstance(content, dict | list | None) and not content:
         raise InputError(f"{path}: holds no inputs. Write an object of input names and values.")
     if isinstance(content, dict):

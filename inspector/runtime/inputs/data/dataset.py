@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from inspector.base.files import PathLike
-from inspector.runtime.inputs import tensor_files
+from inspector.base.folders import TENSOR_SUFFIXES
 
 Preprocess: TypeAlias = PathLike | Callable[[Any], Any]
 Channels: TypeAlias = float | Sequence[float]
@@ -39,7 +39,7 @@ class Dataset(NamedTuple):
 
     def with_inputs(self, path: Path) -> Any:
         """Other files, prepared in the same way as far as that can apply to them."""
-        if path.suffix.lower() in tensor_files.SUFFIXES:
+        if path.suffix.lower() in TENSOR_SUFFIXES:
             return path
         if path.suffix.lower() in (".txt", ".csv", ".tsv"):
             return dataset(path, preprocess=self.preprocess)

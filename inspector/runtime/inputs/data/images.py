@@ -23,9 +23,6 @@ if TYPE_CHECKING:
 
 # Pillow knows more, but opens some of them by running other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
-SUFFIXES = frozenset(
-    (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif")
-) | {".ppm", ".pgm"}
 _MODES = {1: "L", 3: "RGB"}
 
 
