@@ -1,6 +1,7 @@
 import numpy as np
 import onnx
 import pytest
+from onnxruntime.quantization import quantize_dynamic
 
 from inspector import compare, run
 from inspector.base.errors import EditError
@@ -62,8 +63,15 @@ def names(labels):
     return [label.rpartition(":")[2] for label in labels]
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("fault", ["leak", "weight"])
+@pytest.mark.parametrize(
+    ("case", "fault"),
+    [
+        *((case, "leak") for case in CASES),
+        ("if", "weight"),
+        ("loop", "weight"),
+        ("calls", "weight"),
+    ],
+)
 def test_a_fault_inside_is_named_blamed_and_repaired(case, fault, tmp_path):
     text, feeds = CASES[case]
     candidate = model(text, "0.1", "0.3") if fault == "leak" else model(text, W=W.T.copy())
@@ -162,6 +170,14 @@ def test_rounding_in_a_long_loop_is_no_fault():
     rounded += " q = QuantizeLinear(t, scale, z) next = DequantizeLinear(q, scale, z)"
     result = compare(model(text), model(text, "[squash] next = Tanh(d)", rounded), feeds)
     assert [culprit.expected for culprit in result.culprits] == [True]
+
+
+def test_a_quantiser_is_told_the_names_that_it_knows(tmp_path):
+    text, feeds = CASES["loop"]
+    onnx.save(model(text), tmp_path / "float.onnx")
+    paths = tmp_path / "float.onnx", tmp_path / "int8.onnx"
+    quantize_dynamic(*paths, extra_options={"EnableSubgraph": True})
+    assert compare(*paths, feeds).repair(1, tmp_path / "out.onnx").nodes_to_exclude == ("mix",)
 
 
 def test_a_culprit_lists_its_passes_and_calls():

@@ -47,7 +47,7 @@ def written_repair(
         after.error,
         before.bytes,
         after.bytes,
-        nodes_to_exclude(edits, sides.reference.model),
+        nodes_to_exclude(edits, sides.reference.flat),
         met=verdict.match,
         goal=str(verdict.standard),
         reference=reference,
@@ -55,7 +55,7 @@ def written_repair(
         after=after,
         samples=verdict.samples,
         remedies=tuple(_remedies(edits)),
-        settings=settings_for(edits, sides.reference.model, sides.candidate.model),
+        settings=settings_for(edits, sides.reference.flat, sides.candidate.model),
         warnings=tuple(warnings),
         notes=tuple(settings_notes(edits)),
     )

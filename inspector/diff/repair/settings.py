@@ -11,17 +11,18 @@ from inspector.diff.remedies.stretches import WideStretch
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.repair.results import Setting
 from inspector.graph.model import Model
+from inspector.runtime.bodies.flat import Flat
 
 _QUANTISED = ("Quantize", "QLinear", "QGemm", "Integer", "NBits")
 
 
-def settings_for(edits: Sequence[Edit], reference: Model, candidate: Model) -> tuple[Setting, ...]:
+def settings_for(edits: Sequence[Edit], reference: Flat, candidate: Model) -> tuple[Setting, ...]:
     ops = {node.op for node in candidate.graph.walk()}
     is_dynamic = any("DynamicQuantize" in op for op in ops)
     arguments: dict[str, Any] = {}
     if any(isinstance(edit, ChannelScales) for edit in edits):
         arguments["per_channel"] = True
-    widened = [edit.source for edit in edits if isinstance(edit, MoreBits)]
+    widened = [reference.node_name(edit.source) for edit in edits if isinstance(edit, MoreBits)]
     excluded = nodes_to_exclude(edits, reference)
     if excluded or widened:
         arguments["nodes_to_exclude"] = [*excluded, *widened]
@@ -31,7 +32,7 @@ def settings_for(edits: Sequence[Edit], reference: Model, candidate: Model) -> t
         # A second pass, over what the first has left in float.
         wider = {"bits": 8, "accuracy_level": INT8_COMPUTE, "nodes_to_exclude": list(excluded)}
         found.append(Setting("MatMulNBitsQuantizer", {k: v for k, v in wider.items() if v}))
-    names = {node.name for node in reference.graph.walk() if node.name}
+    names = {node.name for node in reference.original.graph.walk() if node.name}
     stretched = (name for edit in edits if isinstance(edit, WideStretch) for name in edit.nodes)
     if blocked := [name for name in stretched if name in names]:
         found.append(Setting("convert_float_to_float16", {"node_block_list": blocked}))
@@ -45,17 +46,17 @@ def settings_notes(edits: Sequence[Edit]) -> Iterator[str]:
         yield "onnxruntime has no setting that corrects biases, so converting again gains less."
 
 
-def nodes_to_exclude(edits: Sequence[Edit], reference: Model) -> tuple[str, ...]:
+def nodes_to_exclude(edits: Sequence[Edit], reference: Flat) -> tuple[str, ...]:
     names: list[str] = []
     for edit in edits:
         if isinstance(edit, FloatTensor):
-            names += edit.excluded
+            names += filter(None, map(reference.node_name, edit.excluded))
         elif isinstance(edit, RestoredRegion):
             names += _of_region(edit, reference)
     return tuple(dict.fromkeys(names))
 
 
-def _of_region(edit: RestoredRegion, reference: Model) -> list[str]:
+def _of_region(edit: RestoredRegion, reference: Flat) -> list[str]:
     region = edit.region
     ops = " ".join(node.op for node in region.candidate_closure)
     if not any(part in ops for part in _QUANTISED):
@@ -64,9 +65,10 @@ def _of_region(edit: RestoredRegion, reference: Model) -> list[str]:
     if "DynamicQuantize" not in ops and "Integer" not in ops and "NBits" not in ops:
         # A tensor is quantised as long as one of the nodes at its ends is.
         for link in region.outputs:
-            tensor = reference.graph.tensor(link.reference)
+            tensor = reference.model.graph.tensor(link.reference)
             nodes += [*tensor.inputs, *tensor.consumers]
-    names = [node.name for node in nodes if node.name]
+    ops_by_name = {name: node.op for node in nodes if (name := reference.node_name(node.name))}
+    names = list(ops_by_name)
     # The dynamic quantiser rewrites a Gemm, and knows it by the new name only.
-    rewritten = [f"{node.name}_MatMul" for node in nodes if node.op == "Gemm" and node.name]
+    rewritten = [f"{name}_MatMul" for name, op in ops_by_name.items() if op == "Gemm"]
     return names + rewritten if "MatMulInteger" in ops else names

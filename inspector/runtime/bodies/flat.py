@@ -133,6 +133,10 @@ class Flat:
         working = [label for label in labels if label not in self.glue] or labels
         return tuple(dict.fromkeys(self.places[n].address if self.places else n for n in working))
 
+    def node_name(self, name: str) -> str:
+        """What the original calls a flat node, and so what other tools know it by."""
+        return self.original.node(self.places[name].id).name if name in self.places else name
+
     def addresses(self, name: str) -> Sequence[str]:
         """The original tensors that a flat one is: a body's output is also its node's."""
         return [name] if self.is_original else self._addresses.get(name, ())
