@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from inspector.analysis.operands import INTEGER_PRODUCTS, plain_op, slot_of
+from inspector.analysis.operands import bias_slot, plain_op, slot_of
 from inspector.analysis.quantisation import Quantisation, quantisation_of
 from inspector.graph.model import Model
 from inspector.graph.node import Node
@@ -19,9 +19,6 @@ WEIGHTED = {
     "Gemm": (1, 1),
     "MatMul": (1, 1),
 }
-_BIAS = 2
-# The `accuracy_level` at which a MatMulNBits rounds its input to int8, and multiplies integers.
-INT8_COMPUTE = 4
 _ON_THE_WAY = ("Cast", "DequantizeLinear", "Identity", "QuantizeLinear", "Transpose")
 
 
@@ -43,11 +40,7 @@ class Layer:
     @property
     def bias_slot(self) -> int | None:
         """Where its operator takes a bias, if it does."""
-        op = self.node.op
-        is_plain_product = (
-            op in ("MatMul", "FusedMatMul", "QLinearMatMul") or op in INTEGER_PRODUCTS
-        )
-        return None if is_plain_product or self.is_look_up else slot_of(op, _BIAS)
+        return bias_slot(self.node.op)
 
     @property
     def is_look_up(self) -> bool:

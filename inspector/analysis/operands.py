@@ -73,6 +73,8 @@ SELF_QUANTISING = frozenset(
 )
 # Their weight has a few bits for each number, and a scale for each block.
 BLOCK_QUANTISED = frozenset({"MatMulNBits", "GatherBlockQuantized"})
+# The `accuracy_level` at which a MatMulNBits rounds its input to int8, and multiplies integers.
+INT8_COMPUTE = 4
 CONVERSIONS = QUANTISING | {"Cast", "CastLike", "Identity"}
 COMMUTATIVE = frozenset({"Add", "And", "Equal", "Max", "Mean", "Min", "Mul", "Or", "Sum", "Xor"})
 
@@ -96,6 +98,14 @@ def operand_of(op: str, position: int) -> Operand:
 
 def slot_of(op: str, position: int) -> int:
     return operand_of(op, position).slot
+
+
+def bias_slot(op: str) -> int | None:
+    """Where a product takes its bias, if it takes one."""
+    listed = _VARIANTS[op].operands if op in _VARIANTS else None
+    if listed is not None:
+        return listed[2].slot if listed[2:] else None
+    return 2 if plain_op(op) in ("Conv", "ConvTranspose", "Gemm") else None
 
 
 def operands_among(op: str, count: int) -> list[Operand]:

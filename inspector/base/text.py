@@ -2,6 +2,7 @@
 
 import difflib
 import heapq
+import math
 from collections.abc import Iterable, Sequence
 
 _NEAR_NAME_POOL = 200
@@ -37,6 +38,23 @@ def short_bytes(count: float) -> str:
     """Decimal units: 90387606 gives "90.4 MB"."""
     number, _, unit = short_count(count).partition(" ")
     return f"{number} {unit}B"
+
+
+def share_text(share: float | None, decimals: int = 0) -> str:
+    """A share in percent. Only a whole is written as 100%."""
+    if share is None:
+        return "–"
+    if share < -9.99 or math.isnan(share):
+        return "worse"
+    percent = round(share * 100, decimals) + 0.0
+    if percent == 100 and share < 0.99995:
+        return f">{100 - 10**-decimals:.{decimals}f}%"
+    return f"{percent:.{decimals}f}%"
+
+
+def small_share_text(share: float) -> str:
+    """The same, with as many decimals as keep it from reading as nothing."""
+    return share_text(share, -math.floor(math.log10(share * 100)) if 0 < share < 0.01 else 0)
 
 
 def near_names(name: str, known: Iterable[str], count: int = 3) -> list[str]:

@@ -1,8 +1,9 @@
-"""Errors and shares, written alike wherever a comparison shows them."""
+"""Errors and measures, written alike wherever a comparison shows them."""
 
 import math
 from collections.abc import Mapping
 
+from inspector.base.text import share_text
 from inspector.panels.parts import Span
 
 
@@ -18,16 +19,6 @@ def error_text(error: float | None) -> str:
     return f"{mantissa}e{int(exponent)}"
 
 
-def share_text(share: float | None) -> str:
-    """Only a whole is written as 100%."""
-    if share is None:
-        return "–"
-    if share < -9.99 or math.isnan(share):
-        return "worse"
-    percent = round(share * 100)
-    return ">99%" if percent == 100 and share < 0.99995 else f"{percent}%"
-
-
 def error_span(error: float | None) -> Span:
     return Span(error_text(error), "muted" if not error else "number")
 
@@ -40,7 +31,7 @@ def measure_text(name: str, figure: float | Mapping[str, float] | None) -> str:
         return error_text(figure)
     if name in ("top1", "boxes", "accuracy"):
         # Goals such as 99.5% need the decimal.
-        return "100%" if figure == 1 else f"{min(figure, 0.999):.1%}"
+        return "100%" if figure == 1 else share_text(min(figure, 0.999), 1)
     if name == "cosine":
         return f"{figure:.4f}"
     return "-" * (figure < 0) + error_text(abs(figure))

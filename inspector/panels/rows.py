@@ -6,12 +6,12 @@ from typing import Literal, TypeAlias
 
 from inspector.analysis.modules import Module, Repeat
 from inspector.analysis.shapes import Shapes
-from inspector.base.text import short_count
+from inspector.base.text import share_text, short_count
 from inspector.diff.results import Change, Culprit, Pair, SampleResult
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.weights import element_count
-from inspector.panels.figures import mark, measure_text, measure_title, share_text
+from inspector.panels.figures import mark, measure_text, measure_title
 from inspector.panels.parts import Bar, Span, Words
 
 Cell: TypeAlias = Words | Bar

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import onnx.inliner
 from onnx import GraphProto, ModelProto, NodeProto
 
-from inspector.analysis.layers import INT8_COMPUTE
+from inspector.analysis.operands import INT8_COMPUTE
 from inspector.graph.model import Model
 from inspector.graph.protos import all_graphs, all_nodes, given_names, subgraphs
 from inspector.graph.storage.skeleton import skeleton_of

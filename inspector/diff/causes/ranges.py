@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inspector.analysis.statistics import as_native
+from inspector.base.text import small_share_text
 from inspector.diff.causes.simulation import Rounding, Simulation
 from inspector.diff.causes.trials import Bench
 from inspector.diff.differences.weights import Array
@@ -154,7 +155,3 @@ def finite_values(value: object) -> Array | None:
 
 def span_text(low: float, high: float) -> str:
     return f"[{low + 0.0:.3g}, {high:.3g}]"
-
-
-def small_share_text(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.01 else f"{share * 100:.1g}%"

@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from inspector.analysis.layouts import inverse, permuted
-from inspector.analysis.operands import SELF_QUANTISING, result_of
+from inspector.analysis.operands import INT8_COMPUTE, SELF_QUANTISING, result_of
 from inspector.analysis.quantisation import quantisation_at
 from inspector.analysis.values.dequantiser import Dequantiser
 from inspector.diff.causes.operations import Operation, Result, Source
@@ -30,8 +30,6 @@ Role: TypeAlias = Literal["inputs", "values", "weights"]
 _FLOAT = ValueType(dtype="float32")
 # Kernels of float32 differ from each other by a few units in the last place.
 _FLOAT32 = Grid(digits=21)
-# MatMulNBits at this `accuracy_level` rounds its input to int8, a block at a time.
-_INT8_LEVEL = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +117,7 @@ class Simulation:
                 yield Rounding(link.reference, "inputs", grid, f"{len(levels):,} levels")
         for node in self._region.candidate_nodes:
             is_blocked = (
-                node.op == "MatMulNBits" and node.attrs.get("accuracy_level") == _INT8_LEVEL
+                node.op == "MatMulNBits" and node.attrs.get("accuracy_level") == INT8_COMPUTE
             )
             if node.op in SELF_QUANTISING or node.op == "QAttention" or is_blocked:
                 if node.op != "QAttention" and (place := self._place(node.inputs[0])):

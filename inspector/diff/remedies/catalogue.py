@@ -9,6 +9,7 @@ from inspector.analysis.layers import Layer, input_at, layers_of
 from inspector.analysis.ranges import Grid, ranges_of
 from inspector.analysis.spread import Spread
 from inspector.base.progress import Progress
+from inspector.base.text import share_text
 from inspector.diff.findings import Findings
 from inspector.diff.regions.culprits import Suspect
 from inspector.diff.remedies.draft import Edit
@@ -166,7 +167,7 @@ class Catalogue:
                 error = spread.error(new)
                 detail = f"{old.low:.3g} to {old.high:.3g} became {new.low:.3g} to {new.high:.3g}"
                 if (clipped := spread.clipped(old)) >= 0.001:
-                    detail += f"; it clipped {clipped:.1%}"
+                    detail += f"; it clipped {share_text(clipped, 1)}"
                 nodes = tuple(node.label for tensor in partners for node in tensor.inputs)
                 yield FittedRange(nodes, "range", detail, old, new, clips)
 

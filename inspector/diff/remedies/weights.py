@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from inspector.analysis.layers import INT8_COMPUTE, Layer, input_at
-from inspector.analysis.operands import INTEGER_PRODUCTS
+from inspector.analysis.layers import Layer, input_at
+from inspector.analysis.operands import INT8_COMPUTE, INTEGER_PRODUCTS
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.values.elements import Array
 from inspector.diff.remedies.draft import Draft, InPlace, bias_place, real_bias

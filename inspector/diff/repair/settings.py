@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from inspector.analysis.layers import INT8_COMPUTE
+from inspector.analysis.operands import INT8_COMPUTE
 from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.ranges import FittedRange, FloatTensor
 from inspector.diff.remedies.restored import RestoredRegion

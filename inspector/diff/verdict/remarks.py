@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from inspector.base.terms import option
-from inspector.base.text import listed, plural
+from inspector.base.text import listed, plural, share_text
 from inspector.diff.verdict.verdict import Verdict
 from inspector.runtime.inputs import Inputs
 
@@ -62,7 +62,7 @@ def _poor_measures(verdict: Verdict, inputs: Inputs) -> Iterator[str]:
             is_telling = measure == "boxes" or not inputs.generated
             if pair.judged and share < _POOR and is_telling and not asked:
                 yield (
-                    f"{pair.reference} passes, yet {what} only {share:.0%} of the time. "
+                    f"{pair.reference} passes, yet {what} only {share_text(share)} of the time. "
                     f"{option(f'min_{measure}')} judges by that."
                 )
                 return

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from inspector.base.terms import option
-from inspector.base.text import plural, shorten
+from inspector.base.text import plural, share_text, shorten
 from inspector.diff.results import Amplifier, Comparison, OutputPair
 from inspector.graph.value_type import shape_text
 from inspector.panels.diff.changes import changes_heading, static_changes_table
 from inspector.panels.diff.culprit import culprit_entries
 from inspector.panels.diff.groups import group_parts
-from inspector.panels.figures import error_span, error_text, share_text
+from inspector.panels.figures import error_span, error_text
 from inspector.panels.parts import (
     Action,
     Column,
@@ -122,8 +122,8 @@ def _outputs(comparison: Comparison) -> list[Part]:
         state = {0: "all match", len(hidden): "all differ"}.get(differing, f"{differing:,} differ")
         parts.append(Line(Span(f"and {len(hidden):,} more: {state}", "muted"), indent=3))
     for pair in [pair for pair in shown if _shapes_differ(pair)][:1]:
-        theirs, ours = shape_text(pair.candidate_shape), shape_text(pair.reference_shape)
-        words = f"{shorten(pair.reference, 30)} has shape {theirs} instead of {ours}."
+        got, expected = shape_text(pair.candidate_shape), shape_text(pair.reference_shape)
+        words = f"{shorten(pair.reference, 30)} has shape {got} instead of {expected}."
         parts.append(Line(words, indent=3))
     return parts
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from inspector.analysis.hierarchy.scopes import noted_module
 from inspector.analysis.operands import converted_input, plain_op
-from inspector.base.text import listed, plural
+from inspector.base.text import listed, plural, share_text
 from inspector.diff.results import Comparison, Culprit
 from inspector.graph.model import Model
 from inspector.graph.names import node_address
 from inspector.graph.node import Node
 from inspector.panels.diff.pair import max_diff_table
-from inspector.panels.figures import error_span, error_text, share_text
+from inspector.panels.figures import error_span, error_text
 from inspector.panels.model.detail import source_rows
 from inspector.panels.parts import (
     Action,

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from inspector.base.text import share_text
 from inspector.diff.repair.results import Group
-from inspector.panels.figures import share_text
 from inspector.panels.parts import Column, Heading, Part, Span, Table
 
 _GROUPS = 3

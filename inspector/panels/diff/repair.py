@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from inspector.base.terms import command
-from inspector.base.text import listed, plural, short_bytes
+from inspector.base.text import listed, plural, share_text, short_bytes
 from inspector.diff.repair.results import Remedy
 from inspector.diff.results import Repair, Reproducer
-from inspector.panels.figures import error_span, measure_text, measure_title, share_text
+from inspector.panels.figures import error_span, measure_text, measure_title
 from inspector.panels.model.times import latency_words, milliseconds
 from inspector.panels.parts import (
     Action,

@@ -13,7 +13,7 @@ from inspector.analysis.operands import converted_input, plain_op
 from inspector.analysis.plumbing import Plumbing
 from inspector.base.errors import UnknownNameError
 from inspector.base.names import file_names
-from inspector.base.text import short_bytes, short_count
+from inspector.base.text import share_text, short_bytes, short_count, small_share_text
 from inspector.graph.model import Model
 from inspector.graph.names import tensor_address
 from inspector.graph.node import Node
@@ -91,9 +91,9 @@ def by_cost(units: Sequence[Unit], cost: Cost, measure: str, plumbing: Plumbing)
         if not amount:
             paints.append(Paint(_UNKNOWN, "unknown") if is_partial else Paint(_WARM[0]))
             continue
-        line = f"{'over ' * is_partial}{written(amount)} · {amount / whole:.1%}"
+        line = f"{'over ' * is_partial}{written(amount)} · {share_text(amount / whole, 1)}"
         paints.append(Paint(_WARM[sum(amount / whole >= step for step in _SHARES)], line))
-    meanings = _steps(_WARM, [f"{share * 100:g}%" for share in _SHARES]) | {_UNKNOWN: "unknown"}
+    meanings = _steps(_WARM, [small_share_text(share) for share in _SHARES]) | {_UNKNOWN: "unknown"}
     note = f"share of all {words}, every copy of a repeat counted"
     if cost.dims and measure not in ("parameters", "weight_bytes"):
         note += ", at " + ", ".join(f"{name}={size}" for name, size in cost.dims.items())
@@ -202,7 +202,7 @@ def _distance_from_fault(fault: Node | None, node: Node) -> tuple[bool, bool, bo
 
 
 def _verdict(rank: int, culprit: Culprit) -> str:
-    recovered = "" if culprit.recovered is None else f" · recovers {culprit.recovered:.0%}"
+    recovered = "" if culprit.recovered is None else f" · recovers {share_text(culprit.recovered)}"
     return f"#{rank + 1} creates {culprit.created:.2g}{recovered}"
 
 

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from inspector.analysis.cost.results import Cost, Figures, Latency, Uncounted, total
 from inspector.analysis.modules import Module, Repeat
 from inspector.base.terms import in_shell, option
-from inspector.base.text import plural, short_bytes, short_count
+from inspector.base.text import plural, share_text, short_bytes, short_count
 from inspector.panels.model.layers import layer_parts
 from inspector.panels.model.times import (
     kernel_table,
@@ -141,7 +141,9 @@ def _table(cost: Cost, rows: Sequence[tuple[Words, Figures]]) -> Table:
     for name, figures in rows:
         share = _measure(cost, figures) / whole
         cells = [_cell(figures, field, written) for _, field, written in columns]
-        lines.append((name, *cells, Span(f"{share:.1%}" if share else "", "muted"), Bar(share)))
+        lines.append(
+            (name, *cells, Span(share_text(share, 1) if share else "", "muted"), Bar(share))
+        )
     titles = [Column(title, "right") for title, _, _ in columns]
     return Table((Column(shrinks=True), *titles, Column(align="right"), Column()), tuple(lines))
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from inspector.analysis.cost.results import LayerFigures
 from inspector.base.terms import option
-from inspector.base.text import plural
+from inspector.base.text import plural, share_text
 from inspector.panels.figures import error_span
 from inspector.panels.parts import Action, Column, Line, Part, Span, Table, Tone, Words
 
@@ -55,4 +55,4 @@ def _clipped(share: float | None) -> Span:
     if not share:
         return Span("–" if share is None else "0", "muted")
     tone: Tone = "warning" if share >= _MUCH_CLIPPED else "number"
-    return Span(f"{share:.2%}" if share >= 1e-4 else "<0.01%", tone)
+    return Span(share_text(share, 2) if share >= 1e-4 else "<0.01%", tone)

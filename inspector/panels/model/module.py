@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from inspector.analysis.hierarchy import ModuleTree
 from inspector.analysis.modules import Module, Repeat
 from inspector.analysis.shapes import Shapes
-from inspector.base.text import short_count
+from inspector.base.text import share_text, short_count
 from inspector.graph.links import unique
 from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Constant, Tensor
@@ -42,7 +42,7 @@ def _facts(tree: ModuleTree, branch: Module | Repeat, plumbing: int) -> list[tup
     share = branch.parameters / (tree.root.parameters or 1)
     aside = f"  {plumbing:,} for constants and shapes" if plumbing else ""
     rows: list[tuple[str, Words]] = [
-        ("parameters", _figure(branch.parameters, f"  {share:.1%} of the model")),
+        ("parameters", _figure(branch.parameters, f"  {share_text(share, 1)} of the model")),
         ("nodes", _figure(branch.node_count, aside)),
     ]
     module = branch.members[0] if isinstance(branch, Repeat) else branch

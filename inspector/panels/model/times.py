@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import PurePath
 
 from inspector.analysis.cost.results import Cost, Kernel, Latency
-from inspector.base.text import listed, short_bytes, short_count
+from inspector.base.text import listed, share_text, short_bytes, short_count
 from inspector.graph.node import Node
 from inspector.panels.parts import Action, Bar, Column, Notice, Span, Table, Tone, Words
 
@@ -24,7 +24,7 @@ def node_link(node: Node) -> Span:
 
 def spread(times: Latency | Kernel) -> Span:
     """Half the distance between the quartiles."""
-    return Span(f" ±{(times.high - times.low) / 2 / (times.seconds or 1):.0%}", "muted")
+    return Span(f" ±{share_text((times.high - times.low) / 2 / (times.seconds or 1))}", "muted")
 
 
 def latency_words(latency: Latency) -> tuple[Span, ...]:
