@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from inspector.analysis.layouts import permuted
 from inspector.base.progress import Progress
 from inspector.base.terms import option
@@ -47,6 +49,7 @@ def about_verdict(
         *inputs.warnings,
         absurd_values_warning(inputs, verdict.expected),
         *reference.warnings,
+        _tracing_warning(inputs.first, verdict) if reference.is_recorded else None,
         levels_warning(reference, candidate, verdict, progress),
         _random_warning(candidate.model, None)
         if reference.is_recorded and candidate.model
@@ -60,6 +63,20 @@ def about_verdict(
     warnings += measured
     notes += (*reference.notes, *_tf32_note(reference, candidate))
     return Remarks(list(filter(None, warnings)), notes)
+
+
+def _tracing_warning(first: Sample, verdict: Verdict) -> str | None:
+    if verdict.match or not any(r.match for r in verdict.by_sample if r._index == first.index):
+        return None
+    for name, value in first.feeds.items():
+        shapes = np.shape(value), np.shape(verdict.worst.feeds[name])
+        if shapes[0] != shapes[1]:
+            return (
+                f"They agree where {name} is {shape_text(shapes[0])}, and not where it is "
+                f"{shape_text(shapes[1])}. Tracing fixes each `if` and `int()` as the example had "
+                "it."
+            )
+    return None
 
 
 def _tf32_note(*sides: Side) -> Iterator[str]:

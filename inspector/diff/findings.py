@@ -11,6 +11,7 @@ from inspector.base.progress import Progress
 from inspector.base.text import plural
 from inspector.diff.causes.unexercised import unexercised_differences
 from inspector.diff.links import Link
+from inspector.diff.pairing.breaks import pair_first_break
 from inspector.diff.pairing.by_value import pair_by_value
 from inspector.diff.pairing.figures import Figures, own_figures
 from inspector.diff.pairing.trace import Trace
@@ -55,6 +56,7 @@ def look_inside(trace: Trace, candidate: Evaluation, brief: Brief, progress: Pro
     """Two runs of the candidate, node by node: on the reference's values, and on its own."""
     alone = candidate.restarted()
     pairing = Walk(trace, candidate, brief.given).run(progress)
+    pair_first_break(trace, candidate, pairing)
     suspects = Suspects(Partition(trace, candidate, pairing), brief.tolerance, progress)
     partition = suspects.partition
     pairs = own_figures(trace, alone, pairing, progress)

@@ -65,7 +65,7 @@ class Draft:
     def __init__(self, name: str, opset: int, reserved: Iterable[str]) -> None:
         self.opset = opset
         # The calls that returned a tensor as it was, such as a Dropout in eval mode, by its name.
-        self.idle: dict[str, Line] = {}
+        self.idle: dict[str, list[Line]] = {}
         # By the name of the node that a norm went into.
         self.folds: dict[str, Fold] = {}
         # The calls that ran in training mode, and the others that drew random numbers.
@@ -159,7 +159,7 @@ class Draft:
         proto = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         skeleton = Skeleton(proto, self._blobs, self._name)
         skeleton.inline_small_weights()
-        self.idle = {renamed.get(name, name): line for name, line in self.idle.items()}
+        self.idle = {renamed.get(name, name): calls for name, calls in self.idle.items()}
         return Recording(skeleton, {n: self._stored(n) for n in (*self._inputs, *computed)}, self)
 
     def _stored(self, name: str) -> StoredTensor:

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from inspector.analysis.checks.training import is_training
-from inspector.analysis.source_lines import source_of
+from inspector.analysis.source_lines import Source, source_of
 from inspector.base.text import listed
 from inspector.diff.causes.norms import cause_in_fold, training_cause
 from inspector.diff.regions.culprits import Suspect
@@ -17,6 +17,8 @@ from inspector.runtime.recording import CALL, Recording
 
 # These only carry a computed constant to where it is used.
 _CARRIERS = ("Reshape", "Transpose", "Expand", "Cast", "Tile")
+# The calls that may do nothing, and so leave no node, by the operator that they export to.
+_IDLE = {"Dropout": ("dropout",), "Reshape": ("view", "reshape"), "Expand": ("expand",)}
 
 
 def in_source_terms(suspects: Sequence[Suspect], recording: Recording, flow: Flow) -> list[Suspect]:
@@ -47,17 +49,32 @@ def _told(suspect: Suspect, recording: Recording, flow: Flow) -> Culprit:
         opaque = [other for other in region.reference_nodes if other.domain]
         node = node if culprit.expected or not opaque else opaque[0]
         return replace(culprit, node=node.label, source=source_of(node))
+    # Of the calls that lead to a write through a view, the write is the one to name.
+    node = next((other for other in suspect.at_fault if other.op == "ScatterND"), node)
     source, cause = source_of(node), None
+    training = [call for call in recording.training if call in map(source_of, suspect.at_fault)]
     if "weight" in kinds and (fold := recording.folds.get(node.name)) is not None:
         in_norm, cause = cause_in_fold(fold, exported)
         source = fold.source if in_norm else source
+        if cause and kinds != {"weight"}:
+            # More than the weights had to be put right.
+            both_train = training and fold.source in recording.training
+            cause = (
+                f"{cause} That goes for the {training[0].op} after it too." if both_train else None
+            )
     elif kinds == {"weight"} and (maker := _constant_maker(node, flow)) is not None:
         source = source_of(maker)
-    elif source in recording.training and kinds <= {"operator", "nodes", "attribute"}:
+    elif source and source in training and kinds <= {"operator", "nodes", "attribute"}:
         cause = training_cause(source, in_export=any(map(is_training, exported)))
     elif kinds <= {"operator", "nodes"}:
         cause = _other_calls(suspect.at_fault, exported)
+    elif source and kinds == {"attribute"} and any(map(is_training, exported)):
+        cause = _export_trains(source)
     return replace(culprit, source=source, cause=cause or _about_export(culprit.cause, node))
+
+
+def _export_trains(call: Source) -> str:
+    return f"The export runs this {call.op} in training mode. Export again after eval()."
 
 
 def _of_added(
@@ -66,10 +83,15 @@ def _of_added(
     """PyTorch has no call here, unless it is one that did nothing. Else the nearest stands in."""
     near = [link.reference for link in region.inputs]
     near += [node.outputs[0].name for node in region.reference_nodes]
-    idle = [recording.idle[name] for name in near if name in recording.idle]
-    if idle and any(map(is_training, exported)):
-        cause = f"The export runs this {idle[0].op} in training mode. Export again after eval()."
-        return replace(culprit, source=idle[0], cause=cause)
+    own = exported[0].op if exported else ""
+    calls = (call for name in near for call in recording.idle.get(name, ()))
+    if idle := next((c for c in calls if any(w in c.op for w in _IDLE.get(own, ()))), None):
+        cause = (
+            f"This {idle.op} changes nothing in PyTorch, but the export's {_ops(exported)} does."
+        )
+        if is_training(exported[0]):
+            cause = _export_trains(idle)
+        return replace(culprit, source=idle, cause=cause)
     maker = recording.tensor(culprit.reference).producer
     noted = next(filter(None, map(source_of, exported)), None)
     source = noted or (None if maker is None else source_of(maker))

@@ -82,6 +82,8 @@ class Trial:
         for (owner, name), value in self._alteration.attributes.items():
             if owner == id(node):
                 _set_attribute(proto, name, value)
+                if name == "training_mode" and not value:
+                    del proto.output[1:]  # Only in training does a norm give its statistics.
         fed = {}
         for (owner, slot), supply in self._alteration.inputs.items():
             if owner == id(node):

@@ -98,10 +98,15 @@ def judge(
         standard = Standard(
             graph or inputs.model, interface, options.tolerances, inputs, first, greedy
         )
-        answered_samples = read_ahead(itertools.chain([first], answers))
+        # An export that fails where its module runs has a size fixed, which a look inside finds.
+        is_module = getattr(reference, "is_recorded", False)
+        later = (replace(s, optional=True) if is_module and s.index else s for s in answers)
+        answered_samples = read_ahead(itertools.chain([first], later))
         verdict = judged(candidate, answered_samples, standard, progress)
     ran = {result._index for result in verdict.by_sample}
     inputs.keep_optional(ran - {sample.index for sample, _ in verdict.refused})
+    if is_module and verdict.refused and all(pair.match for pair in verdict.outputs):
+        return replace(verdict, worst=replace(verdict.refused[0][0], optional=False), got={})
     return verdict
 
 

@@ -92,8 +92,8 @@ class Recorder(Guard):
         if torch.Tag.inplace_view in tags:
             written = []
         if not written and all(map(self._is_named, results)):
-            if "dropout" in op:
-                self._draft.idle[reads[0]] = self._place[0]
+            if reads and results and not self._in_composite:
+                self._draft.idle.setdefault(reads[0], []).append(self._place[0])
             return result
         with _replaying(random_state):
             names = self._translated(_plain(op), arguments, results, reads)

@@ -1,0 +1,38 @@
+"""The node at which the candidate fails, or first gives another shape: no value can pair it."""
+
+import math
+
+from inspector.diff.links import Link
+from inspector.diff.pairing.pairing import Pairing
+from inspector.diff.pairing.trace import Trace
+from inspector.runtime.evaluation import Evaluation
+
+
+def pair_first_break(trace: Trace, candidate: Evaluation, pairing: Pairing) -> None:
+    """Above an output that is lost or misshapen, it pairs with the one twin that it has."""
+    links, flow = pairing.links, candidate.flow
+
+    def is_broken(name: str, partner: str) -> bool:
+        got, expected = candidate.previews.get(name), trace.evaluation.previews.get(partner)
+        if got is None or expected is None or not expected.exists:
+            return False
+        return not got.exists or sorted(got.shape or ()) != sorted(expected.shape or ())
+
+    ends = [n for n in flow.outputs if n in links and is_broken(n, links[n].reference)]
+    taken = {link.reference for name, link in links.items() if name not in ends}
+    sound = links.keys() - ends
+    for step in flow.ancestors(ends, sound.__contains__, live_only=True)[0]:
+        name = step.outputs[0]
+        if name not in candidate.previews or not sound.issuperset(step.live_reads):
+            continue
+        partners = [links[read].reference for read in step.live_reads]
+        *_, alike = trace.twins(step, name, partners, candidate.previews[name])
+        twins = [twin for twin in alike if twin not in taken]
+        if len(twins) == 1 and is_broken(name, twins[0]):
+            links.setdefault(name, Link(twins[0], name, "structure"))
+            # What lies below it was fed nothing that could be right.
+            for end in ends:
+                if step in flow.ancestors([end], sound.__contains__, live_only=True)[0]:
+                    pairing.errors.pop(end, None)
+            pairing.errors[name] = math.inf
+            return
