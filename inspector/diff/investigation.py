@@ -142,7 +142,7 @@ class Investigation:
             raise InputError("Nothing was run, so there are no values. Compare with a run.")
         sample = self.verdict.worst
         link = self.findings.links.get(pair.candidate)
-        if isinstance(pair, OutputPair):
+        if isinstance(pair, OutputPair) and self.verdict.got:
             expected, got = self.verdict.expected[pair.reference], self.verdict.got[pair.candidate]
             expected, got = as_table(expected), as_table(got, map_keys(expected))
             link = next(k for k in self.interface.outputs if k.reference == pair.reference)

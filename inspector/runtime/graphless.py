@@ -51,7 +51,8 @@ def module_and_inputs(source: Any, options: InputOptions) -> tuple[Any, InputOpt
     module, example = made if is_pair else (made, None)
     if not is_module(module):
         raise InputError(
-            f"{source}: returns a {type(module).__name__}. Return a torch module, or a module and "
+            f"{source}: returns the type {type(module).__name__}. Return a torch module, or a "
+            "module and "
             "its example inputs."
         )
     data = Dataset.of(options.source)

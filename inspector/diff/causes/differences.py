@@ -17,6 +17,7 @@ from inspector.diff.differences.attributes import (
     value_text,
 )
 from inspector.diff.differences.weight_patterns import (
+    are_comparable,
     looks_equal,
     start_alike,
     values_difference,
@@ -157,7 +158,7 @@ class _Finder:
             yield Difference(sentence, ("wiring",), Alteration.joined(undos), *nodes)
         for own, other in zip(first, second, strict=False):
             undo = self._feed(reference, candidate, own, other)
-            if isinstance(own.source, Weight) and isinstance(other.source, Weight):
+            if isinstance(other.source, Weight) and _stands_for(own.source, other.source):
                 yield from self._weights(reference, candidate, own, other.source)
             elif (own, other) in wrong:
                 yield self._path(own.source, other.source, undo, (reference, candidate))
@@ -322,6 +323,13 @@ class _Finder:
                         [node],
                         is_guess=True,
                     )
+
+
+def _stands_for(own: Source, other: Weight) -> bool:
+    """Whether one weight could be stored in the other's place. If not, they compare as computed."""
+    if not isinstance(own, Weight):
+        return False
+    return are_comparable(own, other) and (own.size == other.size or not own.reshaped)
 
 
 def _is_plumbing(source: Source) -> bool:

@@ -93,6 +93,8 @@ def measure_recovered(
     sides: JudgedSides, suspects: Sequence[Suspect], trials: int, progress: Progress = SILENT
 ) -> Blame:
     """Blame for the first `trials` suspects, each alone, and for those of one role together."""
+    if not sides.verdict.got:
+        return Blame(suspects, notes=("The candidate fails, so there is no error to recover.",))
     runs, aim = Restorations(sides, progress), sides.verdict.aim
     before = runs.harm([])
     if before.judged == 0:
