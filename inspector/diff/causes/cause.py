@@ -32,6 +32,8 @@ _DITHERS = (1, 2)
 # Each difference costs a run of the region.
 _MOST_TRIED = 24
 _LARGEST_REGION = 200
+# Enough undos turn any nodes into any others, so more than these are no explanation.
+_MOST_TOGETHER = 3
 # A pattern in the results must account for all but this share of their difference.
 _UNEXPLAINED = 0.01
 
@@ -130,7 +132,8 @@ class Examination:
             is_fall = left is not None and left < self._created and left <= share * self._created
             if left is None or not is_fall or left > enough:
                 return None
-            return None if self._is_rounding_undone(left) else left
+            runs_nodes = any(d.kinds[0] in ("operator", "wiring") for d in chosen)
+            return None if runs_nodes and self._is_rounding_undone(left) else left
 
         # Narrow undos together say more than one blunt undo, which would pass as well.
         sharp = [d for d in tried if not d.is_blunt and not d.is_guess]
@@ -146,7 +149,8 @@ class Examination:
                 rest = [other for other in plan if other is not difference]
                 if rest and (without := left_after(rest)) is not None:
                     plan, left = rest, without
-            return _cause_of(plan, left)
+            if len(plan) <= _MOST_TOGETHER:
+                return _cause_of(plan, left)
         return None
 
     def _is_rounding_undone(self, left: float) -> bool:

@@ -171,19 +171,23 @@ def _lined_up(*sides: list[Operation]) -> list[tuple[Operation, Operation]]:
     if Counter(first) == Counter(second):
         # Operations that do not depend on each other may come in any order.
         return list(zip(*(sorted(side, key=_place) for side in sides), strict=True))
-    # Of several products, a weight tells which is which.
+    # Of several with one operator, a weight or a paired input tells which is which.
     for position, other in enumerate(candidate):
-        rivals = [i for i, op in enumerate(first) if op == other.op and _large(reference[i])]
-        for index in rivals if _large(other) and len(rivals) > 1 else ():
-            if start_alike(_large(reference[index])[0], _large(other)[0]):
-                first[index] = second[position] = f"weight {position}"
+        rivals = [index for index, op in enumerate(first) if op == other.op]
+        is_open = len(rivals) > 1 or second.count(other.op) > 1
+        for index in rivals if is_open else ():
+            if _share_an_operand(reference[index], other):
+                first[index] = second[position] = f"pair {position}"
                 break
     blocks = difflib.SequenceMatcher(None, first, second, autojunk=False).get_matching_blocks()
     return [(reference[a + n], candidate[b + n]) for a, b, size in blocks for n in range(size)]
 
 
-def _large(operation: Operation) -> list[Weight]:
-    return [weight for weight in operation.weights if weight.size > 8]
+def _share_an_operand(*operations: Operation) -> bool:
+    first, second = ([w for w in operation.weights if w.size > 8] for operation in operations)
+    if first and second:
+        return start_alike(first[0], second[0])
+    return not set(_place(operations[0])[1]).isdisjoint(_place(operations[1])[1])
 
 
 def _place(operation: Operation) -> tuple[str, list[str]]:

@@ -340,7 +340,7 @@ class _Survey:
                 # Rounding hides a few elements of a row that differs throughout.
                 if len(found) <= size // 2
             )
-        if not where and _is_reordered(self._both):
+        if (not where or self.count > self._both.reference.size / 2) and _is_reordered(self._both):
             return WeightDifference("holds the same values in another order")
         kinds, is_diffuse = ("rows",) * bool(where), not where
         where = where or f"{self.count:,} of {plural(self._both.reference.size, 'element')}"

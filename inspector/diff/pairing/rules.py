@@ -296,8 +296,16 @@ class Rules:
         """The proposals that would make a believable region, with its size in the reference."""
         is_fused = plain_domain(step.node.domain) != "" or "Attention" in step.op
         limit = 2 * origin.depth + (EXTRA_STEPS_IF_FUSED if is_fused else EXTRA_STEPS)
+        level = self._trace.flow.level
+        deepest = max((level.get(source, 0) for source in origin.sources), default=0)
+
+        def is_paired(name: str) -> bool:
+            # What lies ahead is not, even if it repeats a stretch that has been paired.
+            is_repeat = level[name] <= deepest and self._trace.leader(name) in self._paired_leaders
+            return is_repeat or name in self._taken
+
         sizes = {
-            proposal: self._trace.region_size(proposal.reference, self._paired_leaders, limit + 1)
+            proposal: self._trace.region_size(proposal.reference, is_paired, limit + 1)
             for proposal in proposals
         }
         return {proposal: size for proposal, size in sizes.items() if size <= limit}

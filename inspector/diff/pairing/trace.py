@@ -1,7 +1,7 @@
 """The reference's run, with every live value kept, indexed for the search for partners."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from inspector.analysis.operands import plain_op
@@ -99,7 +99,7 @@ class Trace:
                 break
         return found
 
-    def region_size(self, name: str, paired_leaders: Container[str], limit: int) -> int:
+    def region_size(self, name: str, is_paired: Callable[[str], bool], limit: int) -> int:
         """How many live steps lie between a tensor and those that have partners, up to `limit`."""
         steps: set[Step] = set()
         pending = [name]
@@ -107,7 +107,7 @@ class Trace:
             step = self.flow.maker.get(pending.pop())
             if step is not None and step not in steps:
                 steps.add(step)
-                pending += [r for r in step.live_reads if self.leader(r) not in paired_leaders]
+                pending += [r for r in step.live_reads if not is_paired(r)]
         return len(steps)
 
     def _recipe(self, step: Step, output: str, live_reads: Iterable[str]) -> Any:

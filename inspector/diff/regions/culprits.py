@@ -170,12 +170,17 @@ def value_suspects(flow: Flow, pairs: Sequence[Pair]) -> list[Suspect]:
 def worst_first(suspects: Iterable[Suspect]) -> list[Suspect]:
     """Of equals, the earlier stays first: an infinity is passed on by all that follows it."""
 
+    suspects = list(suspects)
+    has_grave = any(suspect.is_grave for suspect in suspects)
+
     def rank(suspect: Suspect) -> tuple[Any, ...]:
         culprit = suspect.culprit
         if suspect.is_grave:
             return (-1,)
+        # A range may only have been stretched by a proved fault, which then comes before it.
+        is_first = has_grave and culprit.proof is not None and not culprit.expected
         return (
-            culprit.recovered is None,
+            -2 if is_first else culprit.recovered is None,
             -(culprit.recovered or 0),
             culprit.expected,
             -culprit.created,
