@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from inspector.analysis.layouts import inverse, permuted
-from inspector.analysis.operands import INT8_COMPUTE, SELF_QUANTISING, result_of
+from inspector.analysis.operands import SELF_QUANTISING, result_of
 from inspector.analysis.quantisation import quantisation_at
 from inspector.analysis.values.dequantiser import Dequantiser
 from inspector.diff.causes.operations import Operation, Result, Source
@@ -116,18 +116,13 @@ class Simulation:
                 grid = _fixed_grid(relation.scale[0], relation.zero_point, levels)
                 yield Rounding(link.reference, "inputs", grid, f"{len(levels):,} levels")
         for node in self._region.candidate_nodes:
-            is_blocked = (
-                node.op == "MatMulNBits" and node.attrs.get("accuracy_level") == INT8_COMPUTE
-            )
-            if node.op in SELF_QUANTISING or node.op == "QAttention" or is_blocked:
-                if node.op != "QAttention" and (place := self._place(node.inputs[0])):
-                    yield Rounding(
-                        place[0], "inputs", Grid(levels=256), "256 levels", node, place[1]
-                    )
-                if node.op in ("DynamicQuantizeLSTM", "QAttention"):
-                    # The state that it feeds back, or what it does inside, is rounded too.
+            if (grid := _own_grid(node)) is not None:
+                if place := self._place(node.inputs[0]):
+                    yield Rounding(place[0], "inputs", grid, "256 levels", node, place[1])
+                if node.op == "DynamicQuantizeLSTM":
+                    # The state that it feeds back is rounded too.
                     end = self._region.outputs[0].reference
-                    yield Rounding(end, "values", Grid(levels=256), "256 levels", node)
+                    yield Rounding(end, "values", grid, "256 levels", node)
             elif result_of(node) is not None and node.outputs[0].name in self._live_in_candidate:
                 yield from self._static_rounding(node)
 
@@ -223,13 +218,20 @@ def _rounded(
             break
         relation = rounding.relation
         if relation is _UNPLACED:
-            relation, grid = SAME, Grid(levels=256)
+            relation, grid = SAME, grid if grid.levels else Grid(levels=256)
         # A constant's rounding is known exactly, and an exponent of 2 must stay one.
         seed = 0 if rounding.role == "weights" and grid.digits else dither
         moved = held if relation == SAME else relation.held_to_candidate(held, _FLOAT)
         moved = moved.rounded(grid, seed and seed * 1000 + len(trial.values))
         held = relation.held_to_reference(moved).converted(held.type)
     return held
+
+
+def _own_grid(node: Node) -> Grid | None:
+    """The grid of a node that quantises its first input by that input's own range."""
+    if node.op == "MatMulNBits" and node.attrs.get("accuracy_level") == _INT8_LEVEL:
+        return Grid(levels=256, blocks=(node.attrs.get("block_size", 32),))
+    return Grid(levels=256) if node.op in SELF_QUANTISING else None
 
 
 def _weight_pairs(reference: Operation, candidate: Operation) -> Iterator[tuple[Weight, Weight]]:
