@@ -88,7 +88,12 @@ class Dequantiser:
             np.asarray(positions) // block if size > 1 else np.zeros(1, np.intp)
             for positions, block, size in zip(axes, self.blocks, part.shape, strict=True)
         ]
-        return part.take(places).astype(np.float64)
+        # Each block's number is read once, however many elements share it.
+        found = [np.unique(positions, return_inverse=True) for positions in places]
+        values = part.take([blocks for blocks, _ in found]).astype(np.float64)
+        for axis, (_, spread) in enumerate(found):
+            values = values.take(spread, axis)
+        return values
 
 
 def stored_numbers(

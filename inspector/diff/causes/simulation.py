@@ -9,7 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from inspector.analysis.layouts import inverse, permuted
-from inspector.analysis.operands import SELF_QUANTISING, result_of
+from inspector.analysis.operands import INT8_COMPUTE, SELF_QUANTISING, result_of
 from inspector.analysis.quantisation import quantisation_at
 from inspector.analysis.values.dequantiser import Dequantiser
 from inspector.diff.causes.operations import Operation, Result, Source
@@ -229,7 +229,7 @@ def _rounded(
 
 def _own_grid(node: Node) -> Grid | None:
     """The grid of a node that quantises its first input by that input's own range."""
-    if node.op == "MatMulNBits" and node.attrs.get("accuracy_level") == _INT8_LEVEL:
+    if node.op == "MatMulNBits" and node.attrs.get("accuracy_level") == INT8_COMPUTE:
         return Grid(levels=256, blocks=(node.attrs.get("block_size", 32),))
     return Grid(levels=256) if node.op in SELF_QUANTISING else None
 

@@ -204,6 +204,9 @@ class Weight:
         values = np.asarray(stored, np.float32) * scale
         values += offset
         slack = np.abs(scale) * SLACK_STEPS
+        if self.dequantiser.quantisation.packing and (levels := self.levels):
+            # With so few levels, quantisers give up a step at one end to use them all.
+            slack = np.where((stored == 0) | (stored == levels[-1]), 1.8 * slack, slack)
         return Block(np.asarray(values), slack if slack.size > 1 else slack.item())
 
     @cached_property
