@@ -176,7 +176,7 @@ class Amplifier:
 
 @dataclass(frozen=True)
 class Coverage:
-    """Of the nodes that compute on input values, the share that lies in a measured region."""
+    """The share of the nodes that compute on input values which lies in a measured region."""
 
     reference: float
     candidate: float
@@ -312,7 +312,7 @@ class Comparison(Report):
         return self._investigation.reads
 
     def _pairs_by_address(self, in_candidate: bool) -> dict[str, Pair]:
-        """For each tensor of one model, its worst pair: it has one in each pass and call."""
+        """The worst pair of each tensor of one model: it has one in each pass and call."""
         pairs = sorted(self.pairs, key=lambda p: math.inf if math.isnan(p.error) else p.error)
         return {
             address: pair

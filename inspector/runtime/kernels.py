@@ -144,7 +144,7 @@ class Plan:
     def _claim_behind(
         self, kernel: PlannedKernel, node: NodeProto, ends: list[int], taken: set[int]
     ) -> None:
-        """All back to the kernel's inputs or, if those were renamed, to its own operator."""
+        """Claim nodes back to the kernel's inputs or, if they were renamed, to its operator."""
         starts = _tags_in(*filter(_TENSOR.match, node.input))
         is_renamed = not any(map(_TENSOR.match, node.input[:1]))
         waiting, seen = [*kernel.tags, *ends], set(starts)
@@ -180,7 +180,7 @@ def _is_integer(node: NodeProto) -> bool:
 
 
 def _inlined(proto: ModelProto, ids: Iterable[str]) -> ModelProto:
-    """With no functions, and before each node or former call a mark that holds its id."""
+    """The model with no functions, and before each node or former call a mark that holds its id."""
     for node, node_id in zip(all_nodes(proto.graph), ids, strict=True):
         node.name = node_id
     for graph in reversed(list(all_graphs(proto.graph))):

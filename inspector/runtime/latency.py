@@ -39,7 +39,7 @@ class Stopwatch:
         self._times: list[tuple[float, float]] = []
 
     def take_turn(self) -> int:
-        """Returns how many runs it made. Its very first only warms up."""
+        """Make some runs, and return how many. The very first only warms up."""
         count = round(_TURN_SECONDS / max(self._times[-1][0], 1e-6)) if self._times else 2
         count = min(max(count, 1), _TURN_RUNS)
         with explained(self.name):
@@ -69,7 +69,10 @@ class Stopwatch:
 
 
 def settle(watches: Sequence[Stopwatch], stage: str, progress: Progress) -> list[Stopwatch]:
-    """They take turns, so that a busy moment slows them all. Returns whose each run was."""
+    """Time several models.
+
+    They take turns, so that a busy moment slows them all. Returns whose each run was.
+    """
     order: list[Stopwatch] = []
     for turn in range(1, _MOST_TURNS + 1):
         progress.report(stage)

@@ -63,7 +63,10 @@ def _aligned(reference: Flatten, candidate: Flatten, closed: Collection[str]) ->
 
 
 def counterparts(reference: Flat, candidate: Flat) -> Iterator[tuple[Choice, Choice]]:
-    """None, unless both models have the same control flow. Only its order pairs it."""
+    """Each choice with the other side's.
+
+    There are none unless both models have the same control flow. Only its order pairs it.
+    """
     if reference.choices and _control_flow(reference) == _control_flow(candidate):
         by_route = {choice.route: choice for choice in candidate.choices.values()}
         for choice in reference.choices.values():

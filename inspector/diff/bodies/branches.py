@@ -58,7 +58,10 @@ class Branches:
         self._settled: set[_Gap] = set()
 
     def warnings(self) -> Iterator[str]:
-        """For what differs and never ran. If it matches when forced, it was only rewritten."""
+        """The warnings for what differs and never ran.
+
+        What matches when forced was only rewritten.
+        """
         if self._sides.reference.is_recorded:
             return  # A recording has only what ran.
         self._note(self._worst)
@@ -116,7 +119,7 @@ class Branches:
         return forced
 
     def _forced(self, sample: Sample, forced: _Forced) -> Verdict | None:
-        """None if this sample cannot go that way."""
+        """The verdict with these branches forced. None if this sample cannot go that way."""
         try:
             course = self._course(sample, forced)
             verdict = self._judged(course)
@@ -175,7 +178,9 @@ class Branches:
         return found
 
     def _differs(self, gap: _Gap, choice: Choice) -> bool:
-        """In the graph itself, in a function that it calls, or in what is computed for it alone."""
+        """Whether a branch differs: in the graph itself, in a function that it calls, or in what is
+        computed for it alone.
+        """
         side, changed = self._both[gap.side], self._changed[gap.side]
         model, places = side.flat.original, side.flat.places
         ran = {places[step.node.name].id for step in side.flow.steps}

@@ -19,7 +19,10 @@ _Named = TypeVar("_Named", Culprit, Amplifier)
 
 
 def in_original_terms(findings: Findings, reference: Flat, candidate: Flat) -> Findings:
-    """Nodes go by their own names, and a fault that many passes or calls repeat is one culprit."""
+    """The findings, told of the original models.
+
+    Nodes go by their own names, and a fault that many passes or calls repeat is one culprit.
+    """
     if reference.is_original and candidate.is_original:
         return findings
     flats = reference, candidate
@@ -60,7 +63,7 @@ def _is_echo(suspect: Suspect, suspects: Sequence[Suspect], flat: Flat) -> bool:
 
 
 def _groups(suspects: Iterable[Suspect], flats: tuple[Flat, Flat]) -> list[list[Suspect]]:
-    """By the node at which they end.
+    """The suspects, grouped by the node at which they end.
 
     Calls with weights of their own are layers, and stay apart unless their cause is the same.
     """
@@ -82,14 +85,14 @@ def _groups(suspects: Iterable[Suspect], flats: tuple[Flat, Flat]) -> list[list[
 
 
 def _weights(region: Region | None) -> frozenset[str]:
-    """A single number may be a pass's counter."""
+    """The names of a region's weights. A single number may be a pass's counter."""
     nodes = region.candidate_closure if region else ()
     read = (tensor for node in nodes for tensor in node_reads(node))
     return frozenset(t.name for t in read if isinstance(t, Constant) and t.shape not in ((), (1,)))
 
 
 def _merged(group: Sequence[Suspect], flats: tuple[Flat, Flat]) -> Suspect:
-    """It has the figures and the cause of the worst."""
+    """One suspect for a group. It has the figures and the cause of the worst."""
     worst = group[0]
     node, proof = worst.culprit.node, worst.culprit.proof
     node = node and flats[worst.culprit.in_candidate].origins([node])[0]

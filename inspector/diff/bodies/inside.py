@@ -81,7 +81,7 @@ def _fixed_branch(choice: Choice) -> str:
 
 
 def _other_ways(reference: Flat, candidate: Flat) -> Iterable[str]:
-    """For each node, the first time."""
+    """Where the two models go different ways: for each node, the first time."""
     found: dict[str, str] = {}
     for first, second in counterparts(reference, candidate):
         if first.outcome != second.outcome:

@@ -38,7 +38,7 @@ def has_lost_channels(expected: Any, got: Any) -> bool:
 
 
 def flattened_channels(bench: Bench) -> Iterator[tuple[Cause, str, Array]]:
-    """For each such range: its cause, the tensor, and its value with that damage alone."""
+    """Each range that flattens channels: its cause, tensor, and value with that damage alone."""
     simulation = Simulation(bench)
     for rounding in simulation.values if bench.region.created < _PLAIN_ERROR else ():
         grid, node = rounding.grid, rounding.node
@@ -101,7 +101,10 @@ def _by_channel(value: Array, axis: int) -> Array:
 
 
 def _lost(expected: Array, got: Array) -> Array:
-    """For each row. One that is mostly zeros, as after a Relu, was never of much use."""
+    """Whether each row is lost.
+
+    One that is mostly zeros, as after a Relu, was never of much use.
+    """
     error = np.linalg.norm(got - expected, axis=1)
     is_gone = error >= _LOST * np.linalg.norm(expected, axis=1)
     is_constant = (np.ptp(got, axis=1) == 0) & (

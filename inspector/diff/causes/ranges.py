@@ -80,7 +80,7 @@ def _remedies(bench: Bench, rounding: Rounding) -> Iterator[Remedy]:
 
 
 def _weight_remedies(rounding: Rounding) -> Iterator[Remedy]:
-    """Only one scale for a whole weight can be much too wide."""
+    """Better ranges for the weights. Only one scale for a whole weight can be much too wide."""
     weight, grid = rounding.weight, rounding.grid
     if (
         weight is not None

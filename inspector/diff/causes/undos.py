@@ -206,7 +206,7 @@ def _relation(tensor: Tensor, held: Held) -> Relation:
 
 
 def _like(bench: Bench, value: Held, model: Held, relation: Relation) -> Held:
-    """`value` in the type of `model` and, in a region between two layouts, in its layout too."""
+    """A value in the type of `model` and, in a region between two layouts, in its layout too."""
     if value.type.kind != "tensor" or model.type.kind != "tensor":
         return value
     if any(link.relation.axes for link in (*bench.region.inputs, *bench.region.outputs)):

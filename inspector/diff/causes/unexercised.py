@@ -65,7 +65,10 @@ def unexercised_differences(partition: Partition, skipped: set[str]) -> Iterator
 
 
 def _is_unread_row(difference: Difference) -> bool:
-    """Any row of a table may be asked for."""
+    """Whether a difference lies in rows that were not looked up.
+
+    Any row of a table may be asked for.
+    """
     nodes = difference.reference
     return "rows" in difference.kinds and bool(nodes) and nodes[0].op == "Gather"
 

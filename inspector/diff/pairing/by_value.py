@@ -17,7 +17,10 @@ from inspector.runtime.held import Held
 
 
 def pair_by_value(trace: Trace, held: Mapping[str, Held], mapping: Mapping[str, str]) -> Pairing:
-    """With no candidate to feed, the reference is fed the candidate's values to get `created`."""
+    """The pairing of saved tensors.
+
+    With no candidate to feed, the reference is fed the candidate's values to get `created`.
+    """
     tensors = {key: Unpaired(trace, value, turned=True) for key, value in held.items()}
     links = _Partners(trace, tensors, mapping).links
     pairing = Pairing({link.candidate: link for link in links.values()}, given={*mapping.values()})
@@ -35,7 +38,10 @@ def pair_by_value(trace: Trace, held: Mapping[str, Held], mapping: Mapping[str, 
 
 
 class _Partners:
-    """`links` are by the graph's name. Each rule sees only what the surer ones have left."""
+    """The search for partners.
+
+    `links` are by the graph's name. Each rule sees only what the surer ones have left.
+    """
 
     def __init__(
         self, trace: Trace, tensors: Mapping[str, Unpaired], mapping: Mapping[str, str]
@@ -84,7 +90,10 @@ class _Partners:
             self._pair(name, min(gaps, key=gaps.__getitem__, default=key), "module")
 
     def _by_near_values(self, key: str) -> None:
-        """Not among keys that are modules: those that are left repeat a neighbour's values."""
+        """Pair a key with the clearly nearest tensor.
+
+        Not among keys that are modules: those that are left repeat a neighbour's values.
+        """
         by_module = any(link.paired_by == "module" for link in self.links.values())
         best = None if by_module else _clear_winner(self._trace, self._free(key))
         if best and is_distinctive(self._tensors[key].preview):
@@ -103,7 +112,7 @@ class _Partners:
 
 
 def _module_results(flow: Flow) -> dict[str, list[str]]:
-    """For each module that the graph names, the tensors that leave it, the last first."""
+    """The tensors that leave each module that the graph names, the last first."""
     modules = {step: module_path(step.node) for step in flow.steps}
     results = defaultdict(list)
     for name, step in reversed(flow.maker.items()):
@@ -116,7 +125,10 @@ def _module_results(flow: Flow) -> dict[str, list[str]]:
 
 
 def _results_of(key: str, results: Mapping[str, list[str]]) -> list[str]:
-    """The export may have been made of a wrapper, which adds to the start of each path."""
+    """The results of the module that a key names.
+
+    The export may have been made of a wrapper, which adds to the start of each path.
+    """
     wanted = path_key(key)
     paths = [wanted] if wanted in results else [p for p in results if p.endswith(f".{wanted}")]
     return results[paths[0]] if len(paths) == 1 else []

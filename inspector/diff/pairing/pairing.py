@@ -8,7 +8,10 @@ from inspector.runtime.connection import ModelError, Reply
 
 @dataclass
 class Pairing:
-    """All by the candidate's name, in the order in which the links were made."""
+    """The links and their errors.
+
+    All by the candidate's name, in the order in which the links were made.
+    """
 
     links: dict[str, Link] = field(default_factory=dict)
     # The error of the candidate's value when all before it was the reference's. The child may
@@ -20,7 +23,7 @@ class Pairing:
     given: set[str] = field(default_factory=set)
 
     def created(self, name: str) -> float | None:
-        """None if it could not be run."""
+        """The error that is created at a tensor. None if it could not be run."""
         error = self.errors.get(name)
         try:
             return error.result() if isinstance(error, Reply) else error

@@ -1,4 +1,4 @@
-"""Both graphs, cut into regions at the paired tensors."""
+"""The partition: both graphs, cut into regions at the paired tensors."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -197,7 +197,10 @@ def _unexplained(
 
 
 def _plumbing_values(evaluation: Evaluation, steps: Sequence[Step]) -> set[object]:
-    """Weights are left out: their previews would cost a read of each."""
+    """What the steps' constants and shapes hold.
+
+    Weights are left out: their previews would cost a read of each.
+    """
     names = {name for step in steps for name in step.reads if name not in evaluation.flow.level}
     previews = [evaluation.previews.get(name) for name in names]
     return {preview.fingerprint for preview in previews if preview is not None}

@@ -29,7 +29,7 @@ class Port(NamedTuple):
 
     @classmethod
     def from_reference(cls, border: Link) -> "Port":
-        """For the reference's side among the candidate's tensors."""
+        """The port for the reference's side among the candidate's tensors."""
         dtypes = border.reference_type.dtype, border.candidate_type.dtype
         return cls(border.reference, border.candidate, *dtypes, border.relation)
 

@@ -41,7 +41,7 @@ class Observations:
                 self._means[layer].append(_mean_input(layer, values[layer.node.inputs[0].name]))
 
     def mean_input(self, layer: Layer) -> Array:
-        """For each element of a channel's weights, the mean of what it is multiplied with."""
+        """The mean of what each element of a channel's weights is multiplied with."""
         return np.asarray(np.mean(self._means[layer], axis=0))
 
 

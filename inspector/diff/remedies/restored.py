@@ -32,7 +32,7 @@ class UndoneFault(RestoredRegion):
 
 
 class Roles:
-    """Names the job that a node of the reference has in each of a model's repeated modules."""
+    """The job that each node of the reference has in a model's repeated modules."""
 
     def __init__(self, reference: Model) -> None:
         self._tree = module_tree(reference)
@@ -70,7 +70,10 @@ def remedied(sides: ModelSides, edits: Collection[Edit]) -> Model:
 
 
 def in_one_file(model: Model) -> Model:
-    """So that it needs no data file of another model, and takes the size that was counted."""
+    """The model with its weights inside.
+
+    So that it needs no data file of another model, and takes the size that was counted.
+    """
     skeleton = skeleton_of(model)
     skeleton.blobs = {key: replace(blob, external=None) for key, blob in skeleton.blobs.items()}
     return model_from_skeleton(skeleton, like=model)

@@ -27,13 +27,13 @@ class Original(NamedTuple):
     is_turned: bool
 
     def read(self) -> Array:
-        """In the layout of `real_values`."""
+        """The weight's values, in the layout of `real_values`."""
         values = read_values(self.constant).astype(np.float32, copy=False)
         return values.T if self.is_turned else values
 
 
 class Originals:
-    """Finds a weight of the reference by its values, whatever it is called."""
+    """The reference's weights, found by their values, whatever they are called."""
 
     def __init__(self, reference: Model) -> None:
         self._reference = reference
@@ -51,7 +51,10 @@ class Originals:
         return found
 
     def of(self, stored: Tensor) -> Original | None:
-        """None for a tensor that is no quantised weight, or is not near any."""
+        """The reference's weight behind a stored one.
+
+        None for a tensor that is no quantised weight, or is not near any.
+        """
         found = _real_rows(stored, _COMPARED_ROWS)
         if found is None:
             return None
@@ -79,7 +82,7 @@ def real_values(stored: Tensor) -> Array | None:
 
 
 def _real_rows(stored: Tensor, rows: int | None) -> tuple[tuple[int, ...], Array] | None:
-    """Its shape, and its first rows."""
+    """A weight's shape, and its first rows."""
     numbers, dequantiser = stored_numbers(stored, _elements)
     if numbers is None or dequantiser is None or not numbers.size:
         return None

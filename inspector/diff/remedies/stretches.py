@@ -58,7 +58,10 @@ class WideStretch(InPlace):
 def overflowing_stretches(
     candidate: Model, samples: Sequence[Mapping[str, Any]], options: RunOptions, progress: Progress
 ) -> list[WideStretch]:
-    """They are found by running the candidate in float32 throughout, where nothing overflows."""
+    """The stretches in which float16 overflows.
+
+    They are found by running the candidate in float32 throughout, where nothing overflows.
+    """
     shapes = infer_shapes(candidate, progress=progress)
     types = ((tensor.name, shapes.of(tensor)) for tensor in candidate.graph.tensors())
     halves = frozenset(name for name, t in types if (t.kind, t.dtype) == ("tensor", "float16"))
@@ -94,7 +97,9 @@ def overflowing_stretches(
 
 
 def _can_widen(node: Node, halves: frozenset[str]) -> bool:
-    """Not a node whose type is set by a body, or by an attribute other than Cast's."""
+    """Whether a node can run in float32. Not a node whose type is set by a body, or by an attribute
+    other than Cast's.
+    """
     typed = (*node.inputs, *node.outputs) if node.op == "Cast" else node.inputs
     is_fixed = node.subgraphs or re.search("Sequence|Optional|Random", node.op)
     return not is_fixed and any(tensor.name in halves for tensor in typed)

@@ -32,7 +32,7 @@ class ChannelScales(InPlace):
 
     @staticmethod
     def suits(layers: Sequence[Layer], opset: int) -> bool:
-        """`layers` are all those of one weight."""
+        """Whether this remedy suits a weight. `layers` are all those of one weight."""
         weight, known = layers[0].weight, {id(node) for layer in layers for node in layer.path}
         passed = (
             node.outputs[0] for layer in layers for node in layer.path if node is not layer.node
@@ -102,7 +102,10 @@ class ChannelScales(InPlace):
 
 
 def _scale_rows(draft: Draft, layer: Layer, scales: Constant) -> None:
-    """After a look-up no axis tells the rows apart, so their scales are looked up too."""
+    """Give each row of a table its scale.
+
+    After a look-up no axis tells the rows apart, so their scales are looked up too.
+    """
     result = layer.taker.outputs[0]
     layer.taker.outputs[0] = unscaled = draft.variable(result)
     found = draft.add(layer.taker, "Gather", [scales, layer.node.inputs[1]], draft.variable(result))
@@ -121,7 +124,10 @@ def _replace_scale(layer: Layer, old: Tensor, new: Tensor) -> None:
 
 
 def _replace_after(node: Node, stored: Tensor, old: Tensor, new: Tensor) -> None:
-    """Another input may share the constant, but a tensor's own come after it."""
+    """Replace a scale or a zero point.
+
+    Another input may share the constant, but a tensor's own come after it.
+    """
     node.inputs[node.inputs.index(old, node.inputs.index(stored) + 1)] = new
 
 

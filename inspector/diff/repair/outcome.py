@@ -62,7 +62,7 @@ def written_repair(
 
 
 def on_generated(repair: Repair, generated: Sequence[str]) -> Repair:
-    """With a warning, if some inputs were made up."""
+    """The repair, with a warning, if some inputs were made up."""
     if not generated:
         return repair
     warning = (

@@ -24,7 +24,10 @@ from inspector.runtime.runs import run_model
 def write_reproducer(
     sides: ModelSides, suspect: Suspect, folder: PathLike, progress: Progress
 ) -> Reproducer:
-    """Both models take the reference's names, types and layouts, so any tool can compare them."""
+    """Write a region's two sides and their inputs.
+
+    Both models take the reference's names, types and layouts, so any tool can compare them.
+    """
     culprit, region, side = suspect.culprit, suspect.region, sides.reference
     assert region is not None
     reference, candidate = side.model, sides.candidate.model

@@ -21,7 +21,10 @@ class Standing:
 
 @dataclass(frozen=True)
 class Remedy:
-    """`kind` is undo, range, channels, bias, bits, float, float32 or reference."""
+    """One change that a repair made.
+
+    `kind` is undo, range, channels, bias, bits, float, float32 or reference.
+    """
 
     kind: str
     # The candidate's.

@@ -18,9 +18,10 @@ _FEW, _PIECES = 8, 32
 
 
 class Split:
-    """One sample of each few is `fitted`. Iterating gives the others, as a stream.
+    """The samples, in two parts.
 
-    Which one is a matter of chance, so that no pattern in the data's order tells the parts apart.
+    One sample of each few is `fitted`. Iterating gives the others, as a stream. Which one is a
+    matter of chance, so that no pattern in the data's order tells the parts apart.
     """
 
     def __init__(self, model: Model, samples: Workload, count: int | None, seed: int) -> None:
@@ -67,7 +68,7 @@ class Answers:
 
 
 def held(answers: Iterable[Sample]) -> list[Sample]:
-    """As many as may be kept in memory, each with all its steps."""
+    """As many samples as may be kept in memory, each with all its steps."""
     kept, size = list[Sample](), 0
     for sample in answers:
         if size > 2 * _HELD_BYTES and not sample.step:

@@ -21,7 +21,7 @@ _PERFECT = {"top1": 1.0, "kl": 0.0, "cosine": 1.0, "boxes": 1.0}
 def standings(
     sides: JudgedSides, repaired: Model, workload: Workload, progress: Progress
 ) -> tuple[list[Standing], Verdict]:
-    """Those of the reference, of the candidate and of `repaired`, and the verdict on that."""
+    """The standings of the reference, the candidate and `repaired`, and the verdict on that."""
     every = [sides.reference, sides.candidate, ModelSide(repaired, sides.candidate.options)]
     standard = sides.verdict.standard
     answers = Answers(sides.reference, workload, standard.greedy, progress)

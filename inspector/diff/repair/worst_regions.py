@@ -21,7 +21,7 @@ _HELPS = 0.97
 
 
 def check_repair(sides: JudgedSides, culprits: Sequence[Culprit], count: int) -> None:
-    """All that can be refused before the slow work."""
+    """Refuse all that can be refused before the slow work."""
     if not culprits:
         raise InputError(f"{sides.candidate.name}: has no culprit, so there is none to repair.")
     if count < 1:

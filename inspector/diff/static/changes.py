@@ -35,7 +35,10 @@ def static_changes(
     progress: Progress = SILENT,
     interface: Interface | None = None,
 ) -> tuple[Change, ...]:
-    """Empty when the models differ only in names and in the order of their nodes."""
+    """The changes between two models.
+
+    Empty when the models differ only in names and in the order of their nodes.
+    """
     progress.report("Comparing structure and weights")
     interface = interface or match_interfaces(reference, candidate)
     differ = _Differ(reference, candidate, progress)
@@ -53,7 +56,7 @@ def static_changes(
 def changed_places(
     reference: Model, candidate: Model, interface: Interface, progress: Progress
 ) -> tuple[set[str], set[str]]:
-    """On each side, the ids of the nodes that differ, and the scopes whose outputs do.
+    """The ids of the nodes that differ, and the scopes whose outputs do, on each side.
 
     It does not work out how weights differ, which makes it quicker than `static_changes`.
     """
@@ -216,7 +219,10 @@ def _change(reference: Node, candidate: Node, kind: str, detail: str) -> Change:
 
 
 def _as_seen_by(reference: Node, candidate: Node, slot: int, weight: Weight) -> Weight:
-    """Quantisers store some weights the other way round."""
+    """A weight as the reference's node reads it.
+
+    Quantisers store some weights the other way round.
+    """
     if reference.op == candidate.op or plain_op(candidate.op) not in ("MatMul", "LSTM"):
         return weight
     is_flipped = (

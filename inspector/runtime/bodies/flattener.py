@@ -56,7 +56,10 @@ def has_bodies(model: Model) -> bool:
 
 
 def flatten(model: Model, compute: Compute, plan: Plan | None = None) -> Flat:
-    """It takes one partial run for each level of nesting, and reads no weight itself."""
+    """The model, laid flat.
+
+    It takes one partial run for each level of nesting, and reads no weight itself.
+    """
     if not has_bodies(model):
         return Flat(model, model)
     try:
@@ -80,7 +83,10 @@ def _in_rounds(model: Model, compute: Compute, plan: Plan) -> Flat:
 
 
 class _Flattener:
-    """Every name has its key before any node is added, so the nodes need not be sorted."""
+    """One attempt to lay a model flat.
+
+    Every name has its key before any node is added, so the nodes need not be sorted.
+    """
 
     def __init__(self, source: Skeleton, plan: Plan) -> None:
         # For each node that stayed whole for want of its outcome, the element that tells it.
@@ -219,7 +225,10 @@ class _Flattener:
     def _add_body(
         self, body: Body, scope: Scope, inputs: Sequence[str], outputs: Sequence[str]
     ) -> list[str]:
-        """Returns the flat names of its outputs. Those that `outputs` names get these names."""
+        """Add a body, and return the flat names of its outputs.
+
+        Those in `outputs` get those names.
+        """
         builder, names = self._builder, scope.names
         if isinstance(body, FunctionProto):
             formal, results = list(body.input), list(body.output)
