@@ -61,6 +61,6 @@ def test_choosing_a_sample_looks_inside_it(opened):
 def test_figures_from_generated_inputs_say_so(opened):
     session = opened(None)
     assert "on generated inputs" in heading(session.screen)
-    for commands in (["culprits"], ["pairs"], ["values"]):
+    for commands in (["culprits"], ["pairs"], ["values"], ["summary"]):
         assert "on generated inputs" in panel_html(sent(session, *commands).panel), commands
     assert "generated" not in heading(opened("photos").screen)

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from inspector.base.terms import option
-from inspector.base.text import plural, share_text, shorten
-from inspector.diff.results import Amplifier, Comparison, OutputPair
-from inspector.graph.value_type import shape_text
+from inspector.base.text import plural, share_text, visible
+from inspector.diff.results import Amplifier, Comparison
 from inspector.panels.diff.changes import changes_heading, static_changes_table
 from inspector.panels.diff.culprit import culprit_entries
 from inspector.panels.diff.groups import group_parts
-from inspector.panels.figures import error_span, error_text
+from inspector.panels.diff.outputs import output_parts
+from inspector.panels.diff.samples import on_generated, sample_parts
+from inspector.panels.figures import error_span
 from inspector.panels.parts import (
     Action,
     Column,
+    Fields,
     Heading,
     Line,
     Notice,
@@ -29,7 +31,6 @@ from inspector.panels.parts import (
 
 # The report fits this many lines on a terminal this narrow.
 _LINES, _WIDTH = 40, 80
-_OUTPUTS = 5
 # Culprits. More than a few are worth listing only if precision does not explain them.
 _FEWEST, _MOST = 5, 9
 _AMPLIFIERS = 3
@@ -38,7 +39,7 @@ _REMARK_LENGTH = 300
 
 def comparison_panel(comparison: Comparison, *, on_command_line: bool = False) -> Panel:
     """The command line has flags to point to, and prints warnings apart, in the room left."""
-    head = [*_basis(comparison), *_outputs(comparison)]
+    head = [*_basis(comparison), *output_parts(comparison.outputs), *sample_parts(comparison)]
     notes = _remarks(comparison.notes, "muted")
     warned = _remarks(comparison.warnings, "warning")
     if comparison.failure is not None:
@@ -62,32 +63,6 @@ def comparison_panel(comparison: Comparison, *, on_command_line: bool = False) -
     return Panel(title, (*head, *body, *([Line()] if foot else []), *foot))
 
 
-def outputs_table(outputs: Sequence[OutputPair]) -> Table:
-    """The columns from `abs` on are those of `max_diff`."""
-    figures: dict[str, Sequence[Words]] = {
-        "error": [error_span(pair.error) for pair in outputs],
-        "cosine": [_cosine(pair.cosine) for pair in outputs],
-        "argmax": [share_text(pair.argmax_agreement) for pair in outputs],
-        "abs": [error_text(pair.abs) for pair in outputs],
-        "rel": [error_text(pair.rel) for pair in outputs],
-        "n": [f"{pair.n:,.0f}" if pair.n < float("inf") else "–" for pair in outputs],
-        "dnan": [Span(f"{pair.dnan:,.0f}", "error") if _has_nan(pair) else "–" for pair in outputs],
-    }
-    shown = {title: cells for title, cells in figures.items() if set(cells) != {"–"}}
-    names = [Span(pair.reference, "name", Action("pair", pair.reference)) for pair in outputs]
-    marks = [Span("✓", "good") if pair.match else Span("✗", "error") for pair in outputs]
-    columns = (Column(), Column("output", shrinks=True), *(Column(t, "right") for t in shown))
-    return Table(columns, tuple(zip(marks, names, *shown.values(), strict=True)))
-
-
-def _has_nan(pair: OutputPair) -> bool:
-    return 0 < pair.dnan < float("inf")
-
-
-def _cosine(cosine: float | None) -> str:
-    return "–" if cosine is None else f"{cosine:.4f}"
-
-
 def _verdict(comparison: Comparison) -> Words:
     reference, candidate = comparison.reference, comparison.candidate
     if reference == candidate:
@@ -108,28 +83,9 @@ def _basis(comparison: Comparison) -> list[Part]:
     basis = f"Judged by {comparison.criterion}"
     if comparison.samples > 1:
         basis += f", over {comparison.samples:,} samples"
+    if comparison.generated:
+        basis += f", {on_generated(comparison)}"
     return [Line(Span(f"{basis}.", "muted"), indent=2)]
-
-
-def _outputs(comparison: Comparison) -> list[Part]:
-    if not comparison.outputs:
-        return []
-    ranked = sorted(comparison.outputs, key=lambda pair: (pair.match, -pair.error))
-    shown, hidden = ranked[:_OUTPUTS], ranked[_OUTPUTS:]
-    parts: list[Part] = [Line(), outputs_table(shown)]
-    if hidden:
-        differing = sum(not pair.match for pair in hidden)
-        state = {0: "all match", len(hidden): "all differ"}.get(differing, f"{differing:,} differ")
-        parts.append(Line(Span(f"and {len(hidden):,} more: {state}", "muted"), indent=3))
-    for pair in [pair for pair in shown if _shapes_differ(pair)][:1]:
-        got, expected = shape_text(pair.candidate_shape), shape_text(pair.reference_shape)
-        words = f"{shorten(pair.reference, 30)} has shape {got} instead of {expected}."
-        parts.append(Line(words, indent=3))
-    return parts
-
-
-def _shapes_differ(pair: OutputPair) -> bool:
-    return pair.n == float("inf") and pair.reference_shape != pair.candidate_shape
 
 
 def _culprits(comparison: Comparison, room: int, has_flags: bool) -> list[Part]:
@@ -214,13 +170,19 @@ def _height(parts: Sequence[Part]) -> int:
     for part in parts:
         if isinstance(part, Table):
             lines += len(part.rows) + any(column.title for column in part.columns)
+        elif isinstance(part, Fields):
+            lines += sum(_wrapped(_text(words), 12) for _, words in part.rows)
         elif isinstance(part, Notice):
             # Room for "warning: " before it, as standard error has it.
             lines += _wrapped(part.text, 2 if part.tone == "muted" else 9)
         elif isinstance(part, Line | Heading):
-            text = "".join(span.text for span in spans(part.words))
+            text = _text(part.words)
             lines += _wrapped(text, getattr(part, "indent", 0)) + isinstance(part, Heading)
     return lines
+
+
+def _text(words: Words) -> str:
+    return visible("".join(span.text for span in spans(words)))
 
 
 def _wrapped(text: str, indent: int) -> int:

@@ -105,7 +105,7 @@ def _decoding(decoding: Decoding) -> list[Part]:
     else:
         texts["reference"] = _excerpt(decoding.reference_text)
         texts["candidate"] = _excerpt(decoding.candidate_text)
-    rows = tuple((label, text) for label, text in texts.items() if text is not None)
+    rows = tuple((label, f"“{text}”") for label, text in texts.items() if text is not None)
     return [Heading(("Decoding  ", Span(gist, "muted"))), Fields(rows)]
 
 
