@@ -438,7 +438,9 @@ def test_the_verdict_comes_from_the_unmodified_models(save):
     )
     x = np.float16([300, 400])
     assert onnxruntime.InferenceSession(half).run(None, {"x": x})[0].tolist() == [300, 400]
-    result = report("diff", full, half, *arrays(x=x.astype(np.float32)))
+    hidden = report("diff", full, half, *arrays(x=x.astype(np.float32)), code=1)
+    assert hidden["outputs"][0]["match"] and "float16 in float32" in " ".join(hidden["warnings"])
+    result = report("diff", full, half, *arrays(x=x.astype(np.float32)), "--optimize", "all")
     assert result["outputs"][0]["abs"] == 0
     assert "Exposing inner tensors changes" in " ".join(result["warnings"])
 

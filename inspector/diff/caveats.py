@@ -29,6 +29,8 @@ from inspector.runtime.nonfinite import first_nonfinite, is_nonfinite
 
 # Of the error between the models. Less than this changes no conclusion.
 _NOTABLE_SHARE = 0.25
+_NOTABLE_ERROR = 0.01
+_LEAST_GAP = 1e-4
 
 
 @dataclass(frozen=True)
@@ -126,41 +128,51 @@ def about_findings(
         *selection_notes(verdict.standard.model, findings.pairs, is_rounding),
         *_float16_note(candidate, findings.pairs),
     ]
-    between = max((pair.error for pair in verdict.outputs), default=0.0)
-    for role, whole, stepwise in (
-        ("reference", verdict.expected, findings.expected),
-        ("candidate", verdict.got, findings.got),
-    ):
-        gaps = [
-            value_error(whole[name], value)
-            for name, value in stepwise.items()
-            if name in whole and not values_match(whole[name], value, Tolerance())
-        ]
-        if gaps and match == verdict.match:
-            gap = max(gaps)
-            amount = f"by {gap:.2g}" if gap < math.inf else "in shape, NaNs or infinities"
-            (warnings if gap > _NOTABLE_SHARE * between else notes).append(
-                f"Exposing inner tensors changes the {role}'s outputs {amount}. "
-                "The verdict is from the unmodified models."
-            )
+    if match == verdict.match and (remark := _stepwise_gap(verdict, findings)):
+        # Rounding falls otherwise from one run to the other, which changes no conclusion.
+        low, high = sorted(_errors_between(verdict, findings))
+        is_notable = low < _NOTABLE_SHARE * high and high > _NOTABLE_ERROR
+        (warnings if is_notable else notes).append(remark)
     if not findings.suspects and not all(pair.match for pair in verdict.outputs if pair.judged):
         warnings += _no_culprit(verdict, findings)
     return Remarks(warnings, notes)
 
 
+def _stepwise_gap(verdict: Verdict, findings: Findings) -> str | None:
+    gaps = {
+        value_error(whole[name], value): role
+        for role, whole, stepwise in (
+            ("reference", verdict.expected, findings.expected),
+            ("candidate", verdict.got, findings.got),
+        )
+        for name, value in stepwise.items()
+        if name in whole and not values_match(whole[name], value, Tolerance())
+    }
+    if not gaps or (gap := max(gaps)) < _LEAST_GAP:
+        return None
+    amount = f"by {gap:.2g}" if gap < math.inf else "in shape, NaNs or infinities"
+    return (
+        f"Exposing inner tensors changes the {gaps[gap]}'s outputs {amount}. "
+        "The verdict is from the unmodified models."
+    )
+
+
+def _errors_between(verdict: Verdict, findings: Findings) -> tuple[float, float]:
+    """The largest error of an output: in the whole runs, and node by node."""
+    ends = {(pair.reference, pair.candidate) for pair in verdict.outputs}
+    stepwise = [pair.error for pair in findings.pairs if (pair.reference, pair.candidate) in ends]
+    return max((pair.error for pair in verdict.outputs), default=0), max(stepwise, default=0)
+
+
 def _no_culprit(verdict: Verdict, findings: Findings) -> Iterator[str]:
     if findings.warnings or findings.coverage is None:
         return
-    stepwise = [
-        value_error(findings.expected[pair.reference], findings.got[pair.candidate])
-        for pair in verdict.outputs
-        if pair.reference in findings.expected and pair.candidate in findings.got
-    ]
+    whole, stepwise = _errors_between(verdict, findings)
     start = "No region creates more error than rounding explains"
     if findings.amplifiers:
         places = [(a.reference_nodes or a.candidate_nodes)[-1] for a in findings.amplifiers]
         yield f"{start}: the model amplifies rounding. The error grows at {', '.join(places)}."
-    elif max(stepwise, default=0) < _NOTABLE_SHARE * max(pair.error for pair in verdict.outputs):
+    elif stepwise < _NOTABLE_SHARE * whole:
         yield (
             f"{start}, and node by node the models agree. The difference comes from how "
             f"onnxruntime runs them whole. Try {option('optimize', 'none')}."

@@ -272,3 +272,23 @@ def test_the_bar_follows_the_type_and_the_tolerance():
     assert culprits("float", 4e-6) == []
     assert culprits("float", 4e-6, max_error=1e-6) == ["make m"]
     assert culprits("double", 1e-9) == ["make m"]
+
+
+def test_a_fault_in_one_of_several_weights_that_were_joined():
+    a, b = normal(0, 8, 8), normal(1, 8, 8)
+    start = "g (float[5,8] x) => (float[5,8] y) "
+    reference = model(start + "{ p = MatMul(x, a) q = MatMul(x, b) y = Mul(p, q) }", a=a, b=b)
+    text = """<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+        g (float[5,8] x) => (float[5,8] y) {
+        j = MatMul(x, w)  r = Reshape(j, shape)  y = ReduceProd<keepdims=0>(r, axes) }"""
+    candidate = model(text, w=np.hstack([a, b.T]), shape=[5, 2, 8], axes=[1])
+    [culprit] = inspector.compare(reference, candidate).culprits
+    assert "joins 'a', 'b' differs in columns 8–15" in culprit.cause and culprit.node == "make q"
+
+
+def test_a_constant_that_became_an_attribute():
+    start = MICROSOFT + "g (float[4,4] x) => (float[4,4] y) "
+    reference = model(start + "{ p = MatMul(x, x) y = Div(p, k) }", k=np.float32(4))
+    candidate = model(start + "{ y = com.microsoft.FusedMatMul<alpha=0.0625>(x, x) }")
+    [culprit] = inspector.compare(reference, candidate).culprits
+    assert "alpha is 0.0625, where the reference's Div needs 0.25" in culprit.cause

@@ -72,6 +72,12 @@ class Dequantiser:
 
         return Elements(stored.shape, read)
 
+    def line(self, axes: Sequence[range]) -> tuple[Array, Array]:
+        """The scale and the offset at those places: real = stored * scale + offset."""
+        scale = self._at(self.scale, axes)
+        zero_point = 0 if self.zero_point is None else self._at(self.zero_point, axes)
+        return scale.astype(np.float32), np.asarray(-zero_point * scale, np.float32)
+
     def real_channels(self, channels: Channels) -> Channels | None:
         """None if the scale varies within a channel, whose stored range then says nothing."""
         if any(size > 1 for i, size in enumerate(self.scale.shape) if i != channels.axis):

@@ -8,10 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from inspector.analysis.statistics import as_native
-from inspector.diff.causes.differences import Difference, differences_in
+from inspector.diff.causes.differences import differences_in
 from inspector.diff.causes.ranges import float_limit, range_at_fault
 from inspector.diff.causes.simulation import Rounding, Simulation
 from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched
+from inspector.diff.causes.undos import Difference
 from inspector.diff.pairing.previews import rounding as rounding_of
 from inspector.diff.results import Proof
 from inspector.graph.node import Node
@@ -20,6 +21,8 @@ from inspector.graph.value_type import shape_text
 # Rounding accounts for an error of up to this many times the simulated one. That leaves room for
 # kernels that round elsewhere, and for GPTQ and AdaRound on data that they were not fitted to.
 _ROOM = 3
+# But three times a large error would excuse anything.
+_MOST_ROOM = 0.35
 # Up to this many times, there is nothing left to look for.
 _TIGHT = 1.4
 # A cause leaves this share of the error, or no more than rounding explains.
@@ -100,7 +103,7 @@ class Examination:
         # A kernel may compute in float32 inside, and so escape an overflow of the simulation.
         if self.simulation.narrow_float and self._created * _ROOM < error:
             error = self._unbounded
-        return max(_ROOM * error, self._bar)
+        return max(min(_ROOM * error, max(error + _MOST_ROOM, _TIGHT * error)), self._bar)
 
     @property
     def is_rounding(self) -> bool:
@@ -111,7 +114,7 @@ class Examination:
         if self._created <= self._bar:
             found = differences_in(self.bench, thorough=False)
             return self._proved([d for d in found if not d.is_blunt], self._created * _CLEAR)
-        is_tight = self._created <= _TIGHT * self.noise / _ROOM
+        is_tight = self.is_rounding and self._created <= _TIGHT * self._simulated[0]
         found = differences_in(self.bench, thorough=not is_tight)
         if not self.is_rounding:
             left = self.noise if math.isfinite(self.noise) else self._bar

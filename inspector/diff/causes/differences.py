@@ -1,16 +1,17 @@
 """The differences between the two sides of a region, each with its undo. None is a cause yet."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from inspector.analysis.operands import COMMUTATIVE, operands_of, plain_op
 from inspector.analysis.quantisation import quantisation_at, quantisation_of
 from inspector.analysis.slots import node_schema, slot_names
 from inspector.base.text import listed
+from inspector.diff.causes.fused import fused_differences
 from inspector.diff.causes.operations import Operand, Operation, Result, Source
 from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched
-from inspector.diff.causes.undos import input_undo, node_undo, output_undo, weight_undo
+from inspector.diff.causes.undos import Difference, input_undo, node_undo, output_undo, weight_undo
 from inspector.diff.differences.attributes import (
     attribute_differences,
     effective_attributes,
@@ -36,25 +37,6 @@ _SMALL = 8
 # "These nodes compute something else" says little of more nodes than this.
 _MOST_REPLACED = 12
 _WINDOW = ("strides", "dilations", "pads")
-
-
-@dataclass(frozen=True)
-class Difference:
-    """Something that the candidate's region has otherwise than the reference's."""
-
-    sentence: str
-    kinds: tuple[str, ...]
-    undo: Alteration
-    # The nodes that it lies in. The first of the reference, if there is any, heads the culprit.
-    reference: Sequence[Node] = ()
-    candidate: Sequence[Node] = ()
-    # Its undo runs nodes of the reference in place of the candidate's, and so takes away their
-    # rounding and all else that is in them.
-    is_blunt: bool = False
-    # Sound quantisers make such differences on purpose, as GPTQ and bias correction do.
-    is_diffuse: bool = False
-    # It is only a value worth trying, and no difference unless it is proved.
-    is_guess: bool = False
 
 
 def differences_in(bench: Bench, *, thorough: bool) -> list[Difference]:
@@ -83,7 +65,7 @@ class _Finder:
         yield from self._scales()
         for pair in sorted(lineup.pairs, key=lambda pair: pair[0].is_live):
             yield from self._operands(*pair)
-        yield from self._fused_constants()
+        yield from fused_differences(self._bench, self._thorough)
         for link in self._bench.region.outputs:
             first = lineup.reference.sources.get(link.reference)
             second = lineup.candidate.sources.get(link.candidate)
@@ -267,6 +249,8 @@ class _Finder:
         (missing, starts), (extra, other_starts) = self._lineup.lone(own), self._lineup.lone(other)
         other_starts = set(map(self._lineup.in_reference, other_starts))
         nodes = [o.node for o in missing], [o.node for o in extra]
+        if max(len(missing), len(extra)) > _MOST_REPLACED:
+            undo = Alteration()
         if missing and not extra and other_starts <= starts:
             return Difference(
                 f"The candidate lacks the {_ops(missing)}.", ("operator",), undo, *nodes
@@ -278,51 +262,11 @@ class _Finder:
             return Difference(sentence, ("operator",), undo, *nodes, is_blunt=True)
         if missing and extra:
             sentence = f"The candidate computes {_ops(extra)} in place of {_ops(missing)}."
-            is_vague = max(len(missing), len(extra)) > _MOST_REPLACED
-            return Difference(
-                sentence, ("nodes",), Alteration() if is_vague else undo, *nodes, True
-            )
+            return Difference(sentence, ("nodes",), undo, *nodes, is_blunt=True)
         reader = f"{readers[1].node.op} reads" if readers else "The region ends in"
         sentence = f"{reader} {_source_text(other)} instead of {_source_text(own)}."
         ends = ([operation.node] for operation in readers) if readers else nodes
         return Difference(sentence, ("wiring",), undo, *ends)
-
-    def _fused_constants(self) -> Iterator[Difference]:
-        """In fused operators, weights can still be told by size, and scalars can be tried."""
-        own = [(o, operand) for o in self._lineup.missing for operand in o.operands]
-        weights = [(o, operand, w) for o, operand in own if isinstance(w := operand.source, Weight)]
-        for operation in self._lineup.extra:
-            for other in operation.weights:
-                rivals = [entry for entry in weights if entry[2].size == other.size]
-                if not any(looks_equal(weight, other) for *_, weight in rivals) or self._thorough:
-                    found = [[*self._weights(o, operation, a, other)] for o, a, _ in rivals[:4]]
-                    for [difference] in found if all(found) else ():
-                        yield replace(difference, is_guess=len(found) > 1)
-            scalars = [(o, w.whole().item()) for o, _, w in weights if w.size == 1 and w.is_real]
-            yield from self._scalar_attributes(operation, scalars) if self._thorough else ()
-
-    def _scalar_attributes(
-        self, operation: Operation, scalars: list[tuple[Operation, float]]
-    ) -> Iterator[Difference]:
-        node = operation.node
-        for name, present in effective_attributes(self._models[1], node).items():
-            named = (
-                (o, effective_attributes(self._models[0], o.node)) for o in self._lineup.missing
-            )
-            values = [(o, attrs[name]) for o, attrs in named if name in attrs]
-            if isinstance(present, float):
-                values += [(o, 1 / v if o.op == "Div" and v else v) for o, v in scalars]
-            for origin, value in values[:_SMALL]:
-                if type(value) is type(present) and value_text(value) != value_text(present):
-                    yield Difference(
-                        f"{node.op}'s attribute {name} is {value_text(present)}, "
-                        f"where the reference's {origin.node.op} needs {value_text(value)}.",
-                        ("attribute",),
-                        Alteration({(id(node), name): value}),
-                        [origin.node],
-                        [node],
-                        is_guess=True,
-                    )
 
 
 def _stands_for(own: Source, other: Weight) -> bool:

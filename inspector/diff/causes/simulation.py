@@ -116,13 +116,13 @@ class Simulation:
                 grid = _fixed_grid(relation.scale[0], relation.zero_point, levels)
                 yield Rounding(link.reference, "inputs", grid, f"{len(levels):,} levels")
         for node in self._region.candidate_nodes:
-            if (grid := _own_grid(node)) is not None:
+            if (own := _own_grid(node)) is not None:
                 if place := self._place(node.inputs[0]):
-                    yield Rounding(place[0], "inputs", grid, "256 levels", node, place[1])
+                    yield Rounding(place[0], "inputs", own, "256 levels", node, place[1])
                 if node.op == "DynamicQuantizeLSTM":
                     # The state that it feeds back is rounded too.
                     end = self._region.outputs[0].reference
-                    yield Rounding(end, "values", grid, "256 levels", node)
+                    yield Rounding(end, "values", own, "256 levels", node)
             elif result_of(node) is not None and node.outputs[0].name in self._live_in_candidate:
                 yield from self._static_rounding(node)
 

@@ -1,6 +1,7 @@
 """Undos: the alterations that give the candidate's region back what the reference has."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,25 @@ from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, read_values
 from inspector.runtime.held import Held
 from inspector.runtime.worker.grids import spread
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Something that the candidate's region has otherwise than the reference's."""
+
+    sentence: str
+    kinds: tuple[str, ...]
+    undo: Alteration
+    # The nodes that it lies in. The first of the reference, if there is any, heads the culprit.
+    reference: Sequence[Node] = ()
+    candidate: Sequence[Node] = ()
+    # Its undo runs nodes of the reference in place of the candidate's, and so takes away their
+    # rounding and all else that is in them.
+    is_blunt: bool = False
+    # Sound quantisers make such differences on purpose, as GPTQ and bias correction do.
+    is_diffuse: bool = False
+    # It is only a value worth trying, and no difference unless it is proved.
+    is_guess: bool = False
 
 
 def input_undo(bench: Bench, node: Node, slot: int, tensor: Tensor) -> Alteration:

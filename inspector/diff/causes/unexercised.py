@@ -11,9 +11,10 @@ import numpy as np
 
 from inspector.analysis.operands import is_quantised
 from inspector.analysis.shapes import Shapes, infer_shapes
-from inspector.diff.causes.differences import Difference, differences_in
+from inspector.diff.causes.differences import differences_in
 from inspector.diff.causes.simulation import Simulation
 from inspector.diff.causes.trials import Alteration, Bench, Trial, constantly
+from inspector.diff.causes.undos import Difference
 from inspector.diff.differences.weights import Array
 from inspector.diff.links import Link
 from inspector.diff.pairing.previews import is_distinctive

@@ -170,9 +170,8 @@ class Weight:
         sizes = [size for size in self.shape if size > 1]
         side = math.ceil(elements ** (1 / len(sizes[:2]))) if sizes else 1
         rows = min(side, (self.stored.shape or (1,))[0])
-        values, slack = self._read(0, rows)
-        cut = (slice(side),) * values.ndim
-        parts = (np.broadcast_to(part, values.shape)[cut] for part in (values, slack))
+        values, slack = self._read(0, rows, side)
+        parts = values, np.broadcast_to(slack, values.shape)
         return Block(*(part.transpose(self.order or range(part.ndim)) for part in parts))
 
     def sample(self) -> Iterator[Block]:
@@ -192,15 +191,17 @@ class Weight:
             slack = arranged(np.broadcast_to(slack, values.shape))
         return Block(arranged(values), slack)
 
-    def _read(self, start: int, stop: int) -> Block:
-        """Stored rows `start` to `stop`."""
+    def _read(self, start: int, stop: int, most: int | None = None) -> Block:
+        """Stored rows `start` to `stop`, with at `most` so many places along each other axis."""
         shape = self.stored.shape
         width = math.prod(shape[1:])
         stored = as_native(self.stored.read(start * width, stop * width))
         stored = stored.reshape((stop - start, *shape[1:]) if shape else ())
+        stored = stored[(..., *[slice(most)] * (stored.ndim - 1))]
         if self.dequantiser is None:
             return Block(stored.astype(np.float32) if stored.dtype == np.float16 else stored, 0.0)
-        scale, offset = self._common_line or self._line(self.dequantiser, start, stop)
+        places = [range(start, stop), *map(range, stored.shape[1:])][: len(shape)]
+        scale, offset = (most is None and self._common_line) or self.dequantiser.line(places)
         values = np.asarray(stored, np.float32) * scale
         values += offset
         slack = np.abs(scale) * SLACK_STEPS
@@ -213,15 +214,9 @@ class Weight:
     def _common_line(self) -> tuple[Array, Array] | None:
         """That of all rows, unless each has a scale of its own."""
         found = self.dequantiser
-        return None if found is None or found.scale.shape[:1] > (1,) else self._line(found, 0, 1)
-
-    def _line(self, dequantiser: Dequantiser, start: int, stop: int) -> tuple[Array, Array]:
-        """Scale and offset. Applied in float32, they cost a third of the dequantiser's time."""
-        shape = self.stored.shape
-        places = [range(start, stop), *map(range, shape[1:])][: len(shape)]
-        offset = dequantiser.real(np.zeros(()), places)
-        scale = dequantiser.real(np.ones(()), places) - offset
-        return np.asarray(scale, np.float32), np.asarray(offset, np.float32)
+        if found is None or found.scale.shape[:1] > (1,):
+            return None
+        return found.line([range(1), *map(range, self.stored.shape[1:])][: len(self.stored.shape)])
 
 
 def weight_behind(tensor: Tensor) -> Weight | None:

@@ -36,7 +36,9 @@ def culprit_panel(comparison: Comparison, index: int) -> Panel:
     culprit = comparison.culprits[index]
     reference, candidate = _nodes(comparison, culprit)
     recovered: Words = Span("not measured: blame does that", "muted")
-    if culprit.recovered is not None:
+    if culprit.recovered is not None and culprit.recovered < 0:
+        recovered = Span("nothing: the output error grows if it is restored", "muted")
+    elif culprit.recovered is not None:
         gist = Span("  of the output error goes if it is restored", "muted")
         recovered = Span(share_text(culprit.recovered), "number"), gist
     created = error_span(culprit.created), Span("  on the reference's values", "muted")

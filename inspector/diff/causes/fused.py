@@ -1,0 +1,126 @@
+"""Differences inside fused operators, whose nodes do not line up but whose constants still do."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from inspector.diff.causes.operations import Operation
+from inspector.diff.causes.trials import Alteration, Bench
+from inspector.diff.causes.undos import Difference, weight_undo
+from inspector.diff.differences.attributes import effective_attributes, value_text
+from inspector.diff.differences.weight_patterns import looks_equal, start_alike, weight_difference
+from inspector.diff.differences.weights import Weight
+from inspector.graph.tensor import Constant
+
+_MOST_RIVALS = 4
+_MOST_SCALARS = 8
+
+
+class _Held(NamedTuple):
+    """A weight of the reference, and the operation that reads it."""
+
+    operation: Operation
+    weight: Weight
+
+
+def fused_differences(bench: Bench, thorough: bool) -> Iterator[Difference]:
+    lineup = bench.lineup
+    lone = [_Held(operation, w) for operation in lineup.missing for w in operation.weights]
+    for operation in lineup.extra:
+        for weight in operation.weights:
+            rivals = [held for held in lone if held.weight.size == weight.size]
+            if thorough or not any(looks_equal(held.weight, weight) for held in rivals):
+                yield from _by_size(bench, rivals[:_MOST_RIVALS], operation, weight)
+    if not thorough:
+        return
+    for operation in lineup.candidate.operations:
+        partner = lineup.partners.get(operation)
+        for weight in operation.weights:
+            yield from _joined(bench, operation, weight)
+        if partner is None or partner.node.op != operation.node.op:
+            yield from _scalar_attributes(bench, operation, lone)
+
+
+def _by_size(
+    bench: Bench, rivals: list[_Held], operation: Operation, weight: Weight
+) -> Iterator[Difference]:
+    """A weight that equals none of those of its size."""
+    found = [_difference(bench, held, repr(held.weight.name), operation, weight) for held in rivals]
+    for difference in found if all(found) else ():
+        if difference is not None:
+            yield replace(difference, is_guess=len(found) > 1)
+
+
+def _joined(bench: Bench, operation: Operation, weight: Weight) -> Iterator[Difference]:
+    """A weight that holds several side by side, as those of queries, keys and values are."""
+    lineup = bench.lineup
+    present = [w for other in lineup.candidate.operations for w in other.weights]
+    parts = [
+        _Held(reader, own)
+        for reader in lineup.reference.operations
+        for own in reader.weights
+        if own.is_real and own.size > 1 and own.shape[:-1] == weight.shape[:-1]
+        if own.size < weight.size and not any(start_alike(own, other) for other in present)
+    ][:_MOST_RIVALS]
+    orders = [
+        order
+        for count in (2, 3)
+        for order in itertools.permutations(parts, count)
+        if sum(held.weight.size for held in order) == weight.size
+    ]
+    if not orders or not weight.is_real:
+        return
+    values, arrays = weight.whole(), {held: held.weight.whole() for held in parts}
+
+    def gaps(order: tuple[_Held, ...]) -> list[float]:
+        ends = np.cumsum([held.weight.shape[-1] for held in order])
+        pieces = np.split(values, ends[:-1], axis=-1)
+        return [float(np.linalg.norm(p - arrays[h])) for p, h in zip(pieces, order, strict=True)]
+
+    order = min(orders, key=lambda each: sum(gaps(each)))
+    whole = Weight(Constant("", np.concatenate([arrays[held] for held in order], axis=-1)))
+    worst = _Held(order[int(np.argmax(gaps(order)))].operation, whole)
+    name = f"that joins {', '.join(repr(held.weight.name) for held in order)}"
+    if difference := _difference(bench, worst, name, operation, weight):
+        yield difference
+
+
+def _difference(
+    bench: Bench, own: _Held, name: str, operation: Operation, weight: Weight
+) -> Difference | None:
+    found = weight_difference(own.weight, weight)
+    return found and Difference(
+        f"The weight {name} {found.text}.",
+        ("weight", *found.kinds),
+        weight_undo(bench, own.weight, weight, operation.node),
+        [own.operation.node],
+        [operation.node],
+        is_diffuse=found.is_diffuse,
+    )
+
+
+def _scalar_attributes(bench: Bench, fused: Operation, lone: list[_Held]) -> Iterator[Difference]:
+    """An attribute, such as `epsilon`, may stand for any number in the nodes that were fused."""
+    node, models = fused.node, (bench.reference.flow.model, bench.candidate.flow.model)
+    settings = [(o, effective_attributes(models[0], o.node)) for o in bench.lineup.missing]
+    scalars = [(o, w.whole().item()) for o, w in lone if w.size == 1 and w.is_real]
+    for name, present in effective_attributes(models[1], node).items():
+        values = [
+            (origin, attributes[name]) for origin, attributes in settings if name in attributes
+        ]
+        if isinstance(present, float):
+            values += [(o, 1 / value if o.op == "Div" and value else value) for o, value in scalars]
+        for origin, value in values[:_MOST_SCALARS]:
+            if type(value) is type(present) and value_text(value) != value_text(present):
+                yield Difference(
+                    f"{node.op}'s attribute {name} is {value_text(present)}, "
+                    f"where the reference's {origin.node.op} needs {value_text(value)}.",
+                    ("attribute",),
+                    Alteration({(id(node), name): value}),
+                    [origin.node],
+                    [node],
+                    is_guess=True,
+                )
