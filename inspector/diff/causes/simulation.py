@@ -186,6 +186,10 @@ class Simulation:
         placed = set()
         for reference, candidate in lineup.pairs:
             for own, other in _weight_pairs(reference, candidate):
+                # A bias in int32 loses nothing that could be noticed.
+                if other.dtype == "int32":
+                    placed.add(own.name)
+                    continue
                 if other.rounder is None or not start_alike(own, other):
                     lone.append(other)
                     continue
@@ -193,6 +197,7 @@ class Simulation:
                 yield _weight_rounding(own, other, candidate.node)
         # A weight that was folded or fused has no twin, but the same share of its size is lost.
         coarse = [weight for weight in lone if weight.is_coarse and weight.size > 1]
+        coarse = [weight for weight in coarse if weight.dtype != "int32"]
         share = max((weight.relative_step for weight in coarse), default=0.0)
         for operation in lineup.reference.operations:
             for weight in operation.weights:
