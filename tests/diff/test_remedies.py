@@ -198,6 +198,27 @@ def test_an_embedding_that_is_also_the_head_gets_a_scale_for_each_row(tmp_path):
     assert after < before / 3
 
 
+@pytest.mark.parametrize("op", ["MatMul", "Conv"])
+def test_an_input_with_outliers_stays_in_float_and_the_weight_in_integers(tmp_path, op):
+    values = weight(0, 64, 64, spread=1)
+    values[0] = values[:, 0] = 0
+    shape = ["n", 64, *[1, 1] * (op == "Conv")]
+    weights = {"w": values.reshape(64, *shape[1:])}
+    model = make_model(
+        [make_node(op, ["x", "w"], ["y"], "layer")], {"x": shape}, {"y": shape}, weights
+    )
+    reference = saved(model, tmp_path / "f.onnx")
+    candidate = conversions.dynamic_int8(reference, tmp_path / "q.onnx")
+    feeds = samples(reference)
+    for each in feeds:
+        each["x"][:, 0] = 300
+    repair = repaired(reference, candidate, feeds[:16], max_error=0.03, optimize="basic")
+    assert "float" in kinds(repair) <= {"float", "channels"}
+    assert repair.met
+    assert repair.after.bytes < repair.reference.bytes / 2
+    assert repair.before.error > 0.2
+
+
 def test_more_bits_go_where_they_help_within_the_size(tmp_path):
     reference = products(tmp_path)
     candidate = conversions.four_bit(reference, tmp_path / "q.onnx")
@@ -216,7 +237,7 @@ def test_more_bits_go_where_they_help_within_the_size(tmp_path):
     assert not bounded.met
     assert bounded.before.bytes < bounded.path.stat().st_size <= limit
     assert unseen_error(reference, bounded.path) < before
-    assert any("max_size" in warning for warning in bounded.warnings)
+    assert any("larger file" in warning for warning in bounded.warnings)
 
 
 def test_blame_tries_the_same_layer_of_every_block_together(tmp_path):

@@ -14,7 +14,7 @@ from inspector.diff.findings import Findings
 from inspector.diff.regions.culprits import Suspect
 from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.observations import Observations
-from inspector.diff.remedies.ranges import FittedRange, FloatTensor
+from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatTensor
 from inspector.diff.remedies.restored import Roles, UndoneFault, restored_region
 from inspector.diff.remedies.stored import Original, Originals
 from inspector.diff.remedies.stretches import WideStretch, overflowing_stretches
@@ -72,11 +72,19 @@ class Catalogue:
             if MoreBits.suits(w.layers)
         ]
         self.costly += [edit for both in ranges.items() for edit in self._floats(*both)]
+        self.costly += [
+            FloatInput(
+                *self._about(w, "its input stays in float"), w.layers[0].weight.name, w.source.node
+            )
+            for w in weights
+            if FloatInput.suits(w.layers)
+        ]
+        self.last_resort: list[Edit] = []
         self.needed: list[Sequence[Edit]] = []
         self._add_regions(findings.suspects, stretches)
 
     def _add_regions(self, suspects: Sequence[Suspect], stretches: list[WideStretch]) -> None:
-        """A proved fault is undone. Other regions are offered unless a remedy covers them."""
+        """A proved fault is undone. A region that has another remedy is the last resort."""
         covered = {label for edit in self.costly for label in edit.nodes}
         faults = []
         for suspect in suspects:
@@ -86,7 +94,9 @@ class Catalogue:
             edit = restored_region(suspect, self._roles.of_region(region))
             if culprit.proof and not _OF_PRECISION.issuperset(culprit.proof.kinds):
                 faults.append(UndoneFault(**vars(edit)))
-            elif not (culprit.expected and any(n.label in covered for n in region.candidate_nodes)):
+            elif any(node.label in covered for node in region.candidate_nodes):
+                self.last_resort.append(edit)
+            else:
                 self.costly.append(edit)
         self.needed = [[*faults, *stretches]]
 

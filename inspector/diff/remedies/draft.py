@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from inspector.analysis.layers import Layer, input_at, layers_of
+from inspector.analysis.operands import INTEGER_PRODUCTS
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.ranges import grid_of, ranges_of
 from inspector.analysis.values.elements import Array
@@ -59,6 +60,7 @@ class Draft:
         every = [layer for layers in self.layers.values() for layer in layers]
         self._biases = {layer: bias for layer in every if (bias := real_bias(layer)) is not None}
         self._steps = {layer: bias_step(layer) for layer in self._biases}
+        self._places = {layer: place for layer in every if (place := bias_place(layer))}
         self._corrected: set[Layer] = set()
         # By the name of each weight that was quantised again: its real values, or None if exact.
         self.requantised: dict[str, Callable[[], Array] | None] = {}
@@ -102,7 +104,7 @@ class Draft:
         return self.model
 
     def _write_bias(self, layer: Layer, bias: Array, step: Array | None) -> None:
-        node, slot = bias_place(layer) or (layer.node, 0)
+        node, slot = self._places[layer]
         name = f"{layer.weight.name}_bias"
         new: Tensor
         if step is None:
@@ -128,13 +130,25 @@ def bias_place(layer: Layer) -> tuple[Node, int] | None:
         return None
     if layer.bias_slot is not None:
         return node, layer.bias_slot
-    for op in ("Cast", "Mul", "Add") if node.op == "MatMulInteger" else ():
+    scaling = scaling_of(layer) if node.op == "MatMulInteger" else None
+    readers = [] if scaling is None else scaling.outputs[0].consumers
+    if [reader.op for reader in readers] != ["Add"]:
+        return None
+    slots = [slot for slot, tensor in enumerate(readers[0].inputs) if isinstance(tensor, Constant)]
+    return (readers[0], slots[0]) if slots else None
+
+
+def scaling_of(layer: Layer) -> Node | None:
+    """The Mul that makes a dynamic product real again."""
+    node, maker = layer.node, layer.node.inputs[0].producer
+    if node.op not in INTEGER_PRODUCTS or maker is None or maker.op != "DynamicQuantizeLinear":
+        return None
+    for op in ("Cast", "Mul"):
         readers = node.outputs[0].consumers
         if [reader.op for reader in readers] != [op]:
             return None
         node = readers[0]
-    slots = [slot for slot, tensor in enumerate(node.inputs) if isinstance(tensor, Constant)]
-    return (node, slots[0]) if node.op == "Add" and slots else None
+    return node
 
 
 def real_bias(layer: Layer) -> Array | None:

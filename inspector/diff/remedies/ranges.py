@@ -1,15 +1,19 @@
 """Remedies for the range of a computed tensor: fitting it again, and doing without."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from inspector.analysis.operands import operands_of, result_of
+from inspector.analysis.layers import Layer
+from inspector.analysis.operands import operands_of, plain_op, result_of
+from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.ranges import Grid
-from inspector.diff.remedies.draft import Draft, InPlace
+from inspector.diff.remedies.draft import Draft, InPlace, scaling_of
 from inspector.diff.remedies.stored import Original
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
+from inspector.graph.weights import constant_of, read_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,3 +83,33 @@ class FloatTensor(InPlace):
                 for slot, read in enumerate(node.inputs):
                     if (original := self.weights.get(read.name)) is not None:
                         node.inputs[slot] = draft.in_float(read, original)
+
+
+@dataclass(frozen=True, eq=False)
+class FloatInput(InPlace):
+    """A dynamically quantised product reads its input as it is. Its weight stays in integers."""
+
+    kind = "float"
+    stage = 2
+    weight: str
+    # The reference's node.
+    source: Node
+
+    @staticmethod
+    def suits(layers: Sequence[Layer]) -> bool:
+        return len(layers) == 1 and scaling_of(layers[0]) is not None
+
+    def apply(self, draft: Draft) -> None:
+        for layer in draft.layers[self.weight]:
+            last, found = scaling_of(layer), quantisation_of(layer.taken)
+            assert last is not None and found is not None
+            scale, zero = (
+                read_values(constant).squeeze() if part and (constant := constant_of(part)) else 0
+                for part in (found.scale, found.zero_point)
+            )
+            parts = scale, np.full(np.shape(scale), zero, layer.weight.dtype)
+            inputs = [layer.taken, *(draft.constant(found.scale, part) for part in parts)]
+            axis = {"axis": layer.taken_axis} if np.ndim(scale) else {}
+            real = draft.add(last, "DequantizeLinear", inputs, draft.variable(layer.taken), **axis)
+            last.op, last.attrs = plain_op(layer.node.op), dict(layer.node.attrs)
+            last.inputs = [layer.node.inputs[0].i(), real]

@@ -119,7 +119,7 @@ def repair_to_goal(
     moves = min(max(_BYTES_OF_ALL_MOVES // size, _FEWEST_MOVES), max(options.trials, 1))
     search = Search(trials, limit, moves, progress)
     try:
-        search.run(catalogue.needed, catalogue.free, catalogue.costly)
+        search.run(catalogue.needed, catalogue.free, catalogue.costly, catalogue.last_resort)
         is_held_out = next(iter(split), None) is not None
         judged_on = split if is_held_out else split.fitted
         result = written_repair(sides, search.best.edits, path, judged_on, progress)
@@ -162,7 +162,7 @@ def _warnings(result: Repair, sampled: _Sampled, best: Trial, limit: float) -> I
         if best.met:
             yield "The goal was met on the samples for fitting only. Give more, or a stricter goal."
         elif limit < math.inf:
-            yield f"The goal was not reached within {option('max_size')}. Allow more."
+            yield f"The goal was not reached within {short_bytes(limit)}. Allow a larger file."
 
 
 def _first(split: Split) -> list[Sample]:

@@ -1,5 +1,6 @@
 """The parts of a repair's result. Fields are named as their JSON keys."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -53,7 +54,10 @@ class Setting:
     arguments: Mapping[str, Any]
 
     def __str__(self) -> str:
-        keywords = ", ".join(f"{name}={value!r}" for name, value in self.arguments.items())
+        keywords = ", ".join(
+            f"{name}={json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value}"
+            for name, value in self.arguments.items()
+        )
         return f"{self.function}(..., {keywords})"
 
 

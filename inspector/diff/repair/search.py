@@ -54,11 +54,14 @@ class Search:
         self.best = Trial((), math.inf)
         self.curve: list[Trial] = []
 
-    def run(self, needed: Sequence[Move], free: Sequence[Move], costly: Sequence[Edit]) -> None:
-        """What is `needed` stays unless it does harm, and what is `free` if it helps."""
+    def run(self, needed: Sequence[Move], free: Sequence[Move], *tiers: Sequence[Edit]) -> None:
+        """What is `needed` stays unless it does harm, and what is `free` if it helps.
+
+        Each tier of costly edits is turned to only if those before it leave the goal unmet.
+        """
         self.best = self._bench.probe(())
         self._judged(())
-        left = []
+        left: list[Move] = []
         for done, move in enumerate(batches := [move for move in (*needed, *free) if move]):
             self._progress.report("Trying remedies that cost no time", done, len(batches))
             trial, best = self._bench.probe((*self.best.edits, *move)), self.best
@@ -71,11 +74,11 @@ class Search:
             else:
                 left.append(move)
         self.best = self._judged(self.best.edits)
-        moves = [*left, *grouped(costly, lambda edit: edit.role, self._most_moves)]
-        for round_left in reversed(range(_ROUNDS)):
-            if self.best.met or not moves:
-                return
-            moves = self._round(moves, is_last=not round_left)
+        for tier in tiers:
+            left += grouped(tier, lambda edit: f"{edit.kind} {edit.role}", self._most_moves)
+            for rounds_left in reversed(range(_ROUNDS)):
+                if left and not self.best.met:
+                    left = self._round(left, is_last=not rounds_left)
 
     def _round(self, moves: list[Move], is_last: bool) -> list[Move]:
         """Takes the fewest of the most rewarding moves. Returns those that are left.

@@ -5,12 +5,13 @@ from typing import Any
 
 from inspector.analysis.operands import INT8_COMPUTE
 from inspector.diff.remedies.draft import Edit
-from inspector.diff.remedies.ranges import FittedRange, FloatTensor
+from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatTensor
 from inspector.diff.remedies.restored import RestoredRegion
 from inspector.diff.remedies.stretches import WideStretch
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.repair.results import Setting
 from inspector.graph.model import Model
+from inspector.graph.node import Node
 from inspector.runtime.bodies.flat import Flat
 
 _QUANTISED = ("Quantize", "QLinear", "QGemm", "Integer", "NBits")
@@ -42,6 +43,8 @@ def settings_for(edits: Sequence[Edit], reference: Flat, candidate: Model) -> tu
 def settings_notes(edits: Sequence[Edit]) -> Iterator[str]:
     if any(isinstance(edit, FittedRange) for edit in edits):
         yield "For such ranges, calibrate on inputs like these."
+    if any(isinstance(edit, FloatInput) for edit in edits):
+        yield "An excluded node has float weights too, so converting again gives a larger file."
     if any(isinstance(edit, CorrectedBias) for edit in edits):
         yield "onnxruntime has no setting that corrects biases, so converting again gains less."
 
@@ -51,6 +54,8 @@ def nodes_to_exclude(edits: Sequence[Edit], reference: Flat) -> tuple[str, ...]:
     for edit in edits:
         if isinstance(edit, FloatTensor):
             names += filter(None, map(reference.node_name, edit.excluded))
+        elif isinstance(edit, FloatInput):
+            names += _names([edit.source], reference, is_dynamic=True)
         elif isinstance(edit, RestoredRegion):
             names += _of_region(edit, reference)
     return tuple(dict.fromkeys(names))
@@ -67,8 +72,12 @@ def _of_region(edit: RestoredRegion, reference: Flat) -> list[str]:
         for link in region.outputs:
             tensor = reference.model.graph.tensor(link.reference)
             nodes += [*tensor.inputs, *tensor.consumers]
+    return _names(nodes, reference, is_dynamic="MatMulInteger" in ops)
+
+
+def _names(nodes: list[Node], reference: Flat, *, is_dynamic: bool) -> list[str]:
     ops_by_name = {name: node.op for node in nodes if (name := reference.node_name(node.name))}
     names = list(ops_by_name)
     # The dynamic quantiser rewrites a Gemm, and knows it by the new name only.
     rewritten = [f"{name}_MatMul" for name, op in ops_by_name.items() if op == "Gemm"]
-    return names + rewritten if "MatMulInteger" in ops else names
+    return names + rewritten if is_dynamic else names

@@ -34,7 +34,7 @@ _KINDS = {
     "float32": "float32 where float16 overflows",
     "reference": "the reference's nodes",
 }
-_SAID_BY_KIND = ("channels", "bias", "bits", "float")
+_SAID_BY_KIND = ("channels", "bias", "bits")
 _LISTED_REMEDIES = 4
 
 
