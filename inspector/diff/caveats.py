@@ -11,7 +11,7 @@ from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.findings import Findings
 from inspector.diff.fusions import levels_warning
-from inspector.diff.interface import Interface
+from inspector.diff.interface.interface import Interface
 from inspector.diff.results import Pair
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side

@@ -9,7 +9,7 @@ from inspector.analysis.quantisation import quantisation_at, quantisation_of
 from inspector.analysis.slots import node_schema, slot_names
 from inspector.base.text import listed
 from inspector.diff.causes.fused import fused_differences
-from inspector.diff.causes.operations import Operand, Operation, Result, Source
+from inspector.diff.causes.lineup import Operand, Operation, Result, Source
 from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched
 from inspector.diff.causes.undos import Difference, input_undo, node_undo, output_undo, weight_undo
 from inspector.diff.differences.attributes import (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inspector.diff.causes.operations import Operation
+from inspector.diff.causes.lineup import Operation
 from inspector.diff.causes.trials import Alteration, Bench
 from inspector.diff.causes.undos import Difference, weight_undo
 from inspector.diff.differences.attributes import effective_attributes, value_text

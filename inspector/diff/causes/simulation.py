@@ -12,7 +12,7 @@ from inspector.analysis.layouts import inverse, permuted
 from inspector.analysis.operands import INT8_COMPUTE, SELF_QUANTISING, result_of
 from inspector.analysis.quantisation import quantisation_at
 from inspector.analysis.values.dequantiser import Dequantiser
-from inspector.diff.causes.operations import Operation, Result, Source
+from inspector.diff.causes.lineup import Operation, Result, Source
 from inspector.diff.causes.trials import Alteration, Bench, Trial
 from inspector.diff.differences.weight_patterns import start_alike
 from inspector.diff.differences.weights import NARROW_FLOATS, Weight, dequantiser_for

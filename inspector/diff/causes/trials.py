@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from onnx import NodeProto, helper, numpy_helper
 
-from inspector.diff.causes.operations import Lineup
+from inspector.diff.causes.lineup import Lineup
 from inspector.diff.pairing.trace import Trace
 from inspector.diff.regions.region import Region
 from inspector.graph.node import Node

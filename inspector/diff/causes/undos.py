@@ -11,7 +11,7 @@ from inspector.analysis.operands import QUANTISING, operands_of, result_of
 from inspector.analysis.quantisation import quantisation_at, quantisation_of
 from inspector.analysis.values.dequantiser import Dequantiser
 from inspector.analysis.values.packing import packed
-from inspector.diff.causes.operations import Operation, is_float_cast
+from inspector.diff.causes.lineup import Operation, is_float_cast
 from inspector.diff.causes.trials import Alteration, Bench, Supply, Trial, fetched
 from inspector.diff.differences.weights import Array, Weight
 from inspector.diff.links import SAME, Link, Relation

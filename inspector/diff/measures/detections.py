@@ -18,7 +18,7 @@ from inspector.diff.measures.boxes import (
     partners,
     suppressed,
 )
-from inspector.diff.measures.readings import maker_of
+from inspector.diff.measures.output_kinds import maker_of
 from inspector.graph.model import Model
 from inspector.runtime.worker.errors import relative_error
 

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from inspector.analysis.statistics import as_native
 from inspector.diff.measures import scores
-from inspector.diff.measures.classes import Classes
 from inspector.diff.measures.detections import detector_of
 from inspector.diff.measures.goals import Measure
-from inspector.diff.measures.readings import Reading, reading_of
+from inspector.diff.measures.labels import Classes
+from inspector.diff.measures.output_kinds import Reading, reading_of
 from inspector.diff.measures.tally import Tally
 from inspector.graph.model import Model
 from inspector.runtime.inputs import Inputs, Sample

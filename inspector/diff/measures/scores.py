@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from inspector.diff.measures.readings import Reading
+from inspector.diff.measures.output_kinds import Reading
 
 # Rows are taken a few at a time: a long prompt's logits in float64 would take gigabytes.
 _CHUNK = 1 << 17

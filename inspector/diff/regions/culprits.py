@@ -9,7 +9,7 @@ import numpy as np
 from inspector.analysis.operands import converted_input, plain_op
 from inspector.base.progress import Progress
 from inspector.diff.causes.cause import Cause, Examination
-from inspector.diff.causes.flattening import flattened_channels, has_lost_channels, ruined_output
+from inspector.diff.causes.lost_channels import flattened_channels, has_lost_channels, ruined_output
 from inspector.diff.causes.trials import Bench
 from inspector.diff.pairing.previews import rounding
 from inspector.diff.pairing.thresholds import ROUNDING

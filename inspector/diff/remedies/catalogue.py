@@ -14,10 +14,10 @@ from inspector.diff.findings import Findings
 from inspector.diff.regions.culprits import Suspect
 from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.observations import Observations
+from inspector.diff.remedies.original_weights import Original, Originals
+from inspector.diff.remedies.overflow import WideStretch, overflowing_stretches
 from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatTensor
 from inspector.diff.remedies.restored import Roles, UndoneFault, restored_region
-from inspector.diff.remedies.stored import Original, Originals
-from inspector.diff.remedies.stretches import WideStretch, overflowing_stretches
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.sides.onnx_model import ModelSides
 from inspector.diff.verdict.workload import Sample

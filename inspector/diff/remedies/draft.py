@@ -12,7 +12,7 @@ from inspector.analysis.operands import INTEGER_PRODUCTS
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.ranges import grid_of, ranges_of
 from inspector.analysis.values.elements import Array
-from inspector.diff.remedies.stored import Original, real_values
+from inspector.diff.remedies.original_weights import Original, real_values
 from inspector.edit.new_names import NamePool
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model

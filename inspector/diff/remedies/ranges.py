@@ -10,7 +10,7 @@ from inspector.analysis.operands import operands_of, plain_op, result_of
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.ranges import Grid
 from inspector.diff.remedies.draft import Draft, InPlace, scaling_of
-from inspector.diff.remedies.stored import Original
+from inspector.diff.remedies.original_weights import Original
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, read_values

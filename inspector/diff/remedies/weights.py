@@ -11,7 +11,7 @@ from inspector.analysis.operands import INT8_COMPUTE, INTEGER_PRODUCTS
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.values.elements import Array
 from inspector.diff.remedies.draft import Draft, InPlace, bias_place, real_bias
-from inspector.diff.remedies.stored import Original, real_values
+from inspector.diff.remedies.original_weights import Original, real_values
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor, Variable
 from inspector.graph.weights import constant_of, element_count, read_values

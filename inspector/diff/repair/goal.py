@@ -11,16 +11,16 @@ from inspector.base.guard import MODEL, Target, guard
 from inspector.base.progress import SILENT, Cancelled, Progress
 from inspector.base.terms import option
 from inspector.base.text import plural, short_bytes
-from inspector.diff.interface import Interface
+from inspector.diff.interface.interface import Interface
 from inspector.diff.investigation import Investigation
 from inspector.diff.options import CompareOptions, byte_size
 from inspector.diff.remedies.catalogue import Catalogue
 from inspector.diff.remedies.restored import in_one_file, remedied
+from inspector.diff.repair.before_after import model_bytes
 from inspector.diff.repair.outcome import on_generated, written_repair
 from inspector.diff.repair.results import CurvePoint
 from inspector.diff.repair.samples import Answers, Split, held
 from inspector.diff.repair.search import Search, Trial
-from inspector.diff.repair.standings import model_bytes
 from inspector.diff.repair.trials import Trials
 from inspector.diff.results import Repair
 from inspector.diff.sides.onnx_model import ModelSide

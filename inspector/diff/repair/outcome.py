@@ -11,9 +11,9 @@ from inspector.base.terms import option
 from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.ranges import FittedRange
 from inspector.diff.remedies.restored import RestoredRegion, in_one_file, remedied
+from inspector.diff.repair.before_after import file_bytes, standings
+from inspector.diff.repair.converter_settings import nodes_to_exclude, settings_for, settings_notes
 from inspector.diff.repair.results import Remedy
-from inspector.diff.repair.settings import nodes_to_exclude, settings_for, settings_notes
-from inspector.diff.repair.standings import file_bytes, standings
 from inspector.diff.results import Repair
 from inspector.diff.sides.judged import JudgedSides
 from inspector.diff.verdict.workload import Workload

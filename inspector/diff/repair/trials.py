@@ -11,12 +11,12 @@ import numpy as np
 
 from inspector.base.errors import EditError
 from inspector.base.progress import Progress
-from inspector.diff.interface import Interface
+from inspector.diff.interface.interface import Interface
 from inspector.diff.measures.tally import Measures
 from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.restored import remedied
+from inspector.diff.repair.before_after import figures_of, model_bytes
 from inspector.diff.repair.search import Trial
-from inspector.diff.repair.standings import figures_of, model_bytes
 from inspector.diff.sides.judged import JudgedSides
 from inspector.diff.verdict.standard import Standard
 from inspector.diff.verdict.verdict import judged

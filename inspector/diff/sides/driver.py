@@ -8,7 +8,7 @@ from inspector.analysis.layouts import channels_first
 from inspector.base.errors import InputError
 from inspector.base.files import PathLike
 from inspector.base.progress import Progress
-from inspector.diff.interface import Interface
+from inspector.diff.interface.interface import Interface
 from inspector.diff.links import SAME, Link, Relation
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide

@@ -8,7 +8,7 @@ from typing import Any
 from inspector.base.errors import RunError
 from inspector.base.progress import Progress
 from inspector.diff.findings import Brief, Findings, look_inside
-from inspector.diff.interface import Interface, match_interfaces
+from inspector.diff.interface.interface import Interface, match_interfaces
 from inspector.diff.options import CompareOptions
 from inspector.diff.pairing.trace import Trace
 from inspector.diff.sides.side import Side

@@ -12,7 +12,7 @@ from inspector.base.files import PathLike
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
-from inspector.diff.interface import Interface
+from inspector.diff.interface.interface import Interface
 from inspector.diff.links import Link
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions

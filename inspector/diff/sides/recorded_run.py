@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from inspector.base.progress import Progress
-from inspector.diff.causes.calls import in_source_terms
+from inspector.diff.causes.torch_source import in_source_terms
 from inspector.diff.findings import Findings
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.verdict.workload import Sample, Values

@@ -12,7 +12,7 @@ from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.base.text import did_you_mean, listed
 from inspector.diff.findings import Findings, look_at_values
-from inspector.diff.interface import Interface
+from inspector.diff.interface.interface import Interface
 from inspector.diff.links import Link, Relation
 from inspector.diff.options import CompareOptions
 from inspector.diff.pairing.trace import Trace

@@ -11,7 +11,7 @@ from inspector.base.errors import InputError
 from inspector.base.files import PathLike
 from inspector.base.progress import Progress
 from inspector.diff.findings import Findings
-from inspector.diff.interface import Interface
+from inspector.diff.interface.interface import Interface
 from inspector.diff.options import CompareOptions
 from inspector.diff.verdict.workload import Sample, Values, Workload
 from inspector.graph.model import Model

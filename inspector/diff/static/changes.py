@@ -9,7 +9,7 @@ from inspector.base.text import plural
 from inspector.diff.differences.attributes import attribute_differences
 from inspector.diff.differences.weight_patterns import are_comparable, weight_difference
 from inspector.diff.differences.weights import Weight, weight_behind
-from inspector.diff.interface import Interface, match_interfaces
+from inspector.diff.interface.interface import Interface, match_interfaces
 from inspector.diff.links import Link
 from inspector.diff.results import Change
 from inspector.diff.static.matcher import Matcher

@@ -8,7 +8,7 @@ from functools import partial
 from inspector.base.errors import InputError
 from inspector.base.terms import option
 from inspector.base.text import listed
-from inspector.diff.interface import Interface
+from inspector.diff.interface.interface import Interface
 from inspector.diff.measures.goals import KEYWORDS, Goal
 from inspector.diff.measures.meter import Meter
 from inspector.diff.verdict.outputs import Mark

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from inspector.base.progress import Progress
-from inspector.diff.interface import Interface
+from inspector.diff.interface.interface import Interface
 from inspector.diff.measures.tally import Measures
 from inspector.diff.options import CompareOptions
 from inspector.diff.results import Decoding, OutputPair, SampleResult, StepResult
+from inspector.diff.verdict.decoding import Follower
 from inspector.diff.verdict.outputs import OutputJudge
 from inspector.diff.verdict.standard import Aim, Marks, Standard
-from inspector.diff.verdict.steps import Follower
 from inspector.diff.verdict.workload import (
     Refusal,
     Runnable,

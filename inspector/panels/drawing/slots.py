@@ -10,7 +10,7 @@ from inspector.analysis.hierarchy import ModuleTree
 from inspector.analysis.hierarchy.order import post_order
 from inspector.base.progress import Progress
 from inspector.base.text import plural
-from inspector.diff.interface import Interface
+from inspector.diff.interface.interface import Interface
 from inspector.diff.investigation import Investigation
 from inspector.diff.results import Change, Comparison
 from inspector.diff.static import paired_nodes

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from inspector.analysis.layouts import Axes
-from inspector.diff.ends.layouts import (
+from inspector.diff.interface.layouts import (
     fitting_layouts,
 )
 from inspector.diff.links import Link, Relation

@@ -10,12 +10,18 @@ from inspector.analysis.layouts import permuted
 from inspector.base.errors import InputError
 from inspector.base.terms import option
 from inspector.base.text import did_you_mean, listed
-from inspector.diff.ends.layouts import (
+from inspector.diff.interface.layouts import (
     input_layout,
     moved_on_one_end,
     output_layout,
 )
-from inspector.diff.ends.partners import against_order, end_link, making_op, partners, reading_ops
+from inspector.diff.interface.partners import (
+    against_order,
+    end_link,
+    making_op,
+    partners,
+    reading_ops,
+)
 from inspector.diff.links import Link
 from inspector.diff.verdict.workload import Sample
 from inspector.graph.defaults import defaulted_inputs

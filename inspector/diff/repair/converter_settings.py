@@ -5,9 +5,9 @@ from typing import Any
 
 from inspector.analysis.operands import INT8_COMPUTE
 from inspector.diff.remedies.draft import Edit
+from inspector.diff.remedies.overflow import WideStretch
 from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatTensor
 from inspector.diff.remedies.restored import RestoredRegion
-from inspector.diff.remedies.stretches import WideStretch
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.repair.results import Setting
 from inspector.graph.model import Model
