@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 from onnx.helper import make_node
 from onnx.reference import ReferenceEvaluator
+from onnxruntime.transformers.onnx_model import OnnxModel
 
 import inspector
 from inspector.base.progress import Cancelled, Progress
@@ -174,6 +175,30 @@ def test_a_strict_goal_leaves_tensors_in_float_and_so_do_its_settings(tmp_path):
     assert [point.chosen for point in repair.curve].count(True) == 1
 
 
+@pytest.mark.parametrize("name", ["conv1", "fc"])
+def test_the_nodes_to_exclude_recover_what_restoring_did(tmp_path, name):
+    """Excluded alone, a node between two ranges is quantised again when it is loaded."""
+    reference = convolutions(tmp_path)
+    if name == "fc":
+        model = onnx.load(reference)
+        for tensor in model.graph.initializer:
+            values = onnx.numpy_helper.to_array(tensor).copy()
+            values.flat[0] = {"w1": 0, "w3": 30}.get(tensor.name, values.flat[0])
+            if tensor.name == "w2":
+                values[0] = 0
+            tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))
+        saved(model, reference)
+    calibration = samples(reference, seed=1)
+    candidate = conversions.qdq(reference, tmp_path / "q.onnx", calibration)
+    repair = inspector.compare(reference, candidate, calibration[:2]).repair(1, tmp_path / "r.onnx")
+    assert name in repair.remedies[0].nodes
+    again = conversions.qdq(
+        reference, tmp_path / "a.onnx", calibration, **repair.settings[0].arguments
+    )
+    before, after, converted = (unseen_error(reference, p) for p in (candidate, repair.path, again))
+    assert converted < after * 1.1 < before / 2
+
+
 def test_an_embedding_that_is_also_the_head_gets_a_scale_for_each_row(tmp_path):
     nodes = [
         make_node("Gather", ["table", "x"], ["found"], "embed"),
@@ -217,6 +242,8 @@ def test_an_input_with_outliers_stays_in_float_and_the_weight_in_integers(tmp_pa
     assert repair.met
     assert repair.after.bytes < repair.reference.bytes / 2
     assert repair.before.error > 0.2
+    again = conversions.dynamic_int8(reference, tmp_path / "a.onnx", **repair.settings[0].arguments)
+    assert unseen_error(reference, again, feeds[16:]) < 0.03
 
 
 def test_more_bits_go_where_they_help_within_the_size(tmp_path):
@@ -283,6 +310,10 @@ def test_a_stretch_that_overflows_gets_float32(tmp_path):
         )
     assert not np.allclose(before, expected, atol=0.01)
     np.testing.assert_allclose(after, expected, atol=0.01)
+    again = OnnxModel(onnx.load(reference))
+    again.convert_float_to_float16(**repair.settings[0].arguments)
+    converted = ReferenceEvaluator(sort_nodes(again.model).model.to_proto()).run(None, feeds)[0]
+    np.testing.assert_allclose(converted, expected, atol=0.01)
 
 
 @pytest.fixture

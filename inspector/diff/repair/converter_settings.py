@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from inspector.analysis.operands import INT8_COMPUTE
+from inspector.analysis.operands import INT8_COMPUTE, is_quantised
 from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.overflow import WideStretch
 from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatTensor
@@ -13,8 +13,6 @@ from inspector.diff.repair.results import Setting
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.runtime.bodies.flat import Flat
-
-_QUANTISED = ("Quantize", "QLinear", "QGemm", "Integer", "NBits")
 
 
 def settings_for(edits: Sequence[Edit], reference: Flat, candidate: Model) -> tuple[Setting, ...]:
@@ -36,7 +34,8 @@ def settings_for(edits: Sequence[Edit], reference: Flat, candidate: Model) -> tu
     names = {node.name for node in reference.original.graph.walk() if node.name}
     stretched = (name for edit in edits if isinstance(edit, WideStretch) for name in edit.nodes)
     if blocked := [name for name in stretched if name in names]:
-        found.append(Setting("convert_float_to_float16", {"node_block_list": blocked}))
+        # The function of that name would round to float16 between the blocked nodes.
+        found.append(Setting("OnnxModel.convert_float_to_float16", {"node_block_list": blocked}))
     return tuple(setting for setting in found if setting.arguments)
 
 
@@ -64,7 +63,7 @@ def nodes_to_exclude(edits: Sequence[Edit], reference: Flat) -> tuple[str, ...]:
 def _of_region(edit: RestoredRegion, reference: Flat) -> list[str]:
     region = edit.region
     ops = " ".join(node.op for node in region.candidate_closure)
-    if not any(part in ops for part in _QUANTISED):
+    if not any(map(is_quantised, region.candidate_closure)):
         return []
     nodes = list(region.reference_nodes)
     if "DynamicQuantize" not in ops and "Integer" not in ops and "NBits" not in ops:
