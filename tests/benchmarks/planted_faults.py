@@ -23,7 +23,7 @@ from tests.benchmarks.planted.subjects import SUBJECTS, VARIANTS
 
 # The method was tuned on the faults of seeds 0 and 1, and without DINOv2.
 SEED = 3
-_LEAST_HITS = 0.95
+_LEAST_HITS = dict.fromkeys(VARIANTS, 0.95) | {"float": 0.98, "fused": 0.98}
 _LEAST_PROVED = 0.9
 
 
@@ -65,7 +65,7 @@ def results(found: Sequence[Score]) -> Iterator[Result]:
         if group := [each for each in found if each.case.variant == variant]:
             hits = sum(each.is_hit for each in group)
             work = f"{variant}: the top culprit holds {hits} of {len(group)} faults"
-            yield Result(work, hits / len(group), "share", at_least=_LEAST_HITS)
+            yield Result(work, hits / len(group), "share", at_least=_LEAST_HITS[variant])
     proved = sum(each.is_proved for each in found)
     work = f"{proved} of {len(found)} faults have a proved cause"
     yield Result(work, proved / len(found), "share", at_least=_LEAST_PROVED)
