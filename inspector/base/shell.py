@@ -5,7 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterable
 
-_BARE_ON_WINDOWS = re.compile(r"[\w:./\\-]+")
+_BARE_ON_WINDOWS = re.compile(r"[\w:./\\=-]+")
 
 
 def shell_line(words: Iterable[str]) -> str:

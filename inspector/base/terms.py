@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from inspector.base.shell import shell_line
+
 # The keywords whose flags are not simply their own names with dashes.
 _FLAGS = {
     "provider_options": "provider_option",
@@ -38,8 +40,8 @@ def option(keyword: str, value: object = None) -> str:
         return f"{keyword}={'' if value is None else repr(value)}"
     flag = f"--{_FLAGS.get(keyword, keyword).replace('_', '-')}"
     if isinstance(value, Mapping):
-        return " ".join(f"{flag} {name}={item}" for name, item in value.items())
-    return flag if value is None or value is True else f"{flag} {value}"
+        return " ".join(shell_line([flag, f"{name}={item}"]) for name, item in value.items())
+    return flag if value is None or value is True else shell_line([flag, str(value)])
 
 
 def command(words: str) -> str:

@@ -24,6 +24,8 @@ PACKAGE = Path(inspector.__file__).parent
         ("optimize", "none", "--optimize none", "optimize='none'"),
         ("static", True, "--static", "static=True"),
         ("dims", {"a": 1, "b": 2}, "--dim a=1 --dim b=2", "dims={'a': 1, 'b': 2}"),
+        ("dims", {"past + 1": 9}, "--dim 'past + 1=9'", "dims={'past + 1': 9}"),
+        ("judge", "logits*", "--judge 'logits*'", "judge='logits*'"),
     ],
 )
 def test_an_option_is_a_flag_or_a_keyword(keyword, value, flag, python):
