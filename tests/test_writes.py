@@ -234,6 +234,17 @@ def test_a_result_that_is_not_read_can_be_written_again(scene, line):
     assert Path(line.split()[-1]).is_file()
 
 
+def test_a_tilde_that_names_no_user_is_part_of_the_name(scene):
+    assert run_cli("edit", "ref.onnx", "--sort", "-o", "~copy.onnx").code == 0
+    assert run_cli("run", "~copy.onnx", "-o", "~values.npz").code == 0
+    assert Path("~values.npz").is_file()
+    assert "No such file" in run_cli("run", "ref.onnx", "--inputs", "~none.npz").refusal()
+
+
+def test_a_name_that_ends_as_a_folder_s_is_not_made_a_file(scene):
+    assert "is a folder" in run_cli("run", "ref.onnx", "-o", "results/").refusal()
+
+
 def test_a_model_keeps_its_own_odd_name(scene):
     assert "does not stand for" in run_cli("edit", "ref.onnx", "--sort", "-o", "m.pt").refusal()
     shutil.copy("ref.onnx", "m.pt")
@@ -277,7 +288,7 @@ def test_the_files_of_a_data_set_are_read_too(scene):
     Path("link.onnx").symlink_to("prepare.py")
     data = Dataset(text=".", preprocess="prepare.py:prepare", labels="ref.bin")
     for name in ("link.onnx", "tokenizer.json", "ref.bin"):
-        with pytest.raises(WriteError, match="input files"):
+        with pytest.raises(WriteError, match="settings" if "json" in name else "input files"):
             guard(Target(name, MODEL), reads=[data])
     with np.load("hard.npz") as arrays:
         guard(Target("cand.onnx", MODEL), reads=[data, arrays])

@@ -1,4 +1,4 @@
-"""Atomic writes."""
+"""Paths as users give them, and atomic writes."""
 
 import os
 import shutil
@@ -23,13 +23,18 @@ class Holder(Protocol):
 HOLDERS: WeakValueDictionary[int, Holder] = WeakValueDictionary()
 
 
+def expanded(path: PathLike) -> Path:
+    """The path, with ~ as the home folder. Path.expanduser would raise for `~model.onnx`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @contextmanager
 def atomic_writer(path: PathLike) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole and on disk.
 
     A link at `path` is replaced, not followed, so a shared download cache is never changed.
     """
-    target = Path(path).expanduser()
+    target = expanded(path)
     if target.exists() and not target.is_file():
         raise WriteError(f"{path}: is a folder or a device. Give the name of a file.")
     partial = target.parent / f".{target.name[:50]}.{os.urandom(4).hex()}.partial"

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from inspector.base.errors import InputError
+from inspector.base.files import expanded
 from inspector.base.text import did_you_mean, visible
 
 _NAMED = re.compile(r"(.+\.py):(\w+)", re.IGNORECASE)
@@ -22,7 +23,7 @@ def names_function(text: object) -> bool:
 def load_function(text: str) -> Callable[..., Any]:
     """Runs the file as an import would. It can import the files beside it."""
     file, _, name = text.rpartition(":")
-    path = Path(file).expanduser()
+    path = expanded(file)
     if not path.is_file():
         raise InputError(f"{file}: no such file. Check the path.")
     if (folder := str(path.absolute().parent)) not in sys.path:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from inspector.base.errors import WriteError
-from inspector.base.files import PathLike
+from inspector.base.files import PathLike, expanded
 from inspector.base.folders import Ends, files_to_prepare, tensor_sets
 
 # A name with one of these promises a format. Any other, such as mktemp gives, promises nothing.
@@ -53,7 +53,7 @@ class Target:
 
     @property
     def file(self) -> Path:
-        return _expanded(self.path)
+        return expanded(self.path)
 
 
 def reproducer_targets(folder: PathLike) -> list[Target]:
@@ -89,13 +89,8 @@ def guard(*targets: Target, reads: Iterable[object]) -> None:
 
 def same_file(first: PathLike, second: PathLike) -> bool:
     """Under any name: through links, or in another letter case."""
-    key = _identity(_expanded(first))
-    return key is not None and key == _identity(_expanded(second))
-
-
-def _expanded(path: PathLike) -> Path:
-    # Path.expanduser raises for a user that does not exist.
-    return Path(os.path.expanduser(path))  # noqa: PTH111
+    key = _identity(expanded(first))
+    return key is not None and key == _identity(expanded(second))
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
@@ -113,7 +108,7 @@ def _place(path: Path) -> Path:
 def _files_in(reads: Iterable[object]) -> Iterator[Path]:
     items = list(_flattened(reads))
     has_function = any(map(callable, items))
-    paths = [_expanded(item) for item in items if isinstance(item, str | os.PathLike)]
+    paths = [expanded(item) for item in items if isinstance(item, str | os.PathLike)]
     for path in paths:
         yield path
         script, colon, _ = str(path).rpartition(".py:")
@@ -150,7 +145,7 @@ def _check_place(target: Target) -> None:
     try:
         while target.makes_folder and not os.path.lexists(folder):
             folder = folder.parent
-        if file.exists() and not file.is_file():
+        if str(target.path).endswith(("/", os.sep)) or (file.exists() and not file.is_file()):
             problem = "is a folder or a device. Give the name of a file"
         elif not folder.exists():
             problem = "cannot be written: its folder does not exist. Make it first"
@@ -168,7 +163,7 @@ def _check_place(target: Target) -> None:
 def _check_name(target: Target) -> None:
     form, extension = target.format, target.file.suffix.lower()
     if target.file.name.lower().endswith(_SETTINGS) and target.file.exists():
-        raise WriteError(f"{target.path}: is one of the input files. Choose another name.")
+        raise WriteError(f"{target.path}: is a name for a model's settings. Choose another name.")
     if _WEIGHTS.search(target.file.name):
         raise WriteError(f"{target.path}: is a name for a model's weights. Choose another name.")
     if form is None or extension in form.extensions or extension not in _PROMISES:

@@ -1,7 +1,6 @@
 """New values for a weight."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from ml_dtypes import finfo
 from numpy.typing import ArrayLike, NDArray
 
 from inspector.base.errors import InputError
-from inspector.base.files import PathLike
+from inspector.base.files import PathLike, expanded
 from inspector.edit.result import EditResult, refusal
 from inspector.edit.soundness import verified
 from inspector.graph.loader import ModelLike, load
@@ -65,7 +64,7 @@ def replace_weight(model: ModelLike, name: str, values: ArrayLike | PathLike) ->
 def _read_npy(path: PathLike) -> NDArray[Any]:
     try:
         # Mapped, a header that claims more than the file holds allocates nothing.
-        return np.lib.format.open_memmap(Path(path).expanduser(), mode="r")
+        return np.lib.format.open_memmap(expanded(path), mode="r")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}. Check the path.") from error
     except (ValueError, OverflowError) as error:

@@ -2,12 +2,11 @@
 
 import os
 from operator import attrgetter
-from pathlib import Path
 from typing import TypeAlias
 
 from onnx import ModelProto
 
-from inspector.base.files import PathLike
+from inspector.base.files import PathLike, expanded
 from inspector.graph.model import Model, Provenance
 from inspector.graph.reader.files import read_bytes, read_proto, read_skeleton
 
@@ -28,7 +27,7 @@ def load(model: ModelLike) -> Model:
     elif isinstance(model, bytes | bytearray | memoryview):
         reading = read_bytes(bytes(model))
     elif isinstance(model, str | os.PathLike):
-        reading = read_skeleton(Path(model).expanduser())
+        reading = read_skeleton(expanded(model))
     else:
         raise TypeError(f"A model is a path, bytes or a ModelProto, not {type(model).__name__}.")
     return Model(reading.skeleton, Provenance(reading.file, reading.raw_names))

@@ -12,7 +12,7 @@ from onnx import ModelProto
 
 from inspector.base.collector import paused_collector
 from inspector.base.displayed import Displayed
-from inspector.base.files import PathLike
+from inspector.base.files import PathLike, expanded
 from inspector.base.folders import Ends
 from inspector.base.progress import SILENT, Progress
 from inspector.base.text import visible
@@ -138,7 +138,7 @@ class Model(Displayed):
         """
         skeleton = self._export()
         restore_names(skeleton.proto, self._provenance.raw_names)
-        file = Path(path).expanduser()
+        file = expanded(path)
         with noting_unused_data([file], logging.getLogger("inspector").warning):
             save_skeleton(skeleton, file, self.path, progress)
 

@@ -5,13 +5,13 @@ import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from inspector.base.errors import InputError
+from inspector.base.files import expanded
 from inspector.base.terms import command, option
 from inspector.graph.operators import is_random
 from inspector.graph.protos import all_graphs, all_nodes
@@ -68,7 +68,7 @@ class Session:
     def _load(
         self, skeleton: Skeleton, options: RunOptions, settings: dict[str, Any]
     ) -> list[ValueType]:
-        library = options.custom_ops and str(Path(options.custom_ops).expanduser().absolute())
+        library = options.custom_ops and str(expanded(options.custom_ops).absolute())
         settings = {
             "provider": options.provider,
             "provider_options": options.provider_settings,

@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
-from pathlib import Path
 
 from inspector.analysis.checks.results import Problem, error
 from inspector.analysis.shapes.engine import trace_model
@@ -13,6 +12,7 @@ from inspector.analysis.shapes.facts import Fact
 from inspector.analysis.shapes.sizes import symbols_in
 from inspector.analysis.shapes.symbols import input_symbols
 from inspector.base.errors import InputError
+from inspector.base.files import expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
@@ -100,7 +100,7 @@ def _by_operator(model: Model) -> dict[tuple[str, str], list[Node]]:
 
 def _read(path: str | PathLike[str]) -> str:
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with expanded(path).open("rb") as file:
             content = file.read(_LONGEST_LIST + 1)
     except OSError as failure:
         raise InputError(f"{path}: {failure.strerror}. Give a file of operator names.") from failure

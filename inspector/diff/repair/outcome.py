@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from inspector.base.files import PathLike
+from inspector.base.files import PathLike, expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.remedies.draft import Edit
@@ -41,7 +40,7 @@ def written_repair(
     if is_noisy:
         warnings.append("The machine is too noisy for the latencies. Stop other programs.")
     return Repair(
-        Path(path).expanduser(),
+        expanded(path),
         tuple(edit.culprit for edit in edits if isinstance(edit, RestoredRegion)),
         before.error,
         after.error,

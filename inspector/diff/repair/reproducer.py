@@ -1,12 +1,11 @@
 """A culprit as two small models and the inputs on which they differ."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from onnx import ValueInfoProto, helper
 
 from inspector.base.errors import WriteError
-from inspector.base.files import PathLike
+from inspector.base.files import PathLike, expanded
 from inspector.base.guard import reproducer_targets
 from inspector.base.progress import Progress
 from inspector.diff.regions.culprits import Suspect
@@ -31,7 +30,7 @@ def write_reproducer(
     culprit, region, side = suspect.culprit, suspect.region, sides.reference
     assert region is not None
     reference, candidate = side.model, sides.candidate.model
-    target = Path(folder).expanduser()
+    target = expanded(folder)
     files = tuple(written.file for written in reproducer_targets(folder))
     names = [border.reference for border in region.inputs]
     inputs = run_model(reference, sides.worst.feeds, names, side.options, progress)

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from inspector.base.errors import InputError
-from inspector.base.files import PathLike
+from inspector.base.files import PathLike, expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
@@ -33,7 +32,7 @@ class PredictionsSide(Side):
     """Saved predictions. Columns go to the outputs by name, and then by kind and position."""
 
     def __init__(self, source: PathLike) -> None:
-        self.path, file = source, Path(source).expanduser()
+        self.path, file = source, expanded(source)
         self.name = file.name
         with readable(file):
             self._table = read_table(file, _CLASS_TITLES)

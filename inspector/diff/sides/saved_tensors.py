@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from inspector.base.errors import InputError
+from inspector.base.files import expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.base.text import did_you_mean, listed
@@ -37,7 +37,7 @@ class SavedSide(Side):
         self.name = "the saved tensors"
         self.path = None if isinstance(source, Mapping) else source
         if not isinstance(source, Mapping):
-            path = Path(source).expanduser()
+            path = expanded(source)
             try:
                 self.name, source = path.name, read_npz(path)
             except OSError as error:

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from onnx import TensorProto
 
 from inspector.base.errors import InspectorError, ModelFileError, WriteError
-from inspector.base.files import PathLike, atomic_writer, write_atomically
+from inspector.base.files import PathLike, atomic_writer, expanded, write_atomically
 from inspector.base.guard import MODEL, Target, guard, same_file
 from inspector.base.progress import Progress
 from inspector.base.text import listed
@@ -75,7 +75,7 @@ def save_skeleton(
 def data_files_of(path: PathLike) -> set[Path]:
     """Empty for a file that is no model."""
     with suppress(InspectorError):
-        return _data_files(read_skeleton(Path(path).expanduser()).skeleton.blobs.values())
+        return _data_files(read_skeleton(expanded(path)).skeleton.blobs.values())
     return set()
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from inspector.base.errors import InputError
+from inspector.base.files import expanded
 from inspector.base.folders import IMAGE_SUFFIXES, TENSOR_SUFFIXES, files_to_prepare
 from inspector.base.functions import load_function, names_function, users_code
 from inspector.base.terms import option
@@ -92,7 +93,7 @@ class Sources:
     def _item(self, label: str, item: Any) -> Sequence[Entry | Loose]:
         if isinstance(item, str | os.PathLike):
             with readable(item):
-                return self._path(Path(item).expanduser())
+                return self._path(expanded(item))
         if self._function is not None:
             return [Entry(label, partial(self._called, label, item))]
         if hasattr(item, "getbands"):

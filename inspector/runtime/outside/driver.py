@@ -16,7 +16,7 @@ from typing import IO, Any
 from numpy.typing import NDArray
 
 from inspector.base.errors import InputError, ModelFileError, RunError
-from inspector.base.files import PathLike
+from inspector.base.files import PathLike, expanded
 from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.base.text import visible
@@ -105,7 +105,7 @@ class Driver:
 
 def _find_program(name: str) -> str:
     """Our own environment's scripts count too, because it need not have been activated."""
-    path = Path(name).expanduser()
+    path = expanded(name)
     wanted = str(path) if name.startswith("~") else name
     found = shutil.which(wanted) or shutil.which(wanted, path=sysconfig.get_path("scripts"))
     if found:

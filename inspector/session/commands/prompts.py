@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from inspector.base.errors import InputError
+from inspector.base.files import expanded
 from inspector.session.commands.command import Command
 from inspector.session.state import Asking, State
 
@@ -25,8 +26,7 @@ def path_in(text: str) -> Path:
     name = text.strip().strip("'\"")
     if not name or "\0" in name:
         raise InputError("Give the name of a file.")
-    # Path.expanduser raises for a user that does not exist.
-    return Path(os.path.expanduser(name))  # noqa: PTH111
+    return expanded(name)
 
 
 def complete(state: State, text: str) -> State:

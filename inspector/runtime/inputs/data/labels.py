@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from inspector.base.errors import InputError
+from inspector.base.files import expanded
 from inspector.base.terms import option
 from inspector.helpers.arrays import as_array
 from inspector.runtime.inputs.data import tables
@@ -27,7 +28,7 @@ class Truth:
         self._name = option("labels")
         found: Any = labels
         if isinstance(labels, str | os.PathLike):
-            self._name, found = str(labels), _read(Path(labels).expanduser())
+            self._name, found = str(labels), _read(expanded(labels))
         self._by_file: dict[str, Any] = {}
         self._in_order: list[Any] = []
         self._taken = 0

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from inspector.base.errors import InputError
+from inspector.base.files import expanded
 from inspector.base.functions import names_function
 from inspector.base.terms import option
 from inspector.runtime.inputs.data.dataset import Preprocess
@@ -27,7 +28,7 @@ class Sidecars:
         self._folders = [beside, beside.parent] if beside else []
         self.named: Path | None = None
         if isinstance(preprocess, str | os.PathLike) and not names_function(preprocess):
-            path = Path(preprocess).expanduser()
+            path = expanded(preprocess)
             self.named = path.parent if path.name in (TOKENIZER, IMAGE_SETTINGS) else path
             if not (path.exists() and self.named.is_dir()):
                 raise InputError(
