@@ -122,7 +122,7 @@ class Investigation:
         check_repair(sides, culprits, count)
         self.blamed(progress)
         suspects, generated = self._suspects(culprits), self.comparison.generated
-        return restore_worst(sides, suspects, count, path, generated, progress)
+        return restore_worst(sides, suspects, count, path, generated, self.options, progress)
 
     def reproducer(self, culprit: Culprit, folder: PathLike, progress: Progress) -> Reproducer:
         from inspector.diff.repair.reproducer import write_reproducer
@@ -159,7 +159,7 @@ class Investigation:
         reference, candidate, options = self.reference, self.candidate, self.options
         only = self._only
         inputs = self.inputs = (
-            only[0] if only else candidate.inputs(reference, self.interface, options)
+            only[0] if only else candidate.inputs(reference, self.interface, options, progress)
         )
         self.workload = [only[1]] if only else candidate.workload(inputs)
         try:
@@ -181,7 +181,8 @@ class Investigation:
             match=verdict.match,
             criterion=str(verdict.standard),
             samples=verdict.samples,
-            worst_sample=verdict.worst.index,
+            worst_sample=sum(r._index < verdict.worst.index for r in verdict.by_sample),
+            _worst_index=verdict.worst.index,
             by_sample=verdict.by_sample,
             decoding=verdict.decoding,
             generated=inputs.generated,

@@ -298,6 +298,8 @@ class Comparison(Report):
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
+    # The `_index` of the worst sample. It also counts generated ones that the reference refused.
+    _worst_index: int = 0
     _investigation: Inquiry
 
     @property

@@ -4,7 +4,6 @@ import pytest
 from onnxruntime.quantization import quantize_dynamic
 
 from inspector import compare, run
-from inspector.base.errors import EditError
 from tests.runtime.test_bodies import CASES as NESTED_CASES
 from tests.runtime.test_bodies import HEADER, IN_F
 from tests.support.building import parse_model
@@ -131,7 +130,7 @@ def test_a_repair_reaches_any_depth(name, old, new, tmp_path):
     np.testing.assert_allclose(run(tmp_path / "repaired.onnx", other)["y"], expected, rtol=1e-6)
 
 
-def test_a_change_for_one_pass_alone_is_blamed_but_not_written(tmp_path):
+def test_a_change_for_one_pass_alone_is_repaired_with_the_whole_loop(tmp_path):
     text = """g (float[2,4] x) => (float[2,4] y) { y = Scan(x, W) <num_scan_inputs = 1, body = b (
         float[2,4] h, float[4,4] w) => (float[2,4] next) {
         [mix] a = MatMul(h, w) next = Tanh(a) }> }"""
@@ -140,9 +139,23 @@ def test_a_change_for_one_pass_alone_is_blamed_but_not_written(tmp_path):
     assert [(c.candidate_nodes, c.steps, c.recovered) for c in result.culprits] == [
         (("mix",), ("#1",), 1)
     ]
-    with pytest.raises(EditError, match="'mix' needs another change in each pass"):
-        result.repair(1, tmp_path / "repaired.onnx")
-    assert not list(tmp_path.iterdir())
+    repair = result.repair(1, tmp_path / "repaired.onnx")
+    assert "restored whole, since 'mix' needs another change in each pass" in repair.notes[0]
+    np.testing.assert_equal(run(repair.path, {"x": -X}), run(layers[0], {"x": -X}))
+
+
+def test_a_whole_loop_is_restored_without_the_faults_beside_it(tmp_path):
+    text, feeds = CASES["loop"]
+    text = text.replace("y, all = Loop(n, , x)", "z, all = Loop(n, , x)").replace(
+        "}>", "}> y = Elu(z)"
+    )
+    first = "zero = Constant<value_int = 0>() [pick] u = Gather(s, zero)"
+    candidate = text.replace("Elu(z)", "Elu<alpha = 1.01>(z)")
+    repair = compare(model(text), model(candidate, "[pick] u = Gather(s, i)", first), feeds).repair(
+        1, tmp_path / "repaired.onnx"
+    )
+    feeds = feeds | {"n": np.array(9)}
+    np.testing.assert_equal(run(repair.path, feeds), run(model(candidate), feeds))
 
 
 def test_a_constant_start_makes_no_second_culprit():
@@ -301,3 +314,33 @@ def test_a_fault_in_the_one_branch_that_was_kept_is_not_the_lost_if():
     result = compare(model(GATE), kept, {"x": X * 100})
     assert result.culprits[0].candidate_nodes == ("last",)
     assert not any("candidate computes" in text for text in result.warnings)
+
+
+GUARDED = GATE.replace("r = Sub(x, double) p = Relu(r)", "r = Neg(x) p = Log(r)")
+
+
+def test_an_infinite_error_does_not_make_any_branch_the_one_that_was_kept():
+    other = model("g (float[2,4] x) => (float[2,4] y) { r = Neg(x) y = Sin(r) }")
+    result = compare(model(GUARDED), other, {"x": abs(X) * 100})
+    assert not result.match and not any("candidate computes" in text for text in result.warnings)
+
+
+def test_branches_that_give_only_nan_when_forced_are_not_taken_to_agree():
+    (warning,) = compare(model(GUARDED), model(GUARDED, "Log", "Sqrt"), {"x": abs(X)}).warnings
+    assert "No sample ran the then_branch" in warning
+    rewritten = model(GUARDED, "p = Log(r)", "m = Identity(r) p = Log(m)")
+    assert not compare(model(GUARDED), rewritten, {"x": X}).warnings
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_ifs_in_another_order_are_no_difference(named):
+    ifs = [
+        f"""{f"[{out}_if]" * named} {out} = If({flag}) <
+            then_branch = t () => (float[2,4] p) {{ p = {op}(x) }},
+            else_branch = e () => (float[2,4] q) {{ q = Abs(x) }}>"""
+        for out, flag, op in (("y", "c", "Sin"), ("z", "d", "Cos"))
+    ]
+    start = "g (float[2,4] x, bool c, bool d) => (float[2,4] y, float[2,4] z)"
+    both = (model(f"{start} {{ {' '.join(ifs[::step])} }}") for step in (1, -1))
+    result = compare(*both, {"x": X, "c": np.array(True), "d": np.array(False)})
+    assert (result.match, result.culprits, result.warnings) == (True, (), ())

@@ -6,6 +6,7 @@ import pytest
 from onnx import numpy_helper
 
 import inspector
+from inspector.base.progress import Cancelled, Progress
 from inspector.runtime.inputs import InputOptions, prepare_inputs
 from tests.support.building import parse_model
 from tests.support.small_decoders import MERGED_DECODER, fused_decoder
@@ -187,3 +188,28 @@ def test_a_loop_over_a_heavy_body_gets_no_long_sample():
         return {sample.feeds["x"].shape[1] for sample in inputs}
 
     assert max(lengths(4)) > 500 and 11 < max(lengths(400)) < 100
+
+
+def test_the_worst_sample_is_counted_among_those_that_ran():
+    # The reference takes no batch but the first sample's.
+    start = f"{SIZES} e = Add(x, two) c = Less(l, k) "
+    weights = {"two": np.ones((2, 1, 1), np.float32), "k": 300}
+    reference = model(ROWS, start + "m = Neg(e) y = Where(c, e, m)", **weights)
+    result = inspector.compare(reference, model(ROWS, start + "y = Identity(e)", **weights))
+    ran = sorted(result.by_sample, key=lambda sample: sample._index)
+    assert ran[result.worst_sample]._index > result.worst_sample, "no sample was dropped"
+    assert not ran[result.worst_sample].match
+
+
+def test_the_search_for_samples_can_be_cancelled():
+    stages = []
+
+    def cancel(status):
+        stages.append(status.stage)
+        if "further samples" in status.stage:
+            progress.cancel()
+
+    progress, same = Progress(cancel), model(ROWS, "y = Sin(x)")
+    with pytest.raises(Cancelled):
+        inspector.compare(same, same, progress=progress)
+    assert stages[-1] == "Choosing further samples"

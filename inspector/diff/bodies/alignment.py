@@ -1,7 +1,7 @@
 """Two flat models that open the same branches and passes, so that their tensors can pair."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -63,15 +63,24 @@ def _aligned(reference: Flatten, candidate: Flatten, closed: Collection[str]) ->
 
 
 def counterparts(reference: Flat, candidate: Flat) -> Iterator[tuple[Choice, Choice]]:
-    """Each choice with the other side's.
+    """The If, Loop and Scan nodes that stand for each other.
 
-    There are none unless both models have the same control flow. Only its order pairs it.
+    There are none unless both models have the same control flow. The outermost go by their names,
+    if both sides have the same, since a converter may sort them otherwise. The others go by order.
     """
-    if reference.choices and _control_flow(reference) == _control_flow(candidate):
-        by_route = {choice.route: choice for choice in candidate.choices.values()}
-        for choice in reference.choices.values():
-            if choice.route in by_route:
-                yield choice, by_route[choice.route]
+    firsts, seconds = _outermost(reference), _outermost(candidate)
+    if Counter(c.op for c in firsts) != Counter(c.op for c in seconds):
+        return
+    starts = {choice.route: choice.route for choice in firsts}
+    for name_of in (_node_name, _output_names):
+        named = {(c.op, name_of(reference, c)): c.route for c in firsts}
+        others = {(c.op, name_of(candidate, c)): c.route for c in seconds}
+        if len(named) == len(firsts) and named.keys() == others.keys():
+            starts = {route: others[name] for name, route in named.items()}
+    by_route = {choice.route: choice for choice in candidate.choices.values()}
+    for choice in reference.choices.values():
+        if other := by_route.get(starts[choice.route[:2]] + choice.route[2:]):
+            yield choice, other
 
 
 def pass_borders(sides: ModelSides) -> Iterator[str]:
@@ -117,7 +126,15 @@ def _settings(flat: Flat, choice: Choice) -> dict[str, object]:
     return {k: v for k, v in attributes.items() if isinstance(v, list) and any(v)}
 
 
-def _control_flow(flat: Flat) -> Counter[str]:
+def _outermost(flat: Flat) -> list[Choice]:
     """The nodes outside all bodies. Calls do not count, as one side may have them inlined."""
-    outermost = (choice for choice in flat.choices.values() if not choice.place.scope.route)
-    return Counter(choice.op for choice in outermost)
+    return [choice for choice in flat.choices.values() if not choice.place.scope.route]
+
+
+def _node_name(flat: Flat, choice: Choice) -> Hashable:
+    return flat.original.node(choice.place.id).name, choice.place.scope.steps
+
+
+def _output_names(flat: Flat, choice: Choice) -> Hashable:
+    outputs = flat.original.node(choice.place.id).outputs
+    return *(tensor.name for tensor in outputs), choice.place.scope.steps

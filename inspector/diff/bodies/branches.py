@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from inspector.analysis.shapes.engine import trace_model
 from inspector.analysis.shapes.trace import Trace
 from inspector.base.progress import Progress
@@ -20,7 +22,7 @@ from inspector.graph.names import scope_name
 from inspector.graph.node import Node, node_reads
 from inspector.runtime.bodies.flat import Choice, Flat
 from inspector.runtime.bodies.flattener import Plan
-from inspector.runtime.connection import ModelError
+from inspector.runtime.connection import CrashError, ModelError
 
 # Each costs a part of a run, and each trial a whole one.
 _MOST_SAMPLES = 64
@@ -90,7 +92,8 @@ class Branches:
         forced = self._forced(sample, ({choice.key: int(not choice.outcome)}, {}))
         if forced is None:
             return False
-        return _error(forced) < _LEFT * _error(self._judged(self._worst))
+        # Any share of an infinite error would let the worst of branches pass.
+        return _error(forced) < _LEFT * min(_error(self._judged(self._worst)), 1)
 
     def _note_samples(self) -> bool:
         """Whether it saw all that matter. Decoded steps are samples too."""
@@ -123,7 +126,10 @@ class Branches:
         try:
             course = self._course(sample, forced)
             verdict = self._judged(course)
-        except ModelError:
+        except (ModelError, CrashError):
+            return None
+        # Outside its domain, as below 0 for Log and Sqrt, any branch may give the same NaN.
+        if verdict.match and any(map(_is_all_nan, verdict.expected.values())):
             return None
         if verdict.match:
             # The branch may have branches of its own.
@@ -203,6 +209,11 @@ class Branches:
                 nodes += [m for m in makers if m and (m.graph is node.graph or m.id not in ran)]
                 graphs += filter(None, (*node.subgraphs.values(), model.function(node)))
         return False
+
+
+def _is_all_nan(value: object) -> bool:
+    is_float = isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size > 0
+    return is_float and bool(np.isnan(np.asarray(value)).all())
 
 
 def _error(verdict: Verdict) -> float:

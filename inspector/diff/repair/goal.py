@@ -71,14 +71,19 @@ class _Sampled(ModelSide):
     split: Split
     given: Inputs
 
-    def inputs(self, reference: ModelSide, interface: Interface, options: CompareOptions) -> Inputs:
-        self.given, seed = super().inputs(reference, interface, options), options.inputs.seed
+    def inputs(
+        self,
+        reference: ModelSide,
+        interface: Interface,
+        options: CompareOptions,
+        progress: Progress,
+    ) -> Inputs:
+        self.given, seed = self.plain_inputs(reference, interface, options), options.inputs.seed
         samples: Workload = self.given
         if self.given.made_up:
             seeded = (replace(options.inputs, seed=seed + n) for n in range(_GENERATED_SAMPLES))
             each = (
-                ModelSide.inputs(self, reference, interface, replace(options, inputs=o))
-                for o in seeded
+                self.plain_inputs(reference, interface, replace(options, inputs=o)) for o in seeded
             )
             samples = [replace(made.first, index=index) for index, made in enumerate(each)]
         self.split = Split(reference.model, samples, self.given.expected_count, seed)

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from inspector.base.errors import EditError, InputError
 from inspector.base.files import PathLike
 from inspector.base.progress import Progress
 from inspector.base.terms import option
-from inspector.diff.options import DEFAULT_TRIALS
+from inspector.diff.bodies.owners import owning_suspects
+from inspector.diff.options import DEFAULT_TRIALS, CompareOptions
 from inspector.diff.regions.culprits import Suspect
 from inspector.diff.remedies.restored import restored_region
 from inspector.diff.repair.blame import Restorations
 from inspector.diff.repair.outcome import on_generated, written_repair
 from inspector.diff.results import Culprit, Repair
 from inspector.diff.sides.judged import JudgedSides
+from inspector.runtime.bodies.patch import ControlFlowError
 from inspector.runtime.connection import ModelError
 
 # A smaller gain may be the luck of one sample's roundings.
@@ -34,13 +37,29 @@ def restore_worst(
     count: int,
     path: PathLike,
     generated: Sequence[str],
+    options: CompareOptions,
     progress: Progress,
 ) -> Repair:
     chosen = list(ranked[:count])
     if 1 < count < len(ranked):
         chosen = _best_together(list(ranked), count, Restorations(sides, progress), progress)
-    edits = [restored_region(suspect) for suspect in chosen if suspect.region is not None]
-    return on_generated(written_repair(sides, edits, path, sides.workload, progress), generated)
+    try:
+        repair = _restored(sides, chosen, path, progress)
+    except ControlFlowError as refusal:
+        whole, owners = owning_suspects(sides, chosen, options, progress)
+        if not owners:
+            raise
+        repair = _restored(whole, owners, path, progress)
+        note = f"An If, a loop or a call was restored whole, since {refusal.reason}."
+        repair = replace(repair, notes=(note, *repair.notes))
+    return on_generated(repair, generated)
+
+
+def _restored(
+    sides: JudgedSides, suspects: Sequence[Suspect], path: PathLike, progress: Progress
+) -> Repair:
+    edits = [restored_region(suspect) for suspect in suspects if suspect.region is not None]
+    return written_repair(sides, edits, path, sides.workload, progress)
 
 
 def _best_together(

@@ -42,6 +42,11 @@ class ModelSide(Side):
         # How `model` stands for the user's. Only a FlatSide's is another.
         self.flat = Flat(model, model)
 
+    @property
+    def whole(self) -> "ModelSide":
+        """The side as it is when not laid flat."""
+        return self
+
     @cached_property
     def skeleton(self) -> Skeleton:
         """Shared by every run, so none may change it."""
@@ -133,6 +138,10 @@ class FlatSide(ModelSide):
     def __init__(self, whole: ModelSide, flat: Flat) -> None:
         super().__init__(flat.model, whole.options)
         self.flat, self._whole = flat, whole
+
+    @property
+    def whole(self) -> ModelSide:
+        return self._whole
 
     def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
         return self._whole.outputs(samples, progress)

@@ -37,7 +37,7 @@ class PredictionsSide(Side):
         with readable(file):
             self._table = read_table(file, _CLASS_TITLES)
 
-    def inputs(self, reference: ModelSide, interface: Interface, options: CompareOptions) -> Inputs:
+    def inputs(self, *_: object) -> Inputs:
         return self._inputs
 
     def workload(self, inputs: Inputs) -> Workload:

@@ -31,7 +31,7 @@ class SavedReference(RecordedSide):
         saved = SavedSide(source)
         turned = replace(options, mapping={name: key for key, name in options.mapping.items()})
         interface = saved.interface(candidate, turned, progress)
-        self._inputs = saved.inputs(candidate, interface, turned)
+        self._inputs = saved.inputs()
         sample = self._inputs.first
         # Both by the candidate's name.
         links: dict[str, Link] = {k.reference: k for k in saved.findings().links.values()}

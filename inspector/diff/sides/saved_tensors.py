@@ -54,7 +54,7 @@ class SavedSide(Side):
     def workload(self, inputs: Inputs) -> Workload:
         return (Sample(inputs.labels[0], inputs.samples[0]),)
 
-    def inputs(self, reference: ModelSide, interface: Interface, options: CompareOptions) -> Inputs:
+    def inputs(self, *_: object) -> Inputs:
         return self._inputs
 
     def findings(self, *_: object) -> Findings:

@@ -43,16 +43,28 @@ class Side(ABC):
     ) -> Interface:
         """Which of its inputs and outputs stand for which of the reference's."""
 
-    def inputs(self, reference: ModelSide, interface: Interface, options: CompareOptions) -> Inputs:
+    def inputs(
+        self,
+        reference: ModelSide,
+        interface: Interface,
+        options: CompareOptions,
+        progress: Progress,
+    ) -> Inputs:
+        """The inputs to judge on. Generated ones get samples that try to break the pair."""
+        inputs = self.plain_inputs(reference, interface, options)
+        # Decoding varies the sizes by itself.
+        if self.model and inputs.made_up and reference.takes_any_sample and not options.steps:
+            inputs.add_further(progress)
+        return inputs
+
+    def plain_inputs(
+        self, reference: ModelSide, interface: Interface, options: CompareOptions
+    ) -> Inputs:
         """The reference's inputs, of sizes that this side takes too."""
         dims = {**interface.dims, **options.inputs.dims}
         sources = {k.candidate: (k.reference, k.relation.axes) for k in interface.inputs}
         partner = None if self.model is None else Partner(self.model, sources)
-        inputs = reference.prepared(replace(options.inputs, dims=dims), partner)
-        # Decoding varies the sizes by itself.
-        if partner and inputs.made_up and reference.takes_any_sample and not options.steps:
-            inputs.add_further()
-        return inputs
+        return reference.prepared(replace(options.inputs, dims=dims), partner)
 
     def workload(self, inputs: Inputs) -> Workload:
         return inputs

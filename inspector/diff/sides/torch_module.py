@@ -41,7 +41,7 @@ class ModuleSide(ModelSide):
     ) -> None:
         self._eager = Eager(module, options.inputs.seed)
         self._export = export.model
-        self._inputs = self._take_inputs(export.model, options)
+        self._inputs = self._take_inputs(export.model, options, progress)
         first = self._inputs.first
         progress.report(f"Running {self._eager.name}")
         results = self._eager.outputs(self._arguments(first), first.feeds, progress)
@@ -84,7 +84,7 @@ class ModuleSide(ModelSide):
         if places := _places(recording.random):
             yield f"{self.name} draws random numbers at {places}, and no export draws the same."
 
-    def _take_inputs(self, export: Model, options: CompareOptions) -> Inputs:
+    def _take_inputs(self, export: Model, options: CompareOptions, progress: Progress) -> Inputs:
         module, data = self._eager.module, Dataset.of(options.inputs.source)
         types = {tensor.name: declared_type(tensor) for tensor in export.graph.inputs}
         examples = [] if data.preprocess else examples_in(data.inputs, signature_of(module), types)
@@ -95,7 +95,7 @@ class ModuleSide(ModelSide):
         inputs = prepare_inputs(export, replace(options.inputs, source=data))
         # Tracing fixes sizes and branches at those of one example, which is likely this one.
         if len(examples) == 1 and not options.steps:
-            inputs.add_further()
+            inputs.add_further(progress)
         return inputs
 
     def _arguments(self, sample: Sample) -> Arguments:

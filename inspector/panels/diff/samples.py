@@ -44,7 +44,7 @@ def origin_text(comparison: Comparison) -> str:
     """What inner tensors were computed from, if there is any doubt."""
     if comparison.generated:
         return f"Figures are {on_generated(comparison)}."
-    seen = (r for r in comparison.by_sample if r._index == comparison.worst_sample)
+    seen = (r for r in comparison.by_sample if r._index == comparison._worst_index)
     if (result := next(seen, None)) is None or result.sample == "inputs":
         return ""
     failed = comparison.decoding and comparison.decoding.first_mismatch
@@ -78,13 +78,13 @@ def sample_panel(comparison: Comparison, index: int, inside: Comparison) -> Pane
         sides = Span("  reference → candidate" * isinstance(figure, Mapping), "muted")
         rows.append((measure_title(name), (Span(measure_text(name, figure), "number"), sides)))
     parts: list[Part] = [Line(Span(result.sample, "name")), Fields(tuple(rows))]
-    if inside.worst_sample != result._index:
+    if inside._worst_index != result._index:
         parts.append(Line(Span("Look inside this sample", "op", Action("sample", str(index)))))
     elif inside.decoding is not None:
         parts += [*_decoding(inside.decoding), *_by_step(inside.decoding)]
     else:
         parts.append(Line(Span("The culprits and pairs are those of this sample.", "muted")))
-    if result._text is not None and not (inside.decoding and inside.worst_sample == result._index):
+    if result._text is not None and not (inside.decoding and inside._worst_index == result._index):
         parts += [Heading("Text"), Line(result._text)]
     if result._file is not None and (picture := _picture(result._file)) is not None:
         parts += [Line(), picture]

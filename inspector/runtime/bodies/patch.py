@@ -17,11 +17,22 @@ from inspector.runtime.bodies.builder import Body, defined_names, is_standard, m
 from inspector.runtime.bodies.flat import Flat, Place, Scope
 
 
+class ControlFlowError(EditError):
+    """An edit that holds for the flat model alone."""
+
+    def __init__(self, model_name: str, reason: str) -> None:
+        super().__init__(
+            f"{model_name}: cannot be changed and keep its control flow: {reason}. "
+            "Mend that in the conversion."
+        )
+        self.reason = reason
+
+
 def patched(flat: Flat, edited: Model) -> Model:
     """The original, with each tensor that `edited` computes otherwise computed that way.
 
     An edit in one pass holds for all passes. A call that is edited gets its own copy of the
-    function. What cannot be put back raises an EditError that says why.
+    function. What cannot be put back raises a ControlFlowError.
     """
     if flat.is_original:
         return edited
@@ -276,10 +287,7 @@ class _Patch:
         )
 
     def _refusal(self, reason: str) -> EditError:
-        return EditError(
-            f"{self._flat.original.name}: cannot be changed and keep its control flow: {reason}. "
-            "Mend that in the conversion."
-        )
+        return ControlFlowError(self._flat.original.name, reason)
 
 
 def _path(scope: Scope) -> tuple[str, ...]:

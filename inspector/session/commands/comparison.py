@@ -127,7 +127,7 @@ def open_sample(state: State, row: str) -> State:
     if row:
         state = to_row(going_to(state, Place("samples")), row)
     index = cursor_of(state)
-    is_known = whole.by_sample[index]._index == whole.worst_sample
+    is_known = whole.by_sample[index]._index == whole._worst_index
     state = replace(state, sample=None if is_known else (whole, index), blaming=False, page="card")
     question = sample_question(state)
     return going_to(question.retried(state) if question else state, Place("culprits"))

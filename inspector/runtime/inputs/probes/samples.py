@@ -53,7 +53,8 @@ def further_samples(
     if not (changes or unpadded or plan.has_knobs):
         # Neither graph need be traced.
         return Probes([], [])
-    chosen = _Selection(generator, plan, graphs, known)
+    progress.report("Choosing further samples")
+    chosen = _Selection(generator, plan, graphs, known, progress)
     differing, shared = plan.crossings()
     for change in changes:
         chosen.add_values(*change)
@@ -81,9 +82,7 @@ def _value_changes(graphs: list[Probed], first: Mapping[str, Any]) -> Iterator[s
 
 
 class _Selection:
-    """The samples to add: each that is new, that the declared shapes allow, and that there is time
-    for.
-    """
+    """The samples to add: each that is new, fits the declared shapes, and is quick enough."""
 
     def __init__(
         self,
@@ -91,7 +90,9 @@ class _Selection:
         plan: Plan,
         graphs: list[Probed],
         known: Sequence[Mapping[str, Any]],
+        progress: Progress,
     ) -> None:
+        self._progress = progress
         self._generator, self._plan, self._graphs, self._known = generator, plan, graphs, known
         self.samples: list[tuple[str, dict[str, Any]]] = []
         self.untried: dict[object, dict[str, int]] = {}
@@ -113,6 +114,7 @@ class _Selection:
 
     def add_sizes(self, setting: Setting, *, share: int = 1, is_threshold: bool = False) -> bool:
         """A sample that is too dear as it is may do with a batch of one."""
+        self._progress.check()
         alone = {symbol: 1 for knob in self._plan.batches for symbol in knob} | setting.dims
         for dims in (setting.dims, alone):
             shapes = self._plan.shapes_at(dims)
