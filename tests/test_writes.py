@@ -281,6 +281,13 @@ def test_a_view_asks_before_it_replaces_a_reproducer(scene):
         assert session.status.endswith("inputs.npz exist. Answer again to replace them.")
 
 
+def test_a_view_keeps_the_saved_tensors_that_are_its_reference(scene):
+    np.savez("saved.npz", x=WEIGHT, y=WEIGHT * WEIGHT)
+    with closing(Driven("saved.npz", "ref.onnx")) as session:
+        session.settled().do("select", "y").do("values").do("save-values")
+        assert "input files" in session.do("answer", "saved.npz").status
+
+
 def test_the_files_of_a_data_set_are_read_too(scene):
     Path("prepare.py").touch()
     Path("tokenizer.json").touch()

@@ -344,3 +344,12 @@ def test_ifs_in_another_order_are_no_difference(named):
     both = (model(f"{start} {{ {' '.join(ifs[::step])} }}") for step in (1, -1))
     result = compare(*both, {"x": X, "c": np.array(True), "d": np.array(False)})
     assert (result.match, result.culprits, result.warnings) == (True, (), ())
+
+
+def test_a_model_laid_flat_for_one_sample_is_not_blamed_on_others():
+    text = MERGED.replace("[choice] y =", "[choice] z =").replace("}>", "}> y = Sin(z)")
+    candidate = model(text.replace("Tanh(u)", "Cos(u)"), "Sin(z)", "Elu(z)")
+    samples = [{"x": X, "c": np.array(flag)} for flag in (True, False)]
+    result = compare(model(text), candidate, samples, blame=True, min_cosine=0.999)
+    assert [culprit.recovered for culprit in result.culprits] == [None]
+    assert "could not be restored" in result.warnings[-1]

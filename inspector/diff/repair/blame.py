@@ -4,7 +4,6 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -67,8 +66,12 @@ class Restorations:
         regions = [suspect.region for suspect in suspects if suspect.region is not None]
         model = with_regions_restored(self._sides.reference.model, side.model, regions)
         # Only the original follows other branches, and runs the passes that are not laid out.
-        with suppress(EditError):
+        try:
             model = patched(side.flat, model)
+        except EditError:
+            # The flat model holds for the worst sample alone.
+            if side.flat.choices and len(self.samples) > 1:
+                raise
         restored = ModelSide(model, side.options)
         verdict = judged(restored, self.samples, self._standard, self._progress)
         loss = self._aim.loss(verdict.marks)

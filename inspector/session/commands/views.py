@@ -211,7 +211,8 @@ def file_offer(extension: str) -> Callable[[State], str]:
 
 def given_files(state: State) -> list[object]:
     """What the session reads beside its models."""
-    return [state.models.candidate, state.setup.inputs.source, state.setup.run.custom_ops]
+    origins = [document.origin.source for document in state.kept_documents if document.origin]
+    return [origins, state.models.candidate, state.setup.inputs.source, state.setup.run.custom_ops]
 
 
 def guarded(state: State, *targets: Target) -> tuple[Path, ...]:
