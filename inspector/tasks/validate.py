@@ -20,10 +20,7 @@ from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.verdict.tolerances import Setting, Tolerances
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.value_type import shape_text
-from inspector.runtime.inputs import (
-    InputOptions,
-    InputSource,
-)
+from inspector.runtime.inputs import InputOptions, InputSource
 from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.options import RunOptions
 from inspector.runtime.outside import exchange
@@ -31,6 +28,8 @@ from inspector.runtime.outside import exchange
 
 @dataclass(frozen=True, kw_only=True)
 class Validation(Report):
+    """What `validate` found."""
+
     # The names of the ONNX file and of the converted one.
     reference: str
     candidate: str

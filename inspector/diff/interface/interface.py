@@ -1,4 +1,4 @@
-"""Which input and output of the candidate stands for which of the reference."""
+"""The interface: which input and output of the candidate stands for which of the reference."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,11 +10,7 @@ from inspector.analysis.layouts import permuted
 from inspector.base.errors import InputError
 from inspector.base.terms import option
 from inspector.base.text import did_you_mean, listed
-from inspector.diff.interface.layouts import (
-    input_layout,
-    moved_on_one_end,
-    output_layout,
-)
+from inspector.diff.interface.layouts import input_layout, moved_on_one_end, output_layout
 from inspector.diff.interface.partners import (
     against_order,
     end_link,
@@ -132,16 +128,16 @@ def match_interfaces(
         return role_of(model, tensor, declared_type(tensor))
 
     inputs = [
-        end_link(first, second, how, input_layout(first, second))
-        for first, second, how in partners(
+        end_link(tensor, partner, how, input_layout(tensor, partner))
+        for tensor, partner, how in partners(
             reference.graph.inputs, candidate.graph.inputs, mapping, role, reading_ops
         )
     ]
     # On its own, a last Transpose that only the candidate has may be the very fault.
     relaid = any(link.relation.axes for link in inputs)
     outputs = [
-        end_link(first, second, how, output_layout(first, second) if relaid else None)
-        for first, second, how in partners(
+        end_link(tensor, partner, how, output_layout(tensor, partner) if relaid else None)
+        for tensor, partner, how in partners(
             reference.graph.outputs, candidate.graph.outputs, mapping, making_op
         )
     ]

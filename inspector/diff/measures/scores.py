@@ -38,12 +38,12 @@ def cosine_sum(expected: NDArray[Any], got: NDArray[Any]) -> float:
     Two rows of zeros are alike. A row of zeros, or one with a NaN, is like no other.
     """
     total = 0.0
-    for first, second in _chunks(expected, got):
-        masked = np.isinf(first) & (first == second)
-        first[masked] = second[masked] = 0
+    for reference, candidate in _chunks(expected, got):
+        masked = np.isinf(reference) & (reference == candidate)
+        reference[masked] = candidate[masked] = 0
         dot, a, b = (
             np.einsum("ij,ij->i", *both)
-            for both in ((first, second), (first, first), (second, second))
+            for both in ((reference, candidate), (reference, reference), (candidate, candidate))
         )
         cosines = np.where(a + b == 0, 1, np.nan_to_num(dot / np.sqrt(a) / np.sqrt(b)))
         total += cosines.clip(-1, 1).sum()
@@ -59,12 +59,12 @@ def likelihood_sums(
     A row whose token is negative adds no surprise.
     """
     sums = np.zeros(3)
-    for first, second, wanted in _chunks(expected, got, tokens[:, None]):
-        logs = [_log_probabilities(rows, reading) for rows in (first, second)]
+    for reference, candidate, wanted in _chunks(expected, got, tokens[:, None]):
+        logs = [_log_probabilities(rows, reading) for rows in (reference, candidate)]
         gaps = logs[0] - logs[1]
         gaps[logs[0] == -np.inf] = 0
         sums[0] += np.einsum("ij,ij->i", np.exp(logs[0]), gaps).clip(0).sum()
-        rows = np.flatnonzero((wanted >= 0) & (wanted < first.shape[1]))
+        rows = np.flatnonzero((wanted >= 0) & (wanted < reference.shape[1]))
         sums[1:] -= [side[rows, wanted[rows, 0].astype(int)].sum() for side in logs]
     return [math.inf if math.isnan(total) else total for total in sums.tolist()]
 

@@ -1,5 +1,6 @@
 """How alike two tensors are, judged by their previews."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from functools import cache
@@ -53,12 +54,12 @@ def form_of(preview: Preview) -> Form:
 
 def share_weights(reference: Iterable[Preview], candidate: Iterable[Preview]) -> bool:
     """Whether a weight is on both sides. Correlation sees through quantisation."""
-    others = list(candidate)
-    return any(_correlated(first, second) for first in reference for second in others)
+    return any(_correlated(*both) for both in itertools.product(reference, candidate))
 
 
-def _correlated(first: Preview, second: Preview) -> bool:
-    if first.shape != second.shape or first.elements is None or second.elements is None:
+def _correlated(reference: Preview, candidate: Preview) -> bool:
+    expected, got = reference.elements, candidate.elements
+    if reference.shape != candidate.shape or expected is None or got is None:
         return False
     with np.errstate(all="ignore"):
-        return bool(np.corrcoef(first.elements, second.elements)[0, 1] > SAME_WEIGHTS)
+        return bool(np.corrcoef(expected, got)[0, 1] > SAME_WEIGHTS)

@@ -34,11 +34,8 @@ def sides_of(
             f"{reference}: predictions can only be the candidate. Give the model first."
         )
     if not is_graphless(reference):
-        return (
-            ModelSide(_own_copy(reference), options.reference_run),
-            _other(candidate, options),
-            options,
-        )
+        source = ModelSide(_own_copy(reference), options.reference_run)
+        return source, _candidate_side(candidate, options), options
     if holds_tensors(candidate) or holds_predictions(candidate):
         raise InputError("Neither side is an ONNX model. Give one as the candidate.")
     if options.static or (options.blame and holds_tensors(reference)):
@@ -58,7 +55,7 @@ def sides_of(
     return side, export, replace(options, mapping=side.mapping)
 
 
-def _other(candidate: Any, options: CompareOptions) -> Side:
+def _candidate_side(candidate: Any, options: CompareOptions) -> Side:
     if not (holds_tensors(candidate) or holds_predictions(candidate)):
         return ModelSide(_own_copy(candidate), options.candidate_run)
     side = SavedSide(candidate) if holds_tensors(candidate) else PredictionsSide(candidate)

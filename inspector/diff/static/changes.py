@@ -42,10 +42,10 @@ def static_changes(
     progress.report("Comparing structure and weights")
     interface = interface or match_interfaces(reference, candidate)
     differ = _Differ(reference, candidate, progress)
-    first, second = reference.graph, candidate.graph
+    graphs = reference.graph, candidate.graph
     changes = [
-        *_interface_changes("input", first.inputs, second.inputs, interface.inputs),
-        *_interface_changes("output", first.outputs, second.outputs, interface.outputs),
+        *_interface_changes("input", graphs[0].inputs, graphs[1].inputs, interface.inputs),
+        *_interface_changes("output", graphs[0].outputs, graphs[1].outputs, interface.outputs),
         *differ.models(interface),
         *differ.unread(),
         *_opset_changes(reference, candidate),
@@ -94,10 +94,10 @@ class _Differ:
         self._seen: set[tuple[int, int]] = set()
 
     def equate(self, pairs: Sequence[tuple[Tensor, Tensor]]) -> None:
-        for first, second in pairs:
-            number = self._reference.number(("given", id(first)))
-            self._reference.assign(first, number)
-            self._candidate.assign(second, number)
+        for reference, candidate in pairs:
+            number = self._reference.number(("given", id(reference)))
+            self._reference.assign(reference, number)
+            self._candidate.assign(candidate, number)
 
     def unread(self) -> Iterator[Change]:
         for problem in list(self._reference.unread | self._candidate.unread)[:2]:
@@ -122,11 +122,11 @@ class _Differ:
         )
         # Next to a node that only one side has, other wiring is no news.
         lone = {id(node) for node in (*matching.removed, *matching.added)}
-        for first, second in matching.changed:
-            if changes := list(self._nodes(first, second, lone)):
-                self._mark([first.id], [second.id])
+        for node, partner in matching.changed:
+            if changes := list(self._nodes(node, partner, lone)):
+                self._mark([node.id], [partner.id])
             yield from changes
-            yield from self.bodies(first, second)
+            yield from self.bodies(node, partner)
         self._mark((node.id for node in matching.removed), (node.id for node in matching.added))
         for node in matching.removed:
             yield Change("removed", node.label, None, f"{node.op} is only in the reference")
@@ -146,7 +146,7 @@ class _Differ:
         )
         lone = {id(node) for node in (*matching.removed, *matching.added)}
         changed = [(a, b, list(self._nodes(a, b, lone))) for a, b in matching.changed]
-        return changed + [(first, second, []) for first, second in matching.equal]
+        return changed + [(*nodes, []) for nodes in matching.equal]
 
     def bodies(self, reference: Node, candidate: Node) -> Iterator[Change]:
         pairs = [
@@ -154,12 +154,12 @@ class _Differ:
         ]
         if (function := self._reference.model.function(reference)) is not None:
             pairs.append((function, self._candidate.model.function(candidate)))
-        for first, second in pairs:
-            if second is not None and (id(first), id(second)) not in self._seen:
-                self._seen.add((id(first), id(second)))
-                inputs = list(zip(first.inputs, second.inputs, strict=False))
-                outputs = list(zip(first.outputs, second.outputs, strict=False))
-                yield from self.graphs(first, second, inputs, outputs)
+        for body, partner in pairs:
+            if partner is not None and (id(body), id(partner)) not in self._seen:
+                self._seen.add((id(body), id(partner)))
+                inputs = list(zip(body.inputs, partner.inputs, strict=False))
+                outputs = list(zip(body.outputs, partner.outputs, strict=False))
+                yield from self.graphs(body, partner, inputs, outputs)
 
     def _nodes(self, reference: Node, candidate: Node, lone: set[int]) -> Iterator[Change]:
         change = partial(_change, reference, candidate)
@@ -196,13 +196,13 @@ class _Differ:
             yield change(
                 "wiring", f"{reference.op} has {len(inputs[1])} inputs, not {len(inputs[0])}"
             )
-        for slot, (first, second) in enumerate(zip(*inputs, strict=False)):
-            expected, got = weight_behind(first), weight_behind(second)
+        for slot, (tensor, partner) in enumerate(zip(*inputs, strict=False)):
+            expected, got = weight_behind(tensor), weight_behind(partner)
             if expected is not None and got is not None:
                 if numbers[0][slot] != numbers[1][slot]:
                     yield from self._weigh(expected, _as_seen_by(reference, candidate, slot, got))
-            elif self._is_rewired(first, second, lone):
-                read = f"{second.name or 'nothing'} instead of {first.name or 'nothing'}"
+            elif self._is_rewired(tensor, partner, lone):
+                read = f"{partner.name or 'nothing'} instead of {tensor.name or 'nothing'}"
                 yield change("wiring", f"{candidate.op}'s input {slot} is {read}")
 
     def _mark(self, reference: Iterable[str], candidate: Iterable[str]) -> None:
@@ -265,8 +265,8 @@ def _storage(reference: Weight, candidate: Weight) -> str:
 def _linked(
     reference: Sequence[Tensor], candidate: Sequence[Tensor], links: Sequence[Link]
 ) -> list[tuple[Tensor, Tensor]]:
-    first, second = ({tensor.name: tensor for tensor in side} for side in (reference, candidate))
-    return [(first[link.reference], second[link.candidate]) for link in links]
+    named = [{tensor.name: tensor for tensor in side} for side in (reference, candidate)]
+    return [(named[0][link.reference], named[1][link.candidate]) for link in links]
 
 
 def _interface_changes(

@@ -198,8 +198,8 @@ def _future(node: Node, depth: int = 2) -> Hashable:
 
 
 def _weights_alike(reference: Node, candidate: Node) -> bool:
-    for first, second in zip(plain_inputs(reference), plain_inputs(candidate), strict=False):
-        expected, got = weight_behind(first), weight_behind(second)
+    for tensors in zip(plain_inputs(reference), plain_inputs(candidate), strict=False):
+        expected, got = map(weight_behind, tensors)
         if expected is not None and got is not None and expected.size > 8:
             is_readable = not (weight_problem(expected.constant) or weight_problem(got.constant))
             return is_readable and start_alike(expected, got)

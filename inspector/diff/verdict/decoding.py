@@ -13,10 +13,11 @@ class Follower:
 
     def __init__(self, run: Run, standard: Standard) -> None:
         self._run, self._interface, self._greedy = run, standard.interface, standard.greedy
-        self._last: tuple[Sample, Values] | None = None
+        # The latest outputs, by their sample's index and step.
+        self._last: dict[tuple[int, int], Values] = {}
         # By a sample's index: its prompt, and for its first row each side's choice at each step.
         self._prompts: dict[int, Sample] = {}
-        self._tokens: dict[int, list[tuple[int, int]]] = {}
+        self._tokens: dict[int, list[list[int]]] = {}
 
     def outputs(self, sample: Sample) -> Values:
         """The candidate's outputs, in the candidate's names.
@@ -26,21 +27,17 @@ class Follower:
         greedy, feeds = self._greedy, sample.feeds
         if greedy is None:
             return self._run(self._interface.for_candidate(sample))
-        if self._last and (self._last[0].index, self._last[0].step + 1) == (
-            sample.index,
-            sample.step,
-        ):
-            own = self._last[1]
+        if own := self._last.get((sample.index, sample.step - 1)):
             caches = greedy.decoder.caches.items()
             feeds = {**feeds, **{p: own[now] for p, now in caches if now in own and own[now].size}}
         got = self._run(self._interface.for_candidate(replace(sample, feeds=feeds)))
-        self._last = sample, (named := self._named(got))
+        self._last = {(sample.index, sample.step): (named := self._named(got))}
         if not sample.step:
             self._prompts[sample.index] = replace(sample, expected=None)
         expected = sample.expected or {}
         if greedy.logits(expected) in named:
-            first, second = (int(greedy.chosen(sample, side)[0]) for side in (expected, named))
-            self._tokens.setdefault(sample.index, []).append((first, second))
+            chosen = [int(greedy.chosen(sample, side)[0]) for side in (expected, named)]
+            self._tokens.setdefault(sample.index, []).append(chosen)
         return got
 
     def decoding(

@@ -98,11 +98,11 @@ class OutputJudge:
         if expected.dtype.kind not in "fiu" or got.dtype == object or expected.size < 2:
             return
         with np.errstate(all="ignore"):
-            dot, first, second = (
+            dot, *squares = (
                 np.einsum("i,i", a.ravel(), b.ravel(), dtype=np.float64, casting="unsafe")
                 for a, b in ((expected, got), (expected, expected), (got, got))
             )
-            cosine = float(dot / np.sqrt(first) / np.sqrt(second))
+            cosine = float(dot / np.sqrt(squares[0]) / np.sqrt(squares[1]))
         if math.isfinite(cosine):
             self._cosine = max(-1.0, min(cosine, 1.0 if self._cosine is None else self._cosine))
         if (expected.dtype.kind == "f" or expected.itemsize == 1) and expected.shape[-1] > 1:
