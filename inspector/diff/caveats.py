@@ -122,7 +122,11 @@ def about_findings(
     """`match` is not the verdict's where a hidden fault has overturned that."""
     if not isinstance(candidate, ModelSide):
         return Remarks()
-    warnings = [*findings.alerts, *findings.warnings, *_diverging_shapes(findings.pairs)]
+    warnings = [
+        *findings.alerts,
+        *findings.warnings,
+        *_diverging_shapes(verdict.standard.model, findings.pairs),
+    ]
     is_rounding = all(suspect.culprit.expected for suspect in findings.suspects)
     notes = [
         *selection_notes(verdict.standard.model, findings.pairs, is_rounding),
@@ -184,10 +188,14 @@ def _no_culprit(verdict: Verdict, findings: Findings) -> Iterator[str]:
         )
 
 
-def _diverging_shapes(pairs: Sequence[Pair]) -> Iterator[str]:
+def _diverging_shapes(model: Model, pairs: Sequence[Pair]) -> Iterator[str]:
+    # That NMS keeps another number of boxes is no surprise.
+    kept = {t.name for n in model.graph.nodes if n.op == "NonMaxSuppression" for t in n.outputs}
     for pair in pairs:
         expected, got = pair.reference_shape, pair.candidate_shape
         if expected is not None and got is not None and expected != permuted(got, pair.axes):
+            if pair.reference in kept:
+                return
             yield (
                 f"Shapes first diverge at {pair.reference}: {shape_text(expected)} against "
                 f"{shape_text(got)}. From there on, only `created` can be measured."

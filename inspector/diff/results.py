@@ -74,8 +74,10 @@ class SampleResult:
     error: float
     measures: dict[str, Any] = field(hash=False)
     _index: int = field(repr=False)
-    _file: Path | None = field(repr=False)
-    _text: str | None = field(repr=False)
+    _file: Path | None = field(default=None, repr=False)
+    _text: str | None = field(default=None, repr=False)
+    # Of a classifier: the reference's best class, and the candidate's.
+    _classes: tuple[Any, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

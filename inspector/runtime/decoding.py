@@ -39,7 +39,7 @@ class Greedy:
         sample, ended = prompt, np.zeros(len(prompt.feeds[self.decoder.tokens]), bool)
         ends, longest = list(self._sidecars.end_tokens), self.decoder.longest
         while True:
-            outputs = run(sample)
+            outputs = sample.expected or run(sample)
             tokens = self.chosen(sample, outputs)
             yield replace(sample, expected=outputs)
             ended |= np.isin(tokens, ends)
@@ -48,7 +48,7 @@ class Greedy:
             feeds = self.decoder.advanced(sample.feeds, outputs, tokens)
             if longest and any(feeds[name].max() >= longest for name in self.decoder.positions):
                 return
-            sample = replace(prompt, feeds=feeds, step=sample.step + 1)
+            sample = replace(prompt, feeds=feeds, expected=None, step=sample.step + 1)
 
     def continued(self, run: Run, prompt: Sample) -> tuple[Sample, str]:
         """The prompt with its outputs as `expected`, and the text that follows its first row."""

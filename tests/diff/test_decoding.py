@@ -100,3 +100,20 @@ def test_steps_need_a_language_model():
     model = parse_model("g (float[2] x) => (float[2] y) { y = Neg(x) }")
     with pytest.raises(InputError, match="no input that takes tokens"):
         compare(model, model, steps=2)
+
+
+def test_a_model_with_no_cache_reads_the_whole_text_again(tmp_path):
+    def uncached(**changed):
+        model = onnx.load(language.decoder(tmp_path / "lm.onnx", **changed))
+        for past in model.graph.input[3:]:
+            empty = onnx.numpy_helper.from_array(np.zeros((1, 0, 8), np.float32), past.name)
+            model.graph.initializer.append(empty)
+        del model.graph.input[3:], model.graph.output[1:]
+        return model
+
+    result = compare(uncached(), uncached(**NOISY), text=PROMPTS[0], steps=4, preprocess=tmp_path)
+    tokens = tokens_of(f"{PROMPTS[0]} {continued(PROMPTS[0], 4)}")
+    p, q = (log_softmax(logits_of(tokens, **weights)) for weights in ({}, NOISY))
+    assert result.decoding.reference_text == continued(PROMPTS[0], 4)
+    expected = (np.exp(p) * (p - q)).sum(1).mean()
+    assert result.outputs[0].measures["kl"] == pytest.approx(expected, rel=1e-4)

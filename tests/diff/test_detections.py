@@ -90,3 +90,19 @@ def test_lost_scores_are_warned_of_and_no_boxes_prove_nothing():
     assert lost and any("boxes agree only 0%" in warning for warning in lost.warnings)
     empty = compare(head([]), head([]), min_boxes=0.9)
     assert not empty and "neither model finds a box" in empty.warnings[0]
+
+
+def test_a_topk_that_magnifies_error_is_named_with_the_error_before_it():
+    def best_two(bias):
+        nodes = [
+            make_node("Add", ["x", "bias"], ["s"]),
+            make_node("TopK", ["s", "k"], ["top", "places"], "pick"),
+            make_node("Gather", ["table", "places"], ["y"]),
+        ]
+        weights = {"bias": np.float32(bias), "k": np.int64([2]), "table": BOXES}
+        return make_model(nodes, {"x": [4]}, {"y": [2, 4]}, weights)
+
+    x = np.float32([1, 1.001, 0.9995, 0])
+    result = compare(best_two([0, 0, 0, 0]), best_two([0, 0, 0.001, 0]), {"x": x})
+    before = f"the error is {0.001 / np.linalg.norm(x):.2g} before it"
+    assert any(note.startswith("TopK pick chooses") and before in note for note in result.notes)

@@ -199,3 +199,13 @@ def test_a_zipmap_is_a_table():
     p, q = softmax(X @ W), softmax(X @ NOISY)
     assert output.error == pytest.approx(np.linalg.norm(p - q) / np.linalg.norm(p), rel=1e-4)
     assert output.measures["accuracy"] == {"reference": 1, "candidate": AGREES.mean()}
+
+
+def test_a_file_that_the_reference_cannot_take_is_named_and_the_rest_go_on(tmp_path):
+    for name, side in (("a", 2), ("b", 3), ("c", 2)):
+        Image.new("RGB", (side, side), "red").save(tmp_path / f"{name}.png")
+    text = "g (float[1,3,h,w] x) => (float[1,12] y) <int64[2] s = {1,12}> { y = Reshape(x, s) }"
+    result = compare(parse_model(text), parse_model(text), tmp_path, std=1)
+    assert result and result.samples == 2 and "b.png: " in result.warnings[0]
+    loose = parse_model("g (float[1,3,h,w] x) => (float[1,n] y) { y = Flatten(x) }")
+    assert "b.png: " in compare(loose, parse_model(text), tmp_path, std=1).failure

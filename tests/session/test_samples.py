@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from inspector.panels.parts import Picture
 from inspector.render.html.panels import panel_html
 from inspector.runtime.inputs import InputOptions
 from inspector.session.session import Session
@@ -48,7 +47,6 @@ def test_choosing_a_sample_looks_inside_it(opened):
     screen = sent(session, "samples")
     names = [row[1].text.rpartition("/")[2] for row in screen.rows.window(0, 9)]
     assert names == ["white.png", "grey.png", "dark.png"]
-    assert any(isinstance(part, Picture) for part in screen.panel.parts)
     assert "data:image/jpeg;base64," in panel_html(screen.panel)
     assert sent(session, "culprits").rows.window(0, 1)[0][2].text == "0.5"
     screen = sent(session, "samples", "down", "open")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from inspector.base.text import listed, plural
@@ -31,8 +32,11 @@ class Classes:
 
     def name(self, number: int, keys: Sequence[Any]) -> Any:
         """A class's name, as far as it is known."""
-        names = {n: name for name, n in self._inputs.sidecars.class_names.items()}
-        return keys[number] if keys else names.get(number, number)
+        return keys[number] if number < len(keys) else self._names.get(number, number)
+
+    @cached_property
+    def _names(self) -> dict[int, str]:
+        return {number: name for name, number in self._inputs.sidecars.class_names.items()}
 
     def remarks(self) -> tuple[list[str], list[str]]:
         """Warnings and notes."""

@@ -123,8 +123,9 @@ class Meter:
 
     def best(self, name: str, value: Any) -> int | str | None:
         """The class that wins in an output with one row of scores."""
-        table = _plain(as_table(value))
-        if not (self.readings[name].has_scores and table.size and table.ndim <= 2):
+        reading, table = self.readings[name], _plain(as_table(value, self._keys[name]))
+        is_row = getattr(table, "ndim", 0) in (1, 2) and table.size and table.dtype != object
+        if not (is_row and reading.has_scores and reading.axis == -1):
             return None
         [number, *others] = self._chosen(name, table).tolist()
         return None if others or number < 0 else self.classes.name(number, self._keys[name])

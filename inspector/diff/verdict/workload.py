@@ -2,14 +2,14 @@
 
 import itertools
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Protocol, TypeAlias
 
 from inspector.base.errors import InputError, RunError
 from inspector.base.progress import Progress
-from inspector.runtime.connection import SetupError
+from inspector.runtime.connection import ModelError, SetupError
 from inspector.runtime.decoding import Greedy, Run
 from inspector.runtime.inputs.entries import Sample, Values
 
@@ -63,9 +63,15 @@ def loaded(side: Runnable, progress: Progress) -> Iterator[Run]:
         try:
             return next(outputs)
         except (RunError, InputError) as error:
+            outputs = None
+            if (
+                isinstance(error, ModelError)
+                and not sample.optional
+                and (sample.index or sample.step)
+            ):
+                raise ModelError(f"{sample.title}: {error}") from error
             if not sample.optional or isinstance(error, SetupError):
                 raise
-            outputs = None
             raise Refusal(sample, str(error.__cause__ or error)) from error
 
     try:
@@ -78,17 +84,29 @@ def loaded(side: Runnable, progress: Progress) -> Iterator[Run]:
 
 
 def answered(
-    reference: Runnable, workload: Workload, progress: Progress, greedy: Greedy | None = None
+    reference: Runnable,
+    workload: Workload,
+    progress: Progress,
+    greedy: Greedy | None = None,
+    skip: Callable[[Sample, ModelError], bool] = lambda *_: False,
 ) -> Generator[Sample, None, None]:
-    """Each sample with the reference's outputs as `expected`, and after it its decoded steps."""
+    """Each sample with the reference's outputs as `expected`, and after it its decoded steps.
+
+    `skip` is told of a sample that the reference fails on, and says whether the rest go on.
+    """
     with loaded(reference, progress) as run:
         for sample in workload:
             # What the reference does not take is no test of the candidate.
-            with suppress(Refusal):
-                if greedy is None:
-                    yield replace(sample, expected=run(sample))
-                else:
-                    yield from greedy.decoded(run, sample)
+            try:
+                expected = run(sample)
+            except Refusal:
+                continue
+            except ModelError as error:
+                if skip(sample, error):
+                    continue
+                raise
+            answer = replace(sample, expected=expected)
+            yield from [answer] if greedy is None else greedy.decoded(run, answer)
 
 
 def read_ahead(samples: Iterator[Sample]) -> Iterator[Sample]:

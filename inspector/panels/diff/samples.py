@@ -7,7 +7,7 @@ from pathlib import Path
 
 from inspector.base.errors import InputError
 from inspector.base.text import plural
-from inspector.diff.results import Comparison, Decoding
+from inspector.diff.results import Comparison, Decoding, SampleResult
 from inspector.panels.diff.outputs import measure_columns
 from inspector.panels.figures import error_span, mark, measure_text, measure_title
 from inspector.panels.parts import (
@@ -21,6 +21,7 @@ from inspector.panels.parts import (
     Picture,
     Plot,
     Point,
+    SideBySide,
     Span,
     Table,
     Words,
@@ -59,10 +60,13 @@ def sample_parts(comparison: Comparison) -> list[Part]:
     if comparison.samples < 2 or comparison.generated or not failing:
         return []
     worst = failing[:_LISTED]
-    figures = {
+    figures: dict[str, list[Words]] = {
         "error": [error_span(result.error) for result in worst],
         **measure_columns([result.measures for result in worst]),
     }
+    if all(result._classes for result in worst):
+        figures.pop("top-1", None)
+        figures["class"] = list(map(_classes, worst))
     names = [Span(r.sample, "name", Action("sample", str(n))) for n, r in enumerate(worst)]
     columns = (Column(), Column("sample", shrinks=True), *(Column(t, "right") for t in figures))
     rows = zip([mark(False)] * len(worst), names, *figures.values(), strict=True)
@@ -77,6 +81,7 @@ def sample_panel(comparison: Comparison, index: int, inside: Comparison) -> Pane
     for name, figure in result.measures.items():
         sides = Span("  reference → candidate" * isinstance(figure, Mapping), "muted")
         rows.append((measure_title(name), (Span(measure_text(name, figure), "number"), sides)))
+    rows += [("class", _classes(result))] if result._classes else []
     parts: list[Part] = [Line(Span(result.sample, "name")), Fields(tuple(rows))]
     if inside._worst_index != result._index:
         parts.append(Line(Span("Look inside this sample", "op", Action("sample", str(index)))))
@@ -87,9 +92,14 @@ def sample_panel(comparison: Comparison, index: int, inside: Comparison) -> Pane
     if result._text is not None and not (inside.decoding and inside._worst_index == result._index):
         parts += [Heading("Text"), Line(result._text)]
     if result._file is not None and (picture := _picture(result._file)) is not None:
-        parts += [Line(), picture]
+        parts[1] = SideBySide((Panel("", (picture,)), Panel("", (parts[1],))))
     title = mark(result.match), f" Sample {index + 1:,} of {comparison.samples:,}"
     return Panel(title, tuple(parts))
+
+
+def _classes(result: SampleResult) -> str:
+    """From the reference's to the candidate's. ImageNet's names are lists of synonyms."""
+    return " → ".join(str(name).partition(",")[0][:14] for name in dict.fromkeys(result._classes))
 
 
 def _decoding(decoding: Decoding) -> list[Part]:
@@ -114,7 +124,10 @@ def _by_step(decoding: Decoding) -> list[Part]:
         Point(step.measures.get("kl", step.error), f"step {step.step}", marked=not step.match)
         for step in decoding.by_step
     )
-    return [Heading("KL at each step"), Plot(points)]
+    return [
+        Heading(f"{'KL' if 'kl' in decoding.by_step[0].measures else 'Error'} at each step"),
+        Plot(points),
+    ]
 
 
 def _excerpt(text: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from inspector.analysis.statistics import array_stats
-from inspector.base.errors import InputError
+from inspector.base.errors import InputError, InspectorError
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
@@ -152,8 +152,17 @@ class Inputs:
     def keep_optional(self, indices: Container[int]) -> None:
         """Make these optional samples like any other, and pass over the rest."""
         read = range(len(self._places))
-        self._dropped = {i for i in read if i >= self._first_optional and i not in indices}
+        self._dropped |= {i for i in read if i >= self._first_optional and i not in indices}
         self._first_optional = math.inf
+
+    def skip(self, sample: Sample, error: InspectorError) -> bool:
+        """Leaves out a sample that a model cannot take, if it is a later one of many."""
+        entry = self._places[sample.index].entry
+        if not (sample.index and entry is not None and entry.skippable):
+            return False
+        self._skipped[sample.label] = InputError(str(error))
+        self._dropped.add(sample.index)
+        return True
 
     def total(self, done: int) -> int | None:
         """The count of samples for a progress bar, if there are several samples and their count
