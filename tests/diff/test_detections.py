@@ -106,3 +106,16 @@ def test_a_topk_that_magnifies_error_is_named_with_the_error_before_it():
     result = compare(best_two([0, 0, 0, 0]), best_two([0, 0, 0.001, 0]), {"x": x})
     before = f"the error is {0.001 / np.linalg.norm(x):.2g} before it"
     assert any(note.startswith("TopK pick chooses") and before in note for note in result.notes)
+
+
+def test_boxes_with_no_area_match_as_they_would_element_wise():
+    points = np.float32(np.tile(BOXES[:, :2], 2))
+    assert compare(separate(ALL, boxes=points), separate(ALL, boxes=points + 1e-5))
+
+
+def test_a_classifier_of_four_classes_keeps_the_order_of_its_rows():
+    def classifier(rows):
+        odds = np.float32([[0.7, 0.1, 0.1, 0.1], [0.1, 0.6, 0.2, 0.1]])[rows]
+        return giving(odds=odds, confidence=odds.max(1), label=odds.argmax(1))
+
+    assert not compare(classifier([0, 1]), classifier([1, 0]))

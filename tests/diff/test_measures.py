@@ -209,3 +209,13 @@ def test_a_file_that_the_reference_cannot_take_is_named_and_the_rest_go_on(tmp_p
     assert result and result.samples == 2 and "b.png: " in result.warnings[0]
     loose = parse_model("g (float[1,3,h,w] x) => (float[1,n] y) { y = Flatten(x) }")
     assert "b.png: " in compare(loose, parse_model(text), tmp_path, std=1).failure
+
+
+@pytest.mark.parametrize(
+    ("goal", "blamed"), [({"max_error": 0.01}, "warm"), ({"min_top1": 1}, "mix")]
+)
+def test_blame_goes_by_the_measure_that_is_judged(goal, blamed):
+    """A temperature changes every score, and no class."""
+    text = "g (float[n, 6] x) => (float[n, 5] y) { [mix] s = MatMul(x, w) [warm] y = Mul(s, t) }"
+    models = weighted(text, w=W, t=np.float32(1)), weighted(text, w=NOISY, t=np.float32(5))
+    assert compare(*models, ROWS, blame=True, **goal).culprits[0].candidate_nodes == (blamed,)

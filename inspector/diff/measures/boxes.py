@@ -58,6 +58,9 @@ def suppressed(boxes: Boxes, least: float) -> Boxes:
 
 def partners(expected: Boxes, got: Boxes) -> NDArray[np.intp]:
     """The row of each expected box's partner, or -1. The best scores choose first."""
+    if all(a.shape == b.shape and _are_near(a, b) for a, b in zip(expected, got, strict=True)):
+        # Boxes with no area, or with a NaN, would overlap nothing.
+        return np.arange(len(expected.scores))
     found = np.full(len(expected.scores), -1)
     free = np.ones(len(got.scores), bool)
     for row in np.argsort(-expected.scores, kind="stable"):
@@ -65,9 +68,16 @@ def partners(expected: Boxes, got: Boxes) -> NDArray[np.intp]:
         if others.size:
             shares = overlaps(expected.corners[row], got.corners[others])
             if shares.max() >= OVERLAP:
-                found[row] = others[shares.argmax()]
+                gaps = np.nan_to_num(np.abs(got.scores[others] - expected.scores[row]))
+                found[row] = others[np.lexsort((gaps, -shares))[0]]
                 free[found[row]] = False
     return found
+
+
+def _are_near(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    if first.dtype.kind != "f":
+        return np.array_equal(first, second)
+    return np.allclose(first, second, 1e-3, 1e-4, equal_nan=True)
 
 
 def agreement(

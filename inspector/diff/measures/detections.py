@@ -172,7 +172,9 @@ def _separate(name: str, arrays: Outputs, is_likely: bool, least: float) -> Dete
         has_background = np.mean(values.argmax(-1) == values.shape[-1] - 1) > 0.5
         activation: Any = "" if _are_odds(values) else "softmax" if has_background else "sigmoid"
         return Detector("head", name, dense, activation=activation)
-    if (is_likely and (scores or labels or "box" in name.lower())) or (scores and labels):
+    # A classifier of four classes may have such outputs too.
+    is_complete = scores and labels and are_corners(boxes[..., :4])
+    if (is_likely and (scores or labels or "box" in name.lower())) or is_complete:
         return Detector("list", name, scores, labels, count, least=least)
     return None
 
@@ -185,6 +187,7 @@ def _packed(name: str, value: NDArray[Any], is_likely: bool, least: float) -> De
         return is_likely or (table.size > 0 and table[..., :4].max() > 2)
 
     is_listed = value.shape[-1] == 6 and np.array_equal(value[..., 5], value[..., 5].round())
+    is_listed = is_listed and (is_likely or are_corners(value[..., :4]))
     if is_listed and _are_odds(value[..., 4]) and holds_boxes(value):
         return Detector("list", name, least=least)
     for first in sorted((True, False), key=lambda f: value.shape[1 if f else -1]):
