@@ -20,7 +20,7 @@ from inspector.diff.verdict.remarks import verdict_remarks
 from inspector.diff.verdict.selections import selection_notes
 from inspector.diff.verdict.tolerances import Tolerance
 from inspector.diff.verdict.verdict import Verdict
-from inspector.diff.verdict.workload import Sample, Values
+from inspector.diff.verdict.workload import Sample
 from inspector.graph.model import Model
 from inspector.graph.operators import is_random_node
 from inspector.graph.value_type import shape_text
@@ -56,10 +56,6 @@ def about_verdict(
         _random_warning(candidate.model, None)
         if reference.is_recorded and candidate.model
         else _random_warning(reference.model, candidate.model),
-        _nonfinite_warning(reference, verdict.worst, verdict.expected, progress),
-        _nonfinite_warning(
-            candidate, interface.for_candidate(verdict.worst), verdict.got, progress
-        ),
     ]
     measured, notes = verdict_remarks(verdict, inputs, looks_inside=candidate.model is not None)
     warnings += measured
@@ -107,13 +103,31 @@ def _random_warning(reference: Model, candidate: Model | None) -> str | None:
     )
 
 
-def _nonfinite_warning(
-    side: Side, sample: Sample, outputs: Values, progress: Progress
-) -> str | None:
-    if not isinstance(side, ModelSide) or not any(map(is_nonfinite, outputs.values())):
-        return None
-    found = first_nonfinite(side.model, sample.feeds, side.options, progress)
-    return None if found is None else f"{side.name}: {found.sentence}"
+def about_nonfinite(
+    reference: ModelSide,
+    candidate: Side,
+    interface: Interface,
+    verdict: Verdict,
+    findings: Findings,
+    progress: Progress,
+) -> Remarks:
+    """Where each side's NaNs and infinities come from. Those that both have are traced once."""
+
+    def traced(side: Side, sample: Sample) -> str | None:
+        if not isinstance(side, ModelSide) or side.is_recorded:
+            return None
+        found = first_nonfinite(side.model, sample.feeds, side.options, progress)
+        return None if found is None else found.sentence
+
+    sentences = []
+    if any(map(is_nonfinite, verdict.expected.values())):
+        sentences.append((reference.name, findings.nonfinite or traced(reference, verdict.worst)))
+    is_own = not sentences or any(pair.error == math.inf for pair in verdict.outputs)
+    if is_own and any(map(is_nonfinite, verdict.got.values())):
+        sentences.append(
+            (candidate.name, traced(candidate, interface.for_candidate(verdict.worst)))
+        )
+    return Remarks([f"{name}: {sentence}" for name, sentence in sentences if sentence])
 
 
 def about_findings(

@@ -20,6 +20,7 @@ from inspector.diff.regions.culprits import Suspect, Suspects, amplifiers_of, va
 from inspector.diff.regions.partition import Partition
 from inspector.diff.results import Amplifier, Coverage, Pair
 from inspector.runtime.evaluation import Evaluation
+from inspector.runtime.nonfinite import is_nonfinite, nonfinite_in
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Findings:
     # Both by the candidate's name, with the outputs that are not tensors.
     links: Mapping[str, Link] = field(default_factory=dict)
     created: Mapping[str, float | None] = field(default_factory=dict)
+    # Where the reference's first NaN or infinity comes from, if an output has one.
+    nonfinite: str | None = None
     # Each side's outputs when it ran node by node.
     expected: Mapping[str, Any] = field(default_factory=dict)
     got: Mapping[str, Any] = field(default_factory=dict)
@@ -65,6 +68,8 @@ def look_inside(trace: Trace, candidate: Evaluation, brief: Brief, progress: Pro
     suspects.find_flattened_channels(
         expected, {link.reference: link.relation.to_reference(got[link.candidate]) for link in ends}
     )
+    is_spoilt = any(map(is_nonfinite, expected.values()))
+    found = nonfinite_in(trace.evaluation, progress) if is_spoilt else None
     return Findings(
         pairs=trace.in_order(pairs.values()),
         suspects=suspects.ranked(),
@@ -74,6 +79,7 @@ def look_inside(trace: Trace, candidate: Evaluation, brief: Brief, progress: Pro
         alerts=[*suspects.warnings, *(_unexercised(suspects) if brief.passes else ())],
         links=pairing.links,
         created={name: pairing.created(name) for name in pairing.links},
+        nonfinite=found.sentence if found else None,
         expected=expected,
         got=got,
     )

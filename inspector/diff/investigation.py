@@ -198,6 +198,9 @@ class Investigation:
         except RunError as error:
             findings = Findings(warnings=[f"Inner tensors could not be compared: {error}."])
         self.findings = findings
+        self._add(
+            caveats.about_nonfinite(*self._given, self.interface, verdict, findings, progress)
+        )
         outputs = [replace(p, created=findings.created.get(p.candidate)) for p in verdict.outputs]
         # An output keeps the figures of the verdict.
         pairs = {(pair.reference, pair.candidate): pair for pair in (*findings.pairs, *outputs)}

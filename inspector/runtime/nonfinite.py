@@ -1,6 +1,6 @@
 """The node that makes a NaN or an infinity, traced back from where it shows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -17,6 +17,7 @@ from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of
 from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.bodies.lookup import flat_names, named_passes, named_tensors
+from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.exposure import Gauge, gauged
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import flat_model, run_model, run_skeleton
@@ -61,6 +62,33 @@ def first_nonfinite(
     except RunError:
         return None
     ends = [model.tensor(name) for name in flat_names(flat, wanted).values()]
+
+    def value(name: str) -> Any:
+        return run_model(model, feeds, [name], options, progress)[name]
+
+    return _trail(model, ends, kinds, value)
+
+
+def nonfinite_in(evaluation: Evaluation, progress: Progress) -> NonFinite | None:
+    """The same for the outputs of a run node by node that has kept its values."""
+    model, seen = evaluation.flow.model, evaluation.previews
+    held = {
+        n: h
+        for n in evaluation.flow.varying
+        if n in seen and seen[n].exists and (h := evaluation.value(n))
+    }
+    found = evaluation.stepper.worker.call("nonfinite", [each.key for each in held.values()])
+    kinds = {name: kind for name, kind in zip(held, found, strict=True) if kind}
+
+    def value(name: str) -> Any:
+        return (known := evaluation.fork().value(name)) and known.fetch()
+
+    return _trail(model, model.graph.outputs, _with_weights(model, kinds, progress), value)
+
+
+def _trail(
+    model: Model, ends: Iterable[Tensor], kinds: Mapping[str, Kind], value: Callable[[str], Any]
+) -> NonFinite | None:
     spoilt = [tensor for tensor in ends if tensor.name in kinds]
     if not spoilt:
         return None
@@ -79,7 +107,7 @@ def first_nonfinite(
         sentence += f", which is given infinity by {_place(source)}"
     else:
         source = tensor
-    reason = _reason(model, source, feeds, options, progress)
+    reason = _reason(source, value)
     node = tensor.producer if constant_of(tensor) is None else None
     return NonFinite(node, tensor, f"{sentence}{reason}.")
 
@@ -126,16 +154,14 @@ def _place(tensor: Tensor) -> str:
     return f"the input {tensor.name!r}" if node is None else f"{node.op} {node.label!r}"
 
 
-def _reason(
-    model: Model, tensor: Tensor, feeds: Mapping[str, Any], options: RunOptions, progress: Progress
-) -> str:
+def _reason(tensor: Tensor, value: Callable[[str], Any]) -> str:
     """What about a node's finite inputs leads it there."""
     node = tensor.producer
     if node is None or not node.inputs or not node.inputs[0].name:
         return ""
     read = node.inputs[-1 if node.op == "Div" else 0].name
     try:
-        stats = array_stats(run_model(model, feeds, [read], options, progress)[read])
+        stats = array_stats(np.asarray(value(read)))
     except RunError:
         return ""
     if stats is None or stats.min is None or stats.max is None:

@@ -56,10 +56,12 @@ class Stepper:
 
     def __init__(self, cache: StepCache, skeleton: Skeleton, options: RunOptions) -> None:
         self._cache = cache
-        self._worker = cache.worker
+        self.worker = cache.worker
         self._remembers = False
         self._with_weights: deque[tuple[Any, ...]] = deque()
-        self._options = replace(options, optimize="none")
+        self._options = replace(
+            options, optimize="none", provider_options=options.provider_settings
+        )
         self._settings = repr(self._options)
         self._skeleton = skeleton
         proto = self._skeleton.proto
@@ -68,6 +70,8 @@ class Stepper:
         self._functions = {(function.domain, function.name) for function in proto.functions}
         self._opsets = opsets_of(proto)
         self._paths: dict[Source, Path | None] = {}
+        # The small ones.
+        self._constants: dict[str, Held] = {}
         self._forms: dict[int, _Form] = {}
 
     @contextmanager
@@ -80,7 +84,7 @@ class Stepper:
             self._remembers = False
 
     def hold(self, value: Any, declared: ValueType | None = None) -> Held:
-        return Held.of(self._worker, value, declared)
+        return Held.of(self.worker, value, declared)
 
     def hold_input(self, value: Any, declared: ValueType) -> Held:
         if id(value) not in self._cache.values:
@@ -90,6 +94,8 @@ class Stepper:
 
     def hold_constant(self, name: str, constant: Constant) -> Held:
         """The child reads a large weight from its file, so it never crosses the pipe."""
+        if name in self._constants:
+            return self._constants[name]
         declared = declared_type(constant)
         blob = self._blob(name)
         if blob is not None and (is_narrow(declared.dtype) or weight_problem(constant)):
@@ -97,11 +103,11 @@ class Stepper:
         if blob is not None and blob.source not in self._paths:
             self._paths[blob.source] = blob.source.path_for_runtime()
         if blob is None or (path := self._paths[blob.source]) is None:
-            return self._send(read_values(constant))
+            return self._send(name, read_values(constant))
         place = (str(path), blob.offset, str(numpy_dtype(declared.dtype)), declared.shape)
         if place not in self._cache.values:
-            held = self._cache.values[place] = Held(self._worker, ValueType(dtype=declared.dtype))
-            self._worker.submit("put_weight", held.key, *place)
+            held = self._cache.values[place] = Held(self.worker, ValueType(dtype=declared.dtype))
+            self.worker.submit("put_weight", held.key, *place)
         return self._cache.values[place]
 
     def embeds(self, constant: Constant, reader: Node) -> bool:
@@ -130,15 +136,15 @@ class Stepper:
         call = (form.key, *(fed[s].key if s in fed else (id(self), n) for s, n in form.inputs))
         if (result := self._cache.results.get(call)) is None:
             session = self._session(form, fed)
-            outputs = [Held(self._worker, value_type) for value_type in session.output_types]
+            outputs = [Held(self.worker, value_type) for value_type in session.output_types]
             slots = [session.input_name(slot) for slot in fed]
             keys = ([held.key for held in side] for side in (fed.values(), outputs))
-            result = outputs, self._worker.submit("step", session.key, slots, *keys)
+            result = outputs, self.worker.submit("step", session.key, slots, *keys)
             if self._remembers and not form.is_random:
                 self._cache.results[call] = result
         return dict(zip(form.outputs, result[0], strict=True)), result[1]
 
-    def _send(self, values: NDArray[Any]) -> Held:
+    def _send(self, name: str, values: NDArray[Any]) -> Held:
         """A handle on a constant, which is sent only once.
 
         Exporters repeat the same few small constants hundreds of times.
@@ -148,7 +154,7 @@ class Stepper:
         key = (values.dtype, values.shape, values.tobytes())
         if key not in self._cache.values:
             self._cache.values[key] = self.hold(values)
-        return self._cache.values[key]
+        return self._constants.setdefault(name, self._cache.values[key])
 
     def _blob(self, name: str) -> Blob | None:
         tensor = self._initializers.get(name)
@@ -194,7 +200,7 @@ class Stepper:
         heavy = any(word in form.node.op_type for word in _HEAVY) or bool(proto.functions)
         skeleton = Skeleton(proto, self._skeleton.blobs, self._skeleton.name)
         threads = _HEAVY_THREADS if heavy else 1
-        return Session(self._worker, skeleton, self._options, threads=threads)
+        return Session(self.worker, skeleton, self._options, threads=threads)
 
     def _one_node_model(self, form: "_Form", types: Mapping[str, ValueType]) -> ModelProto:
         whole = self._skeleton.proto

@@ -115,6 +115,18 @@ class Service:
             return [None, None]
         return [value.shape, None if value.dtype.hasobject else preview_of(value)]
 
+    def nonfinite(self, keys: list[int]) -> list[str | None]:
+        """For each value, "NaN" or "infinity" if it holds one."""
+        values = (self._store.get(key) for key in keys)
+        return [
+            None
+            if not isinstance(value, np.ndarray)
+            or value.dtype.kind != "f"
+            or np.isfinite(value).all()
+            else ("NaN" if np.isnan(value).any() else "infinity")
+            for value in values
+        ]
+
     def error(self, reference: int, candidate: int, whole: bool) -> float:
         return relative_error(self._store.get(reference), self._store.get(candidate), whole=whole)
 
