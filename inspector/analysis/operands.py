@@ -160,6 +160,13 @@ def before_conversion(tensor: Tensor) -> Tensor | None:
     return None if tensor.producer is None else converted_input(tensor.producer)
 
 
+def scaled_integer_product(node: Node) -> Node | None:
+    """The integer product whose result a Mul scales back."""
+    factors = (t for t in node.inputs if node.op == "Mul" and _is_integer_product(t))
+    cast = next((factor.producer for factor in factors), None)
+    return None if cast is None else cast.inputs[0].producer
+
+
 def _is_dynamic_scale(tensor: Tensor) -> bool:
     node = tensor.producer
     return node is not None and node.op == "DynamicQuantizeLinear" and node.outputs[0] is not tensor

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 # Small enough that a chunk's float64 temporaries stay in the processor's cache.
 _CHUNK = 1 << 14
 # Keeps the relative distance finite where zero is expected.
-_RELATIVE_FLOOR = 1e-3
+RELATIVE_FLOOR = 1e-3
 
 
 class Distance(NamedTuple):
@@ -96,7 +96,7 @@ def _chunk_distance(expected: NDArray[Any], got: NDArray[Any]) -> Distance:
             return Distance(math.inf, math.inf, math.inf, count, one_sided)
     if largest == 0:
         return Distance(n=count)
-    scale += _RELATIVE_FLOOR
+    scale += RELATIVE_FLOOR
     relative = float(np.divide(gaps, scale, out=scale).max())
     return Distance(largest, relative, float(gaps.sum()), count)
 

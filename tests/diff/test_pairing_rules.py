@@ -291,3 +291,12 @@ def test_a_saved_tensor_pairs_with_its_channels_last():
     tensors = {"y": -np.tanh(IMAGE), "moved": np.tanh(IMAGE).transpose(0, 2, 3, 1)}
     pairs = compared("a = Tanh(x) y = Neg(a)", tensors, IMAGE).pairs
     assert ("a", "moved", (0, 3, 1, 2)) in [(p.reference, p.candidate, p.axes) for p in pairs]
+
+
+def test_a_wrong_tensor_is_not_taken_by_a_later_one_that_happens_to_be_near():
+    text = """g (float[4,6] x) => (float[4,6] y) <float big = {50}, float two = {2}> {
+        end = Add(x, big)
+        sum = Add(%s)  half = Div(sum, two)  y = Sin(half) }"""
+    reference, candidate = (parse_model(text % reads) for reads in ("end, end", "end, x"))
+    [culprit] = inspector.compare(reference, candidate).culprits
+    assert (culprit.reference, culprit.candidate) == ("sum", "sum")

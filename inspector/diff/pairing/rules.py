@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from inspector.analysis.operands import before_conversion, plain_op, scaled_integer_product
 from inspector.diff.links import Link
 from inspector.diff.pairing.lookahead import Lookahead
 from inspector.diff.pairing.previews import (
@@ -104,6 +105,8 @@ class Rules:
             twins = self._twins(step, name, tensor)
         if not twins and (round_trip := self._round_trip(step, tensor)) is not None:
             return round_trip, "structure"
+        if not twins and (product := self._float_product(step, name, tensor)) is not None:
+            return product, "structure"
         proposals = self._proposals(tensor, origin, twins)
         proposals = [p for p in proposals if p.reference != self._left.get(name)]
         exact = [proposal for proposal in proposals if proposal.exact]
@@ -119,16 +122,20 @@ class Rules:
         """For a tensor that equals nothing: a fault, a loss of precision, or a halfway result."""
         step = self._flow.maker[name]
         free = [proposal for proposal in proposals if proposal.reference not in self._taken]
+        readers, flow = self._flow.reading_ops(name), self._trace.flow
+
+        def is_placed_alike(p: Proposal) -> bool:
+            return flow.op_of(p.reference) == step.op and flow.reading_ops(p.reference) == readers
+
         if tensor.quantised is not None:
             free = [p for p in free if not self._is_clamped_next(tensor, p)]
         if self._flow.awaits_bias(name):
             free = [p for p in free if not self._trace.flow.has_bias(p.reference)]
         if (first := nearest(free)) is not None and first.distance < CLOSE:
-            # So near a tensor leaves no doubt about the far ones, but for twins.
-            free = [proposal for proposal in free if proposal.distance < PLAUSIBLE or proposal.twin]
+            # So near a tensor leaves no doubt about the far ones, but for those in its place.
+            free = [p for p in free if p.distance < PLAUSIBLE or p.twin or is_placed_alike(p)]
         sizes = self._sizes(step, origin, free)
-        readers = self._flow.reading_ops(name)
-        read_alike = {p for p in sizes if self._trace.flow.reading_ops(p.reference) == readers}
+        read_alike = {p for p in sizes if flow.reading_ops(p.reference) == readers}
         shortlist = _shortlist(name, sizes, read_alike)
         first = nearest(shortlist)
         if first and first.twin and first.distance < CLOSE and self._loses_precision(step, tensor):
@@ -262,6 +269,18 @@ class Rules:
         ]
         alike = [p for p in proposals[1:] if self._trace.flow.op_of(p.reference) == step.op]
         return self._nearest_in_full(tensor, alike or proposals)
+
+    def _float_product(self, step: Step, name: str, tensor: Unpaired) -> Proposal | None:
+        """For an integer product that has been scaled back: the one float product of its input."""
+        product = scaled_integer_product(step.node)
+        source = None if product is None else before_conversion(product.inputs[0])
+        if product is None or source is None or source.name not in self.links:
+            return None
+        twins = self._trace.made_by(plain_op(product.op), self.links[source.name].reference)
+        if len(twins) != 1 or twins[0] in self._taken or self._trace.flow.has_bias(twins[0]):
+            return None
+        near = nearest(tensor.proposals({form_of(self._trace.preview(twins[0])): twins}))
+        return near if near is not None and near.distance < CLOSE else None
 
     def _absorbed(self, name: str) -> Iterable[str]:
         wave = [name]

@@ -74,6 +74,10 @@ class Trace:
         yield self._by_values.get((recipe, preview.fingerprint), ())
         yield self._by_recipe.get(recipe, ())
 
+    def made_by(self, op: str, source: str) -> Sequence[str]:
+        """What an operator makes from one live tensor."""
+        return self._by_recipe.get((op, 0, (self.leader(source),)), ())
+
     def has_rivals(self, name: str) -> bool:
         """Whether one operator makes several tensors from the same inputs as this one."""
         step = self.flow.maker[name]

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from inspector.helpers.distance import RELATIVE_FLOOR
+
 PREVIEW_SIZE = 256
 
 _CHUNK = 1 << 15
@@ -44,6 +46,26 @@ def relative_error(reference: NDArray[Any], candidate: NDArray[Any], whole: bool
             if math.isfinite(gap + scale) and scale > _SMALLEST_SUM:
                 return math.sqrt(gap / scale)
         return _careful_error(reference, candidate, whole)
+
+
+def plain_figures(reference: NDArray[Any], candidate: NDArray[Any]) -> list[float] | None:
+    """The relative error and the figures of `max_diff` in one quick pass, for ordinary float32."""
+    is_plain = reference.dtype == candidate.dtype == np.float32 and reference.size > 0
+    if not is_plain or reference.shape != candidate.shape or not reference.min() > _MASK:
+        return None
+    squares = scale = largest = relative = total = 0.0
+    first, second = reference.ravel(), candidate.ravel()
+    with np.errstate(all="ignore"):
+        for start in range(0, first.size, _CHUNK):
+            expected = first[start : start + _CHUNK]
+            gaps, sizes = np.abs(second[start : start + _CHUNK] - expected), np.abs(expected)
+            squares, scale = squares + float(gaps @ gaps), scale + float(sizes @ sizes)
+            largest, total = max(largest, float(gaps.max())), total + float(gaps.sum())
+            sizes += RELATIVE_FLOOR
+            relative = max(relative, float(np.divide(gaps, sizes, out=sizes).max()))
+    if not (math.isfinite(squares + scale) and scale > _SMALLEST_SUM):
+        return None
+    return [math.sqrt(squares / scale), largest, relative, total, float(first.size), 0.0]
 
 
 def preview_of(value: NDArray[Any]) -> NDArray[np.float64]:

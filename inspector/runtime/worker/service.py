@@ -9,7 +9,7 @@ import onnxruntime
 
 from inspector.helpers.distance import array_distance
 from inspector.runtime.worker import grids
-from inspector.runtime.worker.errors import preview_of, relative_error
+from inspector.runtime.worker.errors import plain_figures, preview_of, relative_error
 from inspector.runtime.worker.sessions import open_session
 from inspector.runtime.worker.store import Store
 from inspector.runtime.worker.wire import portable
@@ -132,4 +132,4 @@ class Service:
 
     def figures(self, reference: int, candidate: int) -> list[float]:
         both = self._store.get(reference), self._store.get(candidate)
-        return [relative_error(*both), *array_distance(*both)]
+        return plain_figures(*both) or [relative_error(*both), *array_distance(*both)]
