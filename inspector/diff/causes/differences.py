@@ -17,13 +17,8 @@ from inspector.diff.differences.attributes import (
     effective_attributes,
     value_text,
 )
-from inspector.diff.differences.weight_patterns import (
-    are_comparable,
-    looks_equal,
-    start_alike,
-    values_difference,
-    weight_difference,
-)
+from inspector.diff.differences.weight_equality import are_comparable, looks_equal, start_alike
+from inspector.diff.differences.weight_patterns import values_difference, weight_difference
 from inspector.diff.differences.weights import Weight
 from inspector.graph.model import Model
 from inspector.graph.node import Node

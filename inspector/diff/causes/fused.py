@@ -11,7 +11,8 @@ from inspector.diff.causes.lineup import Operation
 from inspector.diff.causes.trials import Alteration, Bench
 from inspector.diff.causes.undos import Difference, weight_undo
 from inspector.diff.differences.attributes import effective_attributes, value_text
-from inspector.diff.differences.weight_patterns import looks_equal, start_alike, weight_difference
+from inspector.diff.differences.weight_equality import looks_equal, start_alike
+from inspector.diff.differences.weight_patterns import weight_difference
 from inspector.diff.differences.weights import Weight
 from inspector.graph.tensor import Constant
 

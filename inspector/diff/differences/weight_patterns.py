@@ -1,9 +1,8 @@
-"""Whether two weights differ by more than their storage explains, and in what way."""
+"""In what way two weights differ, in words."""
 
 import math
 import weakref
-from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,18 +10,24 @@ import numpy as np
 from inspector.analysis.layouts import inverse
 from inspector.base.text import plural
 from inspector.diff.differences.attributes import value_text
-from inspector.diff.differences.weights import NARROW_FLOATS, Array, Block, Weight
+from inspector.diff.differences.weight_equality import (
+    GLANCE,
+    MOST_IN_MEMORY,
+    Piece,
+    WeightPair,
+    are_comparable,
+    as_stored,
+    is_reordered,
+    is_transposed,
+    same_bytes,
+    same_layout,
+)
+from inspector.diff.differences.weights import NARROW_FLOATS, Array, Weight
 from inspector.graph.tensor import Constant
 from inspector.graph.value_type import shape_text
-from inspector.graph.weights import read_chunks
 from inspector.runtime.worker.grids import spread
 
 _SPELLED_OUT = 6
-_GLANCE = 2048
-# Another order of the values is tried on the whole weight at once.
-_MOST_IN_MEMORY = 2**26
-# Converters to float16 raise smaller magnitudes to about this.
-_FLOAT16_FLOOR = 1.3e-7
 
 
 class WeightDifference(NamedTuple):
@@ -39,96 +44,8 @@ class WeightDifference(NamedTuple):
 _known: dict[Hashable, WeightDifference | None] = {}
 
 
-class _Piece(NamedTuple):
-    reference: Array
-    candidate: Array
-    wrong: Array
-
-
-@dataclass(frozen=True)
-class _Weights:
-    reference: Weight
-    candidate: Weight
-    # Small enough to stay in the processor's cache.
-    block: int = 2**16
-
-    @property
-    def rows(self) -> int:
-        return next((size for size in self.reference.shape if size > 1), 1)
-
-    def pieces(self, factor: float = 1, shift: float = 0, slack: float = 0) -> Iterator[_Piece]:
-        """Both weights, a block at a time.
-
-        `wrong` marks where the candidate is not `factor` × the reference + `shift`.
-        """
-        weights = self.reference, self.candidate
-        blocks = zip(*(weight.blocks(self.rows, self.block) for weight in weights), strict=True)
-        return self._compared(blocks, factor, shift, slack)
-
-    def glance(self) -> Array:
-        """`wrong`, for a few elements."""
-        if self.reference.shape != self.candidate.shape:
-            return next(replace(self, block=_GLANCE).pieces()).wrong
-        corners = self.reference.corner(_GLANCE), self.candidate.corner(_GLANCE)
-        return next(self._compared([corners], 1, 0, 0)).wrong
-
-    def _compared(
-        self, both: Iterable[tuple[Block, ...]], factor: float, shift: float, slack: float
-    ) -> Iterator[_Piece]:
-        precision = max(self.reference.precision, self.candidate.precision)
-        if "float16" in (self.reference.dtype, self.candidate.dtype):
-            slack += _FLOAT16_FLOOR
-        for (expected, expected_slack), (got, got_slack) in both:
-            room = expected_slack + got_slack + slack
-            if not precision:
-                yield _Piece(expected, got, expected != got)
-                continue
-            with np.errstate(all="ignore"):
-                wanted = expected if (factor, shift) == (1, 0) else expected * factor + shift
-                gap = np.abs(got - wanted)
-                wrong = ~(gap <= room)
-                if wrong.any():
-                    allowed = room + precision * np.abs(wanted)
-                    alike = (wanted == got) | (np.isnan(wanted) & np.isnan(got))
-                    wrong = ~(((gap <= allowed) & np.isfinite(gap)) | alike)
-            yield _Piece(expected, got, wrong)
-
-    def agree(self, factor: float = 1, shift: float = 0, slack: float = 0) -> bool:
-        return not any(piece.wrong.any() for piece in self.pieces(factor, shift, slack))
-
-
-def are_comparable(reference: Weight, candidate: Weight) -> bool:
-    """Whether their values can be compared.
-
-    Not so for packed or quantised numbers whose scale is not known.
-    """
-    return reference.is_real == candidate.is_real
-
-
-def start_alike(reference: Weight, candidate: Weight) -> bool:
-    """A quick look, to tell which of several weights is a weight's twin."""
-    reference, candidate = _as_stored(reference, candidate)
-    if not (
-        reference.size
-        and _same_layout(reference, candidate)
-        and are_comparable(reference, candidate)
-    ):
-        return False
-    return bool(_Weights(reference, candidate).glance().mean() < 0.5)
-
-
-def looks_equal(reference: Weight, candidate: Weight) -> bool:
-    """Whether a glance at a large weight shows nothing wrong. A small one gets no glance."""
-    reference, candidate = _as_stored(reference, candidate)
-    if reference.size <= _GLANCE or not (
-        _same_layout(reference, candidate) and are_comparable(reference, candidate)
-    ):
-        return False
-    return not _Weights(reference, candidate).glance().any()
-
-
 def values_difference(reference: Any, candidate: Any) -> str | None:
-    """The same for two computed values, such as shapes."""
+    """How two computed values differ, such as shapes."""
     if reference is None or candidate is None:
         return None
     if not all(isinstance(value, np.ndarray) for value in (reference, candidate)):
@@ -142,8 +59,8 @@ def weight_difference(reference: Weight, candidate: Weight) -> WeightDifference 
 
     None if they are equal, but for the rounding of the types that they are stored in.
     """
-    reference, candidate = _as_stored(reference, candidate)
-    if reference.size <= _GLANCE:
+    reference, candidate = as_stored(reference, candidate)
+    if reference.size <= GLANCE:
         return _difference(reference, candidate)
     key = tuple(
         (id(weight.constant), weight.order, weight.reshaped) for weight in (reference, candidate)
@@ -155,25 +72,14 @@ def weight_difference(reference: Weight, candidate: Weight) -> WeightDifference 
     return _known[key]
 
 
-def _as_stored(reference: Weight, candidate: Weight) -> tuple[Weight, Weight]:
-    """Both weights in the order of the reference's stored axes.
-
-    Rows and columns are then those of the reference's file, and can be read in pieces.
-    """
-    if reference.order is None or len(reference.shape) != len(candidate.shape):
-        return reference, candidate
-    back = tuple(np.argsort(reference.order).tolist())
-    return reference.transposed(back), candidate.transposed(back)
-
-
 def _difference(reference: Weight, candidate: Weight) -> WeightDifference | None:
     if not are_comparable(reference, candidate):
         return None
-    alike = _same_layout(reference, candidate)
-    both = _Weights(reference, candidate)
-    if alike and (not reference.size or _same_bytes(reference, candidate) or both.agree()):
+    alike = same_layout(reference, candidate)
+    both = WeightPair(reference, candidate)
+    if alike and (not reference.size or same_bytes(reference, candidate) or both.agree()):
         return None
-    if _is_transposed(reference, candidate):
+    if is_transposed(reference, candidate):
         return WeightDifference("is transposed")
     if (
         not alike
@@ -202,26 +108,10 @@ def _difference(reference: Weight, candidate: Weight) -> WeightDifference | None
     return _linear_change(both, survey) or _quantisation_fault(both) or survey.places()
 
 
-def _same_bytes(reference: Weight, candidate: Weight) -> bool:
-    """Far quicker than a comparison within rounding."""
-    forms = [
-        (w.dtype, w.order, w.stored.shape, w.dequantiser is None) for w in (reference, candidate)
-    ]
-    if forms[0] != forms[1] or reference.dequantiser is not None:
-        return False
-    return all(
-        map(np.array_equal, read_chunks(reference.constant), read_chunks(candidate.constant))
-    )
-
-
-def _quantisation_fault(both: _Weights) -> WeightDifference | None:
+def _quantisation_fault(both: WeightPair) -> WeightDifference | None:
     """Whether the stored integers are right, and only what is made of them is wrong."""
     reference, candidate, dequantiser = both.reference, both.candidate, both.candidate.dequantiser
-    if (
-        dequantiser is None
-        or reference.shape != candidate.shape
-        or reference.size > _MOST_IN_MEMORY
-    ):
+    if dequantiser is None or reference.shape != candidate.shape or reference.size > MOST_IN_MEMORY:
         return None
     back = inverse(candidate.order) or range(len(candidate.shape))
     values, stored = reference.whole().transpose(back), candidate.stored.whole().astype(np.float32)
@@ -254,32 +144,10 @@ def _quantisation_fault(both: _Weights) -> WeightDifference | None:
     return None
 
 
-def _same_layout(reference: Weight, candidate: Weight) -> bool:
-    if reference.size != candidate.size:
-        return False
-    first, second = (
-        [size for size in weight.shape if size != 1] for weight in (reference, candidate)
-    )
-    return first == second or reference.reshaped or candidate.reshaped
-
-
-def _is_transposed(reference: Weight, candidate: Weight) -> bool:
-    rank = len(candidate.shape)
-    if rank < 2 or not 0 < reference.size <= _MOST_IN_MEMORY:
-        return False
-    options = [
-        candidate.transposed(),
-        *[candidate.transposed((1, 0, *range(2, rank)))] * (rank > 2),
-    ]
-    return any(
-        other.shape == reference.shape and _Weights(reference, other).agree() for other in options
-    )
-
-
 class _Survey:
     """One pass over two weights that differ."""
 
-    def __init__(self, both: _Weights) -> None:
+    def __init__(self, both: WeightPair) -> None:
         self._both = both
         self.count = self.zeros = self.not_finite = 0
         self.widest_gap = self.largest = 0.0
@@ -300,7 +168,7 @@ class _Survey:
                 self._add_numbers(piece)
         self._rows = np.concatenate(rows)
 
-    def _add_numbers(self, piece: _Piece) -> None:
+    def _add_numbers(self, piece: Piece) -> None:
         x, y = piece.reference.astype(float).ravel(), piece.candidate.astype(float).ravel()
         reference, candidate = x[piece.wrong.ravel()], y[piece.wrong.ravel()]
         with np.errstate(all="ignore"):
@@ -340,7 +208,7 @@ class _Survey:
                 # Rounding hides a few elements of a row that differs throughout.
                 if len(found) <= size // 2
             )
-        if (not where or self.count > self._both.reference.size / 2) and _is_reordered(self._both):
+        if (not where or self.count > self._both.reference.size / 2) and is_reordered(self._both):
             return WeightDifference("holds the same values in another order")
         kinds, is_diffuse = ("rows",) * bool(where), not where
         where = where or f"{self.count:,} of {plural(self._both.reference.size, 'element')}"
@@ -357,7 +225,7 @@ class _Survey:
         return WeightDifference(text, kinds, is_diffuse)
 
 
-def _linear_change(both: _Weights, survey: _Survey) -> WeightDifference | None:
+def _linear_change(both: WeightPair, survey: _Survey) -> WeightDifference | None:
     x, y, xx, xy = survey.sums.tolist()
     if not both.reference.is_real or not math.isfinite(x + y + xx + xy):
         return None
@@ -368,20 +236,6 @@ def _linear_change(both: _Weights, survey: _Survey) -> WeightDifference | None:
     if both.agree(1, shift, slack):
         return WeightDifference(f"is shifted by {shift:+.3g}", ("zero point",) * is_quantised)
     return None
-
-
-def _is_reordered(both: _Weights) -> bool:
-    """Whether only the order differs, as a Reshape leaves it where a Transpose was meant."""
-    if not both.reference.is_real or both.reference.size > _MOST_IN_MEMORY:
-        return False
-    reference, candidate = (
-        next(w.blocks(both.rows, w.size)) for w in (both.reference, both.candidate)
-    )
-    first, second = (np.sort(block.values, axis=None) for block in (reference, candidate))
-    slack = float(np.max(reference.slack) + np.max(candidate.slack)) + _FLOAT16_FLOOR
-    return np.allclose(
-        second, first, max(both.reference.precision, both.candidate.precision), slack
-    )
 
 
 def _near_one(factor: float) -> str:

@@ -7,7 +7,8 @@ from inspector.analysis.operands import plain_inputs, plain_op
 from inspector.base.progress import SILENT, Progress
 from inspector.base.text import plural
 from inspector.diff.differences.attributes import attribute_differences
-from inspector.diff.differences.weight_patterns import are_comparable, weight_difference
+from inspector.diff.differences.weight_equality import are_comparable
+from inspector.diff.differences.weight_patterns import weight_difference
 from inspector.diff.differences.weights import Weight, weight_behind
 from inspector.diff.interface.interface import Interface, match_interfaces
 from inspector.diff.links import Link

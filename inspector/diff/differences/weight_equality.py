@@ -1,0 +1,165 @@
+"""Whether two weights are equal, but for what their storage explains."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from inspector.diff.differences.weights import Array, Block, Weight
+from inspector.graph.weights import read_chunks
+
+GLANCE = 2048
+# Another order of the values is tried on the whole weight at once.
+MOST_IN_MEMORY = 2**26
+# Converters to float16 raise smaller magnitudes to about this.
+_FLOAT16_FLOOR = 1.3e-7
+
+
+class Piece(NamedTuple):
+    reference: Array
+    candidate: Array
+    wrong: Array
+
+
+@dataclass(frozen=True)
+class WeightPair:
+    """Two weights of one layout, read side by side."""
+
+    reference: Weight
+    candidate: Weight
+    # Small enough to stay in the processor's cache.
+    block: int = 2**16
+
+    @property
+    def rows(self) -> int:
+        return next((size for size in self.reference.shape if size > 1), 1)
+
+    def pieces(self, factor: float = 1, shift: float = 0, slack: float = 0) -> Iterator[Piece]:
+        """Both weights, a block at a time.
+
+        `wrong` marks where the candidate is not `factor` × the reference + `shift`.
+        """
+        weights = self.reference, self.candidate
+        blocks = zip(*(weight.blocks(self.rows, self.block) for weight in weights), strict=True)
+        return self._compared(blocks, factor, shift, slack)
+
+    def glance(self) -> Array:
+        """`wrong`, for a few elements."""
+        if self.reference.shape != self.candidate.shape:
+            return next(replace(self, block=GLANCE).pieces()).wrong
+        corners = self.reference.corner(GLANCE), self.candidate.corner(GLANCE)
+        return next(self._compared([corners], 1, 0, 0)).wrong
+
+    def _compared(
+        self, both: Iterable[tuple[Block, ...]], factor: float, shift: float, slack: float
+    ) -> Iterator[Piece]:
+        precision = max(self.reference.precision, self.candidate.precision)
+        if "float16" in (self.reference.dtype, self.candidate.dtype):
+            slack += _FLOAT16_FLOOR
+        for (expected, expected_slack), (got, got_slack) in both:
+            room = expected_slack + got_slack + slack
+            if not precision:
+                yield Piece(expected, got, expected != got)
+                continue
+            with np.errstate(all="ignore"):
+                wanted = expected if (factor, shift) == (1, 0) else expected * factor + shift
+                gap = np.abs(got - wanted)
+                wrong = ~(gap <= room)
+                if wrong.any():
+                    allowed = room + precision * np.abs(wanted)
+                    alike = (wanted == got) | (np.isnan(wanted) & np.isnan(got))
+                    wrong = ~(((gap <= allowed) & np.isfinite(gap)) | alike)
+            yield Piece(expected, got, wrong)
+
+    def agree(self, factor: float = 1, shift: float = 0, slack: float = 0) -> bool:
+        return not any(piece.wrong.any() for piece in self.pieces(factor, shift, slack))
+
+
+def are_comparable(reference: Weight, candidate: Weight) -> bool:
+    """Whether their values can be compared.
+
+    Not so for packed or quantised numbers whose scale is not known.
+    """
+    return reference.is_real == candidate.is_real
+
+
+def start_alike(reference: Weight, candidate: Weight) -> bool:
+    """A quick look, to tell which of several weights is a weight's twin."""
+    reference, candidate = as_stored(reference, candidate)
+    if not (
+        reference.size
+        and same_layout(reference, candidate)
+        and are_comparable(reference, candidate)
+    ):
+        return False
+    return bool(WeightPair(reference, candidate).glance().mean() < 0.5)
+
+
+def looks_equal(reference: Weight, candidate: Weight) -> bool:
+    """Whether a glance at a large weight shows nothing wrong. A small one gets no glance."""
+    reference, candidate = as_stored(reference, candidate)
+    if reference.size <= GLANCE or not (
+        same_layout(reference, candidate) and are_comparable(reference, candidate)
+    ):
+        return False
+    return not WeightPair(reference, candidate).glance().any()
+
+
+def as_stored(reference: Weight, candidate: Weight) -> tuple[Weight, Weight]:
+    """Both weights in the order of the reference's stored axes.
+
+    Rows and columns are then those of the reference's file, and can be read in pieces.
+    """
+    if reference.order is None or len(reference.shape) != len(candidate.shape):
+        return reference, candidate
+    back = tuple(np.argsort(reference.order).tolist())
+    return reference.transposed(back), candidate.transposed(back)
+
+
+def same_bytes(reference: Weight, candidate: Weight) -> bool:
+    """Far quicker than a comparison within rounding."""
+    forms = [
+        (w.dtype, w.order, w.stored.shape, w.dequantiser is None) for w in (reference, candidate)
+    ]
+    if forms[0] != forms[1] or reference.dequantiser is not None:
+        return False
+    return all(
+        map(np.array_equal, read_chunks(reference.constant), read_chunks(candidate.constant))
+    )
+
+
+def same_layout(reference: Weight, candidate: Weight) -> bool:
+    if reference.size != candidate.size:
+        return False
+    first, second = (
+        [size for size in weight.shape if size != 1] for weight in (reference, candidate)
+    )
+    return first == second or reference.reshaped or candidate.reshaped
+
+
+def is_reordered(both: WeightPair) -> bool:
+    """Whether only the order differs, as a Reshape leaves it where a Transpose was meant."""
+    if not both.reference.is_real or both.reference.size > MOST_IN_MEMORY:
+        return False
+    reference, candidate = (
+        next(w.blocks(both.rows, w.size)) for w in (both.reference, both.candidate)
+    )
+    first, second = (np.sort(block.values, axis=None) for block in (reference, candidate))
+    slack = float(np.max(reference.slack) + np.max(candidate.slack)) + _FLOAT16_FLOOR
+    return np.allclose(
+        second, first, max(both.reference.precision, both.candidate.precision), slack
+    )
+
+
+def is_transposed(reference: Weight, candidate: Weight) -> bool:
+    rank = len(candidate.shape)
+    if rank < 2 or not 0 < reference.size <= MOST_IN_MEMORY:
+        return False
+    options = [
+        candidate.transposed(),
+        *[candidate.transposed((1, 0, *range(2, rank)))] * (rank > 2),
+    ]
+    return any(
+        other.shape == reference.shape and WeightPair(reference, other).agree() for other in options
+    )
