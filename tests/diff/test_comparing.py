@@ -351,6 +351,13 @@ class TestSavedTensors:
         assert (result.match, result.culprits, result.warnings) == (True, (), ())
         assert len(result.pairs) == 4
 
+    def test_labels_give_each_side_its_accuracy(self):
+        saved = self.saved(last=-6)
+        labels = self.saved()["y"].argmax(1)
+        result = inspector.compare(parse_model(CHAIN), saved, labels=labels, min_top1={"y": 0})
+        right = np.mean(saved["y"].argmax(1) == labels)
+        assert result.outputs[0].measures["accuracy"] == {"reference": 1, "candidate": right}
+
     def test_the_region_that_differs_is_named(self):
         result = inspector.compare(parse_model(CHAIN), self.saved(last=9))
         assert result.match is False

@@ -22,6 +22,7 @@ from inspector.diff.verdict.workload import Sample, Values, Workload
 from inspector.helpers.arrays import as_array
 from inspector.runtime.connection import open_worker
 from inspector.runtime.inputs import Inputs, prepare_inputs
+from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.inputs.formats import read_npz
 from inspector.runtime.sessions import explained
 from inspector.runtime.stepper import StepCache
@@ -52,7 +53,7 @@ class SavedSide(Side):
         return self._tensors[name]
 
     def workload(self, inputs: Inputs) -> Workload:
-        return (Sample(inputs.labels[0], inputs.samples[0]),)
+        return (inputs.first,)
 
     def inputs(self, *_: object) -> Inputs:
         return self._inputs
@@ -67,8 +68,7 @@ class SavedSide(Side):
         self._inputs = self._take_inputs(reference, options)
         with explained(reference.name), open_worker(progress) as worker:
             cache = StepCache(worker, options.memory_bytes)
-            start = reference.evaluation(cache, Sample("", self._inputs.samples[0]))
-            trace = Trace(start, progress)
+            trace = Trace(reference.evaluation(cache, self._inputs.first), progress)
             self._findings = look_at_values(trace, self._tensors, options.mapping)
         pairs = self._findings.pairs
         if not pairs:
@@ -82,12 +82,12 @@ class SavedSide(Side):
         }
         outputs = reference.flow.outputs
         lost = [name for name in outputs if name not in links]
-        paired = [self._tensors[pair.candidate] for pair in pairs]
+        paired = {pair.candidate: self._tensors[pair.candidate] for pair in pairs}
         # A module often returns the very tensor that its last child did.
         unpaired = [
             key
             for key, value in self._tensors.items()
-            if not any(value is other or _repeats(value, other) for other in paired)
+            if key not in paired and not any(_repeats(value, other) for other in paired.values())
         ]
         return Interface(
             self.name,
@@ -112,9 +112,11 @@ class SavedSide(Side):
         """
         keys = {t.name: options.mapping.get(t.name, t.name) for t in reference.model.graph.inputs}
         held = {name: self._tensors.pop(k) for name, k in keys.items() if k in self._tensors}
-        source = (held or None) if options.inputs.source is None else options.inputs.source
-        inputs = prepare_inputs(reference.model, replace(options.inputs, source=source))
-        if len(inputs.samples) > 1 and source is not None:
+        data = Dataset.of(options.inputs.source)
+        if held and data.inputs is None and not data.texts:
+            data = data._replace(inputs=held)
+        inputs = prepare_inputs(reference.model, replace(options.inputs, source=data))
+        if not inputs.made_up and any(sample.index for sample in inputs):
             raise InputError(
                 f"{self.name}: holds one run, but there are several samples. Give its inputs."
             )
@@ -132,4 +134,4 @@ class SavedSide(Side):
 
 def _repeats(value: Any, other: Any) -> bool:
     is_alike = value.shape == other.shape and np.array_equal(value.flat[:8], other.flat[:8])
-    return bool(is_alike and np.array_equal(value, other))
+    return value is other or bool(is_alike and np.array_equal(value, other))
