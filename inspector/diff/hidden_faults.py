@@ -11,7 +11,6 @@ from inspector.diff.findings import Findings
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.verdict.outputs import value_error, values_match
-from inspector.diff.verdict.verdict import Verdict
 
 # As written, the models must be this many times farther apart than they are as deployed.
 _FARTHER = 3
@@ -19,12 +18,12 @@ _FARTHER = 3
 
 def hidden_fault(
     sides: ModelSides,
-    verdict: Verdict,
     findings: Findings,
     options: CompareOptions,
     progress: Progress,
 ) -> str | None:
     """Why a match is none after all. A level that the user has named is all that is asked about."""
+    verdict = sides.verdict
     fault = next((s.culprit for s in findings.suspects if not s.culprit.expected), None)
     if fault is None or not verdict.match or options.candidate_run.optimize is not None:
         return None

@@ -27,7 +27,6 @@ from inspector.diff.results import (
     Reproducer,
     SampleResult,
 )
-from inspector.diff.sides.judged import JudgedSides
 from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.sides.side import Side
 from inspector.diff.verdict.verdict import Verdict, judge
@@ -50,7 +49,7 @@ class Investigation:
         progress: Progress,
         only: tuple[Inputs, Sample] | None = None,
     ) -> None:
-        """`only` narrows it to one sample of another investigation's inputs."""
+        """The whole pipeline. `only` narrows it to one sample of another investigation."""
         self._given, self._only = (reference, candidate), only
         self.reference, self.candidate, self.options = reference, candidate, options
         # What no result may be written over.
@@ -155,7 +154,7 @@ class Investigation:
         return expected, link.checked(expected, got).relation.to_reference(got)
 
     def _judge(self, progress: Progress) -> Verdict | None:
-        """None if one of two models cannot run. Their structure is then all there is to tell."""
+        """The verdict, or None if one of two models cannot run: only `changes` are then told."""
         reference, candidate, options = self.reference, self.candidate, self.options
         only = self._only
         inputs = self.inputs = (
@@ -217,16 +216,16 @@ class Investigation:
         interface, sample, options = self.interface, verdict.worst, self.options
         if not isinstance(self.candidate, ModelSide):
             return self.candidate.findings(self.reference, interface, sample, options, progress)
-        whole = ModelSides(self.reference, self.candidate, interface, self.workload, sample)
-        sides, findings, remarks = look_inside_bodies(whole, verdict, options, progress)
+        whole = ModelSides(self.reference, self.candidate, interface, self.workload, verdict)
+        sides, findings, remarks = look_inside_bodies(whole, options, progress)
         self._inside = sides.reference, sides.candidate
         self._add(remarks)
-        if hidden := hidden_fault(sides, verdict, findings, options, progress):
+        if hidden := hidden_fault(sides, findings, options, progress):
             self._add(caveats.Remarks([hidden]), match=False)
         return findings
 
     def _take_optimized_graphs(self, progress: Progress) -> None:
-        """Single nodes are never fused, so two levels differ only in the graphs that they make."""
+        """Swaps in the graph that each level makes, since single nodes are never fused."""
         if isinstance(self.candidate, ModelSide) and self.candidate.level != self.reference.level:
             self.reference, self.candidate = (
                 side.optimized(progress) for side in (self.reference, self.candidate)
@@ -234,15 +233,14 @@ class Investigation:
             note = "Nodes and changes are those of the graphs that onnxruntime makes at each level."
             self._add(caveats.Remarks(notes=[note]))
 
-    def model_sides(self, purpose: str) -> JudgedSides:
+    def model_sides(self, purpose: str) -> ModelSides:
         name = self.candidate.name
         reference, candidate = self._inside
         if self.verdict is None or not isinstance(candidate, ModelSide):
             raise InputError(f"{name}: to {purpose} it, two models must have run.")
         if reference.is_recorded and purpose != "blame":
             raise InputError(f"{name}: to {purpose} it, the reference must be an ONNX model too.")
-        ran = self.workload, self.verdict.worst, self.verdict
-        return JudgedSides(reference, candidate, self.interface, *ran)
+        return ModelSides(reference, candidate, self.interface, self.workload, self.verdict)
 
     def _suspects(self, culprits: Sequence[Culprit]) -> list[Suspect]:
         """Those of these culprits, in the order that blame may have given them since."""

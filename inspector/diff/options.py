@@ -55,7 +55,7 @@ class CompareOptions:
 
     @property
     def candidate_run(self) -> RunOptions:
-        """Options that were given for one named provider do not go to another."""
+        """How the candidate is run. Options for one named provider do not go to another."""
         names = {name.casefold() for name in (self.run.provider, self.candidate_provider) if name}
         shared = self.run.provider_options if len(names) < 2 else None
         return replace(

@@ -19,7 +19,7 @@ def flat_sides(whole: ModelSides, progress: Progress, closed: Collection[str] = 
     """A side with no bodies and no functions stays as it is. `closed` are keys of the reference."""
     reference, candidate, sample = whole.reference, whole.candidate, whole.worst
     try:
-        first, second = _aligned(
+        flats = _aligned(
             partial(reference.flattened, sample, progress),
             partial(candidate.flattened, whole.interface.for_candidate(sample), progress),
             closed,
@@ -29,8 +29,8 @@ def flat_sides(whole: ModelSides, progress: Progress, closed: Collection[str] = 
         return whole
     return replace(
         whole,
-        reference=reference if first.is_original else FlatSide(reference, first),
-        candidate=candidate if second.is_original else FlatSide(candidate, second),
+        reference=reference if flats[0].is_original else FlatSide(reference, flats[0]),
+        candidate=candidate if flats[1].is_original else FlatSide(candidate, flats[1]),
     )
 
 
@@ -42,14 +42,15 @@ def _aligned(reference: Flatten, candidate: Flatten, closed: Collection[str]) ->
     flats = reference(Plan()), candidate(Plan())
     limits: dict[Choice, int] = {}
     cuts = {choice: 0 for key, choice in flats[0].choices.items() if key in closed}
-    for first, second in counterparts(*flats):
-        opened = min(first.opened, second.opened)
-        if _settings(flats[0], first) != _settings(flats[1], second):
-            cuts[first] = cuts[second] = 0
-        elif first.outcome != second.outcome:
-            cuts[first] = cuts[second] = max(0, min(opened, first.outcome - 1, second.outcome - 1))
-        elif first.opened != second.opened:
-            limits[first] = limits[second] = opened
+    for choice, partner in counterparts(*flats):
+        opened = min(choice.opened, partner.opened)
+        if _settings(flats[0], choice) != _settings(flats[1], partner):
+            cuts[choice] = cuts[partner] = 0
+        elif choice.outcome != partner.outcome:
+            shared = min(choice.outcome, partner.outcome) - 1
+            cuts[choice] = cuts[partner] = max(0, min(opened, shared))
+        elif choice.opened != partner.opened:
+            limits[choice] = limits[partner] = opened
 
     def plan(flat: Flat) -> Plan:
         choices = flat.choices.items()
@@ -68,14 +69,14 @@ def counterparts(reference: Flat, candidate: Flat) -> Iterator[tuple[Choice, Cho
     There are none unless both models have the same control flow. The outermost go by their names,
     if both sides have the same, since a converter may sort them otherwise. The others go by order.
     """
-    firsts, seconds = _outermost(reference), _outermost(candidate)
-    if Counter(c.op for c in firsts) != Counter(c.op for c in seconds):
+    outermost, partners = _outermost(reference), _outermost(candidate)
+    if Counter(c.op for c in outermost) != Counter(c.op for c in partners):
         return
-    starts = {choice.route: choice.route for choice in firsts}
+    starts = {choice.route: choice.route for choice in outermost}
     for name_of in (_node_name, _output_names):
-        named = {(c.op, name_of(reference, c)): c.route for c in firsts}
-        others = {(c.op, name_of(candidate, c)): c.route for c in seconds}
-        if len(named) == len(firsts) and named.keys() == others.keys():
+        named = {(c.op, name_of(reference, c)): c.route for c in outermost}
+        others = {(c.op, name_of(candidate, c)): c.route for c in partners}
+        if len(named) == len(outermost) and named.keys() == others.keys():
             starts = {route: others[name] for name, route in named.items()}
     by_route = {choice.route: choice for choice in candidate.choices.values()}
     for choice in reference.choices.values():
@@ -89,7 +90,7 @@ def pass_borders(sides: ModelSides) -> Iterator[str]:
     Left to values, a region could reach over passes, and a wrong index pair with another pass.
     """
     flat, flow, other = sides.reference.flat, sides.reference.flow, sides.candidate.flow
-    loops = {first.place for first, _ in counterparts(flat, sides.candidate.flat)}
+    loops = {choice.place for choice, _ in counterparts(flat, sides.candidate.flat)}
     for scope in flat.scopes:
         if scope.owner not in loops or not scope.varying:
             continue

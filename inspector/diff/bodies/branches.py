@@ -15,7 +15,6 @@ from inspector.base.terms import option
 from inspector.diff.bodies.alignment import counterparts
 from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.static.changes import changed_places
-from inspector.diff.verdict.standard import Standard
 from inspector.diff.verdict.verdict import Verdict, judged
 from inspector.diff.verdict.workload import Sample, answered
 from inspector.graph.names import scope_name
@@ -52,8 +51,8 @@ class _Gap(NamedTuple):
 class Branches:
     """Experiments on two flat sides, in which an If is forced to go the other way."""
 
-    def __init__(self, sides: ModelSides, standard: Standard, progress: Progress) -> None:
-        self._sides, self._standard, self._progress = sides, standard, progress
+    def __init__(self, sides: ModelSides, progress: Progress) -> None:
+        self._sides, self._standard, self._progress = sides, sides.verdict.standard, progress
         self._both = sides.reference, sides.candidate
         self._worst = _Course(sides.worst, (sides.reference.flat, sides.candidate.flat))
         self._gaps: dict[_Gap, tuple[_Course, Choice]] = {}

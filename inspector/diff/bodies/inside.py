@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from inspector.base.progress import Progress
 from inspector.diff.bodies.alignment import counterparts, flat_sides, pass_borders
@@ -13,7 +13,6 @@ from inspector.diff.caveats import Remarks
 from inspector.diff.findings import Findings
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSides
-from inspector.diff.verdict.verdict import Verdict
 from inspector.runtime.bodies.flat import Choice, Flat, branch_name
 
 # Of each kind.
@@ -22,29 +21,24 @@ _MOST_REMARKS = 3
 _Item = TypeVar("_Item")
 
 
-class Inside(NamedTuple):
-    # Laid flat.
-    sides: ModelSides
-    findings: Findings
-    remarks: Remarks
-
-
 def look_inside_bodies(
-    whole: ModelSides, verdict: Verdict, options: CompareOptions, progress: Progress
-) -> Inside:
+    whole: ModelSides, options: CompareOptions, progress: Progress
+) -> tuple[ModelSides, Findings, Remarks]:
+    """The sides laid flat, the findings in the originals' terms, and remarks on control flow."""
+
     def look(closed: Collection[str] = ()) -> tuple[ModelSides, Findings]:
         sides = flat_sides(whole, progress, closed)
         taken = {*options.mapping, *options.mapping.values()}
         borders = {name: name for name in pass_borders(sides) if name not in taken}
         given = replace(options, mapping={**borders, **options.mapping})
         found = sides.candidate.findings(
-            sides.reference, sides.interface, sides.worst, given, progress, verdict.match
+            sides.reference, sides.interface, sides.worst, given, progress, sides.verdict.match
         )
         pairs = [replace(p, paired_by="name") if p.reference in borders else p for p in found.pairs]
         return sides, whole.reference.explained(replace(found, pairs=pairs))
 
     sides, findings = look()
-    branches = Branches(sides, verdict.standard, progress)
+    branches = Branches(sides, progress)
     warnings = _some(branches.warnings())
     suspected = _some(_lone_branches(sides, findings))
     if fixed := [choice for choice in suspected if branches.is_fixed(choice)]:
@@ -53,7 +47,7 @@ def look_inside_bodies(
         warnings += map(_fixed_branch, fixed)
     flats = sides.reference.flat, sides.candidate.flat
     remarks = Remarks(_some(_other_ways(*flats)) + warnings, _some(_late_passes(*flats)))
-    return Inside(sides, in_original_terms(findings, *flats), remarks)
+    return sides, in_original_terms(findings, *flats), remarks
 
 
 def _some(items: Iterable[_Item]) -> list[_Item]:
@@ -63,7 +57,7 @@ def _some(items: Iterable[_Item]) -> list[_Item]:
 def _lone_branches(sides: ModelSides, findings: Findings) -> Iterator[Choice]:
     """The reference's If nodes that the candidate lacks, and that have a fault in their branch."""
     flat = sides.reference.flat
-    paired = {first for first, _ in counterparts(flat, sides.candidate.flat)}
+    paired = {choice for choice, _ in counterparts(flat, sides.candidate.flat)}
     faults = (suspect.culprit for suspect in findings.suspects if not suspect.culprit.expected)
     places = (flat.places.get(label) for culprit in faults for label in culprit.reference_nodes)
     owners = {scope.owner for place in places if place for scope in place.scope.chain}
@@ -83,10 +77,10 @@ def _fixed_branch(choice: Choice) -> str:
 def _other_ways(reference: Flat, candidate: Flat) -> Iterable[str]:
     """Where the two models go different ways: for each node, the first time."""
     found: dict[str, str] = {}
-    for first, second in counterparts(reference, candidate):
-        if first.outcome != second.outcome:
-            ways = f"{first.deed} in the reference, and {second.deed} in the candidate"
-            found.setdefault(first.place.id, f"{first.title} {ways}.")
+    for choice, partner in counterparts(reference, candidate):
+        if choice.outcome != partner.outcome:
+            ways = f"{choice.deed} in the reference, and {partner.deed} in the candidate"
+            found.setdefault(choice.place.id, f"{choice.title} {ways}.")
     return found.values()
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from inspector.base.progress import Progress
 from inspector.diff.options import CompareOptions
 from inspector.diff.regions.culprits import Suspect
-from inspector.diff.sides.judged import JudgedSides
+from inspector.diff.sides.onnx_model import ModelSides
 
 
 def owning_suspects(
-    sides: JudgedSides, suspects: Sequence[Suspect], options: CompareOptions, progress: Progress
-) -> tuple[JudgedSides, list[Suspect]]:
+    sides: ModelSides, suspects: Sequence[Suspect], options: CompareOptions, progress: Progress
+) -> tuple[ModelSides, list[Suspect]]:
     """The whole sides, and their suspects around these: each has an If, a loop or a call entire."""
     whole = replace(sides, reference=sides.reference.whole, candidate=sides.candidate.whole)
     found = whole.candidate.findings(
@@ -21,7 +21,7 @@ def owning_suspects(
     return whole, [s for s in found.suspects if not wanted.isdisjoint(_main_nodes(whole, s))]
 
 
-def _main_nodes(sides: JudgedSides, suspect: Suspect) -> Iterator[tuple[int, str]]:
+def _main_nodes(sides: ModelSides, suspect: Suspect) -> Iterator[tuple[int, str]]:
     """The side and the id of each node of a main graph that is in the region, or runs it."""
     region = suspect.region
     both = (region.reference_nodes, region.candidate_nodes) if region else ()

@@ -23,7 +23,7 @@ def fitting_layouts(reference: Shape, candidate: Shape) -> list[Axes]:
 
 
 def input_layout(*tensors: Tensor) -> Axes:
-    """Where shapes leave the layout open, a Transpose that only one model starts with tells."""
+    """The layout that a Transpose hints at, if only one model starts with it."""
     reference, candidate = (
         next((_channel_move(node) for node in tensor.consumers if node.op != "Shape"), None)
         for tensor in tensors

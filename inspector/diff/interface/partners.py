@@ -6,9 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from inspector.analysis.layouts import Axes
-from inspector.diff.interface.layouts import (
-    fitting_layouts,
-)
+from inspector.diff.interface.layouts import fitting_layouts
 from inspector.diff.links import Link, Relation
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import ValueType, declared_type
@@ -21,22 +19,22 @@ def partners(
     mapping: Mapping[str, str],
     *traits: Callable[[Tensor], Hashable],
 ) -> list[tuple[Tensor, Tensor, str]]:
-    """Pairs by the surest rule first. A rule pairs only where it leaves no choice."""
+    """The partners, and the rule that found each. A rule pairs only if it leaves no choice."""
     left = {tensor.name: tensor for tensor in reference}
     right = {tensor.name: tensor for tensor in candidate}
     found: dict[str, tuple[Tensor, Tensor, str]] = {}
 
     def pair(how: str, names: Sequence[tuple[str, str]]) -> None:
-        for first, second in names:
-            if first in left and second in right:
-                found[first] = (left.pop(first), right.pop(second), how)
+        for name, partner in names:
+            if name in left and partner in right:
+                found[name] = (left.pop(name), right.pop(partner), how)
 
     def sole(key: Callable[[Tensor], Hashable]) -> list[tuple[str, str]]:
-        firsts, seconds = _by_sole_key(left, key), _by_sole_key(right, key)
+        others = _by_sole_key(right, key)
         return [
-            (first.name, seconds[shared].name)
-            for shared, first in firsts.items()
-            if shared in seconds and _compatible(first, seconds[shared])
+            (tensor.name, others[shared].name)
+            for shared, tensor in _by_sole_key(left, key).items()
+            if shared in others and _compatible(tensor, others[shared])
         ]
 
     pair("map", list(mapping.items()))
@@ -92,8 +90,8 @@ def making_op(tensor: Tensor) -> Hashable:
     return tensor.producer and tensor.producer.op
 
 
-def _compatible(first: Tensor, second: Tensor) -> bool:
-    return _fits(declared_type(first), declared_type(second))
+def _compatible(reference: Tensor, candidate: Tensor) -> bool:
+    return _fits(declared_type(reference), declared_type(candidate))
 
 
 def _fits(reference: ValueType, candidate: ValueType) -> bool:

@@ -6,8 +6,7 @@ from inspector.base.progress import Progress
 from inspector.diff.measures.tally import Measures
 from inspector.diff.repair.results import Standing
 from inspector.diff.repair.samples import Answers
-from inspector.diff.sides.judged import JudgedSides
-from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.verdict.verdict import Verdict, judged
 from inspector.diff.verdict.workload import Sample, Workload, read_ahead
 from inspector.graph.model import Model
@@ -19,7 +18,7 @@ _PERFECT = {"top1": 1.0, "kl": 0.0, "cosine": 1.0, "boxes": 1.0}
 
 
 def standings(
-    sides: JudgedSides, repaired: Model, workload: Workload, progress: Progress
+    sides: ModelSides, repaired: Model, workload: Workload, progress: Progress
 ) -> tuple[list[Standing], Verdict]:
     """The standings of the reference, the candidate and `repaired`, and the verdict on that."""
     every = [sides.reference, sides.candidate, ModelSide(repaired, sides.candidate.options)]

@@ -18,8 +18,7 @@ from inspector.diff.repair.results import Group
 from inspector.diff.repair.samples import Answers, held
 from inspector.diff.repair.trials import Quiet, without_decoding
 from inspector.diff.results import recovered_share
-from inspector.diff.sides.judged import JudgedSides
-from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.verdict.verdict import judged
 from inspector.runtime.bodies.patch import patched
 from inspector.runtime.connection import SetupError
@@ -49,7 +48,7 @@ class Harm(NamedTuple):
 class Restorations:
     """Runs of the candidate with regions restored: on the worst sample, or for a goal on more."""
 
-    def __init__(self, sides: JudgedSides, progress: Progress) -> None:
+    def __init__(self, sides: ModelSides, progress: Progress) -> None:
         verdict, self._outer = sides.verdict, progress
         self._sides, self._progress, self._aim = sides, Quiet(progress), verdict.aim
         self._standard, self.samples = without_decoding(verdict.standard), [verdict.worst]
@@ -93,7 +92,7 @@ class Restorations:
 
 
 def measure_recovered(
-    sides: JudgedSides, suspects: Sequence[Suspect], trials: int, progress: Progress = SILENT
+    sides: ModelSides, suspects: Sequence[Suspect], trials: int, progress: Progress = SILENT
 ) -> Blame:
     """Blame for the first `trials` suspects, each alone, and for those of one role together."""
     if not sides.verdict.got:
@@ -140,9 +139,7 @@ def measure_recovered(
     return Blame(ranked, tuple(groups), tuple(notes), tuple(warnings))
 
 
-def _by_role(
-    sides: JudgedSides, suspects: Sequence[Suspect]
-) -> Iterator[tuple[str, list[Suspect]]]:
+def _by_role(sides: ModelSides, suspects: Sequence[Suspect]) -> Iterator[tuple[str, list[Suspect]]]:
     """Only a role with a number in it is that of repeated modules."""
     roles, found = Roles(sides.reference.model), defaultdict(list)
     for suspect in suspects:

@@ -14,13 +14,13 @@ from inspector.diff.repair.before_after import file_bytes, standings
 from inspector.diff.repair.converter_settings import nodes_to_exclude, settings_for, settings_notes
 from inspector.diff.repair.results import Remedy
 from inspector.diff.results import Repair
-from inspector.diff.sides.judged import JudgedSides
+from inspector.diff.sides.onnx_model import ModelSides
 from inspector.diff.verdict.workload import Workload
 from inspector.graph.loader import load
 
 
 def written_repair(
-    sides: JudgedSides,
+    sides: ModelSides,
     edits: Sequence[Edit],
     path: PathLike,
     workload: Workload,

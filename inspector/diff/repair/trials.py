@@ -17,7 +17,7 @@ from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.restored import remedied
 from inspector.diff.repair.before_after import figures_of, model_bytes
 from inspector.diff.repair.search import Trial
-from inspector.diff.sides.judged import JudgedSides
+from inspector.diff.sides.onnx_model import ModelSides
 from inspector.diff.verdict.standard import Standard
 from inspector.diff.verdict.verdict import judged
 from inspector.diff.verdict.workload import Sample, Values
@@ -101,7 +101,7 @@ class _Worsened:
 class Trials:
     """No set of edits is run twice. The `samples` have the reference's outputs."""
 
-    def __init__(self, sides: JudgedSides, samples: Sequence[Sample], progress: Progress) -> None:
+    def __init__(self, sides: ModelSides, samples: Sequence[Sample], progress: Progress) -> None:
         self._sides, self._samples, self._standard = sides, samples, sides.verdict.standard
         self._progress = Quiet(progress)
         starts = [place for place, sample in enumerate(samples) if not sample.step]

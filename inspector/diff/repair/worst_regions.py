@@ -15,7 +15,7 @@ from inspector.diff.remedies.restored import restored_region
 from inspector.diff.repair.blame import Restorations
 from inspector.diff.repair.outcome import on_generated, written_repair
 from inspector.diff.results import Culprit, Repair
-from inspector.diff.sides.judged import JudgedSides
+from inspector.diff.sides.onnx_model import ModelSides
 from inspector.runtime.bodies.patch import ControlFlowError
 from inspector.runtime.connection import ModelError
 
@@ -23,7 +23,7 @@ from inspector.runtime.connection import ModelError
 _HELPS = 0.97
 
 
-def check_repair(sides: JudgedSides, culprits: Sequence[Culprit], count: int) -> None:
+def check_repair(sides: ModelSides, culprits: Sequence[Culprit], count: int) -> None:
     """Refuse all that can be refused before the slow work."""
     if not culprits:
         raise InputError(f"{sides.candidate.name}: has no culprit, so there is none to repair.")
@@ -32,7 +32,7 @@ def check_repair(sides: JudgedSides, culprits: Sequence[Culprit], count: int) ->
 
 
 def restore_worst(
-    sides: JudgedSides,
+    sides: ModelSides,
     ranked: Sequence[Suspect],
     count: int,
     path: PathLike,
@@ -56,7 +56,7 @@ def restore_worst(
 
 
 def _restored(
-    sides: JudgedSides, suspects: Sequence[Suspect], path: PathLike, progress: Progress
+    sides: ModelSides, suspects: Sequence[Suspect], path: PathLike, progress: Progress
 ) -> Repair:
     edits = [restored_region(suspect) for suspect in suspects if suspect.region is not None]
     return written_repair(sides, edits, path, sides.workload, progress)

@@ -12,6 +12,7 @@ from inspector.diff.interface.interface import Interface, match_interfaces
 from inspector.diff.options import CompareOptions
 from inspector.diff.pairing.trace import Trace
 from inspector.diff.sides.side import Side
+from inspector.diff.verdict.verdict import Verdict
 from inspector.diff.verdict.workload import Sample, Values, Workload
 from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import Skeleton, skeleton_of
@@ -28,6 +29,8 @@ from inspector.runtime.stepper import StepCache, Stepper
 
 
 class ModelSide(Side):
+    """A side that has a graph. Every reference is one."""
+
     model: Model
     # Its graph is the record of one run, and so holds for one sample alone.
     is_recorded = False
@@ -49,7 +52,7 @@ class ModelSide(Side):
 
     @cached_property
     def skeleton(self) -> Skeleton:
-        """Shared by every run, so none may change it."""
+        """The model without its weights. Every run shares it, so none may change it."""
         return skeleton_of(self.model)
 
     @cached_property
@@ -149,11 +152,14 @@ class FlatSide(ModelSide):
 
 @dataclass(frozen=True, eq=False)
 class ModelSides:
-    """Two models that have run: all that blame, repair and a reproducer need to run them again."""
+    """Two models and the verdict on them: all that is needed to run them again, changed or not."""
 
     reference: ModelSide
     candidate: ModelSide
     interface: Interface
     workload: Workload
-    # The sample whose outputs differ most, with the reference's outputs as `expected`.
-    worst: Sample
+    verdict: Verdict
+
+    @property
+    def worst(self) -> Sample:
+        return self.verdict.worst
