@@ -111,6 +111,11 @@ def test_a_value_for_a_default_reaches_both_models():
     assert result.match and not result.culprits and not result.warnings
     with pytest.raises(InputError, match="has no input 'gain'"):
         compared(two, text.format("", 2), inputs=given)
+    required = "g (float[2] x, float gain) => (float[2] y) { y = Mul(x, gain) }"
+    result = compared(two, required, inputs=given)
+    assert result.match and not result.culprits and not result.warnings
+    with pytest.raises(InputError, match="has no default for 'gain'"):
+        compared(two, required)
 
 
 def test_conversions_are_stated():

@@ -64,12 +64,17 @@ class Interface:
         return fixed
 
     def for_candidate(self, sample: Sample) -> Sample:
-        if self.unfed:
-            raise InputError(
-                f"{self.candidate_name}: no input of the reference stands for its input "
-                f"{self.unfed[0]!r}. Name one with "
-                f"{option('mapping', {'REFERENCE': self.unfed[0]})}."
-            )
+        for name in self.unfed:
+            if name not in self.defaulted:
+                raise InputError(
+                    f"{self.candidate_name}: no input of the reference stands for its input "
+                    f"{name!r}. Name one with {option('mapping', {'REFERENCE': name})}."
+                )
+            if name not in sample.feeds:
+                raise InputError(
+                    f"{self.candidate_name}: has no default for {name!r}, though the reference "
+                    f"has. Give its value with {option('inputs')}."
+                )
         feeds = {k.candidate: self._converted(k, sample.feeds[k.reference]) for k in self.inputs}
         for name in self.defaulted.keys() & sample.feeds.keys():
             if not self.defaulted[name]:
@@ -144,9 +149,9 @@ def match_interfaces(
     lost = _left(reference.graph.outputs, {link.reference for link in outputs})
     optional = defaulted_inputs(candidate)
     unused = _left(reference.graph.inputs, {link.reference for link in inputs})
-    defaulted = {name: name in optional for name in defaulted_inputs(reference)}
-    defaulted |= {name: True for name in unused if name in optional}
     unfed = _left(candidate.graph.inputs, {link.candidate for link in inputs})
+    defaulted = {name: name in optional or name in unfed for name in defaulted_inputs(reference)}
+    defaulted |= {name: True for name in unused if name in optional}
     counted, told = _implied(reference, unused), _implied(candidate, unfed)
     unused = [name for name in unused if name not in (*counted, *defaulted)]
     crossing = [
