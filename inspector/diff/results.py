@@ -121,7 +121,7 @@ class Proof:
     # What the region creates then.
     created: float
     # Of "attribute", "weight", "scale", "zero point", "packing", "rows", "wiring", "operator",
-    # "nodes", "opset", "range" and "overflow".
+    # "nodes", "opset", "kernel", "range" and "overflow".
     kinds: tuple[str, ...]
     # The candidate's nodes that it lies in.
     nodes: tuple[str, ...]

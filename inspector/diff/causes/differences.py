@@ -9,6 +9,7 @@ from inspector.analysis.quantisation import quantisation_at, quantisation_of
 from inspector.analysis.slots import node_schema, slot_names
 from inspector.base.text import listed
 from inspector.diff.causes.fused import fused_differences
+from inspector.diff.causes.kernels import kernel_differences
 from inspector.diff.causes.lineup import Operand, Operation, Result, Source
 from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched
 from inspector.diff.causes.undos import Difference, input_undo, node_undo, output_undo, weight_undo
@@ -61,6 +62,7 @@ class _Finder:
         for pair in sorted(lineup.pairs, key=lambda pair: pair[0].is_live):
             yield from self._operands(*pair)
         yield from fused_differences(self._bench, self._thorough)
+        yield from kernel_differences(self._bench) if self._thorough else ()
         for link in self._bench.region.outputs:
             first = lineup.reference.sources.get(link.reference)
             second = lineup.candidate.sources.get(link.candidate)

@@ -1,0 +1,46 @@
+"""A cause that lies in the processor: integer kernels whose sums overflow.
+
+Without VNNI, x86 adds pairs of uint8 × int8 products in 16 bits. With uint8 weights it does not.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from inspector.analysis.operands import operands_of, plain_op
+from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched
+from inspector.diff.causes.undos import Difference
+from inspector.graph.value_type import declared_type
+from inspector.graph.weights import constant_of
+from inspector.runtime.held import Held
+
+_SENTENCE = (
+    "{op}'s int8 kernel overflows on this processor: the same weights as uint8 give the right "
+    "result. Quantise with reduce_range=True, or with uint8 weights."
+)
+
+
+def kernel_differences(bench: Bench) -> Iterator[Difference]:
+    """For each integer product with int8 weights, the same numbers 128 higher."""
+    for node in bench.region.candidate_nodes:
+        operands = operands_of(node)
+        if plain_op(node.op) not in ("Conv", "Gemm", "MatMul") or len(operands) < 2:
+            continue
+        slot, zero_point = operands[1].slot, operands[1].zero_point
+        weight = constant_of(node.inputs[slot])
+        if weight is None or zero_point is None or declared_type(weight).dtype != "int8":
+            continue
+        names = [node.inputs[s].name if s < len(node.inputs) else "" for s in (slot, zero_point)]
+        raised = zip((slot, zero_point), names, strict=True)
+        undo = Alteration(inputs={(id(node), s): partial(_raised, name) for s, name in raised})
+        sentence = _SENTENCE.format(op=node.op)
+        yield Difference(sentence, ("kernel",), undo, candidate=[node], is_guess=True)
+
+
+def _raised(name: str, trial: Trial) -> Held | None:
+    """A zero point that is left out is 0."""
+    value = fetched(trial.value(name)) if name else np.int8(0)
+    if value is None:
+        return None
+    return trial.base.stepper.hold(np.asarray(value.astype(np.int16) + 128, np.uint8))

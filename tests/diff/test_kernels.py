@@ -1,0 +1,23 @@
+"""A processor whose int8 kernels overflow. What is expected depends on the one that runs this."""
+
+import numpy as np
+import onnxruntime
+from onnxruntime import quantization
+
+import inspector
+from tests.diff.test_proof import PRODUCT, model, normal, relative
+from tests.support.building import saved
+
+
+def test_an_overflowing_kernel_is_named_and_a_sound_one_is_not(tmp_path):
+    w, x = np.sign(normal(0, 64, 32)) + normal(1, 64, 32, scale=0.03), normal(2, 20, 64)
+    reference, candidate = (
+        saved(model(PRODUCT % "MatMul(x, w)", w=w), tmp_path / "a"),
+        tmp_path / "b",
+    )
+    quantization.quantize_dynamic(reference, candidate, weight_type=quantization.QuantType.QInt8)
+    (got,) = onnxruntime.InferenceSession(candidate).run(None, {"x": x})
+    overflows = relative(-x @ w, got) > 0.1
+    [culprit] = inspector.compare(reference, candidate, {"x": x}).culprits
+    assert culprit.expected != overflows
+    assert ("kernel overflows on this processor" in culprit.cause) == overflows
