@@ -28,7 +28,10 @@ class Source:
     @property
     def place(self) -> str:
         """As in "modeling_gpt2.py:412"."""
-        return f"{PureWindowsPath(self.file).name}:{self.line}" if self.file else ""
+        path = PureWindowsPath(self.file)
+        # A notebook's kernel makes up a file for each cell.
+        name = "cell" if path.parent.name.startswith("ipykernel_") else path.name
+        return f"{name}:{self.line}" if name else ""
 
 
 def source_of(node: Node) -> Source | None:

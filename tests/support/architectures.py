@@ -158,7 +158,7 @@ def exported(name: str, exporter: str) -> Path:
     return cached(f"small-{name}-{exporter}.onnx", partial(export, name, exporter))
 
 
-def export(name: str, exporter: str, path: Path | None = None):
+def export(name: str, exporter: str, path: Path | None = None, made: nn.Module | None = None):
     """With no `path`, the dynamo exporter returns its ONNXProgram."""
     axes = {key: free for key, (_, free) in ARCHITECTURES[name].inputs.items()}
     if exporter == "dynamo":
@@ -169,5 +169,5 @@ def export(name: str, exporter: str, path: Path | None = None):
     # Tracing warns of each branch, and of its own age.
     with warnings.catch_warnings(action="ignore"):
         return torch.onnx.export(
-            module(name).eval(), example(name), path, input_names=list(axes), **settings
+            made or module(name), example(name), path, input_names=list(axes), **settings
         )
