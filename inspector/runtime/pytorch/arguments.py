@@ -102,14 +102,17 @@ class Arguments:
         changes |= {path: partial(fed, name) for name, path in self._places.items()}
         tree = dict(rebuilt(self._tree, changes))
         for parameter, names in self._added.items():
-            tensors = list(map(fed, names))
             if parameter in _CACHES and names[1:]:
-                pairs = list(zip(tensors[::2], tensors[1::2], strict=True))
+                parts = [self._tensor(feeds[name], None) for name in names]
+                pairs = list(zip(parts[::2], parts[1::2], strict=True))
+                # It keeps copies of what it is given.
                 tree[parameter] = sys.modules["transformers"].DynamicCache(pairs)
+                for name, tensor in zip(names, leaves(tree[parameter]).values(), strict=False):
+                    seen(name, tensor)
             elif self._forward.parameters[parameter].kind is _Parameter.VAR_POSITIONAL:
-                tree[parameter] = (*tree.get(parameter, ()), *tensors)
+                tree[parameter] = (*tree.get(parameter, ()), *map(fed, names))
             else:
-                [tree[parameter]] = tensors
+                tree[parameter] = fed(*names)
         return inspect.BoundArguments(self._forward, tree)
 
     def _bound(self, example: Any) -> dict[str, Any]:

@@ -153,7 +153,8 @@ def _split(c: Call) -> Form:
 
 
 def _concat(c: Call) -> Form | None:
-    parts = [part for part in c.tensors if part.numel()] or c.tensors
+    # torch skips an empty list, whatever the rank of the others.
+    parts = [part for part in c.tensors if part.ndim == c.results[0].ndim]
     return _alike("Concat" if parts[1:] else "Identity", c.results[0].dtype, *parts, axis=c.dim)
 
 
