@@ -16,7 +16,7 @@ from tests.benchmarks.harness import Result
 from tests.support import architectures
 from tests.support.architectures import ARCHITECTURES, EXPORTERS
 
-SEED = 7
+SEED = 11
 _PER_KIND = 2
 # The kinds of proof that are true of each kind of change. An exporter folds what is computed from
 # constants, so an edit there shows as a weight.

@@ -13,7 +13,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import CodeType
 from unittest.mock import patch
@@ -32,7 +32,8 @@ class Change:
     kind: str
     module: str
     what: str
-    made: Callable  # A context manager, within which the module is changed.
+    # A context manager, within which the module is changed.
+    made: Callable = field(repr=False)
     file: str = ""
     line: int = 0
 
@@ -99,7 +100,8 @@ def _settings(root) -> Iterator[Change]:
         for name, tensor in (tensors | dict(module.named_buffers(recurse=False))).items():
             if tensor.is_floating_point():
                 kind = {"bias": "bias", "running": "statistics"}.get(name.split("_")[0], "weight")
-                yield Change(kind, path, name, functools.partial(_retrained, tensor))
+                owner = path.partition(".parametrizations")[0]
+                yield Change(kind, owner, name, functools.partial(_retrained, tensor))
         for name in {"eps", "variance_epsilon"} & vars(module).keys():
             yield setting("epsilon", **{name: 0.1})
         if "scaling" in vars(module):

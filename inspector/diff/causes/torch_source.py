@@ -62,7 +62,7 @@ def _told(suspect: Suspect, recording: Recording, flow: Flow) -> Culprit:
             cause = (
                 f"{cause} That goes for the {training[0].op} after it too." if both_train else None
             )
-    elif kinds == {"weight"} and (maker := _constant_maker(node, flow)) is not None:
+    elif kinds == {"weight"} and (maker := _constant_maker(node, flow, culprit.cause)) is not None:
         source = source_of(maker)
     elif source and source in training and kinds <= {"operator", "nodes", "attribute"}:
         cause = training_cause(source, in_export=any(map(is_training, exported)))
@@ -112,10 +112,11 @@ def _about_export(cause: str, node: Node) -> str:
     return f"In the export, {re.sub('^The ', 'the ', cause)}"
 
 
-def _constant_maker(node: Node, flow: Flow) -> Node | None:
+def _constant_maker(node: Node, flow: Flow, cause: str) -> Node | None:
     """The call that computes a node's one operand that is neither live nor a plain weight."""
     makers = [t.producer for t in node.inputs if t.producer and t.name not in flow.level]
-    if len(makers) != 1:
+    is_about_weight = any(repr(t.name) in cause for t in node.inputs if t.producer is None)
+    if is_about_weight or len(makers) != 1:
         return None
     maker = makers[0]
     while maker.op in _CARRIERS and (earlier := maker.inputs[0].producer) is not None:

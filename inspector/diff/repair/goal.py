@@ -26,6 +26,7 @@ from inspector.diff.results import Repair
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.verdict.workload import Sample, Workload
 from inspector.graph.loader import ModelLike, load
+from inspector.runtime.graphless import is_graphless
 from inspector.runtime.inputs import InputOptions, Inputs, InputSource
 from inspector.runtime.inputs.data.dataset import Dataset, dataset
 from inspector.runtime.options import RunOptions
@@ -104,6 +105,8 @@ def repair_to_goal(
     """`repair`, for callers that have their options as an object."""
     limit = math.inf if max_size is None else byte_size("max_size", max_size)
     warm_up()
+    if is_graphless(reference):
+        raise InputError("A repair takes nodes from the reference. Give its float ONNX export.")
     models = load(reference), load(candidate)
     guard(Target(path, MODEL), reads=[*models, options.inputs.source])
     if (size := model_bytes(models[1])) > limit:

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any, TypeAlias
 
+from inspector.analysis.source_lines import source_of
 from inspector.base.progress import Progress
 from inspector.diff.causes.torch_source import in_source_terms
 from inspector.diff.findings import Findings
@@ -15,7 +17,7 @@ from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Step
 from inspector.runtime.held import Held
 from inspector.runtime.options import RunOptions
-from inspector.runtime.recording import Recording
+from inspector.runtime.recording import CALL, Recording
 from inspector.runtime.stepper import StepCache, Stepper
 
 Outputs: TypeAlias = Callable[[Iterable[Sample], Progress], Iterator[Values]]
@@ -37,6 +39,12 @@ class RecordedSide(ModelSide):
         super().__init__(recording, options)
         self.recording = recording
         self._outputs = outputs
+        # A step inside one activation would pair with a step inside another, and split the fault.
+        for first, second in pairwise(recording.graph.nodes):
+            source = source_of(first)
+            is_activation = source is not None and source.op.rstrip("_") in ("silu", "gelu")
+            if is_activation and first.metadata[CALL] == second.metadata.get(CALL):
+                self.flow.blocked.add(first.outputs[0].name)
 
     def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
         return self._outputs(samples, progress)

@@ -22,7 +22,11 @@ class Places:
 
     def __init__(self, module: Any) -> None:
         self._root = f": {type(module).__name__}"
-        self._paths = {id(part): path for path, part in module.named_modules()}
+        # A parametrisation, such as a weight norm, is part of the module whose weight it makes.
+        named = module.named_modules()
+        self._paths = {
+            id(m): path for path, m in named if "parametrizations" not in path.split(".")
+        }
 
     def of(self, op: str, frames: Iterable[tuple[FrameType, int]]) -> tuple[Source, str]:
         """The source of a call, and its modules as torch's exporter writes them.
