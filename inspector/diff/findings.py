@@ -56,7 +56,7 @@ class Brief(NamedTuple):
 
 
 def look_inside(trace: Trace, candidate: Evaluation, brief: Brief, progress: Progress) -> Findings:
-    """Two runs of the candidate, node by node: on the reference's values, and on its own."""
+    """The findings of two runs of the candidate: on the reference's values, and on its own."""
     alone = candidate.restarted()
     pairing = Walk(trace, candidate, brief.given).run(progress)
     pair_first_break(trace, candidate, pairing)
@@ -96,7 +96,7 @@ def _unexercised(suspects: Suspects) -> Iterable[str]:
 def look_at_values(
     trace: Trace, tensors: Mapping[str, Any], mapping: Mapping[str, str]
 ) -> Findings:
-    """For a candidate that has values, but no nodes to run."""
+    """The findings on a candidate that has values, but no nodes to run."""
     held = {key: trace.evaluation.stepper.hold(value) for key, value in tensors.items()}
     pairing = pair_by_value(trace, held, mapping)
     figures = [Figures(trace, link, held[key]) for key, link in pairing.links.items()]

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from inspector.base.errors import FileChangedError, InputError, ModelFileError, RunError
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
-from inspector.diff import caveats
 from inspector.diff.bodies.inside import look_inside_bodies
+from inspector.diff.caveats import Caveats
+from inspector.diff.caveats.about_findings import about_findings, about_nonfinite
+from inspector.diff.caveats.about_verdict import about_verdict
+from inspector.diff.caveats.hidden_faults import hidden_fault
 from inspector.diff.findings import Findings
-from inspector.diff.hidden_faults import hidden_fault
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions
 from inspector.diff.regions.culprits import Suspect
@@ -176,7 +178,7 @@ class Investigation:
         reference = self.reference = reference.at(verdict.worst, progress)
         self.comparison = replace(self.comparison, notes=(*inputs.notes, *self.comparison.notes))
         self._add(
-            caveats.about_verdict(reference, candidate, self.interface, inputs, verdict, progress),
+            about_verdict(reference, candidate, inputs, verdict, progress),
             match=verdict.match,
             criterion=str(verdict.standard),
             samples=verdict.samples,
@@ -197,14 +199,12 @@ class Investigation:
         except RunError as error:
             findings = Findings(warnings=[f"Inner tensors could not be compared: {error}."])
         self.findings = findings
-        self._add(
-            caveats.about_nonfinite(*self._given, self.interface, verdict, findings, progress)
-        )
+        self._add(about_nonfinite(*self._given, verdict, findings, progress))
         outputs = [replace(p, created=findings.created.get(p.candidate)) for p in verdict.outputs]
         # An output keeps the figures of the verdict.
         pairs = {(pair.reference, pair.candidate): pair for pair in (*findings.pairs, *outputs)}
         self._add(
-            caveats.about_findings(self.candidate, verdict, findings, self.comparison.match),
+            about_findings(self.candidate, verdict, findings, self.comparison.match),
             outputs=tuple(outputs),
             pairs=tuple(pairs.values()),
             culprits=tuple(suspect.culprit for suspect in findings.suspects),
@@ -217,11 +217,11 @@ class Investigation:
         if not isinstance(self.candidate, ModelSide):
             return self.candidate.findings(self.reference, interface, sample, options, progress)
         whole = ModelSides(self.reference, self.candidate, interface, self.workload, verdict)
-        sides, findings, remarks = look_inside_bodies(whole, options, progress)
+        sides, findings, caveats = look_inside_bodies(whole, options, progress)
         self._inside = sides.reference, sides.candidate
-        self._add(remarks)
+        self._add(caveats)
         if hidden := hidden_fault(sides, findings, options, progress):
-            self._add(caveats.Remarks([hidden]), match=False)
+            self._add(Caveats([hidden]), match=False)
         return findings
 
     def _take_optimized_graphs(self, progress: Progress) -> None:
@@ -231,7 +231,7 @@ class Investigation:
                 side.optimized(progress) for side in (self.reference, self.candidate)
             )
             note = "Nodes and changes are those of the graphs that onnxruntime makes at each level."
-            self._add(caveats.Remarks(notes=[note]))
+            self._add(Caveats(notes=[note]))
 
     def model_sides(self, purpose: str) -> ModelSides:
         name = self.candidate.name
@@ -247,9 +247,9 @@ class Investigation:
         ends = {culprit.candidate for culprit in culprits}
         return [suspect for suspect in self.findings.suspects if suspect.culprit.candidate in ends]
 
-    def _add(self, remarks: caveats.Remarks | None = None, **fields: Any) -> None:
+    def _add(self, caveats: Caveats | None = None, **fields: Any) -> None:
         result = self.comparison
-        if remarks is not None:
-            fields["warnings"] = tuple(dict.fromkeys((*result.warnings, *remarks.warnings)))
-            fields["notes"] = (*result.notes, *remarks.notes)
+        if caveats is not None:
+            fields["warnings"] = tuple(dict.fromkeys((*result.warnings, *caveats.warnings)))
+            fields["notes"] = (*result.notes, *caveats.notes)
         self.comparison = replace(result, **fields)

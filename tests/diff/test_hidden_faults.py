@@ -27,6 +27,10 @@ def test_a_dropout_in_training_that_the_optimiser_removes():
     assert "training" in result.culprits[0].cause
     assert any("its optimiser removes it" in text for text in result.warnings)
     assert inspector.compare(*models, X, optimize="all").match
+    # The cosine as written is about 0.9.
+    for goal, is_met in ((0.5, True), (0.99, False)):
+        assert inspector.compare(*models, X, min_cosine=goal, optimize="none").match is is_met
+        assert inspector.compare(*models, X, min_cosine=goal).match is is_met
 
 
 def test_a_swapped_sub_that_fuses_away():

@@ -9,22 +9,22 @@ from inspector.base.progress import Progress
 from inspector.diff.bodies.alignment import counterparts, flat_sides, pass_borders
 from inspector.diff.bodies.branches import Branches
 from inspector.diff.bodies.culprits import in_original_terms
-from inspector.diff.caveats import Remarks
+from inspector.diff.caveats import Caveats
 from inspector.diff.findings import Findings
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSides
 from inspector.runtime.bodies.flat import Choice, Flat, branch_name
 
 # Of each kind.
-_MOST_REMARKS = 3
+_MOST_CAVEATS = 3
 
 _Item = TypeVar("_Item")
 
 
 def look_inside_bodies(
     whole: ModelSides, options: CompareOptions, progress: Progress
-) -> tuple[ModelSides, Findings, Remarks]:
-    """The sides laid flat, the findings in the originals' terms, and remarks on control flow."""
+) -> tuple[ModelSides, Findings, Caveats]:
+    """The sides laid flat, the findings in the originals' terms, and caveats on control flow."""
 
     def look(closed: Collection[str] = ()) -> tuple[ModelSides, Findings]:
         sides = flat_sides(whole, progress, closed)
@@ -46,12 +46,12 @@ def look_inside_bodies(
         sides, findings = look([choice.key for choice in fixed])
         warnings += map(_fixed_branch, fixed)
     flats = sides.reference.flat, sides.candidate.flat
-    remarks = Remarks(_some(_other_ways(*flats)) + warnings, _some(_late_passes(*flats)))
-    return sides, in_original_terms(findings, *flats), remarks
+    caveats = Caveats(_some(_other_ways(*flats)) + warnings, _some(_late_passes(*flats)))
+    return sides, in_original_terms(findings, *flats), caveats
 
 
 def _some(items: Iterable[_Item]) -> list[_Item]:
-    return list(islice(items, _MOST_REMARKS))
+    return list(islice(items, _MOST_CAVEATS))
 
 
 def _lone_branches(sides: ModelSides, findings: Findings) -> Iterator[Choice]:

@@ -9,10 +9,7 @@ from inspector.diff.measures.tally import Measures
 from inspector.diff.results import OutputPair, SampleResult, StepResult
 from inspector.diff.verdict.outputs import OutputJudge
 from inspector.diff.verdict.standard import Marks, Standard
-from inspector.diff.verdict.workload import (
-    Sample,
-    Values,
-)
+from inspector.diff.verdict.workload import Sample, Values
 
 # Of the measures that are the same for both sides, these are worse when they are lower.
 _AGREEMENTS = ("top1", "cosine", "boxes")
@@ -47,7 +44,7 @@ class Sheet:
         self._classes: tuple[Any, ...] = ()
 
     def add(self, sample: Sample, got: Values) -> None:
-        marks = self._marked(sample, got)
+        marks = self.marked(sample, got)
         if self._open is None or not sample.step:
             self.close_sample()
             self._open = sample, []
@@ -131,12 +128,14 @@ class Sheet:
                     return classes
         return ()
 
-    def _marked(self, sample: Sample, got: Values) -> Marks:
-        standard, written, turned = self._standard, {}, {}
+    def marked(self, sample: Sample, got: Values) -> Marks:
+        """The marks of the outputs that both sides have. A run node by node may lack some."""
+        standard, expected, written, turned = self._standard, sample.expected or {}, {}, {}
         for link in standard.interface.outputs:
             # After the prompt, a cache is judged by what it does to the other outputs.
-            if not (sample.step and link.reference in standard.caches):
-                both = (sample.expected or {})[link.reference], got[link.candidate]
+            is_spared = sample.step and link.reference in standard.caches
+            if link.reference in expected and link.candidate in got and not is_spared:
+                both = expected[link.reference], got[link.candidate]
                 written[link.reference] = both
                 turned[link.reference] = both[0], link.checked(*both).relation.to_reference(both[1])
         if sample.step and standard.greedy is not None and not standard.greedy.decoder.caches:

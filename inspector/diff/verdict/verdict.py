@@ -29,6 +29,8 @@ from inspector.runtime.inputs import Inputs
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether a candidate meets a standard, with the figures and the sample that tell most."""
+
     standard: Standard
     match: bool
     outputs: tuple[OutputPair, ...]

@@ -1,8 +1,6 @@
 """Faults that are in the models as they are written, and that onnxruntime's whole run hides."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from inspector.base.errors import RunError
 from inspector.base.progress import Progress
@@ -10,17 +8,15 @@ from inspector.base.terms import option
 from inspector.diff.findings import Findings
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide, ModelSides
-from inspector.diff.verdict.outputs import value_error, values_match
+from inspector.diff.verdict.sheet import Sheet
+from inspector.diff.verdict.workload import Values
 
 # As written, the models must be this many times farther apart than they are as deployed.
 _FARTHER = 3
 
 
 def hidden_fault(
-    sides: ModelSides,
-    findings: Findings,
-    options: CompareOptions,
-    progress: Progress,
+    sides: ModelSides, findings: Findings, options: CompareOptions, progress: Progress
 ) -> str | None:
     """Why a match is none after all. A level that the user has named is all that is asked about."""
     verdict = sides.verdict
@@ -28,21 +24,13 @@ def hidden_fault(
     if fault is None or not verdict.match or options.candidate_run.optimize is not None:
         return None
 
-    def differ(expected: Mapping[str, Any], got: Mapping[str, Any]) -> bool:
-        judged = {pair.reference for pair in verdict.outputs if pair.judged}
-        for link in sides.interface.outputs:
-            if link.reference in judged & expected.keys() and link.candidate in got:
-                written, deployed = (
-                    (first, link.checked(first, second).relation.to_reference(second))
-                    for first, second in (
-                        (expected[link.reference], got[link.candidate]),
-                        (verdict.expected[link.reference], verdict.got[link.candidate]),
-                    )
-                )
-                is_far = value_error(*written) > _FARTHER * value_error(*deployed)
-                if is_far and not values_match(*written, options.tolerances.of(link.reference)):
-                    return True
-        return False
+    standard = verdict.standard
+    deployed = Sheet(standard).marked(verdict.worst, verdict.got)
+
+    def differ(expected: Values, got: Values) -> bool:
+        written = Sheet(standard).marked(replace(verdict.worst, expected=expected), got)
+        failing = standard.failing(written)
+        return any(written[name].error > _FARTHER * deployed[name].error for name in failing)
 
     if not differ(findings.expected, findings.got):
         return None

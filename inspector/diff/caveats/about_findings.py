@@ -1,116 +1,38 @@
-"""Warnings and notes: what a reader must know to trust the figures."""
+"""The warnings and notes that follow from a look inside."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-
-import numpy as np
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 
 from inspector.analysis.layouts import permuted
 from inspector.base.progress import Progress
 from inspector.base.terms import option
+from inspector.diff.caveats import Caveats
 from inspector.diff.findings import Findings
-from inspector.diff.fusions import levels_warning
-from inspector.diff.interface.interface import Interface
 from inspector.diff.results import Pair
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
 from inspector.diff.verdict.outputs import value_error, values_match
-from inspector.diff.verdict.remarks import verdict_remarks
-from inspector.diff.verdict.selections import selection_notes
 from inspector.diff.verdict.tolerances import Tolerance
 from inspector.diff.verdict.verdict import Verdict
 from inspector.diff.verdict.workload import Sample
 from inspector.graph.model import Model
-from inspector.graph.operators import is_random_node
+from inspector.graph.node import Node
+from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import shape_text
-from inspector.runtime.inputs import Inputs, absurd_values_warning
 from inspector.runtime.nonfinite import first_nonfinite, is_nonfinite
 
 # Of the error between the models. Less than this changes no conclusion.
 _NOTABLE_SHARE = 0.25
 _NOTABLE_ERROR = 0.01
 _LEAST_GAP = 1e-4
-
-
-@dataclass(frozen=True)
-class Remarks:
-    warnings: Sequence[str] = ()
-    notes: Sequence[str] = ()
-
-
-def about_verdict(
-    reference: ModelSide,
-    candidate: Side,
-    interface: Interface,
-    inputs: Inputs,
-    verdict: Verdict,
-    progress: Progress,
-) -> Remarks:
-    warnings = [
-        *inputs.warnings,
-        absurd_values_warning(inputs, verdict.expected),
-        *reference.warnings,
-        _tracing_warning(inputs.first, verdict) if reference.is_recorded else None,
-        levels_warning(reference, candidate, verdict, progress),
-        _random_warning(candidate.model, None)
-        if reference.is_recorded and candidate.model
-        else _random_warning(reference.model, candidate.model),
-    ]
-    measured, notes = verdict_remarks(verdict, inputs, looks_inside=candidate.model is not None)
-    warnings += measured
-    notes += (*reference.notes, *_tf32_note(reference, candidate))
-    return Remarks(list(filter(None, warnings)), notes)
-
-
-def _tracing_warning(first: Sample, verdict: Verdict) -> str | None:
-    if verdict.match or not any(r.match for r in verdict.by_sample if r._index == first.index):
-        return None
-    for name, value in first.feeds.items():
-        shapes = np.shape(value), np.shape(verdict.worst.feeds[name])
-        if shapes[0] != shapes[1]:
-            return (
-                f"They agree where {name} is {shape_text(shapes[0])}, and not where it is "
-                f"{shape_text(shapes[1])}. Tracing fixes each `if` and `int()` as the example had "
-                "it."
-            )
-    return None
-
-
-def _tf32_note(*sides: Side) -> Iterator[str]:
-    runs = [side.options for side in sides if isinstance(side, ModelSide)]
-    names = {str(run.provider).casefold() for run in runs if run.uses_tf32}
-    if names:
-        switch = option("provider_options", {"use_tf32": 0})
-        if any("tensorrt" in name for name in names):
-            switch = "NVIDIA_TF32_OVERRIDE=0 in the environment"
-        yield (
-            "Recent NVIDIA GPUs compute float32 products in TF32, which alone can make errors "
-            f"near 0.001. {switch} turns that off."
-        )
-
-
-def _random_warning(reference: Model, candidate: Model | None) -> str | None:
-    graphs = (graph for model in (reference, candidate) if model for graph in model.graphs())
-    ops = ", ".join(sorted({n.op for graph in graphs for n in graph.nodes if is_random_node(n)}))
-    if not ops:
-        return None
-    if candidate is None:
-        return f"Random operators ({ops}) draw other values on another runtime."
-    return (
-        f"Random operators ({ops}) were given the same values on both sides. "
-        "Left alone, such a model differs from itself."
-    )
+_SELECTORS = ("TopK", "NonMaxSuppression")
+_MAGNIFIES = 10
 
 
 def about_nonfinite(
-    reference: ModelSide,
-    candidate: Side,
-    interface: Interface,
-    verdict: Verdict,
-    findings: Findings,
-    progress: Progress,
-) -> Remarks:
+    reference: ModelSide, candidate: Side, verdict: Verdict, findings: Findings, progress: Progress
+) -> Caveats:
     """Where each side's NaNs and infinities come from. Those that both have are traced once."""
 
     def traced(side: Side, sample: Sample) -> str | None:
@@ -124,18 +46,17 @@ def about_nonfinite(
         sentences.append((reference.name, findings.nonfinite or traced(reference, verdict.worst)))
     is_own = not sentences or any(pair.error == math.inf for pair in verdict.outputs)
     if is_own and any(map(is_nonfinite, verdict.got.values())):
-        sentences.append(
-            (candidate.name, traced(candidate, interface.for_candidate(verdict.worst)))
-        )
-    return Remarks([f"{name}: {sentence}" for name, sentence in sentences if sentence])
+        sample = verdict.standard.interface.for_candidate(verdict.worst)
+        sentences.append((candidate.name, traced(candidate, sample)))
+    return Caveats([f"{name}: {sentence}" for name, sentence in sentences if sentence])
 
 
 def about_findings(
     candidate: Side, verdict: Verdict, findings: Findings, match: bool | None
-) -> Remarks:
-    """`match` is not the verdict's where a hidden fault has overturned that."""
+) -> Caveats:
+    """The caveats. `match` is not the verdict's where a hidden fault has overturned that."""
     if not isinstance(candidate, ModelSide):
-        return Remarks()
+        return Caveats()
     warnings = [
         *findings.alerts,
         *findings.warnings,
@@ -143,7 +64,7 @@ def about_findings(
     ]
     is_rounding = all(suspect.culprit.expected for suspect in findings.suspects)
     notes = [
-        *selection_notes(verdict.standard.model, findings.pairs, is_rounding),
+        *_selection_notes(verdict.standard.model, findings.pairs, is_rounding),
         *_float16_note(candidate, findings.pairs),
     ]
     if match == verdict.match and (remark := _stepwise_gap(verdict, findings)):
@@ -153,7 +74,7 @@ def about_findings(
         (warnings if is_notable else notes).append(remark)
     if not findings.suspects and not all(pair.match for pair in verdict.outputs if pair.judged):
         warnings += _no_culprit(verdict, findings)
-    return Remarks(warnings, notes)
+    return Caveats(warnings, notes)
 
 
 def _stepwise_gap(verdict: Verdict, findings: Findings) -> str | None:
@@ -224,3 +145,37 @@ def _float16_note(candidate: ModelSide, pairs: Sequence[Pair]) -> Iterator[str]:
             "On the CPU, onnxruntime computes much of float16 in float32, which hides overflow. "
             "Inner tensors were rounded to float16 at each node, so values beyond 65504 show."
         )
+
+
+def _selection_notes(model: Model, pairs: Sequence[Pair], is_rounding: bool) -> Iterator[str]:
+    """A note on the first TopK or NMS whose choice changes. `is_rounding`: there is no fault."""
+    errors = {pair.reference: pair.error for pair in pairs}
+    for node in model.graph.nodes:
+        if node.op not in _SELECTORS:
+            continue
+        before = _nearest(node, errors, upstream=True)
+        after = _nearest(node, errors, upstream=False)
+        if before and after and after > _MAGNIFIES * before:
+            yield (
+                f"{node.op} {node.label} chooses by rank, which magnifies "
+                f"{'rounding' if is_rounding else 'error'}: the error is {before:.2g} before it, "
+                f"and {after:.2g} after it."
+            )
+            return
+
+
+def _nearest(node: Node, errors: Mapping[str, float], upstream: bool) -> float | None:
+    """The largest error of the first paired tensors on each way from the node."""
+    waiting: deque[Tensor] = deque(node.inputs if upstream else node.outputs)
+    seen, found = set(), []
+    while waiting:
+        if id(tensor := waiting.popleft()) in seen:
+            continue
+        seen.add(id(tensor))
+        if tensor.name in errors:
+            found.append(errors[tensor.name])
+        elif upstream:
+            waiting += tensor.producer.inputs if tensor.producer else ()
+        else:
+            waiting += (result for reader in tensor.consumers for result in reader.outputs)
+    return max(found, default=None)

@@ -1,0 +1,9 @@
+"""Warnings and notes: what a reader must know to trust the figures."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Caveats(NamedTuple):
+    warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()

@@ -1,0 +1,145 @@
+"""The warnings and notes that follow from the inputs and the whole runs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from inspector.base.progress import Progress
+from inspector.base.terms import option
+from inspector.base.text import listed, plural, share_text
+from inspector.diff.caveats import Caveats
+from inspector.diff.caveats.fusions import levels_warning
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.side import Side
+from inspector.diff.verdict.verdict import Verdict
+from inspector.diff.verdict.workload import Sample
+from inspector.graph.model import Model
+from inspector.graph.operators import is_random_node
+from inspector.graph.value_type import shape_text
+from inspector.runtime.inputs import Inputs, absurd_values_warning
+
+# A match is warned of if a measure that nobody asked about is below this.
+_POOR = 0.8
+
+
+def about_verdict(
+    reference: ModelSide, candidate: Side, inputs: Inputs, verdict: Verdict, progress: Progress
+) -> Caveats:
+    standard = verdict.standard
+    # Of a recording, only the candidate has operators that draw.
+    graphs = (
+        (candidate.model, None) if reference.is_recorded else (reference.model, candidate.model)
+    )
+    label_warnings, label_notes = standard.meter.classes.remarks()
+    warnings = (
+        *inputs.warnings,
+        absurd_values_warning(inputs, verdict.expected),
+        *reference.warnings,
+        _tracing_warning(inputs.first, verdict) if reference.is_recorded else None,
+        levels_warning(reference, candidate, verdict, progress),
+        _random_warning(*graphs),
+        *label_warnings,
+        *_untested(verdict),
+        *_empty_outputs(verdict, inputs),
+        *_poor_measures(verdict, inputs),
+    )
+    notes = (
+        *label_notes,
+        *standard.notes(),
+        *_worst_sample(verdict, looks_inside=candidate.model is not None),
+        *reference.notes,
+        *_tf32_note(reference, candidate),
+    )
+    return Caveats(list(filter(None, warnings)), notes)
+
+
+def _untested(verdict: Verdict) -> Iterator[str]:
+    for name, goal in verdict.standard.unmeasured(verdict.marks)[:1]:
+        cause = {"boxes": "neither model finds a box", "accuracy": "no label suits it"}
+        yield (
+            f"{goal} could not be shown for {name}: "
+            f"{cause.get(goal.measure, 'it has no such measure')}."
+        )
+    if verdict.refused:
+        (sample, reason), *others = verdict.refused
+        more = f" and {plural(len(others), 'other')}" if others else ""
+        yield (
+            f"The candidate fails on the sample {sample.label!r}{more}, which its declared shapes "
+            f"allow and the reference takes: {reason}."
+        )
+
+
+def _worst_sample(verdict: Verdict, looks_inside: bool) -> Iterator[str]:
+    if verdict.samples > 1 or verdict.decoding is not None:
+        failing = sum(not result.match for result in verdict.by_sample)
+        count = f"{failing:,} of {plural(verdict.samples, 'sample')} differ. "
+        is_worst = verdict.decoding or verdict.by_sample[0]._index == verdict.worst.index
+        compared = f"Inner tensors were compared on{' the worst' if is_worst else ''}:"
+        where = compared if looks_inside else "The worst sample is"
+        yield f"{count * (verdict.samples > 1)}{where} {verdict.worst.title}."
+
+
+def _empty_outputs(verdict: Verdict, inputs: Inputs) -> Iterator[str]:
+    judged = (pair.reference for pair in verdict.outputs if pair.judged)
+    if names := [name for name in judged if verdict.marks[name].is_empty]:
+        what, it = ("are", "them") if names[1:] else ("is", "it")
+        advice = f"Give real inputs with {option('inputs')}" if inputs.generated else "Add a sample"
+        yield (
+            f"{listed(names)} {what} empty in every sample, so no value in {it} was compared. "
+            f"{advice}, to fill {it}."
+        )
+
+
+def _poor_measures(verdict: Verdict, inputs: Inputs) -> Iterator[str]:
+    """A warning for a match that agrees poorly. Noise gives near ties, which are spared."""
+    for pair in verdict.outputs if verdict.match else ():
+        asked = {goal.measure for goal in verdict.standard.tolerances[pair.reference].goals}
+        for measure, what in (("top1", "its best class agrees"), ("boxes", "boxes agree")):
+            share = pair.measures.get(measure, 1)
+            is_telling = measure == "boxes" or not inputs.generated
+            if pair.judged and share < _POOR and is_telling and not asked:
+                yield (
+                    f"{pair.reference} passes, yet {what} only {share_text(share)} of the time. "
+                    f"{option(f'min_{measure}')} judges by that."
+                )
+                return
+
+
+def _tracing_warning(first: Sample, verdict: Verdict) -> str | None:
+    if verdict.match or not any(r.match for r in verdict.by_sample if r._index == first.index):
+        return None
+    for name, value in first.feeds.items():
+        shapes = np.shape(value), np.shape(verdict.worst.feeds[name])
+        if shapes[0] != shapes[1]:
+            return (
+                f"They agree where {name} is {shape_text(shapes[0])}, and not where it is "
+                f"{shape_text(shapes[1])}. Tracing fixes each `if` and `int()` as the example had "
+                "it."
+            )
+    return None
+
+
+def _tf32_note(*sides: Side) -> Iterator[str]:
+    runs = [side.options for side in sides if isinstance(side, ModelSide)]
+    names = {str(run.provider).casefold() for run in runs if run.uses_tf32}
+    if names:
+        switch = option("provider_options", {"use_tf32": 0})
+        if any("tensorrt" in name for name in names):
+            switch = "NVIDIA_TF32_OVERRIDE=0 in the environment"
+        yield (
+            "Recent NVIDIA GPUs compute float32 products in TF32, which alone can make errors "
+            f"near 0.001. {switch} turns that off."
+        )
+
+
+def _random_warning(reference: Model | None, candidate: Model | None) -> str | None:
+    graphs = (graph for model in (reference, candidate) if model for graph in model.graphs())
+    ops = ", ".join(sorted({n.op for graph in graphs for n in graph.nodes if is_random_node(n)}))
+    if not ops:
+        return None
+    if candidate is None:
+        return f"Random operators ({ops}) draw other values on another runtime."
+    return (
+        f"Random operators ({ops}) were given the same values on both sides. "
+        "Left alone, such a model differs from itself."
+    )
