@@ -204,7 +204,7 @@ def test_arguments_and_results_may_be_nested_named_or_not_tensors():
         "sample 2": False,
     }
     assert [pair.candidate for pair in comparison.outputs] == ["sum", "p", "q"]
-    assert any("no input for unused" in note for note in comparison.notes)
+    assert any("no input for unused" in warning for warning in comparison.warnings)
 
 
 def test_an_output_that_the_export_lacks_is_no_match():

@@ -51,7 +51,8 @@ class ModuleSide(ModelSide):
         self._outputs = _output_names(results, export, first, options.mapping, progress)
         # Its inputs have the export's names already.
         self.mapping = {k: v for k, v in options.mapping.items() if v not in first.feeds}
-        self.notes = tuple(self._left_out(results))
+        if len(results) > len(self._outputs):
+            self.notes = ("The export returns no cache, so that of PyTorch was not compared.",)
         super().__init__(self._outline(export.model, results), export.options)
 
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
@@ -79,6 +80,8 @@ class ModuleSide(ModelSide):
         return side
 
     def _hazards(self, recording: Recording) -> Iterator[str]:
+        if unused := self._calls[0].unused:
+            yield f"The export has no input for {listed(unused)}, which only PyTorch was given."
         if places := _places(recording.training):
             yield f"{self.name} is in training mode at {places}. Call eval() on it first."
         if places := _places(recording.random):
@@ -119,12 +122,6 @@ class ModuleSide(ModelSide):
         model = load(helper.make_model(GraphProto(name="outline", input=inputs, output=outputs)))
         model.name = self._eager.name
         return model
-
-    def _left_out(self, results: Mapping[Path, Any]) -> Iterator[str]:
-        if unused := self._calls[0].unused:
-            yield f"The export has no input for {listed(unused)}, which only PyTorch was given."
-        if len(results) > len(self._outputs):
-            yield "The export returns no cache, so that of PyTorch was not compared."
 
 
 def _output_names(

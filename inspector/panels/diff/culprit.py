@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from inspector.analysis.hierarchy.scopes import noted_module
 from inspector.analysis.operands import converted_input, plain_op
+from inspector.analysis.source_lines import source_of
 from inspector.base.text import listed, plural, share_text
 from inspector.diff.results import Comparison, Culprit
 from inspector.graph.model import Model
@@ -108,7 +109,14 @@ def culprit_words(comparison: Comparison, index: int) -> tuple[Span, Span, Span]
     action = Action("culprit", str(index))
     if (source := culprit.source) is not None:
         module = source.module or comparison.reference
-        return Span(source.op, "op"), Span(module, "name", action), Span("")
+        # With no cause, any of the region's calls may be at fault.
+        calls = (
+            {source_of(node) for node in _nodes(comparison, culprit)[0]}
+            if culprit.proof is None
+            else ()
+        )
+        aside = f" +{len(calls) - 1}" if len(calls) > 1 else ""
+        return Span(source.op, "op"), Span(module, "name", action), Span(aside, "muted")
     own, others = (candidate, reference) if culprit.in_candidate else (reference, candidate)
     model = comparison._candidate_model if culprit.in_candidate else comparison._reference_model
     if model is None or not culprit.node:

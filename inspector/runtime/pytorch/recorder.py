@@ -18,9 +18,10 @@ from inspector.base.errors import InspectorError
 from inspector.base.progress import Progress
 from inspector.graph.operators import schema_of
 from inspector.runtime.pytorch.composites import COMPOSITES
+from inspector.runtime.pytorch.forms import Form, Transposed
 from inspector.runtime.pytorch.frames import Places
 from inspector.runtime.pytorch.guard import Guard
-from inspector.runtime.pytorch.operators import BLIND, Form, Transposed, form_of
+from inspector.runtime.pytorch.operators import BLIND, form_of
 from inspector.runtime.pytorch.storages import View, storage_of
 from inspector.runtime.pytorch.trees import leaves
 from inspector.runtime.pytorch.values import array_of, own_value
