@@ -110,11 +110,7 @@ def culprit_words(comparison: Comparison, index: int) -> tuple[Span, Span, Span]
     if (source := culprit.source) is not None:
         module = source.module or comparison.reference
         # With no cause, any of the region's calls may be at fault.
-        calls = (
-            {source_of(node) for node in _nodes(comparison, culprit)[0]}
-            if culprit.proof is None
-            else ()
-        )
+        calls = {source_of(node) for node in reference} if culprit.proof is None else ()
         aside = f" +{len(calls) - 1}" if len(calls) > 1 else ""
         return Span(source.op, "op"), Span(module, "name", action), Span(aside, "muted")
     own, others = (candidate, reference) if culprit.in_candidate else (reference, candidate)
