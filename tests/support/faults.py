@@ -4,6 +4,7 @@ A fault is drawn on the float model. It goes by names, so it can be planted in a
 """
 
 import random
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -213,17 +214,21 @@ def _swaps(node: onnx.NodeProto, places: _Places):
         yield "", lambda node: node.input.reverse()
 
 
-def _rewirings(node: onnx.NodeProto, places: _Places):
-    """An input comes from one node too early. That node may be left with no reader."""
+def _rewirings(places: _Places, kind: str) -> Iterator[Fault]:
+    """An input comes from one node too early. If nothing else reads that node, it is dropped."""
 
     def rewire(slot: int, name: str, node: onnx.NodeProto) -> None:
         node.input[slot] = name
 
-    for slot, name in enumerate(node.input):
-        maker = places.maker.get(name)
-        if name in places.live and maker and maker.op_type in _DROPPABLE and node.op_type == "Add":
-            earlier = next(read for read in maker.input if read in places.live)
-            yield maker.op_type, partial(rewire, slot, earlier)
+    readers = Counter(name for node in places.nodes for name in node.input)
+    for node in (node for node in places.nodes if node.op_type == "Add"):
+        for slot, name in enumerate(node.input):
+            maker = places.maker.get(name)
+            if name in places.live and maker and maker.op_type in _DROPPABLE:
+                earlier = next(read for read in maker.input if read in places.live)
+                plant = partial(_change_node, node.name, partial(rewire, slot, earlier))
+                nodes = (node.name, maker.name) if readers[name] == 1 else (node.name,)
+                yield Fault(kind, nodes, plant, word=maker.op_type)
 
 
 def _drops(node: onnx.NodeProto, places: _Places):
@@ -288,7 +293,7 @@ KINDS = {
     "wrong attribute": _node_faults(_attribute_changes),
     "wrong operator": _node_faults(_operator_changes),
     "swapped inputs": _node_faults(_swaps),
-    "wrong input": _node_faults(_rewirings),
+    "wrong input": _rewirings,
     "dropped node": _node_faults(_drops),
     "extra node": _insertions,
     "several nodes for one": _expansions,

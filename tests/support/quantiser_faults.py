@@ -56,6 +56,8 @@ def draw_quantiser_fault(model: onnx.ModelProto, kind: str, chance: random.Rando
     """None if the quantised model has no place for that kind."""
     constants = constants_of(model)
     reader = {name: node for node in model.graph.node for name in node.input}
+    gathers = (node for node in model.graph.node if node.op_type == "Gather")
+    weights = {*constants, *(node.output[0] for node in gathers if node.input[0] in constants)}
     faults = []
     for node in model.graph.node:
         for slot, change in KINDS[kind](node):
@@ -66,15 +68,15 @@ def draw_quantiser_fault(model: onnx.ModelProto, kind: str, chance: random.Rando
                 if node.op_type == "DequantizeLinear" and node.input[0] in constants:
                     holders.append(reader[node.output[0]].name)
                 plant = partial(_change_operand, node.name, slot, change)
-                in_weight = not _is_of_activation(node, slot, constants)
+                in_weight = not _is_of_activation(node, slot, weights)
                 faults.append(Fault(kind, (), plant, tuple(holders), in_weight=in_weight))
     return chance.choice(faults) if faults else None
 
 
-def _is_of_activation(node: onnx.NodeProto, slot: int, constants) -> bool:
+def _is_of_activation(node: onnx.NodeProto, slot: int, weights: set[str]) -> bool:
     """In these operators, each scale and zero point follow the integers that they belong to."""
     has_triples = node.op_type.startswith(("Q", "Dequantize"))
-    return has_triples and node.input[slot // 3 * 3] not in constants
+    return has_triples and node.input[slot // 3 * 3] not in weights
 
 
 def _change_operand(name: str, slot: int, change, model: onnx.ModelProto, folder: Path) -> None:
