@@ -68,7 +68,12 @@ class Stopwatch:
         return (found.high - found.low) / math.sqrt(found.runs) <= _SETTLED * found.seconds
 
 
-def settle(watches: Sequence[Stopwatch], stage: str, progress: Progress) -> list[Stopwatch]:
+def settle(
+    watches: Sequence[Stopwatch],
+    stage: str,
+    progress: Progress,
+    patience: float = _PATIENCE_SECONDS,
+) -> list[Stopwatch]:
     """Time several models.
 
     They take turns, so that a busy moment slows them all. Returns whose each run was.
@@ -80,7 +85,7 @@ def settle(watches: Sequence[Stopwatch], stage: str, progress: Progress) -> list
             order += [watch] * watch.take_turn()
         if turn >= _FEWEST_TURNS and (
             all(watch.is_settled for watch in watches)
-            or sum(watch.spent for watch in watches) > _PATIENCE_SECONDS * len(watches)
+            or sum(watch.spent for watch in watches) > patience * len(watches)
         ):
             break
     return order
@@ -104,5 +109,5 @@ def latencies(
             )
             for model, options, feeds in jobs
         ]
-        settle(watches, "Timing", progress)
+        settle(watches, "Timing", progress, _PATIENCE_SECONDS / len(jobs))
     return [watch.latency for watch in watches]

@@ -59,8 +59,8 @@ def _nncf(reference, target, samples, harm, most) -> float:
     def validate(model, loader):
         feeds, expected = zip(*loader, strict=True)
         got = unseen.outputs(model.SerializeToString(), feeds)
-        each = [-harm([a], [b]) for a, b in zip(expected, got, strict=True)]
-        return -harm(expected, got), each
+        each = [1 - harm([a], [b]) for a, b in zip(expected, got, strict=True)]
+        return 1 - harm(expected, got), each
 
     is_transformer = "input_ids" in samples[0]
     start = time.perf_counter()

@@ -5,13 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from inspector.analysis.layers import Layer, input_at, layers_of
+from inspector.analysis.layers import WEIGHTED, Layer, input_at, layers_of
+from inspector.analysis.operands import plain_op
 from inspector.analysis.ranges import Grid, ranges_of
 from inspector.analysis.spread import Spread
 from inspector.base.progress import Progress
 from inspector.base.text import share_text
 from inspector.diff.findings import Findings
 from inspector.diff.regions.culprits import Suspect
+from inspector.diff.regions.region import Region
 from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.observations import Observations
 from inspector.diff.remedies.original_weights import Original, Originals
@@ -43,10 +45,7 @@ class _Weight(NamedTuple):
 
 
 class Catalogue:
-    """Edits for what is proved wrong, edits that should cost no time, and those that do.
-
-    `needed` and `free` hold batches, in the order in which to try them.
-    """
+    """The edits that the search may choose from, sorted by what they should cost."""
 
     def __init__(
         self, sides: ModelSides, findings: Findings, samples: Sequence[Sample], progress: Progress
@@ -71,7 +70,9 @@ class Catalogue:
             for w in weights
             if MoreBits.suits(w.layers)
         ]
-        self.costly += [edit for both in ranges.items() for edit in self._floats(*both)]
+        floats = [edit for both in ranges.items() for edit in self._floats(*both)]
+        self.cheap: list[Edit] = [edit for edit in floats if edit.spares_products]
+        self.costly += floats
         self.costly += [
             FloatInput(
                 *self._about(w, "its input stays in float"), w.layers[0].weight.name, w.source.node
@@ -80,7 +81,7 @@ class Catalogue:
             if FloatInput.suits(w.layers)
         ]
         self.last_resort: list[Edit] = []
-        self.needed: list[Sequence[Edit]] = []
+        self.needed: list[Edit] = []
         self._add_regions(findings.suspects, stretches)
 
     def _add_regions(self, suspects: Sequence[Suspect], stretches: list[WideStretch]) -> None:
@@ -94,11 +95,13 @@ class Catalogue:
             edit = restored_region(suspect, self._roles.of_region(region))
             if culprit.proof and not _OF_PRECISION.issuperset(culprit.proof.kinds):
                 faults.append(UndoneFault(**vars(edit)))
-            elif any(node.label in covered for node in region.candidate_nodes):
+            elif any(node.label in covered for node in region.candidate_nodes) or (
+                culprit.expected and self.cheap and not _has_layer(region)
+            ):
                 self.last_resort.append(edit)
             else:
                 self.costly.append(edit)
-        self.needed = [[*faults, *stretches]]
+        self.needed = [*faults, *stretches]
 
     def _fitted(
         self,
@@ -215,8 +218,13 @@ class Catalogue:
             grid,
             bounds,
             weights,
+            not any(plain_op(node.op) in WEIGHTED for node in floating),
             tuple(node.name for node in excluded if node.name),
         )
+
+
+def _has_layer(region: Region) -> bool:
+    return any(plain_op(node.op) in WEIGHTED for node in region.reference_nodes)
 
 
 def _bounds(node: Node) -> tuple[float, float]:

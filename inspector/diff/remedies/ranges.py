@@ -61,6 +61,8 @@ class FloatTensor(InPlace):
     bounds: dict[str, tuple[float, float]]
     # By the name of a DequantizeLinear's result.
     weights: dict[str, Original]
+    # Whether every product still runs in integers.
+    spares_products: bool
     # The reference's nodes that then compute in floats.
     excluded: tuple[str, ...]
 

@@ -127,7 +127,7 @@ def repair_to_goal(
     moves = min(max(_BYTES_OF_ALL_MOVES // size, _FEWEST_MOVES), max(options.trials, 1))
     search = Search(trials, limit, moves, progress)
     try:
-        search.run(catalogue.needed, catalogue.free, catalogue.costly, catalogue.last_resort)
+        search.run(catalogue)
         is_held_out = next(iter(split), None) is not None
         judged_on = split if is_held_out else split.fitted
         result = written_repair(sides, search.best.edits, path, judged_on, progress)

@@ -17,6 +17,7 @@ _Item = TypeVar("_Item")
 _HELPS = 0.98
 # What should have been free, but adds this share of time, has to compete with the costly ones.
 _NOT_FREE = 0.5
+_NOT_CHEAP = 0.15
 # Processor times differ by about this share from run to run, so no move counts as cheaper.
 _LEAST_COST = 0.03
 _UNMEASURABLE_SECONDS = 0.0005
@@ -37,6 +38,19 @@ class Trial:
     bytes: int = 0
 
 
+class Offer(Protocol):
+    """The edits to choose from."""
+
+    # For what is proved wrong. They stay unless they do harm.
+    needed: list[Edit]
+    # Batches that should cost no time, in the order in which to try them.
+    free: list[Sequence[Edit]]
+    # Those of the costly ones that take no product out of integers, and are first tried as one.
+    cheap: list[Edit]
+    costly: list[Edit]
+    last_resort: list[Edit]
+
+
 class Bench(Protocol):
     def probe(self, edits: Iterable[Edit]) -> Trial:
         """On a few samples."""
@@ -54,31 +68,47 @@ class Search:
         self.best = Trial((), math.inf)
         self.curve: list[Trial] = []
 
-    def run(self, needed: Sequence[Move], free: Sequence[Move], *tiers: Sequence[Edit]) -> None:
-        """What is `needed` stays unless it does harm, and what is `free` if it helps.
+    def run(self, offer: Offer) -> None:
+        """Each step is taken only if those before it leave the goal unmet."""
+        self.best = self._judged(())
+        if offer.needed:
+            trial = self._bench.judge(offer.needed)
+            if trial.loss <= self.best.loss / _HELPS and self._fits(trial):
+                self.best = self._judged(trial.edits)
+        left = self._keep_what_helps([(move, _NOT_FREE) for move in offer.free])
+        if not self.best.met and offer.cheap:
+            # With that error gone, a free move may show a gain that it had hidden.
+            left = self._keep_what_helps(
+                [(offer.cheap, _NOT_CHEAP), *((m, _NOT_FREE) for m in left)]
+            )
+            left = [move for move in left if move is not offer.cheap]
+        for tier in (offer.costly, offer.last_resort):
+            untaken = [edit for edit in tier if edit not in self.best.edits]
+            left += grouped(untaken, lambda edit: f"{edit.kind} {edit.role}", self._most_moves)
+            for rounds_left in reversed(range(_ROUNDS)):
+                if left and not self.best.met:
+                    left = self._round(left, is_last=not rounds_left)
 
-        Each tier of costly edits is turned to only if those before it leave the goal unmet.
-        """
-        self.best = self._bench.probe(())
-        self._judged(())
-        left: list[Move] = []
-        for done, move in enumerate(batches := [move for move in (*needed, *free) if move]):
-            self._progress.report("Trying remedies that cost no time", done, len(batches))
-            trial, best = self._bench.probe((*self.best.edits, *move)), self.best
-            if any(move is each for each in needed):
-                is_kept = trial.loss <= best.loss / _HELPS and trial.seconds < math.inf
-            else:
-                is_kept = _gain(best, trial) > 1 - _HELPS and _delay(best, trial) < _NOT_FREE
-            if is_kept and trial.bytes <= self._max_bytes:
+    def _keep_what_helps(self, moves: list[tuple[Move, float]]) -> list[Move]:
+        """Each move comes with the most delay that it may cause. Returns those that are left."""
+        left = []
+        for done, (move, most_delay) in enumerate(moves := [both for both in moves if both[0]]):
+            self._progress.report("Trying remedies that cost no time", done, len(moves))
+            base = self._bench.probe(self.best.edits)
+            trial = self._bench.probe((*base.edits, *move))
+            if (
+                _gain(base, trial) > 1 - _HELPS
+                and _delay(base, trial) < most_delay
+                and self._fits(trial)
+            ):
                 self.best = trial
             else:
                 left.append(move)
         self.best = self._judged(self.best.edits)
-        for tier in tiers:
-            left += grouped(tier, lambda edit: f"{edit.kind} {edit.role}", self._most_moves)
-            for rounds_left in reversed(range(_ROUNDS)):
-                if left and not self.best.met:
-                    left = self._round(left, is_last=not rounds_left)
+        return left
+
+    def _fits(self, trial: Trial) -> bool:
+        return trial.seconds < math.inf and trial.bytes <= self._max_bytes
 
     def _round(self, moves: list[Move], is_last: bool) -> list[Move]:
         """Takes the fewest of the most rewarding moves. Returns those that are left.
@@ -117,7 +147,7 @@ class Search:
         def meets(taken: list[Move]) -> bool:
             self._progress.report("Combining remedies")
             trial = self._judged((*start, *(edit for move in taken for edit in move)))
-            if trial.bytes > self._max_bytes:
+            if not self._fits(trial):
                 return False
             if trial.met or (not self.best.met and trial.loss < self.best.loss * _HELPS):
                 self.best = trial
