@@ -1,5 +1,9 @@
 """The error family. A message is one line: the file, the cause and the next step."""
 
+import os
+
+DEBUG = "ONNX_INSPECTOR_DEBUG"
+
 
 class InspectorError(Exception):
     """Something could not be done, for a reason that the user can act on."""
@@ -31,3 +35,8 @@ class EditError(InspectorError, ValueError):
 
 class WriteError(InspectorError):
     """A result could not be written. What was at that path is untouched."""
+
+
+def is_debugging() -> bool:
+    """Whether a bug of ours is to be raised, where it would otherwise be told in a line."""
+    return bool(os.environ.get(DEBUG))

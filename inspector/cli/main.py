@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from inspector.base.errors import InputError, InspectorError
+from inspector.base.errors import DEBUG, InputError, InspectorError, is_debugging
 from inspector.base.progress import Cancelled
 from inspector.base.terms import caller
 from inspector.base.text import did_you_mean, visible
@@ -39,7 +38,6 @@ COMMANDS = (
     "completion",
 )
 _FAILED = 2
-_DEBUG = "ONNX_INSPECTOR_DEBUG"
 _ABOUT = "See what is in an ONNX model, and why the converted one gives other numbers."
 _USAGE = f"""{PROGRAM} MODEL [OTHER]     browse a model, or compare it with another
        {PROGRAM} COMMAND ...       see {PROGRAM} COMMAND --help"""
@@ -80,7 +78,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         discard_output()
         return 128 + 13
     except Exception as error:
-        if os.environ.get(_DEBUG) and not isinstance(error, InspectorError | OSError):
+        if is_debugging() and not isinstance(error, InspectorError | OSError):
             raise
         with suppress(OSError):
             print(f"{PROGRAM}: {visible(_explain(error))}", file=sys.stderr)
@@ -124,5 +122,5 @@ def _explain(error: Exception) -> str:
         return f"{place}: {error.strerror or error}. Mend that and try again."
     return (
         f"internal error, {type(error).__name__}: {error}. "
-        f"Please report it, with the traceback that {_DEBUG}=1 prints."
+        f"Please report it, with the traceback that {DEBUG}=1 prints."
     )

@@ -87,7 +87,7 @@ def look_inside(trace: Trace, candidate: Evaluation, brief: Brief, progress: Pro
 
 def _unexercised(suspects: Suspects) -> Iterable[str]:
     with np.errstate(all="ignore"):
-        found = list(unexercised_differences(suspects.partition, suspects.faulty))
+        found = list(unexercised_differences(suspects.partition, suspects.exercised))
     if found:
         more = f" And {plural(len(found) - 1, 'more place')} like it." * (len(found) > 1)
         yield f"These inputs do not bring out a difference at {found[0]}{more}"

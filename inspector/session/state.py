@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from inspector.analysis.selection import Selector
-from inspector.base.errors import InspectorError
+from inspector.base.errors import InspectorError, is_debugging
 from inspector.base.progress import Progress
 from inspector.base.text import visible
 from inspector.diff.options import CompareOptions
@@ -147,7 +146,7 @@ class Failure:
     @classmethod
     def caught(cls, error: Exception) -> Failure:
         """For what must not end a front end. While debugging, a bug is raised again."""
-        if os.environ.get("ONNX_INSPECTOR_DEBUG") and not isinstance(error, InspectorError):
+        if is_debugging() and not isinstance(error, InspectorError):
             raise error
         return cls.of(error)
 

@@ -25,7 +25,7 @@ def test_a_dropout_in_training_that_the_optimiser_removes():
     result = inspector.compare(*models, X)
     assert result.outputs[0].error == 0 and result.match is False
     assert "training" in result.culprits[0].cause
-    assert any("its optimiser removes it" in text for text in result.warnings)
+    assert any("its optimiser removes it (EliminateDropout)" in text for text in result.warnings)
     assert inspector.compare(*models, X, optimize="all").match
     # The cosine as written is about 0.9.
     for goal, is_met in ((0.5, True), (0.99, False)):

@@ -9,10 +9,12 @@ import numpy as np
 
 from inspector.analysis.statistics import as_native
 from inspector.diff.causes.differences import differences_in
-from inspector.diff.causes.ranges import float_limit, range_at_fault
+from inspector.diff.causes.jitter import jitter_error
+from inspector.diff.causes.ranges import float_limit, integer_limit, range_at_fault
 from inspector.diff.causes.simulation import Rounding, Simulation
-from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched
+from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched, inconclusive_on_error
 from inspector.diff.causes.undos import Difference
+from inspector.diff.differences.weight_patterns import factor_text
 from inspector.diff.pairing.previews import rounding as rounding_of
 from inspector.diff.results import Proof
 from inspector.graph.node import Node
@@ -21,6 +23,8 @@ from inspector.graph.value_type import shape_text
 # Rounding accounts for an error of up to this many times the simulated one. That leaves room for
 # kernels that round elsewhere, and for GPTQ and AdaRound on data that they were not fitted to.
 _ROOM = 3
+# Less, where it is measured on weights that differ from the reference's.
+_JITTER_ROOM = 2
 # But three times a large error would excuse anything.
 _MOST_ROOM = 0.35
 # Up to this many times, there is nothing left to look for.
@@ -103,7 +107,7 @@ class Examination:
         # A kernel may compute in float32 inside, and so escape an overflow of the simulation.
         if self.simulation.narrow_float and self._created * _ROOM < error:
             error = self._unbounded
-        return max(min(_ROOM * error, max(error + _MOST_ROOM, _TIGHT * error)), self._bar)
+        return max(_with_room(error, _ROOM), self._bar)
 
     @property
     def is_rounding(self) -> bool:
@@ -111,17 +115,36 @@ class Examination:
 
     def cause(self) -> Cause | None:
         """None if the error is within the bar, and nothing but rounding makes it."""
+        with inconclusive_on_error():
+            return self._cause()
+        untried = Cause("No cause was found: the region's trials could not be run.")
+        return untried if self._created > self._bar else None
+
+    def _cause(self) -> Cause | None:
         if self._created <= self._bar:
             found = differences_in(self.bench, thorough=False)
             return self._proved([d for d in found if not d.is_blunt], self._created * _CLEAR)
+        if wrapped := integer_limit(self.bench):
+            name, sentence = wrapped
+            proof = Proof("no limit to the type's range", 0.0, ("overflow",), ())
+            return Cause(sentence, proof=proof, overflowing=name)
         is_tight = self.is_rounding and self._created <= _TIGHT * self._simulated[0]
         found = differences_in(self.bench, thorough=not is_tight)
-        if not self.is_rounding:
+        is_doubtful = not self.is_rounding or any(difference.is_diffuse for difference in found)
+        if is_doubtful and self._is_own_rounding():
+            # Other weights would only be rounded otherwise.
+            found = [difference for difference in found if not difference.is_diffuse]
+        elif not self.is_rounding:
             left = self.noise if math.isfinite(self.noise) else self._bar
             finite = self._created if math.isfinite(self._created) else _LEFT
             return self._proved(found, max(left, finite * _LEFT)) or self._no_cause(found)
         sharp = [difference for difference in found if not difference.is_blunt]
         return self._proved(sharp, self._created * _NOTICEABLE) or self._rounding()
+
+    def _is_own_rounding(self) -> bool:
+        """Whether rounding explains it, where the reference has nothing to simulate it on."""
+        errors = (jitter_error(self.bench, seed) for seed in _DITHERS)
+        return any(self._created <= _with_room(e, _JITTER_ROOM) < math.inf for e in errors)
 
     def _proved(self, differences: list[Difference], enough: float) -> Cause | None:
         """The first difference, or several together, whose undo leaves no more than `enough`."""
@@ -178,7 +201,8 @@ class Examination:
             (sentence, rounding, _), left = found
             nodes = [rounding.node] if rounding.node is not None else []
             proof = Proof("a fitting range", left, ("range",), tuple(node.label for node in nodes))
-            return Cause(sentence, expected=True, proof=proof)
+            readers = [rounding.reader] if rounding.reader is not None else []
+            return Cause(sentence, expected=True, proof=proof, reference=readers)
         quantised = [rounding for rounding in roundings if not rounding.grid.digits]
         if quantised:
             roles: dict[str, set[str]] = {}
@@ -190,6 +214,8 @@ class Examination:
                 for target, names in roles.items()
             )
             return Cause(f"Rounding {', and '.join(parts)}.", expected=True)
+        if not self.is_rounding:
+            return Cause("Rounding of the quantised weights.", expected=True)
         dtype = simulation.narrow_float or "float32"
         ops = " and ".join(list(dict.fromkeys(node.op for node in region.reference_nodes))[:3])
         is_magnified = ops and self._created > 2.5 * rounding_of(dtype)
@@ -223,10 +249,14 @@ class Examination:
         room = np.linalg.norm(y - x) * _UNEXPLAINED
         factor, shift = (x @ y) / (x @ x), np.mean(y - x)
         if np.linalg.norm(y - factor * x) < room:
-            return f"Its result is {factor:.5g} times the reference's."
+            return f"Its result is {factor_text(float(factor))} times the reference's."
         if np.linalg.norm(y - x - shift) < room:
             return f"Its result is shifted by {shift:+.3g}."
         return None
+
+
+def _with_room(error: float, times: float) -> float:
+    return min(times * error, max(error + _MOST_ROOM, _TIGHT * error))
 
 
 def _cause_of(differences: list[Difference], left: float) -> Cause:

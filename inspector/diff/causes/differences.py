@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from inspector.analysis.operands import COMMUTATIVE, operands_of, plain_op
 from inspector.analysis.quantisation import quantisation_at, quantisation_of
 from inspector.analysis.slots import node_schema, slot_names
@@ -215,9 +217,11 @@ class _Finder:
             fetched(side.value(tensor.name)) if tensor is not None and tensor.name else None
             for side, tensor in zip(sides, tensors, strict=True)
         )
-        if (text := values_difference(first, second)) is not None:
-            sentence = f"{self._operand_name(reference, own)} {text}."
-            yield Difference(sentence, ("weight",), undo, [reference.node], [candidate.node])
+        if (found := values_difference(first, second)) is not None:
+            sentence = f"{self._operand_name(reference, own)} {found.text}."
+            nodes = [reference.node], [candidate.node]
+            is_diffuse = found.is_diffuse and np.asarray(first).dtype.kind == "f"
+            yield Difference(sentence, ("weight",), undo, *nodes, is_diffuse=is_diffuse)
 
     def _optional_inputs(self, reference: Operation, candidate: Operation) -> Difference:
         shared = min(len(reference.operands), len(candidate.operands))

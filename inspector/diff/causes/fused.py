@@ -7,10 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inspector.diff.causes.lineup import Operation
+from inspector.diff.causes.lineup import Operation, Result
 from inspector.diff.causes.trials import Alteration, Bench
-from inspector.diff.causes.undos import Difference, weight_undo
-from inspector.diff.differences.attributes import effective_attributes, value_text
+from inspector.diff.causes.undos import Difference, input_undo, weight_undo
+from inspector.diff.differences.attributes import (
+    default_attributes,
+    effective_attributes,
+    value_text,
+)
 from inspector.diff.differences.weight_equality import looks_equal, start_alike
 from inspector.diff.differences.weight_patterns import weight_difference
 from inspector.diff.differences.weights import Weight
@@ -43,6 +47,88 @@ def fused_differences(bench: Bench, thorough: bool) -> Iterator[Difference]:
             yield from _joined(bench, operation, weight)
         if partner is None or partner.node.op != operation.node.op:
             yield from _scalar_attributes(bench, operation, lone)
+    for operation in lineup.extra:
+        yield from _lacking_before(bench, operation)
+        yield from _optional_modes(bench, operation)
+    for operation in lineup.missing:
+        if operation.op == "BatchNormalization" and len(operation.weights) == 4:
+            yield from _folded_norm(bench, operation)
+
+
+def _folded_norm(bench: Bench, norm: Operation) -> Iterator[Difference]:
+    """A product that has taken in the norm after it is compared with what folding gives."""
+    lineup, source = bench.lineup, norm.operands[0].source
+    if not isinstance(source, Result):
+        return
+    node = source.operation.node
+    own = [w for o in lineup.reference.operations if o.node is node for w in o.weights]
+    products = [b for a, b in lineup.pairs if a.node is node and a.op in ("Conv", "MatMul")]
+    after = itertools.dropwhile(lambda o: o not in products, lineup.candidate.operations)
+    present = [
+        (operation, w) for operation in itertools.islice(after, 2) for w in operation.weights
+    ]
+    scale, shift, mean, variance = (weight.whole() for weight in norm.weights)
+    factors = scale / np.sqrt(variance + norm.node.attrs.get("epsilon", 1e-5))
+    if not own or len(present) != 2 or present[1][1].size != factors.size:
+        return
+    weight, axis = own[0].whole(), 0 if products[0].op == "Conv" else -1
+    if weight.shape[axis] != factors.size:
+        return
+    folded = (
+        np.moveaxis(np.moveaxis(weight, axis, -1) * factors, -1, axis),
+        shift + factors * (sum(bias.whole().ravel() for bias in own[1:]) - mean),
+    )
+    found = []
+    for values, name, (operation, other) in zip(folded, ("weight", "bias"), present, strict=True):
+        wanted = Weight(Constant("", np.ascontiguousarray(values)), reshaped=name == "bias")
+        if how := weight_difference(wanted, other):
+            found.append((name, how, weight_undo(bench, wanted, other, operation.node)))
+    if found:
+        name, how, _ = found[0]
+        yield Difference(
+            f"With the BatchNormalization folded in, {node.op}'s {name} {how.text}.",
+            ("weight", *how.kinds),
+            Alteration.joined(undo for *_, undo in found),
+            [node, norm.node] if name == "weight" else [norm.node, node],
+            [products[0].node],
+            is_diffuse=how.is_diffuse,
+            is_guess=True,
+        )
+
+
+def _optional_modes(bench: Bench, fused: Operation) -> Iterator[Difference]:
+    """A mode that the fused nodes did not have, such as the approximation of a Gelu."""
+    node, missing = fused.node, [operation.node for operation in bench.lineup.missing]
+    defaults = default_attributes(bench.candidate.flow.model, node)
+    for name, present in node.attrs.items() if len(missing) > 1 else ():
+        if isinstance(present, str | int) and (value := defaults.get(name, present)) != present:
+            yield Difference(
+                f"{node.op}'s attribute {name} is {value_text(present)}, "
+                f"where the reference's nodes need {value_text(value)}.",
+                ("attribute",),
+                Alteration({(id(node), name): value}),
+                candidate=[node],
+                is_guess=True,
+            )
+
+
+def _lacking_before(bench: Bench, fused: Operation) -> Iterator[Difference]:
+    """The first of the nodes that do not line up may be lost, and only the rest fused."""
+    lineup = bench.lineup
+    if len(lineup.missing) < 2:
+        return
+    for source, slot in fused.operands:
+        start = lineup.in_reference(source)
+        readers = [o for o in lineup.missing if any(start == own for own, _ in o.operands)]
+        for lost in readers[:_MOST_RIVALS]:
+            if slot is not None and lost.is_live and (result := lost.results.get(0)) is not None:
+                yield Difference(
+                    f"The candidate lacks the {lost.op} before its {fused.node.op}.",
+                    ("operator",),
+                    input_undo(bench, fused.node, slot, result),
+                    [lost.node],
+                    is_guess=True,
+                )
 
 
 def _by_size(

@@ -175,12 +175,20 @@ def _lined_up(*sides: list[Operation]) -> list[tuple[Operation, Operation]]:
     for position, other in enumerate(candidate):
         rivals = [index for index, op in enumerate(first) if op == other.op]
         is_open = len(rivals) > 1 or second.count(other.op) > 1
-        for index in rivals if is_open else ():
-            if _share_an_operand(reference[index], other):
-                first[index] = second[position] = f"pair {position}"
-                break
+        alike = [i for i in rivals if is_open and _share_an_operand(reference[i], other)]
+        # Of those, one that reads as many weights is the likelier.
+        alike = [i for i in alike if len(reference[i].weights) == len(other.weights)] or alike
+        if alike:
+            first[alike[0]] = second[position] = f"pair {position}"
+    # The matcher is greedy, so it may find more from the other end.
+    forwards = [(reference[a], candidate[b]) for a, b in _matched(first, second)]
+    backwards = [(reference[~a], candidate[~b]) for a, b in _matched(first[::-1], second[::-1])]
+    return max(forwards, backwards[::-1], key=len)
+
+
+def _matched(first: list[str], second: list[str]) -> list[tuple[int, int]]:
     blocks = difflib.SequenceMatcher(None, first, second, autojunk=False).get_matching_blocks()
-    return [(reference[a + n], candidate[b + n]) for a, b, size in blocks for n in range(size)]
+    return [(a + n, b + n) for a, b, size in blocks for n in range(size)]
 
 
 def _share_an_operand(*operations: Operation) -> bool:

@@ -1,6 +1,5 @@
 """Ranges that flatten small channels, while large ones hide that in the norm."""
 
-import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,13 +7,13 @@ import numpy as np
 
 from inspector.analysis.statistics import as_native
 from inspector.diff.causes.cause import Cause
-from inspector.diff.causes.ranges import span_text
+from inspector.diff.causes.ranges import finite_values, span_text
 from inspector.diff.causes.simulation import Simulation
 from inspector.diff.causes.trials import Alteration, Bench, Trial, constantly, fetched
 from inspector.diff.differences.weight_patterns import places_text
 from inspector.diff.differences.weights import Array
 from inspector.diff.results import Proof
-from inspector.runtime.worker.grids import rounded
+from inspector.runtime.worker.grids import Grid, rounded
 
 # Fewer elements say nothing about a channel.
 _FEWEST = 8
@@ -32,8 +31,7 @@ def has_lost_channels(expected: Any, got: Any) -> bool:
     if len(arrays) < 2 or expected.shape != got.shape or not expected.size:
         return False
     return any(_lost(expected.reshape(1, -1), got.reshape(1, -1))) or any(
-        _lost(_by_channel(expected, axis), _by_channel(got, axis)).mean() >= _LEAST_SHARE
-        for axis in _channel_axes(expected)
+        _lost_along(expected, got, axis).mean() >= _LEAST_SHARE for axis in _channel_axes(expected)
     )
 
 
@@ -42,31 +40,55 @@ def flattened_channels(bench: Bench) -> Iterator[tuple[Cause, str, Array]]:
     simulation = Simulation(bench)
     for rounding in simulation.values if bench.region.created < _PLAIN_ERROR else ():
         grid, node = rounding.grid, rounding.node
-        if node is None or not isinstance(grid.step, float) or rounding.relation.scale:
+        is_one_range = isinstance(grid.step, float) or (grid.levels and not grid.blocks)
+        if node is None or not is_one_range or rounding.relation.scale:
             continue
         value = bench.array(rounding.name)
-        if not isinstance(value, np.ndarray):
+        if (values := finite_values(value)) is None:
             continue
+        step, span = _range_of(grid, values)
         stored = rounded(value := as_native(value), grid)
         for axis in _channel_axes(value):
             rows = _by_channel(value, axis)
-            flat = (np.ptp(rows, axis=1) <= 2 * grid.step) & _lost(rows, _by_channel(stored, axis))
+            flat = (np.ptp(rows, axis=1) <= 2 * step) & _lost_along(value, stored, axis)
+            if rows.shape[1] < _FEWEST:
+                flat &= _whole_parts(bench, rounding.name, flat)
             if _LEAST_SHARE <= flat.mean() < 1:
-                peak = float(np.abs(rows[flat]).max())
                 sentence = (
-                    f"Quantisation range {span_text(grid.low * grid.step, grid.high * grid.step)} "
-                    f"flattens {places_text('channel', np.flatnonzero(flat))} of {rounding.name!r} "
-                    f"(axis {axis}): they reach {peak:.3g}, and one step is {grid.step:.3g}."
+                    f"Quantisation range {span} flattens "
+                    f"{places_text('channel', np.flatnonzero(flat))} of {rounding.name!r} "
+                    f"(axis {axis}): they reach {np.abs(rows[flat]).max():.3g}, "
+                    f"and one step is {step:.3g}."
                 )
-                own = grid._replace(step=None, low=None, high=None, levels=256, axis=axis)
-                left = simulation.error(
-                    simulation.values, regrid=dict.fromkeys(simulation.values, own)
-                )
+                own = dict.fromkeys(simulation.values, Grid(levels=256, axis=axis))
+                left = simulation.error(simulation.values, regrid=own)
                 proof = Proof("a range for each channel", left, ("range",), (node.label,))
                 chosen = flat.reshape([-1 if a == axis else 1 for a in range(value.ndim)])
                 cause = Cause(sentence, proof=proof, candidate=[node], is_grave=True)
                 yield cause, rounding.name, np.where(chosen, stored, value)
                 break
+
+
+def _range_of(grid: Grid, values: Array) -> tuple[float, str]:
+    """The step and the span of a range that is fixed, or that is taken from the values."""
+    if not grid.levels:
+        return grid.step, span_text(grid.low * grid.step, grid.high * grid.step)
+    low, high = float(values.min(initial=0)), float(values.max(initial=0))
+    return (high - low) / (grid.levels - 1), span_text(low, high)
+
+
+def _whole_parts(bench: Bench, name: str, flat: Array) -> Array:
+    """The channels of those inputs of a Concat that are `flat` throughout.
+
+    Any other few numbers may be small by chance.
+    """
+    maker = bench.reference.flow.maker.get(name)
+    parts = maker.node.inputs if maker is not None and maker.op == "Concat" else ()
+    sizes = np.array([np.size(bench.array(part.name)) for part in parts], int)
+    counts = sizes * len(flat) // max(sizes.sum(), 1)
+    if counts.sum() != len(flat):
+        return np.zeros_like(flat)
+    return np.repeat([part.all() for part in np.split(flat, np.cumsum(counts)[:-1])], counts)
 
 
 def ruined_output(
@@ -91,9 +113,15 @@ def ruined_output(
 
 
 def _channel_axes(value: Array) -> list[int]:
-    """Any but the batch's, if each position along it has elements enough."""
-    sizes = itertools.islice(enumerate(value.shape), 1, None)
-    return [axis for axis, size in sizes if size > 1 and value.size >= _FEWEST * size]
+    """Any but the batch's: those with elements enough in each position, or else the last."""
+    axes = [axis for axis, size in enumerate(value.shape) if axis and size > 1]
+    return [axis for axis in axes if value.size >= _FEWEST * value.shape[axis]] or axes[-1:]
+
+
+def _lost_along(expected: Array, got: Array, axis: int) -> Array:
+    """Whether each channel is lost. With few elements, only a zero shows that."""
+    rows, others = _by_channel(expected, axis), _by_channel(got, axis)
+    return _lost(rows, others) & (rows.shape[1] >= _FEWEST or ~others.any(axis=1))
 
 
 def _by_channel(value: Array, axis: int) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from inspector.analysis.statistics import as_native
 from inspector.base.text import small_share_text
 from inspector.diff.causes.simulation import Rounding, Simulation
-from inspector.diff.causes.trials import Bench
+from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched
 from inspector.diff.differences.weights import Array
 from inspector.diff.links import SAME
 from inspector.runtime.worker.grids import Grid
@@ -142,6 +142,20 @@ def float_limit(bench: Bench, roundings: list[Rounding]) -> tuple[str, str] | No
             within = f"{rounding.name!r} stays within ±{peak:.2g}"
             return rounding.name, f"{rounding.target} underflows: {within}."
     return None
+
+
+def integer_limit(bench: Bench) -> tuple[str, str] | None:
+    """A result that is right but for having wrapped round in a narrower integer, and a sentence."""
+    end = bench.region.outputs[0]
+    types = end.reference_type.dtype or "", end.candidate_type.dtype or ""
+    if end.relation != SAME or types[0] == types[1] or not all("int" in name for name in types):
+        return None
+    expected = bench.array(end.reference)
+    got = fetched(Trial(bench.candidate, bench.candidate_steps, Alteration()).value(end.candidate))
+    if expected is None or got is None or not np.array_equal(expected.astype(got.dtype), got):
+        return None
+    farthest = max(map(int, expected[expected != got]), key=abs)
+    return end.reference, f"{types[1]} overflows: {end.reference!r} reaches {farthest:,}."
 
 
 def finite_values(value: object) -> Array | None:

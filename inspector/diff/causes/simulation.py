@@ -45,7 +45,9 @@ class Rounding:
     node: Node | None = None
     # The grid is for the values as the candidate has them.
     relation: Relation = SAME
+    # Of a weight: how the candidate stores it, and the reference's node that reads it.
     weight: Weight | None = None
+    reader: Node | None = None
 
 
 class Simulation:
@@ -194,7 +196,7 @@ class Simulation:
                     lone.append(other)
                     continue
                 placed.add(own.name)
-                yield _weight_rounding(own, other, candidate.node)
+                yield _weight_rounding(own, other, reference.node, candidate.node)
         # A weight that was folded or fused has no twin, but the same share of its size is lost.
         coarse = [weight for weight in lone if weight.is_coarse and weight.size > 1]
         coarse = [weight for weight in coarse if weight.dtype != "int32"]
@@ -203,11 +205,13 @@ class Simulation:
             for weight in operation.weights:
                 if "float" not in weight.dtype or weight.name in placed:
                     continue
-                if share and any(size > 1 for size in weight.shape[:-1]):
+                is_factor = operation.op in ("Conv", "MatMul")
+                if share and (is_factor or any(size > 1 for size in weight.shape[:-1])):
                     yield Rounding(weight.name, "weights", Grid(share=share), _target(coarse[0]))
                 elif self.narrow_float is not None:
                     grid = _float_grid(self.narrow_float)
-                    yield Rounding(weight.name, "weights", grid, self.narrow_float)
+                    name = _rounded_tensor(weight, operation.node)
+                    yield Rounding(name, "weights", grid, self.narrow_float)
 
 
 # The grid is fitted to whatever tensor takes the rounding.
@@ -245,7 +249,7 @@ def _weight_pairs(reference: Operation, candidate: Operation) -> Iterator[tuple[
             yield own, other
 
 
-def _weight_rounding(own: Weight, other: Weight, node: Node) -> Rounding:
+def _weight_rounding(own: Weight, other: Weight, reader: Node, node: Node) -> Rounding:
     assert other.rounder is not None
     dequantiser, levels = other.rounder
     rank = len(own.shape)
@@ -258,7 +262,13 @@ def _weight_rounding(own: Weight, other: Weight, node: Node) -> Rounding:
         seen = own.order or tuple(range(rank))
         axes = tuple(seen[axis] for axis in inverse(other.order) or range(rank))
         grid = _grid_of(dequantiser, levels)._replace(axes=axes)
-    return Rounding(own.name, "weights", grid, _target(other), node, weight=other)
+    name = _rounded_tensor(own, reader) if isinstance(grid.step, float) else own.name
+    return Rounding(name, "weights", grid, _target(other), node, weight=other, reader=reader)
+
+
+def _rounded_tensor(weight: Weight, reader: Node) -> str:
+    """With one grid for a whole table, only the rows that are looked up need to be rounded."""
+    return reader.outputs[0].name if reader.op == "Gather" else weight.name
 
 
 def _target(weight: Weight) -> str:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
+import numpy as np
 from onnx import NodeProto, helper, numpy_helper
 
+from inspector.base.errors import InspectorError, is_debugging
 from inspector.diff.causes.lineup import Lineup
 from inspector.diff.pairing.trace import Trace
 from inspector.diff.regions.region import Region
@@ -116,16 +119,18 @@ class Bench:
 
     def candidate_error(self, alteration: Alteration) -> float | None:
         """`created` with the candidate altered. None if it does not run so."""
-        trial = Trial(self.candidate, self.candidate_steps, alteration)
-        return self._error(
-            (held := trial.value(link.candidate)) and link.relation.held_to_reference(held)
-            for link in self.region.outputs
-        )
+        return self._error(self._expected(), self._candidate_results(alteration))
+
+    def candidate_change(self, alteration: Alteration) -> float | None:
+        """How far the candidate's own results move when it is altered."""
+        return self._error(*map(self._candidate_results, (Alteration(), alteration)))
 
     def reference_error(self, alteration: Alteration) -> float | None:
         """How far the reference's own results move when it is altered."""
         trial = Trial(self.reference, self.reference_steps, alteration)
-        return self._error(trial.value(link.reference) for link in self.region.outputs)
+        return self._error(
+            self._expected(), [trial.value(k.reference) for k in self.region.outputs]
+        )
 
     def reference_value(self, name: str, given: Mapping[str, Held]) -> Held | None:
         """What the reference's nodes make of the `given` values, and of the region's inputs."""
@@ -143,10 +148,19 @@ class Bench:
         """A value of the reference, or None."""
         return fetched(self.reference.value(name))
 
-    def _error(self, results: Iterable[Held | None]) -> float | None:
+    def _expected(self) -> list[Held | None]:
+        return [self.reference.value(link.reference) for link in self.region.outputs]
+
+    def _candidate_results(self, alteration: Alteration) -> list[Held | None]:
+        trial = Trial(self.candidate, self.candidate_steps, alteration)
+        return [
+            (held := trial.value(link.candidate)) and link.relation.held_to_reference(held)
+            for link in self.region.outputs
+        ]
+
+    def _error(self, wanted: list[Held | None], results: list[Held | None]) -> float | None:
         errors = []
-        for link, got in zip(self.region.outputs, results, strict=True):
-            expected = self.reference.value(link.reference)
+        for link, expected, got in zip(self.region.outputs, wanted, results, strict=True):
             if expected is None or got is None:
                 return None
             errors.append(expected.error_of(got, link.candidate in self.candidate.flow.outputs))
@@ -154,6 +168,19 @@ class Bench:
             return max(math.inf if math.isnan(e := reply.result()) else e for reply in errors)
         except ModelError:
             return None
+
+
+@contextmanager
+def inconclusive_on_error() -> Iterator[None]:
+    """A trial that breaks has shown nothing. That must not cost the user the whole report."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except ModelError:
+        pass
+    except Exception as error:
+        if isinstance(error, InspectorError) or is_debugging():
+            raise
 
 
 def constantly(held: Held | None) -> Supply:

@@ -131,11 +131,12 @@ def _quantised(trial: Trial, values: Array, weight: Weight, node: Node) -> Array
     )
     if levels is not None and found.second_scale is None:
         is_held = levels[0] - 1 <= counts.min() and counts.max() <= levels[-1] + 1
-        if not is_held or np.ptp(counts) < len(levels) / 4:
+        # A bias uses few of the levels of int32, and needs no more.
+        if not is_held or np.ptp(counts) < min(len(levels), 256) / 4:
             scale, middle = _refitted(trial, values, weight, node)
             counts = values / spread(scale, dequantiser.blocks, values.shape) + middle
     if levels is not None:
-        counts = np.clip(np.rint(counts), levels[0], levels[-1])
+        counts = np.clip(np.rint(counts).astype(np.float64), levels[0], levels[-1])
     if found.packing is not None:
         return packed(counts, found.packing.bits, weight.constant.shape)
     return np.asarray(counts).astype(weight.constant.dtype)
@@ -187,6 +188,9 @@ def _first_conversion(bench: Bench, tensor: Tensor, readers: int) -> Node | None
     first = None
     while (maker := tensor.producer) is not None and id(maker) in inside:
         is_conversion = maker.op in QUANTISING or is_float_cast(maker)
+        if maker.op == "Cast" and (held := bench.candidate.value(maker.inputs[0].name)):
+            # What is cast from an integer has lost more than a rounding.
+            is_conversion &= family(held.type.dtype or "") == "float"
         if not is_conversion or len(tensor.consumers) > readers:
             break
         first, tensor, readers = maker, maker.inputs[0], 1

@@ -13,7 +13,7 @@ from inspector.analysis.operands import is_quantised
 from inspector.analysis.shapes import Shapes, infer_shapes
 from inspector.diff.causes.differences import differences_in
 from inspector.diff.causes.simulation import Simulation
-from inspector.diff.causes.trials import Alteration, Bench, Trial, constantly
+from inspector.diff.causes.trials import Alteration, Bench, Trial, constantly, inconclusive_on_error
 from inspector.diff.causes.undos import Difference
 from inspector.diff.differences.weights import Array
 from inspector.diff.links import Link
@@ -31,7 +31,7 @@ _REPEATS = 16
 _MOST_ABOVE = 6
 _LARGEST = 2**22
 # Less than this may be rounding, on values that the model was not made for.
-_CLEAR, _CLEAR_IF_NARROW = 1e-3, 5e-2
+CLEAR, _CLEAR_IF_NARROW = 1e-3, 5e-2
 _MASK = -5000
 # A sound model repeats the same few rewrites in every layer.
 _MOST_PROBED = 48
@@ -47,22 +47,30 @@ def unexercised_differences(partition: Partition, skipped: set[str]) -> Iterator
         if is_large or any(name in skipped or name in partition.pairing.same for name in names):
             continue
         bench = Bench(partition.region(spans, 0.0), partition.trace, partition.evaluation)
-        nodes = (*bench.region.reference_closure, *bench.region.candidate_closure)
-        is_rounded = any(map(is_quantised, nodes))
-        looks_up = any(node.op == "Gather" for node in bench.region.reference_nodes)
-        # A channel that held only zeros has no known factor.
-        is_scaled = any(
-            len(k.relation.scale) > 1 for k in (*bench.region.inputs, *bench.region.outputs)
-        )
-        if (is_rounded and not looks_up) or is_scaled or any(map(is_random_node, nodes)):
-            continue
-        found = [d for d in differences_in(bench, thorough=True) if not d.is_guess]
-        if shown := next((d for d in found if _is_unread_row(d)), None):
-            yield f"{_place(shown)}: {shown.sentence}"
-        elif found and not is_rounded and probed < _MOST_PROBED:
-            probed += 1
-            if how := _probe(bench, shapes):
-                yield f"{_place(found[0])}: {found[0].sentence} That shows with {how}."
+        sentence = None
+        with inconclusive_on_error():
+            is_rounded, found = _differences(bench)
+            if shown := next((d for d in found if _is_unread_row(d)), None):
+                sentence = f"{_place(shown)}: {shown.sentence}"
+            elif found and not is_rounded and (probed := probed + 1) <= _MOST_PROBED:
+                how = _probe(bench, shapes)
+                sentence = how and f"{_place(found[0])}: {found[0].sentence} That shows with {how}."
+        if sentence:
+            yield sentence
+
+
+def _differences(bench: Bench) -> tuple[bool, list[Difference]]:
+    """Whether the region is quantised, and those of its differences that are worth a look."""
+    nodes = (*bench.region.reference_closure, *bench.region.candidate_closure)
+    is_rounded = any(map(is_quantised, nodes))
+    looks_up = any(node.op == "Gather" for node in bench.region.reference_nodes)
+    # A channel that held only zeros has no known factor.
+    is_scaled = any(
+        len(k.relation.scale) > 1 for k in (*bench.region.inputs, *bench.region.outputs)
+    )
+    if (is_rounded and not looks_up) or is_scaled or any(map(is_random_node, nodes)):
+        return is_rounded, []
+    return is_rounded, [d for d in differences_in(bench, thorough=True) if not d.is_guess]
 
 
 def _is_unread_row(difference: Difference) -> bool:
@@ -92,7 +100,7 @@ def _probe(bench: Bench, shapes: Callable[[], Shapes]) -> str | None:
     values = {k: v for k, v in values.items() if isinstance(v, np.ndarray) and v.size <= _LARGEST}
     free = {k: v for k, v in values.items() if _is_free(bench, k, v)}
     chance = np.random.default_rng(0)
-    bar = _CLEAR_IF_NARROW if Simulation(bench).narrow_float else _CLEAR
+    bar = _CLEAR_IF_NARROW if Simulation(bench).narrow_float else CLEAR
     for factor, kind in _FACTORS.items() if free else ():
         drawn = {
             name: chance.standard_normal(value.shape) * factor * float(np.abs(value).max())

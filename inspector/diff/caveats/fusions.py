@@ -91,7 +91,15 @@ def levels_warning(
     if _level(reference) == _level(candidate):
         return None
     plain, side = sorted((reference, candidate), key=lambda s: OPTIMIZE_LEVELS.index(_level(s)))
-    standard, is_candidate = verdict.standard, side is candidate
+    fusion = fusion_in(side, side is candidate, _level(plain), verdict, progress)
+    return None if fusion is None else f"{side.name}: {fusion}"
+
+
+def fusion_in(
+    side: ModelSide, is_candidate: bool, plain_level: str, verdict: Verdict, progress: Progress
+) -> Fusion | None:
+    """`find_fusion` for one side of a verdict, on its worst sample and by its tolerances."""
+    standard = verdict.standard
     sample = standard.interface.for_candidate(verdict.worst) if is_candidate else verdict.worst
     tolerances = {
         pair.candidate if is_candidate else pair.reference: standard.tolerances[pair.reference]
@@ -99,8 +107,7 @@ def levels_warning(
         if pair.judged
     }
     with suppress(ModelError):
-        if fusion := find_fusion(side, sample, _level(plain), tolerances, progress):
-            return f"{side.name}: {fusion}"
+        return find_fusion(side, sample, plain_level, tolerances, progress)
     return None
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from inspector.base.errors import RunError
 from inspector.base.progress import Progress
 from inspector.base.terms import option
+from inspector.diff.caveats.fusions import fusion_in
 from inspector.diff.findings import Findings
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide, ModelSides
@@ -47,7 +48,11 @@ def hidden_fault(
     except RunError:
         unoptimised = []
     if unoptimised and differ(*unoptimised):
-        return f"{start}: its optimiser removes it. With {option('optimize', 'none')} they differ."
+        side = ModelSide(sides.candidate.flat.original, sides.candidate.options)
+        fusion = fusion_in(side, True, "none", verdict, progress)
+        which = f" ({', '.join(fusion.optimizers)})" if fusion and fusion.optimizers else ""
+        plainly = option("optimize", "none")
+        return f"{start}: its optimiser removes it{which}. With {plainly} they differ."
     return f"{start}: run node by node, as they are written, the models differ."
 
 

@@ -37,14 +37,18 @@ class AttributeDifference(NamedTuple):
 
 def effective_attributes(model: Model, node: Node) -> dict[str, Any]:
     """A node's attributes, with the defaults of the model's opset, and without bodies."""
-    domain = plain_domain(node.domain)
     bodies = {name.partition("[")[0] for name in node.subgraphs}
-    attributes = _defaults(node.op, domain, model.opsets.get(domain, 1)) | node.attrs
+    attributes = default_attributes(model, node) | node.attrs
     return {
         name: value
         for name, value in attributes.items()
         if name not in bodies and not _says_nothing(node, name, value)
     }
+
+
+def default_attributes(model: Model, node: Node) -> dict[str, Any]:
+    domain = plain_domain(node.domain)
+    return _defaults(node.op, domain, model.opsets.get(domain, 1))
 
 
 def attribute_differences(

@@ -27,7 +27,10 @@ from inspector.graph.tensor import Constant
 from inspector.graph.value_type import shape_text
 from inspector.runtime.worker.grids import spread
 
-_SPELLED_OUT = 6
+_SPELLED_OUT, _SPELLED_OUT_IF_EXACT = 6, 8
+
+# Each pattern that is searched for costs a pass over the weight.
+_MOST_SEARCHED = 2**22
 
 
 class WeightDifference(NamedTuple):
@@ -44,14 +47,13 @@ class WeightDifference(NamedTuple):
 _known: dict[Hashable, WeightDifference | None] = {}
 
 
-def values_difference(reference: Any, candidate: Any) -> str | None:
+def values_difference(reference: Any, candidate: Any) -> WeightDifference | None:
     """How two computed values differ, such as shapes."""
     if reference is None or candidate is None:
         return None
     if not all(isinstance(value, np.ndarray) for value in (reference, candidate)):
         return None
-    found = weight_difference(*(Weight(Constant("", value)) for value in (reference, candidate)))
-    return None if found is None else found.text
+    return weight_difference(*(Weight(Constant("", value)) for value in (reference, candidate)))
 
 
 def weight_difference(reference: Weight, candidate: Weight) -> WeightDifference | None:
@@ -100,12 +102,13 @@ def _difference(reference: Weight, candidate: Weight) -> WeightDifference | None
             f"is clipped at {survey.clipped_at:.3g} by its {candidate.dtype} range, "
             f"but reaches {survey.largest:.3g}",
         )
-    if reference.size <= _SPELLED_OUT:
+    if reference.size <= (_SPELLED_OUT if reference.is_real else _SPELLED_OUT_IF_EXACT):
         piece = next(both.pieces())
         return WeightDifference(
             f"is {value_text(piece.candidate)} instead of {value_text(piece.reference)}"
         )
-    return _linear_change(both, survey) or _quantisation_fault(both) or survey.places()
+    found = _linear_change(both, survey) or _reversal(both) or _quantisation_fault(both)
+    return found or survey.places()
 
 
 def _quantisation_fault(both: WeightPair) -> WeightDifference | None:
@@ -210,6 +213,10 @@ class _Survey:
             )
         if (not where or self.count > self._both.reference.size / 2) and is_reordered(self._both):
             return WeightDifference("holds the same values in another order")
+        if self.zeros == self.count and not self._top:
+            return WeightDifference("is all zeros")
+        if not where and (scaled := _channel_factors(self._both)):
+            return WeightDifference(scaled, is_diffuse=True)
         kinds, is_diffuse = ("rows",) * bool(where), not where
         where = where or f"{self.count:,} of {plural(self._both.reference.size, 'element')}"
         text = f"differs in {where}" + (f", by up to {self.widest_gap:.3g}" * bool(self.widest_gap))
@@ -232,13 +239,51 @@ def _linear_change(both: WeightPair, survey: _Survey) -> WeightDifference | None
     factor, shift = xy / xx if xx else 1.0, (y - x) / both.reference.size
     slack, is_quantised = survey.widest_gap * 0.02, both.candidate.dequantiser is not None
     if factor and both.agree(factor, 0, slack):
-        return WeightDifference(f"is scaled by {_near_one(factor)}", ("scale",) * is_quantised)
+        return WeightDifference(f"is scaled by {factor_text(factor)}", ("scale",) * is_quantised)
     if both.agree(1, shift, slack):
-        return WeightDifference(f"is shifted by {shift:+.3g}", ("zero point",) * is_quantised)
+        text = f"is shifted by {shift:+.3g}" + ", as by a wrong zero point" * is_quantised
+        return WeightDifference(text, ("zero point",) * is_quantised)
     return None
 
 
-def _near_one(factor: float) -> str:
+def _reversal(both: WeightPair) -> WeightDifference | None:
+    """Colours in another order, or a kernel that is flipped as a true convolution has it."""
+    shape = both.reference.shape
+    if len(shape) < 2 or shape != both.candidate.shape or both.reference.size > _MOST_SEARCHED:
+        return None
+    values = both.reference.whole()
+    for axes in dict.fromkeys([*((a,) for a in range(len(shape))), tuple(range(2, len(shape)))]):
+        if axes and _holds(both.candidate, np.flip(values, axes)):
+            where = f"axis {axes[0]}" if len(axes) == 1 else f"axes {axes[0]}–{axes[-1]}"
+            return WeightDifference(f"holds the same values in another order: {where} reversed")
+    return None
+
+
+def _channel_factors(both: WeightPair) -> str | None:
+    """One half of an equalisation or a smoothing."""
+    shape = both.reference.shape
+    is_matrix = sum(size > 1 for size in shape) > 1 and shape == both.candidate.shape
+    if not is_matrix or not both.reference.is_real or both.reference.size > _MOST_SEARCHED:
+        return None
+    first, second = both.reference.whole(), both.candidate.whole()
+    for axis in (0, 1):
+        others = tuple(other for other in range(len(shape)) if other != axis)
+        sums = (np.sum(first * each, others, keepdims=True) for each in (second, first))
+        with np.errstate(all="ignore"):
+            factors = np.nan_to_num(np.divide(*sums), nan=1)
+        # Factors that were fitted to rounded numbers are a little off.
+        slack = 0.02 * float(np.abs(second - first).max())
+        if first.size >= 4 * factors.size and _holds(both.candidate, first * factors, slack):
+            span = f"{factor_text(factors.min())} to {factor_text(factors.max())}"
+            return f"is scaled along axis {axis}, by factors from {span}"
+    return None
+
+
+def _holds(weight: Weight, values: Array, slack: float = 0) -> bool:
+    return WeightPair(Weight(Constant("", np.ascontiguousarray(values))), weight).agree(slack=slack)
+
+
+def factor_text(factor: float) -> str:
     """A factor as text, with digits enough to tell it from 1."""
     digits = 2 - math.floor(math.log10(max(abs(factor - 1), 1e-9)))
     return f"{factor:.{max(digits, 3)}g}"

@@ -77,7 +77,7 @@ class Weight:
         if "float" not in self.dtype:
             return 1e-6 if self.is_real else 0.0
         limits = ml_dtypes.finfo(self.constant.dtype)  # type: ignore[no-untyped-call]
-        return max(float(limits.eps), 1e-6)
+        return max(float(limits.eps), 1e-13 if self.dtype == "float64" else 1e-6)
 
     @property
     def stored(self) -> Elements:
@@ -195,7 +195,8 @@ class Weight:
         """Stored rows `start` to `stop`, with at `most` so many places along each other axis."""
         shape = self.stored.shape
         width = math.prod(shape[1:])
-        stored = as_native(self.stored.read(start * width, stop * width))
+        stored = self.stored.read(start * width, stop * width)
+        stored = stored if self.dtype == "string" else as_native(stored)
         stored = stored.reshape((stop - start, *shape[1:]) if shape else ())
         stored = stored[(..., *[slice(most)] * (stored.ndim - 1))]
         if self.dequantiser is None:

@@ -261,7 +261,11 @@ class Rules:
         form = tensor.forms.get(relation)
         if form != form_of(self._trace.preview(link.reference)):
             return None
-        names = [link.reference, *(self._absorbed(link.reference) if step.op != "Cast" else ())]
+        # Each reader may have a round trip of its own, and each does the work of the same Relu.
+        readers = self._trace.flow.readers.get(link.reference, ())
+        clamped = (s.outputs[0] for s in readers if s.op in ("Relu", "Clip"))
+        absorbed = (*self._absorbed(link.reference), *filter(self._taken.__contains__, clamped))
+        names = [link.reference, *(absorbed if step.op != "Cast" else ())]
         proposals = [
             tensor.proposal(name, relation)
             for name in names

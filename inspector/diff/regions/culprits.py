@@ -1,7 +1,8 @@
 """Which regions are to blame, and in what order."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from inspector.analysis.operands import converted_input, plain_op
 from inspector.base.progress import Progress
 from inspector.diff.causes.cause import Cause, Examination
 from inspector.diff.causes.lost_channels import flattened_channels, has_lost_channels, ruined_output
-from inspector.diff.causes.trials import Bench
+from inspector.diff.causes.trials import Bench, inconclusive_on_error
+from inspector.diff.causes.unexercised import CLEAR
 from inspector.diff.pairing.previews import rounding
 from inspector.diff.pairing.thresholds import ROUNDING
 from inspector.diff.regions.offsets import settle_offsets
@@ -54,20 +56,35 @@ class Suspects:
         self.warnings: list[str] = []
         self._known: dict[Any, tuple[Region, Cause | None]] = {}
         self._found = self._examine()
-        if settle_offsets(partition, self.faulty):
+        ranged = _ends(region for region, cause in self._found if cause.expected and cause.proof)
+        if settle_offsets(partition, self.faulty, ranged):
             self.partition = Partition(partition.trace, partition.evaluation, partition.pairing)
             self._found = self._examine()
 
     @property
     def faulty(self) -> set[str]:
         """The candidate's tensors at which a fault ends."""
-        regions = (region for region, cause in self._found if not cause.expected)
-        return {link.candidate for region in regions for link in region.outputs}
+        return _ends(region for region, cause in self._found if not cause.expected)
+
+    @property
+    def exercised(self) -> set[str]:
+        """Those at which a fault is plain to see. A slight one may be graver on other values."""
+        return _ends(r for r, cause in self._found if not cause.expected and r.created > CLEAR)
 
     def ranked(self) -> list[Suspect]:
-        return worst_first(_suspect(region, cause) for region, cause in self._found)
+        """A fault that shows in several regions, as before a tensor's readers, is one suspect."""
+        merged: dict[Hashable, Suspect] = {}
+        for region, cause in sorted(self._found, key=lambda found: -found[0].created):
+            nodes = tuple(map(id, cause.reference or cause.candidate))
+            key = (nodes, cause.sentence) if nodes and not cause.expected else region
+            if (first := merged.get(key)) is None or first.region is None:
+                merged[key] = _suspect(region, cause)
+            else:
+                repeats = (*first.region.repeats, region)
+                merged[key] = first._replace(region=replace(first.region, repeats=repeats))
+        return worst_first(merged.values())
 
-    @np.errstate(all="ignore")
+    @inconclusive_on_error()
     def find_flattened_channels(self, expected: Mapping[str, Any], got: Mapping[str, Any]) -> None:
         """Only channels that the outputs have lost start a search. Both go by the same names."""
         lost = {k: v for k, v in expected.items() if has_lost_channels(v, got.get(k))}
@@ -89,6 +106,7 @@ class Suspects:
         types = {preview.dtype for preview in partition.trace.evaluation.previews.values()}
         least = min(self._tolerance, _FLOAT64_ROUNDING if "float64" in types else ROUNDING)
         groups = [spans for spans in partition.groups() if partition.created(spans[0]) > least]
+        overflowing: set[str | None] = set()
         for done, spans in enumerate(groups):
             self._progress.report("Testing causes", done, len(groups))
             created = partition.created(spans[0])
@@ -100,12 +118,25 @@ class Suspects:
                 cause = None if is_nothing else Examination(self._bench(region), bar).cause()
                 self._known[key] = region, cause
             region, cause = self._known[key]
-            if cause is not None and not (cause.expected and _only_converts_back(region)):
+            if cause is None or (cause.expected and _only_converts_back(region)):
+                continue
+            # A tensor that its type cannot hold does harm again wherever it is read.
+            is_echo = any(link.reference in overflowing for link in region.inputs) and (
+                cause.overflowing is not None
+                or not (cause.expected or (cause.proof and region.reference_nodes))
+            )
+            if not is_echo:
                 found.append((region, cause))
+            if is_echo or cause.overflowing is not None:
+                overflowing |= {cause.overflowing, *(link.reference for link in region.outputs)}
         return found
 
     def _bench(self, region: Region) -> Bench:
         return Bench(region, self.partition.trace, self.partition.evaluation)
+
+
+def _ends(regions: Iterable[Region]) -> set[str]:
+    return {link.candidate for region in regions for link in region.outputs}
 
 
 def _suspect(region: Region, cause: Cause) -> Suspect:

@@ -3,6 +3,7 @@
 Such a tensor only looks like its partner. So it gets a relation that fits, or loses the partner.
 """
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
@@ -19,21 +20,25 @@ from inspector.runtime.held import Held
 from inspector.runtime.worker.errors import relative_error
 
 _MOST_TRIED = 64
+# Unrelated errors of n elements have a cosine of about 1/√n. Elements are seldom independent.
+_DEVIATIONS, _LEAST_FALL = 4, 0.92
 
 
-def settle_offsets(partition: Partition, faulty: Collection[str]) -> bool:
-    """Whether any link has changed. `faulty` are the candidate's tensors at which a fault ends."""
+def settle_offsets(partition: Partition, faulty: Collection[str], ranged: Collection[str]) -> bool:
+    """Whether any link has changed.
+
+    A fault ends at the candidate's `faulty` tensors, and an ill-fitting range at the `ranged`.
+    """
     maker = partition.evaluation.flow.maker
     spans = [span for span in partition.spans if span.link.candidate in maker]
     spans.sort(key=lambda span: maker[span.link.candidate].index)
     starts = [index for index, span in enumerate(spans) if span.link.candidate in faulty]
     settled: set[str] = set()
     failures = 0
-    # The last fault has none after it to take it back.
-    for index in starts[:-1]:
+    for index in starts:
         if spans[index].link.candidate not in settled and failures < _MOST_TRIED:
             try:
-                found = _Offset(partition, faulty).follow(spans[index:])
+                found = _Offset(partition, faulty, ranged).follow(spans[index:])
             except ModelError:
                 found = set()
             settled |= found
@@ -44,9 +49,14 @@ def settle_offsets(partition: Partition, faulty: Collection[str]) -> bool:
 class _Offset:
     """One error, followed on the candidate's own values until it has gone, or has not."""
 
-    def __init__(self, partition: Partition, faulty: Collection[str]) -> None:
+    def __init__(
+        self, partition: Partition, faulty: Collection[str], ranged: Collection[str]
+    ) -> None:
         self._trace, self._evaluation = partition.trace, partition.evaluation
         self._pairing, self._faulty = partition.pairing, faulty
+        # A range that was calibrated on the faulty values suits them better, but mends nothing.
+        self._ranged = ranged
+        self._is_taken_back = False
         # What the tensors hold that still carry the error.
         self._carrying: dict[str, Held] = {}
         # The new link of each tensor that was looked at, or None, and its new `created`.
@@ -58,8 +68,7 @@ class _Offset:
             is_reached = any(read.candidate in self._carrying for read in span.inputs)
             if (is_reached or not self._outcomes) and not self._take(span.link.candidate):
                 return set()
-        closed = [name for name in self._outcomes if name not in self._carrying]
-        if not any(name in self._faulty for name in closed):
+        if not self._is_taken_back:
             return set()
         for name, (link, created) in self._outcomes.items():
             if link is None:
@@ -71,7 +80,9 @@ class _Offset:
                 expected, value_type = self._trace.held(link.reference), self._carrying[name].type
                 stand_in = partial(link.relation.held_to_candidate, expected, value_type)
                 self._evaluation.replace(name, stand_in)
-        return set(self._outcomes)
+        # What is left at an end may be the start of the next such stretch.
+        ends = {name for name, (_, left) in self._outcomes.items() if left > ROUNDING}
+        return set(self._outcomes) - (ends - set(self._carrying))
 
     def _take(self, name: str) -> bool:
         link, before = self._pairing.links.get(name), self._pairing.created(name)
@@ -80,8 +91,11 @@ class _Offset:
             return False
         expected = self._trace.held(link.reference)
         error = expected.error_of(link.relation.held_to_reference(held)).result()
-        allowed = TAKEN_BACK * before if name in self._faulty else 1.2 * before
+        share = _beyond_chance(math.prod(self._trace.preview(link.reference).shape or ()))
+        allowed = share * before if name in self._faulty else 1.2 * before
         if self._outcomes and error <= max(allowed, ROUNDING) and np.isfinite(error):
+            has_fallen = before > ROUNDING and error <= share * before and name not in self._ranged
+            self._is_taken_back |= has_fallen or name in self._faulty
             self._outcomes[name] = link, error
             return True
         if name in self._pairing.given:
@@ -93,6 +107,12 @@ class _Offset:
             self._outcomes[name] = replace(link, relation=fit[0]), fit[1]
             self._carrying[name] = fit[0].held_to_candidate(expected, held.type)
         return sum(link is None for link, _ in self._outcomes.values()) <= MOST_UNPAIRED
+
+
+def _beyond_chance(elements: int) -> float:
+    """The share of an error that an unrelated one would hardly bring it down to."""
+    share = math.sqrt(max(1 - _DEVIATIONS**2 / max(elements, 1), 0))
+    return min(max(share, TAKEN_BACK), _LEAST_FALL)
 
 
 def _scaling(expected: Any, got: Any, error: float) -> tuple[Relation, float] | None:

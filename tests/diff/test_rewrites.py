@@ -1,0 +1,177 @@
+"""Causes where the candidate is not the reference node for node: rescaled, folded or fused."""
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime import quantization
+
+import inspector
+from inspector.diff.causes import cause
+from tests.diff.test_proof import faults, model, normal, statically_quantised
+from tests.support.building import saved
+
+SQUARE = "g (float[5,8] x) => (float[5,8] y) { %s }"
+
+
+def dynamically_quantised(reference, folder):
+    source = saved(reference, folder / "float.onnx")
+    unsigned = quantization.QuantType.QUInt8
+    quantization.quantize_dynamic(source, folder / "int8.onnx", weight_type=unsigned)
+    return onnx.load(folder / "int8.onnx")
+
+
+def causes(*arguments, **options):
+    return [(c.node, c.cause) for c in faults(inspector.compare(*arguments, **options))]
+
+
+@pytest.mark.parametrize("batch", [1, 8])
+@pytest.mark.parametrize("is_static", [True, False])
+@pytest.mark.parametrize("is_scaled_back", [True, False])
+def test_channels_that_are_smoothed_and_then_quantised(batch, is_static, is_scaled_back, tmp_path):
+    text = f"""g (float[{batch},32] x) => (float[{batch},32] y) {{
+        p = MatMul(x, w)  r = Relu(p)  q = MatMul(r, v)  y = Tanh(q) }}"""
+    w, v = normal(0, 2, 32, 32, scale=0.2)
+    factors, feeds = np.exp(normal(1, 32, scale=0.8)), {"x": normal(2, batch, 32)}
+    smoothed = model(text, w=w * factors, v=v / factors[:, None] if is_scaled_back else v)
+    if is_static:
+        candidate = statically_quantised(smoothed, [feeds], tmp_path)
+    else:
+        candidate = dynamically_quantised(smoothed, tmp_path)
+    found = causes(model(text, w=w, v=v), candidate, feeds)
+    assert [node for node, _ in found] == ["make p"] * (not is_scaled_back)
+    assert all("'w' is scaled along axis 1" in sentence for _, sentence in found)
+
+
+def test_a_constant_that_quantised_nodes_compute_is_rounded(tmp_path):
+    text = SQUARE % "q = MatMul(c, w) s = Softmax(q) o = MatMul(s, w) y = Add(x, o)"
+    reference = model(text, c=normal(0, 5, 8), w=normal(1, 8, 8))
+    result = inspector.compare(reference, dynamically_quantised(reference, tmp_path))
+    assert result.culprits and not faults(result)
+
+
+def test_each_reader_may_have_its_own_round_trip(tmp_path):
+    text = SQUARE % "p = MatMul(x, w) r = Relu(p) q = MatMul(r, w) y = Add(r, q)"
+    reference, feeds = model(text, w=normal(0, 8, 8)), {"x": normal(1, 5, 8)}
+    options = {"extra_options": {"DedicatedQDQPair": True}}
+    assert not causes(
+        reference, statically_quantised(reference, [feeds], tmp_path, **options), feeds
+    )
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "moved", "node", "words"),
+    [(1e-5, 0, None, ""), (0.01, 0, "make c", "weight is scaled"), (1e-5, 1, "make y", "bias")],
+)
+def test_a_batch_norm_that_was_folded(epsilon, moved, node, words):
+    text = "g (float[1,4,5] x) => (float[1,4,5] y) { %s }"
+    w, (scale, shift, mean) = normal(0, 4, 4, 1), normal(1, 3, 4)
+    variance = np.float32([0.01, 0.1, 0.5, 1])
+    norm = {"s": scale, "b": shift, "m": mean, "v": variance}
+    reference = model(text % "c = Conv(x, w) y = BatchNormalization(c, s, b, m, v)", w=w, **norm)
+    factors = scale / np.sqrt(variance + np.float32(epsilon))
+    folded = {"w": w * factors[:, None, None], "b": shift - (mean + moved) * factors}
+    found = causes(reference, model(text % "y = Conv(x, w, b)", **folded))
+    assert [name for name, _ in found] == [node] * bool(node)
+    assert all(f"folded in, Conv's {words}" in sentence for _, sentence in found)
+
+
+def test_a_node_that_is_lost_before_a_fused_one():
+    norm = """m = ReduceMean(a, axes) c = Sub(a, m) q = Mul(c, c) v = ReduceMean(q, axes)
+        d = Sqrt(v) y = Div(c, d)"""
+    reference = model(SQUARE % f"t = Sin(x) e = Exp(x) a = Add(t, e) {norm}", axes=[1])
+    fused = SQUARE % "t = Sin(x) e = Exp(x) y = LayerNormalization<epsilon=0.0>(t, g)"
+    assert causes(reference, model(fused, g=np.ones(8, "f"))) == [
+        ("make a", "The candidate lacks the Add before its LayerNormalization.")
+    ]
+
+
+def test_a_mode_of_a_fused_node():
+    exact = SQUARE % "d = Div(x, r) e = Erf(d) a = Add(e, one) m = Mul(x, a) y = Div(m, two)"
+    constants = {"r": np.float32(2**0.5), "one": np.float32(1), "two": np.float32(2)}
+    start = '<ir_version: 10, opset_import: ["": 20]>'
+    candidate = model(start + SQUARE % 'y = Gelu<approximate="tanh">(x)')
+    [(_, sentence)] = causes(model(start + exact, **constants), candidate)
+    assert "approximate is tanh" in sentence
+
+
+def test_a_lost_node_with_several_readers_is_one_culprit():
+    text = "g (float[5,8] x) => (float[5,8] a, float[5,8] b) { t = Sin(x) %s }"
+    reference = model(text % "m = Mul(t, k) a = Exp(m) b = Erf(m)", k=np.float32(2))
+    result = inspector.compare(reference, model(text % "a = Exp(t) b = Erf(t)"), blame=True)
+    [culprit] = result.culprits
+    assert culprit.node == "make m" and culprit.recovered == pytest.approx(1)
+
+
+def test_a_weights_range_is_headed_by_its_reader():
+    text = "g (int64[9] i) => (float[9,8] y) { g = Gather(w, i) %s y = Neg(%s) }"
+    w = normal(0, 400, 8)
+    w[399, 0] = 100
+    step = np.float32(100 / 127)
+    stored = np.rint(w / step).astype(np.int8)
+    candidate = model(text % ("d = DequantizeLinear(g, s)", "d"), w=stored, s=step)
+    [culprit] = inspector.compare(
+        model(text % ("", "g"), w=w), candidate, {"i": np.arange(9)}
+    ).culprits
+    assert culprit.node == "make g" and "wasted on outliers" in culprit.cause
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+@pytest.mark.parametrize("is_static", [True, False])
+def test_a_range_that_flattens_channels_in_few_rows_or_at_run_time(rows, is_static, tmp_path):
+    text = f"""g (float[{rows},4] x) => (float[{rows},8] y) {{
+        small = Sigmoid(x)  large = Mul(small, k)  j = Concat<axis=1>(large, small)
+        y = MatMul(j, w) }}"""
+    reference = model(text, k=np.float32(900), w=np.eye(8, dtype="f"))
+    feeds = {"x": normal(0, rows, 4)}
+    if is_static:
+        candidate = statically_quantised(reference, [feeds], tmp_path)
+    else:
+        candidate = dynamically_quantised(reference, tmp_path)
+    assert "flattens channels 4–7" in causes(reference, candidate, feeds, max_error=0.1)[0][1]
+
+
+def test_an_overflow_is_told_once():
+    text = "g (int64[4] x) => (int64[4] y) { t = Mul(x, k) %s y = Neg(u) }"
+    narrowed = "c = Cast<to=6>(t) u = Cast<to=7>(c)"
+    pair = (model(text % part, k=np.int64(2**33 + 1)) for part in ("u = Identity(t)", narrowed))
+    assert causes(*pair, {"x": np.arange(4)}) == [
+        ("make c", f"int32 overflows: 't' reaches {3 * (2**33 + 1):,}.")
+    ]
+
+
+def test_a_detour_through_integers_is_no_conversion():
+    text = SQUARE % "m = Mul(x, k) %s y = Sin(u)"
+    parts = "u = Identity(m)", "c = Cast<to=6>(m) u = Cast<to=1>(c)"
+    pair = (model(text % part, k=np.float32(3)) for part in parts)
+    assert causes(*pair) == [("make c", "The candidate adds Cast.")]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "words"),
+    [
+        (np.array(list("abcdefghij"), object), np.array(list("abcdefghiz"), object), "element 9"),
+        (np.float64([0.1] * 10), np.float64([0.1] * 9 + [0.1000001]), "0.1000001 instead of 0.1"),
+    ],
+)
+def test_tables_of_strings_and_of_doubles(first, second, words):
+    dtype = "string" if first.dtype == object else "double"
+    text = f"g (int64[2] i) => ({dtype}[2] y) {{ y = Gather(w, i) }}"
+    [(_, sentence)] = causes(model(text, w=first), model(text, w=second), {"i": np.array([0, 9])})
+    assert words in sentence
+
+
+def test_a_slight_fault_that_other_values_make_grave_is_warned_of():
+    text = SQUARE % "y = LayerNormalization<epsilon=%s>(x, g)"
+    pair = (model(text % epsilon, g=np.ones(8, "f")) for epsilon in ("1e-12", "1e-4"))
+    result = inspector.compare(*pair, {"x": normal(0, 5, 8)})
+    assert result.match and "That shows with smaller values" in " ".join(result.warnings)
+
+
+def test_a_trial_that_breaks_finds_no_cause(monkeypatch):
+    monkeypatch.setattr(cause, "differences_in", lambda *_, **__: 1 / 0)
+    pair = model(SQUARE % "y = Sin(x)"), model(SQUARE % "y = Cos(x)")
+    with pytest.raises(ZeroDivisionError):
+        inspector.compare(*pair)
+    monkeypatch.delenv("ONNX_INSPECTOR_DEBUG")
+    [culprit] = inspector.compare(*pair).culprits
+    assert culprit.cause.startswith("No cause was found") and not culprit.expected
