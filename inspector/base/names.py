@@ -18,7 +18,9 @@ class Shortener:
     """Drops pieces of a name: first those that most of `others` have too."""
 
     def __init__(self, others: Iterable[str] = ()) -> None:
-        self._counts = Counter(piece for name in others for piece in set(_pieces(name)))
+        names = list(others)
+        self._counts = Counter(piece for name in names for piece in set(_pieces(name)))
+        self._in_all = {piece for piece, count in self._counts.items() if count == len(names) > 1}
 
     def ranked(self, name: str) -> list[tuple[str, int]]:
         """Its pieces, each with its turn to go. The layer's number and the end go last."""
@@ -32,7 +34,8 @@ class Shortener:
 
         def worth(at: int) -> tuple[int, ...]:
             is_last, rarity = at == len(pieces) - 1, -self._counts[pieces[at]]
-            return at in numbered[:1], is_last, is_news[at], rarity, at in numbered, at
+            is_layer = at in numbered[:1] and pieces[at] not in self._in_all
+            return is_layer, is_last, is_news[at], rarity, at in numbered, at
 
         turns = {at: turn for turn, at in enumerate(sorted(range(len(pieces)), key=worth))}
         return [(piece, turns[at]) for at, piece in enumerate(pieces)]

@@ -33,6 +33,10 @@ def test_rows_that_differ_stay_different():
     assert len(set(shortened(names, 34))) == len(names)
 
 
+def test_a_number_that_all_rows_share_gives_way():
+    assert shortened(["/layer.4/dense/Cast", "/layer.4/dense/Mul"], 8) == ["…Cast", "…Mul"]
+
+
 @given(st.text("a1/. +", max_size=40), st.integers(1, 30))
 def test_it_fits_and_keeps_a_name_that_does(name, width):
     assert len(elide(name, width)) <= width

@@ -209,6 +209,7 @@ def views_share_a_box_and_their_pictures_follow_them_after_a_reload(lab):
     assert ["Gemm" in words(box) for box in groups(picture.decode(), "selected")] == [True]
 
     views.last.get_by_role("button", name="Rename node").click()
+    expect(views.last.locator(".oi-prompt input")).to_have_value("/head/fc/Gemm=")
     lab.page.keyboard.type("last\n")
     expect(title(views.last)).to_contain_text("Gemm last")
     views.last.press("Control+z")

@@ -39,6 +39,7 @@ def every_part(text):
         parts.Histogram((1, 0, 3), 0, 3),
         parts.HeatMap(((-1.0, 2.0),), -1, 2),
         parts.Plot((parts.Point(0.1, text, True, link.action),)),
+        parts.Picture(b""),
         parts.SideBySide((Panel(link, ()),)),
     )
 
@@ -64,7 +65,8 @@ def test_a_click_carries_the_exact_name():
 
 def test_in_a_saved_output_charts_are_images_which_a_sanitiser_keeps():
     page = Page(styled(panel_html(Panel("", every_part(HOSTILE)))))
-    charts = [b64decode(image["src"].partition(",")[2]) for image in page.having("src")]
+    sources = [image["src"] for image in page.having("src") if "svg" in image["src"][:20]]
+    charts = [b64decode(source.partition(",")[2]) for source in sources]
     labels = [ElementTree.fromstring(chart).get("aria-label") for chart in charts]
     assert labels == ["histogram", "heat map", "plot"]
     assert "svg" not in [tag for tag, _ in page.tags]
