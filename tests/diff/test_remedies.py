@@ -13,7 +13,7 @@ from inspector.base.progress import Cancelled, Progress
 from inspector.edit import sort_nodes
 from inspector.runtime import latency
 from tests.support import conversions
-from tests.support.building import make_model, saved
+from tests.support.building import make_model, parse_model, saved, value
 from tests.support.cli import run_cli
 
 
@@ -246,6 +246,32 @@ def test_an_input_with_outliers_stays_in_float_and_the_weight_in_integers(tmp_pa
     assert unseen_error(reference, again, feeds[16:]) < 0.03
 
 
+def test_a_weight_is_mended_in_the_branch_that_did_not_run_too(tmp_path):
+    branches = {
+        f"{name}_branch": onnx.helper.make_graph(
+            [make_node("MatMul", ["x", "w"], [name], name)], name, [], [value(name, ["n", 32])]
+        )
+        for name in ("then", "else")
+    }
+    nodes = [
+        make_node("ReduceMean", ["x"], ["mean"], keepdims=0),
+        make_node("Greater", ["mean", "zero"], ["positive"]),
+        make_node("If", ["positive"], ["y"], **branches),
+    ]
+    weights = {"w": weight(0, 32, 32, axis=1), "zero": np.float32(0)}
+    weights["w"][0, 0] = 20
+    reference = saved(
+        make_model(nodes, {"x": ["n", 32]}, {"y": ["n", 32]}, weights), tmp_path / "f.onnx"
+    )
+    options = {"signed": True, "extra_options": {"EnableSubgraph": True}}
+    candidate = conversions.dynamic_int8(reference, tmp_path / "q.onnx", **options)
+    repair = repaired(reference, candidate, max_error=0.1)
+    assert kinds(repair) == {"channels"}
+    negative = samples(reference, seed=99, scale=-1)
+    before, after = (unseen_error(reference, path, negative) for path in (candidate, repair.path))
+    assert after < before / 2
+
+
 def test_more_bits_go_where_they_help_within_the_size(tmp_path):
     reference = products(tmp_path)
     candidate = conversions.four_bit(reference, tmp_path / "q.onnx")
@@ -314,6 +340,21 @@ def test_a_stretch_that_overflows_gets_float32(tmp_path):
     again.convert_float_to_float16(**repair.settings[0].arguments)
     converted = ReferenceEvaluator(sort_nodes(again.model).model.to_proto()).run(None, feeds)[0]
     np.testing.assert_allclose(converted, expected, atol=0.01)
+
+
+def test_a_goal_holds_for_decoded_steps(tmp_path):
+    text = """g (int64[n,tokens] input_ids, float[n,past,3] past_key_values)
+        => (float[n,tokens,3] logits, float[n,?,3] present)
+        <float[3,3] table = {{0, 2, 1, 1, 0, 2, 2, 1, 0}}, int64[1] axes = {{1}}> {{
+        new = Gather(table, input_ids)  present = Concat<axis=1>(past_key_values, new)
+        mean = ReduceMean(present, axes)  bent = Elu<alpha={}>(lower)
+        lower = Sub(new, mean)  logits = Add(bent, new) }}"""
+    models = [tmp_path / f"{alpha}.onnx" for alpha in (1.0, 0.2)]
+    for path in models:
+        sort_nodes(parse_model(text.format(path.stem))).model.save(path)
+    prompts = [{"input_ids": ids} for ids in np.random.default_rng(0).integers(0, 3, (8, 1, 4))]
+    repair = repaired(*models, prompts, steps=2, max_kl=1e-6)
+    assert (repair.met, kinds(repair), repair.held_out) == (True, {"undo"}, 4)
 
 
 @pytest.fixture

@@ -8,8 +8,9 @@ from inspector.base.files import PathLike, expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.remedies.draft import Edit
-from inspector.diff.remedies.ranges import FittedRange
+from inspector.diff.remedies.ranges import FittedRange, FloatTensor
 from inspector.diff.remedies.restored import RestoredRegion, in_one_file, remedied
+from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.repair.before_after import file_bytes, standings
 from inspector.diff.repair.converter_settings import nodes_to_exclude, settings_for, settings_notes
 from inspector.diff.repair.results import Remedy
@@ -72,9 +73,15 @@ def on_generated(repair: Repair, generated: Sequence[str]) -> Repair:
 
 
 def _remedies(edits: Sequence[Edit]) -> Iterator[Remedy]:
-    """Edits that say the same are one remedy. Of two fits of a range, the later holds."""
+    """Edits that say the same are one remedy. One that another has replaced is none."""
     last = {edit.old if isinstance(edit, FittedRange) else edit: edit for edit in edits}
     alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+    replaced = {n for e in edits if isinstance(e, MoreBits | RestoredRegion) for n in e.nodes}
+    floated = {name for edit in edits if isinstance(edit, FloatTensor) for name in edit.weights}
     for edit in last.values():
+        if isinstance(edit, ChannelScales | CorrectedBias) and (
+            replaced.issuperset(edit.nodes) or edit.layer.node.inputs[1].name in floated
+        ):
+            continue
         alike[edit.kind, edit.detail] += edit.nodes
     return (Remedy(kind, tuple(nodes), detail) for (kind, detail), nodes in alike.items())

@@ -85,12 +85,11 @@ class _Worsened:
 
     name: str
     got: Mapping[tuple[int, int], Values]
-    samples: Sequence[Sample]
     interface: Interface
     share: float
 
     def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
-        for _, sample in zip(samples, self.samples, strict=False):
+        for sample in samples:
             values = dict(self.got[sample.index, sample.step])
             for link in self.interface.outputs:
                 right = link.relation.to_candidate((sample.expected or {})[link.reference])
@@ -134,7 +133,7 @@ class Trials:
         verdict = judged(side, samples, self._standard, self._progress)
         met = verdict.match
         if met and self._margin and len(samples) == len(self._samples):
-            worse = _Worsened(side.name, side.got, samples, sides.interface, self._margin)
+            worse = _Worsened(side.name, side.got, sides.interface, self._margin)
             met = judged(worse, samples, without_decoding(self._standard), self._progress).match
         trial = Trial(edits, verdict.loss, met, side.seconds, model_bytes(model))
         self.figures[trial] = figures_of(verdict)
