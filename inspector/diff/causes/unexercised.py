@@ -62,12 +62,11 @@ def unexercised_differences(partition: Partition, skipped: set[str]) -> Iterator
 def _differences(bench: Bench) -> tuple[bool, list[Difference]]:
     """Whether the region is quantised, and those of its differences that are worth a look."""
     nodes = (*bench.region.reference_closure, *bench.region.candidate_closure)
-    is_rounded = any(map(is_quantised, nodes))
+    relations = [link.relation for link in (*bench.region.inputs, *bench.region.outputs)]
+    is_rounded = any(map(is_quantised, nodes)) or any(r.zero_point is not None for r in relations)
     looks_up = any(node.op == "Gather" for node in bench.region.reference_nodes)
     # A channel that held only zeros has no known factor.
-    is_scaled = any(
-        len(k.relation.scale) > 1 for k in (*bench.region.inputs, *bench.region.outputs)
-    )
+    is_scaled = any(len(relation.scale) > 1 for relation in relations)
     if (is_rounded and not looks_up) or is_scaled or any(map(is_random_node, nodes)):
         return is_rounded, []
     return is_rounded, [d for d in differences_in(bench, thorough=True) if not d.is_guess]
