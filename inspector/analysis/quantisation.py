@@ -57,6 +57,19 @@ def quantisation_of(tensor: Tensor) -> Quantisation | None:
     return _at(tensor) or next(_beyond_movers(tensor), None)
 
 
+def writer_of(tensor: Tensor) -> tuple[Node, Quantisation] | None:
+    """The node that quantised a tensor's numbers, and how. They may have been moved since."""
+    for _ in range(_MOST_MOVES):
+        if (node := tensor.producer) is None:
+            break
+        if (found := _as_output(tensor)) is not None:
+            return node, found
+        if node.op not in _MOVERS:
+            break
+        tensor = node.inputs[0]
+    return None
+
+
 def packing_of(tensor: Tensor) -> Packing | None:
     found = quantisation_of(tensor)
     return None if found is None else found.packing

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from inspector.base.progress import Progress
 from inspector.base.text import plural
 from inspector.diff.causes.unexercised import unexercised_differences
@@ -76,7 +74,7 @@ def look_inside(trace: Trace, candidate: Evaluation, brief: Brief, progress: Pro
         amplifiers=amplifiers_of(partition, pairs),
         coverage=partition.coverage(),
         warnings=[*_failures(trace.evaluation, candidate)],
-        alerts=[*suspects.warnings, *(_unexercised(suspects) if brief.passes else ())],
+        alerts=[*suspects.warnings, *_unexercised(suspects, brief.passes)],
         links=pairing.links,
         created={name: pairing.created(name) for name in pairing.links},
         nonfinite=found.sentence if found else None,
@@ -85,9 +83,11 @@ def look_inside(trace: Trace, candidate: Evaluation, brief: Brief, progress: Pro
     )
 
 
-def _unexercised(suspects: Suspects) -> Iterable[str]:
-    with np.errstate(all="ignore"):
-        found = list(unexercised_differences(suspects.partition, suspects.exercised))
+def _unexercised(suspects: Suspects, passes: bool) -> Iterable[str]:
+    """A failure that is all put down to rounding must not hide a difference either."""
+    if not passes and suspects.faulty:
+        return
+    found = list(unexercised_differences(suspects.partition, suspects.exercised, thorough=passes))
     if found:
         more = f" And {plural(len(found) - 1, 'more place')} like it." * (len(found) > 1)
         yield f"These inputs do not bring out a difference at {found[0]}{more}"

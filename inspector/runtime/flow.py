@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from inspector.analysis.dependence import value_reads
 from inspector.analysis.operands import COMMUTATIVE
@@ -12,6 +13,10 @@ from inspector.graph.tensor import Constant
 from inspector.graph.weights import constant_of
 
 _BIASED = ("Conv", "ConvTranspose", "Gemm")
+_KEEP_SIZE = {
+    *("Add", "Sub", "Mul", "Div", "Neg", "Identity", "Cast", "Concat", "Split", "Slice"),
+    *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),
+}
 _BLOCKED_DOMAIN = "com.microsoft.nchwc"
 
 
@@ -54,6 +59,15 @@ class Flow:
         for node in _needed_nodes(model):
             self._add(node)
         self.varying_steps = [step for step in self.steps if step.outputs[0] in self.varying]
+
+    @cached_property
+    def exposed(self) -> set[str]:
+        """The outputs, and what reaches them at its own size. A large negative is no mask there."""
+        names = set(self.outputs)
+        for step in reversed(self.steps):
+            if step.op in _KEEP_SIZE and not names.isdisjoint(step.outputs):
+                names.update(step.live_reads)
+        return names
 
     def ancestors(
         self, names: Iterable[str], stop: Callable[[str], bool], *, live_only: bool = False

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from onnxruntime.quantization import QuantFormat
 
 import inspector
-from tests.diff.test_proof import model, normal
+from tests.diff.test_proof import model, normal, statically_quantised
 
 X = {"x": normal(0, 4, 16)}
 
@@ -113,3 +114,36 @@ def test_a_rounding_mode_that_only_other_sizes_would_show(size):
     )
     result = inspector.compare(model(text % 1), model(text % 0), {"x": normal(0, 1, 2, 8)})
     assert result.match and any("ceil_mode" in text for text in result.warnings) == (size == "h")
+
+
+@pytest.mark.parametrize("max_error", [0.5, 1e-6])
+def test_an_attribute_that_sizes_hide_among_integer_operators(max_error, tmp_path):
+    text = """g (float[1,2,n] x) => (float[1,2,?] y) {
+        c = Conv(x, w)  p = MaxPool<kernel_shape=[2], strides=[2], ceil_mode=%d>(c)
+        y = Conv(p, w) }"""
+    w, feeds = normal(0, 2, 2, 1), {"x": normal(1, 1, 2, 8)}
+    form = QuantFormat.QOperator
+    candidate = statically_quantised(model(text % 0, w=w), [feeds], tmp_path, quant_format=form)
+    result = inspector.compare(model(text % 1, w=w), candidate, feeds, max_error=max_error)
+    assert "ceil_mode is 0 instead of 1. That shows with a size of 9" in " ".join(result.warnings)
+
+
+def test_an_input_that_the_candidate_ignores():
+    text = "g (float[6] x, float[6] mask) => (float[6] y) { %s }"
+    models = model(text % "m = Mul(x, mask) y = Sin(m)"), model(text % "y = Sin(x)")
+    result = inspector.compare(*models, {"x": normal(0, 6), "mask": np.ones(6, "f")})
+    assert result.match and "mask: The candidate never reads it" in " ".join(result.warnings)
+
+
+def test_a_large_negative_that_is_only_moved_to_an_output_is_no_mask():
+    text = "g (float[2] x) => (float[2] y) { t = Add(x, k) y = Identity(t) }"
+    result = inspector.compare(*(model(text, k=np.float32([0, k])) for k in (-1e4, -1e9)))
+    assert [culprit.node for culprit in result.culprits] == ["make t"]
+
+
+@pytest.mark.parametrize("added", [30000, 30001])
+def test_whole_numbers_are_exact_against_integers(added):
+    start = "g (int64[4] x) => "
+    reference = model(start + "(float[4] y) { s = Add(x, k) y = Cast<to=1>(s) }", k=30000)
+    candidate = model(start + "(int64[4] y) { y = Add(x, k) }", k=added)
+    assert inspector.compare(reference, candidate).match == (added == 30000)

@@ -175,3 +175,23 @@ def test_a_trial_that_breaks_finds_no_cause(monkeypatch):
     monkeypatch.delenv("ONNX_INSPECTOR_DEBUG")
     [culprit] = inspector.compare(*pair).culprits
     assert culprit.cause.startswith("No cause was found") and not culprit.expected
+
+
+@pytest.mark.parametrize(
+    ("nodes", "words"),
+    [
+        ("q = QuantizeLinear(t, s, z) m = Transpose(q) y = DequantizeLinear(m, r)", "scale 0.02"),
+        ("m = Transpose(t) q,a,b = DynamicQuantizeLinear(m) y = DequantizeLinear(q, a)", "point 0"),
+        (
+            "m = Transpose(t) q = QuantizeLinear<axis=0>(m, each, zs) "
+            "y = DequantizeLinear<axis=1>(q, each, zs)",
+            "along axis 1, but",
+        ),
+    ],
+)
+def test_numbers_that_are_read_otherwise_than_they_were_written(nodes, words):
+    text = "g (float[4,4] x) => (float[4,4] y) { t = Sin(x) %s }"
+    scales = {"s": np.float32(0.01), "r": np.float32(0.02), "each": np.float32([1, 2, 3, 4]) / 99}
+    candidate = model(text % nodes, z=np.int8(0), zs=np.zeros(4, np.int8), **scales)
+    [(node, sentence)] = causes(model(text % "y = Transpose(t)"), candidate)
+    assert node == "make y" and words in sentence

@@ -1,24 +1,23 @@
 """The differences between the two sides of a region, each with its undo. None is a cause yet."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from inspector.analysis.operands import COMMUTATIVE, operands_of, plain_op
-from inspector.analysis.quantisation import quantisation_at, quantisation_of
+from inspector.analysis.operands import COMMUTATIVE, plain_op
 from inspector.analysis.slots import node_schema, slot_names
 from inspector.base.text import listed
 from inspector.diff.causes.fused import fused_differences
 from inspector.diff.causes.kernels import kernel_differences
 from inspector.diff.causes.lineup import Operand, Operation, Result, Source
-from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched
+from inspector.diff.causes.scales import misread_tensors
+from inspector.diff.causes.trials import Alteration, Bench, fetched
 from inspector.diff.causes.undos import Difference, input_undo, node_undo, output_undo, weight_undo
 from inspector.diff.differences.attributes import (
     attribute_differences,
     effective_attributes,
-    value_text,
 )
 from inspector.diff.differences.weight_equality import are_comparable, looks_equal, start_alike
 from inspector.diff.differences.weight_patterns import values_difference, weight_difference
@@ -26,9 +25,7 @@ from inspector.diff.differences.weights import Weight
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.operators import is_random_node
-from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, element_count, read_values
-from inspector.runtime.held import Held
 
 # A constant of more elements goes by its own name, and a smaller one by its operand's.
 _SMALL = 8
@@ -49,18 +46,26 @@ def differences_in(bench: Bench, *, thorough: bool) -> list[Difference]:
     return list(found.values())
 
 
+def settings_in(bench: Bench) -> list[Difference]:
+    """Only those in attributes, for which no weight is read."""
+    return list(_Finder(bench, thorough=False).settings())
+
+
 class _Finder:
     def __init__(self, bench: Bench, thorough: bool) -> None:
         self._bench, self._lineup, self._thorough = bench, bench.lineup, thorough
         self._models = bench.reference.flow.model, bench.candidate.flow.model
 
+    def settings(self) -> Iterator[Difference]:
+        for pair in self._lineup.pairs:
+            if not any(operation.built_in for operation in pair):
+                yield from self._attributes(*pair)
+
     def all(self) -> Iterator[Difference]:
         """The narrow ones first, for the first that passes is the cause."""
         lineup = self._lineup
-        for pair in lineup.pairs:
-            if not any(operation.built_in for operation in pair):
-                yield from self._attributes(*pair)
-        yield from self._scales()
+        yield from self.settings()
+        yield from misread_tensors(self._bench)
         for pair in sorted(lineup.pairs, key=lambda pair: pair[0].is_live):
             yield from self._operands(*pair)
         yield from fused_differences(self._bench, self._thorough)
@@ -100,30 +105,6 @@ class _Finder:
                 "where it means something else."
             )
             yield Difference(sentence, ("opset",), whole, nodes[:1], nodes[1:], True, is_guess=True)
-
-    def _scales(self) -> Iterator[Difference]:
-        """A tensor that is read with another scale or zero point than it was written with."""
-        for node in self._bench.region.candidate_closure:
-            for operand in operands_of(node):
-                tensor = node.inputs[operand.slot]
-                read = None if operand.scale is None else quantisation_at(node, operand)
-                made = None if read is None or constant_of(tensor) else quantisation_of(tensor)
-                if read is None or made is None or tensor.producer is None:
-                    continue
-                for kind, slot, wanted, present in (
-                    ("scale", operand.scale, made.scale, read.scale),
-                    ("zero point", operand.zero_point, made.zero_point, read.zero_point),
-                ):
-                    texts = _constant_text(present), _constant_text(wanted)
-                    if slot is not None and None not in texts and texts[0] != texts[1]:
-                        supply = None if wanted is None else _reader(wanted.name)
-                        yield Difference(
-                            f"{node.op} reads {tensor.name!r} with the {kind} {texts[0]}, "
-                            f"but it was written with {texts[1]}.",
-                            (kind,),
-                            Alteration(inputs={(id(node), slot): supply}),
-                            candidate=[node, tensor.producer],
-                        )
 
     def _operands(self, reference: Operation, candidate: Operation) -> Iterator[Difference]:
         first, second = reference.operands, self._aligned(reference, candidate)
@@ -296,18 +277,6 @@ def _settings(model: Model, node: Node, with_inputs: bool) -> dict[str, Any]:
         if constant is not None and element_count(constant) <= _SMALL:
             settings[name] = read_values(constant).tolist()
     return settings
-
-
-def _constant_text(tensor: Tensor | None) -> str | None:
-    """An omitted zero point is 0. None for what is computed."""
-    if tensor is None:
-        return "0"
-    constant = constant_of(tensor)
-    return None if constant is None else value_text(read_values(constant))
-
-
-def _reader(name: str) -> Callable[[Trial], Held | None]:
-    return lambda trial: trial.value(name)
 
 
 def _source_text(source: Source) -> str:

@@ -35,6 +35,12 @@ def has_lost_channels(expected: Any, got: Any) -> bool:
     )
 
 
+def has_constant_channels(expected: Array, got: Array) -> bool:
+    """Whether some channels of an output that has lost some do not vary at all."""
+    rows = (_by_channel(got, axis)[_lost_along(expected, got, axis)] for axis in _channel_axes(got))
+    return any((np.ptp(lost, axis=1) == 0).any() for lost in rows)
+
+
 def flattened_channels(bench: Bench) -> Iterator[tuple[Cause, str, Array]]:
     """Each range that flattens channels: its cause, tensor, and value with that damage alone."""
     simulation = Simulation(bench)

@@ -163,7 +163,7 @@ class Bench:
         for link, expected, got in zip(self.region.outputs, wanted, results, strict=True):
             if expected is None or got is None:
                 return None
-            errors.append(expected.error_of(got, link.candidate in self.candidate.flow.outputs))
+            errors.append(expected.error_of(got, link.candidate in self.candidate.flow.exposed))
         try:
             return max(math.inf if math.isnan(e := reply.result()) else e for reply in errors)
         except ModelError:

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from inspector.analysis.operands import is_quantised
+from inspector.analysis.operands import is_quantised, plain_op
 from inspector.analysis.shapes import Shapes, infer_shapes
-from inspector.diff.causes.differences import differences_in
+from inspector.diff.causes.differences import differences_in, settings_in
 from inspector.diff.causes.simulation import Simulation
 from inspector.diff.causes.trials import Alteration, Bench, Trial, constantly, inconclusive_on_error
 from inspector.diff.causes.undos import Difference
 from inspector.diff.differences.weights import Array
 from inspector.diff.links import Link
 from inspector.diff.pairing.previews import is_distinctive
-from inspector.diff.regions.partition import SMALL_REGION, Partition
+from inspector.diff.regions.partition import SMALL_REGION, Partition, Span
+from inspector.diff.regions.region import Region
 from inspector.graph.operators import is_random_node
 from inspector.graph.weights import element_count
 from inspector.runtime.connection import ModelError
@@ -31,14 +32,20 @@ _REPEATS = 16
 _MOST_ABOVE = 6
 _LARGEST = 2**22
 # Less than this may be rounding, on values that the model was not made for.
-CLEAR, _CLEAR_IF_NARROW = 1e-3, 5e-2
+CLEAR, _CLEAR_IF_NARROW, _CLEAR_IF_QUANTISED = 1e-3, 5e-2, 0.2
 _MASK = -5000
 # A sound model repeats the same few rewrites in every layer.
 _MOST_PROBED = 48
 
 
-def unexercised_differences(partition: Partition, skipped: set[str]) -> Iterator[str]:
-    """A sentence for each. `skipped` are the candidate's tensors at which a fault ends."""
+def unexercised_differences(
+    partition: Partition, skipped: set[str], *, thorough: bool
+) -> Iterator[str]:
+    """A sentence for each. `skipped` are the candidate's tensors at which a fault ends.
+
+    Unless `thorough`, only attributes are compared.
+    """
+    yield from _ignored_inputs(partition)
     shapes = cache(lambda: infer_shapes(partition.trace.flow.model))
     probed = 0
     for spans in partition.groups():
@@ -46,30 +53,62 @@ def unexercised_differences(partition: Partition, skipped: set[str]) -> Iterator
         is_large = max(len(spans[0].reference_steps), len(spans[0].candidate_steps)) > SMALL_REGION
         if is_large or any(name in skipped or name in partition.pairing.same for name in names):
             continue
-        bench = Bench(partition.region(spans, 0.0), partition.trace, partition.evaluation)
-        sentence = None
+        if not (thorough or _has_other_attributes(spans[0])):
+            continue
+        region = partition.region(spans, partition.created(spans[0]))
+        bench, sentence = Bench(region, partition.trace, partition.evaluation), None
         with inconclusive_on_error():
-            is_rounded, found = _differences(bench)
+            found = [d for d in _differences(bench, thorough) if not d.is_guess]
             if shown := next((d for d in found if _is_unread_row(d)), None):
                 sentence = f"{_place(shown)}: {shown.sentence}"
-            elif found and not is_rounded and (probed := probed + 1) <= _MOST_PROBED:
+            elif found and (probed := probed + 1) <= _MOST_PROBED:
                 how = _probe(bench, shapes)
                 sentence = how and f"{_place(found[0])}: {found[0].sentence} That shows with {how}."
         if sentence:
             yield sentence
 
 
-def _differences(bench: Bench) -> tuple[bool, list[Difference]]:
-    """Whether the region is quantised, and those of its differences that are worth a look."""
-    nodes = (*bench.region.reference_closure, *bench.region.candidate_closure)
-    relations = [link.relation for link in (*bench.region.inputs, *bench.region.outputs)]
-    is_rounded = any(map(is_quantised, nodes)) or any(r.zero_point is not None for r in relations)
-    looks_up = any(node.op == "Gather" for node in bench.region.reference_nodes)
+def _ignored_inputs(partition: Partition) -> Iterator[str]:
+    """A mask of ones, say, does not show that the candidate has lost its use."""
+    reference, candidate = partition.trace.flow, partition.evaluation.flow
+    for tensor in candidate.model.graph.inputs:
+        link = partition.pairing.links.get(tensor.name)
+        is_used = tensor.name in candidate.outputs or candidate.readers.get(tensor.name)
+        if link is not None and not is_used and reference.reading_ops(link.reference):
+            yield f"the input {tensor.name}: The candidate never reads it, and the reference does."
+
+
+def _has_other_attributes(span: Span) -> bool:
+    """A quick look, which spares the regions that were only quantised."""
+    steps = span.reference_steps, span.candidate_steps
+    first, second = (
+        {(plain_op(s.op), name, repr(value)) for s in side for name, value in s.node.attrs.items()}
+        for side in steps
+    )
+    shared = set.intersection(*({plain_op(step.op) for step in side} for side in steps))
+    return any(op in shared for op, *_ in first ^ second)
+
+
+def _differences(bench: Bench, thorough: bool) -> list[Difference]:
+    """Those that are worth a look. Quantised weights all differ, so only a table's rows count."""
+    region = bench.region
     # A channel that held only zeros has no known factor.
-    is_scaled = any(len(relation.scale) > 1 for relation in relations)
-    if (is_rounded and not looks_up) or is_scaled or any(map(is_random_node, nodes)):
-        return is_rounded, []
-    return is_rounded, [d for d in differences_in(bench, thorough=True) if not d.is_guess]
+    is_scaled = any(len(link.relation.scale) > 1 for link in (*region.inputs, *region.outputs))
+    if is_scaled or any(
+        map(is_random_node, (*region.reference_closure, *region.candidate_closure))
+    ):
+        return []
+    if thorough and not _is_quantised(region):
+        return differences_in(bench, thorough=True)
+    looks_up = thorough and any(node.op == "Gather" for node in region.reference_nodes)
+    rows = filter(_is_unread_row, differences_in(bench, thorough=True) if looks_up else ())
+    return [*rows, *settings_in(bench)]
+
+
+def _is_quantised(region: Region) -> bool:
+    nodes = (*region.reference_closure, *region.candidate_closure)
+    borders = (*region.inputs, *region.outputs)
+    return any(map(is_quantised, nodes)) or any(k.relation.zero_point is not None for k in borders)
 
 
 def _is_unread_row(difference: Difference) -> bool:
@@ -100,6 +139,9 @@ def _probe(bench: Bench, shapes: Callable[[], Shapes]) -> str | None:
     free = {k: v for k, v in values.items() if _is_free(bench, k, v)}
     chance = np.random.default_rng(0)
     bar = _CLEAR_IF_NARROW if Simulation(bench).narrow_float else CLEAR
+    if _is_quantised(bench.region):
+        # Other values would pass its ranges. Other sizes, of the same values, do not.
+        free, bar = {}, _CLEAR_IF_QUANTISED + 2 * bench.region.created
     for factor, kind in _FACTORS.items() if free else ():
         drawn = {
             name: chance.standard_normal(value.shape) * factor * float(np.abs(value).max())

@@ -139,7 +139,7 @@ def _quantisation_fault(both: WeightPair) -> WeightDifference | None:
             if fits(scale, counts + np.rint(shift)):
                 text = "has the right integers, but wrong zero points"
                 return WeightDifference(text, ("zero point",))
-        if dequantiser.quantisation.packing and not stored.shape[-1] % 2:
+        if len(candidate.levels or ()) == 16 and not stored.shape[-1] % 2:
             swapped = stored.reshape(-1, 2)[:, ::-1].reshape(stored.shape)
             if fits(scale, counts + swapped - stored):
                 text = "is packed with the two halves of each byte swapped"

@@ -44,7 +44,6 @@ class Walk:
         for link in self._given.values():
             if link.paired_by == "map":
                 self._rules.reserve(link.reference)
-        self._outputs = set(flow.outputs)
         self._origins: dict[str, Origin] = {}
         self._parked: list[_Parked] = []
         self._ready: list[int] = []
@@ -141,7 +140,7 @@ class Walk:
         got = link.relation.held_to_reference(held)
         expected = self._trace.held(link.reference)
         self._pairing.errors[link.candidate] = expected.error_of(
-            got, link.candidate in self._outputs
+            got, link.candidate in self._flow.exposed
         )
         if got is expected:
             self._pairing.same.add(link.candidate)

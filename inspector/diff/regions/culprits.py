@@ -7,10 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from inspector.analysis.operands import converted_input, plain_op
+from inspector.analysis.operands import converted_input, plain_op, result_of
 from inspector.base.progress import Progress
 from inspector.diff.causes.cause import Cause, Examination
-from inspector.diff.causes.lost_channels import flattened_channels, has_lost_channels, ruined_output
+from inspector.diff.causes.lost_channels import (
+    flattened_channels,
+    has_constant_channels,
+    has_lost_channels,
+    ruined_output,
+)
 from inspector.diff.causes.trials import Bench, inconclusive_on_error
 from inspector.diff.causes.unexercised import CLEAR
 from inspector.diff.pairing.previews import rounding
@@ -88,10 +93,14 @@ class Suspects:
     def find_flattened_channels(self, expected: Mapping[str, Any], got: Mapping[str, Any]) -> None:
         """Only channels that the outputs have lost start a search. Both go by the same names."""
         lost = {k: v for k, v in expected.items() if has_lost_channels(v, got.get(k))}
+        # Every product has a range that is set at run time, so those wait for a surer sign.
+        is_sure = any(has_constant_channels(value, got[name]) for name, value in lost.items())
         tried = 0
         for index, (region, cause) in enumerate(self._found if lost else ()):
+            if not (cause.expected and (is_sure or any(map(result_of, region.candidate_nodes)))):
+                continue
             bench = self._bench(region)
-            for grave, name, damaged in flattened_channels(bench) if cause.expected else ():
+            for grave, name, damaged in flattened_channels(bench):
                 if (tried := tried + 1) > _MOST_FLATTENED:
                     return
                 if output := ruined_output(bench, name, damaged, lost):

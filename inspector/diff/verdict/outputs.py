@@ -142,6 +142,8 @@ def _plain(array: NDArray[Any]) -> NDArray[Any]:
 def _arrays_match(expected: NDArray[Any], got: NDArray[Any], tolerance: Tolerance) -> bool:
     are_numbers = got.dtype != object
     are_floats = are_numbers and expected.dtype.kind in "fc"
+    if are_floats and got.dtype.kind in "iu" and got.itemsize > 1:
+        are_floats = not np.array_equal(expected, np.rint(expected.real))
     # Bytes are quantised numbers. Wider integers are labels or indices, for which near is wrong.
     are_bytes = are_numbers and expected.dtype.kind in "iu" and expected.itemsize == 1
     if tolerance.max_error is not None and (are_floats or are_bytes):
