@@ -137,6 +137,7 @@ def test_four_bit_rounding_is_rounding():
             lambda numbers, scales: (numbers.reshape(-1, 2)[:, ::-1].reshape(32, 4, 16), scales),
             "packing",
         ),
+        (lambda numbers, scales: (numbers ^ 8, scales), "packing"),
         (lambda numbers, scales: (numbers - 1, scales), "zero point"),
     ],
 )

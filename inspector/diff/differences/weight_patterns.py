@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,8 +128,8 @@ def _quantisation_fault(both: WeightPair) -> WeightDifference | None:
             array = np.add.reduceat(array, starts, axis)
         return spread(array, dequantiser.blocks, stored.shape)
 
-    def fits(step: Array, numbers: Array) -> bool:
-        return bool(np.mean(np.abs(numbers * step - values) > 0.75 * np.abs(step)) < 0.01)
+    def fits(step: Array, numbers: Array, room: float = 0.75) -> bool:
+        return bool(np.mean(np.abs(numbers * step - values) > room * np.abs(step)) < 0.01)
 
     with np.errstate(all="ignore"):
         if candidate.size > 4 * dequantiser.scale.size:
@@ -139,12 +139,22 @@ def _quantisation_fault(both: WeightPair) -> WeightDifference | None:
             if fits(scale, counts + np.rint(shift)):
                 text = "has the right integers, but wrong zero points"
                 return WeightDifference(text, ("zero point",))
-        if len(candidate.levels or ()) == 16 and not stored.shape[-1] % 2:
-            swapped = stored.reshape(-1, 2)[:, ::-1].reshape(stored.shape)
-            if fits(scale, counts + swapped - stored):
-                text = "is packed with the two halves of each byte swapped"
+        for text, numbers in _repackings(stored, candidate.levels):
+            # With few levels, quantisers give up a whole step at one end.
+            if fits(scale, counts + numbers - stored, room=1.1):
                 return WeightDifference(text, ("packing",))
     return None
+
+
+def _repackings(stored: Array, levels: range | None) -> Iterator[tuple[str, Array]]:
+    """The mistakes of packing, each with the numbers that were then meant."""
+    if levels is None or len(levels) > 256:
+        return
+    flipped = (stored - levels[0] + len(levels) // 2) % len(levels) + levels[0]
+    yield "has each number's top bit flipped, as when signed and unsigned are mixed up", flipped
+    if len(levels) == 16 and not stored.shape[-1] % 2:
+        swapped = stored.reshape(-1, 2)[:, ::-1].reshape(stored.shape)
+        yield "is packed with the two halves of each byte swapped", swapped
 
 
 class _Survey:
