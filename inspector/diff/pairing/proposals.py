@@ -16,6 +16,7 @@ from inspector.diff.pairing.previews import (
     form_of,
     rounding,
 )
+from inspector.diff.pairing.thresholds import HIGHEST_RANK
 from inspector.diff.pairing.trace import Trace
 from inspector.runtime.flow import Flow
 from inspector.runtime.held import Held
@@ -58,7 +59,10 @@ class Unpaired:
         shape, kind = self.preview.shape, family(self.preview.dtype)
         self.forms: dict[Relation, Form] = {}
         if shape is not None and self.preview.elements is not None:
-            layouts = [None, *(channel_moves(len(shape)) if turned and len(shape) <= 5 else ())]
+            layouts = [
+                None,
+                *(channel_moves(len(shape)) if turned and len(shape) <= HIGHEST_RANK else ()),
+            ]
             self.forms = {Relation(axes): (permuted(shape, axes), kind) for axes in layouts}
             for axes in layouts if quantised else ():
                 self.forms[self.related(axes)] = permuted(shape, axes), "float"

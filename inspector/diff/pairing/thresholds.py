@@ -8,6 +8,8 @@ A distance is the relative L2 distance between two previews. A gain is in powers
 # The error that a few operations in each type can make by rounding alone.
 ROUNDING = 1e-5
 COARSE_ROUNDING = {"float16": 2e-3, "bfloat16": 1.6e-2}
+# Of two partners that are both equal, neither is nearer within this factor, or below this error.
+AS_EQUAL, LAST_PLACES = 2, 1e-6
 
 # Near
 
@@ -30,6 +32,12 @@ HOPS = 16
 MOST_BELOW = 300
 # Each proposal that is tried by its effect costs a few runs of nodes.
 SHORTLIST = 3
+# And these of the ones that the same operators read, as they do after a fused operator.
+SHORTLIST_BY_READERS = 2
+# Channels move in signals, images and volumes.
+HIGHEST_RANK = 5
+# A converter may have made one node of every two.
+STEPS_PER_STEP = 2
 # How many more steps than the candidate the reference may spend on a region.
 EXTRA_STEPS = 12
 EXTRA_STEPS_IF_FUSED = 40
