@@ -1,7 +1,7 @@
 """Tensors as the values of a recording."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -13,6 +13,9 @@ from inspector.runtime.pytorch.storages import storage_of
 from inspector.runtime.recording import Lasting, Value
 
 _SPOT_CHECKS = 64
+# Weights are read a row at a time, which is slow for a transposed one, or one on a GPU.
+_AHEAD_BYTES = 2**24
+_NOTHING = np.empty(0, np.uint8)
 _SMALL_ELEMENTS = 2**14
 
 
@@ -38,23 +41,35 @@ def own_value(name: str, tensor: Any) -> Value:
 class _Parameter(Lasting):
     """A tensor that stays in the user's module. Spot checks tell if it has changed since."""
 
+    # Which one was read last, up to where, and the bytes that come next.
+    _latest: ClassVar[tuple[object, int, NDArray[np.uint8]]] = None, 0, _NOTHING
+
     def __init__(self, name: str, tensor: Any) -> None:
         self._name = name
         self._tensor = tensor.detach()
-        self._spots = self._spot_check()
         self.dtype = array_of(tensor[:0]).dtype
         self.shape = tuple(tensor.shape)
         self.size = tensor.numel() * self.dtype.itemsize
+        self._row_bytes = self.size // len(tensor)
+        self._key = object()
+        self._spots = self._spot_check()
 
     def read(self, offset: int, length: int) -> bytes:
+        key, position, ahead = _Parameter._latest
+        follows = key is self._key and position == offset
+        if not follows or len(ahead) < length:
+            first, skipped = divmod(offset, self._row_bytes)
+            end = offset + length + _AHEAD_BYTES * follows
+            ahead = self._rows(first, math.ceil(end / self._row_bytes))[skipped:]
+        _Parameter._latest = self._key, offset + length, ahead[length:] if follows else _NOTHING
+        return ahead[:length].tobytes()
+
+    def _rows(self, start: int, stop: int) -> NDArray[np.uint8]:
         if self._spot_check() != self._spots:
             raise FileChangedError(
                 f"{self._name}: a weight has changed since it was recorded. Compare again."
             )
-        row = self.size // len(self._tensor)
-        first, skipped = divmod(offset, row)
-        rows = array_of(self._tensor[first : math.ceil((offset + length) / row)])
-        return np.ravel(rows).view(np.uint8)[skipped : skipped + length].tobytes()
+        return array_of(self._tensor[start:stop]).reshape(-1).view(np.uint8)
 
     def _spot_check(self) -> bytes:
         count = self._tensor.numel()

@@ -13,6 +13,7 @@ from inspector.analysis.source_lines import source_of
 from inspector.base.errors import FileChangedError
 from inspector.base.progress import SILENT
 from inspector.graph.value_type import ValueType
+from inspector.graph.weights import read_chunks
 from inspector.runtime.pytorch.arguments import Arguments
 from inspector.runtime.pytorch.eager import Eager, ForwardError
 from tests.support.building import parse_model
@@ -193,7 +194,8 @@ def test_bfloat16_is_kept():
 def test_a_large_parameter_is_not_copied_and_a_later_change_is_noticed():
     module = nn.Linear(6, 4000, bias=False)
     [weight] = recorded(module).graph.initializers
-    np.testing.assert_array_equal(weight.copy().values, module.weight.detach().T)
+    pieces = np.concatenate(list(read_chunks(weight, 1001)))
+    np.testing.assert_array_equal(pieces, module.weight.detach().T.flatten())
     nn.init.normal_(module.weight)
     with pytest.raises(FileChangedError, match="changed since it was recorded"):
         _ = weight.values
