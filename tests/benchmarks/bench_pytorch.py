@@ -3,10 +3,8 @@
 `python -m tests.benchmarks.bench_pytorch SEED [ARCHITECTURE...]` lists the misses of one seed.
 """
 
-import logging
 import sys
 import time
-import warnings
 from collections import Counter
 
 import inspector
@@ -17,7 +15,7 @@ from tests.support import architectures
 from tests.support.architectures import ARCHITECTURES, EXPORTERS
 
 SEED = 11
-_PER_KIND = 2
+PER_KIND = 2
 # The kinds of proof that are true of each kind of change. An exporter folds what is computed from
 # constants, so an edit there shows as a weight.
 _OTHER_CODE = {"operator", "nodes", "weight"}
@@ -31,10 +29,7 @@ _TRUE_KINDS = {
 
 
 def benchmark():
-    tally, peer = Counter(), Counter()
-    for name in ARCHITECTURES:
-        tally += scores(name, SEED)
-        peer += peer_scores(name, SEED)
+    tally = sum((scores(name, SEED) for name in ARCHITECTURES), Counter())
     count, sound = tally["comparisons"], 2 * len(ARCHITECTURES)
     yield Result("changes, each under both exporters", count / 2, "count", at_least=60)
     for key, target in (("module", 0.95), ("line", 0.9), ("proved cause", None)):
@@ -44,15 +39,12 @@ def benchmark():
     yield Result(
         f"culprits or mismatches in {sound} sound exports", tally["sound"], "count", at_most=0
     )
-    work = f"verify_onnx_program flags {peer['found']} of {peer['changes']} changes"
-    yield Result(work, peer["found"] / peer["changes"], "share")
-    seconds = tally["seconds"] / count, peer["seconds"] / peer["changes"]
-    yield Result("one comparison, on average", seconds[0], "s", seconds[1], "verify_onnx_program")
+    yield Result("one comparison, on average", tally["seconds"] / count)
 
 
 def scores(name, seed) -> Counter:
     module, example, tally = architectures.module(name), architectures.example(name), Counter()
-    chosen = list(changes(module, example, _PER_KIND, seed))
+    chosen = list(changes(module, example, PER_KIND, seed))
     for exporter in EXPORTERS:
         export = architectures.exported(name, exporter)
         sound = inspector.compare(module, export, example)
@@ -90,22 +82,6 @@ def _is_true(culprit, change, comparison) -> bool:
         and set(culprit.proof.kinds) <= _TRUE_KINDS[change.kind]
         and ("training mode" in culprit.cause) == (change.kind == "training")
     )
-
-
-def peer_scores(name, seed) -> Counter:
-    """It is given the program that the dynamo exporter returned, while the module is changed."""
-    from torch.onnx.verification import verify_onnx_program
-
-    logging.disable(logging.WARNING)
-    module, example, tally = architectures.module(name), architectures.example(name), Counter()
-    program = architectures.export(name, "dynamo", made=module)
-    for change in changes(module, example, _PER_KIND, seed):
-        start = time.perf_counter()
-        with change.made(), warnings.catch_warnings(action="ignore"):
-            found = verify_onnx_program(program, example, compare_intermediates=True)
-        flagged = any(1e-3 < value.max_abs_diff < 1e30 for value in found)
-        tally.update(changes=1, found=int(flagged), seconds=time.perf_counter() - start)
-    return tally
 
 
 if __name__ == "__main__":
