@@ -147,3 +147,12 @@ def test_whole_numbers_are_exact_against_integers(added):
     reference = model(start + "(float[4] y) { s = Add(x, k) y = Cast<to=1>(s) }", k=30000)
     candidate = model(start + "(int64[4] y) { y = Add(x, k) }", k=added)
     assert inspector.compare(reference, candidate).match == (added == 30000)
+
+
+def test_rows_of_a_table_that_only_a_longer_input_reads():
+    text = """g (float[n,4] x) => (float[n,4] y) {
+        s = Shape<end=1>(x)  p = Slice(w, start, s)  y = Add(x, p) }"""
+    w = normal(0, 200, 4)
+    models = (model(text, w=t, start=[0]) for t in (w, w * (np.arange(200) < 150)[:, None]))
+    result = inspector.compare(*models, {"x": normal(1, 5, 4)})
+    assert result.match and "'w' is zero in rows 150–199" in " ".join(result.warnings)

@@ -186,6 +186,9 @@ class Examination:
         return left < _CLEAR * min(self._simulated[0], self._unbounded) / _TIGHT
 
     def _rounding(self) -> Cause:
+        if not self.is_rounding:
+            # Only the candidate's own rounding has shown it, so the simulation can say no more.
+            return Cause("Rounding of the candidate's quantised numbers.", expected=True)
         simulated, roundings = self._simulated
         simulation, region = self.simulation, self.bench.region
         is_bound = simulation.narrow_float and self._created > _ROOM * max(
@@ -214,8 +217,6 @@ class Examination:
                 for target, names in roles.items()
             )
             return Cause(f"Rounding {', and '.join(parts)}.", expected=True)
-        if not self.is_rounding:
-            return Cause("Rounding of the quantised weights.", expected=True)
         dtype = simulation.narrow_float or "float32"
         ops = " and ".join(list(dict.fromkeys(node.op for node in region.reference_nodes))[:3])
         is_magnified = ops and self._created > 2.5 * rounding_of(dtype)

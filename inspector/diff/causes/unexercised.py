@@ -3,7 +3,7 @@
 A harmless rewrite gives the same results on any values. So each difference is probed with others.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -15,11 +15,14 @@ from inspector.diff.causes.differences import differences_in, settings_in
 from inspector.diff.causes.simulation import Simulation
 from inspector.diff.causes.trials import Alteration, Bench, Trial, constantly, inconclusive_on_error
 from inspector.diff.causes.undos import Difference
-from inspector.diff.differences.weights import Array
+from inspector.diff.differences.weight_equality import start_alike
+from inspector.diff.differences.weight_patterns import weight_difference
+from inspector.diff.differences.weights import Array, Weight, weight_behind
 from inspector.diff.links import Link
 from inspector.diff.pairing.previews import is_distinctive
 from inspector.diff.regions.partition import SMALL_REGION, Partition, Span
 from inspector.diff.regions.region import Region
+from inspector.graph.node import Node
 from inspector.graph.operators import is_random_node
 from inspector.graph.weights import element_count
 from inspector.runtime.connection import ModelError
@@ -59,8 +62,8 @@ def unexercised_differences(
         bench, sentence = Bench(region, partition.trace, partition.evaluation), None
         with inconclusive_on_error():
             found = [d for d in _differences(bench, thorough) if not d.is_guess]
-            if shown := next((d for d in found if _is_unread_row(d)), None):
-                sentence = f"{_place(shown)}: {shown.sentence}"
+            if shown := thorough and _unread_rows(region):
+                sentence = shown
             elif found and (probed := probed + 1) <= _MOST_PROBED:
                 how = _probe(bench, shapes)
                 sentence = how and f"{_place(found[0])}: {found[0].sentence} That shows with {how}."
@@ -90,7 +93,7 @@ def _has_other_attributes(span: Span) -> bool:
 
 
 def _differences(bench: Bench, thorough: bool) -> list[Difference]:
-    """Those that are worth a look. Quantised weights all differ, so only a table's rows count."""
+    """Those that are worth a look. Quantised weights all differ."""
     region = bench.region
     # A channel that held only zeros has no known factor.
     is_scaled = any(len(link.relation.scale) > 1 for link in (*region.inputs, *region.outputs))
@@ -100,9 +103,7 @@ def _differences(bench: Bench, thorough: bool) -> list[Difference]:
         return []
     if thorough and not _is_quantised(region):
         return differences_in(bench, thorough=True)
-    looks_up = thorough and any(node.op == "Gather" for node in region.reference_nodes)
-    rows = filter(_is_unread_row, differences_in(bench, thorough=True) if looks_up else ())
-    return [*rows, *settings_in(bench)]
+    return settings_in(bench)
 
 
 def _is_quantised(region: Region) -> bool:
@@ -111,13 +112,22 @@ def _is_quantised(region: Region) -> bool:
     return any(map(is_quantised, nodes)) or any(k.relation.zero_point is not None for k in borders)
 
 
-def _is_unread_row(difference: Difference) -> bool:
-    """Whether a difference lies in rows that were not looked up.
+def _unread_rows(region: Region) -> str | None:
+    """Rows of a table that differ. Any may be asked for: by an index, or by a longer input."""
+    for node, other in _tables(region.candidate_closure):
+        tables = [own for _, own in _tables(region.reference_closure) if own.shape == other.shape]
+        alike = [own for own in tables if len(tables) == 1 or start_alike(own, other)]
+        found = [weight_difference(own, other) for own in alike]
+        if found and all(found) and found[0] and "rows" in found[0].kinds:
+            return f"{node.label}: The weight {alike[0].name!r} {found[0].text}."
+    return None
 
-    Any row of a table may be asked for.
-    """
-    nodes = difference.reference
-    return "rows" in difference.kinds and bool(nodes) and nodes[0].op == "Gather"
+
+def _tables(nodes: Iterable[Node]) -> Iterator[tuple[Node, Weight]]:
+    for node in nodes:
+        weight = weight_behind(node.inputs[0]) if plain_op(node.op) in ("Gather", "Slice") else None
+        if weight is not None:
+            yield node, weight
 
 
 def _place(difference: Difference) -> str:
