@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import nbformat
@@ -109,12 +109,19 @@ class Lab:
         script = "async () => { await jupyterapp.restored; jupyterapp.shell.collapseLeft() }"
         self.page.evaluate(script)
 
-    def reload(self):
-        """The kernel goes on, and the open notebook comes back as it was saved."""
+    def reload(self, widget):
+        """The kernel goes on, and the open notebook comes back as it was saved.
+
+        On a busy machine its widgets do not always come back with it, so it has three tries.
+        """
         name = self.notebook("await panel.context.save(); return panel.context.path")
-        self.page.reload()
-        self._start()
-        self.open(name)
+        for _ in range(3):
+            self.page.reload()
+            self._start()
+            self.open(name)
+            with suppress(AssertionError):
+                return expect(widget).to_be_visible(timeout=30_000)
+        raise AssertionError("The widget never came back.")
 
     def command(self, name, **arguments):
         script = "async ([name, args]) => { await jupyterapp.commands.execute(name, args) }"

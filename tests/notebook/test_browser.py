@@ -200,7 +200,7 @@ def views_share_a_box_and_their_pictures_follow_them_after_a_reload(lab):
     widths = [view.bounding_box()["width"] for view in views.all()]
     assert widths[0] == pytest.approx(widths[1], abs=2) and widths[0] > 500
 
-    lab.reload()
+    lab.reload(views.last)
     press(views.last, "/Gemm\n")
     expect(stills.last).to_contain_text("transB")
     expect(stills.first).not_to_contain_text("transB")
