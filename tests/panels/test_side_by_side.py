@@ -133,3 +133,18 @@ def test_any_two_graphs_can_be_set_side_by_side(reference):
         figure = compose(comparison._reference_model, DrawOptions(comparison=comparison))
         assert len(Diagram(figure, 60).in_order) == len(figure.boxes) > 0
     assert "Candidate" in drawn(reference, ODD[-1]).svg
+
+
+def test_a_node_whose_body_or_function_differs_is_not_equal():
+    branches = drawn(parse_model(BRANCHING), parse_model(BRANCHING.replace("Tanh", "Sin")))
+    assert ("~ If", "~ If") in rows(branches)
+    reference, candidate = parse_model(CALLING), parse_model(CALLING.replace("Tanh", "Sin"))
+    assert rows(drawn(reference, candidate)).count(("~ Layer", "~ Layer")) == 3
+    run = inspector.draw(reference, against=candidate, side_by_side=True)
+    assert "#1 creates" in run.svg
+
+
+def test_the_caption_warns_when_the_opsets_differ():
+    older, newer = chain("Softmax<axis=1>"), chain("Softmax<axis=1>")
+    older.opset_import[0].version, newer.opset_import[0].version = 11, 13
+    assert "version 13 instead of 11" in drawn(older, newer)._figure.notes[0]

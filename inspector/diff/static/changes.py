@@ -1,6 +1,7 @@
 """Matched graphs become a list of changes."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from inspector.analysis.operands import plain_inputs, plain_op
@@ -146,7 +147,20 @@ class _Differ:
             candidate, self._progress
         )
         lone = {id(node) for node in (*matching.removed, *matching.added)}
-        changed = [(a, b, list(self._nodes(a, b, lone))) for a, b in matching.changed]
+        inside: dict[tuple[int, int], list[Change]] = {}
+        changed = []
+        for node, partner in matching.changed:
+            # Every call of a function that differs has its changes.
+            functions = (
+                self._reference.model.function(node),
+                self._candidate.model.function(partner),
+            )
+            key = (id(node), 0) if functions[0] is None else (id(functions[0]), id(functions[1]))
+            if key not in inside:
+                self._seen.clear()
+                found = self.bodies(node, partner)
+                inside[key] = [replace(c, detail=f"inside: {c.detail}") for c in found]
+            changed.append((node, partner, [*self._nodes(node, partner, lone), *inside[key]]))
         return changed + [(*nodes, []) for nodes in matching.equal]
 
     def bodies(self, reference: Node, candidate: Node) -> Iterator[Change]:

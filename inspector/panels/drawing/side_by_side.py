@@ -196,7 +196,9 @@ class _Composer:
             role: Role = "node" if sign else "output" if is_output else "input"
             return Box("", role, title, "", tuple(filter(None, lines)), fill * bool(sign), hint)
         labeller = Labeller(self._basis.trees[side].constants, types, is_terse=False)
-        paint = self._blames[side].verdict([item]) or Paint(fill)
+        tree = self._basis.trees[side]
+        held = list(tree.module_of(item).all_nodes()) if tree.is_holder(item) else [item]
+        paint = self._blames[side].verdict(held) or Paint(fill)
         settings, result = labeller.node_lines(item)
         hint = tooltip(slot.details, [paint.remark] * bool(paint.remark))
         lines = (self._name(item, side), settings, *details, paint.line, result)
@@ -244,6 +246,8 @@ class _Composer:
             text += f"; {hidden:,} more added or removed among constants and shape arithmetic"
         if self._basis.alignment.has_unread_weights:
             text += "; some weights could not be read, and were compared by their types alone"
+        for change in self._basis.alignment.opset_changes:
+            text += f"; {change.reference} is {change.detail}, so equal nodes may compute otherwise"
         return text
 
 

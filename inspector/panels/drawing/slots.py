@@ -14,6 +14,7 @@ from inspector.diff.interface.interface import Interface
 from inspector.diff.investigation import Investigation
 from inspector.diff.results import Change, Comparison
 from inspector.diff.static import paired_nodes
+from inspector.graph.graph import Function
 from inspector.graph.model import Model
 from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Constant, Tensor
@@ -61,6 +62,7 @@ class Alignment:
             for node in model.graph.nodes:
                 self._slots.setdefault(id(node), _lone(side, node))
         self.has_unread_weights = any(change.kind == "unread" for change in comparison.changes)
+        self.opset_changes = [change for change in comparison.changes if change.kind == "opset"]
         every = dict.fromkeys(self._in_flow_order())
         drawn = [slot for slot in every if plumbing or slot.details or not self._is_plumbing(slot)]
         # Constant nodes count as weights, and so have no partners to lack.
@@ -73,11 +75,15 @@ class Alignment:
         self.slots = post_order(drawn, lambda slot: [*slot.feeders[0], *slot.feeders[1]])
 
     def slot_of(self, item: Item) -> Slot | None:
-        """For a node in a body, that of its owner. For a tensor, of what makes or reads it."""
+        """For an inner node, that of its owner. For a tensor, of what makes or reads it."""
         if isinstance(item, Tensor) and id(item) not in self._slots:
             node = item.producer or next(iter(item.consumers), None)
             return None if node is None else self.slot_of(node)
-        owner = None if item.graph is None else item.graph.parent
+        graph = item.graph
+        owner = None if graph is None else graph.parent
+        for model, tree in zip(self._models, self._trees, strict=True):
+            if isinstance(graph, Function) and any(graph is own for own in model.functions):
+                owner = tree.first_call(graph)
         return self._slots.get(id(item)) if owner is None else self.slot_of(owner)
 
     def _pair_nodes(self, comparison: Comparison, interface: Interface, progress: Progress) -> None:
@@ -166,7 +172,9 @@ def _lone(side: int, item: Item) -> Slot:
 
 def _paired(first: Item | None, second: Item | None, changes: list[Change]) -> Slot:
     details = [
-        f"weight {change.detail} ({change.reference})" if change.kind == "weight" else change.detail
+        f"weight {change.detail} ({change.reference})".replace("weight inside:", "inside: weight")
+        if change.kind == "weight"
+        else change.detail
         for change in changes
     ]
     is_routine = all(change.kind == "storage" for change in changes)
