@@ -178,6 +178,10 @@ class Sources:
     def _rows(self, path: Path) -> list[Entry]:
         table = tables.read_table(path, [*self._types, "text", "label"])
         rows = range(len(table.lines))
+        if passed := [f"line {line}" for line in table.passed_over]:
+            self._remarks.note(
+                f"{path.name}: passed over as titles, comments, units or totals: {listed(passed)}."
+            )
         if self._function is not None:
             titles = list(map(table.title, range(len(table.header))))
 

@@ -45,6 +45,8 @@ class Table:
     _rows: list[str]
     numeric: tuple[bool, ...]
     _decimal: str
+    # The lines that were taken for titles, comments, units or totals.
+    passed_over: list[int]
 
     def cells(self, row: int) -> list[str]:
         cells = self._rows[row].split("\0")
@@ -91,7 +93,8 @@ def read_table(path: Path, names: Collection[str] = ()) -> Table:
         text, separator = text[declared.end() :], declared[1]
     else:
         separator = _separator(path, text)
-    first = list(itertools.islice(_rows(path, text, separator), _GLANCE))
+    uncommented = (row for row in _rows(path, text, separator) if not _is_comment(row[1]))
+    first = list(itertools.islice(uncommented, _GLANCE))
     if not first:
         raise InputError(f"{path}: holds no rows. Save it again.")
     width = Counter(len(cells) for _, cells in reversed(first)).most_common(1)[0][0]
@@ -99,15 +102,22 @@ def read_table(path: Path, names: Collection[str] = ()) -> Table:
     numeric = [_is_numeric([row[i] for row in glance if len(row) == width]) for i in range(width)]
     start, header = _head(glance, numeric, set(map(plain_name, names)))
     lines, rows, filled = [], [], {i for i in range(width) if header[i]}
-    for line, cells in itertools.islice(_rows(path, text, separator), start, None):
-        if (cells := _fitted(cells, width)) != header:
+    passed, above = [], first[start - 1][0] if start else 0
+    for line, cells in _rows(path, text, separator):
+        if (cells := _fitted(cells, width)) == header:
+            continue
+        if line <= above or _is_comment(cells):
+            passed.append(line)
+        else:
             lines.append(line)
             rows.append("\0".join(cells))
             filled.update(i for i in range(min(width, len(cells))) if cells[i])
     if rows and any(header) and _is_units(rows[0].split("\0"), numeric):
-        del lines[0], rows[0]
-    if rows and any(numeric) and plain_name(rows[-1].lstrip("\0").partition("\0")[0]) in _SUMS:
-        del lines[-1], rows[-1]
+        passed.append(lines.pop(0))
+        del rows[0]
+    if rows and any(numeric) and _ends_with_totals(rows):
+        passed.append(lines.pop())
+        del rows[-1]
     if not rows:
         raise InputError(f"{path}: has a header, but no rows. Save it again.")
     if len(kept := sorted(filled)) < width:
@@ -115,7 +125,8 @@ def read_table(path: Path, names: Collection[str] = ()) -> Table:
         rows = ["\0".join([c[i] for i in kept] if len(c) == width else c) for c in split]
     numeric = [numeric[i] for i in kept]
     decimal = _decimal_mark(path, lines, rows, numeric, separator)
-    return Table(path, tuple(header[i] for i in kept), lines, rows, tuple(numeric), decimal)
+    titles = tuple(header[i] for i in kept)
+    return Table(path, titles, lines, rows, tuple(numeric), decimal, sorted(passed))
 
 
 def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -124,7 +135,7 @@ def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str
     try:
         for cells in reader:
             cells = [cell.strip() for cell in cells]
-            if any(cells) and not cells[0].startswith(("# ", "```")):
+            if any(cells):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
@@ -145,6 +156,16 @@ def _fitted(cells: list[str], width: int) -> list[str]:
 
 def _is_number(cell: str) -> bool:
     return cell.lower() in _WORDS or _NUMBER.fullmatch(cell.lower().translate(_SIGNS)) is not None
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith(("# ", "```"))
+
+
+def _ends_with_totals(rows: list[str]) -> bool:
+    """A word that starts an earlier row too is a category, as "average" may be."""
+    firsts = (row.lstrip("\0").partition("\0")[0] for row in reversed(rows))
+    return plain_name(last := next(firsts)) in _SUMS and last not in firsts
 
 
 def _is_units(cells: list[str], numeric: list[bool]) -> bool:
