@@ -122,6 +122,38 @@ def test_folders_are_classes_by_name_or_else_in_order(tmp_path, names, accuracy)
     assert any("alphabetical" in note for note in result.notes) == (names is None)
 
 
+def test_a_label_that_is_no_class_is_left_out():
+    model, labels = classifier(W), (X @ W).argmax(1)
+    result = compare(model, model, {"x": X}, labels=[-1, *labels[1:]])
+    assert result.outputs[0].measures["accuracy"]["reference"] == 1
+    assert "leaves out" in result.warnings[0] and "from 0" not in result.warnings[0]
+    assert "from 0" in compare(model, model, {"x": X}, labels=labels + 1).warnings[0]
+
+
+@pytest.mark.parametrize("classes", [[-1, 1, 2, 3, 4], [*"vwxyz"]])
+def test_scores_have_the_classes_that_their_classifier_names(classes):
+    is_text = isinstance(classes[0], str)
+    named = {"classlabels_strings" if is_text else "classlabels_ints": classes}
+    settings = {"coefficients": W.T.ravel().tolist(), "intercepts": [0.0] * 5, **named}
+    node = helper.make_node("LinearClassifier", ["x"], ["c", "y"], domain="ai.onnx.ml", **settings)
+    outputs = {"c": (object if is_text else np.int64, ["n"]), "y": ["n", 5]}
+    model = make_model([node], {"x": ["n", 6]}, outputs, {}, domains={"ai.onnx.ml": 3})
+    result = compare(model, model, {"x": X}, labels=np.take(classes, (X @ W).argmax(1)))
+    assert [output.measures["accuracy"]["reference"] for output in result.outputs] == [1, 1]
+    assert not result.warnings
+
+
+def test_a_sigmoid_that_is_reshaped_gives_no_logits():
+    model = parse_model("g (float[n, 6] x) => (float[n, 6] y) { s = Sigmoid(x) y = Flatten(s) }")
+    assert compare(model, model, {"x": X}).outputs[0].measures.keys() == {"top1", "cosine"}
+
+
+def test_a_sample_has_the_worst_figure_of_its_outputs():
+    model = parse_model("g (float[1] x) => (float[1] a, float[1] b) { a = Abs(x) b = Neg(x) }")
+    own = {"value": Measure(lambda _, got: got[0], at_least=0)}
+    assert compare(model, model, {"x": [3]}, measures=own).by_sample[0].measures["value"] == -3
+
+
 def test_a_function_is_a_measure_and_may_be_a_goal():
     def gap(expected, got):
         return np.abs(expected - got).max()

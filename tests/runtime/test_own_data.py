@@ -1,6 +1,7 @@
 """Images, texts, tables, labels and iterables as inputs."""
 
 import json
+import weakref
 
 import numpy as np
 import pytest
@@ -123,6 +124,7 @@ def test_a_bad_file_is_named_and_labels_stay_in_step(read, tmp_path):
         {"l.txt": "cat\r\n\r\n3\r\n"},
         {"l.txt": "b c.png 3\ncats/a.png\tcat\n"},
         {"l.csv": "Classes\nfile;Label\nA.PNG;cat\nb c.png;3,0\n"},
+        {"l.csv": "image_id,label\nb c,3\na,cat\n"},
     ],
 )
 def test_labels_come_from_folders_or_a_file(read, tmp_path, labels):
@@ -133,6 +135,33 @@ def test_labels_come_from_folders_or_a_file(read, tmp_path, labels):
         (path := tmp_path / name).write_text(content)
     found = {s.file.name: s.truth for s in read(taking(), tmp_path / "photos", labels=path)}
     assert found == {"a.png": ("cat",), "b c.png": (3,)}
+
+
+def test_a_file_with_no_label_is_named(read, tmp_path):
+    for name in "ab":
+        picture(tmp_path / f"{name}.png")
+    inputs = read(taking(), tmp_path, labels={"b.png": 1})
+    assert [sample.truth for sample in inputs] == [(None,), (1,)]
+    assert "no label for 1 sample" in inputs.warnings[-1] and "a.png" in inputs.warnings[-1]
+
+
+def test_a_picture_with_no_batch_axis_takes_one_label(read, tmp_path):
+    for name in "ab":
+        picture(tmp_path / f"{name}.png")
+    inputs = read(taking("float[3, h, w]"), tmp_path, labels=[4, 5])
+    assert [(sample.row, sample.truth) for sample in inputs] == [(0, (4,)), (1, (5,))]
+
+
+def test_what_is_generated_for_a_sample_is_made_again_and_not_kept(read):
+    model = "g (float[1] x, float[9] z) => (float[9] y) { y = Add(x, z) }"
+    inputs, unbroken = (read(model, [{"x": [0]}] * 4) for _ in range(2))
+    expected = [sample.feeds["z"].tolist() for sample in unbroken]
+    stream = iter(inputs)
+    next(stream)
+    made = weakref.ref(next(stream).feeds["z"])
+    next(stream)
+    assert made() is None
+    assert [sample.feeds["z"].tolist() for sample in inputs] == expected != expected[::-1]
 
 
 def test_a_function_prepares_each_line(read, tmp_path):
@@ -175,6 +204,21 @@ def test_a_table_gives_the_same_rows_however_it_was_saved(read, tmp_path, form):
     inputs = read(ROWS, tmp_path / "in.CSV")
     assert [sample["X"][0].tolist() for sample in inputs.samples] == CLEAN
     assert not inputs.warnings
+
+
+@pytest.mark.parametrize(
+    ("content", "count", "passed"),
+    [
+        ("grade,a,b,c\naverage,1,2,3\ngood,4,5,6\naverage,7,8,9\n", 3, None),
+        ("grade,a,b,c\nbad,1,2,3\ngood,4,5,6\naverage,7,8,9\n", 2, "line 4"),
+        ("Title,,\na,b,c\n1,2,3\n# later\n4,5,6\n", 2, "line 1, line 4"),
+    ],
+)
+def test_no_row_is_passed_over_in_silence(read, tmp_path, content, count, passed):
+    (tmp_path / "in.csv").write_text(content)
+    inputs = read(ROWS, tmp_path / "in.csv")
+    told = [note.rpartition(": ")[2] for note in inputs.notes if "passed over" in note]
+    assert (len(inputs.labels), told) == (count, [f"{passed}."] * bool(passed))
 
 
 def test_columns_go_to_the_inputs_of_their_names(read, tmp_path):

@@ -19,15 +19,18 @@ class Classes:
     def __init__(self, inputs: Inputs) -> None:
         self._inputs = inputs
         self._unknown: dict[str, None] = {}
-        self._in_folder_order = False
+        self._in_folder_order = self._may_count_from_one = False
         self._numbers: dict[str, int] | None = None
 
-    def numbers(self, truth: Sequence[Any], count: int | None, keys: Sequence[Any]) -> list[int]:
-        """The place of each among `count` scores, or among a ZipMap's `keys`. -1 if it has none."""
+    def numbers(
+        self, truth: Sequence[Any], count: int | None, keys: Sequence[Any]
+    ) -> list[int | None]:
+        """The place of each among `count` scores, or among their `keys`, if it has one."""
         own = {class_of(key): place for place, key in enumerate(keys)}
         found = [self._number(label, count, own) for label in truth]
-        unknown = (str(t) for t, n in zip(truth, found, strict=True) if n < 0 and t is not None)
-        self._unknown.update(dict.fromkeys(unknown))
+        unknown = [t for t, n in zip(truth, found, strict=True) if n is None and t is not None]
+        self._unknown.update(dict.fromkeys(map(str, unknown)))
+        self._may_count_from_one |= not own and count in unknown
         return found
 
     def name(self, number: int, keys: Sequence[Any]) -> Any:
@@ -48,16 +51,18 @@ class Classes:
             f"Accuracy leaves out {plural(len(self._unknown), 'label')} that the model has no "
             f"class for: {listed(list(self._unknown))}. Give numbers, or id2label in config.json."
         )
+        if self._may_count_from_one:
+            return [f"{unknown} Classes count from 0: if yours do not, accuracy is wrong."], notes
         return ([], [*notes, unknown]) if self._inputs.folders else ([unknown], notes)
 
-    def _number(self, label: Any, count: int | None, own: Mapping[Any, int]) -> int:
+    def _number(self, label: Any, count: int | None, own: Mapping[Any, int]) -> int | None:
         if label in own or (own and isinstance(label, int)):
-            return own.get(label, -1)
+            return own.get(label)
         if not isinstance(label, str):
-            return label if isinstance(label, int) and (count is None or 0 <= label < count) else -1
+            return label if label is not None and (count is None or 0 <= label < count) else None
         if self._numbers is None:
             self._numbers = self._by_name(count)
-        return self._numbers.get(_plain(label), -1)
+        return self._numbers.get(_plain(label))
 
     def _by_name(self, count: int | None) -> dict[str, int]:
         named = self._inputs.sidecars.class_names

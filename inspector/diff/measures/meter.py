@@ -11,7 +11,7 @@ from inspector.diff.measures import scores
 from inspector.diff.measures.detections import detector_of
 from inspector.diff.measures.goals import Measure
 from inspector.diff.measures.labels import Classes
-from inspector.diff.measures.output_kinds import Reading, reading_of
+from inspector.diff.measures.output_kinds import Reading, class_labels, reading_of
 from inspector.diff.measures.tally import Tally
 from inspector.graph.model import Model
 from inspector.runtime.inputs import Inputs, Sample
@@ -68,6 +68,9 @@ class Meter:
             name: reading_of(name, value, tensors.get(name), name in as_scores)
             for name, value in expected.items()
         }
+        for name, reading in self.readings.items():
+            if reading.has_scores and not self._keys[name]:
+                self._keys[name] = class_labels(tensors.get(name), expected[name].shape[-1])
         free = {name: value for name, value in expected.items() if name not in as_scores}
         self.detector = detector_of(free, model)
         for name in self.detector.names if self.detector else ():
@@ -178,8 +181,7 @@ class Meter:
         wanted: Sequence[Any] = truth
         if expected.dtype.kind not in "OU":
             count = scores.rows_of(expected, reading).shape[-1] if reading.has_scores else None
-            numbers = self.classes.numbers(truth, count, self._keys[name])
-            wanted = [None if n < 0 and n != t else n for n, t in zip(numbers, truth, strict=True)]
+            wanted = self.classes.numbers(truth, count, self._keys[name])
         for side, value in (("reference", expected), ("candidate", got)):
             chosen = map(class_of, self._chosen(name, value).tolist())
             right = sum(a == b for a, b in zip(wanted, chosen, strict=False) if a is not None)

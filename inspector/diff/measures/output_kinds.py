@@ -24,6 +24,7 @@ _CLASSES = re.compile(r"label|class|pred|mask|seg|token|argmax")
 _CONVERTERS = frozenset(("Identity", "Cast", "QuantizeLinear", "DequantizeLinear", "ZipMap"))
 # These leave every axis where it is.
 _KEEP_AXES = _CONVERTERS | {"Add", "Mul", "Div", "Relu", "Sigmoid", "Tanh", "Clip", "Resize", "Pad"}
+_MOVERS = _CONVERTERS | {"Flatten", "Reshape", "Resize", "Squeeze", "Transpose", "Unsqueeze"}
 _NORMALISERS = re.compile(r"Normalization|Pool")
 _FOLLOWED = 12
 
@@ -57,7 +58,9 @@ def reading_of(name: str, value: Any, tensor: Tensor | None, as_scores: bool = F
         return Reading("other")
     axis = _class_axis(tensor, value.shape)
     axis = -1 if axis == value.ndim - 1 else axis
-    if op == "Sigmoid" and (value.shape[axis] == 1 or not _FEATURES.search(name)):
+    moved = next((node.op for node in _makers(tensor) if node.op not in _MOVERS), "")
+    is_sigmoid = (moved if value.ndim > 1 else op) == "Sigmoid"
+    if is_sigmoid and (value.shape[axis] == 1 or not _FEATURES.search(name)):
         return Reading("odds", axis)
     if value.shape[axis] < 2:
         return Reading("features" if max(value.shape[1:], default=1) > 1 else "other")
@@ -71,6 +74,13 @@ def reading_of(name: str, value: Any, tensor: Tensor | None, as_scores: bool = F
 def maker_of(tensor: Tensor | None) -> Node | None:
     """The node that computes its values, whatever converts them afterwards."""
     return next((node for node in _makers(tensor) if node.op not in _CONVERTERS), None)
+
+
+def class_labels(tensor: Tensor | None, count: int) -> list[Any]:
+    """The classes that a classifier node names for its `count` scores."""
+    attributes = (both for node in _makers(tensor) for both in node.attrs.items())
+    named = (list(value) for key, value in attributes if key.startswith("classlabels_"))
+    return next((labels for labels in named if len(labels) == count), [])
 
 
 def _makers(tensor: Tensor | None) -> Iterator[Node]:

@@ -165,9 +165,11 @@ def summary(standard: Standard, marks: Marks) -> tuple[bool, float, Measures]:
     failing = standard.failing(marks)
     names = [name for name in (*standard.by_error.outputs, *failing) if name in marks]
     measures: Measures = {}
+    goals = (goal for name in names for goal in standard.tolerances[name].goals)
+    rising = {*_AGREEMENTS, *(goal.measure for goal in goals if goal.is_least)}
     for name in names:
         for title, figure in marks[name].tally.measures().items():
-            worse = min if title in _AGREEMENTS else max
+            worse = min if title in rising else max
             before: Any = measures.get(title, figure)
             measures[title] = before if isinstance(figure, dict) else worse(before, figure)
     return not failing, max((marks[name].error for name in names), default=0.0), measures

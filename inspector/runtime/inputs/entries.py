@@ -54,7 +54,9 @@ class Sample:
 
     @property
     def rows(self) -> int:
-        """The size of its batch."""
+        """The size of its batch. A file is one row, whatever axis its values start with."""
+        if self.file is not None:
+            return 1
         return next((len(v) for v in self.feeds.values() if getattr(v, "ndim", 0) > 1), 1)
 
     @property

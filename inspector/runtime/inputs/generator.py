@@ -59,6 +59,19 @@ class Generator:
                 ) from error
         return dict.fromkeys(self._types) | values
 
+    @property
+    def state(self) -> Mapping[str, Any]:
+        """Where it is in its random numbers."""
+        return self._rng.bit_generator.state
+
+    def again(self, state: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """What `complete` gave in an earlier state, so that nobody has to keep that."""
+        now, self._rng.bit_generator.state = self.state, state
+        try:
+            return self.complete(given)
+        finally:
+            self._rng.bit_generator.state = now
+
     def notes(self) -> list[str]:
         alike: dict[str, list[str]] = {}
         for name, description in self.described.items():

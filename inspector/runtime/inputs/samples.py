@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
@@ -53,7 +53,8 @@ class _Place(NamedTuple):
     part: int
     row: int
     truth: tuple[Any, ...] | None
-    generated: dict[str, Any]
+    # The generator's, before it made what the entry lacks.
+    state: Mapping[str, Any]
 
 
 class Inputs:
@@ -71,10 +72,11 @@ class Inputs:
         self._first_optional = math.inf
         self._dropped: set[int] = set()
         self._fitter = Fitter(model.name, types, self._remarks)
-        self._truth = None if data.labels is None else Truth(data.labels)
         self._places: list[_Place] = []
         self._skipped: dict[str, InputError] = {}
         self._held_bytes = 0
+        # Whether samples come from an iterable, which gives each only once.
+        self.is_passing = False
         # Of the samples so far, the skipped ones included.
         self.rows = 0
         # The names of the folders that stand for classes, in alphabetical order.
@@ -92,7 +94,9 @@ class Inputs:
         else:
             sources = Sources(model, types, options.dims, data, self.sidecars, self._remarks)
             entries, self.expected_count = sources.entries()
-            self.folders = [] if self._truth else sorted(sources.folders)
+            self.folders = sorted(sources.folders) if data.labels is None else []
+        files = [e.file for e in entries if e.file] if isinstance(entries, list) else []
+        self._truth = None if data.labels is None else Truth(data.labels, files)
         if self._truth and isinstance(entries, list) and all(e.file or e.text for e in entries):
             self._truth.check_count(len(entries))
         self._unread = self._read(entries)
@@ -125,7 +129,7 @@ class Inputs:
                 f"{place.label}: came from an iterable, and is no longer held. Give a list."
             )
         values = self._fitted(place.entry)[place.part].feeds
-        return self._sample(place, place.entry, index, {**place.generated, **values})
+        return self._sample(place, place.entry, index, self._generator.again(place.state, values))
 
     def add_further(self, progress: Progress = SILENT) -> None:
         """Append optional samples, generated to show what those so far would hide."""
@@ -157,8 +161,9 @@ class Inputs:
 
     def skip(self, sample: Sample, error: InspectorError) -> bool:
         """Leaves out a sample that a model cannot take, if it is a later one of many."""
-        entry = self._places[sample.index].entry
-        if not (sample.index and entry is not None and entry.skippable):
+        # A repair has samples of its own making too.
+        own = (p.entry for p in self._places[sample.index :][:1] if p.label == sample.label)
+        if not (sample.index and (entry := next(own, None)) and entry.skippable):
             return False
         self._skipped[sample.label] = InputError(str(error))
         self._dropped.add(sample.index)
@@ -203,12 +208,13 @@ class Inputs:
 
     @property
     def warnings(self) -> tuple[str, ...]:
+        warnings = *self._remarks.warnings, *(self._truth.warnings if self._truth else ())
         if not self._skipped:
-            return tuple(self._remarks.warnings)
+            return warnings
         first, *others = self._skipped
         also = f" The others: {listed(others, 20)}." if others else ""
         skipped = f"Skipped {plural(len(self._skipped), 'sample')}. {self._skipped[first]}{also}"
-        return skipped, *self._remarks.warnings
+        return skipped, *warnings
 
     def _read(self, entries: Iterable[Entry]) -> Iterator[Sample]:
         for entry in entries:
@@ -222,15 +228,16 @@ class Inputs:
                 if self._truth is not None:
                     self._truth.take(entry, 1)
                 continue
+            self.is_passing |= entry.passing
             kept = self._held(entry, rows) if entry.passing else entry
             for number, row in enumerate(rows):
+                state, count = self._generator.state, replace(row, file=entry.file).rows
                 values = self._generator.complete(row.feeds)
                 truth = entry.truth and (entry.truth[number:][:1] if rows[1:] else entry.truth)
                 if self._truth is not None:
-                    truth = self._truth.take(entry, row.rows)
-                generated = {name: v for name, v in values.items() if name not in row.feeds}
-                self._places.append(_Place(row.label, kept, number, self.rows, truth, generated))
-                self.rows += row.rows
+                    truth = self._truth.take(entry, count)
+                self._places.append(_Place(row.label, kept, number, self.rows, truth, state))
+                self.rows += count
                 yield self._sample(self._places[-1], entry, len(self._places) - 1, values)
         if self._truth is not None and self._places:
             self._truth.check_count()

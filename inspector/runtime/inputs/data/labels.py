@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from inspector.base.errors import InputError
 from inspector.base.files import expanded
 from inspector.base.terms import option
+from inspector.base.text import listed, plural
 from inspector.helpers.arrays import as_array
 from inspector.runtime.inputs.data import tables
 from inspector.runtime.inputs.data.columns import LABEL_NAMES, names_rows
@@ -24,14 +25,16 @@ _FILE_AND_CLASS = re.compile(rf"({_FILE})[\s,;]+(.+)")
 class Truth:
     """Classes by file name, or one for each row of the samples, in their order."""
 
-    def __init__(self, labels: Labels) -> None:
+    def __init__(self, labels: Labels, files: Sequence[Path]) -> None:
+        """The classes in `labels`. `files` are those of the samples, as far as they are known."""
         self._name = option("labels")
         found: Any = labels
         if isinstance(labels, str | os.PathLike):
-            self._name, found = str(labels), _read(expanded(labels))
+            self._name, found = str(labels), _read(expanded(labels), files)
         self._by_file: dict[str, Any] = {}
         self._in_order: list[Any] = []
         self._taken = 0
+        self._unlisted: list[str] = []
         if isinstance(found, Mapping):
             self._by_file = {_key(str(file)): class_of(label) for file, label in found.items()}
         elif (array := as_array(found)).ndim and array.size == len(array):
@@ -39,12 +42,22 @@ class Truth:
         else:
             raise InputError(f"{self._name}: is not a list of classes. Give one for each sample.")
 
-    def take(self, entry: Entry, rows: int) -> tuple[Any, ...] | None:
+    @property
+    def warnings(self) -> list[str]:
+        warning = (
+            f"{self._name}: has no label for {plural(len(self._unlisted), 'sample')}, which "
+            f"accuracy leaves out: {listed(self._unlisted)}."
+        )
+        return [warning] * bool(self._unlisted)
+
+    def take(self, entry: Entry, rows: int) -> tuple[Any, ...]:
         """The labels of an entry's rows. Entries come in order, the bad ones too."""
         if self._by_file:
-            parts = _key(str(entry.file or entry.label)).split("/")
-            keys = ("/".join(parts[start:]) for start in range(len(parts)))
-            return next(((self._by_file[k],) for k in keys if k in self._by_file), None)
+            for key in _keys(str(entry.file or entry.label)):
+                if key in self._by_file:
+                    return (self._by_file[key],)
+            self._unlisted.append(entry.label)
+            return (None,)
         self._taken += rows
         if self._taken > len(self._in_order):
             self.check_count(self._taken, "at least ")
@@ -76,11 +89,18 @@ def _key(file: str) -> str:
     return file.replace("\\", "/").removeprefix("./").casefold()
 
 
-def _read(path: Path) -> Any:
+def _keys(file: str) -> list[str]:
+    """What a list may call a file, the most exact first: it may lack folders, or the suffix."""
+    parts = _key(file).split("/")
+    ends = ["/".join(parts[start:]) for start in range(len(parts))]
+    return [*ends, *(os.path.splitext(end)[0] for end in ends)]  # noqa: PTH122
+
+
+def _read(path: Path, files: Sequence[Path]) -> Any:
     suffix = path.suffix.lower()
     try:
         if suffix in tables.SUFFIXES:
-            return _from_table(tables.read_table(path, LABEL_NAMES))
+            return _from_table(tables.read_table(path, LABEL_NAMES), files)
         if suffix in (".npy", ".json"):
             return read_npy(path) if suffix == ".npy" else read_json(path)
         lines = [line for _, line in read_lines(path) if not line.startswith("#")]
@@ -90,13 +110,23 @@ def _read(path: Path) -> Any:
     return dict(pairs) if len(pairs) * 2 > len(lines) else lines
 
 
-def _from_table(table: tables.Table) -> Any:
+def _from_table(table: tables.Table, files: Sequence[Path]) -> Any:
     columns, rows = range(len(table.header)), range(len(table.lines))
-    files = [c for c in columns if re.fullmatch(_FILE, table.cells(0)[c])]
     named = [c for c in columns if tables.plain_name(table.header[c]) in LABEL_NAMES]
-    others = named or [c for c in columns if c not in files and not names_rows(table, c)]
+
+    def names_files(column: int) -> bool:
+        if re.fullmatch(_FILE, table.cells(0)[column]):
+            return True
+        # A column with no title is the index that pandas writes.
+        if not (files and table.header[column]) or column in named or not columns[1:]:
+            return False
+        cells = {_key(table.cells(row)[column]) for row in rows}
+        return sum(not cells.isdisjoint(_keys(str(file))) for file in files) * 2 > len(files)
+
+    keys = list(filter(names_files, columns))
+    others = named or [c for c in columns if c not in keys and not names_rows(table, c)]
     if len(others) != 1:
         raise InputError(f"{table.path}: which column holds the classes? Call that one 'label'.")
-    if files:
-        return dict(table.texts(row, [files[0], *others]) for row in rows)
+    if keys:
+        return dict(table.texts(row, [keys[0], *others]) for row in rows)
     return [table.texts(row, others)[0] for row in rows]
