@@ -76,6 +76,13 @@ def test_positions_that_restart_are_caught_at_the_first_step(models):
     assert not any("Exposing" in text for text in (*result.notes, *result.warnings))
 
 
+@pytest.mark.parametrize("goal", [{"max_kl": 0.05}, {}])
+def test_a_fault_in_decoding_is_blamed_at_its_step(models, goal):
+    result = compare(*models(restarts=True), text=PROMPTS, steps=3, blame=True, **goal)
+    assert result.decoding.first_mismatch.step == 1
+    assert result.culprits[0].recovered == pytest.approx(1)
+
+
 def test_the_candidate_keeps_its_own_cache(models):
     reference, candidate = models()
     model = onnx.load(candidate)

@@ -144,8 +144,11 @@ def test_scores_have_the_classes_that_their_classifier_names(classes):
 
 
 def test_a_sigmoid_that_is_reshaped_gives_no_logits():
-    model = parse_model("g (float[n, 6] x) => (float[n, 6] y) { s = Sigmoid(x) y = Flatten(s) }")
-    assert compare(model, model, {"x": X}).outputs[0].measures.keys() == {"top1", "cosine"}
+    text = "g (float[n, 6] x) => (float[n, 5] y) { z = MatMul(x, w) s = Sigmoid(z) y = Flatten(s) }"
+    model, other = weighted(text, w=W), weighted(text, w=NOISY)
+    first, second = (np.stack((X @ w * 0, X @ w), -1) for w in (W, NOISY))
+    measures = compare(model, other, {"x": X}).outputs[0].measures
+    assert measures["kl"] == pytest.approx(kl(first, second).sum(1).mean(), rel=1e-3)
 
 
 def test_a_sample_has_the_worst_figure_of_its_outputs():
@@ -251,3 +254,23 @@ def test_blame_goes_by_the_measure_that_is_judged(goal, blamed):
     text = "g (float[n, 6] x) => (float[n, 5] y) { [mix] s = MatMul(x, w) [warm] y = Mul(s, t) }"
     models = weighted(text, w=W, t=np.float32(1)), weighted(text, w=NOISY, t=np.float32(5))
     assert compare(*models, ROWS, blame=True, **goal).culprits[0].candidate_nodes == (blamed,)
+
+
+@pytest.mark.parametrize(("last", "count"), [("Sigmoid", 5), ("Sigmoid", 1), ("Identity", 1)])
+def test_scores_of_yes_or_no_have_a_divergence_each(last, count):
+    text = f"g (float[n, 6] x) => (float[n, {count}] y) {{ s = MatMul(x, w) y = {last}(s) }}"
+    weights = W[:, :count], NOISY[:, :count]
+    result = compare(*(weighted(text, w=w) for w in weights), {"x": X}, max_kl={"y": 9})
+    first, second = (np.stack((X @ w * 0, X @ w), -1) for w in weights)
+    measures = result.outputs[0].measures
+    assert result and measures["kl"] == pytest.approx(kl(first, second).sum(1).mean(), rel=1e-3)
+    assert count > 1 or measures["top1"] == np.mean(first.argmax(-1) == second.argmax(-1)) < 1
+    assert any("logit of one class" in note for note in result.notes) == (last == "Identity")
+
+
+def test_a_sample_shows_the_classes_that_differ():
+    text = """g (float[n, 6] x) => (float[n, 5] scores, int64[n] label)
+    {{ scores = MatMul(x, w) label = {}<axis = 1, keepdims = 0>(scores) }}"""
+    models = (weighted(text.format(op), w=W) for op in ("ArgMax", "ArgMin"))
+    [sample] = compare(*models, ROWS[0]).by_sample
+    assert sample._classes == ((X[0] @ W).argmax(), (X[0] @ W).argmin())

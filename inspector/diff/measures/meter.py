@@ -20,7 +20,7 @@ from inspector.runtime.inputs.data.labels import class_of
 _SUITED = {
     "logits": ("top1", "kl", "cosine", "accuracy"),
     "probabilities": ("top1", "kl", "cosine", "accuracy"),
-    "odds": ("top1", "cosine", "accuracy"),
+    "odds": ("top1", "kl", "cosine", "accuracy"),
     "classes": ("top1", "accuracy"),
     "features": ("cosine",),
     "detections": ("boxes",),
@@ -133,6 +133,13 @@ class Meter:
         [number, *others] = self._chosen(name, table).tolist()
         return None if others or number < 0 else self.classes.name(number, self._keys[name])
 
+    def chosen_class(self, name: str, value: Any) -> int | str | None:
+        """The class that an output gives for one row, or that wins among its scores."""
+        if self.readings[name].kind != "classes" or np.size(value) != 1:
+            return self.best(name, value)
+        found = class_of(np.ravel(value).tolist()[0])
+        return self.classes.name(found, ()) if isinstance(found, int) and found >= 0 else found
+
     def _add_figures(
         self, tally: Tally, name: str, sample: Sample, expected: Any, got: Any
     ) -> None:
@@ -165,7 +172,11 @@ class Meter:
         if reading.has_scores:
             first, second = map(scores.winners, rows)
             tally.add("top1", ((first == second) & (first >= 0)).sum(), count)
-        if self.suits("kl", name):
+        if reading.kind == "odds":
+            # Without the column that `rows_of` puts before a single score.
+            own = (table[:, -expected.shape[reading.axis] :] for table in rows)
+            tally.add("kl", scores.independent_kl_sum(*own), count)
+        elif self.suits("kl", name):
             follows = name in self._predictors and counted is not None and not sample.step
             following = self._following(sample, counted) if follows else np.full(count, -1)
             divergence, *surprises = scores.likelihood_sums(rows[0], rows[1], following, reading)

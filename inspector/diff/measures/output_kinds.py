@@ -34,6 +34,8 @@ class Reading:
     kind: Kind
     # The axis of the classes, or of a feature vector.
     axis: int = -1
+    # Whether it has a single score, and no Sigmoid shows what that is.
+    is_assumed_binary: bool = False
 
     @property
     def has_scores(self) -> bool:
@@ -62,6 +64,8 @@ def reading_of(name: str, value: Any, tensor: Tensor | None, as_scores: bool = F
     is_sigmoid = (moved if value.ndim > 1 else op) == "Sigmoid"
     if is_sigmoid and (value.shape[axis] == 1 or not _FEATURES.search(name)):
         return Reading("odds", axis)
+    if value.shape[axis] == 1 and as_scores:
+        return Reading("odds" if "prob" in name else "logits", axis, is_assumed_binary=True)
     if value.shape[axis] < 2:
         return Reading("features" if max(value.shape[1:], default=1) > 1 else "other")
     is_vector = _FEATURES.search(name) or _NORMALISERS.search(op) or "Regressor" in op

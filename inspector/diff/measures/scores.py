@@ -20,8 +20,9 @@ def rows_of(value: NDArray[Any], reading: Reading) -> NDArray[Any]:
     if reading.kind == "features":
         return value.reshape(len(value), -1) if value.ndim > 3 else value
     rows = np.moveaxis(value, reading.axis, -1)
-    if reading.kind == "odds" and rows.shape[-1] == 1:
-        return np.concatenate((1 - rows, rows), -1)
+    if rows.shape[-1] == 1:
+        against = 1 - rows if reading.kind == "odds" else np.zeros_like(rows)
+        return np.concatenate((against, rows), -1)
     return rows
 
 
@@ -67,6 +68,16 @@ def likelihood_sums(
         rows = np.flatnonzero((wanted >= 0) & (wanted < reference.shape[1]))
         sums[1:] -= [side[rows, wanted[rows, 0].astype(int)].sum() for side in logs]
     return [math.inf if math.isnan(total) else total for total in sums.tolist()]
+
+
+def independent_kl_sum(expected: NDArray[Any], got: NDArray[Any]) -> float:
+    """The sum of KL(reference ‖ candidate), where each probability is of a yes or no of its own."""
+    total = 0.0
+    for reference, candidate in _chunks(expected, got):
+        outcomes = ((reference, candidate), (1 - reference, 1 - candidate))
+        floored = ([np.maximum(p, _LEAST_PROBABILITY) for p in both] for both in outcomes)
+        total += np.sum([p * np.log(p / q) for p, q in floored], 0).clip(0).sum()
+    return math.inf if math.isnan(total) else total
 
 
 def _log_probabilities(rows: NDArray[np.float64], reading: Reading) -> NDArray[np.float64]:

@@ -119,26 +119,29 @@ class Sheet:
         return self._standard.aim.loss(marks), self._standard.by_error.loss(marks)
 
     def _best_classes(self, sample: Sample, got: Values) -> tuple[Any, ...]:
-        """Each side's, by the first judged output that is one row of scores."""
-        best = self._standard.meter.best
-        for link in self._standard.interface.outputs:
-            if link.reference in self._standard.judged:
-                both = (sample.expected or {})[link.reference], got[link.candidate]
-                if None not in (classes := tuple(best(link.reference, value) for value in both)):
-                    return classes
-        return ()
+        """Each side's, by a judged output that chooses one class: the first that differs."""
+        standard, expected = self._standard, sample.expected or {}
+        found = [
+            tuple(standard.meter.chosen_class(link.reference, value) for value in both)
+            for link in standard.interface.outputs
+            if link.reference in standard.judged
+            for both in [(expected[link.reference], got[link.candidate])]
+        ]
+        known = [classes for classes in found if None not in classes]
+        return max(known, key=lambda classes: classes[0] != classes[1], default=())
 
     def marked(self, sample: Sample, got: Values) -> Marks:
         """The marks of the outputs that both sides have. A run node by node may lack some."""
         standard, expected, written, turned = self._standard, sample.expected or {}, {}, {}
+        greedy = standard.greedy if sample.step else None
         for link in standard.interface.outputs:
             # After the prompt, a cache is judged by what it does to the other outputs.
-            is_spared = sample.step and link.reference in standard.caches
+            is_spared = greedy is not None and link.reference in standard.caches
             if link.reference in expected and link.candidate in got and not is_spared:
                 both = expected[link.reference], got[link.candidate]
                 written[link.reference] = both
                 turned[link.reference] = both[0], link.checked(*both).relation.to_reference(both[1])
-        if sample.step and standard.greedy is not None and not standard.greedy.decoder.caches:
+        if greedy is not None and not greedy.decoder.caches:
             # With no cache, the earlier tokens come again at every step.
             turned = {name: (_last(a), _last(b)) for name, (a, b) in turned.items()}
         tallies, compared = standard.meter.measured(sample, turned)

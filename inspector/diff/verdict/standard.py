@@ -125,6 +125,9 @@ class Standard:
             reading = self.meter.readings[name]
             if reading.has_scores and reading.axis != -1:
                 yield f"The classes of {name} are taken to be on axis {reading.axis}."
+            if reading.is_assumed_binary:
+                kind, edge = ("probability", 0.5) if reading.kind == "odds" else ("logit", 0)
+                yield f"{name} is taken to be the {kind} of one class, which wins above {edge}."
 
     def _check_goals(self, tolerances: Tolerances, first: Sample) -> None:
         for keyword, (measure, _) in KEYWORDS.items():
