@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from typing import NoReturn
 from inspector.base.errors import DEBUG, InputError, InspectorError, is_debugging
 from inspector.base.progress import Cancelled
 from inspector.base.terms import caller
-from inspector.base.text import did_you_mean, visible
+from inspector.base.text import did_you_mean, listed, visible
 from inspector.base.version import VERSION
 from inspector.cli.process import discard_output, take_charge, wind_down
 from inspector.cli.targets import guarded
@@ -99,9 +100,14 @@ def _dispatch(arguments: list[str]) -> int:
             arguments.insert(0, "open")
         parser = build_parser(arguments[:1])
     try:
-        args = parser.parse_args(arguments)
+        args, extra = parser.parse_known_args(arguments)
     except SystemExit as stop:
         return int(stop.code or 0)
+    if extra:
+        # A shell turns `--inputs photos/*.jpg` into many arguments.
+        is_glob = "--inputs" in arguments and all(map(os.path.exists, extra))
+        advice = ". --inputs takes one file or folder, and repeats" * is_glob
+        args._parser.error(f"unrecognized arguments: {listed(extra)}{advice}")
     with guarded(args._parser, args):
         return int(args._run(args))
 

@@ -65,6 +65,8 @@ def test_run_decodes_and_measures(tmp_path):
     result = run_cli("run", model, "--text", prompt, "--steps", 5, "--json").json()
     assert result["samples"][0]["text"] == language.continued(prompt, 5)
     assert inspector.run(model, text=prompt, steps=5)["text"] == language.continued(prompt, 5)
+    shown = run_cli("run", model, "--text", prompt, "--steps", 5).out
+    assert f"“{prompt}”" in shown and f"“{language.continued(prompt, 5)}”" in shown
     tokens = language.tokens_of(prompt)
     odds = np.exp(language.logits_of(tokens))
     expected = (odds / odds.sum(1, keepdims=True))[[0, 1], tokens[1:]].prod() ** -0.5
@@ -72,3 +74,11 @@ def test_run_decodes_and_measures(tmp_path):
     for command in ("run", "summary"):
         shown = run_cli(command, model).out
         assert "present.*" in shown and "present.0.key" not in shown
+
+
+def test_files_from_a_pattern_are_told_how_to_be_given(tmp_path):
+    model = language.decoder(tmp_path / "lm.onnx")
+    for path in (files := [tmp_path / f"{n}.txt" for n in range(9)]):
+        path.write_text("the cat")
+    refusal = run_cli("run", model, "--inputs", *files).err
+    assert "--inputs takes one file or folder" in refusal and "8.txt" not in refusal

@@ -179,7 +179,7 @@ REFUSED = {
     "empty.npz": (b"", "empty"),
     "unnamed.npy": (npy(X), "which input"),
     "x.pb": (b"\xff\xff\xff", "not an ONNX tensor"),
-    "in.xlsx": ("1,2", "Give images, .txt"),
+    "in.xlsx": ("1,2", "Give a .txt or .csv file, or images"),
     "name.npz": (npz(x=X, idz=IDS), "no input 'idz'. Did you mean 'ids'"),
     "shape.npz": (npz(x=X.T), r"shape \[3,2\].*float32\[n,3\]"),
     "batch.npz": (npz(x=X[0]), "Add the batch axis"),

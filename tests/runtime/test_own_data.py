@@ -189,6 +189,8 @@ TABLES = {
     "no header": "1.5,2250.25,-3\n0.25,1200,4",
     "id and target": "id,a,b,c,target\n7,1.5,2250.25,-3,0\n8,0.25,1200,4,1\n",
     "pandas": ",0,1,2\n0,1.5,2250.25,-3\n1,0.25,1200,4\n",
+    "a feature called y": "x,y,z,label\n1.5,2250.25,-3,0\n0.25,1200,4,1\n",
+    "units": "a,b,c\n-,[kg],-\n1.5,2250.25,-3\n0.25,1200,4\n",
     "by name": "X_2,x_0,other,X 1\n-3,1.5,9,2250.25\n4,0.25,9,1200\n",
     "European": "\ufeffsep=;\r\nGröße;b;c\r\n1,5;2.250,25;−3\r\n0,25;1.200;4\r\n",
     "thousands": 'a,b,c\n1.5,"2,250.25",(3)\n25%,"1,200",4E0\n',
@@ -219,6 +221,55 @@ def test_no_row_is_passed_over_in_silence(read, tmp_path, content, count, passed
     inputs = read(ROWS, tmp_path / "in.csv")
     told = [note.rpartition(": ")[2] for note in inputs.notes if "passed over" in note]
     assert (len(inputs.labels), told) == (count, [f"{passed}."] * bool(passed))
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("a,b,c\n0,1,2\n4,5,6\n", [[0, 1, 2], [4, 5, 6]]),
+        ("0,1,2\n4,5,6\n0,1,2\n", [[4, 5, 6], [0, 1, 2]]),
+        (",0,1\n0,0.25,0.75\n1,0.5,0.5\n", [[0.25, 0.75], [0.5, 0.5]]),
+        ("price\r\n1,5\r\n-2,25\r\n3\r\n", [[1.5], [-2.25], [3]]),
+    ],
+)
+def test_the_header_is_told_from_the_rows(read, tmp_path, content, rows):
+    (tmp_path / "in.csv").write_text(content)
+    inputs = read(taking("float[n, k]"), tmp_path / "in.csv")
+    assert [sample["x"][0].tolist() for sample in inputs.samples] == rows
+    assert any("taken for the header" in note for note in inputs.notes) == content.startswith("0")
+
+
+def test_a_column_of_texts_is_tokenised(read, tmp_path):
+    (path := tmp_path / "in.csv").write_text("id,Text,label\n1,the cat sat,1\n2,a dog ran,0\n")
+    inputs = read(language.decoder(tmp_path / "lm.onnx"), path, labels=path)
+    found = [(sample.feeds["input_ids"][0].tolist(), sample.truth) for sample in inputs]
+    tokens = language.tokens_of
+    assert found == [(tokens("the cat sat"), (1,)), (tokens("a dog ran"), (0,))]
+
+
+def test_a_bad_picture_in_a_list_is_named_and_pictures_bring_their_labels(read, tmp_path):
+    (tmp_path / "empty.png").touch()
+    depth = picture(tmp_path / "depth.tif", Image.fromarray(PIXELS[..., 0] / np.float32(255)))
+    given = [depth, tmp_path / "empty.png", (Image.fromarray(PIXELS), 4)]
+    inputs = read(taking(), given, std=1)
+    assert [sample.truth for sample in inputs] == [(4,)]
+    [warning] = inputs.warnings
+    assert "depth.tif: has float or signed pixels" in warning and "empty.png" in warning
+
+
+def test_a_mean_for_bytes_is_warned_of(read, tmp_path):
+    [warning] = read(taking(), picture(tmp_path / "a.png"), mean=(127.5, 51, 102)).warnings
+    assert "If yours is for 0..255, give 0.5,0.2,0.4." in warning
+
+
+def test_a_refusal_names_the_cause(read, tmp_path):
+    with pytest.raises(InputError, match="tensors of 4 rows, or export it with a free batch"):
+        read(taking("float[4, 3, 6, 8]"), picture(tmp_path / "a.png"))
+    with pytest.raises(InputError, match="no inputs shaped like"):
+        read("g (float[n, 3, p, 8] past) => (float[n, 3, p, 8] y) { y = Neg(past) }", tmp_path)
+    (tmp_path / "in.txt").write_text("\n \n")
+    with pytest.raises(InputError, match=r"in\.txt: has only blank lines"):
+        read(ROWS, tmp_path / "in.txt")
 
 
 def test_columns_go_to_the_inputs_of_their_names(read, tmp_path):

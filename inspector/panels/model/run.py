@@ -7,7 +7,18 @@ from inspector.helpers import string_type
 from inspector.panels.figures import measure_text
 from inspector.panels.model.attributes import attribute_text
 from inspector.panels.model.detail import stats_words
-from inspector.panels.parts import Column, Heading, Line, Panel, Part, Span, Table, Words, spans
+from inspector.panels.parts import (
+    Column,
+    Fields,
+    Heading,
+    Line,
+    Panel,
+    Part,
+    Span,
+    Table,
+    Words,
+    spans,
+)
 from inspector.tasks.run import SHOWN_SAMPLES, Computed, Outcome, Run
 
 _SPELLED_OUT = 8
@@ -20,7 +31,9 @@ def run_panel(run: Run) -> Panel:
             parts.append(Heading(sample.label))
         parts.append(_table(sample))
         if sample.text is not None:
-            parts.append(Line((Span(sample.prompt or "", "muted"), Span(sample.text, "strong"))))
+            # Apart, since a tokenizer may drop the space before the first new word.
+            texts = (("prompt", sample.prompt), ("decoded", sample.text))
+            parts.append(Fields(tuple((k, f"“{text}”") for k, text in texts if text is not None)))
     if (hidden := len(run.samples) - SHOWN_SAMPLES) > 0:
         parts += [Line(), Line(Span(f"and {plural(hidden, 'more sample')}", "muted"))]
     figures = [

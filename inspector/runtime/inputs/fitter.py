@@ -104,6 +104,8 @@ class Fitter:
         advice = "Reshape it."
         if _fits((1, *value.shape), shape):
             advice = "Add the batch axis."
+        elif value.ndim > 1 and shape and _fits(value.shape[1:], shape[1:]):
+            advice = f"Give tensors of {shape[0]} rows, or export it with a free batch size."
         elif value.ndim > 2 and _fits(np.moveaxis(value, -1, 1).shape, shape):
             advice = "Move the channels from the last axis to axis 1."
         elif value.ndim > 2 and _fits(np.moveaxis(value, 1, -1).shape, shape):

@@ -20,7 +20,13 @@ from inspector.graph.model import Model
 from inspector.helpers.arrays import as_array
 from inspector.runtime.inputs import tensor_files
 from inspector.runtime.inputs.data import images, tables
-from inspector.runtime.inputs.data.columns import Rows
+from inspector.runtime.inputs.data.columns import (
+    TEXT_NAMES,
+    Rows,
+    named_columns,
+    row_shape,
+    titled_column,
+)
 from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.inputs.data.labels import class_of
 from inspector.runtime.inputs.data.sidecars import Sidecars
@@ -30,7 +36,7 @@ from inspector.runtime.inputs.entries import Entry, Remarks
 from inspector.runtime.inputs.signature import Signature
 from inspector.runtime.inputs.tensor_files import Loose, gathered, only_input
 
-_FORMATS = "images, .txt, .csv, .npz, .npy, .json, .jsonl or .pb, or a folder of those"
+_FORMATS = "a .txt or .csv file, or images, .npz, .npy, .json, .jsonl or .pb, or a folder of those"
 
 
 @contextmanager
@@ -96,6 +102,8 @@ class Sources:
                 return self._path(expanded(item))
         if self._function is not None:
             return [Entry(label, partial(self._called, label, item))]
+        if isinstance(item, list | tuple) and len(item) == 2 and hasattr(item[0], "getbands"):
+            return [Entry(label, partial(self._images.read, item[0]), truth=_classes(item[1]))]
         if hasattr(item, "getbands"):
             return [Entry(label, partial(self._images.read, item))]
         truth = None
@@ -123,15 +131,18 @@ class Sources:
     def _path(self, path: Path) -> Sequence[Entry | Loose]:
         if path.is_dir():
             return self._folder(path)
-        if path.stat().st_size == 0 and path.is_file():
+        size, suffix = path.stat().st_size, path.suffix.lower()
+        if suffix in IMAGE_SUFFIXES:
+            return [self._file(path, True)]
+        if size == 0 and path.is_file():
             raise InputError(f"{path}: is empty. Save the inputs again.")
-        suffix = path.suffix.lower()
         if suffix == ".txt":
-            lines = read_lines(path)
+            if not (lines := read_lines(path)):
+                raise InputError(f"{path}: has only blank lines. Write a text on each line.")
             return [self._text(f"{path}:{number}", text, True) for number, text in lines]
         if suffix in tables.SUFFIXES:
             return self._rows(path)
-        if self._function is not None or suffix in IMAGE_SUFFIXES:
+        if self._function is not None:
             return [self._file(path, False)]
         if suffix in TENSOR_SUFFIXES:
             return tensor_files.in_file(path, self._types)
@@ -176,12 +187,18 @@ class Sources:
         return Entry(label, read, skippable, text=text)
 
     def _rows(self, path: Path) -> list[Entry]:
-        table = tables.read_table(path, [*self._types, "text", "label"])
+        table = tables.read_table(path, [*self._types, *TEXT_NAMES, "label"])
         rows = range(len(table.lines))
         if passed := [f"line {line}" for line in table.passed_over]:
             self._remarks.note(
                 f"{path.name}: passed over as titles, comments, units or totals: {listed(passed)}."
             )
+        if table.header[0] == "0":
+            self._remarks.note(f"{path.name}: the row 0, 1, 2… is taken for the header of pandas.")
+        column = titled_column(table, TEXT_NAMES)
+        if self._function is None and column is not None and self._takes_only_tokens(table):
+            self._remarks.note(f"{path.name}: texts are from the column {table.title(column)!r}.")
+            return [self._text(table.place(r), table.texts(r, [column])[0], True) for r in rows]
         if self._function is not None:
             titles = list(map(table.title, range(len(table.header))))
 
@@ -191,6 +208,11 @@ class Sources:
         else:
             read = Rows(table, self._model.name, self._types.required, self._remarks).read
         return [Entry(table.place(row), partial(read, row), True) for row in rows]
+
+    def _takes_only_tokens(self, table: tables.Table) -> bool:
+        """Whether the model reads text, and the table has no column for any input."""
+        shapes = {name: row_shape(wanted) for name, wanted in self._types.required.items()}
+        return not named_columns(table, shapes) and decoder_of(self._model) is not None
 
     def _called(self, label: str, item: Any) -> dict[str, Any]:
         assert self._function is not None

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,9 @@ from inspector.runtime.inputs.data.tables import Table, plain_name
 from inspector.runtime.inputs.elements import is_float
 from inspector.runtime.inputs.entries import Remarks
 
-LABEL_NAMES = ("label", "labels", "target", "class", "y", "truth", "category")
+# The surest first: `y` and `category` may as well be features.
+LABEL_NAMES = ("label", "labels", "target", "truth", "class", "y", "category")
+TEXT_NAMES = ("text", "prompt", "sentence")
 
 _ROW_NAME = re.compile(r"|id|idx|index|row|rowid|sample|unnamed\d+|file|filename|name")
 
@@ -59,6 +61,12 @@ def names_rows(table: Table, column: int) -> bool:
     return (
         any(table.header) and _ROW_NAME.fullmatch(title) is not None and (column == 0 or title > "")
     )
+
+
+def titled_column(table: Table, names: Sequence[str]) -> int | None:
+    """The column with the first of these names that any has."""
+    titles = list(map(plain_name, table.header))
+    return next((titles.index(name) for name in names if name in titles), None)
 
 
 class Rows:
@@ -112,8 +120,10 @@ class Rows:
         takes_text = any(wanted.dtype == "string" for wanted in self._types.values())
         usable = [c for c, numeric in enumerate(table.numeric) if numeric or takes_text]
         unindexed = [c for c in usable if not names_rows(table, c)]
-        features = [c for c in unindexed if plain_name(table.header[c]) not in LABEL_NAMES]
-        for columns in (features, unindexed):
+        label = titled_column(table, LABEL_NAMES)
+        features = [c for c in unindexed if c != label]
+        fewest = [c for c in features if plain_name(table.header[c]) not in LABEL_NAMES]
+        for columns in (features, fewest, unindexed):
             if len(sizes) == 1 and holds(next(iter(self._shapes.values())), len(columns)):
                 return {next(iter(self._types)): columns}
             if min(sizes, default=0) > 0 and sum(sizes) == len(columns):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from inspector.analysis.caches import is_cache
 from inspector.base.errors import InputError
 from inspector.base.terms import option
 from inspector.graph.value_type import ValueType, numpy_dtype
@@ -37,7 +38,9 @@ def open_picture(path: Path, enough: int | None = None) -> "Image":
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as image:
             if enough is not None:
                 image.draft(None, (enough, enough))
-            return _as_seen(image)
+            return _as_seen(image, path)
+    except InputError:
+        raise
     except Image.DecompressionBombError as error:
         raise InputError(f"{path}: has too many pixels. Make it smaller.") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
@@ -45,9 +48,15 @@ def open_picture(path: Path, enough: int | None = None) -> "Image":
         raise InputError(f"{path}: cannot be read: {reason}. Save it again.") from error
 
 
-def _as_seen(image: "Image") -> "Image":
+def _as_seen(image: "Image", label: object) -> "Image":
     from PIL import Image, ImageOps
 
+    # Pillow also holds the 16 bits of a PGM in 32.
+    if image.mode == "F" or (image.mode == "I" and image.format != "PPM"):
+        raise InputError(
+            f"{label}: has float or signed pixels, and nothing says which value is white. "
+            f"Scale them with {option('preprocess', 'FILE.py:FUNCTION')}."
+        )
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):
         # Pillow would clip 16 bits to 255.
@@ -82,7 +91,7 @@ class Images:
         recipe = _sized(recipe, sizes[-2], sizes[-1], remarks if origin else Remarks())
         if not is_float(declared.dtype):
             recipe = replace(recipe, scale=1, mean=None, std=None)
-        self._recipe = self._with_flags(recipe, data)
+        self._recipe = self._with_flags(recipe, data, remarks)
         kind = "grey" if self._channels == 1 else "" if self._recipe.bgr else "RGB"
         layout = "channels last" if self._channels_last else ""
         steps = ", ".join(filter(None, (str(self._recipe), kind, layout)))
@@ -96,7 +105,7 @@ class Images:
 
     def read(self, picture: "Path | Image") -> dict[str, Any]:
         recipe = self._recipe
-        image = open_picture(picture) if isinstance(picture, Path) else _as_seen(picture)
+        image = open_picture(picture) if isinstance(picture, Path) else _as_seen(picture, "image")
         if self._channels == 1:
             image = image.convert("L")
         height, width = recipe.resized(image.height, image.width)
@@ -120,12 +129,18 @@ class Images:
             values["pixel_mask"] = np.ones(shape, numpy_dtype(mask.dtype))
         return values
 
-    def _with_flags(self, recipe: Recipe, data: Dataset) -> Recipe:
+    def _with_flags(self, recipe: Recipe, data: Dataset, remarks: Remarks) -> Recipe:
         for keyword in ("mean", "std"):
             if (values := channels(getattr(data, keyword))) is not None:
                 if not is_float(self._dtype.name):
                     raise InputError(
                         f"{option(keyword)}: {self._name!r} takes raw pixels. Leave it out."
+                    )
+                if max(values, default=0) > 1:
+                    scaled = tuple(round(value / 255, 4) for value in values)
+                    remarks.warn(
+                        f"{option(keyword)} applies to pixels in 0..1. If yours is for 0..255, "
+                        f"give {','.join(map(str, scaled))}."
                     )
                 recipe = replace(recipe, scale=1 / 255, **{keyword: values})  # type: ignore[arg-type]
             used = getattr(recipe, keyword) or (1,)
@@ -146,6 +161,7 @@ def _image_input(model_name: str, types: Mapping[str, ValueType]) -> str:
         return shape[-3] in _MODES or shape[-1] in _MODES or is_free
 
     names = [name for name in types if takes_pictures(types[name]) and "mask" not in name]
+    names = [name for name in names if not is_cache(name, types[name].shape)]
     if len(names) != 1:
         raise InputError(
             f"{model_name}: has {len(names) or 'no'} inputs shaped like a grey or RGB image. "

@@ -12,7 +12,7 @@ from inspector.base.terms import option
 from inspector.base.text import listed, plural
 from inspector.helpers.arrays import as_array
 from inspector.runtime.inputs.data import tables
-from inspector.runtime.inputs.data.columns import LABEL_NAMES, names_rows
+from inspector.runtime.inputs.data.columns import LABEL_NAMES, names_rows, titled_column
 from inspector.runtime.inputs.data.dataset import Labels
 from inspector.runtime.inputs.data.texts import read_lines
 from inspector.runtime.inputs.entries import Entry
@@ -112,7 +112,8 @@ def _read(path: Path, files: Sequence[Path]) -> Any:
 
 def _from_table(table: tables.Table, files: Sequence[Path]) -> Any:
     columns, rows = range(len(table.header)), range(len(table.lines))
-    named = [c for c in columns if tables.plain_name(table.header[c]) in LABEL_NAMES]
+    label = titled_column(table, LABEL_NAMES)
+    named = [] if label is None else [label]
 
     def names_files(column: int) -> bool:
         if re.fullmatch(_FILE, table.cells(0)[column]):

@@ -21,6 +21,7 @@ _MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"))
 _WORDS = {"true": 1, "false": 0, "inf": math.inf, "-inf": -math.inf}
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?%?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
+_COMMA = re.compile(r"[^.,]*(,[^.,]*)?")
 # Accountants write a negative number in brackets.
 _SIGNS = str.maketrans("−(", "--", ") \u00a0\u202f'’")
 _UNIT = re.compile(r"[\[(]\D*[\])]|-|")
@@ -104,7 +105,9 @@ def read_table(path: Path, names: Collection[str] = ()) -> Table:
     lines, rows, filled = [], [], {i for i in range(width) if header[i]}
     passed, above = [], first[start - 1][0] if start else 0
     for line, cells in _rows(path, text, separator):
-        if (cells := _fitted(cells, width)) == header:
+        # A header comes again in joined files, but one of numbers may as well be a row.
+        cells = _fitted(cells, width)
+        if cells == header and (line <= above or not all(map(_is_number, header))):
             continue
         if line <= above or _is_comment(cells):
             passed.append(line)
@@ -146,6 +149,14 @@ def _separator(path: Path, text: str) -> str:
     """A comma comes last: between other separators, it is a decimal mark."""
     lines = [line for line in re.sub(r'"[^"]*"', "", text[: 10**6]).splitlines() if line.strip()]
     lines = lines[:_GLANCE]
+    # One column with decimal commas has no separator at all.
+    is_titled = bool(lines[1:]) and "," not in lines[0] and not _is_number(lines[0])
+    if (
+        is_titled
+        and "," in text
+        and all(_is_number(line) and _COMMA.fullmatch(line) for line in lines[1:])
+    ):
+        return ";"
     common = (mark for mark in "\t;|" if sum(mark in line for line in lines) * 2 > len(lines))
     return next(common, "\t" if path.suffix.lower() == ".tsv" else ",")
 
@@ -172,6 +183,12 @@ def _is_units(cells: list[str], numeric: list[bool]) -> bool:
     return any(numeric) and all(map(_UNIT.fullmatch, cells))
 
 
+def _is_numbering(cells: list[str]) -> bool:
+    """Whether it is the header that pandas writes for columns with no names."""
+    titles = [cell for cell in cells if cell]
+    return len(titles) > (2 if cells[0] else 1) and titles == list(map(str, range(len(titles))))
+
+
 def _is_numeric(cells: list[str]) -> bool:
     """Whether a column holds numbers, by most of the cells from the first number on: a title and a
     header may come before.
@@ -183,6 +200,7 @@ def _is_numeric(cells: list[str]) -> bool:
 def _head(rows: list[list[str]], numeric: list[bool], names: set[str]) -> tuple[int, list[str]]:
     """Where the data starts, and the header."""
     width = len(numeric)
+    top = next((cells for cells in rows if sum(map(bool, cells)) * 2 > width), None)
 
     def known(cells: list[str]) -> int:
         return sum(plain_name(cell) in names for cell in cells)
@@ -191,8 +209,7 @@ def _head(rows: list[list[str]], numeric: list[bool], names: set[str]) -> tuple[
         if len(cells) != width:
             return sum(map(_is_number, cells)) * 2 > max(len(cells), width - 1)
         filled = [cell for cell in cells if cell]
-        if len(filled) > 2 and filled == [str(n) for n in range(len(filled))]:
-            # pandas numbers the columns that have no names.
+        if cells is top and _is_numbering(cells):
             return False
         if not any(numeric):
             return len(rows) > 1 and not known(cells) and len(filled) >= min(width, 2)
@@ -201,6 +218,7 @@ def _head(rows: list[list[str]], numeric: list[bool], names: set[str]) -> tuple[
 
     start = next((i for i, cells in enumerate(rows) if is_data(cells)), len(rows))
     above = [cells for cells in rows[:start] if len(cells) == width]
+    above = [cells for cells in above if not _is_units(cells, numeric)]
     ranked = [(known(cells), sum(map(bool, cells)), i) for i, cells in enumerate(above)]
     header = above[max(ranked)[2]] if above else []
     if sum(map(bool, header)) < min(width - 1, 2) or not header:
