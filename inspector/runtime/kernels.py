@@ -25,6 +25,7 @@ from inspector.runtime.sessions import Session
 
 _TAG = re.compile(r"<(\d+)(?::\d+)?>")
 _TENSOR = re.compile(r"<\d+:\d+>")
+_INTEGER_KERNEL = re.compile("^(QLinear|QGemm|QAttention|DynamicQuantize(?!Linear))|Integer")
 _MARK = "inspector: the next node"
 # The optimiser adds these around the kernels that want another layout, type or device.
 _ADAPTERS = {"Cast", "MemcpyFromHost", "MemcpyToHost", "ReorderInput", "ReorderOutput", "Transpose"}
@@ -176,7 +177,7 @@ def _is_integer(node: NodeProto) -> bool:
     """Whether it multiplies integers. At its other levels, a MatMulNBits only stores them."""
     if node.op_type == "MatMulNBits":
         return any(a.name == "accuracy_level" and a.i == INT8_COMPUTE for a in node.attribute)
-    return node.op_type.startswith(("Q", "Dynamic")) or "Integer" in node.op_type
+    return bool(_INTEGER_KERNEL.search(node.op_type))
 
 
 def _inlined(proto: ModelProto, ids: Iterable[str]) -> ModelProto:

@@ -69,7 +69,7 @@ def layer_table(
                 node.op,
                 *_storage(layer),
                 kernel=None if kernel is None else kernel.op,
-                in_integers=kernel is not None and kernel.in_integers,
+                in_integers=None if kernel is None else kernel.in_integers,
                 clipped=None if result is None else clipped.get(result.name),
                 error=next((error for error in errors if error is not None), None),
             )

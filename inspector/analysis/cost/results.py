@@ -105,7 +105,7 @@ class LayerFigures:
     granularity: str | None
     # What onnxruntime runs in its place, and whether that multiplies integers.
     kernel: str | None
-    in_integers: bool
+    in_integers: bool | None
     clipped: float | None
     error: float | None
 

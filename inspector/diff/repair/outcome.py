@@ -34,9 +34,12 @@ def written_repair(
     after = replace(after, bytes=file_bytes(load(path)))
     warnings = []
     is_noisy = any(standing.latency.noisy for standing in (reference, before, after))
-    if after.latency.high >= reference.latency.low and before.latency.high < reference.latency.low:
-        warnings.append("The repair is no faster than the reference, though the candidate was.")
-    elif after.seconds >= reference.seconds and not is_noisy:
+    # On a noisy machine, only quartiles that are apart show it.
+    if (
+        after.latency.low > reference.latency.high
+        if is_noisy
+        else after.seconds >= reference.seconds
+    ):
         warnings.append("The repair is no faster than the reference.")
     if is_noisy:
         warnings.append("The machine is too noisy for the latencies. Stop other programs.")

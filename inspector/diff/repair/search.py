@@ -69,7 +69,7 @@ class Search:
         self.curve: list[Trial] = []
 
     def run(self, offer: Offer) -> None:
-        """Each step is taken only if those before it leave the goal unmet."""
+        """What is needed or free is always tried, and the rest only while the goal is unmet."""
         self.best = self._judged(())
         if offer.needed:
             trial = self._bench.judge(offer.needed)

@@ -15,8 +15,8 @@ def layer_parts(layers: Sequence[LayerFigures], select: str = "select") -> list[
     """`select` is the command that a click on a name sends."""
     if not layers:
         return [Line("No node multiplies with a weight, or looks one up.")]
-    products = [layer for layer in layers if "Gather" not in layer.op]
-    integer = sum(layer.in_integers for layer in products)
+    products = [layer for layer in layers if layer.kernel and "Gather" not in layer.op]
+    integer = sum(bool(layer.in_integers) for layer in products)
     parts: list[Part] = [
         Line(f"{integer:,} of {plural(len(products), 'product')} run in integers.")
     ]
@@ -41,7 +41,7 @@ def layer_parts(layers: Sequence[LayerFigures], select: str = "select") -> list[
 def _cells(layer: LayerFigures, select: str) -> tuple[Words, ...]:
     arithmetic = Span("floats", "warning" if layer.granularity else "muted")
     if layer.in_integers or layer.kernel is None or "Gather" in layer.op:
-        arithmetic = Span("integers" * layer.in_integers, "good")
+        arithmetic = Span("integers" * bool(layer.in_integers), "good")
     return (
         Span(layer.name, "name", Action(select, layer.id)),
         Span(layer.type, "type"),
