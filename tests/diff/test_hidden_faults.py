@@ -156,3 +156,11 @@ def test_rows_of_a_table_that_only_a_longer_input_reads():
     models = (model(text, w=t, start=[0]) for t in (w, w * (np.arange(200) < 150)[:, None]))
     result = inspector.compare(*models, {"x": normal(1, 5, 4)})
     assert result.match and "'w' is zero in rows 150–199" in " ".join(result.warnings)
+
+
+def test_other_mask_values_are_not_called_rounding():
+    text = "g (float[2,4] x) => (float[2,4] y) { m = Add(x, mask) y = Softmax(m) }"
+    masks = (np.float32([[0], [value]]) for value in (-1e4, -1e30))
+    result = inspector.compare(*(model(text, mask=mask) for mask in masks))
+    assert result.match is False
+    assert "mask with other values, first at m" in " ".join(result.warnings)

@@ -9,6 +9,7 @@ from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.caveats import Caveats
 from inspector.diff.findings import Findings
+from inspector.diff.pairing.thresholds import ROUNDING
 from inspector.diff.results import Pair
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
@@ -25,6 +26,7 @@ from inspector.runtime.nonfinite import first_nonfinite, is_nonfinite
 # Of the error between the models. Less than this changes no conclusion.
 _NOTABLE_SHARE = 0.25
 _NOTABLE_ERROR = 0.01
+_MASK_GAP = 5000
 _LEAST_GAP = 1e-4
 _SELECTORS = ("TopK", "NonMaxSuppression")
 _MAGNIFIES = 10
@@ -110,7 +112,15 @@ def _no_culprit(verdict: Verdict, findings: Findings) -> Iterator[str]:
     start = "No region creates more error than rounding explains"
     if findings.amplifiers:
         places = [(a.reference_nodes or a.candidate_nodes)[-1] for a in findings.amplifiers]
-        yield f"{start}: the model amplifies rounding. The error grows at {', '.join(places)}."
+        # Only masked elements, which no error counts, can be so far apart at no error.
+        masks = (p.reference for p in findings.pairs if p.error <= ROUNDING and p.abs > _MASK_GAP)
+        if (mask := next(masks, None)) and any(a.error_in == 0 for a in findings.amplifiers):
+            yield (
+                f"{start}, but the models mask with other values, first at {mask}. That matters "
+                f"where a whole row is masked. The error grows at {', '.join(places)}."
+            )
+        else:
+            yield f"{start}: the model amplifies rounding. The error grows at {', '.join(places)}."
     elif stepwise < _NOTABLE_SHARE * whole:
         yield (
             f"{start}, and node by node the models agree. The difference comes from how "
