@@ -10,8 +10,10 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 
 import inspector
 from inspector.base.progress import Cancelled, Progress
+from inspector.diff.repair import samples as split
 from inspector.edit import sort_nodes
 from inspector.runtime import latency
+from inspector.runtime.inputs import samples as streams
 from tests.support import conversions
 from tests.support.building import make_model, parse_model, saved, value
 from tests.support.cli import run_cli
@@ -392,6 +394,33 @@ def test_what_only_held_out_samples_show_fails_the_goal(tmp_path):
     feeds = [{"x": np.float32([value])} for value in (1, 7, *[2] * 8)]
     repair = repaired(*models, feeds)
     assert (repair.met, repair.remedies, repair.after.error) == (False, (), pytest.approx(2 / 7))
+
+
+def test_an_iterable_that_is_too_large_to_keep_is_judged_alike_before_and_after(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(streams, "_HELD_BYTES", 16)
+    monkeypatch.setattr(split, "_HELD_BYTES", 40)
+    monkeypatch.setattr(split, "_MOST_BYTES", 76)
+    text = "g (float[1] x) => (float[1] y) <float top = {{{}}}> {{ y = Min(x, top) }}"
+    models = [saved(text.format(top), tmp_path / f"{top}.onnx") for top in (9, 5)]
+    # Only the last ones show the fault, and the room for fitting is full before them.
+    feeds = ({"x": np.float32([value])} for value in [2] * 19 + [7] * 9)
+    monkeypatch.setattr(split, "_MOST_FITTED", 4)
+    repair = repaired(*models, feeds)
+    assert (repair.met, repair.fitted, repair.held_out) == (False, 4, 16)
+    assert repair.before.error == repair.after.error == pytest.approx(2 / 7)
+    assert any("its first 20 samples" in note for note in repair.notes)
+
+
+def test_rows_that_the_reference_cannot_take_are_left_out(tmp_path):
+    text = "g (int64[1,1] x) => (float[1,1] y) <float[3] t = {1,2,3}> { y = Gather(t, x) }"
+    model = saved(text, tmp_path / "m.onnx")
+    # Of two in a row, one is for fitting and one is held out.
+    (tmp_path / "in.csv").write_text("x\n" + "1\n" * 10 + "7\n7\n")
+    repair = repaired(model, model, tmp_path / "in.csv")
+    assert (repair.met, repair.fitted, repair.held_out) == (True, 5, 5)
+    assert repair.warnings[0].startswith("Skipped 2 samples.")
 
 
 def test_cancelling_keeps_the_best_so_far(faulty, tmp_path):

@@ -8,7 +8,7 @@ from inspector.diff.repair.results import Standing
 from inspector.diff.repair.samples import Answers
 from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.verdict.verdict import Verdict, judged
-from inspector.diff.verdict.workload import Sample, Workload, read_ahead
+from inspector.diff.verdict.workload import Sample, Skip, Workload, read_ahead
 from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import skeleton_of
 from inspector.runtime.latency import latencies
@@ -18,12 +18,12 @@ _PERFECT = {"top1": 1.0, "kl": 0.0, "cosine": 1.0, "boxes": 1.0}
 
 
 def standings(
-    sides: ModelSides, repaired: Model, workload: Workload, progress: Progress
+    sides: ModelSides, repaired: Model, workload: Workload, progress: Progress, skip: Skip
 ) -> tuple[list[Standing], Verdict]:
     """The standings of the reference, the candidate and `repaired`, and the verdict on that."""
     every = [sides.reference, sides.candidate, ModelSide(repaired, sides.candidate.options)]
     standard = sides.verdict.standard
-    answers = Answers(sides.reference, workload, standard.greedy, progress)
+    answers = Answers(sides.reference, workload, standard.greedy, progress, skip)
     before, after = (
         judged(side, read_ahead(_counted(answers, stage, progress)), standard, progress)
         for side, stage in zip(

@@ -15,11 +15,12 @@ from inspector.diff.regions.culprits import Suspect, worst_first
 from inspector.diff.regions.splice import with_regions_restored
 from inspector.diff.remedies.restored import Roles
 from inspector.diff.repair.results import Group
-from inspector.diff.repair.samples import Answers, held
+from inspector.diff.repair.samples import held
 from inspector.diff.repair.trials import Quiet, without_decoding
 from inspector.diff.results import recovered_share
 from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.verdict.verdict import judged
+from inspector.diff.verdict.workload import answered
 from inspector.runtime.bodies.patch import patched
 from inspector.runtime.connection import SetupError
 
@@ -57,7 +58,7 @@ class Restorations:
             others = ranked[_WORST_SAMPLES:]
             wanted = {*ranked[:_WORST_SAMPLES], *others[:: -(-len(others) // _WORST_SAMPLES) or 1]}
             found = (sample for sample in sides.workload if sample.index in wanted)
-            answers = Answers(sides.reference, itertools.islice(found, len(wanted)), None, progress)
+            answers = answered(sides.reference, itertools.islice(found, len(wanted)), progress)
             self.samples = held(answers) or self.samples
 
     def harm(self, suspects: Sequence[Suspect]) -> Harm:

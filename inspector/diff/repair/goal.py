@@ -19,12 +19,12 @@ from inspector.diff.remedies.restored import in_one_file, remedied
 from inspector.diff.repair.before_after import model_bytes
 from inspector.diff.repair.outcome import on_generated, written_repair
 from inspector.diff.repair.results import CurvePoint
-from inspector.diff.repair.samples import Answers, Split, held
+from inspector.diff.repair.samples import Split, held
 from inspector.diff.repair.search import Search, Trial
 from inspector.diff.repair.trials import Trials
 from inspector.diff.results import Repair
 from inspector.diff.sides.onnx_model import ModelSide
-from inspector.diff.verdict.workload import Sample, Workload
+from inspector.diff.verdict.workload import Sample, Workload, answered
 from inspector.graph.loader import ModelLike, load
 from inspector.runtime.graphless import is_graphless
 from inspector.runtime.inputs import InputOptions, Inputs, InputSource
@@ -87,7 +87,7 @@ class _Sampled(ModelSide):
                 self.plain_inputs(reference, interface, replace(options, inputs=o)) for o in seeded
             )
             samples = [replace(made.first, index=index) for index, made in enumerate(each)]
-        self.split = Split(reference.model, samples, self.given.expected_count, seed)
+        self.split = Split(self.given, samples, seed)
         return self.given
 
     def workload(self, inputs: Inputs) -> Workload:
@@ -120,7 +120,8 @@ def repair_to_goal(
     if found.verdict is None:
         raise RunError(found.comparison.failure)
     sides, split = found.model_sides("repair"), sampled.split
-    fitted = held(Answers(sides.reference, split.fitted, found.verdict.standard.greedy, progress))
+    greedy = found.verdict.standard.greedy
+    fitted = held(answered(sides.reference, split.fitted, progress, greedy, sampled.given.skip))
     observed = [sample for sample in fitted if not sample.step][:_OBSERVED]
     catalogue = Catalogue(sides, found.findings, observed, progress)
     trials = Trials(sides, fitted, progress)
@@ -130,7 +131,7 @@ def repair_to_goal(
         search.run(catalogue)
         is_held_out = next(iter(split), None) is not None
         judged_on = split if is_held_out else split.fitted
-        result = written_repair(sides, search.best.edits, path, judged_on, progress)
+        result = written_repair(sides, search.best.edits, path, judged_on, progress, split.skip)
     except (Cancelled, KeyboardInterrupt) as stop:
         if search.best.edits:
             in_one_file(remedied(sides, search.best.edits)).save(path)
@@ -146,7 +147,9 @@ def repair_to_goal(
     result = on_generated(result, sampled.given.generated)
     warnings = *sampled.given.warnings, *_warnings(result, sampled, search.best, limit)
     return replace(
-        result, warnings=(*warnings, *result.warnings), notes=(*sampled.given.notes, *result.notes)
+        result,
+        warnings=(*warnings, *result.warnings),
+        notes=(*sampled.given.notes, *split.notes, *result.notes),
     )
 
 

@@ -16,7 +16,7 @@ from inspector.diff.repair.converter_settings import nodes_to_exclude, settings_
 from inspector.diff.repair.results import Remedy
 from inspector.diff.results import Repair
 from inspector.diff.sides.onnx_model import ModelSides
-from inspector.diff.verdict.workload import Workload
+from inspector.diff.verdict.workload import Skip, Workload, never
 from inspector.graph.loader import load
 
 
@@ -26,10 +26,11 @@ def written_repair(
     path: PathLike,
     workload: Workload,
     progress: Progress,
+    skip: Skip = never,
 ) -> Repair:
     model = remedied(sides, edits)
     # Measured first, so that a model that does not run is never written.
-    (reference, before, after), verdict = standings(sides, model, workload, progress)
+    (reference, before, after), verdict = standings(sides, model, workload, progress, skip)
     in_one_file(model).save(path, progress=progress)
     after = replace(after, bytes=file_bytes(load(path)))
     warnings = []

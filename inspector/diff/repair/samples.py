@@ -6,13 +6,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from inspector.base.progress import Progress
-from inspector.diff.verdict.workload import Runnable, Sample, Workload, answered
+from inspector.base.text import plural
+from inspector.diff.verdict.workload import Runnable, Sample, Skip, Workload, answered
 from inspector.graph.model import Model
 from inspector.graph.value_type import declared_type
+from inspector.runtime.connection import ModelError
 from inspector.runtime.decoding import Greedy
+from inspector.runtime.inputs import Inputs
 
 _MOST_FITTED = 128
 _HELD_BYTES = 500 * 10**6
+_MOST_BYTES = 2 * _HELD_BYTES
 # Fewer samples than this are cut into rows, and into at most `_PIECES`.
 _FEW, _PIECES = 8, 32
 
@@ -24,11 +28,21 @@ class Split:
     matter of chance, so that no pattern in the data's order tells the parts apart.
     """
 
-    def __init__(self, model: Model, samples: Workload, count: int | None, seed: int) -> None:
+    def __init__(self, given: Inputs, samples: Workload, seed: int) -> None:
+        """A split of `samples`, which are `given` or were generated like it."""
+        self._given, self.notes, count = given, list[str](), given.expected_count
+        if given.is_passing:
+            # Every model must be judged on the same samples, and an iterable gives them once.
+            samples = held(samples)
+            count = len(samples)
+            if sum(map(_bytes, samples)) > _MOST_BYTES:
+                used = plural(count, "sample")
+                self.notes += [f"An iterable is read once, so only its first {used} were used."]
         first = list(itertools.islice(samples, _FEW))
         if len(first) < _FEW:
-            pieces = (p for sample in first for p in _rows(model, sample, _PIECES // len(first)))
-            samples = [replace(piece, index=index) for index, piece in enumerate(pieces)]
+            pieces = [p for s in first for p in _rows(given.model, s, _PIECES // len(first))]
+            if len(pieces) > len(first):
+                samples = [replace(piece, index=index) for index, piece in enumerate(pieces)]
         self._samples = samples
         self.fitted: list[Sample] = []
         stride, chance = max(2, (count or 0) // _MOST_FITTED), random.Random(seed)
@@ -45,14 +59,23 @@ class Split:
         fitted = {sample.index for sample in self.fitted}
         return (sample for sample in self._samples if sample.index not in fitted)
 
+    def skip(self, sample: Sample, error: ModelError) -> bool:
+        """Leave out a held-out sample that the reference fails on, unless it is the last."""
+        return self._given.skip(sample, error) and next(iter(self), None) is not None
+
 
 class Answers:
     """The samples with the reference's outputs. It runs again if they are too large to keep."""
 
     def __init__(
-        self, reference: Runnable, workload: Workload, greedy: Greedy | None, progress: Progress
+        self,
+        reference: Runnable,
+        workload: Workload,
+        greedy: Greedy | None,
+        progress: Progress,
+        skip: Skip,
     ) -> None:
-        self._arguments = reference, workload, progress, greedy
+        self._arguments = reference, workload, progress, greedy, skip
         self._kept: list[Sample] | None = None
 
     def __iter__(self) -> Iterator[Sample]:
@@ -67,11 +90,11 @@ class Answers:
         self._kept = kept if size <= _HELD_BYTES else None
 
 
-def held(answers: Iterable[Sample]) -> list[Sample]:
+def held(samples: Iterable[Sample]) -> list[Sample]:
     """As many samples as may be kept in memory, each with all its steps."""
     kept, size = list[Sample](), 0
-    for sample in answers:
-        if size > 2 * _HELD_BYTES and not sample.step:
+    for sample in samples:
+        if size > _MOST_BYTES and not sample.step:
             break
         kept.append(sample)
         size += _bytes(sample)

@@ -17,15 +17,19 @@ __all__ = [
     "Refusal",
     "Runnable",
     "Sample",
+    "Skip",
     "Values",
     "Workload",
     "answered",
     "loaded",
+    "never",
     "read_ahead",
 ]
 
 # It is gone through more than once, and need not fit in memory.
 Workload: TypeAlias = Iterable[Sample]
+# It is told of a sample that the reference fails on, and says whether the rest go on.
+Skip: TypeAlias = Callable[[Sample, ModelError], bool]
 
 _AHEAD_BYTES = 64 * 10**6
 _AHEAD_SAMPLES = 2000
@@ -83,17 +87,18 @@ def loaded(side: Runnable, progress: Progress) -> Iterator[Run]:
             outputs.close()
 
 
+def never(sample: Sample, error: ModelError) -> bool:
+    return False
+
+
 def answered(
     reference: Runnable,
     workload: Workload,
     progress: Progress,
     greedy: Greedy | None = None,
-    skip: Callable[[Sample, ModelError], bool] = lambda *_: False,
+    skip: Skip = never,
 ) -> Generator[Sample, None, None]:
-    """Each sample with the reference's outputs as `expected`, and after it its decoded steps.
-
-    `skip` is told of a sample that the reference fails on, and says whether the rest go on.
-    """
+    """Each sample with the reference's outputs as `expected`, and after it its decoded steps."""
     with loaded(reference, progress) as run:
         for sample in workload:
             # What the reference does not take is no test of the candidate.
