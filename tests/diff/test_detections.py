@@ -80,9 +80,24 @@ def test_order_does_not_count_and_an_extra_box_is_a_finite_error():
     assert not compare(separate([0, 1, 2]), separate(ALL), min_boxes=0.86)
 
 
-def test_a_score_that_crosses_the_threshold_by_a_hair_loses_no_box():
+@pytest.mark.parametrize("form", FORMS)
+def test_a_box_that_lost_its_score_is_lost(form):
+    faint = form(ALL, scores=np.float32([0.9, 0.8, 0.7, 0.15]))
+    for models in ((form(ALL), faint), (faint, form(ALL))):
+        assert compare(*models).outputs[0].measures["boxes"] == 6 / 7
+
+
+def test_neither_padding_nor_a_faint_twin_takes_the_place_of_a_partner():
+    counted = (giving(boxes=BOXES, scores=SCORES, num_dets=np.int64([n])) for n in (4, 3))
+    assert compare(*counted).outputs[0].measures["boxes"] == 6 / 7
+    twins = giving(boxes=BOXES[[0, 0]] + np.float32([[0], [1]]), scores=np.float32([0.01, 0.9]))
+    assert compare(giving(boxes=BOXES[:1], scores=SCORES[:1]), twins, min_boxes=1)
+
+
+@pytest.mark.parametrize("form", [separate, head])
+def test_a_score_that_crosses_the_threshold_by_a_hair_loses_no_box(form):
     above, below = (np.float32([0.9, 0.8, 0.7, last]) for last in (0.251, 0.249))
-    assert compare(head(ALL, scores=above), head(ALL, scores=below), min_boxes=1)
+    assert compare(form(ALL, scores=above), form(ALL, scores=below), min_boxes=1)
 
 
 def test_lost_scores_are_warned_of_and_no_boxes_prove_nothing():

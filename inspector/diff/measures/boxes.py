@@ -56,8 +56,11 @@ def suppressed(boxes: Boxes, least: float) -> Boxes:
     return boxes.taken(np.array(kept, int))
 
 
-def partners(expected: Boxes, got: Boxes) -> NDArray[np.intp]:
-    """The row of each expected box's partner, or -1. The best scores choose first."""
+def partners(expected: Boxes, got: Boxes, floor: float) -> NDArray[np.intp]:
+    """The row of each expected box's partner, or -1. The best scores choose first.
+
+    They prefer a box on their own side of the score `floor`.
+    """
     if all(a.shape == b.shape and _are_near(a, b) for a, b in zip(expected, got, strict=True)):
         # Boxes with no area, or with a NaN, would overlap nothing.
         return np.arange(len(expected.scores))
@@ -69,7 +72,8 @@ def partners(expected: Boxes, got: Boxes) -> NDArray[np.intp]:
             shares = overlaps(expected.corners[row], got.corners[others])
             if shares.max() >= OVERLAP:
                 gaps = np.nan_to_num(np.abs(got.scores[others] - expected.scores[row]))
-                found[row] = others[np.lexsort((gaps, -shares))[0]]
+                crosses = (got.scores[others] < floor) != (expected.scores[row] < floor)
+                found[row] = others[np.lexsort((gaps, -shares, crosses, shares < OVERLAP))[0]]
                 free[found[row]] = False
     return found
 
@@ -81,9 +85,14 @@ def _are_near(first: NDArray[Any], second: NDArray[Any]) -> bool:
 
 
 def agreement(
-    expected: Boxes, got: Boxes, found: NDArray[np.intp], least: float
+    expected: Boxes, got: Boxes, found: NDArray[np.intp], least: float, floor: float
 ) -> tuple[int, int]:
-    """Two counts of both sides' boxes from this score on: those that have a partner, and all."""
+    """Two counts of both sides' boxes from the score `least` on: those with a partner, and all.
+
+    A partner that scores less than `floor` is none, and a NaN is the partner of a NaN alone.
+    """
     counted = ~(np.concatenate((expected.scores, got.scores)) < least)
-    matched = np.concatenate((found >= 0, np.isin(np.arange(len(got.scores)), found)))
+    own, other = expected.scores, np.append(got.scores, -np.inf)[found]
+    holds = (np.minimum(own, other) >= floor) | (np.isnan(own) & np.isnan(other))
+    matched = np.concatenate((holds, np.isin(np.arange(len(got.scores)), found[holds])))
     return int((counted & matched).sum()), int(counted.sum())

@@ -79,9 +79,11 @@ class Detector:
         except (ValueError, IndexError, AttributeError):
             # The candidate's outputs have other forms.
             return 0, max(sum(len(boxes.scores) for boxes in pictures), 1), {}
-        found = [partners(*pair) for pair in both]
+        floor = min(_PARTNER, self.least)
+        found = [partners(*pair, floor) for pair in both]
         counts = [
-            agreement(*pair, rows, self.least) for pair, rows in zip(both, found, strict=True)
+            agreement(*pair, rows, self.least, floor)
+            for pair, rows in zip(both, found, strict=True)
         ]
         lined = {}
         if self.form == "list":
