@@ -151,6 +151,15 @@ def test_a_sigmoid_that_is_reshaped_gives_no_logits():
     assert measures["kl"] == pytest.approx(kl(first, second).sum(1).mean(), rel=1e-3)
 
 
+def test_one_sigmoid_for_each_row_is_a_choice_of_two():
+    text = "g (float[n, 6] x) => (float[n] y) { s = MatMul(x, w) y = Sigmoid(s) }"
+    result = compare(*(weighted(text, w=w[:, 0]) for w in (W, NOISY)), {"x": X})
+    first, second = (X @ w[:, :1] * [0, 1] for w in (W, NOISY))
+    measures = result.outputs[0].measures
+    assert measures["top1"] == np.mean(first.argmax(1) == second.argmax(1)) < 1
+    assert measures["kl"] == pytest.approx(kl(first, second).mean(), rel=1e-3)
+
+
 def test_a_sample_has_the_worst_figure_of_its_outputs():
     model = parse_model("g (float[1] x) => (float[1] a, float[1] b) { a = Abs(x) b = Neg(x) }")
     own = {"value": Measure(lambda _, got: got[0], at_least=0)}

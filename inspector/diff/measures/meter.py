@@ -174,7 +174,8 @@ class Meter:
             tally.add("top1", ((first == second) & (first >= 0)).sum(), count)
         if reading.kind == "odds":
             # Without the column that `rows_of` puts before a single score.
-            own = (table[:, -expected.shape[reading.axis] :] for table in rows)
+            width = 1 if reading.is_column else expected.shape[reading.axis]
+            own = (table[:, -width:] for table in rows)
             tally.add("kl", scores.independent_kl_sum(*own), count)
         elif self.suits("kl", name):
             follows = name in self._predictors and counted is not None and not sample.step

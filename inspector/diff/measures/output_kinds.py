@@ -12,6 +12,7 @@ from inspector.analysis.caches import is_cache
 from inspector.analysis.layouts import inverse
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
+from inspector.graph.value_type import declared_type
 
 # "odds" are probabilities that need not add up to 1, as a Sigmoid's. "classes" are already chosen.
 Kind: TypeAlias = Literal[
@@ -36,6 +37,8 @@ class Reading:
     axis: int = -1
     # Whether it has a single score, and no Sigmoid shows what that is.
     is_assumed_binary: bool = False
+    # Whether its only axis is the batch, so that each row has one score.
+    is_column: bool = False
 
     @property
     def has_scores(self) -> bool:
@@ -61,6 +64,9 @@ def reading_of(name: str, value: Any, tensor: Tensor | None, as_scores: bool = F
     axis = _class_axis(tensor, value.shape)
     axis = -1 if axis == value.ndim - 1 else axis
     moved = next((node.op for node in _makers(tensor) if node.op not in _MOVERS), "")
+    declared = declared_type(tensor).shape if tensor is not None else None
+    if moved == "Sigmoid" and value.ndim == 1 and declared and not isinstance(declared[0], int):
+        return Reading("odds", is_column=True)
     is_sigmoid = (moved if value.ndim > 1 else op) == "Sigmoid"
     if is_sigmoid and (value.shape[axis] == 1 or not _FEATURES.search(name)):
         return Reading("odds", axis)

@@ -19,7 +19,7 @@ def rows_of(value: NDArray[Any], reading: Reading) -> NDArray[Any]:
     """A value as rows, with the classes, or the features, on the last axis."""
     if reading.kind == "features":
         return value.reshape(len(value), -1) if value.ndim > 3 else value
-    rows = np.moveaxis(value, reading.axis, -1)
+    rows = value[..., None] if reading.is_column else np.moveaxis(value, reading.axis, -1)
     if rows.shape[-1] == 1:
         against = 1 - rows if reading.kind == "odds" else np.zeros_like(rows)
         return np.concatenate((against, rows), -1)
