@@ -300,3 +300,11 @@ def test_a_wrong_tensor_is_not_taken_by_a_later_one_that_happens_to_be_near():
     reference, candidate = (parse_model(text % reads) for reads in ("end, end", "end, x"))
     [culprit] = inspector.compare(reference, candidate).culprits
     assert (culprit.reference, culprit.candidate) == ("sum", "sum")
+
+
+def test_one_integer_does_not_pair_by_its_value_alone():
+    text = "g (int64[1] x) => (int64[1] y) <int64 two = {2}> { %s y = Neg(%s) }"
+    reference = parse_model(text % ("sum = Add(x, two)", "sum"))
+    candidate = parse_model(text % ("twice = Mul(x, two) square = Mul(twice, twice)", "square"))
+    pairs = inspector.compare(reference, candidate, {"x": np.array([2])}).pairs
+    assert ("sum", "twice") not in {(pair.reference, pair.candidate) for pair in pairs}

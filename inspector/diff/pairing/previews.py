@@ -10,6 +10,7 @@ import numpy as np
 
 from inspector.diff.pairing.thresholds import (
     COARSE_ROUNDING,
+    FEWEST_INTEGERS,
     ROUNDING,
     SAME_WEIGHTS,
 )
@@ -41,9 +42,9 @@ def distance(reference: Preview, candidate: Preview) -> float:
 
 
 def is_distinctive(preview: Preview) -> bool:
-    """Whether its values could tell a tensor. Zeros and ones turn up in many unrelated tensors."""
+    """Whether its values could tell a tensor. Zeros, ones and single counts turn up in many."""
     elements = preview.elements
-    if elements is None:
+    if elements is None or (family(preview.dtype) == "integer" and elements.size < FEWEST_INTEGERS):
         return False
     return bool((np.isfinite(elements) & (elements != 0) & (elements != 1)).any())
 

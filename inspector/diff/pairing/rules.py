@@ -34,8 +34,6 @@ from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Step
 from inspector.runtime.held import Preview
 
-__all__ = ["Decision", "Rules"]
-
 
 class Rules(SureRules):
     """The rules for a tensor that has no sure partner, once all that have one have taken it."""

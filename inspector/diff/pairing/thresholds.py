@@ -10,6 +10,8 @@ ROUNDING = 1e-5
 COARSE_ROUNDING = {"float16": 2e-3, "bfloat16": 1.6e-2}
 # Of two partners that are both equal, neither is nearer within this factor, or below this error.
 AS_EQUAL, LAST_PLACES = 2, 1e-6
+# One position or one length equals another by chance.
+FEWEST_INTEGERS = 2
 
 # Near
 

@@ -13,7 +13,8 @@ from inspector.base.progress import Progress
 from inspector.diff.links import SAME, Link
 from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.proposals import Origin, Proposal, Unpaired, stored_as
-from inspector.diff.pairing.rules import Decision, Rules
+from inspector.diff.pairing.rules import Rules
+from inspector.diff.pairing.sure_rules import Decision
 from inspector.diff.pairing.trace import Trace
 from inspector.diff.verdict.outputs import value_error
 from inspector.runtime.evaluation import Evaluation
