@@ -36,9 +36,12 @@ def read_values(constant: Constant) -> NDArray[Any]:
 
 
 def read_range(constant: Constant, start: int, stop: int) -> NDArray[Any]:
-    """Elements `start` to `stop` in C order."""
-    stored = _on_file(constant)
-    return stored.read_range(start, stop) if stored else constant.values.flat[start:stop]
+    """Elements `start` to `stop` in C order, which the caller must not change."""
+    if stored := _on_file(constant):
+        return stored.read_range(start, stop)
+    values = constant.values
+    # `flat` copies one element at a time.
+    return (values.reshape(-1) if values.flags.c_contiguous else values.flat)[start:stop]
 
 
 def read_chunks(constant: Constant, size: int = CHUNK_ELEMENTS) -> Iterator[NDArray[Any]]:

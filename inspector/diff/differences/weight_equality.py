@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from inspector.diff.differences.weights import Array, Block, Weight
-from inspector.graph.weights import read_chunks
+from inspector.graph.weights import CHUNK_ELEMENTS, read_chunks
 
 GLANCE = 2048
 # Another order of the values is tried on the whole weight at once.
 MOST_IN_MEMORY = 2**26
 # Converters to float16 raise smaller magnitudes to about this.
 _FLOAT16_FLOOR = 1.3e-7
+_TILE = 2**15
 
 
 class Piece(NamedTuple):
@@ -118,14 +119,23 @@ def as_stored(reference: Weight, candidate: Weight) -> tuple[Weight, Weight]:
 
 
 def same_bytes(reference: Weight, candidate: Weight) -> bool:
-    """Far quicker than a comparison within rounding."""
-    forms = [
-        (w.dtype, w.order, w.stored.shape, w.dequantiser is None) for w in (reference, candidate)
-    ]
-    if forms[0] != forms[1] or reference.dequantiser is not None:
+    """Far quicker than a comparison within rounding. Either may be stored transposed."""
+    weights = reference, candidate
+    if len({(w.dtype, w.shape) for w in weights}) > 1 or any(w.dequantiser for w in weights):
         return False
+    if reference.order == candidate.order:
+        return all(map(np.array_equal, *(read_chunks(w.constant) for w in weights)))
+    rows = WeightPair(*weights).rows
+    bands = zip(*(w.blocks(rows, CHUNK_ELEMENTS) for w in weights), strict=True)
+    return all(_equal_by_tiles(first.values, second.values) for first, second in bands)
+
+
+def _equal_by_tiles(first: Array, second: Array) -> bool:
+    """Along whole rows, a transposed matrix would miss the processor's cache at every element."""
+    width = max(1, _TILE // len(first))
     return all(
-        map(np.array_equal, read_chunks(reference.constant), read_chunks(candidate.constant))
+        np.array_equal(first[:, start : start + width], second[:, start : start + width])
+        for start in range(0, first.shape[1], width)
     )
 
 
