@@ -117,6 +117,51 @@ def test_a_forgotten_eval(forgetful):
     assert module.training == (forgetful == "PyTorch")
 
 
+def test_a_forgotten_eval_at_a_norm_that_was_not_folded():
+    module = Around(nn.Sequential(nn.ReLU(), nn.BatchNorm1d(5))).eval()
+    export = traced(module, (X,))
+    [cause] = faults(inspector.compare(module.train(), export, (X,))).values()
+    assert cause.startswith("PyTorch runs this batch_norm in training mode.")
+
+
+class Gated(nn.Module):
+    def forward(self, x, unused, gate):
+        return x * gate
+
+
+def test_an_argument_that_tracing_dropped_does_not_take_the_place_of_the_next():
+    module, example = Gated(), (X, X + 1, X + 2)
+    comparison = inspector.compare(module, traced(module, example, input_names=None), example)
+    assert (comparison.match, comparison.culprits) == (True, ())
+    assert "no input for unused" in comparison.warnings[0]
+
+
+def test_many_harmless_reshapes_do_not_hide_a_difference_that_the_inputs_miss():
+    def folded(x, top):
+        for _ in range(30):
+            x = (x.reshape(-1, 4) * 1.01).reshape(2, x.shape[1], -1).neg()
+        return (x + x.sin()).clamp(max=top)
+
+    export = traced(Calling(lambda x: folded(x, 20.0)), (X,), free=[1])
+    comparison = inspector.compare(Calling(lambda x: folded(x, 30.0)), export, [(X,), (X,)])
+    assert comparison.match
+    assert any("is 20 instead of 30" in warning for warning in comparison.warnings)
+
+
+@pytest.mark.parametrize(
+    ("reference", "candidate", "step"),
+    [
+        (nn.ReLU, "net.onnx", "Give an instance of torch.nn.Module"),
+        (nn.ReLU().forward, "net.onnx", "Give an instance of torch.nn.Module"),
+        (nn.ReLU(), nn.ReLU(), "Export the other one"),
+        ("net.onnx", nn.ReLU(), "Give it first"),
+    ],
+)
+def test_a_side_of_the_wrong_kind_is_told_what_to_do(reference, candidate, step):
+    with pytest.raises(InputError, match=step):
+        inspector.compare(reference, candidate)
+
+
 def branch_on_length(x):
     if x.shape[1] > 8:
         x = x.tanh()  # here
@@ -263,6 +308,7 @@ def test_the_command_line_takes_a_function_and_never_a_checkpoint(tmp_path):
     done = run_cli("diff", checkpoint, export)
     assert done.code == 2
     assert "FILE.py:FUNCTION" in done.err
+    assert "is Python code" in run_cli("diff", script, export).err
 
 
 def test_saved_tensors_are_a_reference_and_pair_with_the_modules_that_they_are_named_for(tmp_path):
@@ -277,4 +323,5 @@ def test_saved_tensors_are_a_reference_and_pair_with_the_modules_that_they_are_n
     assert (comparison.reference, comparison.match) == ("hooks.npz", False)
     [culprit] = comparison.culprits
     assert (culprit.reference, culprit.candidate_nodes) == ("act", ("/act/Relu",))
+    assert culprit.untested == ()
     assert {pair.reference for pair in comparison.pairs} == {"norm", "act", "fc"}

@@ -85,8 +85,9 @@ class Trial:
         for (owner, name), value in self._alteration.attributes.items():
             if owner == id(node):
                 _set_attribute(proto, name, value)
-                if name == "training_mode" and not value:
-                    del proto.output[1:]  # Only in training does a norm give its statistics.
+                if name == "training_mode":
+                    # In training a norm must give its statistics, and otherwise it must not.
+                    proto.output[1:] = ["mean of the trial", "variance of the trial"] * bool(value)
         fed = {}
         for (owner, slot), supply in self._alteration.inputs.items():
             if owner == id(node):

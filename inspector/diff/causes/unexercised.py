@@ -27,6 +27,7 @@ from inspector.graph.operators import is_random_node
 from inspector.graph.weights import element_count
 from inspector.runtime.connection import ModelError
 from inspector.runtime.flow import Flow
+from inspector.runtime.recording import Recording
 
 # Far enough to pass the bounds that models have, such as the 6 of a Relu6, either way.
 _FACTORS = {1: "other", 30: "larger", 1000: "much larger", 0.03: "smaller"}
@@ -39,6 +40,7 @@ CLEAR, _CLEAR_IF_NARROW, _CLEAR_IF_QUANTISED = 1e-3, 5e-2, 0.2
 _MASK = -5000
 # A sound model repeats the same few rewrites in every layer.
 _MOST_PROBED = 48
+_RESHAPING = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Split"}
 
 
 def unexercised_differences(
@@ -61,7 +63,7 @@ def unexercised_differences(
         region = partition.region(spans, partition.created(spans[0]))
         bench, sentence = Bench(region, partition.trace, partition.evaluation), None
         with inconclusive_on_error():
-            found = [d for d in _differences(bench, thorough) if not d.is_guess]
+            found = [d for d in _differences(bench, thorough) if _may_show(d, bench)]
             if shown := thorough and _unread_rows(region):
                 sentence = shown
             elif found and (probed := probed + 1) <= _MOST_PROBED:
@@ -104,6 +106,14 @@ def _differences(bench: Bench, thorough: bool) -> list[Difference]:
     if thorough and not _is_quantised(region):
         return differences_in(bench, thorough=True)
     return settings_in(bench)
+
+
+def _may_show(difference: Difference, bench: Bench) -> bool:
+    """One in shapes alone shows only at other sizes, and a recording holds at one."""
+    ops = {node.op for node in (*difference.reference, *difference.candidate)}
+    is_in_shapes = bool(ops) and ops <= _RESHAPING and "wiring" not in difference.kinds
+    is_recorded = isinstance(bench.reference.flow.model, Recording)
+    return not (difference.is_guess or (is_in_shapes and is_recorded))
 
 
 def _is_quantised(region: Region) -> bool:

@@ -1,5 +1,6 @@
 """Which kind of side each of the caller's two arguments is."""
 
+import inspect
 from dataclasses import replace
 from typing import Any
 
@@ -28,7 +29,12 @@ def sides_of(
 ) -> tuple[ModelSide, Side, CompareOptions]:
     """The two sides, with the options as the reference completes them."""
     if names_module(candidate):
-        raise InputError("A PyTorch module can only be the reference. Give it first.")
+        step = "Export the other one to ONNX" if names_module(reference) else "Give it first"
+        raise InputError(f"A PyTorch module can only be the reference. {step}.")
+    if inspect.isclass(reference) or inspect.isroutine(reference):
+        raise InputError(
+            "The reference is a class or a function. Give an instance of torch.nn.Module."
+        )
     if holds_predictions(reference):
         raise InputError(
             f"{reference}: predictions can only be the candidate. Give the model first."

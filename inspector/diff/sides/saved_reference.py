@@ -7,6 +7,7 @@ from onnx import helper
 
 from inspector.base.errors import InputError
 from inspector.base.progress import Progress
+from inspector.diff.findings import Findings
 from inspector.diff.links import Link
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
@@ -56,6 +57,12 @@ class SavedReference(RecordedSide):
         super().__init__(recording, candidate.options, lambda given, _: (outputs for _ in given))
         self.path, self.warnings = saved.path, interface.warnings
         self.mapping = {names[name]: name for name in links if names[name] in self.flow.maker}
+
+    def explained(self, findings: Findings) -> Findings:
+        """Its nodes are made up, so how they differ from the candidate's says nothing."""
+        suspects = super().explained(findings).suspects
+        plain = [s._replace(culprit=replace(s.culprit, untested=())) for s in suspects]
+        return replace(findings, suspects=plain)
 
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
         return self._inputs

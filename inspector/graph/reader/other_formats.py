@@ -1,5 +1,7 @@
 """Names what a file is, when it is not an ONNX model."""
 
+import re
+
 # How much of a file tells what it is.
 HEAD_BYTES = 512
 
@@ -9,6 +11,7 @@ _UNPICKLED = (
     "module, as FILE.py:FUNCTION"
 )
 _AGAIN = "Download it again"
+_IMPORT = re.compile(rb"^(from [\w.]+ )?import \w", re.MULTILINE)
 
 # The offset of a signature, its bytes, what that makes the file, and the next step.
 _SIGNATURES = (
@@ -46,4 +49,6 @@ def _identify(head: bytes) -> tuple[str, str] | None:
     text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     if text.startswith((b"<!doctype", b"<html", b"<head", b"<?xml", b"<!--", b"<body")):
         return "an HTML or XML page, probably an error from a download", _AGAIN + " by its raw link"
+    if _IMPORT.search(text):
+        return "Python code", "Name the function that returns your module, as FILE.py:FUNCTION"
     return None

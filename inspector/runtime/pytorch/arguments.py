@@ -22,6 +22,8 @@ from inspector.runtime.pytorch.trees import Path, leaves, rebuilt
 # What transformers calls that argument.
 _CACHES = ("past_key_values", "cache")
 _CACHE_PART = re.compile(r"(\d+)\W(key|value)s?$")
+# What tracing calls an input that it has no name for: its first reader, and its place in the call.
+_NUMBERED = re.compile(r"onnx::\w+_(\d{1,6})")
 _Parameter = inspect.Parameter
 
 
@@ -138,8 +140,11 @@ class Arguments:
         if len(tensors) == len(names):
             self._places.update(zip(names, tensors, strict=True))
             return
+        by_place = dict(enumerate(given))
         for name in names:
             fitting = [path for path in left if _fits(given[path], types[name])]
+            if (found := _NUMBERED.fullmatch(name)) and by_place.get(int(found[1])) in fitting:
+                fitting = [by_place[int(found[1])]]
             if fitting and (name not in self._forward.parameters or name in self._tree):
                 self._places[name] = fitting[0]
                 left = left[left.index(fitting[0]) + 1 :]
