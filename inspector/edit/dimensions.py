@@ -6,7 +6,7 @@ from onnx import TensorShapeProto, TypeProto
 
 from inspector.analysis.shapes.symbols import input_symbols, named_input_type
 from inspector.base.text import did_you_mean
-from inspector.edit.result import EditResult, refusal, require_text
+from inspector.edit.result import Caution, EditResult, refusal, require_text
 from inspector.edit.soundness import Inference, unknown_symbol, verified
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
@@ -83,7 +83,9 @@ def _at_another_size(model: Model, symbol: str, old: int) -> str | None:
     """Not a refusal: the model runs as before, and further edits may free the rest."""
     other = 2 * old or 1
     failure = Inference(model, {symbol: other}).new_failure(Inference(model, {symbol: old}))
-    return failure and f"Warning: the model still holds that size. At {other}, the {failure}."
+    return failure and Caution(
+        f"Warning: the model still holds that size. At {other}, the {failure}."
+    )
 
 
 def _dimensions(of: TypeProto) -> Iterator[TensorShapeProto.Dimension]:

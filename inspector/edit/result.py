@@ -7,6 +7,12 @@ from inspector.base.errors import EditError
 from inspector.graph.model import Model
 
 
+class Caution(str):
+    """A sentence among the changes that warns, and tells of no change."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True)
 class EditResult(Report):
     """The edited copy of a model, and a sentence for each change, if there was any."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from inspector.analysis.summary import Summary, Value
 from inspector.base.files import PathLike
 from inspector.base.text import plural, short_bytes
-from inspector.edit.result import EditResult
+from inspector.edit.result import Caution, EditResult
 from inspector.panels.parts import Fields, Heading, Line, Notice, Panel, Part, Span
 
 
@@ -33,7 +33,7 @@ def written_panel(path: PathLike, summary: Summary, changes: Sequence[str] = ())
 
 
 def _change_lines(changes: Sequence[str]) -> list[Part]:
-    return [Notice(text) if text.startswith("Warning:") else Line(text) for text in changes]
+    return [Notice(text) if isinstance(text, Caution) else Line(text) for text in changes]
 
 
 def _signature(values: Sequence[Value]) -> Part:
