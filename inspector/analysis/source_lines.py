@@ -44,7 +44,7 @@ def source_in(notes: Mapping[str, str]) -> Source | None:
     if not frames:
         return None
     file, line, code = ([f for f in frames if not _IN_TORCH.search(f[0])] or frames)[-1]
-    target = re.search(r": aten\.(\w+)[\w.]*$", notes.get("namespace", ""))
+    target = re.search(r": aten\.(\w++)[\w.]*+$", notes.get("namespace", ""))
     return Source(module_in(notes), target[1] if target else "", file, int(line), code.strip())
 
 

@@ -52,8 +52,7 @@ def module_and_inputs(source: Any, options: InputOptions) -> tuple[Any, InputOpt
     if not is_module(module):
         raise InputError(
             f"{source}: returns the type {type(module).__name__}. Return a torch module, or a "
-            "module and "
-            "its example inputs."
+            "module and its example inputs."
         )
     data = Dataset.of(options.source)
     is_given = data.inputs is not None or data.texts

@@ -41,7 +41,7 @@ class Recording(Model):
         super().__init__(skeleton, Provenance())
         # The inputs, and what each node gave in that run, by name.
         self.values = values
-        self.idle, self.folds = draft.idle, draft.folds
+        self.idle, self.folds, self.literals = draft.idle, draft.folds, draft.literals
         self.training, self.random = draft.training, draft.random
 
     @property
@@ -68,9 +68,12 @@ class Draft:
         self.idle: dict[str, list[Line]] = {}
         # By the name of the node that a norm went into.
         self.folds: dict[str, Fold] = {}
-        # The calls that ran in training mode, and the others that drew random numbers.
-        self.training: list[Line] = []
+        # The calls that ran in training mode, and whether their module was in that mode.
+        self.training: dict[Line, bool] = {}
+        # The other calls that drew random numbers.
         self.random: list[Line] = []
+        # The constants that were plain numbers in the code. Their names are made up.
+        self.literals: set[str] = set()
         # What depends on the values of the inputs.
         self.live: set[str] = set()
         self._name = name

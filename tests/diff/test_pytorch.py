@@ -73,7 +73,7 @@ def test_two_faults_are_two_culprits_each_with_its_line_and_its_blame():
     comparison = inspector.compare(module, export, [(IMAGE,), (IMAGE,)], blame=True)
     causes = faults(comparison)
     assert causes["act"] == "PyTorch computes gelu here. The export computes Relu (/act/Relu)."
-    assert "the weight 'fc.weight' differs" in causes["fc"]
+    assert "In the export: The weight 'fc.weight' differs" in causes["fc"]
     [activation] = [culprit for culprit in comparison.culprits if culprit.source.module == "act"]
     left, whole = ((y - module(IMAGE)).norm().item() for y in (act_restored, before))
     assert activation.recovered == pytest.approx(1 - left / whole, abs=1e-4)
@@ -100,6 +100,78 @@ def test_a_fault_in_a_folded_norm_is_told_from_one_in_its_convolution(change, wh
     [(found, cause)] = faults(inspector.compare(module, export, [IMAGE, IMAGE])).items()
     assert found == where
     assert words in cause
+
+
+def double(layer):
+    for parameter in layer.parameters():
+        parameter.data.mul_(2)
+
+
+@pytest.mark.parametrize(
+    ("least_variance", "change", "words"),
+    [
+        (0.2, lambda m: m[0].reset_parameters(), "So does its bias, or the norm"),
+        (0.2, lambda m: double(m[0]), "'0.weight', or the norm after it"),
+        (1, lambda m: double(m[0]), "or else it or '0.weight' is scaled"),
+        (1, lambda m: double(m[1]), "or else it or '0.weight' is scaled"),
+    ],
+)
+def test_what_folded_values_cannot_tell_apart_is_left_open(least_variance, change, words):
+    module = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU()).eval()
+    module[1].running_var.uniform_(least_variance, 1)
+    export = traced(module, (IMAGE,))
+    change(module)
+    [cause] = faults(inspector.compare(module, export, [IMAGE, IMAGE])).values()
+    assert words in cause
+
+
+def test_eval_is_not_advised_where_it_was_called():
+    module = Around(lambda x: nn.functional.dropout(x, 0.5)).eval()
+    comparison = inspector.compare(module, traced(module, (X,)), [X, X])
+    [cause] = faults(comparison).values()
+    assert "even after eval()" in cause
+    assert "even after eval()" in comparison.warnings[0]
+    assert "Call eval()" not in str(comparison)
+
+
+@pytest.mark.parametrize(
+    ("function", "warns"),
+    [
+        (nn.BatchNorm1d(5, track_running_stats=False), False),
+        (lambda x: (torch.rand([]), x)[1], False),
+        (lambda x: x + 1e-9 * torch.rand_like(x), True),
+        (lambda x: x if torch.rand([]).item() < 2 else -x, True),
+    ],
+)
+def test_modes_and_random_numbers_are_warned_of_only_where_they_count(function, warns):
+    module = Around(function).eval()
+    comparison = inspector.compare(module, traced(module, (X,)), [X, X])
+    assert any(warning.startswith("Around") for warning in comparison.warnings) == warns
+
+
+class Caching(nn.Module):
+    def forward(self, x, past):
+        past.append(x)
+        return x * len(past)
+
+
+def test_an_empty_cache_is_empty_in_each_run_and_afterwards():
+    past = []
+    comparison = inspector.compare(Caching(), traced(Calling(lambda x: x * 1), (X,)), (X, past))
+    assert (comparison.match, past) == (True, [])
+
+
+def test_each_row_of_an_example_has_the_flags_of_that_example():
+    export = traced(Flat(), (X[:1] > 0, X[:1], X[:1]), input_names=["mask", "a", "b"])
+
+    class Scaled(Flat):
+        def forward(self, mask, first, second, scale):
+            return [scale * part for part in super().forward(mask, first, second)]
+
+    comparison = inspector.compare(Scaled(), export, [(X > 0, X, -X, s) for s in (1, 2)])
+    assert sorted((r.sample, r.match) for r in comparison.by_sample) == [
+        (f"sample {n}, row {row}", n == 1) for n in (1, 2) for row in (0, 1)
+    ]
 
 
 @pytest.mark.parametrize("forgetful", ["PyTorch", "The export"])

@@ -56,6 +56,8 @@ class Cause:
     # The nodes at fault, where they are known.
     reference: Sequence[Node] = ()
     candidate: Sequence[Node] = ()
+    # The names of the reference's stored weights that are at fault.
+    weights: tuple[str, ...] = ()
     # The reference's tensor that a narrow float cannot hold.
     overflowing: str | None = None
     # It does more harm than `created` shows.
@@ -268,4 +270,5 @@ def _cause_of(differences: list[Difference], left: float) -> Cause:
     what = " and ".join(dict.fromkeys(difference.kinds[0] for difference in differences))
     undone = f"the {what} put right"
     proof = Proof(undone, left, kinds, tuple(dict.fromkeys(node.label for node in candidate)))
-    return Cause(sentence, proof=proof, reference=reference, candidate=candidate)
+    weights = tuple(name for difference in differences for name in difference.weights)
+    return Cause(sentence, proof=proof, reference=reference, candidate=candidate, weights=weights)

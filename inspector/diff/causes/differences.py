@@ -26,6 +26,7 @@ from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.operators import is_random_node
 from inspector.graph.weights import constant_of, element_count, read_values
+from inspector.runtime.recording import Recording
 
 # A constant of more elements goes by its own name, and a smaller one by its operand's.
 _SMALL = 8
@@ -172,7 +173,9 @@ class _Finder:
             return
         if (found := weight_difference(weight, other)) is not None:
             subject = f"The weight {weight.name!r}"
-            if weight.size <= _SMALL:
+            if isinstance(self._models[0], Recording) and weight.name in self._models[0].literals:
+                subject = self._operand_name(reference, own)
+            elif weight.size <= _SMALL:
                 subject = f"{self._operand_name(reference, own)} ({weight.name!r})"
             yield Difference(
                 f"{subject} {found.text}.",
@@ -181,6 +184,7 @@ class _Finder:
                 [reference.node],
                 [candidate.node],
                 is_diffuse=found.is_diffuse,
+                weights=(weight.name,),
             )
 
     def _plumbing(

@@ -1,6 +1,5 @@
 """Culprits in the terms of the PyTorch code that a recording is of."""
 
-import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
@@ -54,7 +53,7 @@ def _told(suspect: Suspect, recording: Recording, flow: Flow) -> Culprit:
     source, cause = source_of(node), None
     training = [call for call in recording.training if call in map(source_of, suspect.at_fault)]
     if "weight" in kinds and (fold := recording.folds.get(node.name)) is not None:
-        in_norm, cause = cause_in_fold(fold, exported)
+        in_norm, cause = cause_in_fold(fold, exported, recording.training)
         source = fold.source if in_norm else source
         if cause and kinds != {"weight"}:
             # More than the weights had to be put right.
@@ -62,15 +61,19 @@ def _told(suspect: Suspect, recording: Recording, flow: Flow) -> Culprit:
             cause = (
                 f"{cause} That goes for the {training[0].op} after it too." if both_train else None
             )
-    elif kinds == {"weight"} and (maker := _constant_maker(node, flow, culprit.cause)) is not None:
+    elif kinds == {"weight"} and (maker := _constant_maker(node, flow, suspect.weights)):
         source = source_of(maker)
     elif source and source in training and kinds <= {"operator", "nodes", "attribute"}:
-        cause = training_cause(source, in_export=any(map(is_training, exported)))
+        cause = training_cause(
+            source, recording.training, in_export=any(map(is_training, exported))
+        )
     elif kinds <= {"operator", "nodes"}:
         cause = _other_calls(suspect.at_fault, exported)
     elif source and kinds == {"attribute"} and any(map(is_training, exported)):
         cause = _export_trains(source)
-    return replace(culprit, source=source, cause=cause or _about_export(culprit.cause, node))
+    # A difference of operators says whose they are. Any other is told from the candidate's side.
+    general = "In the export: " * kinds.isdisjoint({"operator", "nodes"}) + culprit.cause
+    return replace(culprit, source=source, cause=cause or general)
 
 
 def _export_trains(call: Source) -> str:
@@ -102,20 +105,10 @@ def _of_added(
     return replace(culprit, source=source, cause=cause)
 
 
-def _about_export(cause: str, node: Node) -> str:
-    """A general sentence, without the names that the recording made up for numbers."""
-    for tensor in node.inputs:
-        if tensor.name.startswith(f"{node.name}."):
-            cause = cause.replace(f" ({tensor.name!r})", "")
-    if "The candidate" in cause:
-        return cause.replace("The candidate", "The export")
-    return f"In the export, {re.sub('^The ', 'the ', cause)}"
-
-
-def _constant_maker(node: Node, flow: Flow, cause: str) -> Node | None:
+def _constant_maker(node: Node, flow: Flow, wrong_weights: Sequence[str]) -> Node | None:
     """The call that computes a node's one operand that is neither live nor a plain weight."""
     makers = [t.producer for t in node.inputs if t.producer and t.name not in flow.level]
-    is_about_weight = any(repr(t.name) in cause for t in node.inputs if t.producer is None)
+    is_about_weight = any(t.name in wrong_weights for t in node.inputs if t.producer is None)
     if is_about_weight or len(makers) != 1:
         return None
     maker = makers[0]

@@ -40,6 +40,8 @@ class Difference:
     is_diffuse: bool = False
     # It is only a value worth trying, and no difference unless it is proved.
     is_guess: bool = False
+    # The names of the reference's stored weights that it lies in.
+    weights: tuple[str, ...] = ()
 
 
 def input_undo(bench: Bench, node: Node, slot: int, tensor: Tensor) -> Alteration:

@@ -44,8 +44,9 @@ class Suspect(NamedTuple):
     region: Region | None = None
     # It does more harm than its figures show.
     is_grave: bool = False
-    # The reference's nodes that its cause lies in.
+    # The reference's nodes that its cause lies in, and the names of such weights.
     at_fault: Sequence[Node] = ()
+    weights: Sequence[str] = ()
 
 
 class Suspects:
@@ -167,7 +168,7 @@ def _suspect(region: Region, cause: Cause) -> Suspect:
         proof=cause.proof,
         untested=cause.untested,
     )
-    return Suspect(culprit, region, cause.is_grave, cause.reference)
+    return Suspect(culprit, region, cause.is_grave, cause.reference, cause.weights)
 
 
 def _main_node(nodes: Sequence[Node]) -> Node:

@@ -10,6 +10,7 @@ from inspector.analysis.source_lines import Source
 from inspector.base.errors import InputError
 from inspector.base.progress import Progress
 from inspector.base.text import listed
+from inspector.diff.causes.batch_norms import DESPITE_EVAL
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.recorded_run import RecordedSide
@@ -82,8 +83,11 @@ class ModuleSide(ModelSide):
     def _hazards(self, recording: Recording) -> Iterator[str]:
         if unused := self._calls[0].unused:
             yield f"The export has no input for {listed(unused)}, which only PyTorch was given."
-        if places := _places(recording.training):
+        modes = recording.training
+        if places := _places(call for call in modes if modes[call]):
             yield f"{self.name} is in training mode at {places}. Call eval() on it first."
+        if places := _places(call for call in modes if not modes[call]):
+            yield f"{self.name} is in training mode at {places}, {DESPITE_EVAL}"
         if places := _places(recording.random):
             yield f"{self.name} draws random numbers at {places}, and no export draws the same."
 
@@ -106,9 +110,7 @@ class ModuleSide(ModelSide):
 
         Each example of a list keeps its own flags. Any other sample has those of the first.
         """
-        numbered = enumerate(self._calls, 1)
-        label = sample.label.partition(",")[0]
-        return next((call for n, call in numbered if label == f"sample {n}"), self._calls[0])
+        return self._calls[sample.entry if sample.entry < len(self._calls) else 0]
 
     def _outline(self, export: Model, results: Mapping[Path, Any]) -> Model:
         inputs = [

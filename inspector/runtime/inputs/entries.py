@@ -51,6 +51,8 @@ class Sample:
     text: str | None = None
     # Generated to try a model, which may well not take it.
     optional: bool = False
+    # The number of the entry that it comes from, counted from 0. One entry may give several.
+    entry: int = 0
 
     @property
     def rows(self) -> int:

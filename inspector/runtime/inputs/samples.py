@@ -55,6 +55,7 @@ class _Place(NamedTuple):
     truth: tuple[Any, ...] | None
     # The generator's, before it made what the entry lacks.
     state: Mapping[str, Any]
+    entry_number: int
 
 
 class Inputs:
@@ -75,6 +76,7 @@ class Inputs:
         self._places: list[_Place] = []
         self._skipped: dict[str, InputError] = {}
         self._held_bytes = 0
+        self._entry_numbers = itertools.count()
         # Whether samples come from an iterable, which gives each only once.
         self.is_passing = False
         # Of the samples so far, the skipped ones included.
@@ -217,7 +219,7 @@ class Inputs:
         return skipped, *warnings
 
     def _read(self, entries: Iterable[Entry]) -> Iterator[Sample]:
-        for entry in entries:
+        for entry, at in zip(entries, self._entry_numbers, strict=False):
             try:
                 rows = self._fitted(entry)
             except InputError as error:
@@ -236,7 +238,7 @@ class Inputs:
                 truth = entry.truth and (entry.truth[number:][:1] if rows[1:] else entry.truth)
                 if self._truth is not None:
                     truth = self._truth.take(entry, count)
-                self._places.append(_Place(row.label, kept, number, self.rows, truth, state))
+                self._places.append(_Place(row.label, kept, number, self.rows, truth, state, at))
                 self.rows += count
                 yield self._sample(self._places[-1], entry, len(self._places) - 1, values)
         if self._truth is not None and self._places:
@@ -247,7 +249,7 @@ class Inputs:
 
     def _sample(self, place: _Place, entry: Entry, index: int, values: dict[str, Any]) -> Sample:
         facts = place.truth, entry.file, entry.text, index >= self._first_optional
-        return Sample(place.label, values, None, index, place.row, 0, *facts)
+        return Sample(place.label, values, None, index, place.row, 0, *facts, place.entry_number)
 
     def _fitted(self, entry: Entry) -> list[Sample]:
         """An entry's samples. The last entry is remembered, since it may hold many rows."""

@@ -4,7 +4,9 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from inspector.base.errors import InputError, InspectorError
+from torch.nn.parameter import is_lazy
+
+from inspector.base.errors import InputError, InspectorError, RunError
 from inspector.base.progress import Progress
 from inspector.base.text import visible
 from inspector.graph.model import Model
@@ -33,6 +35,8 @@ class Eager:
         self.module = getattr(module, "_orig_mod", module)
         self.name = type(self.module).__name__
         self._seed = seed
+        if any(map(is_lazy, [*self.module.parameters(), *self.module.buffers()])):
+            raise InputError(f"{self.name}: has lazy parameters. Load them, or run it once.")
         if any(parameter.is_meta for parameter in self.module.parameters()):
             raise InputError(f"{self.name}: has parameters with no values. Load them first.")
 
@@ -78,20 +82,23 @@ class Eager:
         An output is `taken` before the module is restored, since it may be a buffer.
         """
         call = arguments.filled(feeds, seen)
-        with guard.undisturbed(self._seed):
+        with guard.undisturbed(self._seed, call.arguments):
             try:
                 with guard:
                     result = self.module(*call.args, **call.kwargs)
             except InspectorError:
                 raise
             except Exception as error:
-                raise ForwardError(self._blamed(error)) from error
+                # What is recorded has run before, so the fault is then not the module's.
+                if isinstance(guard, Recorder):
+                    raise RunError(self._blamed(error, "could not be recorded:")) from error
+                raise ForwardError(self._blamed(error, "raised")) from error
             return {path: taken(tensor) for path, tensor in leaves(result).items()}
 
-    def _blamed(self, error: Exception) -> str:
+    def _blamed(self, error: Exception, verb: str) -> str:
         frames = list(traceback.walk_tb(error.__traceback__))[::-1]
         source, _ = Places(self.module).of("", frames)
         place = f" at {source.place} ({source.code})" if source.file else ""
         reason = " ".join(str(error).split())[:300].rstrip(".")
         where = f"{self.name}.{source.module or 'forward'}"
-        return visible(f"{where}: raised {type(error).__name__}{place}: {reason}.")
+        return visible(f"{where}: {verb} {type(error).__name__}{place}: {reason}.")

@@ -1,16 +1,18 @@
 """The guard that leaves a user's module, and torch, as they were before a run."""
 
-import copy
+import random
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from inspector.base.progress import Progress
+from inspector.runtime.pytorch.snapshot import Snapshot
 from inspector.runtime.pytorch.storages import storage_of
 from inspector.runtime.pytorch.trees import leaves
 
@@ -41,7 +43,7 @@ class Guard(TorchDispatchMode):  # type: ignore[misc]
         self.module = module
         self.state = state_of(module)
         self._progress = progress
-        self._unwritten = {storage_of(tensor) for tensor in self.state.values()}
+        self._unwritten: set[Any] = set()
         self._saved: list[tuple[Any, Any]] = []
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -71,10 +73,16 @@ class Guard(TorchDispatchMode):  # type: ignore[misc]
         return storage_of(tensor) in self._unwritten
 
     @contextmanager
-    def undisturbed(self, seed: int) -> Iterator[None]:
+    def undisturbed(self, seed: int, arguments: Any) -> Iterator[None]:
         """A context in which each run draws the same random numbers, and leaves no trace."""
         with _ONE_AT_A_TIME, ExitStack() as stack:
             stack.enter_context(self._restoring())
+            # Its tensors are copies, but an empty cache is the user's own.
+            stack.callback(Snapshot([arguments]).restore)
+            stack.callback(random.setstate, random.getstate())
+            stack.callback(np.random.set_state, np.random.get_state())
+            random.seed(seed)
+            np.random.seed(seed % 2**32)
             for device in {torch.device("cpu"), *(t.device for t in self.state.values())}:
                 stack.enter_context(_seeded(device, seed))
             # The exporters do not take this path, which gives other values for padding.
@@ -88,34 +96,16 @@ class Guard(TorchDispatchMode):  # type: ignore[misc]
 
     @contextmanager
     def _restoring(self) -> Iterator[None]:
-        holders = [vars(part) for part in self.module.modules()]
-        holders += [v for held in holders for v in held.values() if isinstance(v, dict | list)]
-        contents = list(map(copy.copy, holders))
-        data = [(parameter, parameter.data) for parameter in self.module.parameters()]
+        snapshot = Snapshot(self.module.modules())
+        self._unwritten = set(map(storage_of, [*self.state.values(), *snapshot.tensors]))
         try:
             yield
         finally:
             for storage, saved in self._saved:
-                if storage.size() != saved.size():
-                    storage.resize_(saved.size())
-                storage.copy_(saved)
-            for parameter, values in data:
-                if storage_of(parameter) is not storage_of(values):
-                    parameter.data = values
-            for holder, content in zip(holders, contents, strict=True):
-                _refill(holder, content)
-
-
-def _refill(holder: Any, content: Any) -> None:
-    if isinstance(holder, list):
-        holder[:] = content
-        return
-    # It is never empty in between, for another thread may be reading the module.
-    for key in holder.keys() - content.keys():
-        del holder[key]
-    for key, value in content.items():
-        if key not in holder or holder[key] is not value:
-            holder[key] = value
+                # Memory that has grown stays so, since a view may be left that needs it all.
+                is_grown = storage.size() != saved.size() and not torch.is_tensor(storage)
+                (storage[: saved.size()] if is_grown else storage).copy_(saved)
+            snapshot.restore()
 
 
 @contextmanager

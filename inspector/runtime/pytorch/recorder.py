@@ -53,6 +53,9 @@ class Recorder(Guard):
         self._memories: Any = WeakIdKeyDictionary()
         self._owned = {(storage_of(t), View.of(t)): n for n, t in reversed(self.state.items())}
         self._transposed: dict[str, str] = {}
+        self._modes = {path: part.training for path, part in module.named_modules()}
+        # Random numbers that nothing has read yet, by name. Some models draw them only to train.
+        self._drawn: dict[str, Source] = {}
 
     def bind(self, tensor: Any, name: str) -> None:
         view = View.of(tensor)
@@ -63,6 +66,8 @@ class Recorder(Guard):
         """The name of the values that a tensor has now."""
         view, memory = View.of(tensor), self._memories.get(storage_of(tensor))
         name, writes = memory.views.get(view, ("", 0)) if memory else ("", 0)
+        if name in self._drawn:
+            self._draft.random.append(self._drawn.pop(name))
         if name and writes == memory.writes:
             return name
         owned = self._owned.get((storage_of(tensor), view))
@@ -79,6 +84,9 @@ class Recorder(Guard):
         self, func: Any, args: Any, kwargs: Any, arguments: dict[str, Any], written: list[Any]
     ) -> Any:
         op = func.__name__.partition(".")[0]
+        # It gives the same view again. torch calls it on each new tensor, and that is no use of it.
+        if op == "detach" and storage_of(args[0]) is not args[0]:
+            return func(*args, **kwargs)
         if not self._in_composite:
             self._place = self._places.of(op, traceback.walk_stack(sys._getframe()))
             self._calls += 1
@@ -87,34 +95,40 @@ class Recorder(Guard):
             arguments["self"] = torch.clone(written[0])
             self.bind(arguments["self"], reads[0])
         tags = getattr(func, "tags", ())
-        random_state = self._note_mode(op, arguments, torch.Tag.nondeterministic_seeded in tags)
+        is_seeded = torch.Tag.nondeterministic_seeded in tags
+        source, draws = self._place[0], self._draws(op, arguments, is_seeded)
+        random_state = torch.get_rng_state() if draws else None
         result = func(*args, **kwargs)
         results = list(leaves(result).values()) or written
         if torch.Tag.inplace_view in tags:
             written = []
         if not written and all(map(self._is_named, results)):
             if reads and results and not self._in_composite:
-                self._draft.idle.setdefault(reads[0], []).append(self._place[0])
+                self._draft.idle.setdefault(reads[0], []).append(source)
             return result
         with _replaying(random_state):
             names = self._translated(_plain(op), arguments, results, reads)
         for tensor, name in zip(results, names, strict=True):
             is_written = any(tensor is target for target in written)
             (self._write if is_written else self.bind)(tensor, name)
+        if draws and source not in self._draft.training:
+            self._draft.random += [source] * bool(written)
+            self._drawn |= dict.fromkeys(names, source)
         return result
 
-    def _note_mode(self, op: str, arguments: dict[str, Any], is_seeded: bool) -> Any:
-        """The random state, if the call is about to draw from it."""
+    def _draws(self, op: str, arguments: dict[str, Any], is_seeded: bool) -> bool:
+        """Whether the call will draw random numbers. If it is in training mode, that is noted."""
         switches = [
             v for k, v in arguments.items() if k in _SWITCHES and isinstance(v, int | float)
         ]
         if self._in_composite or not all(switches) or arguments.get("p") == 0:
-            return None
-        if switches and (is_seeded or op == "batch_norm"):
-            self._draft.training.append(self._place[0])
-        elif is_seeded:
-            self._draft.random.append(self._place[0])
-        return torch.get_rng_state() if is_seeded else None
+            return False
+        # A batch norm with no running statistics is the same in either mode.
+        has_statistics = op == "batch_norm" and arguments["running_mean"] is not None
+        if switches and (is_seeded or has_statistics):
+            source = self._place[0]
+            self._draft.training[source] = self._modes[source.module]
+        return is_seeded
 
     def _is_named(self, tensor: Any) -> bool:
         memory = self._memories.get(storage_of(tensor))
@@ -182,7 +196,8 @@ class Recorder(Guard):
         if given is None or isinstance(given, str):
             return given or ""
         if isinstance(given, np.ndarray):
-            return self._draft.weight(label, given)
+            self._draft.literals.add(name := self._draft.weight(label, given))
+            return name
         if not isinstance(given, Transposed):
             return self.name_of(given)
         name, turned = self.name_of(given.tensor), given.tensor.T

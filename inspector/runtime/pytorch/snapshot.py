@@ -22,7 +22,8 @@ class Snapshot:
     def __init__(self, roots: Iterable[Any]) -> None:
         self.tensors: list[Any] = []
         self._holders: list[tuple[Any, Any]] = []
-        level, seen = list(roots), set()
+        seen: set[int] = set()
+        level = list(roots)
         for _ in range(_DEEPEST + 1):
             found = {id(value): value for value in level if id(value) not in seen}
             seen.update(found)

@@ -1,5 +1,9 @@
 """A recording is right if onnxruntime, running it on other values, gives what torch gives."""
 
+import random
+from collections import deque
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +14,7 @@ from torch.nn import functional as F
 
 import inspector
 from inspector.analysis.source_lines import source_of
-from inspector.base.errors import FileChangedError
+from inspector.base.errors import FileChangedError, InputError, RunError
 from inspector.base.progress import SILENT
 from inspector.graph.value_type import ValueType
 from inspector.graph.weights import read_chunks
@@ -238,3 +242,48 @@ def test_the_module_its_input_and_the_random_state_are_as_they_were(fails):
     assert torch.equal(torch.get_rng_state(), random_state)
     assert torch.is_grad_enabled()
     assert torch.backends.mha.get_fastpath_enabled()
+
+
+class Hoarding(nn.Module):
+    def __init__(self):
+        super().__init__()
+        for name in ("replaced", "reshaped", "grown"):
+            self.register_buffer(name, torch.ones(2))
+        self.register_buffer("empty", torch.ones(0))
+        self.cache = SimpleNamespace(layers=[{"keys": torch.ones(2), "seen": []}], length=0)
+        self.last, self.sizes = deque([1], maxlen=1), set()
+
+    def forward(self, x):
+        self.replaced.data = self.replaced + 1
+        self.reshaped.unsqueeze_(0)
+        self.grown.resize_(4000).zero_()
+        self.empty.resize_(4).zero_()
+        self.cache.layers[0]["keys"] += 1
+        self.cache.layers[0]["seen"].append(1)
+        self.cache.length += 1
+        self.last.append(2)
+        self.sizes.add(len(x))
+        return x + random.random() + np.random.rand()
+
+
+def test_all_that_a_module_holds_is_put_back():
+    def random_states():
+        return random.getstate(), str(np.random.get_state())
+
+    module, fresh, before = Hoarding(), Hoarding(), random_states()
+    first, second = (recorded(module).values["y0"].read() for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+    torch.testing.assert_close(module.state_dict(), fresh.state_dict())
+    assert repr(module.cache) == repr(fresh.cache)
+    assert (module.last, module.sizes, random_states()) == (fresh.last, set(), before)
+
+
+def test_a_lazy_module_is_refused():
+    with pytest.raises(InputError, match="lazy parameters"):
+        recorded(nn.LazyLinear(3))
+
+
+def test_a_fault_in_recording_is_not_laid_on_the_module(monkeypatch):
+    monkeypatch.setattr("inspector.runtime.pytorch.recorder.form_of", lambda _: 1 / 0)
+    with pytest.raises(RunError, match="could not be recorded: ZeroDivisionError"):
+        recorded(nn.ReLU())
