@@ -46,11 +46,12 @@ PAIR_COLUMNS = (
     RowColumn("created", 8, "right"),
     _BAR,
 )
+RECOVERED_COLUMN = RowColumn("recovered", 9, "right")
 CULPRIT_COLUMNS = (
     RowColumn(width=3, align="right"),
     RowColumn("region", keeps_end=True),
     RowColumn("created", 8, "right"),
-    RowColumn("recovered", 9, "right"),
+    RECOVERED_COLUMN,
     _BAR,
 )
 SAMPLE_COLUMNS = (

@@ -7,6 +7,8 @@ from onnx import helper
 import inspector
 from inspector import edit
 from inspector.edit.table import EDITS, apply_edit
+from inspector.panels.model.edits import edit_panel
+from inspector.panels.parts import Notice
 from tests.support.building import make_model, parse_model
 
 NETWORK = """
@@ -108,6 +110,12 @@ def test_freeing_a_dimension_undoes_fixing_it():
 def test_freeing_warns_of_a_size_that_the_model_still_holds():
     _, changes = edited(POOLING.replace("{1, -1}", "{1, 4}"), "free-dim x:0=n")
     assert "Warning: the model still holds that size. At 2, the Reshape node 'flat'" in changes
+
+
+def test_an_edit_s_warning_stands_out_from_its_changes():
+    model = parse_model(POOLING.replace("{1, -1}", "{1, 4}"))
+    parts = edit_panel(edit.free_dimension(model, "x", 0, "n")).parts
+    assert [isinstance(part, Notice) for part in parts] == [False, True]
 
 
 def test_sizes_behind_an_unknown_operator_are_no_longer_promised():

@@ -148,3 +148,12 @@ def test_the_caption_warns_when_the_opsets_differ():
     older, newer = chain("Softmax<axis=1>"), chain("Softmax<axis=1>")
     older.opset_import[0].version, newer.opset_import[0].version = 11, 13
     assert "version 13 instead of 11" in drawn(older, newer)._figure.notes[0]
+
+
+def test_a_culprit_keeps_its_whole_name_and_has_its_sign_explained():
+    reference, candidate = chain("Relu"), chain("Abs")
+    reference.graph.node[0].name = "a → b"
+    comparison = inspector.compare(reference, candidate)
+    figure = inspector.draw(reference, against=comparison, side_by_side=True)._figure
+    assert "~ changed" in dict(figure.legend).values()
+    assert any("a → b" in line.plain for line in Diagram(figure, 160).lines())

@@ -57,7 +57,7 @@ def figures(draw):
             frames.append(Frame(f"f{at}", "m" * draw(st.integers(1, 30)), "", "", f"/{at}"))
             around += (f"f{at}",)
         title = "T" * draw(st.integers(1, 30))
-        boxes.append(Box(f"n{at}", "node", title, lines=("→ 1×2",), frames=around))
+        boxes.append(Box(f"n{at}", "node", title, lines=("→ 1×2",), frames=around, shape="1×2"))
     ends = st.integers(0, count - 1)
     pairs = draw(st.lists(st.tuples(ends, ends, st.integers(0, 9)), max_size=30))
     pairs = {tuple(sorted((a, b), reverse=turn == 9)) for a, b, turn in pairs if a != b}

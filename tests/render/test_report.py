@@ -1,6 +1,7 @@
 import re
 from html import escape
 
+import numpy as np
 import onnxruntime
 import pytest
 from onnx.helper import make_node
@@ -10,7 +11,7 @@ from inspector.base.errors import RunError, WriteError
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
 from inspector.render.html import report
 from inspector.render.html.report import write_report
-from tests.support.building import make_model, saved
+from tests.support.building import make_model, parse_model, saved
 
 
 @pytest.fixture(scope="module")
@@ -79,3 +80,15 @@ def test_a_static_report_draws_both_graphs_and_claims_no_run(tmp_path):
     page = page_of(inspector.compare(one_node("Relu"), one_node("Abs"), static=True), tmp_path)
     assert "~ Relu" in page and "~ Abs" in page
     assert "no culprits" not in page and "provider" not in page
+
+
+def test_it_names_the_inputs_alone_and_the_sample_that_was_looked_inside(tmp_path):
+    model = parse_model("g (float[1,2] x) => (float[1,2] y) { a = Neg(x) y = Relu(a) }")
+    other = parse_model("g (float[1,2] x) => (float[1,2] y) { a = Neg(x) y = Abs(a) }")
+    files = [tmp_path / "sound.npz", tmp_path / "wrong.npz"]
+    for file, value in zip(files, (-1, 1), strict=True):
+        np.savez(file, x=np.float32([[value, -2]]))
+    (labels := tmp_path / "labels.txt").write_text("0\n1\n")
+    page = page_of(inspector.compare(model, other, files, labels=labels), tmp_path)
+    assert f"from {files[0]}, {files[1]}<" in page
+    assert f"on one sample: {files[1]}<" in page

@@ -18,6 +18,7 @@ from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.model import Model
 from inspector.panels.parts import Fields, Words
 from inspector.runtime.inputs import InputOptions
+from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.options import RunOptions
 
 _SIDES = "The reference is taken to be right. The candidate is the model that is held to it."
@@ -87,8 +88,11 @@ def _circumstances(comparison: Comparison) -> Iterator[tuple[str, Words]]:
         if type(investigation.candidate) is ModelSide:
             yield "candidate runs", _run(options.candidate_run)
         if comparison.pairs[len(comparison.outputs) :]:
-            sample = f"sample {comparison.worst_sample + 1}, the worst"
-            yield "inner tensors", f"computed node by node, on {sample}"
+            inside = (r.sample for r in comparison.by_sample if r._index == comparison._worst_index)
+            yield (
+                "inner tensors",
+                f"computed node by node, on one sample: {next(inside, 'the worst')}",
+            )
     yield "versions", ", ".join(f"{name} {version}" for name, version in versions.items())
     yield "machine", f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
 
@@ -102,7 +106,8 @@ def _model(model: Model) -> str:
 
 
 def _inputs(comparison: Comparison, inputs: InputOptions) -> str:
-    sources = inputs.source if isinstance(inputs.source, list | tuple) else [inputs.source]
+    data = Dataset.of(inputs.source)
+    sources = data.inputs if isinstance(data.inputs, list | tuple) else [data.inputs]
     files = [str(source) for source in sources if isinstance(source, str | PurePath)]
     words = [plural(comparison.samples, "sample")] if comparison.samples else []
     if inputs.source is not None:

@@ -92,6 +92,7 @@ class UnitBoxes:
             selected=selected,
             stressed=paint.stressed or is_centre,
             run="".join(group.key for group in unit.path[-1:] if group.sort in ("run", "range")),
+            shape=labeller.shape([part] if isinstance(part, Node) else part.nodes),
         )
 
 

@@ -10,6 +10,7 @@ from inspector.diff.results import Change
 Role: TypeAlias = Literal["node", "folded", "repeat", "input", "output", "stub", "connector"]
 # How the target of two partners starts. The numbers of their slots follow.
 SLOT_KEY = "#@slot."
+ARROW = "→ "
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Box:
     # Of two graphs side by side: its row, from 1, and the id of the box across from it.
     row: int = 0
     partner: str = ""
+    # That of its result. One of the lines ends in it, after `ARROW`.
+    shape: str = ""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from inspector.base.text import plural, short_count, shorten
 from inspector.graph.node import Node
 from inspector.graph.value_type import declared_type, dtype_name
 from inspector.graph.weights import element_count
+from inspector.panels.drawing.figure import ARROW
 from inspector.panels.drawing.groups import Group
 from inspector.panels.drawing.kinds import MAJOR, RANK, Kind, kind_of, kind_of_all
 from inspector.panels.drawing.type_text import TypeWriter, cut
@@ -93,6 +94,9 @@ class Labeller:
         return name, "", class_name(module) or ("" if is_norm else self._operators(nodes))
 
     def _result(self, nodes: Sequence[Node]) -> str:
+        return (shape := self.shape(nodes)) and ARROW + shape
+
+    def shape(self, nodes: Sequence[Node]) -> str:
         result = next((tensor for tensor in nodes[-1].outputs if tensor.name), None)
         if result is None:
             return ""
@@ -100,8 +104,7 @@ class Labeller:
             given = nodes[0].inputs
             if any(self._types.are_alike(tensor, result) for tensor in given if tensor.name):
                 return ""
-        text = self._types.short(result)
-        return text and f"→ {text}"
+        return self._types.short(result)
 
     def _details(self, node: Node) -> str:
         weight = max(self._plumbing.weights(node), key=element_count, default=None)

@@ -97,7 +97,9 @@ class _Composer:
         ]
         names = file_names(self._comparison.reference, self._comparison.candidate)
         meanings = CULPRIT_COLOURS | dict(MARK_COLOURS.values())
-        fills = {box.fill for box in boxes}
+        # A culprit's box has the culprit's colour, and still the sign of its mark.
+        signed = (group[0].mark for group in groups if not group[1:] and group[0].mark in _SIGNS)
+        fills = {box.fill for box in boxes} | {MARK_COLOURS[mark][0] for mark in signed}
         return Figure(
             f"{names[0]} against {names[1]}",
             tuple(boxes),
@@ -210,6 +212,7 @@ class _Composer:
             fill=paint.fill,
             tooltip=f"{labeller.node_tooltip(item)}\n{hint}".strip(),
             stressed=paint.stressed,
+            shape=labeller.shape([item]),
         )
 
     def _name(self, item: Item, side: int) -> str:

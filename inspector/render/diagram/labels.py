@@ -6,7 +6,7 @@ from rich.cells import cell_len, set_cell_size
 
 from inspector.base.names import elide
 from inspector.base.text import visible
-from inspector.panels.drawing.figure import Box
+from inspector.panels.drawing.figure import ARROW, Box
 from inspector.render.diagram.blocks import PIN, Block
 
 NARROWEST_BOX = 18
@@ -14,7 +14,6 @@ FOLDED = "▸"
 _WIDEST_BOX = 64
 # The sides, and a space inside each.
 _PADDING = 4
-_ARROW = "→ "
 
 
 def fit(block: Block, width: int, compact: bool) -> None:
@@ -50,10 +49,6 @@ def cut(text: str, width: int) -> str:
 
 
 def _phrases(box: Box) -> tuple[list[str], str]:
-    details, shape = [], ""
-    for line in map(visible, box.lines):
-        detail, arrow, result = line.partition(_ARROW)
-        details.append(detail.strip())
-        shape = result if arrow else shape
+    details = [visible(line.removesuffix(ARROW + box.shape)).strip() for line in box.lines]
     mark = f"{FOLDED} " * (box.role in ("folded", "repeat"))
-    return [mark + visible(box.title), visible(box.name), *details], shape
+    return [mark + visible(box.title), visible(box.name), *details], visible(box.shape)

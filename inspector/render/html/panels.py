@@ -1,6 +1,5 @@
 """Panels as HTML. It is plain enough to read where a notebook viewer strips the style sheet."""
 
-import base64
 import re
 from base64 import b64encode
 from functools import cache
@@ -101,7 +100,7 @@ def _part_html(part: Part) -> str:
         case HeatMap():
             return heat_map_html(part)
         case Picture(jpeg):
-            source = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+            source = f"data:image/jpeg;base64,{b64encode(jpeg).decode()}"
             return f'<img class="oi-picture" alt="the sample" src="{source}">'
         case Plot():
             return plot_html(part)

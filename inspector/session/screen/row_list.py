@@ -41,7 +41,7 @@ class RowList:
         # Until blame has measured it, that column would only take room from the names.
         culprits = (c for c in self._entries.subjects[:1] if isinstance(c, Culprit))
         if any(culprit.recovered is None for culprit in culprits):
-            self.columns = tuple(c for c in self.columns if c.title != "recovered")
+            self.columns = tuple(c for c in self.columns if c is not rows.RECOVERED_COLUMN)
 
     def __len__(self) -> int:
         return len(self._entries)
