@@ -99,7 +99,8 @@ def explained(model_name: str, loading: bool = False) -> Iterator[None]:
     except ModelError as error:
         what, advice = (
             "failed",
-            f"Check the inputs and their sizes ({option('inputs')}, {option('dims')}).",
+            f"Check the inputs and their sizes ({option('inputs')}, {option('dims')}), "
+            f"or try {option('optimize', 'none')}.",
         )
         if loading:
             what, advice = "refuses it", f"{command('check')} lists its problems."

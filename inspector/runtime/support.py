@@ -25,6 +25,12 @@ _SAFE_IR_VERSION = 8
 _SAFE_OPSET = 13
 
 
+def runtime_version() -> str:
+    """onnxruntime's version, from the worker: imported here, it would start its telemetry."""
+    with open_worker(SILENT) as worker:
+        return str(worker.call("version"))
+
+
 def unsupported(
     model: Model, options: RunOptions = DEFAULT_OPTIONS, progress: Progress = SILENT
 ) -> list[Lack]:

@@ -20,6 +20,7 @@ from inspector.panels.parts import Fields, Words
 from inspector.runtime.inputs import InputOptions
 from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.options import RunOptions
+from inspector.runtime.support import runtime_version
 
 _SIDES = "The reference is taken to be right. The candidate is the model that is held to it."
 _OF_A_RUN = (
@@ -76,9 +77,7 @@ def _circumstances(comparison: Comparison) -> Iterator[tuple[str, Words]]:
     if comparison.static:
         yield "inputs", "none: nothing was run"
     else:
-        import onnxruntime
-
-        versions["onnxruntime"] = onnxruntime.__version__
+        versions["onnxruntime"] = runtime_version()
         yield "inputs", _inputs(comparison, options.inputs)
         # Other kinds of side are run by other means, or hold saved values.
         if type(investigation.reference) is ModelSide:
