@@ -13,6 +13,6 @@ def benchmark():
     for kind in ("false_faults", "false_warnings"):
         pairs = sum(bool(getattr(pair, kind)) for pair in found)
         yield Result(f"pairs with {kind.replace('_', ' ')}", pairs, "count", at_most=0)
-    worst = min(found, key=lambda pair: pair.coverage)
+    worst = min((pair for pair in found if not pair.true_faults), key=lambda pair: pair.coverage)
     work = f"nodes in small regions, in the worst pair: {worst.name}"
     yield Result(work, worst.coverage, "share", at_least=LEAST_COVERAGE)

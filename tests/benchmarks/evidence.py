@@ -7,9 +7,17 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as native
 
 from tests.support.models import Feeds
 
+CANNOT_RUN = (
+    native.Fail,
+    native.InvalidArgument,
+    native.InvalidGraph,
+    native.NotImplemented,
+    native.RuntimeException,
+)
 _FLOAT16_MAX = 65504
 # A channel with fewer elements can be constant by chance.
 _SMALLEST_CHANNEL = 8
@@ -92,6 +100,13 @@ class Evidence:
 
     def __init__(self, reference: Path, candidate: Path, feeds: Feeds) -> None:
         self._reference, self._candidate = _Side(reference, feeds), _Side(candidate, feeds)
+
+    def confirms_failure(self) -> bool:
+        """Whether onnxruntime, as it is set by default, cannot run the candidate."""
+        try:
+            return not self._candidate.outputs
+        except CANNOT_RUN:
+            return True
 
     def confirms_fault(self, culprit) -> bool:
         """The harm that a correct converter can do: a flattened channel, or an overflow."""

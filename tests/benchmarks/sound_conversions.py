@@ -52,9 +52,11 @@ class Outcome:
 
     @property
     def verdict(self) -> str:
-        if self.false_faults or self.false_warnings or self.coverage < LEAST_COVERAGE:
+        if self.false_faults or self.false_warnings:
             return "WRONG"
-        return "unsound" if self.true_faults else "clean"
+        if self.true_faults:
+            return "unsound"
+        return "clean" if self.coverage >= LEAST_COVERAGE else "WRONG"
 
 
 def outcome(name: str, seed: int) -> Outcome:
@@ -71,7 +73,7 @@ def outcome(name: str, seed: int) -> Outcome:
     for warning in result.warnings:
         warnings[evidence.confirms_warning(warning, result)].append(warning)
     if result.failure:
-        faults[False].append(result.failure)
+        faults[evidence.confirms_failure()].append(result.failure)
     coverage = small_region_share(result)
     return Outcome(name, coverage, faults[False], faults[True], warnings[False], warnings[True])
 

@@ -13,9 +13,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnx import numpy_helper
-from onnxruntime.capi import onnxruntime_pybind11_state as native
 
-from tests.benchmarks.evidence import differ, graph_only, plain_run
+from tests.benchmarks.evidence import CANNOT_RUN, differ, graph_only, plain_run
 from tests.benchmarks.planted.subjects import QUANTISED, SUBJECTS
 from tests.support import conversions, enclosures, faults, quantiser_faults
 from tests.support.cache import cached
@@ -23,7 +22,6 @@ from tests.support.models import Feeds
 
 KINDS = (*faults.KINDS, *quantiser_faults.KINDS)
 _ENCLOSURES = (enclosures.in_branch, enclosures.in_loop, enclosures.in_function)
-_CANNOT_RUN = (native.Fail, native.InvalidArgument, native.InvalidGraph, native.NotImplemented)
 _DRAWS_OF_A_KIND = 6
 
 
@@ -107,7 +105,7 @@ class _Workshop:
         kinds = [kind] if kind else _kinds_in_turn(self._name, variant, seed, index)
         for kind, _ in itertools.product(kinds, range(_DRAWS_OF_A_KIND)):
             before = kind in faults.KINDS and (index % 2 == 0 or variant == "fused")
-            with suppress(faults.NoSuchPlace, native.RuntimeException, *_CANNOT_RUN):
+            with suppress(faults.NoSuchPlace, *CANNOT_RUN):
                 fault = self._draw(kind, conversion, chance)
                 if model := fault and self._planted(fault, conversion, before, feeds):
                     break

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import inspector
 from tests.benchmarks.evidence import Evidence
@@ -53,8 +54,7 @@ class Score:
 
 
 def score(case: Case) -> Score:
-    reference, feeds = case.file(case.reference), case.feeds
-    result = inspector.compare(reference, case.candidate, feeds)
+    result = _compared(case, case.candidate)
     holders = [culprit for culprit in result.culprits if _holds(culprit, case)]
     holder = next(filter(_is_small, holders), None)
     rank = next((k for k, c in enumerate(result.culprits, 1) if c is holder), None)
@@ -70,6 +70,15 @@ def score(case: Case) -> Score:
     shown = dict.fromkeys(map(described, (*result.culprits[:1], *holders[:1])))
     said = list(shown) or [result.failure or f"no culprit, and match is {result.match}"]
     return Score(case, rank, is_proved, is_faint, false, said)
+
+
+def _compared(case: Case, candidate: Path) -> inspector.Comparison:
+    """onnxruntime's last level of optimisation breaks DINOv2 in float16, even with no fault."""
+    given = case.file(case.reference), candidate, case.feeds
+    result = inspector.compare(*given)
+    if result.failure and Evidence(*given).confirms_failure():
+        return inspector.compare(*given, optimize="extended")
+    return result
 
 
 def _holds(culprit, case: Case) -> bool:
@@ -112,7 +121,7 @@ def _describes(culprit, case: Case) -> bool:
 
 def _created_without_fault(case: Case, culprit) -> float:
     """The most that the clean conversion creates where the culprit ends or in its nodes."""
-    clean = inspector.compare(case.file(case.reference), case.file(case.clean), case.feeds)
+    clean = _compared(case, case.file(case.clean))
     ends = [pair.created for pair in clean.pairs if pair.reference == culprit.reference]
     nodes = set(culprit.reference_nodes)
     regions = [other.created for other in clean.culprits if nodes & set(other.reference_nodes)]
