@@ -82,7 +82,12 @@ def _parameters(place: str, member: object) -> Iterator[str]:
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     for position, parameter in enumerate(parameters):
         plain = str(parameter.replace(annotation=parameter.empty))
-        if parameter.name != "progress":
+        if parameter.kind is parameter.VAR_KEYWORD:
+            # Its position promises nothing, and a new keyword moves it, so its first line stays.
+            pattern = rf"^{re.escape(place)}\(\d+: {re.escape(plain)}\)$"
+            recorded = re.search(pattern, RECORD.read_text("utf-8"), re.MULTILINE)
+            yield recorded[0] if recorded else f"{place}({position}: {plain})"
+        elif parameter.name != "progress":
             slot = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else position
             yield f"{place}({slot}: {plain})"
 
