@@ -11,6 +11,7 @@ from inspector.base.errors import FileChangedError, InputError, ModelFileError, 
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
 from inspector.diff.bodies.inside import look_inside_bodies
+from inspector.diff.causes.crossed_outputs import with_crossed_outputs
 from inspector.diff.caveats import Caveats
 from inspector.diff.caveats.about_findings import about_findings, about_nonfinite
 from inspector.diff.caveats.about_verdict import about_verdict
@@ -198,6 +199,7 @@ class Investigation:
             raise
         except RunError as error:
             findings = Findings(warnings=[f"Inner tensors could not be compared: {error}."])
+        findings = replace(findings, suspects=with_crossed_outputs(findings.suspects, verdict))
         self.findings = findings
         self._add(about_nonfinite(*self._given, verdict, findings, progress))
         outputs = [replace(p, created=findings.created.get(p.candidate)) for p in verdict.outputs]

@@ -397,3 +397,25 @@ def test_saved_tensors_are_a_reference_and_pair_with_the_modules_that_they_are_n
     assert (culprit.reference, culprit.candidate_nodes) == ("act", ("/act/Relu",))
     assert culprit.untested == ()
     assert {pair.reference for pair in comparison.pairs} == {"norm", "act", "fc"}
+
+
+class TwoHeads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.start, self.end = nn.Linear(4, 3), nn.Linear(4, 3)
+
+    def forward(self, x):
+        return {"start": self.start(x), "end": self.end(x)}
+
+
+@pytest.mark.parametrize("as_model", [False, True])
+def test_output_names_in_the_wrong_order_are_not_blamed_on_weights(as_model):
+    module = TwoHeads().eval()
+    reference = traced(module, (X[0],), output_names=["start", "end"]) if as_model else module
+    export = traced(module, (X[0],), output_names=["end", "start"])
+    comparison = inspector.compare(reference, export, {"x": X[0].numpy()})
+    assert not comparison.match
+    causes = {culprit.candidate: culprit.cause for culprit in comparison.culprits}
+    assert causes.keys() == {"start", "end"}
+    assert "'start' holds the values of the reference's 'end'" in causes["start"]
+    assert "'end' holds the values of the reference's 'start'" in causes["end"]
