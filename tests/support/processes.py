@@ -21,6 +21,12 @@ def wait_for(condition: Callable[[], object], seconds: float = 120):
     return found
 
 
+def _heed_signals() -> None:
+    """A test run in the background, or under nohup, would pass on that these are ignored."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 class Workplace:
     """A working folder and a temporary folder that nothing else uses."""
 
@@ -38,8 +44,7 @@ class Workplace:
             env=os.environ | settings,
             stdin=subprocess.DEVNULL,
             start_new_session=True,
-            # A test run that was started in the background would pass on an ignored Ctrl-C.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=_heed_signals,
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
         )
 
