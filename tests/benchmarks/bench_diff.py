@@ -44,12 +44,11 @@ def _minilm(folder: Path):
     diff = ("diff", *pair, "--inputs", inputs)
     tool = script("polygraphy").argv[0]
     polygraphy = python(_POLYGRAPHY, tool, *pair, inputs_json, folder / "outputs.json")
-    ours, blame, plain, peer = measure(
-        inspector(*diff, exits=(1,)),
-        inspector(*diff, "--blame", exits=(1,)),
-        python(_PLAIN_SCRIPT, *pair, inputs),
-        replace(polygraphy, exits=(1,)),
-        repeats=3,
+    ours, plain = measure(
+        inspector(*diff, exits=(1,)), python(_PLAIN_SCRIPT, *pair, inputs), repeats=15
+    )
+    blame, peer = measure(
+        inspector(*diff, "--blame", exits=(1,)), replace(polygraphy, exits=(1,)), repeats=3
     )
     work = "diff, MiniLM against int8 at 1×128"
     yield Result(work, ours.seconds, "s", plain.seconds, "plain script", at_most=2.5)
