@@ -22,6 +22,8 @@ def take_charge() -> None:
             signal.signal(number, _unwind)
     # Imports and graphs make many objects and little garbage.
     gc.set_threshold(50_000)
+    # numpy's idle threads would spin for a tenth of a second, on the core that the child needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     sys.unraisablehook = _interrupt_again
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
