@@ -1,28 +1,31 @@
 """Findings: what a look inside both sides shows, on one sample."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from inspector.base.progress import Progress
-from inspector.base.text import plural
-from inspector.diff.causes.unexercised import unexercised_differences
 from inspector.diff.links import Link
-from inspector.diff.pairing.breaks import pair_first_break
-from inspector.diff.pairing.by_value import pair_by_value
-from inspector.diff.pairing.figures import Figures, own_figures
-from inspector.diff.pairing.trace import Trace
-from inspector.diff.pairing.walk import Walk
-from inspector.diff.regions.culprits import Suspect, Suspects, amplifiers_of, value_suspects
-from inspector.diff.regions.partition import Partition
-from inspector.diff.results import Amplifier, Coverage, Pair
-from inspector.runtime.evaluation import Evaluation
-from inspector.runtime.nonfinite import is_nonfinite, nonfinite_in
+from inspector.diff.regions.region import Region
+from inspector.diff.results import Amplifier, Coverage, Culprit, Pair
+from inspector.graph.node import Node
+
+
+class Suspect(NamedTuple):
+    """A culprit, with the region that it names. Saved tensors have no region."""
+
+    culprit: Culprit
+    region: Region | None = None
+    # It does more harm than its figures show.
+    is_grave: bool = False
+    # The reference's nodes that its cause lies in, and the names of such weights.
+    at_fault: Sequence[Node] = ()
+    weights: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Findings:
+    """The pairs and the suspects, with what the look could not show."""
+
     # In the reference's order.
     pairs: Sequence[Pair] = ()
     # Worst first.
@@ -40,80 +43,3 @@ class Findings:
     # Each side's outputs when it ran node by node.
     expected: Mapping[str, Any] = field(default_factory=dict)
     got: Mapping[str, Any] = field(default_factory=dict)
-
-
-class Brief(NamedTuple):
-    """What a look inside is asked for."""
-
-    # The links that the interface or the user settled.
-    given: Sequence[Link]
-    # The smallest error that the user minds.
-    tolerance: float = math.inf
-    # The outputs pass, so any difference that they did not bring out must be told.
-    passes: bool = False
-
-
-def look_inside(trace: Trace, candidate: Evaluation, brief: Brief, progress: Progress) -> Findings:
-    """The findings of two runs of the candidate: on the reference's values, and on its own."""
-    alone = candidate.restarted()
-    pairing = Walk(trace, candidate, brief.given).run(progress)
-    pair_first_break(trace, candidate, pairing)
-    suspects = Suspects(Partition(trace, candidate, pairing), brief.tolerance, progress)
-    partition = suspects.partition
-    pairs = own_figures(trace, alone, pairing, progress)
-    expected, got = trace.evaluation.fetched_outputs(), alone.fetched_outputs()
-    ends = (pairing.links[name] for name in got.keys() & pairing.links.keys())
-    suspects.find_flattened_channels(
-        expected, {link.reference: link.relation.to_reference(got[link.candidate]) for link in ends}
-    )
-    is_spoilt = any(map(is_nonfinite, expected.values()))
-    found = nonfinite_in(trace.evaluation, progress) if is_spoilt else None
-    return Findings(
-        pairs=trace.in_order(pairs.values()),
-        suspects=suspects.ranked(),
-        amplifiers=amplifiers_of(partition, pairs),
-        coverage=partition.coverage(),
-        warnings=[*_failures(trace.evaluation, candidate)],
-        alerts=[*suspects.warnings, *_unexercised(suspects, brief.passes)],
-        links=pairing.links,
-        created={name: pairing.created(name) for name in pairing.links},
-        nonfinite=found.sentence if found else None,
-        expected=expected,
-        got=got,
-    )
-
-
-def _unexercised(suspects: Suspects, passes: bool) -> Iterable[str]:
-    """A failure that is all put down to rounding must not hide a difference either."""
-    if not passes and suspects.faulty:
-        return
-    found = list(unexercised_differences(suspects.partition, suspects.exercised, thorough=passes))
-    if found:
-        more = f" And {plural(len(found) - 1, 'more place')} like it." * (len(found) > 1)
-        yield f"These inputs do not bring out a difference at {found[0]}{more}"
-
-
-def look_at_values(
-    trace: Trace, tensors: Mapping[str, Any], mapping: Mapping[str, str]
-) -> Findings:
-    """The findings on a candidate that has values, but no nodes to run."""
-    held = {key: trace.evaluation.stepper.hold(value) for key, value in tensors.items()}
-    pairing = pair_by_value(trace, held, mapping)
-    figures = [Figures(trace, link, held[key]) for key, link in pairing.links.items()]
-    pairs = trace.in_order(figure.pair(pairing) for figure in figures)
-    return Findings(
-        pairs=pairs,
-        suspects=value_suspects(trace.flow, pairs),
-        links=pairing.links,
-        created={pair.candidate: pair.created for pair in pairs},
-    )
-
-
-def _failures(*evaluations: Evaluation) -> Iterable[str]:
-    for evaluation in evaluations:
-        if failure := evaluation.first_failure():
-            step, reason = failure
-            yield (
-                f"{evaluation.flow.model.name}: {step.node.label} does not run on its own "
-                f"({reason}), so little that depends on it was compared."
-            )

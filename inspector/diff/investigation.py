@@ -1,7 +1,8 @@
 """The one pipeline: interface, verdict, a look inside, and then whatever is asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,16 @@ from numpy.typing import NDArray
 
 from inspector.base.errors import FileChangedError, InputError, ModelFileError, RunError
 from inspector.base.files import PathLike
+from inspector.base.meanwhile import Chore, importing, meanwhile
 from inspector.base.progress import SILENT, Progress
-from inspector.diff.bodies.inside import look_inside_bodies
 from inspector.diff.causes.crossed_outputs import with_crossed_outputs
 from inspector.diff.caveats import Caveats
 from inspector.diff.caveats.about_findings import about_findings, about_nonfinite
 from inspector.diff.caveats.about_verdict import about_verdict
 from inspector.diff.caveats.hidden_faults import hidden_fault
-from inspector.diff.findings import Findings
+from inspector.diff.findings import Findings, Suspect
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions
-from inspector.diff.regions.culprits import Suspect
 from inspector.diff.results import (
     Change,
     Comparison,
@@ -165,9 +165,10 @@ class Investigation:
         )
         self.workload = [only[1]] if only else candidate.workload(inputs)
         try:
-            verdict = judge(
-                reference, candidate, self.workload, inputs, self.interface, options, progress
-            )
+            with meanwhile(*self._chores()):
+                verdict = judge(
+                    reference, candidate, self.workload, inputs, self.interface, options, progress
+                )
         except (RunError, ModelFileError) as error:
             are_written = candidate.model is not None and not reference.is_recorded
             if not are_written or isinstance(error, SetupError | FileChangedError):
@@ -190,6 +191,13 @@ class Investigation:
             generated=inputs.generated,
         )
         return verdict
+
+    def _chores(self) -> Iterator[Chore]:
+        """What the look inside will need, and can be made ready while the whole models run."""
+        yield from map(importing, ("inspector.diff.bodies.inside", "inspector.diff.look_inside"))
+        for side in (self.candidate, self.reference):
+            if isinstance(side, ModelSide) and not side.is_recorded:
+                yield from (partial(getattr, side, name) for name in ("skeleton", "flow"))
 
     def _look_inside(self, verdict: Verdict, progress: Progress) -> None:
         try:
@@ -215,6 +223,8 @@ class Investigation:
         )
 
     def _findings(self, verdict: Verdict, progress: Progress) -> Findings:
+        from inspector.diff.bodies.inside import look_inside_bodies
+
         interface, sample, options = self.interface, verdict.worst, self.options
         if not isinstance(self.candidate, ModelSide):
             return self.candidate.findings(self.reference, interface, sample, options, progress)

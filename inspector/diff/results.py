@@ -6,11 +6,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy.typing import NDArray
 
-from inspector.analysis.source_lines import Source
 from inspector.base.displayed import Report
 from inspector.base.errors import InputError
 from inspector.base.files import PathLike
@@ -19,6 +18,9 @@ from inspector.base.progress import SILENT, Progress
 from inspector.base.shell import shell_line
 from inspector.diff.repair.results import CurvePoint, Group, Remedy, Setting, Standing
 from inspector.graph.model import Model
+
+if TYPE_CHECKING:
+    from inspector.analysis.source_lines import Source
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,19 @@
 
 import itertools
 import re
+import select
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 from inspector.base.errors import RunError
+from inspector.base.meanwhile import do_chores
 from inspector.base.progress import Cancelled, Progress
 from inspector.base.terms import option
 from inspector.base.text import visible
@@ -19,6 +23,8 @@ from inspector.runtime.worker.wire import read_message, write_message
 
 _BATCH_CALLS = 128
 _CANCEL_SECONDS = 0.05
+# A wait that is shorter than this is not worth a chore.
+_BRIEF_MILLISECONDS = 1
 _REASON_WIDTH = 400
 # onnxruntime wraps the cause in status codes, source locations and C++ signatures.
 _NOISE = re.compile(
@@ -132,6 +138,7 @@ class Worker:
             return
         with self._pipe():
             assert self._child.stdout is not None
+            do_chores(partial(_is_silent, self._child.stdout))
             answers = read_message(self._child.stdout)
         awaited, self._awaited = self._awaited, []
         for reply, answer in zip(awaited, answers, strict=True):
@@ -193,6 +200,15 @@ def open_worker(progress: Progress) -> Iterator[Worker]:
                 reusable = worker._reset()
         finally:
             (keep_child if reusable else end_child)(child)
+
+
+def _is_silent(pipe: IO[bytes]) -> bool:
+    # Windows cannot wait on a pipe for a limited time.
+    if sys.platform == "win32":
+        return False
+    watcher = select.poll()
+    watcher.register(pipe, select.POLLIN)
+    return not watcher.poll(_BRIEF_MILLISECONDS)
 
 
 def _kill_on_cancel(child: Child, progress: Progress, finished: threading.Event) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from inspector.base.errors import InputError, RunError
 from inspector.base.guard import MODEL, PAGE, reproducer_targets
+from inspector.base.meanwhile import importing, meanwhile
 from inspector.cli import options
 from inspector.cli.comparison import add_comparison_options, compare_options
 from inspector.cli.output import note, print_json, print_panel, progress_bar, warn
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from inspector.diff.results import Comparison, Repair, Reproducer
 
 HELP = "compare two models, and name the nodes that are to blame"
+_PRINTING = ("rich.console", "inspector.panels.diff.comparison", "inspector.render.text.panels")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -70,7 +72,8 @@ def run(args: Namespace) -> int:
 
         warm_up()
     repair = reproducer = None
-    with progress_bar() as progress:
+    printing = () if args.json else map(importing, _PRINTING)
+    with progress_bar() as progress, meanwhile(*printing):
         comparison = _compare(args, progress)
     # The report is printed first: it is worth having even if a file cannot be written.
     if not args.json:

@@ -4,8 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from inspector.diff.findings import Findings
-from inspector.diff.regions.culprits import Suspect
+from inspector.diff.findings import Findings, Suspect
 from inspector.diff.regions.region import Region
 from inspector.diff.results import Amplifier, Culprit
 from inspector.graph.node import node_reads

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from inspector.base.progress import Progress
+from inspector.diff.findings import Suspect
 from inspector.diff.options import CompareOptions
-from inspector.diff.regions.culprits import Suspect
 from inspector.diff.sides.onnx_model import ModelSides
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-from inspector.diff.regions.culprits import Suspect
+from inspector.diff.findings import Suspect
 from inspector.diff.results import Proof
 from inspector.diff.verdict.outputs import value_error
 from inspector.diff.verdict.verdict import Verdict

@@ -5,6 +5,8 @@ rounding could be simulated. Nor has a constant that quantised nodes compute. So
 are moved as far as rounding moves a value.
 """
 
+from __future__ import annotations
+
 from functools import partial
 from typing import Any
 

@@ -7,7 +7,7 @@ from inspector.analysis.checks.training import is_training
 from inspector.analysis.source_lines import Source, source_of
 from inspector.base.text import listed
 from inspector.diff.causes.batch_norms import cause_in_fold, training_cause
-from inspector.diff.regions.culprits import Suspect
+from inspector.diff.findings import Suspect
 from inspector.diff.regions.region import Region
 from inspector.diff.results import Culprit
 from inspector.graph.node import Node

@@ -193,7 +193,7 @@ class _Survey:
         self.not_finite += int((~np.isfinite(candidate)).sum())
         self.largest = max(self.largest, np.abs(reference).max(initial=0))
         self._top = max(self._top, np.abs(y).max(initial=0))
-        self._kept.update(np.unique(candidate[:1000])[:3].tolist())
+        self._kept.update(sorted(set(candidate[:1000].tolist()))[:3])
 
     @property
     def clipped_at(self) -> float | None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from inspector.diff.causes.lost_channels import (
 )
 from inspector.diff.causes.trials import Bench, inconclusive_on_error
 from inspector.diff.causes.unexercised import CLEAR
+from inspector.diff.findings import Suspect
 from inspector.diff.pairing.previews import rounding
 from inspector.diff.pairing.thresholds import ROUNDING
 from inspector.diff.regions.offsets import settle_offsets
@@ -35,18 +36,6 @@ _FLOAT64_ROUNDING = 1e-12
 # Each costs a run of the rest of the reference.
 _MOST_FLATTENED = 8
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "LSTM", "MatMul")
-
-
-class Suspect(NamedTuple):
-    """A culprit, with the region that it names. Saved tensors have no region."""
-
-    culprit: Culprit
-    region: Region | None = None
-    # It does more harm than its figures show.
-    is_grave: bool = False
-    # The reference's nodes that its cause lies in, and the names of such weights.
-    at_fault: Sequence[Node] = ()
-    weights: Sequence[str] = ()
 
 
 class Suspects:

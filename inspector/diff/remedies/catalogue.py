@@ -11,8 +11,7 @@ from inspector.analysis.ranges import Grid, ranges_of
 from inspector.analysis.spread import Spread
 from inspector.base.progress import Progress
 from inspector.base.text import share_text
-from inspector.diff.findings import Findings
-from inspector.diff.regions.culprits import Suspect
+from inspector.diff.findings import Findings, Suspect
 from inspector.diff.regions.region import Region
 from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.observations import Observations

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from inspector.analysis.hierarchy import module_tree
 from inspector.analysis.layers import WEIGHTED
 from inspector.analysis.operands import plain_op
-from inspector.diff.regions.culprits import Suspect
+from inspector.diff.findings import Suspect
 from inspector.diff.regions.region import Region
 from inspector.diff.regions.splice import with_regions_restored
 from inspector.diff.remedies.draft import Draft, Edit, InPlace

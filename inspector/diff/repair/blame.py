@@ -11,7 +11,8 @@ from inspector.base.errors import EditError, RunError
 from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.base.text import plural
-from inspector.diff.regions.culprits import Suspect, worst_first
+from inspector.diff.findings import Suspect
+from inspector.diff.regions.culprits import worst_first
 from inspector.diff.regions.splice import with_regions_restored
 from inspector.diff.remedies.restored import Roles
 from inspector.diff.repair.results import Group

@@ -8,7 +8,7 @@ from inspector.base.errors import WriteError
 from inspector.base.files import PathLike, expanded
 from inspector.base.guard import reproducer_targets
 from inspector.base.progress import Progress
-from inspector.diff.regions.culprits import Suspect
+from inspector.diff.findings import Suspect
 from inspector.diff.regions.parts import Port, candidate_part, embed, reference_part
 from inspector.diff.regions.region import Region
 from inspector.diff.results import Reproducer

@@ -9,8 +9,8 @@ from inspector.base.files import PathLike
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.bodies.owners import owning_suspects
+from inspector.diff.findings import Suspect
 from inspector.diff.options import DEFAULT_TRIALS, CompareOptions
-from inspector.diff.regions.culprits import Suspect
 from inspector.diff.remedies.restored import restored_region
 from inspector.diff.repair.blame import Restorations
 from inspector.diff.repair.outcome import on_generated, written_repair

@@ -9,8 +9,6 @@ from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
-from inspector.diff.sides.predictions import PredictionsSide
-from inspector.diff.sides.saved_tensors import SavedSide
 from inspector.diff.sides.side import Side
 from inspector.graph.loader import load
 from inspector.graph.model import Model
@@ -64,6 +62,9 @@ def sides_of(
 def _candidate_side(candidate: Any, options: CompareOptions) -> Side:
     if not (holds_tensors(candidate) or holds_predictions(candidate)):
         return ModelSide(_own_copy(candidate), options.candidate_run)
+    from inspector.diff.sides.predictions import PredictionsSide
+    from inspector.diff.sides.saved_tensors import SavedSide
+
     side = SavedSide(candidate) if holds_tensors(candidate) else PredictionsSide(candidate)
     if options.static or options.blame:
         asked = option("static" if options.static else "blame", True)

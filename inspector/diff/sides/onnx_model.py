@@ -7,10 +7,9 @@ from typing import Any
 
 from inspector.base.errors import RunError
 from inspector.base.progress import Progress
-from inspector.diff.findings import Brief, Findings, look_inside
+from inspector.diff.findings import Findings
 from inspector.diff.interface.interface import Interface, match_interfaces
 from inspector.diff.options import CompareOptions
-from inspector.diff.pairing.trace import Trace
 from inspector.diff.sides.side import Side
 from inspector.diff.verdict.verdict import Verdict
 from inspector.diff.verdict.workload import Sample, Values, Workload
@@ -126,6 +125,9 @@ class ModelSide(Side):
         progress: Progress,
         passes: bool = False,
     ) -> Findings:
+        from inspector.diff.look_inside import Brief, look_inside
+        from inspector.diff.pairing.trace import Trace
+
         given = interface.given_links(options.mapping, reference.flow, self.flow)
         brief = Brief(given, options.tolerances.smallest, passes)
         with open_worker(progress) as worker:

@@ -11,9 +11,10 @@ from inspector.base.files import expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.base.text import did_you_mean, listed
-from inspector.diff.findings import Findings, look_at_values
+from inspector.diff.findings import Findings
 from inspector.diff.interface.interface import Interface
 from inspector.diff.links import Link, Relation
+from inspector.diff.look_inside import look_at_values
 from inspector.diff.options import CompareOptions
 from inspector.diff.pairing.trace import Trace
 from inspector.diff.sides.onnx_model import ModelSide

@@ -1,7 +1,7 @@
 """What a model is fed: read from files, fitted to its types, or generated from its graph."""
 
 from inspector.runtime.inputs.entries import Sample
-from inspector.runtime.inputs.probes.samples import Partner
+from inspector.runtime.inputs.needs import Partner
 from inspector.runtime.inputs.samples import (
     InputOptions,
     Inputs,

@@ -2,13 +2,17 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
-from inspector.analysis.shapes import Shapes, infer_shapes
+from inspector.analysis.layouts import Axes
 from inspector.graph.model import Model
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import ValueType, declared_type
 from inspector.runtime.inputs.geometry import feature_sizes, fitting_sizes
 from inspector.runtime.inputs.roles import Role, role_of
+
+if TYPE_CHECKING:
+    from inspector.analysis.shapes import Shapes
 
 _DATA = ("plain", "quiet", "positive")
 
@@ -61,7 +65,9 @@ class Needs:
         return feature_sizes(tensor, rank) if kind in _DATA else {}
 
     @cached_property
-    def _shapes(self) -> Shapes:
+    def _shapes(self) -> "Shapes":
+        from inspector.analysis.shapes import infer_shapes
+
         return infer_shapes(self.model)
 
     def _head_sizes(self, cache: Tensor, rank: int) -> dict[int, int]:
@@ -77,3 +83,10 @@ def tensor_type(value_type: ValueType) -> ValueType:
     while value_type.kind in ("optional", "sequence") and value_type.element is not None:
         value_type = value_type.element
     return value_type
+
+
+class Partner(NamedTuple):
+    """A second model, and for each of its inputs the first's input and their `Relation.axes`."""
+
+    model: Model
+    sources: Mapping[str, tuple[str, Axes]]

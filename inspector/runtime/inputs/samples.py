@@ -23,8 +23,7 @@ from inspector.runtime.inputs.decoder import Decoder, decoder_of
 from inspector.runtime.inputs.entries import Entry, Remarks, Sample
 from inspector.runtime.inputs.fitter import Fitter
 from inspector.runtime.inputs.generator import Generator
-from inspector.runtime.inputs.needs import Needs
-from inspector.runtime.inputs.probes.samples import Partner, further_samples
+from inspector.runtime.inputs.needs import Needs, Partner
 from inspector.runtime.inputs.signature import Signature
 from inspector.runtime.inputs.sizes import check_dims
 from inspector.runtime.inputs.sources import Sources, readable
@@ -135,6 +134,8 @@ class Inputs:
 
     def add_further(self, progress: Progress = SILENT) -> None:
         """Append optional samples, generated to show what those so far would hide."""
+        from inspector.runtime.inputs.probes.samples import further_samples
+
         made = self._generator
         count = len(self.labels)
         if self.made_up:

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from inspector.analysis.layouts import Axes
 from inspector.base.progress import SILENT, Progress
-from inspector.graph.model import Model
 from inspector.runtime.inputs.generator import Generator
-from inspector.runtime.inputs.needs import Needs
+from inspector.runtime.inputs.needs import Needs, Partner
 from inspector.runtime.inputs.probes import switches
 from inspector.runtime.inputs.probes.graphs import Probed, Shapes
 from inspector.runtime.inputs.probes.plan import Plan, Setting
@@ -21,13 +19,6 @@ _WORK = 4 * 10**10
 # A size that is tried with no reason in the graph may take this share of it.
 _LONG_SHARE = 8
 _LARGEST_TENSOR = 2**25
-
-
-class Partner(NamedTuple):
-    """A second model, and for each of its inputs the first's input and their `Relation.axes`."""
-
-    model: Model
-    sources: Mapping[str, tuple[str, Axes]]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,39 @@
+"""Chores: work that is due soon anyway, and is done early while a child process is busy."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import partial
+from importlib import import_module
+
+from inspector.base.errors import InspectorError
+
+Chore = Callable[[], object]
+
+_chores: ContextVar[tuple[deque[Chore], ...]] = ContextVar("chores", default=())
+
+
+@contextmanager
+def meanwhile(*chores: Chore) -> Iterator[None]:
+    """A block whose waits may be spent on `chores`. Nothing may rely on their being done."""
+    token = _chores.set((deque(chores), *_chores.get()))
+    try:
+        yield
+    finally:
+        _chores.reset(token)
+
+
+def importing(module: str) -> Chore:
+    return partial(import_module, module)
+
+
+def do_chores(is_waiting: Callable[[], bool]) -> None:
+    """Those of the innermost block come first."""
+    for due in _chores.get():
+        while due and is_waiting():
+            # It is raised again where the result is needed.
+            with suppress(InspectorError):
+                due.popleft()()
+        if due:
+            return
