@@ -16,7 +16,7 @@ from inspector.diff.causes.crossed_outputs import with_crossed_outputs
 from inspector.diff.caveats import Caveats
 from inspector.diff.caveats.about_findings import about_findings, about_nonfinite
 from inspector.diff.caveats.about_verdict import about_verdict
-from inspector.diff.caveats.hidden_faults import hidden_fault
+from inspector.diff.caveats.hidden_faults import hidden_fault, other_suspect_sample
 from inspector.diff.findings import Findings, Suspect
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions
@@ -176,7 +176,7 @@ class Investigation:
             self.changes(progress)
             self._add(failure=str(error))
             return None
-        self.verdict = verdict
+        self._take_verdict(verdict)
         reference = self.reference = reference.at(verdict.worst, progress)
         self.comparison = replace(self.comparison, notes=(*inputs.notes, *self.comparison.notes))
         self._add(
@@ -184,13 +184,15 @@ class Investigation:
             match=verdict.match,
             criterion=str(verdict.standard),
             samples=verdict.samples,
-            worst_sample=sum(r._index < verdict.worst.index for r in verdict.by_sample),
-            _worst_index=verdict.worst.index,
             by_sample=verdict.by_sample,
             decoding=verdict.decoding,
             generated=inputs.generated,
         )
         return verdict
+
+    def _take_verdict(self, verdict: Verdict) -> None:
+        self.verdict, index = verdict, verdict.worst.index
+        self._add(worst_sample=sum(r._index < index for r in verdict.by_sample), _worst_index=index)
 
     def _chores(self) -> Iterator[Chore]:
         """What the look inside will need, and can be made ready while the whole models run."""
@@ -207,6 +209,7 @@ class Investigation:
             raise
         except RunError as error:
             findings = Findings(warnings=[f"Inner tensors could not be compared: {error}."])
+        verdict = self.verdict or verdict
         findings = replace(findings, suspects=with_crossed_outputs(findings.suspects, verdict))
         self.findings = findings
         self._add(about_nonfinite(*self._given, verdict, findings, progress))
@@ -230,9 +233,15 @@ class Investigation:
             return self.candidate.findings(self.reference, interface, sample, options, progress)
         whole = ModelSides(self.reference, self.candidate, interface, self.workload, verdict)
         sides, findings, caveats = look_inside_bodies(whole, options, progress)
+        hidden = hidden_fault(sides, findings, options, progress)
+        if not hidden and (other := other_suspect_sample(whole, findings, options, progress)):
+            again = look_inside_bodies(replace(whole, verdict=other), options, progress)
+            if hidden := hidden_fault(again[0], again[1], options, progress):
+                sides, findings, caveats = again
+                self._take_verdict(other)
         self._inside = sides.reference, sides.candidate
         self._add(caveats)
-        if hidden := hidden_fault(sides, findings, options, progress):
+        if hidden:
             self._add(Caveats([hidden]), match=False)
         return findings
 

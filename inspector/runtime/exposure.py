@@ -24,6 +24,9 @@ class Gauge(NamedTuple):
         return f"{tensor}, {self.name}"
 
 
+PEAK = Gauge("peak", "Abs", "ReduceMax")
+
+
 def exposed(skeleton: Skeleton, names: Iterable[str]) -> Skeleton:
     """A copy with these as its outputs, and only the nodes that they need.
 

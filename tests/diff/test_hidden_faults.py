@@ -59,6 +59,18 @@ def test_an_overflow_that_float32_hides():
     assert any("float16 in float32" in text for text in result.warnings)
 
 
+@pytest.mark.parametrize(("large", "match"), [(512, False), (128, True)])
+def test_an_overflow_in_a_sample_whose_outputs_are_the_best(large, match):
+    half = "h = Cast<to=10>(x) s = Mul(h, h) r = Sqrt(s) y = Cast<to=1>(r)"
+    models = pair("%s", "s = Mul(x, x) y = Sqrt(s)", half)
+    # A power of two is exact in float16, and 512 squared is past its limit.
+    samples = [X, {"x": np.full_like(X["x"], large)}, {"x": X["x"] / 3}]
+    result = inspector.compare(*models, samples, max_error=0.01)
+    assert result.outputs[0].match and result.match is match
+    assert (result.worst_sample == 1) is not match
+    assert any("float16 in float32" in text for text in result.warnings) is not match
+
+
 WEIGHTS = {
     name: np.float32(value)
     for name, value in {"zero": 0, "six": 6, "ten": 10, "half": 0.5, "two": 2}.items()

@@ -10,6 +10,7 @@ from inspector.diff.findings import Findings
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.verdict.sheet import Sheet
+from inspector.diff.verdict.verdict import Verdict
 from inspector.diff.verdict.workload import Values
 
 # As written, the models must be this many times farther apart than they are as deployed.
@@ -54,6 +55,20 @@ def hidden_fault(
         plainly = option("optimize", "none")
         return f"{start}: its optimiser removes it{which}. With {plainly} they differ."
     return f"{start}: run node by node, as they are written, the models differ."
+
+
+def other_suspect_sample(
+    sides: ModelSides, findings: Findings, options: CompareOptions, progress: Progress
+) -> Verdict | None:
+    """The verdict of a match, about another sample that may have a hidden fault."""
+    verdict = sides.verdict
+    is_open = verdict.match and verdict.samples > 1 and options.candidate_run.optimize is None
+    is_half = any(pair.candidate_dtype == "float16" for pair in findings.pairs)
+    if not (is_open and is_half) or sides.reference.is_recorded:
+        return None
+    from inspector.diff.caveats.overflow_samples import verdict_at_overflow
+
+    return verdict_at_overflow(sides, progress)
 
 
 def _unoptimised(side: ModelSide) -> ModelSide:

@@ -15,11 +15,10 @@ from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.tensor import Tensor
-from inspector.runtime.exposure import Gauge, gauged
+from inspector.runtime.exposure import PEAK, gauged
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import run_skeleton
 
-_PEAK = Gauge("peak", "Abs", "ReduceMax")
 _LIMIT = 65504
 # Other inputs may take such a value past it.
 _NEAR_LIMIT = _LIMIT / 4
@@ -72,12 +71,12 @@ def overflowing_stretches(
     whole = _stretch(nodes, halves, "")
     whole.apply(draft)
     wide = {name: draft.model.tensor(name).i().name for name in whole.results & halves}
-    skeleton = gauged(skeleton_of(draft.model), dict.fromkeys(wide.values(), "float32"), _PEAK)
+    skeleton = gauged(skeleton_of(draft.model), dict.fromkeys(wide.values(), "float32"), PEAK)
     runs = run_skeleton(skeleton, samples, options, progress) if wide else []
     peaks = {
         name: peak
         for name, inner in wide.items()
-        if _NEAR_LIMIT < (peak := max(float(run[_PEAK.output(inner)]) for run in runs)) < math.inf
+        if _NEAR_LIMIT < (peak := max(float(run[PEAK.output(inner)]) for run in runs)) < math.inf
     }
     # Nodes that share a large tensor are in one stretch.
     parts: list[tuple[set[str], list[Node]]] = []

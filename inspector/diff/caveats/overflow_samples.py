@@ -1,0 +1,48 @@
+"""The search for a sample on which float16 overflows.
+
+On the CPU such a sample's outputs look as good as any, so it is seldom the worst.
+"""
+
+from dataclasses import replace
+from itertools import islice
+
+from inspector.analysis.shapes import infer_shapes
+from inspector.base.errors import RunError
+from inspector.base.progress import Progress
+from inspector.diff.sides.onnx_model import ModelSide, ModelSides
+from inspector.diff.verdict.verdict import Verdict, judged
+from inspector.diff.verdict.workload import Sample, answered
+from inspector.runtime.exposure import PEAK, gauged
+from inspector.runtime.runs import run_skeleton
+
+_MOST_SAMPLES = 32
+_LIMIT = 65504
+# Only masks are larger, and they may as well become infinite.
+_MASK = 1e30
+_FLOAT_TENSOR = "tensor", "float32"
+
+
+def verdict_at_overflow(sides: ModelSides, progress: Progress) -> Verdict | None:
+    """The same verdict, about a sample on which more tensors pass the limit than on its worst."""
+    verdict = sides.verdict
+    others = (s for s in islice(sides.workload, _MOST_SAMPLES) if s.index != verdict.worst.index)
+    samples = [verdict.worst, *others]
+    try:
+        counts = _counts_past_limit(sides.reference, samples, progress)
+        if max(counts) == counts[0]:
+            return None
+        chosen = replace(samples[counts.index(max(counts))], optional=False)
+        answers = list(answered(sides.reference, [chosen], progress))
+        alone = judged(sides.candidate, answers, verdict.standard, progress)
+    except RunError:
+        return None
+    return replace(verdict, worst=alone.worst, got=alone.got)
+
+
+def _counts_past_limit(side: ModelSide, samples: list[Sample], progress: Progress) -> list[int]:
+    shapes = infer_shapes(side.model, progress=progress)
+    types = {name: shapes.of(side.model.tensor(name)) for name in side.flow.level}
+    floats = {name: "float32" for name, t in types.items() if (t.kind, t.dtype) == _FLOAT_TENSOR}
+    feeds = [sample.feeds for sample in samples]
+    runs = run_skeleton(gauged(side.skeleton, floats, PEAK), feeds, side.options, progress)
+    return [sum(_LIMIT < float(peak) < _MASK for peak in run.values()) for run in runs]
