@@ -144,10 +144,15 @@ def test_a_node_whose_body_or_function_differs_is_not_equal():
     assert "#1 creates" in run.svg
 
 
-def test_the_caption_warns_when_the_opsets_differ():
+def test_a_node_that_another_opset_defines_otherwise_is_changed():
     older, newer = chain("Softmax<axis=1>"), chain("Softmax<axis=1>")
     older.opset_import[0].version, newer.opset_import[0].version = 11, 13
-    assert "version 13 instead of 11" in drawn(older, newer)._figure.notes[0]
+    figure = drawn(older, newer)._figure
+    assert "1 changed" in figure.notes[0] and "version 13 instead of 11" in figure.notes[0]
+    assert "Softmax spans one axis, as from opset 13" in [c.detail for c in figure.changes.values()]
+    for model in (older, newer):
+        model.graph.node[0].attribute[0].i = -1
+    assert "changed" not in drawn(older, newer)._figure.notes[0]
 
 
 def test_a_culprit_keeps_its_whole_name_and_has_its_sign_explained():

@@ -191,6 +191,11 @@ class _Differ:
             )
             for difference in attribute_differences(*attributes):
                 yield change("attribute", f"{reference.op}'s {difference.text}")
+            flattens = self._reference.flattens(reference), self._candidate.flattens(candidate)
+            if flattens[0] != flattens[1] and attributes[0] == attributes[1]:
+                spans = "spans all axes from its own on", "spans one axis"
+                when = f"{'before' if flattens[1] else 'from'} opset 13"
+                yield change("operator", f"{candidate.op} {spans[flattens[0]]}, as {when}")
             if output_count(reference) != output_count(candidate):
                 outputs = plural(output_count(candidate), "output")
                 yield change(

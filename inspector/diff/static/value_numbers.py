@@ -19,6 +19,7 @@ from inspector.graph.value_type import ValueType, declared_type
 from inspector.graph.weights import constant_of, element_count, read_chunks, weight_problem
 
 _SMALL = 4096
+_SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 
 
 class Numbering:
@@ -65,8 +66,17 @@ class Numbering:
                 tuple((name, self._frozen(attributes[name])) for name in sorted(attributes)),
                 frozenset((n, self._graph(body, depth + 1)) for n, body in node.subgraphs.items()),
                 self._function(node),
+                self.flattens(node),
             )
         )
+
+    def flattens(self, node: Node) -> bool:
+        """Whether it is a Softmax from before opset 13, which spans all axes from its own on.
+
+        Other new meanings of an operator show in its attributes or its inputs.
+        """
+        is_softmax = node.op in _SOFTMAXES and not plain_domain(node.domain)
+        return is_softmax and self.model.opsets.get("", 1) < 13 and node.attrs.get("axis") != -1
 
     def attributes(self, node: Node) -> dict[str, Any]:
         """A node's attributes, with the defaults of its operator or function."""
