@@ -162,3 +162,11 @@ def test_a_culprit_keeps_its_whole_name_and_has_its_sign_explained():
     figure = inspector.draw(reference, against=comparison, side_by_side=True)._figure
     assert "~ changed" in dict(figure.legend).values()
     assert any("a → b" in line.plain for line in Diagram(figure, 160).lines())
+
+
+def test_an_added_culprit_is_not_blamed_on_a_node_of_the_reference():
+    reference, candidate = chain("Neg"), chain("Neg", "Relu")
+    comparison = inspector.compare(reference, candidate)
+    figure = inspector.draw(reference, against=comparison, side_by_side=True)._figure
+    blamed = [box for box in figure.boxes if "#1" in "".join(box.lines)]
+    assert [(box.column, box.title) for box in blamed] == [(1, "+ Relu")]

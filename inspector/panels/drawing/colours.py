@@ -114,9 +114,9 @@ def _with_hidden_feeders(units: Sequence[Unit], plumbing: Plumbing) -> Iterator[
 
 
 class Blame:
-    """A comparison, seen from one of its two models."""
+    """A comparison, seen from one of its two models. `beside` says that both are drawn."""
 
-    def __init__(self, model: Model, comparison: Comparison) -> None:
+    def __init__(self, model: Model, comparison: Comparison, beside: bool = False) -> None:
         on_right = is_candidate(model, comparison)
         self._other = file_names(comparison.reference, comparison.candidate)[not on_right]
         pairs = comparison._pairs_by_address(on_right)
@@ -129,6 +129,9 @@ class Blame:
         self._heads: set[int] = set()
         self.worst_nodes: list[Node] = []
         for rank, culprit in enumerate(self._culprits):
+            sides = culprit.reference_nodes, culprit.candidate_nodes
+            if beside and not sides[on_right] and any(sides):
+                continue
             nodes = _nodes_of(culprit, model, on_right)
             nodes.sort(key=partial(_distance_from_fault, _at_fault(comparison, culprit)))
             self._heads.update(map(id, nodes[:1]))

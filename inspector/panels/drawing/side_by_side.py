@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
+from textwrap import wrap
 from weakref import WeakKeyDictionary
 
 from inspector.analysis.hierarchy import module_tree
@@ -66,7 +67,7 @@ class _Composer:
         self._slots = basis.alignment.slots
         self._index = {slot: at for at, slot in enumerate(self._slots)}
         self._types = [TypeWriter(*each) for each in zip(basis.shapes, basis.symbols, strict=True)]
-        self._blames = [Blame(model, comparison) for model in basis.models]
+        self._blames = [Blame(model, comparison, beside=True) for model in basis.models]
         self._marked = self._named(0, [options.selected] if options.selected else [])
 
     def figure(self) -> Figure:
@@ -189,7 +190,8 @@ class _Composer:
         [slot], [item], types = group, _items(group, side), self._types[side]
         sign, fill = _SIGNS.get(slot.mark, ""), MARK_COLOURS[slot.mark][0]
         # What differs is said once, on the candidate's side.
-        details = [cut(detail, _DETAIL_WIDTH) for detail in slot.details[:1] if side]
+        detail = slot.details[0] if side and slot.details else ""
+        details = wrap(detail, _DETAIL_WIDTH, max_lines=2, placeholder="…")
         if not isinstance(item, Node):
             is_output = bool(slot.feeders[side]) or item.producer is not None
             lines = (*details, types.short(item))
