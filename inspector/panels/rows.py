@@ -12,7 +12,7 @@ from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.weights import element_count
 from inspector.panels.figures import mark, measure_text, measure_title
-from inspector.panels.parts import Bar, Span, Words
+from inspector.panels.parts import Action, Bar, Span, Words
 
 Cell: TypeAlias = Words | Bar
 Row: TypeAlias = tuple[Cell, ...]
@@ -49,6 +49,7 @@ PAIR_COLUMNS = (
 RECOVERED_COLUMN = RowColumn("recovered", 9, "right")
 CULPRIT_COLUMNS = (
     RowColumn(width=3, align="right"),
+    RowColumn(width=16, optional=True),
     RowColumn("region", keeps_end=True),
     RowColumn("created", 8, "right"),
     RECOVERED_COLUMN,
@@ -84,12 +85,12 @@ def weight_row(weight: Constant, shapes: Shapes, largest: int) -> Row:
     return figure, name, Span(str(shapes.of(weight)), "type"), bar
 
 
-def branch_words(branch: Module | Repeat, depth: int, is_open: bool) -> Words:
-    mark = Span("  " * depth + ("▾ " if is_open else "▸ "), "muted")
+def branch_words(branch: Module | Repeat, depth: int, is_open: bool, row: int) -> Words:
+    mark = "  " * depth, Span("▾ " if is_open else "▸ ", "muted", Action("triangle", str(row)))
     if isinstance(branch, Repeat):
-        return mark, Span(branch.name, "warning")
+        return *mark, Span(branch.name, "warning")
     name = branch.name.rpartition("/")[2] if branch.parent is None else branch.name
-    return mark, Span(name, "strong"), Span(f" {branch.kind}".rstrip(), "muted")
+    return *mark, Span(name, "strong"), Span(f" {branch.kind}".rstrip(), "muted")
 
 
 def leaf_words(node: Node, depth: int) -> Words:
@@ -104,15 +105,16 @@ def pair_row(pair: Pair) -> Row:
     return name, _error(pair.error), _error(pair.created), _error_bar(pair.error)
 
 
-def culprit_row(culprit: Culprit, rank: int) -> Row:
-    nodes = culprit.reference_nodes or culprit.candidate_nodes or (culprit.reference,)
-    more = Span(f" +{len(nodes) - 1}" if nodes[1:] else "", "muted")
-    region = Span(culprit.node or nodes[0], "name" if culprit.expected else "error"), more
+def culprit_row(culprit: Culprit, rank: int, op: Span, name: Span) -> Row:
+    """`op` and `name` are those that the report has for it."""
+    others = len(culprit.reference_nodes) - 1
+    more = Span(f" +{others}" if others > 0 else "", "muted")
+    region = Span(name.text, "name" if culprit.expected else "error"), more
     recovered, bar = Span("–", "muted"), _error_bar(culprit.created)
     if culprit.recovered is not None:
         recovered = Span(share_text(culprit.recovered), "number")
         bar = Bar(culprit.recovered, "warning")
-    return Span(str(rank), "muted"), region, _error(culprit.created), recovered, bar
+    return Span(str(rank), "muted"), op, region, _error(culprit.created), recovered, bar
 
 
 def sample_row(result: SampleResult) -> Row:

@@ -24,10 +24,12 @@ def link_style(command: str) -> Style:
     return Style.from_meta({"action": (command, "")})
 
 
-def follow_link(widget: Widget, click: events.Click) -> None:
+def follow_link(widget: Widget, click: events.Click) -> bool:
+    """False if the click was on no link."""
     if action := click.style.meta.get("action"):
         command, argument = action
         widget.post_message(LinkClicked(command, argument or None))
+    return bool(action)
 
 
 def strips(widget: Widget, renderable: RenderableType, width: int) -> list[Strip]:

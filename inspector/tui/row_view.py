@@ -15,12 +15,11 @@ from inspector.panels.parts import Bar, Span
 from inspector.panels.rows import Cell, Row, RowColumn
 from inspector.render.text.panels import rich_words, shortened
 from inspector.session.screen.row_list import RowList
-from inspector.tui.ink import LinkClicked, strip
+from inspector.tui.ink import LinkClicked, follow_link, strip
 
 _LEAST_NAME_WIDTH = 28
 _ROWS_AROUND_CURSOR = 2
 _CURSOR = "▌"
-_TRIANGLES = frozenset("▸▾")
 
 
 class RowView(ScrollView):
@@ -56,21 +55,22 @@ class RowView(ScrollView):
         """A name that was cut is whole on hover."""
         offset = event.get_content_offset(self)
         index = -1 if offset is None else offset.y - self._header_height + self.scroll_offset.y
-        is_cut = offset is not None and "…" in self.render_line(offset.y).text
-        cells = (cell for row in self.rows.window(index, index + 1) for cell in row)
-        texts = [rich_words(cell).plain.strip() for cell in cells if not isinstance(cell, Bar)]
-        self.tooltip = Content("  ".join(texts)) if is_cut and texts else None
+        self.tooltip = None
+        for cells in self.rows.window(index, index + 1):
+            rooms = _rooms(self.rows.columns, cells, self.scrollable_content_region.width)
+            pairs = zip(cells, rooms, strict=True)
+            texts = [(rich_words(cell), room) for cell, room in pairs if not isinstance(cell, Bar)]
+            if any(0 < room < text.cell_len for text, room in texts):
+                self.tooltip = Content("  ".join(text.plain.strip() for text, _ in texts))
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
         if offset is None or offset.y < self._header_height:
             return
         index = offset.y - self._header_height + self.scroll_offset.y
-        if index < len(self.rows):
-            under = self.render_line(offset.y).crop(max(0, offset.x - 1), offset.x + 1).text
-            on_triangle = not _TRIANGLES.isdisjoint(under)
-            self.post_message(LinkClicked("triangle" if on_triangle else "row", str(index)))
-            if event.chain == 2 and not on_triangle:
+        if index < len(self.rows) and not follow_link(self, event):
+            self.post_message(LinkClicked("row", str(index)))
+            if event.chain == 2:
                 self.post_message(LinkClicked("open", None))
 
     def render_line(self, y: int) -> Strip:
@@ -116,14 +116,17 @@ def _drawn(
     dark: bool,
 ) -> Strip:
     line = Text(mark)
-    widths = _widths(columns, width - 1)
-    # Deep in a tree, a name needs the room of the figures that its row lacks.
-    if not columns[0].width and all(cell in ("", Bar(0)) for cell in cells[1:]):
-        widths = [width - 2, *(0 for _ in cells[1:])]
-    for column, cell, room in zip(columns, cells, widths, strict=True):
+    for column, cell, room in zip(columns, cells, _rooms(columns, cells, width), strict=True):
         if room:
             line.append_text(_fitted(cell, column, room, shortener)).append(" ")
     return strip(line, dark).adjust_cell_length(width).apply_style(style)
+
+
+def _rooms(columns: tuple[RowColumn, ...], cells: Row, width: int) -> list[int]:
+    """The widths of a row's cells. In a tree, a name takes those of the figures that it lacks."""
+    if not columns[0].width and all(cell in ("", Bar(0)) for cell in cells[1:]):
+        return [width - 2, *(0 for _ in cells[1:])]
+    return _widths(columns, width - 1)
 
 
 def _widths(columns: tuple[RowColumn, ...], total: int) -> list[int]:

@@ -16,9 +16,9 @@ class List {
     // By the second click the rows may have been replaced, and then no dblclick fires.
     this.rows.addEventListener("mousedown", (event) => {
       const row = event.target.closest("[data-row]");
-      if (!row || event.button) return;
-      if (/^\s*[▸▾] $/.test(event.target.textContent)) send("triangle", row.dataset.row);
-      else if (event.detail === 2) send("open");
+      // The view sends the command of a link, such as a module's triangle.
+      if (!row || event.button || event.target.closest("[data-command]")) return;
+      if (event.detail === 2) send("open");
       else send("row", row.dataset.row);
     });
   }

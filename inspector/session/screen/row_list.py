@@ -13,7 +13,7 @@ from inspector.graph.weights import element_count
 from inspector.panels import rows
 from inspector.panels.parts import Action, Bar, Column, Span, Table, Tone, Words, spans
 from inspector.session.entries import Branch, Entries, Outline
-from inspector.session.questions import measuring_question, shapes_of
+from inspector.session.questions import findings_of, measuring_question, shapes_of
 from inspector.session.screen.module_figures import MEASURES, Total
 from inspector.session.selection import cursor_of, entries_of, listed_graph, name_of
 from inspector.session.state import Failure, Found, State
@@ -79,7 +79,13 @@ class RowList:
     @property
     def shortener(self) -> Shortener:
         """For this list's names. It goes by the first rows, so scrolling does not change them."""
-        return _shortener(self._entries)
+        entries = self._entries
+        if entries not in _SHORTENERS:
+            _SHORTENERS[entries] = Shortener(
+                self._culprit_words(at)[1].text if isinstance(s, Culprit) else name_of(s)
+                for at, s in enumerate(entries.subjects[:_ROWS_COMPARED])
+            )
+        return _SHORTENERS[entries]
 
     def around(self, count: int) -> tuple[int, int]:
         """The start and the stop of the page that holds the cursor."""
@@ -107,7 +113,7 @@ class RowList:
     def _row(self, index: int) -> rows.Row:
         entries, subject = self._entries, self._entries[index]
         if isinstance(entries, Outline) and isinstance(subject, Node | Branch):
-            return self._tree_row(entries, subject, entries.depth(index))
+            return self._tree_row(entries, subject, index)
         match subject:
             case Constant() if self.columns is rows.WEIGHT_COLUMNS:
                 largest = entries[0]
@@ -123,16 +129,25 @@ class RowList:
             case SampleResult():
                 return rows.sample_row(subject)
             case Culprit():
-                cells = zip(rows.CULPRIT_COLUMNS, rows.culprit_row(subject, index + 1), strict=True)
+                row = rows.culprit_row(subject, index + 1, *self._culprit_words(index))
+                cells = zip(rows.CULPRIT_COLUMNS, row, strict=True)
                 return tuple(cell for column, cell in cells if column in self.columns)
         assert isinstance(subject, Change)
         return rows.change_row(subject)
 
-    def _tree_row(self, outline: Outline, subject: Node | Branch, depth: int) -> rows.Row:
+    def _culprit_words(self, index: int) -> tuple[Span, Span]:
+        from inspector.panels.diff.culprit import culprit_words
+
+        findings = findings_of(self._state)
+        assert findings is not None
+        return culprit_words(findings.comparison, index)[:2]
+
+    def _tree_row(self, outline: Outline, subject: Node | Branch, index: int) -> rows.Row:
+        depth = outline.depth(index)
         if isinstance(subject, Node):
             name = rows.leaf_words(subject, depth)
         else:
-            name = rows.branch_words(subject, depth, outline.is_open(subject))
+            name = rows.branch_words(subject, depth, outline.is_open(subject), index)
         total, of_model = self._total(subject), self._total(self._state.document.tree.root)
         if not total.amount:
             return name, "" if total.whole else Span("?", "muted"), Bar(0)
@@ -149,12 +164,6 @@ class RowList:
         if isinstance(subject, Node):
             return Total(sum(map(element_count, state.document.tree.constants.weights(subject))))
         return Total(subject.parameters)
-
-
-def _shortener(entries: Entries) -> Shortener:
-    if entries not in _SHORTENERS:
-        _SHORTENERS[entries] = Shortener(map(name_of, entries.subjects[:_ROWS_COMPARED]))
-    return _SHORTENERS[entries]
 
 
 def _linked(cell: rows.Cell, action: Action) -> rows.Cell:
