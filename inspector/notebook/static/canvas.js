@@ -73,6 +73,9 @@ class Canvas {
   place(x, y, scale = this.scale) {
     Object.assign(this, { x, y, scale });
     this.sheet.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+    // Where the drawing's own legend can be read, a second one would only cover it.
+    const isInView = x > -MARGIN && y + this.height * scale < this.element.clientHeight + MARGIN;
+    this.element.classList.toggle("oi-captioned", isInView && scale >= SMALLEST_PAIRED_SCALE);
   }
 
   // The legend covers the bottom.
@@ -91,7 +94,7 @@ class Canvas {
     if (!this.svg) return;
     const { clientWidth, clientHeight } = this.room;
     const top = Math.max(MARGIN, (clientHeight - this.height * scale) / 2);
-    this.place(Math.max(0, (clientWidth - this.width * scale) / 2), top, scale);
+    this.place((clientWidth - this.width * scale) / 2, top, scale);
   }
 
   // The whole drawing if it can be read that small, or else the part with the selection.

@@ -50,7 +50,8 @@ class View {
       this.list.revealCursor();
       this.fit();
     });
-    for (const part of [".oi-scroller", ".oi-detail"]) observer.observe(this.part(part));
+    // The tabs change their width with the font, as when the theme is switched.
+    for (const part of [".oi-scroller", ".oi-detail", ".oi-tabs"]) observer.observe(this.part(part));
     const scrolled = ({ target }) => target.matches(".oi-table") && fitNumbers(target);
     this.root.addEventListener("scroll", scrolled, { capture: true });
     signal.addEventListener("abort", () => {
@@ -74,8 +75,10 @@ class View {
       this.fitting = null;
       fitNames(this.root);
       this.root.querySelectorAll(".oi-table").forEach(fitNumbers);
-      const isFull = overflowing(this.part(".oi-tools")).length;
-      this.part('[data-own="more"]').classList.toggle("oi-idle", !isFull);
+      // The buttons may fit in the room that this one takes.
+      const more = this.part('[data-own="more"]').classList;
+      more.add("oi-idle");
+      more.toggle("oi-idle", !overflowing(this.part(".oi-tools")).length);
     });
   }
 

@@ -30,6 +30,9 @@ from inspector.panels.parts import (
 from inspector.render.html.charts import heat_map_html, histogram_html, plot_html
 from inspector.render.html.markup import action_attributes, escaped
 
+# A longer one may break between its dimensions.
+_LONG_TYPE = 32
+
 
 @cache
 def style_sheet() -> str:
@@ -55,8 +58,8 @@ def panel_html(panel: Panel) -> str:
     return f'<div class="oi-panel">{header}{"".join(map(_part_html, panel.parts))}</div>'
 
 
-def words_html(words: Words) -> str:
-    return "".join(map(_span_html, spans(words)))
+def words_html(words: Words, may_wrap: bool = False) -> str:
+    return "".join(_span_html(span, may_wrap) for span in spans(words))
 
 
 def name_attributes(words: Words, shortener: Shortener | None) -> str:
@@ -70,8 +73,10 @@ def bar_html(bar: Bar) -> str:
     return f'<div class="oi-{bar.tone}" style="width:{max(0.0, min(1.0, bar.share)):.1%}"></div>'
 
 
-def _span_html(span: Span) -> str:
+def _span_html(span: Span, may_wrap: bool) -> str:
     text = escaped(span.text)
+    if span.tone == "type" and may_wrap and len(span.text) > _LONG_TYPE:
+        text = text.replace(",", ",<wbr>")
     if span.action is not None:
         return f'<span class="oi-{span.tone}"{action_attributes(span.action)}>{text}</span>'
     if span.tone == "number" and "  " in span.text:
@@ -112,7 +117,7 @@ def _part_html(part: Part) -> str:
 
 def _fields_html(fields: Fields) -> str:
     rows = "".join(
-        f"<tr><th>{escaped(label)}</th><td>{words_html(words)}</td></tr>"
+        f"<tr><th>{escaped(label)}</th><td>{words_html(words, may_wrap=True)}</td></tr>"
         for label, words in fields.rows
     )
     return f'<table class="oi-fields">{rows}</table>'
