@@ -73,6 +73,8 @@ class Column:
     align: Literal["left", "right"] = "left"
     # Where space is short, these columns lose pieces of their text; the others stay whole.
     shrinks: bool = False
+    # In a terminal too narrow for whole rows, this last column goes under the others.
+    drops: bool = False
 
 
 @dataclass(frozen=True)

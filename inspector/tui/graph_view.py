@@ -37,7 +37,7 @@ class GraphView(ScrollView):
         if pane is None:
             self.border_title = self.border_subtitle = ""
             return
-        self.border_title = Content(elide(visible(pane.title), max(8, self.size.width - 4)))
+        self._show_title()
         fill, meaning = pane.colour or ("", "")
         self.border_subtitle = Content.assemble(("██ ", fill), meaning) if fill else ""
         caption = pane.diagram.caption(max(1, self.scrollable_content_region.width))
@@ -53,7 +53,13 @@ class GraphView(ScrollView):
     def _header_height(self) -> int:
         return int(self._pane is not None and self._pane.diagram.header is not None)
 
+    def _show_title(self) -> None:
+        if self._pane is not None:
+            title = elide(visible(self._pane.title), max(8, self.size.width - 4))
+            self.border_title = Content(title)
+
     def on_resize(self) -> None:
+        self._show_title()
         self.post_message(GraphResized(self.scrollable_content_region.size))
 
     def on_click(self, event: events.Click) -> None:

@@ -95,7 +95,7 @@ def _values(values: tuple[Value, ...]) -> Part:
         rows.append(
             ((Span(title, "name", action), count), (Span(str(types[names[0]]), "type"), more))
         )
-    return Table((Column(shrinks=True), Column()), tuple(rows))
+    return Table((Column(shrinks=True), Column(drops=True)), tuple(rows))
 
 
 def _operators(ops: dict[str, int]) -> list[Part]:

@@ -126,6 +126,11 @@ def _part(part: Part, console: Console, options: ConsoleOptions) -> RenderResult
             yield from _wrapped(rich_words(Span(part.text, part.tone)), console, width, mark)
         case Fields():
             yield from _fields(part, console, width)
+        case Table() if _is_too_wide(part, width):
+            for *cells, last in part.rows:
+                yield from _table(Table(part.columns[:-1], (tuple(cells),)), width)
+                if not isinstance(last, Bar):
+                    yield from _wrapped(rich_words(last), console, width, Text(" " * _GAP))
         case Table():
             yield from _table(part, width)
         case SideBySide():
@@ -167,6 +172,17 @@ def _fields(fields: Fields, console: Console, width: int) -> Iterator[Text]:
         label.truncate(label_width, overflow="ellipsis", pad=True)
         label.pad_right(_GAP)
         yield from _wrapped(rich_words(words), console, width, label)
+
+
+def _is_too_wide(table: Table, width: int) -> bool:
+    """Whether its last column has to go under the others."""
+    if not (table.columns and table.columns[-1].drops):
+        return False
+    widths = (
+        max((rich_words(cell).cell_len for cell in cells if not isinstance(cell, Bar)), default=0)
+        for cells in zip(*table.rows, strict=True)
+    )
+    return sum(size + _GAP for size in widths) - _GAP > width
 
 
 def _table(table: Table, width: int) -> Iterator[Text]:

@@ -32,6 +32,7 @@ def toggle_graph(state: State, _: str) -> State:
     if shows_graph(state):
         return replace(state, graphing=False)
     opened = revealing(replace(state, graphing=True, page="card", result=None))
+    opened = opened.saying("↑ ↓ follow the edges.", "muted")
     question = diagram_question(opened)
     return opened if question is None else question.retried(opened)
 
