@@ -42,11 +42,13 @@ class Session:
         run_options: RunOptions | None = None,
         compare_options: CompareOptions | None = None,
         draws: bool = False,
+        welcome: str = "",
     ) -> None:
         """`inputs` and `run_options` stand in for those of `compare_options`.
 
         `draws` is for a front end with a canvas: it keeps `screen.drawing` filled,
-        and hides the terminal's own commands.
+        and hides the terminal's own commands. With a `welcome`, a comparison opens on that
+        message and both graphs, and measures blame.
         """
         inputs = inputs or InputOptions()
         if other is not None and is_graphless(model):
@@ -65,6 +67,8 @@ class Session:
         place = Place("modules" if other is None else "culprits")
         indexing = other is None and models.reference.summary.nodes > _QUICK_NODES
         self._state = State(models, setup, draws, indexing, place)
+        if welcome:
+            self._state = replace(self._state, graphing=True, blaming=True).saying(welcome)
         self._given = models.candidate
         self.screen = Screen(self._state)
         self._lock = threading.Condition()

@@ -223,5 +223,7 @@ class InspectorApp(App[None]):
         classes = {f"-{screen.layout}", "-tree" if screen.tab == "modules" else "-list"}
         if screen.has_lanes:
             classes.add("-lanes")
+        if screen.has_two_graphs:
+            classes.add("-two")
         if classes != self._panes.classes:
             self._panes.set_classes(classes)

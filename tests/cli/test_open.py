@@ -14,7 +14,7 @@ def test_the_demo_and_two_models_give_the_diff():
     assert expected.code == 1
     assert run_cli(*arguments) == expected
     demo = run_cli("demo")
-    assert (demo.code, demo.out) == (0, expected.out)
+    assert (demo.code, demo.out) == (0, run_cli("diff", *arguments, "--blame").out)
 
 
 def test_a_missing_file_is_refused(tmp_path):

@@ -90,6 +90,8 @@ def test_a_signal_restores_the_terminal(tmux, number):
 
 def test_the_demo_in_a_resized_terminal_without_colour(tmux):
     tmux.start("demo", NO_COLOR="1", COLUMNS="80", LINES="24")
+    tmux.shows("differ", "Candidate", "recovers", "saturates", "M repair")
+    tmux.keys("V")
     tmux.shows("Culprit 1 of", "▌")
     assert not re.search(r"\x1b\[([\d;]*;)?[34]8;", tmux("capture-pane", "-p", "-e"))
     for width, height in ((8, 3), (1, 1), (200, 60)):

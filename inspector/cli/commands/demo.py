@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from inspector.cli.commands import open as open_command
 
 HELP = "open a small digit classifier beside its int8 twin"
+_WELCOME = "This int8 model was badly calibrated. M repairs it, and V lists all culprits."
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,6 +18,6 @@ def run(args: Namespace) -> int:
     parser = ArgumentParser()
     open_command.configure(parser)
     arguments = [str(SAMPLE_MODEL), str(SAMPLE_INT8), "--inputs", str(SAMPLE_INPUTS)]
-    code = open_command.run(parser.parse_args(arguments))
+    code = open_command.run(parser.parse_args(arguments, Namespace(blame=True)), _WELCOME)
     # With no terminal it prints the diff. The pair differs on purpose, so that is no failure.
     return 0 if code == 1 else code

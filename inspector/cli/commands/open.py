@@ -25,7 +25,7 @@ def configure(parser: ArgumentParser) -> None:
     add_comparison_options(parser)
 
 
-def run(args: Namespace) -> int:
+def run(args: Namespace, welcome: str = "") -> int:
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         return _print_instead(args)
     from inspector.base.collector import paused_collector
@@ -41,6 +41,7 @@ def run(args: Namespace) -> int:
             inputs=input_options(args),
             run_options=run_options(args),
             compare_options=compare_options(args),
+            welcome=welcome,
         )
     return browse(session)
 

@@ -66,6 +66,7 @@ _HINTS = {
     "graph": (
         "close",
         "next-row",
+        "goal",
         "open",
         "fold-box",
         "search",
@@ -75,7 +76,7 @@ _HINTS = {
         "export",
     ),
     "comparison": (
-        *("graph", "values", "blame", "order", "summary", "open", "repair", "report", "export"),
+        *("graph", "goal", "blame", "values", "order", "summary", "open", "report", "export"),
     ),
     "samples": ("sample", "inputs", "summary", "report"),
     "no comparison": ("inputs", "compare", "changes", "modules"),
@@ -166,6 +167,10 @@ class Screen:
     def has_lanes(self) -> bool:
         return self.layout == "card" and isinstance(selected(self._state), Node | Tensor)
 
+    @property
+    def has_two_graphs(self) -> bool:
+        return self.layout == "graph" and self.tab in COMPARISON_TABS
+
     def lanes(self, count: int, width: int = 60) -> Panel:
         """The selection among its nearest `count` nodes."""
         state = self._state
@@ -225,6 +230,8 @@ class Screen:
             kind = "module" if isinstance(subject, Branch) else "item"
         unsaved = ("save",) * bool(state.models.unsaved)
         names = (*_URGENT_HINTS, *unsaved, *_HINTS[kind], "palette", "quit", "help")
+        if not COMMANDS["repair"].when.holds(state):
+            names = tuple(name for name in names if name != "goal")
         # Of two commands with one key, only the first gets it.
         hints = self._applicable(names)
         return tuple(c for c in hints if not c.keys or self.command_for(c.keys[0]) is c)
