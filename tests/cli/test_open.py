@@ -9,7 +9,7 @@ def test_one_model_gives_its_summary():
 
 
 def test_the_demo_and_two_models_give_the_diff():
-    arguments = (SAMPLE_MODEL, SAMPLE_INT8, "--inputs", SAMPLE_INPUTS)
+    arguments = (SAMPLE_MODEL, SAMPLE_INT8, "--inputs", SAMPLE_INPUTS, "--max-error", "0.05")
     expected = run_cli("diff", *arguments)
     assert expected.code == 1
     assert run_cli(*arguments) == expected

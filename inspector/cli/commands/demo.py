@@ -18,6 +18,8 @@ def run(args: Namespace) -> int:
     parser = ArgumentParser()
     open_command.configure(parser)
     arguments = [str(SAMPLE_MODEL), str(SAMPLE_INT8), "--inputs", str(SAMPLE_INPUTS)]
+    # A goal that a repair can meet, although it has only ten digits to go by.
+    arguments += ["--max-error", "0.05"]
     code = open_command.run(parser.parse_args(arguments, Namespace(blame=True)), _WELCOME)
     # With no terminal it prints the diff. The pair differs on purpose, so that is no failure.
     return 0 if code == 1 else code
