@@ -20,9 +20,10 @@ class Source:
     # As in `named_modules()`. Empty for the whole model's own `forward`.
     module: str
     op: str
+    # Empty, with line 0, if only torch's own code ran.
     file: str
     line: int
-    # The text of that line, if it is known.
+    # The text of that line, if it is known. With no line, the layer as torch prints it.
     code: str = ""
 
     @property

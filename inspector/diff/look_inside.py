@@ -48,7 +48,7 @@ def look_inside(trace: Trace, candidate: Evaluation, brief: Brief, progress: Pro
     found = nonfinite_in(trace.evaluation, progress) if is_spoilt else None
     return Findings(
         pairs=trace.in_order(pairs.values()),
-        suspects=suspects.ranked(),
+        suspects=suspects.ranked(brief.passes),
         amplifiers=amplifiers_of(partition, pairs),
         coverage=partition.coverage(),
         warnings=[*_failures(trace.evaluation, candidate)],

@@ -118,7 +118,7 @@ class Decoding:
 class Proof:
     """The trial that showed a cause: the region was run again, with the cause undone."""
 
-    # Such as "the attribute put right".
+    # Such as "the attribute axis put right".
     undone: str
     # What the region creates then.
     created: float

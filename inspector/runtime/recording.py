@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,15 @@ _IR_VERSION = 10
 _RECORDED = "recorded"
 
 
+class Origin(NamedTuple):
+    """The module's tensors that a weight of the recording is made from."""
+
+    how: Literal["transposed", "folded", "packed"]
+    names: Sequence[str]
+    # Of a packed weight: the index that takes each of them out again.
+    places: Sequence[Any] = ()
+
+
 class Recording(Model):
     """A model that holds for one run alone: its sizes are constants, and it has no branches.
 
@@ -42,7 +51,7 @@ class Recording(Model):
         # The inputs, and what each node gave in that run, by name.
         self.values = values
         self.idle, self.folds, self.literals = draft.idle, draft.folds, draft.literals
-        self.training, self.random = draft.training, draft.random
+        self.training, self.random, self.origins = draft.training, draft.random, draft.origins
 
     @property
     def feeds(self) -> dict[str, NDArray[Any]]:
@@ -74,6 +83,8 @@ class Draft:
         self.random: list[Line] = []
         # The constants that were plain numbers in the code. Their names are made up.
         self.literals: set[str] = set()
+        # The weights that the module does not have as they are here, by their made-up names.
+        self.origins: dict[str, Origin] = {}
         # What depends on the values of the inputs.
         self.live: set[str] = set()
         self._name = name

@@ -10,6 +10,7 @@ import numpy as np
 from inspector.analysis.statistics import as_native
 from inspector.diff.causes.differences import differences_in
 from inspector.diff.causes.jitter import jitter_error
+from inspector.diff.causes.masks import MASK_UNDONE, mask_sentence
 from inspector.diff.causes.ranges import float_limit, integer_limit, range_at_fault
 from inspector.diff.causes.simulation import Rounding, Simulation
 from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched, inconclusive_on_error
@@ -62,6 +63,8 @@ class Cause:
     overflowing: str | None = None
     # It does more harm than `created` shows.
     is_grave: bool = False
+    # It is only that two kernels of float32 round in another order.
+    is_noise: bool = False
     warning: str | None = field(default=None, repr=False)
 
 
@@ -139,6 +142,8 @@ class Examination:
         elif not self.is_rounding:
             left = self.noise if math.isfinite(self.noise) else self._bar
             finite = self._created if math.isfinite(self._created) else _LEFT
+            if not found and self._is_cancellation():
+                return self._float_rounding()
             return self._proved(found, max(left, finite * _LEFT)) or self._no_cause(found)
         sharp = [difference for difference in found if not difference.is_blunt]
         return self._proved(sharp, self._created * _NOTICEABLE) or self._rounding()
@@ -147,6 +152,14 @@ class Examination:
         """Whether rounding explains it, where the reference has nothing to simulate it on."""
         errors = (jitter_error(self.bench, seed) for seed in _DITHERS)
         return any(self._created <= _with_room(e, _JITTER_ROOM) < math.inf for e in errors)
+
+    def _is_cancellation(self) -> bool:
+        """Whether terms cancel so far that the result is mostly the rounding of float32."""
+        simulation = self.simulation
+        if not (simulation.is_exact and _MOST_FLOAT32 < self._created < math.inf):
+            return False
+        errors = (simulation.error(simulation.float32_roundings(), d) for d in (0, *_DITHERS))
+        return any(min(self._created, 1) <= _ROOM * error < math.inf for error in errors)
 
     def _proved(self, differences: list[Difference], enough: float) -> Cause | None:
         """The first difference, or several together, whose undo leaves no more than `enough`."""
@@ -178,7 +191,7 @@ class Examination:
                 if rest and (without := left_after(rest)) is not None:
                     plan, left = rest, without
             if len(plan) <= _MOST_TOGETHER:
-                return _cause_of(plan, left)
+                return _cause_of(self.bench, plan, left)
         return None
 
     def _is_rounding_undone(self, left: float) -> bool:
@@ -219,11 +232,15 @@ class Examination:
                 for target, names in roles.items()
             )
             return Cause(f"Rounding {', and '.join(parts)}.", expected=True)
-        dtype = simulation.narrow_float or "float32"
+        return self._float_rounding()
+
+    def _float_rounding(self) -> Cause:
+        region, dtype = self.bench.region, self.simulation.narrow_float or "float32"
         ops = " and ".join(list(dict.fromkeys(node.op for node in region.reference_nodes))[:3])
         is_magnified = ops and self._created > 2.5 * rounding_of(dtype)
         magnified = f", which {ops} magnifies" if is_magnified else ""
-        return Cause(f"Rounding to {dtype}{magnified}.", expected=True)
+        is_noise = dtype == region.outputs[0].reference_type.dtype == "float32"
+        return Cause(f"Rounding to {dtype}{magnified}.", expected=True, is_noise=is_noise)
 
     def _no_cause(self, differences: list[Difference]) -> Cause:
         real = [difference for difference in differences if not difference.is_guess]
@@ -262,13 +279,15 @@ def _with_room(error: float, times: float) -> float:
     return min(times * error, max(error + _MOST_ROOM, _TIGHT * error))
 
 
-def _cause_of(differences: list[Difference], left: float) -> Cause:
+def _cause_of(bench: Bench, differences: list[Difference], left: float) -> Cause:
     kinds = tuple(dict.fromkeys(kind for difference in differences for kind in difference.kinds))
     reference = [node for difference in differences for node in difference.reference]
     candidate = [node for difference in differences for node in difference.candidate]
     sentence = " ".join(difference.sentence for difference in differences)
-    what = " and ".join(dict.fromkeys(difference.kinds[0] for difference in differences))
-    undone = f"the {what} put right"
+    subjects = dict.fromkeys(d.subject or f"the {d.kinds[0]}" for d in differences)
+    undone = f"{' and '.join(subjects)} put right"
+    if len(differences) == 1 and (masked := mask_sentence(bench, reference, candidate)):
+        sentence, undone = masked, MASK_UNDONE
     proof = Proof(undone, left, kinds, tuple(dict.fromkeys(node.label for node in candidate)))
     weights = tuple(name for difference in differences for name in difference.weights)
     return Cause(sentence, proof=proof, reference=reference, candidate=candidate, weights=weights)

@@ -1,6 +1,6 @@
 """The differences between the two sides of a region, each with its undo. None is a cause yet."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,10 +8,12 @@ import numpy as np
 
 from inspector.analysis.operands import COMMUTATIVE, plain_op
 from inspector.analysis.slots import node_schema, slot_names
+from inspector.analysis.source_lines import source_of
 from inspector.base.text import listed
 from inspector.diff.causes.fused import fused_differences
 from inspector.diff.causes.kernels import kernel_differences
 from inspector.diff.causes.lineup import Operand, Operation, Result, Source
+from inspector.diff.causes.parameters import packed_sentence, weight_sentence
 from inspector.diff.causes.scales import misread_tensors
 from inspector.diff.causes.trials import Alteration, Bench, fetched
 from inspector.diff.causes.undos import Difference, input_undo, node_undo, output_undo, weight_undo
@@ -32,6 +34,8 @@ from inspector.runtime.recording import Recording
 _SMALL = 8
 # "These nodes compute something else" says little of more nodes than this.
 _MOST_REPLACED = 12
+# Each costs a run.
+_MOST_UNROLLED = 20_000
 _WINDOW = ("strides", "dilations", "pads")
 
 
@@ -50,6 +54,13 @@ def differences_in(bench: Bench, *, thorough: bool) -> list[Difference]:
 def settings_in(bench: Bench) -> list[Difference]:
     """Only those in attributes, for which no weight is read."""
     return list(_Finder(bench, thorough=False).settings())
+
+
+def period_of(ops: Sequence[str]) -> int:
+    """The length of the shortest run of which these operators are repeats."""
+    lengths = range(1, _MOST_REPLACED + 1)
+    repeating = (n for n in lengths if not len(ops) % n and ops[n:] == ops[:-n])
+    return min(next(repeating, len(ops)), len(ops))
 
 
 class _Finder:
@@ -98,7 +109,10 @@ class _Finder:
             is_blunt = is_reworked or plain_op(reference.node.op) != plain_op(candidate.node.op)
             undo = whole if is_blunt else Alteration({(id(candidate.node), name): value})
             sentence = f"{reference.node.op}'s attribute {found.text}."
-            yield Difference(sentence, ("attribute",), undo, nodes[:1], nodes[1:], is_blunt)
+            subject = f"the whole {candidate.node.op}" if is_blunt else f"the attribute {name}"
+            yield Difference(
+                sentence, ("attribute",), undo, nodes[:1], nodes[1:], is_blunt, subject=subject
+            )
         if is_reworked:
             opsets = [model.opsets.get(reference.node.domain or "") for model in self._models]
             sentence = (
@@ -172,19 +186,28 @@ class _Finder:
         if not self._thorough and looks_equal(weight, other):
             return
         if (found := weight_difference(weight, other)) is not None:
-            subject = f"The weight {weight.name!r}"
-            if isinstance(self._models[0], Recording) and weight.name in self._models[0].literals:
-                subject = self._operand_name(reference, own)
-            elif weight.size <= _SMALL:
-                subject = f"{self._operand_name(reference, own)} ({weight.name!r})"
+            model, operand, subject = self._models[0], self._operand_name(reference, own), ""
+            if not isinstance(model, Recording):
+                is_small = weight.size <= _SMALL
+                title = (
+                    f"{operand} ({weight.name!r})" if is_small else f"The weight {weight.name!r}"
+                )
+                sentence, subject = f"{title} {found.text}.", operand * is_small
+            elif weight.name in model.literals:
+                sentence, subject = f"{operand} {found.text}.", operand
+            else:
+                sentence = packed_sentence(
+                    model, weight.name, weight.whole, other.whole
+                ) or weight_sentence(model, weight.name, found.text)
             yield Difference(
-                f"{subject} {found.text}.",
+                sentence,
                 ("weight", *found.kinds),
                 weight_undo(self._bench, weight, other, candidate.node),
                 [reference.node],
                 [candidate.node],
                 is_diffuse=found.is_diffuse,
                 weights=(weight.name,),
+                subject=subject,
             )
 
     def _plumbing(
@@ -203,10 +226,17 @@ class _Finder:
             for side, tensor in zip(sides, tensors, strict=True)
         )
         if (found := values_difference(first, second)) is not None:
-            sentence = f"{self._operand_name(reference, own)} {found.text}."
+            model, subject = self._models[0], self._operand_name(reference, own)
+            sentence = f"{subject} {found.text}."
+            if isinstance(model, Recording) and isinstance(own.source, Weight):
+                # The export computes its weight, as when it packs a large recurrent one.
+                packed = packed_sentence(model, own.source.name, lambda: first, lambda: second)
+                sentence, subject = (packed, "") if packed else (sentence, subject)
             nodes = [reference.node], [candidate.node]
             is_diffuse = found.is_diffuse and np.asarray(first).dtype.kind == "f"
-            yield Difference(sentence, ("weight",), undo, *nodes, is_diffuse=is_diffuse)
+            yield Difference(
+                sentence, ("weight",), undo, *nodes, is_diffuse=is_diffuse, subject=subject
+            )
 
     def _optional_inputs(self, reference: Operation, candidate: Operation) -> Difference:
         shared = min(len(reference.operands), len(candidate.operands))
@@ -235,7 +265,11 @@ class _Finder:
         (missing, starts), (extra, other_starts) = self._lineup.lone(own), self._lineup.lone(other)
         other_starts = set(map(self._lineup.in_reference, other_starts))
         nodes = [o.node for o in missing], [o.node for o in extra]
-        if max(len(missing), len(extra)) > _MOST_REPLACED:
+        # The passes of a loop in PyTorch are a few calls, however often it runs.
+        is_recorded = isinstance(self._models[0], Recording) and len(missing) <= _MOST_UNROLLED
+        lacked = {source_of(node) for node in nodes[0]} if is_recorded and not extra else missing
+        added = period_of([o.op for o in extra]) if is_recorded and not missing else len(extra)
+        if max(len(lacked), added) > _MOST_REPLACED:
             undo = Alteration()
         if missing and not extra and other_starts <= starts:
             return Difference(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inspector.diff.causes.lineup import Operation, Result
+from inspector.diff.causes.parameters import own_names, weight_sentence
 from inspector.diff.causes.trials import Alteration, Bench
 from inspector.diff.causes.undos import Difference, input_undo, weight_undo
 from inspector.diff.differences.attributes import (
@@ -135,7 +136,7 @@ def _by_size(
     bench: Bench, rivals: list[_Held], operation: Operation, weight: Weight
 ) -> Iterator[Difference]:
     """A weight that equals none of those of its size."""
-    found = [_difference(bench, held, repr(held.weight.name), operation, weight) for held in rivals]
+    found = [_difference(bench, held, operation, weight) for held in rivals]
     for difference in found if all(found) else ():
         if difference is not None:
             yield replace(difference, is_guess=len(found) > 1)
@@ -170,17 +171,19 @@ def _joined(bench: Bench, operation: Operation, weight: Weight) -> Iterator[Diff
     order = min(orders, key=lambda each: sum(gaps(each)))
     whole = Weight(Constant("", np.concatenate([arrays[held] for held in order], axis=-1)))
     worst = _Held(order[int(np.argmax(gaps(order)))].operation, whole)
-    name = f"that joins {', '.join(repr(held.weight.name) for held in order)}"
-    if difference := _difference(bench, worst, name, operation, weight):
+    names = ", ".join(own_names(bench.reference.flow.model, held.weight.name) for held in order)
+    if difference := _difference(bench, worst, operation, weight, joins=names):
         yield difference
 
 
 def _difference(
-    bench: Bench, own: _Held, name: str, operation: Operation, weight: Weight
+    bench: Bench, own: _Held, operation: Operation, weight: Weight, joins: str = ""
 ) -> Difference | None:
     found = weight_difference(own.weight, weight)
     return found and Difference(
-        f"The weight {name} {found.text}.",
+        f"The weight that joins {joins} {found.text}."
+        if joins
+        else weight_sentence(bench.reference.flow.model, own.weight.name, found.text),
         ("weight", *found.kinds),
         weight_undo(bench, own.weight, weight, operation.node),
         [own.operation.node],

@@ -42,6 +42,8 @@ class Difference:
     is_guess: bool = False
     # The names of the reference's stored weights that it lies in.
     weights: tuple[str, ...] = ()
+    # What its undo puts right, where its kind does not say: a size is no weight.
+    subject: str = ""
 
 
 def input_undo(bench: Bench, node: Node, slot: int, tensor: Tensor) -> Alteration:

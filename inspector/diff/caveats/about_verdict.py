@@ -113,8 +113,8 @@ def _tracing_warning(first: Sample, verdict: Verdict) -> str | None:
         if shapes[0] != shapes[1]:
             return (
                 f"They agree where {name} is {shape_text(shapes[0])}, and not where it is "
-                f"{shape_text(shapes[1])}. Tracing fixes each `if` and `int()` as the example had "
-                "it."
+                f"{shape_text(shapes[1])}. Tracing fixes each `if`, loop and `int()` as the "
+                "example had it."
             )
     return None
 

@@ -28,6 +28,8 @@ from inspector.graph.value_type import shape_text
 from inspector.runtime.worker.grids import spread
 
 _SPELLED_OUT, _SPELLED_OUT_IF_EXACT = 6, 8
+# Numbers that somebody chose are short. Learnt ones say nothing, and crowd out the rest.
+_LONGEST_SPELLING = 30
 
 # Each pattern that is searched for costs a pass over the weight.
 _MOST_SEARCHED = 2**22
@@ -104,9 +106,9 @@ def _difference(reference: Weight, candidate: Weight) -> WeightDifference | None
         )
     if reference.size <= (_SPELLED_OUT if reference.is_real else _SPELLED_OUT_IF_EXACT):
         piece = next(both.pieces())
-        return WeightDifference(
-            f"is {value_text(piece.candidate)} instead of {value_text(piece.reference)}"
-        )
+        expected = value_text(piece.reference)
+        if not reference.is_real or len(expected) <= _LONGEST_SPELLING:
+            return WeightDifference(f"is {value_text(piece.candidate)} instead of {expected}")
     found = _linear_change(both, survey) or _reversal(both) or _quantisation_fault(both)
     return found or survey.places()
 

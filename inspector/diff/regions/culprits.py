@@ -66,10 +66,15 @@ class Suspects:
         """Those at which a fault is plain to see. A slight one may be graver on other values."""
         return _ends(r for r, cause in self._found if not cause.expected and r.created > CLEAR)
 
-    def ranked(self) -> list[Suspect]:
-        """A fault that shows in several regions, as before a tensor's readers, is one suspect."""
+    def ranked(self, passes: bool = False) -> list[Suspect]:
+        """A fault that shows in several regions, as before a tensor's readers, is one suspect.
+
+        Where the candidate `passes`, the noise that any two runs in float32 have is none.
+        """
         merged: dict[Hashable, Suspect] = {}
         for region, cause in sorted(self._found, key=lambda found: -found[0].created):
+            if passes and cause.is_noise:
+                continue
             nodes = tuple(map(id, cause.reference or cause.candidate))
             key = (nodes, cause.sentence) if nodes and not cause.expected else region
             if (first := merged.get(key)) is None or first.region is None:

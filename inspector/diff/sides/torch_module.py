@@ -157,7 +157,7 @@ def _output_names(
 
 
 def _places(calls: Iterable[Source]) -> str:
-    return listed(list(dict.fromkeys(call.place for call in calls)))
+    return listed(list(dict.fromkeys(call.place or call.module or call.code for call in calls)))
 
 
 def _own_name(path: Path) -> str:

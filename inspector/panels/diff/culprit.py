@@ -164,7 +164,8 @@ def _source_rows(culprit: Culprit) -> list[tuple[str, Words]]:
 def _source_line(culprit: Culprit) -> list[Part]:
     if (source := culprit.source) is None:
         return []
-    return [Line((source.place, Span(f"  {source.code[:_CAUSE_LENGTH]}", "muted")), indent=3)]
+    code = "  " * bool(source.place) + source.code[:_CAUSE_LENGTH]
+    return [Line((source.place, Span(code, "muted")), indent=3)]
 
 
 def _steps_text(culprit: Culprit) -> str:

@@ -95,7 +95,7 @@ def tensor_link(tensor: Tensor) -> Span:
 
 
 def source_rows(source: Source) -> list[tuple[str, Words]]:
-    place = source.place, Span(f"  {source.op}", "muted")
+    place = source.place, Span("  " * bool(source.place) + source.op, "muted")
     return [("source", place), *([("", _excerpt(source.code))] if source.code else [])]
 
 

@@ -27,6 +27,13 @@ class Transposed(NamedTuple):
     tensor: Any
 
 
+class Packed(NamedTuple):
+    """A recurrent weight: for each direction, some tensors end to end, with rows in an order."""
+
+    tensors: Sequence[Sequence[Any]]
+    order: Any
+
+
 def ints(values: Any) -> Any:
     return np.array(values, np.int64)
 

@@ -21,6 +21,7 @@ class Places:
     """
 
     def __init__(self, module: Any) -> None:
+        self._module = module
         self._root = f": {type(module).__name__}"
         # A parametrisation, such as a weight norm, is part of the module whose weight it makes.
         named = module.named_modules()
@@ -34,7 +35,7 @@ class Places:
         `frames` go outwards, each with its line.
         """
         modules: dict[str, str] = {}
-        own = library = None
+        own = innermost = None
         for frame, line in frames:
             code = frame.f_code
             if code.co_filename.startswith(_OURS):
@@ -43,13 +44,17 @@ class Places:
                 continue
             if not code.co_filename.startswith(_TORCH):
                 own = own or (code.co_filename, line)
-            elif code.co_name == "forward":
-                library = library or (code.co_filename, line)
             is_method = code.co_varnames[:1] == ("self",) and code.co_name != "_wrapped_call_impl"
             if is_method and (path := self._paths.get(id(part := frame.f_locals.get("self")))):
                 modules.setdefault(path, f"{path}: {type(part).__name__}")
-        # A bare Sequential runs no line of the user's.
-        file, line = own or library or ("", 0)
-        text = linecache.getline(file, line).strip()
+                innermost = part if innermost is None else innermost
+        file, line = own or ("", 0)
+        # A bare Sequential runs no line of the user's, so the layer stands in for one.
+        layer = self._module if innermost is None else innermost
+        text = linecache.getline(file, line).strip() if own else _described(layer)
         namespace = "/".join([self._root, *reversed(modules.values())])
         return Source(next(iter(modules), ""), op, file, line, text), namespace
+
+
+def _described(layer: Any) -> str:
+    return f"{type(layer).__name__}({' '.join(layer.extra_repr().split())})"

@@ -2,7 +2,7 @@
 
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -18,14 +18,15 @@ from inspector.base.errors import InspectorError
 from inspector.base.progress import Progress
 from inspector.graph.operators import schema_of
 from inspector.runtime.pytorch.composites import COMPOSITES
-from inspector.runtime.pytorch.forms import Form, Transposed
+from inspector.runtime.pytorch.forms import Form, Packed, Transposed
 from inspector.runtime.pytorch.frames import Places
 from inspector.runtime.pytorch.guard import Guard
 from inspector.runtime.pytorch.operators import BLIND, form_of
+from inspector.runtime.pytorch.recurrent import RECURRENT, recurrent
 from inspector.runtime.pytorch.storages import View, storage_of
 from inspector.runtime.pytorch.trees import leaves
 from inspector.runtime.pytorch.values import array_of, own_value
-from inspector.runtime.recording import CALL, Draft, Value
+from inspector.runtime.recording import CALL, Draft, Origin, Value
 
 # Dropout, attention, norms and recurrent layers are in training mode if none of these is zero.
 _SWITCHES = ("train", "training", "dropout", "dropout_p")
@@ -53,6 +54,7 @@ class Recorder(Guard):
         self._memories: Any = WeakIdKeyDictionary()
         self._owned = {(storage_of(t), View.of(t)): n for n, t in reversed(self.state.items())}
         self._transposed: dict[str, str] = {}
+        self._packs: dict[tuple[str, ...], str] = {}
         self._modes = {path: part.training for path, part in module.named_modules()}
         # Random numbers that nothing has read yet, by name. Some models draw them only to train.
         self._drawn: dict[str, Source] = {}
@@ -73,6 +75,7 @@ class Recorder(Guard):
         owned = self._owned.get((storage_of(tensor), view))
         if memory is None or (owned and self.is_untouched(tensor)):
             name = self._draft.weight(owned or "constant", self._value(tensor))
+            self._draft.literals.update([] if owned else [name])
         elif not name or not np.array_equal(self._draft.value(name), array_of(tensor)):
             whole, indices = memory.views[memory.whole][0], view.indices_in(memory.whole)
             form = Form("GatherND", [whole, indices])
@@ -145,7 +148,7 @@ class Recorder(Guard):
                 return [self.name_of(form.inputs[0])]
             if form is not None and schema_of(form.op, "", call.opset):
                 return self._add(form, results)
-            if op in COMPOSITES and (names := self._composed(call)):
+            if (op in COMPOSITES or op in RECURRENT) and (names := self._composed(call)):
                 return names
         if op in BLIND or self._draft.live.isdisjoint(reads):
             return [self._add(Form("Constant", []), [tensor])[0] for tensor in results]
@@ -155,8 +158,7 @@ class Recorder(Guard):
         """Records simpler calls in its place, provided that they give what it gave."""
         was_inside, self._in_composite, before = self._in_composite, True, len(self._draft.nodes)
         try:
-            with self:
-                parts = list(leaves(COMPOSITES[call.op](call)).values())
+            parts = list(leaves(self._spelt(call)).values())
         except InspectorError:
             raise
         except (RuntimeError, IndexError, TypeError, AttributeError):
@@ -169,6 +171,17 @@ class Recorder(Guard):
         if any(names[-1] in node.output for node in self._draft.nodes[before:]):
             self._draft.keep(names[-1], array_of(call.results[-1]))
         return names
+
+    def _spelt(self, call: SimpleNamespace) -> Any:
+        def add(form: Form, results: Sequence[Any]) -> Sequence[Any]:
+            for tensor, name in zip(results, self._add(form, list(results)), strict=True):
+                self.bind(tensor, name)
+            return results
+
+        if call.op in RECURRENT:
+            return recurrent(call, add)
+        with self:
+            return COMPOSITES[call.op](call)
 
     def _write(self, tensor: Any, name: str) -> None:
         """The other views of its memory find their new values in the whole, once they are read."""
@@ -198,16 +211,35 @@ class Recorder(Guard):
         if isinstance(given, np.ndarray):
             self._draft.literals.add(name := self._draft.weight(label, given))
             return name
+        if isinstance(given, Packed):
+            return self._packed(label, given)
         if not isinstance(given, Transposed):
             return self.name_of(given)
         name, turned = self.name_of(given.tensor), given.tensor.T
         if name not in self._transposed:
             if name in self.state:
                 made = self._draft.weight(f"{name}.T", self._value(turned))
+                self._draft.origins[made] = Origin("transposed", [name])
             else:
                 [made] = self._add(Form("Transpose", [name], {"perm": [1, 0]}), [turned])
             self._transposed[name] = made
         return self._transposed[name]
+
+    def _packed(self, label: str, given: Packed) -> str:
+        names = tuple(self.name_of(tensor) for row in given.tensors for tensor in row)
+        if not self._draft.live.isdisjoint(names):
+            raise TypeError("A weight that is computed from the inputs is no constant.")
+        if names not in self._packs:
+            rows = [np.concatenate([array_of(t)[given.order] for t in r]) for r in given.tensors]
+            made = self._packs[names] = self._draft.weight(label, np.stack(rows))
+            back = np.argsort(given.order)
+            places = [
+                (direction, back + part * len(back))
+                for direction, row in enumerate(given.tensors)
+                for part in range(len(row))
+            ]
+            self._draft.origins[made] = Origin("packed", names, places)
+        return self._packs[names]
 
     def _value(self, tensor: Any) -> Value:
         name = type(self.module).__name__

@@ -1,5 +1,6 @@
 """The further samples themselves, as many as are quick to run."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ _WORK = 4 * 10**10
 # A size that is tried with no reason in the graph may take this share of it.
 _LONG_SHARE = 8
 _LARGEST_TENSOR = 2**25
+_NUMBERED = re.compile(r"(?:s|u|unk__)\d+")
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ class _Selection:
                 shown = (
                     {k[0]: 1 for k in self._plan.batches} if dims is alone else {}
                 ) | setting.shown
-                label = ", ".join(f"{name}={size}" for name, size in shown.items())
+                label = ", ".join(f"{_title(n, base.needs)}={size}" for n, size in shown.items())
                 self.samples.append((label, made.complete({})))
                 return True
         if is_threshold:
@@ -139,6 +141,15 @@ class _Selection:
             return False
         self._left -= work
         return True
+
+
+def _title(symbol: str, needs: Needs) -> str:
+    """A dimension that an exporter has only numbered goes by its place."""
+    if _NUMBERED.fullmatch(symbol):
+        for name, declared in needs.types.items():
+            if symbol in (shape := declared.shape or ()):
+                return f"{name}.shape[{shape.index(symbol)}]"
+    return symbol
 
 
 def _same(first: Any, second: Any) -> bool:

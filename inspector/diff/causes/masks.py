@@ -1,0 +1,78 @@
+"""A proved difference that consists in which scores PyTorch and its export mask."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched
+from inspector.graph.node import Node
+from inspector.runtime.recording import Recording
+from inspector.runtime.worker.errors import relative_error
+
+MASK_UNDONE = "the mask put right"
+
+_MASKING = ("Add", "Where")
+# Masks take scores to -10000, or anything down to minus infinity.
+_FAR = 5000
+# The other scores must agree, but for the rounding of a narrow type.
+_ROUNDING = 0.02
+
+
+def mask_sentence(bench: Bench, reference: Sequence[Node], candidate: Sequence[Node]) -> str | None:
+    """How the results of the nodes at fault differ, if it is only in what they mask."""
+    if not isinstance(bench.reference.flow.model, Recording):
+        return None
+    scores = _scores(bench, reference, candidate)
+    if not all(isinstance(s, np.ndarray) and s.dtype.kind == "f" and s.ndim > 1 for s in scores):
+        return None
+    if (
+        not scores
+        or scores[0].shape != scores[1].shape
+        or not all(np.all(s < _FAR) for s in scores)
+    ):
+        return None
+    own, other = (values <= -_FAR for values in scores)
+    kept = ~(own | other)
+    if (own == other).all() or not kept.any():
+        return None
+    if relative_error(*(values[kept] for values in scores)) > _ROUNDING:
+        return None
+    only_own, only_other = own & ~other, other & ~own
+    if only_own.any() and only_other.any():
+        sentence = (
+            f"The masks differ: of {own.size:,} scores, only PyTorch masks {only_own.sum():,}, "
+            f"and only the export {only_other.sum():,}."
+        )
+    elif only_own.any():
+        sentence = _one_sided("PyTorch", own, "the export", other)
+    else:
+        sentence = _one_sided("The export", other, "PyTorch", own)
+    is_vast = bench.region.created > 100
+    return sentence + " The mask's own size is what makes the error so large." * is_vast
+
+
+def _scores(bench: Bench, reference: Sequence[Node], candidate: Sequence[Node]) -> list[Any]:
+    """Each side's values after its nodes. A side with none has those that the other's read."""
+    nodes = [*reference[-1:], *candidate[-1:]]
+    if not nodes or any(node.op not in _MASKING for node in nodes):
+        return []
+    trial = Trial(bench.candidate, bench.candidate_steps, Alteration())
+    sides = (bench.reference, reference, bench.reference), (trial, candidate, bench.candidate)
+    after, before = [], None
+    for values, own, side in sides:
+        after.append(fetched(values.value(own[-1].outputs[0].name)) if own else None)
+        live = [t.name for node in own[-1:] for t in node.inputs if t.name in side.flow.level]
+        if len(nodes) == 1 and live:
+            read = (fetched(values.value(name)) for name in live)
+            before = next((v for v in read if v is not None and v.dtype.kind == "f"), None)
+    return [before if value is None else value for value in after]
+
+
+def _one_sided(masker: str, more: Any, other: str, fewer: Any) -> str:
+    queries, keys = more.shape[-2:]
+    later = np.triu(np.ones((queries, keys), bool), 1 + max(keys - queries, 0))
+    if (more == (fewer | later)).all() and not (fewer & later).any():
+        return f"{masker} applies a causal mask to these scores, and {other} does not."
+    count = int((more & ~fewer).sum())
+    return f"{masker} masks {count:,} of these {more.size:,} scores that {other} leaves."
