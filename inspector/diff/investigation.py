@@ -182,7 +182,7 @@ class Investigation:
         self._add(
             about_verdict(reference, candidate, inputs, verdict, progress),
             match=verdict.match,
-            criterion=str(verdict.standard),
+            criterion=verdict.standard.text(self._given[0].keys),
             samples=verdict.samples,
             by_sample=verdict.by_sample,
             decoding=verdict.decoding,
@@ -214,6 +214,7 @@ class Investigation:
         self.findings = findings
         self._add(about_nonfinite(*self._given, verdict, findings, progress))
         outputs = [replace(p, created=findings.created.get(p.candidate)) for p in verdict.outputs]
+        outputs = [replace(p, key=self._given[0].keys.get(p.reference)) for p in outputs]
         # An output keeps the figures of the verdict.
         pairs = {(pair.reference, pair.candidate): pair for pair in (*findings.pairs, *outputs)}
         self._add(
@@ -273,4 +274,5 @@ class Investigation:
         if caveats is not None:
             fields["warnings"] = tuple(dict.fromkeys((*result.warnings, *caveats.warnings)))
             fields["notes"] = (*result.notes, *caveats.notes)
+            fields["_objection"] = caveats.objection or result._objection
         self.comparison = replace(result, **fields)

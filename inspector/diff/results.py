@@ -64,6 +64,8 @@ class OutputPair(Pair):
     measures: dict[str, Any] = field(default_factory=dict, hash=False)
     # Whether the verdict goes by it.
     judged: bool = True
+    # Where a PyTorch module returns it in a dict, and the export has another name: its key there.
+    key: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -304,6 +306,8 @@ class Comparison(Report):
 
     # The `_index` of the worst sample. It also counts generated ones that the reference refused.
     _worst_index: int = 0
+    # Why it is a mismatch, though each judged output passes.
+    _objection: str = ""
     _investigation: Inquiry
 
     @property

@@ -7,3 +7,5 @@ from typing import NamedTuple
 class Caveats(NamedTuple):
     warnings: Sequence[str] = ()
     notes: Sequence[str] = ()
+    # Why it is a mismatch, though each judged output passes.
+    objection: str = ""

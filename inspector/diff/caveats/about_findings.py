@@ -1,12 +1,14 @@
 """The warnings and notes that follow from a look inside."""
 
 import math
+import re
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 
 from inspector.analysis.layouts import permuted
 from inspector.base.progress import Progress
 from inspector.base.terms import option
+from inspector.base.text import plural
 from inspector.diff.caveats import Caveats
 from inspector.diff.findings import Findings
 from inspector.diff.pairing.thresholds import ROUNDING
@@ -30,6 +32,7 @@ _MASK_GAP = 5000
 _LEAST_GAP = 1e-4
 _SELECTORS = ("TopK", "NonMaxSuppression")
 _MAGNIFIES = 10
+_REASON = re.compile(r"(?<=on its own) \(.*\)(?=, so )", re.S)
 
 
 def about_nonfinite(
@@ -58,10 +61,10 @@ def about_findings(
 ) -> Caveats:
     """The caveats. `match` is not the verdict's where a hidden fault has overturned that."""
     if not isinstance(candidate, ModelSide):
-        return Caveats()
+        return Caveats(objection="" if match else _objection(verdict))
     warnings = [
         *findings.alerts,
-        *findings.warnings,
+        *(_told_once(warning, verdict) for warning in findings.warnings),
         *_diverging_shapes(verdict.standard.model, findings.pairs),
     ]
     is_rounding = all(suspect.culprit.expected for suspect in findings.suspects)
@@ -76,7 +79,25 @@ def about_findings(
         (warnings if is_notable else notes).append(remark)
     if not findings.suspects and not all(pair.match for pair in verdict.outputs if pair.judged):
         warnings += _no_culprit(verdict, findings)
-    return Caveats(warnings, notes)
+    return Caveats(warnings, notes, "" if match else _objection(verdict))
+
+
+def _objection(verdict: Verdict) -> str:
+    if not all(pair.match for pair in verdict.outputs if pair.judged):
+        return ""
+    if failed := len(verdict.refused):
+        ran = plural(verdict.samples - failed, "sample")
+        return f"That is on {ran}. On {plural(failed, 'other')}, the candidate does not run."
+    if not verdict.standard.is_complete:
+        return "But the candidate lacks another output."
+    return "But that is only because onnxruntime hides a fault."
+
+
+def _told_once(warning: str, verdict: Verdict) -> str:
+    """The verdict's own warning has onnxruntime's reason for a sample that was refused."""
+    is_refused = any(sample.index == verdict.worst.index for sample, _ in verdict.refused)
+    is_about_it = is_refused and warning.startswith(verdict.standard.interface.candidate_name)
+    return _REASON.sub("", warning) if is_about_it else warning
 
 
 def _stepwise_gap(verdict: Verdict, findings: Findings) -> str | None:

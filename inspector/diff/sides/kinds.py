@@ -56,7 +56,8 @@ def sides_of(
 
     side = ModuleSide(module, export, replace(options, inputs=inputs), progress)
     side.path = None if is_module(reference) else reference
-    return side, export, replace(options, mapping=side.mapping)
+    tolerances = options.tolerances.by_names([t.name for t in side.model.graph.outputs], side.keys)
+    return side, export, replace(options, mapping=side.mapping, tolerances=tolerances)
 
 
 def _candidate_side(candidate: Any, options: CompareOptions) -> Side:

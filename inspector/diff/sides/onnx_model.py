@@ -1,6 +1,6 @@
 """An ONNX model on onnxruntime: a side that can also be run node by node."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -38,6 +38,8 @@ class ModelSide(Side):
     # What a reader must know about how it was run.
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    # By output: the key that a module returns it under, where that is not its name.
+    keys: Mapping[str, str] = {}
 
     def __init__(self, model: Model, options: RunOptions) -> None:
         self.name, self.model, self.options = model.name, model, options

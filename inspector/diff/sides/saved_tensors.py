@@ -28,6 +28,12 @@ from inspector.runtime.inputs.formats import read_npz
 from inspector.runtime.sessions import explained
 from inspector.runtime.stepper import StepCache
 
+_PARAMETERS = ("weight", "bias", "running_mean", "running_var", "num_batches_tracked")
+_ONLY_WEIGHTS = (
+    "has only weights, and not the code that uses them. "
+    "Give the module itself as the reference, after load_state_dict()."
+)
+
 
 class SavedSide(Side):
     """Saved tensors as the candidate.
@@ -45,6 +51,9 @@ class SavedSide(Side):
             except OSError as error:
                 cause = f"cannot be read: {error.strerror}"
                 raise InputError(f"{path}: {cause}. Check the path.") from error
+        elif any(hasattr(part, "_metadata") for part in (source, *source.values())):
+            # What `state_dict()` returns has it.
+            raise InputError(f"A state_dict {_ONLY_WEIGHTS}")
         self._tensors = {key: as_array(value) for key, value in source.items()}
 
     def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
@@ -72,6 +81,9 @@ class SavedSide(Side):
             trace = Trace(reference.evaluation(cache, self._inputs.first), progress)
             self._findings = look_at_values(trace, self._tensors, options.mapping)
         pairs = self._findings.pairs
+        named = [key for key in self._tensors if str(key).endswith(_PARAMETERS)]
+        if not pairs and 2 * len(named) > len(self._tensors):
+            raise InputError(f"{self.name}: seems to be a state_dict, which {_ONLY_WEIGHTS}")
         if not pairs:
             raise InputError(
                 f"{self.name}: none of its tensors has the name or the values of one of "

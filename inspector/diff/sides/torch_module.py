@@ -50,6 +50,11 @@ class ModuleSide(ModelSide):
             raise InputError(f"{self._eager.name}.forward: returns no tensor. Check the module.")
         self._first: tuple[Values, dict[Path, Any]] | None = first.feeds, results
         self._outputs = _output_names(results, export, first, options.mapping, progress)
+        self.keys = {
+            name: _own_name(path)
+            for name, path in self._outputs.items()
+            if _has_key(path) and _own_name(path) not in self._outputs
+        }
         # Its inputs have the export's names already.
         self.mapping = {k: v for k, v in options.mapping.items() if v not in first.feeds}
         if len(results) > len(self._outputs):
@@ -162,6 +167,10 @@ def _places(calls: Iterable[Source]) -> str:
 
 def _own_name(path: Path) -> str:
     return ".".join(path if path and not path[0].isdigit() else ("output", *path))
+
+
+def _has_key(path: Path) -> bool:
+    return not all(map(str.isdigit, path)) and not _is_cache(path)
 
 
 def _is_cache(path: Path) -> bool:

@@ -96,9 +96,13 @@ class Standard:
         self.aim = Aim(self.by_error.outputs, tuple(self._goals))
 
     def __str__(self) -> str:
+        return self.text({})
+
+    def text(self, keys: Mapping[str, str]) -> str:
+        """The criterion in words. An output that has one of the `keys` goes by that."""
         groups: dict[str, list[str]] = {}
         for name in self.judged:
-            groups.setdefault(str(self.tolerances[name]), []).append(name)
+            groups.setdefault(str(self.tolerances[name]), []).append(keys.get(name, name))
         if len(groups) == 1 and len(self.judged) == len(self.tolerances):
             return next(iter(groups))
         return "; ".join(f"{listed(names, 2)}: {bound}" for bound, names in groups.items())

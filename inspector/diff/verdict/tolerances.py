@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, TypeAlias
 
@@ -74,6 +74,23 @@ class Tolerances:
         for pattern in self._patterns:
             if not any(fnmatchcase(name, pattern) for name in outputs):
                 check_name(pattern, option("judge", pattern))
+
+    def by_names(self, outputs: Collection[str], keys: Mapping[str, str]) -> "Tolerances":
+        """The same, where outputs may have been given by their `keys` in place of their names."""
+        names = {key: name for name, key in keys.items()}
+        self.check([*names, *outputs])
+        settings: dict[str, Any] = {
+            keyword: {names.get(key, key): value for key, value in self.given(keyword).items()}
+            for keyword in ("rtol", "atol", "max_error", *KEYWORDS)
+            if isinstance(getattr(self, keyword), Mapping)
+        }
+        measures = {
+            title: replace(own, output=own.output and names.get(own.output, own.output))
+            for title, own in self.own_measures.items()
+        }
+        chosen = self.chosen([*names, *outputs])
+        judge = chosen and [names.get(key, key) for key in chosen]
+        return replace(self, **settings, measures=measures, judge=judge)
 
     @property
     def smallest(self) -> float:

@@ -24,7 +24,6 @@ from inspector.panels.parts import (
     Part,
     Span,
     Table,
-    Tone,
     Words,
     spans,
 )
@@ -39,9 +38,13 @@ _REMARK_LENGTH = 300
 
 def comparison_panel(comparison: Comparison, *, on_command_line: bool = False) -> Panel:
     """The command line has flags to point to, and prints warnings apart, in the room left."""
-    head = [*_basis(comparison), *output_parts(comparison.outputs), *sample_parts(comparison)]
-    notes = _remarks(comparison.notes, "muted")
-    warned = _remarks(comparison.warnings, "warning")
+    head = [*_basis(comparison), *output_parts(comparison.outputs)]
+    if comparison._objection and comparison.outputs:
+        head.append(Line(Span(comparison._objection, "error"), indent=3))
+    head += sample_parts(comparison)
+    notes = _notes(comparison.notes)
+    # Any of them may be the one that matters, so culprits give way instead.
+    warned: list[Part] = [Notice(_cut(text), "warning") for text in comparison.warnings]
     if comparison.failure is not None:
         warned.insert(0, Notice(comparison.failure, "error"))
     foot = [*_coverage(comparison), *notes]
@@ -154,15 +157,18 @@ def _coverage(comparison: Comparison) -> list[Part]:
     return [Notice(f"{text}.", "muted")]
 
 
-def _remarks(texts: Sequence[str], tone: Tone) -> list[Part]:
+def _notes(texts: Sequence[str]) -> list[Part]:
     """As many as fit a quarter of the report."""
     parts: list[Part] = []
-    for text in texts:
-        cut = text if len(text) <= _REMARK_LENGTH else f"{text[:_REMARK_LENGTH]}…"
+    for cut in map(_cut, texts):
         if _height([*parts, Notice(cut)]) >= _LINES // 4:
-            return [*parts, Notice(f"And {len(texts) - len(parts)} more.", tone)]
-        parts.append(Notice(cut, tone))
+            return [*parts, Notice(f"And {len(texts) - len(parts)} more.", "muted")]
+        parts.append(Notice(cut, "muted"))
     return parts
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _REMARK_LENGTH else f"{text[:_REMARK_LENGTH]}…"
 
 
 def _height(parts: Sequence[Part]) -> int:

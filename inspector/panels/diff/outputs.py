@@ -31,7 +31,7 @@ def output_parts(outputs: Sequence[OutputPair]) -> list[Part]:
         parts.append(Line(Span(f"and {len(hidden):,} more: {state}", "muted"), indent=3))
     for pair in [pair for pair in shown if _shapes_differ(pair)][:1]:
         got, expected = shape_text(pair.candidate_shape), shape_text(pair.reference_shape)
-        words = f"{shorten(pair.reference, 30)} has shape {got} instead of {expected}."
+        words = f"{shorten(pair.key or pair.reference, 30)} has shape {got} instead of {expected}."
         parts.append(Line(words, indent=3))
     return parts
 
@@ -55,6 +55,7 @@ def _as_one(title: str, pairs: Sequence[OutputPair]) -> OutputPair:
         worst,
         reference=f"{title} ×{len(pairs)}",
         candidate=worst.reference,
+        key=None,
         abs=max(pair.abs for pair in pairs),
         rel=max(pair.rel for pair in pairs),
         n=sum(pair.n for pair in pairs),
@@ -76,7 +77,7 @@ def _table(rows: Sequence[OutputPair], outputs: Mapping[str, OutputPair]) -> Tab
     shown = {title: cells for title, cells in figures.items() if set(cells) != {"–"}}
     names = [
         Span(
-            p.reference,
+            _title(p),
             "name",
             Action("pair", p.reference if p.reference in outputs else p.candidate),
         )
@@ -85,6 +86,10 @@ def _table(rows: Sequence[OutputPair], outputs: Mapping[str, OutputPair]) -> Tab
     marks = [mark(pair.match, pair.judged) for pair in rows]
     columns = (Column(), Column("output", shrinks=True), *(Column(t, "right") for t in shown))
     return Table(columns, tuple(zip(marks, names, *shown.values(), strict=True)))
+
+
+def _title(pair: OutputPair) -> str:
+    return f"{pair.key} ({pair.reference})" if pair.key else pair.reference
 
 
 def _has_nan(pair: OutputPair) -> bool:
