@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+from onnx import helper, numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as native
 
 from tests.support.models import Feeds
@@ -18,6 +19,10 @@ CANNOT_RUN = (
     native.NotImplemented,
     native.RuntimeException,
 )
+_WEIGHT_AND_ZERO_POINT = {
+    **dict.fromkeys(("ConvInteger", "MatMulInteger"), (1, 3)),
+    **dict.fromkeys(("QGemm", "QLinearConv", "QLinearMatMul"), (3, 5)),
+}
 _FLOAT16_MAX = 65504
 # A channel with fewer elements can be constant by chance.
 _SMALLEST_CHANNEL = 8
@@ -90,6 +95,28 @@ class _Side:
     def depends_on_optimisation(self) -> bool:
         return differ(self.outputs, self.values)
 
+    def depends_on_sign(self, node: onnx.NodeProto) -> bool:
+        if node.op_type not in _WEIGHT_AND_ZERO_POINT:
+            return False
+        whole, values = graph_only(self._path), dict(self.values)
+        for tensor in whole.graph.initializer:
+            if tensor.name in node.input:
+                values[tensor.name] = numpy_helper.to_array(tensor, str(self._path.parent))
+        feeds = {name: np.asarray(values[name]) for name in node.input if name}
+        for slot in _WEIGHT_AND_ZERO_POINT[node.op_type]:
+            if feeds[name := node.input[slot]].dtype == np.int8:
+                feeds[name] = np.asarray(feeds[name].astype(int) + 128, np.uint8)
+        inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(v.dtype), v.shape)
+            for name, v in feeds.items()
+        ]
+        alone = helper.make_graph(
+            [node], "alone", inputs, [onnx.ValueInfoProto(name=node.output[0])]
+        )
+        whole.graph.CopyFrom(alone)
+        [got] = plain_run(whole, self._path.parent, feeds).values()
+        return bool(np.abs(got.astype(float) - values[node.output[0]]).max() > 1)
+
     @property
     def has_branches(self) -> bool:
         return any(node.op_type == "If" for node in self.nodes.values())
@@ -111,9 +138,16 @@ class Evidence:
     def confirms_fault(self, culprit) -> bool:
         """The harm that a correct converter can do: a flattened channel, or an overflow."""
         kinds = culprit.proof.kinds if culprit.proof else ()
+        if kinds == ("kernel",):
+            return self.confirms_kernel(culprit)
         if kinds == ("range",):
             return self._is_flattened(culprit)
         return kinds == ("overflow",) and self._overflows(culprit.reference_nodes)
+
+    def confirms_kernel(self, culprit) -> bool:
+        """Whether one of its products changes when its weight and zero point are 128 higher."""
+        nodes = filter(None, map(self._candidate.nodes.get, culprit.candidate_nodes))
+        return any(map(self._candidate.depends_on_sign, nodes))
 
     def refutes_saturation(self, culprit) -> bool:
         """A range that starts at zero loses nothing of a tensor that only Relu reads."""

@@ -21,3 +21,17 @@ def test_an_overflowing_kernel_is_named_and_a_sound_one_is_not(tmp_path):
     [culprit] = inspector.compare(reference, candidate, {"x": x}).culprits
     assert culprit.expected != overflows
     assert ("kernel overflows on this processor" in culprit.cause) == overflows
+
+
+def test_a_fault_is_proved_whether_or_not_its_kernel_overflows_too(tmp_path):
+    w, x = np.sign(normal(0, 64, 32)) + normal(1, 64, 32, scale=0.03), normal(2, 20, 64)
+    reference, faulty = (
+        saved(model(PRODUCT % "MatMul(x, w)", w=each), tmp_path / name)
+        for each, name in ((w, "a"), (w[::-1].copy(), "b"))
+    )
+    candidate = tmp_path / "c"
+    quantization.quantize_dynamic(faulty, candidate, weight_type=quantization.QuantType.QInt8)
+    (got,) = onnxruntime.InferenceSession(candidate).run(None, {"x": x})
+    [culprit] = inspector.compare(reference, candidate, {"x": x}).culprits
+    assert "in another order" in culprit.cause
+    assert ("kernel overflows" in culprit.cause) == (relative(-x @ w[::-1], got) > 0.1)

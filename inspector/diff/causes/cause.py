@@ -1,7 +1,7 @@
 """The cause of one region's error. Each claim has passed a trial, or it is not made."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -166,9 +166,11 @@ class Examination:
         if len(self.bench.region.candidate_nodes) > _LARGEST_REGION:
             return None
         tried = sorted(differences, key=lambda difference: difference.is_blunt)[:_MOST_TRIED]
+        # A kernel that is right as it is may still overflow on a weight that a trial puts right.
+        idle = [d for d in tried if _is_kernel(d) and self.bench.candidate_change(d.undo) == 0]
 
         def left_after(chosen: list[Difference]) -> float | None:
-            left = self.bench.candidate_error(Alteration.joined(d.undo for d in chosen))
+            left = self.bench.candidate_error(Alteration.joined(d.undo for d in idle + chosen))
             share = _CLEAR if any(d.is_diffuse for d in chosen) else _NOTICEABLE
             is_fall = left is not None and left < self._created and left <= share * self._created
             if left is None or not is_fall or left > enough:
@@ -176,14 +178,7 @@ class Examination:
             runs_nodes = any(d.kinds[0] in ("operator", "wiring") for d in chosen)
             return None if runs_nodes and self._is_rounding_undone(left) else left
 
-        # Narrow undos together say more than one blunt undo, which would pass as well.
-        sharp = [d for d in tried if not d.is_blunt and not d.is_guess]
-        certain = [d for d in tried if not d.is_guess]
-        plans = [[d] for d in tried if not d.is_blunt] + [sharp] * (len(sharp) > 1)
-        plans += [[d] for d in tried if d.is_blunt] + [certain] * (
-            len(certain) > max(len(sharp), 1)
-        )
-        for plan in plans:
+        for plan in _plans([d for d in tried if not any(d is other for other in idle)]):
             if (left := left_after(plan)) is None:
                 continue
             for difference in plan if len(plan) > 1 else ():
@@ -273,6 +268,24 @@ class Examination:
         if np.linalg.norm(y - x - shift) < room:
             return f"Its result is shifted by {shift:+.3g}."
         return None
+
+
+def _plans(differences: list[Difference]) -> Iterator[list[Difference]]:
+    """What to undo at once. Narrow undos together say more than a blunt one, which passes too."""
+    sharp = [d for d in differences if not d.is_blunt and not d.is_guess]
+    certain = [d for d in differences if not d.is_guess]
+    yield from ([d] for d in differences if not d.is_blunt)
+    if len(sharp) > 1:
+        yield sharp
+    if sharp and (kernels := list(filter(_is_kernel, differences))):
+        yield sharp + kernels
+    yield from ([d] for d in differences if d.is_blunt)
+    if len(certain) > max(len(sharp), 1):
+        yield certain
+
+
+def _is_kernel(difference: Difference) -> bool:
+    return difference.kinds == ("kernel",)
 
 
 def _with_room(error: float, times: float) -> float:

@@ -103,12 +103,19 @@ def _false_claims(case: Case, result) -> Iterator[str]:
         elif not _holds(culprit, case):
             if not evidence.confirms_fault(culprit):
                 yield f"nothing was planted at {described(culprit)}"
+        elif (
+            culprit.proof
+            and "kernel" in culprit.proof.kinds
+            and not evidence.confirms_kernel(culprit)
+        ):
+            yield f"no kernel overflows at {described(culprit)}"
         elif culprit.proof and not _describes(culprit, case):
             yield f"a proof by {', '.join(culprit.proof.kinds)} at {described(culprit)}"
 
 
 def _describes(culprit, case: Case) -> bool:
-    kinds = set(culprit.proof.kinds)
+    # A processor's overflow may come on top of the fault.
+    kinds = set(culprit.proof.kinds) - {"kernel"}
     fitting = _DESCRIPTIONS[case.kind] | ({"weight"} if case.in_weight else set())
     if case.variant in CALIBRATED and case.before_conversion:
         # The ranges were fitted to the faulty values, and a Relu has become a range.
