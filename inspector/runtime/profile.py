@@ -4,21 +4,29 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
-from statistics import quantiles
+from statistics import fmean, median, quantiles
 from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import TensorProto, helper
 
 from inspector.analysis.cost.results import Kernel, Profile
 from inspector.base.progress import SILENT, Progress
+from inspector.graph.loader import load
 from inspector.graph.model import Model
-from inspector.runtime.connection import open_worker
+from inspector.graph.storage.skeleton import skeleton_of
+from inspector.runtime.connection import Worker, open_worker
 from inspector.runtime.kernels import Plan, PlannedKernel
 from inspector.runtime.latency import Stopwatch, is_processor, settle
 from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import DEFAULT_OPTIONS
+from inspector.runtime.runs import DEFAULT_OPTIONS, load_session
+from inspector.runtime.sessions import Session
 
 _KERNEL = "_kernel_time"
 _WITH_BODIES = {"If", "Loop", "Scan", "BeamSearch", "GreedySearch", "Sampling", "WhisperBeamSearch"}
+_IDLE_KERNELS, _IDLE_RUNS = 32, 9
 
 
 @dataclass
@@ -34,6 +42,16 @@ class _Key(NamedTuple):
     planned: PlannedKernel | None
     name: str
     op: str
+
+
+class _Overhead(NamedTuple):
+    """The seconds that a kernel with no work takes, and those that the profiler adds to it."""
+
+    idle: float
+    added: float
+
+    def taken_from(self, microseconds: int) -> float:
+        return max(microseconds / 1e6 - self.added, self.idle)
 
 
 def profiles(
@@ -56,9 +74,10 @@ def profiles(
             for plan in [plans[model]]
         }
         order = settle(list(owners), "Profiling", progress)
+        overhead = _overhead(worker, folder)
         runs = defaultdict(list)
         for plan in plans.values():
-            events = json.loads(Path(worker.call("end_profiling", plan.session.key)).read_bytes())
+            events = _ended(worker, plan.session)
             # The profiler stops at a million events, so the last runs may be missing.
             for watch, run in zip(
                 (w for w in order if owners[w] is plan), _runs(events), strict=False
@@ -68,9 +87,37 @@ def profiles(
             watch.reset()
         settle(list(owners), "Timing", progress)
     return [
-        Profile(watch.latency, _kernels(plan, runs[watch][1:] or runs[watch]))
+        Profile(watch.latency, _kernels(plan, runs[watch][1:] or runs[watch], overhead))
         for watch, plan in owners.items()
     ]
+
+
+def _overhead(worker: Worker, folder: Path) -> _Overhead:
+    """Measured on a chain of additions of one number, with the profiler and then without.
+
+    The profiler writes down a kernel's shapes while its clock runs. That takes microseconds, but
+    a decoder has thousands of kernels that take less.
+    """
+    shape = 1, 1, 1
+    names = [f"x{place}" for place in range(_IDLE_KERNELS + 1)]
+    nodes = [helper.make_node("Add", [x, names[0]], [y]) for x, y in pairwise(names)]
+    ends = ([helper.make_tensor_value_info(names[i], TensorProto.FLOAT, shape)] for i in (0, -1))
+    opsets = [helper.make_opsetid("", 13)]
+    proto = helper.make_model(
+        helper.make_graph(nodes, "idle", *ends), opset_imports=opsets, ir_version=7
+    )
+    skeleton, feeds = skeleton_of(load(proto)), {names[0]: np.zeros(shape, np.float32)}
+    session = load_session(worker, skeleton, DEFAULT_OPTIONS, profile_prefix=str(folder / "idle"))
+    session.time(feeds, _IDLE_RUNS)
+    runs = _runs(_ended(worker, session))
+    profiled = median(fmean(event.microseconds for event in run) for run in runs) / 1e6
+    idle = min(wall for wall, _ in session.time(feeds, _IDLE_RUNS)) / _IDLE_KERNELS
+    return _Overhead(idle, max(profiled - idle, 0))
+
+
+def _ended(worker: Worker, session: Session) -> Any:
+    """The profiler's events. Later runs of the session have no profiler."""
+    return json.loads(Path(worker.call("end_profiling", session.key)).read_bytes())
 
 
 def _runs(events: list[dict[str, Any]]) -> Iterator[list[_Event]]:
@@ -91,10 +138,10 @@ def _runs(events: list[dict[str, Any]]) -> Iterator[list[_Event]]:
             run.append(event)
 
 
-def _kernels(plan: Plan, runs: list[list[_Event]]) -> tuple[Kernel, ...]:
+def _kernels(plan: Plan, runs: list[list[_Event]], overhead: _Overhead) -> tuple[Kernel, ...]:
     times: list[dict[_Key, float]] = [defaultdict(float) for _ in runs]
     for run, into in zip(runs, times, strict=True):
-        _add(run, [plan.kernels or []], into)
+        _add(run, [plan.kernels or []], into, overhead)
     kernels = []
     for key in dict.fromkeys(key for run in times for key in run):
         low, middle, high = quantiles([run[key] for run in times] * 2, n=4, method="inclusive")
@@ -106,7 +153,12 @@ def _kernels(plan: Plan, runs: list[list[_Event]]) -> tuple[Kernel, ...]:
     return tuple(kernels)
 
 
-def _add(events: list[_Event], bodies: list[list[PlannedKernel]], into: dict[_Key, float]) -> None:
+def _add(
+    events: list[_Event],
+    bodies: list[list[PlannedKernel]],
+    into: dict[_Key, float],
+    overhead: _Overhead,
+) -> None:
     """Each kernel's own time, without that of its bodies. Names may repeat between branches."""
     ran = {event.name for event in events}
     likeliest_last = sorted(bodies, key=lambda body: sum(kernel.name in ran for kernel in body))
@@ -114,6 +166,6 @@ def _add(events: list[_Event], bodies: list[list[PlannedKernel]], into: dict[_Ke
     for event in events:
         kernel = planned.get(event.name)
         own = event.microseconds - sum(inner.microseconds for inner in event.inner)
-        into[_Key(kernel, event.name, event.op)] += max(own, 0) / 1e6
+        into[_Key(kernel, event.name, event.op)] += overhead.taken_from(own)
         if event.inner:
-            _add(event.inner, kernel.bodies if kernel else [], into)
+            _add(event.inner, kernel.bodies if kernel else [], into, overhead)

@@ -7,6 +7,7 @@ import inspector
 from inspector.base.progress import SILENT
 from inspector.base.sample import SAMPLE_INT8, SAMPLE_MODEL
 from inspector.runtime import latency
+from inspector.runtime import profile as profiling
 from tests.support.building import parse_model, saved
 from tests.support.cli import run_cli
 
@@ -68,6 +69,18 @@ def test_bodies_and_functions_are_charged_once():
     ]
     assert cost.by_op["MatMul"].seconds == pytest.approx(cost.by_node["@0"].seconds)
     assert cost.by_node["@1/else_branch/0"].seconds is None
+
+
+def test_what_the_profiler_adds_is_measured_and_taken_from_each_kernel(monkeypatch):
+    ended = profiling._ended
+
+    def slowed(*arguments):
+        """As if the profiler took 5 ms for each kernel."""
+        return [event | {"dur": event["dur"] + 5000} for event in ended(*arguments)]
+
+    monkeypatch.setattr(profiling, "_ended", slowed)
+    cost = profile("g (float[4] x) => (float[4] y) { a = Tanh(x)  y = Neg(a) }")
+    assert [0 < kernel.seconds < 0.004 for kernel in cost.kernels] == [True, True]
 
 
 def test_a_decoder_has_its_prompt_and_a_step_apart():
