@@ -45,6 +45,7 @@ def test_the_command(tmp_path):
     path, ops = saved(MODEL, tmp_path / "m.onnx"), tmp_path / "ops.txt"
     assert run_cli("check", path).code == 0
     assert run_cli("check", path, "--max-opset", "17").code == 1
+    assert "is no opset" in run_cli("check", path, "--max-opset", "0").refusal()
     assert "ops.txt" in run_cli("check", path, "--allow-ops", ops).refusal()
     ops.write_text("# none\n")
     assert "names no operator" in run_cli("check", path, "--allow-ops", ops).refusal()

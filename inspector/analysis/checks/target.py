@@ -27,6 +27,8 @@ _SELECTING = {"Compress", "NonMaxSuppression", "NonZero", "StringSplit", "Unique
 
 
 def opset_problems(model: Model, ceiling: int) -> Iterator[Problem]:
+    if ceiling < 1:
+        raise InputError(f"{option('max_opset', ceiling)}: is no opset. Give 1 or more.")
     declared = [model.opsets, *map(function_opsets, model.functions)]
     opset = max(opsets.get("", 0) for opsets in declared)
     if opset <= ceiling:
