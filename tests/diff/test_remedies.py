@@ -1,5 +1,9 @@
 """Repair to a goal. Expected values come from plain onnxruntime runs, on unseen inputs."""
 
+import math
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -9,8 +13,10 @@ from onnx.reference import ReferenceEvaluator
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 import inspector
-from inspector.base.progress import Cancelled, Progress
+from inspector.base.progress import SILENT, Cancelled, Progress
+from inspector.diff.remedies.ranges import FloatInput
 from inspector.diff.repair import samples as split
+from inspector.diff.repair.search import Search, Trial
 from inspector.edit import sort_nodes
 from inspector.runtime import latency
 from inspector.runtime.inputs import samples as streams
@@ -131,7 +137,9 @@ def test_rounded_weights_are_mended_and_stay_in_integers(tmp_path, convert):
 def test_ranges_that_saturate_are_fitted_again(tmp_path):
     reference = convolutions(tmp_path)
     calibration = samples(reference, scale=0.2)
-    candidate = conversions.qdq(reference, tmp_path / "q.onnx", calibration, per_channel=True)
+    # With 7 bits, no processor's kernels overflow.
+    options = {"per_channel": True, "reduce_range": True}
+    candidate = conversions.qdq(reference, tmp_path / "q.onnx", calibration, **options)
     repair = repaired(reference, candidate, max_error=0.1)
     assert repair.met
     assert "range" in kinds(repair) <= {"range", "bias"}
@@ -265,7 +273,7 @@ def test_a_weight_is_mended_in_the_branch_that_did_not_run_too(tmp_path):
     reference = saved(
         make_model(nodes, {"x": ["n", 32]}, {"y": ["n", 32]}, weights), tmp_path / "f.onnx"
     )
-    options = {"signed": True, "extra_options": {"EnableSubgraph": True}}
+    options = {"extra_options": {"EnableSubgraph": True}}
     candidate = conversions.dynamic_int8(reference, tmp_path / "q.onnx", **options)
     repair = repaired(reference, candidate, max_error=0.1)
     assert kinds(repair) == {"channels"}
@@ -384,7 +392,7 @@ def test_the_command_undoes_a_fault_and_says_what_it_was_judged_on(faulty, tmp_p
     result = run_cli(*arguments, "--inputs", tmp_path / "row.npz")
     assert result.code == 1
     assert "none to hold out" in result.err
-    assert "no remedy makes it smaller" in run_cli(*arguments, "--max-size", "10").refusal()
+    assert "does not shrink" in run_cli(*arguments, "--max-size", "10").refusal()
 
 
 def test_what_only_held_out_samples_show_fails_the_goal(tmp_path):
@@ -429,3 +437,106 @@ def test_cancelling_keeps_the_best_so_far(faulty, tmp_path):
         inspector.repair(*faulty, tmp_path / "out.onnx", progress=progress)
     assert "has not been judged" in stop.value.__notes__[0]
     assert unseen_error(faulty[0], tmp_path / "out.onnx") == 0
+
+
+@pytest.mark.parametrize("convert", [conversions.qdq, conversions.qoperator])
+def test_kernels_that_overflow_on_this_processor_get_seven_bits(tmp_path, convert):
+    weights = {"w": np.random.default_rng(0).uniform(0.8, 1, (32, 8)).astype(np.float32)}
+    nodes = [make_node("MatMul", ["x", "w"], ["y"], "product")]
+    model = make_model(nodes, {"x": [2, 32]}, {"y": [2, 8]}, weights)
+    reference = saved(model, tmp_path / "f.onnx")
+    feeds = [{"x": x} for x in np.random.default_rng(1).uniform(3, 4, (20, 2, 32)).astype("f")]
+    candidate = convert(reference, tmp_path / "q.onnx", feeds, per_channel=True)
+    if unseen_error(reference, candidate, feeds) < 0.1:
+        pytest.skip("This processor's kernels do not overflow.")
+    repair = repaired(reference, candidate, feeds[:12], max_error=0.02)
+    assert in_integers(repair.path) == [True]
+    again = convert(reference, tmp_path / "a.onnx", feeds, **repair.settings[0].arguments)
+    assert max(unseen_error(reference, p, feeds[12:]) for p in (repair.path, again)) < 0.02
+
+
+def old_attention(folder, axis):
+    """Opset 11, with a table and the nodes that opset 13 reads in another way."""
+    nodes = [
+        make_node("Gather", ["table", "x"], ["found"], "embed"),
+        make_node("MatMul", ["found", "w"], ["h"], "product"),
+        make_node("Split", ["h"], ["few", "many"], "split", axis=1, split=[4, 12]),
+        make_node("Unsqueeze", ["many"], ["deep"], "unsqueeze", axes=[0]),
+        make_node("Softmax", ["deep"], ["shares"], "softmax", axis=axis),
+        make_node("ReduceSum", ["shares"], ["sums"], "sum", axes=[0]),
+        make_node("Squeeze", ["sums"], ["flat"], "squeeze", axes=[0]),
+        make_node("Dropout", ["flat"], ["y"], "drop", ratio=0.2),
+    ]
+    weights = {"table": weight(0, 20, 16, spread=1), "w": weight(1, 16, 16, axis=1, spread=1)}
+    weights["table"][:, 0], weights["w"][0, 0] = 0, 40
+    model = make_model(nodes, {"x": (np.int64, [3])}, {"y": [3, 12]}, weights)
+    model.opset_import[0].version = 11
+    return saved(model, folder / "f.onnx")
+
+
+@pytest.mark.parametrize(("axis", "opset"), [(2, 13), (1, 11)])
+def test_an_old_opset_is_raised_for_channels_if_all_nodes_keep_their_meaning(tmp_path, axis, opset):
+    reference = old_attention(tmp_path, axis)
+    feeds = [{"x": x} for x in np.random.default_rng(0).integers(0, 20, (30, 3))]
+    only = {"op_types_to_quantize": ["Gather", "MatMul"]}
+    candidate = conversions.qdq(reference, tmp_path / "q.onnx", feeds, **only)
+    repair = repaired(reference, candidate, feeds[:20], max_error=0.03)
+    assert inspector.load(repair.path).opsets[""] == opset
+    is_told = any("from 11 to 13" in note for note in repair.notes)
+    assert is_told == ("channels" in kinds(repair)) == (opset == 13)
+    before, after = (unseen_error(reference, p, feeds[20:]) for p in (candidate, repair.path))
+    assert after < 0.03 < before
+
+
+def test_the_settings_keep_products_in_integers_where_the_repair_did(tmp_path):
+    nodes, weights = [], {}
+    for n in range(12):
+        weights |= {f"w{n}": weight(n, 16, 16, spread=1), f"b{n}": np.float32([500] * 16)}
+        nodes += [
+            make_node("MatMul", [f"h{n}" if n else "x", f"w{n}"], [f"p{n}"], f"product{n}"),
+            make_node("Sub", [f"p{n}", f"b{n}"], [f"a{n}"], f"lower{n}"),
+            make_node("Add", [f"a{n}", f"b{n}"], [f"s{n}"], f"raise{n}"),
+            make_node("Sigmoid", [f"s{n}"], [f"h{n + 1}"], f"bend{n}"),
+        ]
+    model = make_model(nodes, {"x": ["n", 16]}, {"h12": ["n", 16]}, weights)
+    reference = saved(model, tmp_path / "f.onnx")
+    calibration = samples(reference, seed=1)
+    candidate = conversions.qdq(reference, tmp_path / "q.onnx", calibration)
+    repair = repaired(reference, candidate, max_error=0.02)
+    [setting] = repair.settings
+    assert setting.arguments["op_types_to_quantize"] == ["MatMul"]
+    again = conversions.qdq(reference, tmp_path / "a.onnx", calibration, **setting.arguments)
+    assert in_integers(again) == in_integers(repair.path) == [True] * 12
+    assert unseen_error(reference, again) < 0.02 < unseen_error(reference, candidate)
+
+
+def test_no_goal_and_swapped_models_get_a_warning_and_what_was_replaced_is_not_listed(tmp_path):
+    reference = convolutions(tmp_path)
+    candidate = conversions.qdq(reference, tmp_path / "q.onnx", samples(reference, scale=0.2))
+    repair = repaired(reference, candidate)
+    assert repair.warnings[0].startswith("No goal was given")
+    assert kinds(repair) <= {"float", "reference"}
+    assert {*next(point for point in repair.curve if point.chosen).kinds} == kinds(repair)
+    assert "per_channel" not in repair.settings[0].arguments
+    swapped = repaired(candidate, reference, max_error=9, max_size=reference.stat().st_size)
+    assert swapped.warnings[0].endswith("Give the float model first.")
+
+
+@pytest.mark.parametrize("again", [1.0, 1.4])
+def test_one_slow_timing_does_not_decide_and_a_slow_batch_still_competes(again):
+    first, second = (FloatInput((), role, "", "", None) for role in "ab")
+    probed = set()
+
+    def run(edits):
+        probed.add(edits := tuple(edits))
+        is_whole = len(edits) == 2
+        return Trial(edits, 0.1 if is_whole else 1, is_whole, 1.4 if is_whole else 1, 1)
+
+    bench = SimpleNamespace(probe=run, judge=run)
+    bench.retimed = lambda both: [both[0], replace(both[1], seconds=again)]
+    offer = SimpleNamespace(needed=[], free=[], last_resort=[])
+    offer.cheap, offer.costly = [first, second], [first, second]
+    search = Search(bench, math.inf, 9, SILENT)
+    search.run(offer)
+    assert search.best.edits == (first, second)
+    assert ((first,) in probed) == (again > 1)

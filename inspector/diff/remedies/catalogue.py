@@ -17,6 +17,8 @@ from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.observations import Observations
 from inspector.diff.remedies.original_weights import Original, Originals
 from inspector.diff.remedies.overflow import WideStretch, overflowing_stretches
+from inspector.diff.remedies.per_axis_opset import PER_AXIS_OPSET, can_raise
+from inspector.diff.remedies.processor import int8_overflows
 from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatTensor
 from inspector.diff.remedies.restored import Roles, UndoneFault, restored_region
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
@@ -30,7 +32,7 @@ from inspector.runtime.connection import ModelError
 # A range is fitted again if that leaves at most this share of its error.
 _MISFIT = 0.7
 _WORTH_CLIPPING = 0.9
-_OF_PRECISION = frozenset({"range", "overflow"})
+_OF_PRECISION = frozenset({"range", "overflow", "kernel"})
 # onnxruntime keeps these in integers when only their result is float.
 _INTEGER_TO_FLOAT = ("Gemm", "MatMul")
 
@@ -109,17 +111,13 @@ class Catalogue:
         samples: Sequence[Sample],
         progress: Progress,
     ) -> tuple[list[Sequence[Edit]], list[WideStretch]]:
-        sides, opset = self._sides, self._candidate.opsets.get("", 0)
+        sides = self._sides
         biased = [weight for weight in weights if CorrectedBias.suits(weight.layers)]
         biased = [weight for weight in biased if weight.source.node.graph is self._reference.graph]
         tensors = {partner.name for partners in ranges.values() for partner in partners.values()}
         seen = Observations(sides.reference, tensors, [w.source for w in biased], samples, progress)
         fits = [edit for both in ranges.items() for edit in self._fits(*both, seen)]
-        channels = [
-            ChannelScales(*self._about(w, "a scale for each channel"), w.layers[0], w.original)
-            for w in weights
-            if ChannelScales.suits(w.layers, opset)
-        ]
+        channels = self._channels(weights, progress)
         detail = "the bias makes up for the mean error of the weights"
         biases = [
             CorrectedBias(
@@ -130,7 +128,32 @@ class Catalogue:
         wide, clipping = ([edit for edit in fits if edit.clips == clips] for clips in (False, True))
         feeds = [sides.interface.for_candidate(sample).feeds for sample in samples]
         stretches = overflowing_stretches(self._candidate, feeds, sides.candidate.options, progress)
-        return [wide, channels, biases, clipping], stretches
+        return [wide, *channels, biases, clipping], stretches
+
+    def _channels(self, weights: list[_Weight], progress: Progress) -> list[list[Edit]]:
+        """Batches with 8 bits, then with 7 if those overflow here.
+
+        A table that is dequantised before the look-up is apart: with a scale for each row,
+        onnxruntime dequantises all of it in every run.
+        """
+        if not weights:
+            return []
+        candidate = self._sides.candidate
+        # The reference's nodes may come into the candidate.
+        is_raised = all(
+            can_raise(side.flat.original) for side in (candidate, self._sides.reference)
+        )
+        opset = PER_AXIS_OPSET if is_raised else self._candidate.opsets.get("", 0)
+        batches = defaultdict[tuple[bool, bool], list[Edit]](list)
+        for is_narrow in (False, True)[: 1 + int8_overflows(candidate.options, progress)]:
+            for weight in weights:
+                if ChannelScales.suits(layers := weight.layers, opset, is_narrow=is_narrow):
+                    about = self._about(
+                        weight, "with 7 bits" if is_narrow else "a scale for each channel"
+                    )
+                    edit = ChannelScales(*about, layers[0], weight.original, is_raised, is_narrow)
+                    batches[any(map(_is_dequantised_table, layers)), is_narrow].append(edit)
+        return [batches[key] for key in sorted(batches)]
 
     def _about(self, weight: _Weight, detail: str) -> tuple[tuple[str, ...], str, str]:
         labels = tuple(layer.node.label for layer in weight.layers)
@@ -202,13 +225,16 @@ class Catalogue:
             and read.producer.op == "DequantizeLinear"
             and (original := self._originals.of(read.i()))
         }
-        bounds, excluded = {}, []
+        bounds, sources, excluded = {}, [], []
         for tensor, partner in partners.items():
-            excluded += [*partner.inputs, *partner.consumers]
+            sources += partner.inputs
+            excluded += partner.consumers
             last, source = partner.producer, tensor.i().producer
             if last and last.op in ("Relu", "Clip") and (source is None or source.op != last.op):
                 bounds[tensor.name] = _bounds(last)
-                excluded += last.inputs[0].inputs
+                sources += last.inputs[0].inputs
+        products = [node for node in sources if node.op in _INTEGER_TO_FLOAT]
+        excluded = [*(node for node in sources if node.op not in _INTEGER_TO_FLOAT), *excluded]
         first = next(iter(partners.values()))
         yield FloatTensor(
             tuple(node.label for node in makers),
@@ -219,7 +245,12 @@ class Catalogue:
             weights,
             not any(plain_op(node.op) in WEIGHTED for node in floating),
             tuple(node.name for node in excluded if node.name),
+            tuple(products),
         )
+
+
+def _is_dequantised_table(layer: Layer) -> bool:
+    return layer.is_look_up and layer.taken is not layer.node.outputs[0]
 
 
 def _has_layer(region: Region) -> bool:

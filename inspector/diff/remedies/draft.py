@@ -13,6 +13,7 @@ from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.ranges import grid_of, ranges_of
 from inspector.analysis.values.elements import Array
 from inspector.diff.remedies.original_weights import Original, real_values
+from inspector.diff.remedies.per_axis_opset import raise_opset
 from inspector.edit.new_names import NamePool
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
@@ -64,6 +65,7 @@ class Draft:
         self._corrected: set[Layer] = set()
         # By the name of each weight that was quantised again: its real values, or None if exact.
         self.requantised: dict[str, Callable[[], Array] | None] = {}
+        self.may_raise_opset = False
         self._floats: dict[str, Constant] = {}
         self._names = NamePool(t.name for graph in self.model.graphs() for t in graph.tensors())
 
@@ -101,6 +103,8 @@ class Draft:
             step = bias_step(layer)
             if layer in self._corrected or not np.array_equal(step, self._steps[layer]):  # type: ignore[arg-type]
                 self._write_bias(layer, bias, step)
+        if self.may_raise_opset:
+            raise_opset(self.model, self.constant)
         return self.model
 
     def _write_bias(self, layer: Layer, bias: Array, step: Array | None) -> None:

@@ -65,6 +65,8 @@ class FloatTensor(InPlace):
     spares_products: bool
     # The reference's nodes that then compute in floats.
     excluded: tuple[str, ...]
+    # Its products that stay in integers, and give floats.
+    products: tuple[Node, ...]
 
     def apply(self, draft: Draft) -> None:
         for tensor in draft.ranges.get(self.grid, []):

@@ -11,6 +11,8 @@ from inspector.diff.findings import Suspect
 from inspector.diff.regions.region import Region
 from inspector.diff.regions.splice import with_regions_restored
 from inspector.diff.remedies.draft import Draft, Edit, InPlace
+from inspector.diff.remedies.ranges import FittedRange
+from inspector.diff.remedies.weights import ChannelScales
 from inspector.diff.results import Culprit
 from inspector.diff.sides.onnx_model import ModelSides
 from inspector.edit.cleanup import remove_dead_nodes, sort_nodes
@@ -62,11 +64,22 @@ def remedied(sides: ModelSides, edits: Collection[Edit]) -> Model:
     model = (
         _tidied(with_regions_restored(reference, flat.model, regions)) if regions else flat.model
     )
-    others = sorted((edit for edit in edits if isinstance(edit, InPlace)), key=lambda e: e.stage)
+    others = sorted((e for e in latest(edits) if isinstance(e, InPlace)), key=lambda e: e.stage)
     if not flat.is_original:
         model = patched(flat, _edited(model, [edit for edit in others if edit.is_flat]))
         others = [edit for edit in others if not edit.is_flat]
     return _edited(model, others)
+
+
+def latest(edits: Collection[Edit]) -> list[Edit]:
+    """Of the edits that fit one range, or quantise one weight, the last is kept."""
+
+    def place(edit: Edit) -> object:
+        if isinstance(edit, ChannelScales):
+            return edit.layer.weight.name
+        return edit.old if isinstance(edit, FittedRange) else edit
+
+    return list({place(edit): edit for edit in edits}.values())
 
 
 def in_one_file(model: Model) -> Model:

@@ -12,13 +12,15 @@ from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.values.elements import Array
 from inspector.diff.remedies.draft import Draft, InPlace, bias_place, real_bias
 from inspector.diff.remedies.original_weights import Original, real_values
+from inspector.diff.remedies.per_axis_opset import PER_AXIS_OPSET
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor, Variable
 from inspector.graph.weights import constant_of, element_count, read_values
 
-_PER_AXIS_OPSET = 13
 # No channel's step is finer than this share of the old one, so that its bias still fits int32.
 _FINEST_STEP = 1 / 256
+# Seven bits keep processors without VNNI from overflowing.
+_NARROW_TOP = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +31,12 @@ class ChannelScales(InPlace):
     stage = 1
     layer: Layer
     original: Original
+    may_raise_opset: bool
+    # Whether it gives up a bit, so that no sum of two products passes 16 bits.
+    is_narrow: bool
 
     @staticmethod
-    def suits(layers: Sequence[Layer], opset: int) -> bool:
+    def suits(layers: Sequence[Layer], opset: int, *, is_narrow: bool) -> bool:
         """Whether this remedy suits a weight. `layers` are all those of one weight."""
         weight, known = layers[0].weight, {id(node) for layer in layers for node in layer.path}
         passed = (
@@ -40,6 +45,7 @@ class ChannelScales(InPlace):
         return (
             isinstance(weight, Constant)
             and weight.dtype in (np.int8, np.uint8)
+            and (not is_narrow or _may_overflow(layers))
             and len({layer.axis for layer in layers}) == 1
             and all(id(reader) in known for reader in weight.consumers)
             and all(
@@ -53,8 +59,8 @@ class ChannelScales(InPlace):
                 and layer.quantisation is not None
                 and not layer.quantisation.block_size
                 and (scale := constant_of(layer.quantisation.scale)) is not None
-                and element_count(scale) == 1
-                and (layer.taker.op != "DequantizeLinear" or opset >= _PER_AXIS_OPSET)
+                and element_count(scale) in (1, weight.shape[layer.axis] if is_narrow else 1)
+                and (layer.taker.op != "DequantizeLinear" or opset >= PER_AXIS_OPSET)
                 for layer in layers
             )
         )
@@ -65,8 +71,7 @@ class ChannelScales(InPlace):
         assert isinstance(self.layer.weight, Constant)
         real, old = self.original.read(), read_values(self.layer.weight)
         zero = 0 if old.dtype == np.int8 else 128
-        # Seven bits keep processors without VNNI from saturating, and stay so.
-        top = 64 if zero == 0 and max(-int(old.min()), int(old.max())) <= 64 else 127
+        top = _NARROW_TOP if self.is_narrow or (zero == 0 and _is_narrow(old)) else 127
         others = tuple(axis for axis in range(real.ndim) if axis != self.layer.axis)
         largest = np.maximum(real.max(others, keepdims=True), -real.min(others, keepdims=True))
         scales = np.maximum(largest, largest.max() * _FINEST_STEP or 1) / np.float32(top)
@@ -75,10 +80,15 @@ class ChannelScales(InPlace):
         steps += zero
         return steps.astype(old.dtype, order="C"), scales, zero
 
+    def _real(self) -> Array:
+        stored, scales, zero = self.quantised
+        return np.asarray((stored - np.float32(zero)) * scales)
+
     def apply(self, draft: Draft) -> None:
         stored, scales, zero = self.quantised
+        draft.may_raise_opset = self.may_raise_opset
         layers = draft.layers[self.layer.weight.name]
-        draft.requantised[self.layer.weight.name] = lambda: (stored - np.float32(zero)) * scales
+        draft.requantised[self.layer.weight.name] = self._real
         for layer in {id(layer.taker): layer for layer in layers}.values():
             assert isinstance(layer.weight, Constant) and layer.quantisation is not None
             layer.weight.values = stored
@@ -99,6 +109,18 @@ class ChannelScales(InPlace):
                 )
             elif zero:
                 layer.taker.inputs.append(draft.constant(scale, zeros))
+
+
+def _is_narrow(stored: Array) -> bool:
+    return max(-int(stored.min()), int(stored.max())) <= _NARROW_TOP
+
+
+def _may_overflow(layers: Sequence[Layer]) -> bool:
+    weight = layers[0].weight
+    is_multiplied = not all(layer.is_look_up for layer in layers)
+    if not (is_multiplied and isinstance(weight, Constant) and weight.dtype == np.int8):
+        return False
+    return not _is_narrow(read_values(weight))
 
 
 def _scale_rows(draft: Draft, layer: Layer, scales: Constant) -> None:
@@ -141,7 +163,8 @@ class CorrectedBias(InPlace):
     original: Original
     # The mean of what each element of a channel's weights is multiplied with.
     mean_input: Array
-    _shifts: dict[bool, Array] = field(default_factory=dict)
+    # By what gives the values of a weight that was quantised again.
+    _shifts: dict[object, Array] = field(default_factory=dict)
 
     @staticmethod
     def suits(layers: Sequence[Layer]) -> bool:
@@ -156,9 +179,9 @@ class CorrectedBias(InPlace):
         for layer in draft.layers[name]:
             is_float = layer.taker is not layer.node and isinstance(layer.node.inputs[1], Constant)
             if real is not None and not is_float:
-                if (is_new := name in draft.requantised) not in self._shifts:
-                    self._shifts[is_new] = self._shift(self.original.read() - real())
-                draft.shift_bias(layer, self._shifts[is_new])
+                if (key := draft.requantised.get(name)) not in self._shifts:
+                    self._shifts[key] = self._shift(self.original.read() - real())
+                draft.shift_bias(layer, self._shifts[key])
 
     def _shift(self, lost: Array) -> Array:
         lost = np.moveaxis(lost, self.layer.axis or 0, 0)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from inspector.analysis.layers import WEIGHTED
 from inspector.analysis.operands import INT8_COMPUTE, is_quantised
 from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.overflow import WideStretch
@@ -14,6 +15,9 @@ from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.runtime.bodies.flat import Flat
 
+# The fewest names that a list of operators has to replace.
+_WORTH_SAVING = 20
+
 
 def settings_for(edits: Sequence[Edit], reference: Flat, candidate: Model) -> tuple[Setting, ...]:
     ops = {node.op for node in candidate.graph.walk()}
@@ -21,10 +25,16 @@ def settings_for(edits: Sequence[Edit], reference: Flat, candidate: Model) -> tu
     arguments: dict[str, Any] = {}
     if any(isinstance(edit, ChannelScales) for edit in edits):
         arguments["per_channel"] = True
+    if any(isinstance(edit, ChannelScales) and edit.is_narrow for edit in edits):
+        arguments["reduce_range"] = True
     widened = [reference.node_name(edit.source) for edit in edits if isinstance(edit, MoreBits)]
-    excluded = nodes_to_exclude(edits, reference)
+    excluded = _in_floats(edits, reference)
     if excluded or widened:
-        arguments["nodes_to_exclude"] = [*excluded, *widened]
+        arguments |= _exclusions([*excluded, *widened], reference.original, candidate)
+    if giving_floats := {
+        node.op for node in _products(edits) if reference.node_name(node.name) not in excluded
+    }:
+        arguments["extra_options"] = {"OpTypesToExcludeOutputQuantization": sorted(giving_floats)}
     function = "quantize_dynamic" if is_dynamic else "quantize_static"
     found = [Setting("MatMulNBitsQuantizer" if "MatMulNBits" in ops else function, arguments)]
     if widened:
@@ -42,6 +52,8 @@ def settings_for(edits: Sequence[Edit], reference: Flat, candidate: Model) -> tu
 def settings_notes(edits: Sequence[Edit]) -> Iterator[str]:
     if any(isinstance(edit, FittedRange) for edit in edits):
         yield "For such ranges, calibrate on inputs like these."
+    if any(isinstance(edit, ChannelScales) and edit.is_narrow for edit in edits):
+        yield "This processor's int8 kernels overflow, so weights have 7 bits."
     if any(isinstance(edit, FloatInput) for edit in edits):
         yield "An excluded node has float weights too, so converting again gives a larger file."
     if any(isinstance(edit, CorrectedBias) for edit in edits):
@@ -49,6 +61,41 @@ def settings_notes(edits: Sequence[Edit]) -> Iterator[str]:
 
 
 def nodes_to_exclude(edits: Sequence[Edit], reference: Flat) -> tuple[str, ...]:
+    """With no other setting, a product gives floats only if it is excluded too."""
+    products = filter(None, (reference.node_name(node.name) for node in _products(edits)))
+    return tuple(dict.fromkeys([*products, *_in_floats(edits, reference)]))
+
+
+def _products(edits: Sequence[Edit]) -> list[Node]:
+    return [node for edit in edits if isinstance(edit, FloatTensor) for node in edit.products]
+
+
+def _exclusions(names: list[str], reference: Model, candidate: Model) -> dict[str, list[str]]:
+    """Where most of a QDQ model is left in float, it is shorter to list the other operators."""
+    excluded, ops = set(names), {node.name: node.op for node in reference.graph.walk()}
+    twins = {node.name: node for node in candidate.graph.walk()}
+    kept = {
+        op
+        for name, op in ops.items()
+        if name not in excluded
+        # A range stands in for the Relu or Clip that is gone.
+        and (_is_between_ranges(twins[name]) if name in twins else op in ("Relu", "Clip"))
+    }
+    fewer = [name for name in names if ops.get(name) in kept]
+    is_qdq = any(map(_is_between_ranges, twins.values()))
+    are_named_alike = all(name in twins for name, op in ops.items() if op in WEIGHTED)
+    if not (is_qdq and kept and are_named_alike) or len(names) - len(fewer) < _WORTH_SAVING:
+        return {"nodes_to_exclude": names}
+    return {"op_types_to_quantize": sorted(kept), **({"nodes_to_exclude": fewer} if fewer else {})}
+
+
+def _is_between_ranges(node: Node) -> bool:
+    return any(t.producer and t.producer.op == "DequantizeLinear" for t in node.inputs) and any(
+        reader.op == "QuantizeLinear" for tensor in node.outputs for reader in tensor.consumers
+    )
+
+
+def _in_floats(edits: Sequence[Edit], reference: Flat) -> tuple[str, ...]:
     names: list[str] = []
     for edit in edits:
         if isinstance(edit, FloatTensor):

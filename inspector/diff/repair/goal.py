@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
+from inspector.analysis.operands import is_quantised
 from inspector.base.errors import InputError, RunError
 from inspector.base.files import PathLike
 from inspector.base.guard import MODEL, Target, guard
@@ -16,14 +17,15 @@ from inspector.diff.investigation import Investigation
 from inspector.diff.options import CompareOptions, byte_size
 from inspector.diff.remedies.catalogue import Catalogue
 from inspector.diff.remedies.restored import in_one_file, remedied
-from inspector.diff.repair.before_after import model_bytes
-from inspector.diff.repair.outcome import on_generated, written_repair
+from inspector.diff.repair.before_after import file_bytes, model_bytes
+from inspector.diff.repair.outcome import in_effect, on_generated, written_repair
 from inspector.diff.repair.results import CurvePoint
 from inspector.diff.repair.samples import Split, held
 from inspector.diff.repair.search import Search, Trial
 from inspector.diff.repair.trials import Trials
 from inspector.diff.results import Repair
-from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.onnx_model import ModelSide, ModelSides
+from inspector.diff.verdict.tolerances import Tolerances
 from inspector.diff.verdict.workload import Sample, Workload, answered
 from inspector.graph.loader import ModelLike, load
 from inspector.runtime.graphless import is_graphless
@@ -109,10 +111,10 @@ def repair_to_goal(
         raise InputError("A repair takes nodes from the reference. Give its float ONNX export.")
     models = load(reference), load(candidate)
     guard(Target(path, MODEL), reads=[*models, options.inputs.source])
-    if (size := model_bytes(models[1])) > limit:
+    if (size := min(model_bytes(models[1]), file_bytes(models[1]))) > limit:
         raise InputError(
             f"{option('max_size', max_size)}: {models[1].name} has {short_bytes(size)} already, "
-            "and no remedy makes it smaller. Allow more."
+            "and a repair does not shrink a model. Allow more."
         )
     sampled = _Sampled(models[1], options.candidate_run)
     options = replace(options, static=False, blame=False)
@@ -148,7 +150,7 @@ def repair_to_goal(
     warnings = *sampled.given.warnings, *_warnings(result, sampled, search.best, limit)
     return replace(
         result,
-        warnings=(*warnings, *result.warnings),
+        warnings=(*_misuse(sides, options), *warnings, *result.warnings),
         notes=(*sampled.given.notes, *split.notes, *result.notes),
     )
 
@@ -158,9 +160,10 @@ def _curve(search: Search, trials: Trials) -> Iterator[CurvePoint]:
     for trial in sorted(search.curve, key=lambda trial: (bool(trial.edits), -trial.loss)):
         is_beaten = any(t.loss < trial.loss and t.seconds < trial.seconds for t in search.curve)
         if not trial.edits or trial is search.best or not is_beaten:
-            kinds = tuple(dict.fromkeys(edit.kind for edit in trial.edits))
+            edits = in_effect(trial.edits)
+            kinds = tuple(dict.fromkeys(edit.kind for edit in edits))
             figures = *trials.figures[trial], trial.bytes, trial.seconds
-            yield CurvePoint(kinds, len(trial.edits), *figures, chosen=trial is search.best)
+            yield CurvePoint(kinds, len(edits), *figures, chosen=trial is search.best)
 
 
 def _warnings(result: Repair, sampled: _Sampled, best: Trial, limit: float) -> Iterator[str]:
@@ -174,6 +177,20 @@ def _warnings(result: Repair, sampled: _Sampled, best: Trial, limit: float) -> I
             yield "The goal was met on the samples for fitting only. Give more, or a stricter goal."
         elif limit < math.inf:
             yield f"The goal was not reached within {short_bytes(limit)}. Allow a larger file."
+
+
+def _misuse(sides: ModelSides, options: CompareOptions) -> Iterator[str]:
+    reference, candidate = (
+        any(map(is_quantised, side.model.graph.walk()))
+        for side in (sides.reference, sides.candidate)
+    )
+    if reference and not candidate:
+        yield "The reference is quantised, and the candidate is not. Give the float model first."
+    elif candidate and not reference and options.tolerances == Tolerances():
+        yield (
+            "No goal was given, and the default tolerances leave little in integers. "
+            f"Give one, such as {option('max_error', 0.05)} or {option('min_top1', 0.99)}."
+        )
 
 
 def _first(split: Split) -> list[Sample]:

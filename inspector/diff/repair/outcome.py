@@ -9,7 +9,7 @@ from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.ranges import FittedRange, FloatTensor
-from inspector.diff.remedies.restored import RestoredRegion, in_one_file, remedied
+from inspector.diff.remedies.restored import RestoredRegion, in_one_file, latest, remedied
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.repair.before_after import file_bytes, standings
 from inspector.diff.repair.converter_settings import nodes_to_exclude, settings_for, settings_notes
@@ -18,6 +18,7 @@ from inspector.diff.results import Repair
 from inspector.diff.sides.onnx_model import ModelSides
 from inspector.diff.verdict.workload import Skip, Workload, never
 from inspector.graph.loader import load
+from inspector.graph.model import Model
 
 
 def written_repair(
@@ -28,7 +29,7 @@ def written_repair(
     progress: Progress,
     skip: Skip = never,
 ) -> Repair:
-    model = remedied(sides, edits)
+    model, edits = remedied(sides, edits), in_effect(edits)
     # Measured first, so that a model that does not run is never written.
     (reference, before, after), verdict = standings(sides, model, workload, progress, skip)
     in_one_file(model).save(path, progress=progress)
@@ -61,7 +62,7 @@ def written_repair(
         remedies=tuple(_remedies(edits)),
         settings=settings_for(edits, sides.reference.flat, sides.candidate.model),
         warnings=tuple(warnings),
-        notes=tuple(settings_notes(edits)),
+        notes=(*_opset_notes(sides.candidate.flat.original, model), *settings_notes(edits)),
     )
 
 
@@ -76,16 +77,33 @@ def on_generated(repair: Repair, generated: Sequence[str]) -> Repair:
     return replace(repair, warnings=(warning, *repair.warnings))
 
 
-def _remedies(edits: Sequence[Edit]) -> Iterator[Remedy]:
-    """Edits that say the same are one remedy. One that another has replaced is none."""
-    last = {edit.old if isinstance(edit, FittedRange) else edit: edit for edit in edits}
-    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+def in_effect(edits: Sequence[Edit]) -> list[Edit]:
+    """Those that no other has replaced."""
     replaced = {n for e in edits if isinstance(e, MoreBits | RestoredRegion) for n in e.nodes}
-    floated = {name for edit in edits if isinstance(edit, FloatTensor) for name in edit.weights}
-    for edit in last.values():
-        if isinstance(edit, ChannelScales | CorrectedBias) and (
-            replaced.issuperset(edit.nodes) or edit.layer.node.inputs[1].name in floated
-        ):
-            continue
+    floats = [edit for edit in edits if isinstance(edit, FloatTensor)]
+    weights, grids = {name for edit in floats for name in edit.weights}, {e.grid for e in floats}
+
+    def is_replaced(edit: Edit) -> bool:
+        if isinstance(edit, FittedRange):
+            return edit.old in grids or replaced.issuperset(edit.nodes)
+        return isinstance(edit, ChannelScales | CorrectedBias) and (
+            replaced.issuperset(edit.nodes) or edit.layer.node.inputs[1].name in weights
+        )
+
+    return [edit for edit in latest(edits) if not is_replaced(edit)]
+
+
+def _remedies(edits: Sequence[Edit]) -> Iterator[Remedy]:
+    """Edits that say the same are one remedy."""
+    alike: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for edit in edits:
         alike[edit.kind, edit.detail] += edit.nodes
     return (Remedy(kind, tuple(nodes), detail) for (kind, detail), nodes in alike.items())
+
+
+def _opset_notes(candidate: Model, repaired: Model) -> Iterator[str]:
+    if (old := candidate.opsets.get("")) != (new := repaired.opsets.get("")) and old:
+        yield (
+            f"The opset went from {old} to {new}, which a scale for each channel needs. "
+            f"Export at opset {new} or later before you convert again."
+        )

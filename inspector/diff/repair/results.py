@@ -54,11 +54,12 @@ class Setting:
     arguments: Mapping[str, Any]
 
     def __str__(self) -> str:
-        keywords = ", ".join(
-            f"{name}={json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value}"
-            for name, value in self.arguments.items()
-        )
+        keywords = ", ".join(f"{name}={_literal(value)}" for name, value in self.arguments.items())
         return f"{self.function}(..., {keywords})"
+
+
+def _literal(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ _HELPS = 0.98
 # What should have been free, but adds this share of time, has to compete with the costly ones.
 _NOT_FREE = 0.5
 _NOT_CHEAP = 0.15
+# On a busy machine, a single timing can be off by this share.
+_DOUBTFUL = 1.0
 # Processor times differ by about this share from run to run, so no move counts as cheaper.
 _LEAST_COST = 0.03
 _UNMEASURABLE_SECONDS = 0.0005
@@ -58,6 +60,9 @@ class Bench(Protocol):
     def judge(self, edits: Iterable[Edit]) -> Trial:
         """On all that are for fitting."""
 
+    def retimed(self, trials: Sequence[Trial]) -> list[Trial]:
+        """With times that were taken in turns."""
+
 
 class Search:
     """`best` is always a whole answer, and `curve` has the judged trials that led to it."""
@@ -81,7 +86,6 @@ class Search:
             left = self._keep_what_helps(
                 [(offer.cheap, _NOT_CHEAP), *((m, _NOT_FREE) for m in left)]
             )
-            left = [move for move in left if move is not offer.cheap]
         for tier in (offer.costly, offer.last_resort):
             untaken = [edit for edit in tier if edit not in self.best.edits]
             left += grouped(untaken, lambda edit: f"{edit.kind} {edit.role}", self._most_moves)
@@ -96,16 +100,19 @@ class Search:
             self._progress.report("Trying remedies that cost no time", done, len(moves))
             base = self._bench.probe(self.best.edits)
             trial = self._bench.probe((*base.edits, *move))
-            if (
-                _gain(base, trial) > 1 - _HELPS
-                and _delay(base, trial) < most_delay
-                and self._fits(trial)
-            ):
+            helps = _gain(base, trial) > 1 - _HELPS and self._fits(trial)
+            if helps and self._is_quick(base, trial, most_delay):
                 self.best = trial
             else:
                 left.append(move)
         self.best = self._judged(self.best.edits)
         return left
+
+    def _is_quick(self, base: Trial, trial: Trial, most_delay: float) -> bool:
+        """One slow moment must not cost a whole batch its place."""
+        if most_delay <= _delay(base, trial) < most_delay + _DOUBTFUL:
+            base, trial = self._bench.retimed((base, trial))
+        return _delay(base, trial) < most_delay
 
     def _fits(self, trial: Trial) -> bool:
         return trial.seconds < math.inf and trial.bytes <= self._max_bytes
@@ -120,7 +127,7 @@ class Search:
         trials = []
         for done, move in enumerate(moves):
             self._progress.report("Trying remedies one by one", done, len(moves))
-            trials.append((self._bench.probe((*start, *move)), move))
+            trials.append((self._bench.probe(_joined(start, move)), move))
         room = self._max_bytes - base.bytes
 
         def reward(trial: Trial) -> float:
@@ -146,7 +153,7 @@ class Search:
     def _take_fewest(self, start: tuple[Edit, ...], moves: list[Move]) -> None:
         def meets(taken: list[Move]) -> bool:
             self._progress.report("Combining remedies")
-            trial = self._judged((*start, *(edit for move in taken for edit in move)))
+            trial = self._judged(_joined(start, *taken))
             if not self._fits(trial):
                 return False
             if trial.met or (not self.best.met and trial.loss < self.best.loss * _HELPS):
@@ -172,6 +179,11 @@ class Search:
         if trial.seconds < math.inf and trial not in self.curve:
             self.curve.append(trial)
         return trial
+
+
+def _joined(*moves: Move) -> tuple[Edit, ...]:
+    """A batch competes with its own parts, so an edit may come twice."""
+    return tuple(dict.fromkeys(edit for move in moves for edit in move))
 
 
 def _gain(base: Trial, trial: Trial) -> float:

@@ -4,7 +4,7 @@ import copy
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,12 +28,12 @@ from inspector.runtime.connection import CrashError, ModelError, open_worker
 from inspector.runtime.latency import is_processor
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import load_session
-from inspector.runtime.sessions import draws_random_values
+from inspector.runtime.sessions import Session, draws_random_values
 
 # Windows counts processor time in steps, so a short run can take none.
 _TICK = 1e-6
 _PROBE_SAMPLES = 16
-_TIMED_RUNS = 3
+_TIMED_RUNS, _TURNS = 3, 5
 # What these put in another order must not be extrapolated.
 _ORDERING = ("NonMaxSuppression", "TopK")
 
@@ -73,10 +73,12 @@ class TimedSide:
                 self.got.setdefault((sample.index, sample.step), values)
                 yield values
             if session is not None and first is not None:
-                times = session.time(first.feeds, _TIMED_RUNS)
-                self.seconds = (
-                    min(both[is_processor(self._options.provider)] for both in times) or _TICK
-                )
+                self.seconds = _least_time(session, first, self._options)
+
+
+def _least_time(session: Session, sample: Sample, options: RunOptions) -> float:
+    times = session.time(sample.feeds, _TIMED_RUNS)
+    return min(both[is_processor(options.provider)] for both in times) or _TICK
 
 
 @dataclass
@@ -116,6 +118,15 @@ class Trials:
 
     def judge(self, edits: Iterable[Edit]) -> Trial:
         return self._trial(tuple(edits), len(self._samples))
+
+    def retimed(self, trials: Sequence[Trial]) -> list[Trial]:
+        options = self._sides.candidate.options
+        sample = self._sides.interface.for_candidate(self._samples[0])
+        skeletons = (skeleton_of(remedied(self._sides, trial.edits)) for trial in trials)
+        with open_worker(self._progress) as worker:
+            sessions = [load_session(worker, s, options, threads=os.cpu_count()) for s in skeletons]
+            turns = [[_least_time(s, sample, options) for s in sessions] for _ in range(_TURNS)]
+        return [replace(t, seconds=min(times)) for t, *times in zip(trials, *turns, strict=True)]
 
     def _trial(self, edits: tuple[Edit, ...], count: int) -> Trial:
         key = frozenset(edits), count

@@ -34,7 +34,7 @@ _KINDS = {
     "float32": "float32 where float16 overflows",
     "reference": "the reference's nodes",
 }
-_SAID_BY_KIND = ("channels", "bias", "bits")
+_SAID_BY_KIND = ("bias", "bits")
 _LISTED_REMEDIES = 4
 
 
@@ -42,6 +42,8 @@ def repair_panel(repair: Repair, *, on_command_line: bool = False) -> Panel:
     """The command line prints the warnings apart."""
     parts: list[Part] = [Line(_basis(repair), indent=2), Line(), _standings(repair)]
     parts += _remedies(repair.remedies, None if repair.fitted else len(repair.remedies))
+    if not repair.remedies:
+        parts.append(Heading("No remedy was needed" if repair.met else "No remedy helped"))
     if len(repair.curve) > 1:
         gist = Span(f"  on the {plural(repair.fitted, 'sample')} for fitting", "muted")
         parts += [Heading(("Accuracy against time", gist)), _curve(repair)]
@@ -108,7 +110,8 @@ def _standings(repair: Repair) -> Table:
 
 
 def _remedies(remedies: Sequence[Remedy], most: int | None) -> Iterator[Part]:
-    yield Heading("Remedies" if remedies else "No remedy was needed, or none helped")
+    if remedies:
+        yield Heading("Remedies")
     by_kind = defaultdict(list)
     for remedy in remedies:
         by_kind[remedy.kind].append(remedy)
@@ -117,7 +120,8 @@ def _remedies(remedies: Sequence[Remedy], most: int | None) -> Iterator[Part]:
         nodes = [node for remedy in alike for node in remedy.nodes]
         yield Line((Span(_KINDS[kind], "strong"), Span(f"  {plural(len(nodes), 'node')}", "muted")))
         for remedy in alike[:most]:
-            detail = f"  {remedy.detail}" * (kind not in _SAID_BY_KIND)
+            is_said = kind in _SAID_BY_KIND or remedy.detail == _KINDS[kind]
+            detail = "" if is_said else f"  {remedy.detail}"
             first = remedy.nodes[0] if remedy.nodes else ""
             names = Span(
                 listed(remedy.nodes, 1 if detail else 2), "name", Action("select-candidate", first)
