@@ -101,10 +101,12 @@ def _overhead(worker: Worker, folder: Path) -> _Overhead:
     shape = 1, 1, 1
     names = [f"x{place}" for place in range(_IDLE_KERNELS + 1)]
     nodes = [helper.make_node("Add", [x, names[0]], [y]) for x, y in pairwise(names)]
-    ends = ([helper.make_tensor_value_info(names[i], TensorProto.FLOAT, shape)] for i in (0, -1))
+    first, last = (
+        helper.make_tensor_value_info(names[i], TensorProto.FLOAT, shape) for i in (0, -1)
+    )
     opsets = [helper.make_opsetid("", 13)]
     proto = helper.make_model(
-        helper.make_graph(nodes, "idle", *ends), opset_imports=opsets, ir_version=7
+        helper.make_graph(nodes, "idle", [first], [last]), opset_imports=opsets, ir_version=7
     )
     skeleton, feeds = skeleton_of(load(proto)), {names[0]: np.zeros(shape, np.float32)}
     session = load_session(worker, skeleton, DEFAULT_OPTIONS, profile_prefix=str(folder / "idle"))
