@@ -32,11 +32,12 @@ _OF_A_RUN = (
         "as the values. It is infinite where the shapes differ.",
     ),
     ("abs, rel", "The largest absolute and relative difference of one element."),
-    ("n, dnan", "The elements that differ, and the places where only one side has a NaN."),
+    ("n, dnan", "The elements compared, and the places where only one side has a NaN."),
 )
 _OF_CULPRITS = (
     ("culprit", "A region of the graph that makes error of its own, and does not just pass it on."),
     ("created", "A region's error when it is fed the reference's values."),
+    ("proof", "What a region creates when it is run again with its cause undone."),
     ("recovered", "The share of the outputs' error that goes when the region is put back."),
     ("amplifier", "Nodes that create no error, but magnify what reaches them."),
 )

@@ -23,7 +23,6 @@ from inspector.render.html.panels import panel_html, style_sheet
 
 _MOST_LISTED = 200
 _BOXES_SIDE_BY_SIDE = 40
-_POINTER = "The end of this page explains each figure."
 
 
 def write_report(comparison: Comparison, path: PathLike, progress: Progress = SILENT) -> None:
@@ -34,10 +33,10 @@ def write_report(comparison: Comparison, path: PathLike, progress: Progress = SI
         style=style_sheet(),
         body=panel_html(comparison_panel(comparison))
         + _appendices_html(comparison)
-        + _section("How it was compared", circumstances(comparison), Line(Span(_POINTER, "muted")))
+        + _section("How it was compared", circumstances(comparison))
+        + _section("What the words mean", glossary(comparison))
         + _plot_html(comparison)
-        + _drawings_html(comparison, progress)
-        + _section("What the words mean", glossary(comparison)),
+        + _drawings_html(comparison, progress),
         version=VERSION,
     )
     write_atomically(path, page)
