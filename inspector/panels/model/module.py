@@ -72,7 +72,7 @@ def _leaves(tensor: Tensor, inside: set[int]) -> bool:
 
 def _tensor_table(title: str, tensors: Sequence[Tensor], shapes: Shapes) -> list[Part]:
     rows = tuple((tensor_link(t), Span(str(shapes.of(t)), "type")) for t in tensors[:_LISTED])
-    parts: list[Part] = [Heading(title), Table((Column(shrinks=True), Column()), rows)]
+    parts: list[Part] = [Heading(title), Table((Column(shrinks=True), Column(drops=True)), rows)]
     if tensors[_LISTED:]:
         parts.append(Line(Span(f"and {len(tensors) - _LISTED:,} more", "muted")))
     return parts if tensors else []

@@ -140,7 +140,14 @@ class RowList:
 
         findings = findings_of(self._state)
         assert findings is not None
-        return culprit_words(findings.comparison, index)[:2]
+        op, name, _ = culprit_words(findings.comparison, index)
+        culprit, reference = findings.comparison.culprits[index], self._state.models.reference
+        # A name such as node_linear_202 does not say where it is.
+        is_listed = findings.comparison._reference_model is reference.model
+        if is_listed and culprit.node and not culprit.in_candidate and culprit.source is None:
+            module = reference.unspelt_module(reference.model.node(culprit.node))
+            name = replace(name, text=f"{module} {name.text}".lstrip())
+        return op, name
 
     def _tree_row(self, outline: Outline, subject: Node | Branch, index: int) -> rows.Row:
         depth = outline.depth(index)
