@@ -49,7 +49,6 @@ PAIR_COLUMNS = (
 RECOVERED_COLUMN = RowColumn("recovered", 9, "right")
 CULPRIT_COLUMNS = (
     RowColumn(width=3, align="right"),
-    RowColumn(width=16, optional=True),
     RowColumn("region", keeps_end=True),
     RowColumn("created", 8, "right"),
     RECOVERED_COLUMN,
@@ -105,16 +104,15 @@ def pair_row(pair: Pair) -> Row:
     return name, _error(pair.error), _error(pair.created), _error_bar(pair.error)
 
 
-def culprit_row(culprit: Culprit, rank: int, op: Span, name: Span) -> Row:
-    """`op` and `name` are those that the report has for it."""
+def culprit_row(culprit: Culprit, rank: int, name: str) -> Row:
     others = len(culprit.reference_nodes) - 1
     more = Span(f" +{others}" if others > 0 else "", "muted")
-    region = Span(name.text, "name" if culprit.expected else "error"), more
+    region = Span(name, "name" if culprit.expected else "error"), more
     recovered, bar = Span("–", "muted"), _error_bar(culprit.created)
     if culprit.recovered is not None:
         recovered = Span(share_text(culprit.recovered), "number")
         bar = Bar(culprit.recovered, "warning")
-    return Span(str(rank), "muted"), op, region, _error(culprit.created), recovered, bar
+    return Span(str(rank), "muted"), region, _error(culprit.created), recovered, bar
 
 
 def sample_row(result: SampleResult) -> Row:

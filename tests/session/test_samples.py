@@ -48,10 +48,10 @@ def test_choosing_a_sample_looks_inside_it(opened):
     names = [row[1].text.rpartition("/")[2] for row in screen.rows.window(0, 9)]
     assert names == ["white.png", "grey.png", "dark.png"]
     assert "data:image/jpeg;base64," in panel_html(screen.panel)
-    assert sent(session, "culprits").rows.window(0, 1)[0][3].text == "0.5"
+    assert sent(session, "culprits").rows.window(0, 1)[0][2].text == "0.5"
     screen = sent(session, "samples", "down", "open")
     assert screen.tab == "culprits" and "inside grey.png" in heading(screen)
-    assert float(screen.rows.window(0, 1)[0][3].text) == np.round(0.1 / 0.6, 2)
+    assert float(screen.rows.window(0, 1)[0][2].text) == np.round(0.1 / 0.6, 2)
     assert len(sent(session, "samples").rows) == 3
     assert "inside" not in heading(sent(session, "sample 0"))
 

@@ -82,7 +82,7 @@ class RowList:
         entries = self._entries
         if entries not in _SHORTENERS:
             _SHORTENERS[entries] = Shortener(
-                self._culprit_words(at)[1].text if isinstance(s, Culprit) else name_of(s)
+                self._culprit_name(at) if isinstance(s, Culprit) else name_of(s)
                 for at, s in enumerate(entries.subjects[:_ROWS_COMPARED])
             )
         return _SHORTENERS[entries]
@@ -129,25 +129,27 @@ class RowList:
             case SampleResult():
                 return rows.sample_row(subject)
             case Culprit():
-                row = rows.culprit_row(subject, index + 1, *self._culprit_words(index))
+                row = rows.culprit_row(subject, index + 1, self._culprit_name(index))
                 cells = zip(rows.CULPRIT_COLUMNS, row, strict=True)
                 return tuple(cell for column, cell in cells if column in self.columns)
         assert isinstance(subject, Change)
         return rows.change_row(subject)
 
-    def _culprit_words(self, index: int) -> tuple[Span, Span]:
+    def _culprit_name(self, index: int) -> str:
+        """The report's, after its module where it is one such as node_linear_202."""
         from inspector.panels.diff.culprit import culprit_words
 
-        findings = findings_of(self._state)
+        findings, reference = findings_of(self._state), self._state.models.reference
         assert findings is not None
-        op, name, _ = culprit_words(findings.comparison, index)
-        culprit, reference = findings.comparison.culprits[index], self._state.models.reference
-        # A name such as node_linear_202 does not say where it is.
-        is_listed = findings.comparison._reference_model is reference.model
-        if is_listed and culprit.node and not culprit.in_candidate and culprit.source is None:
-            module = reference.unspelt_module(reference.model.node(culprit.node))
-            name = replace(name, text=f"{module} {name.text}".lstrip())
-        return op, name
+        comparison, culprit = findings.comparison, findings.comparison.culprits[index]
+        op, name, _ = culprit_words(comparison, index)
+        if culprit.source is not None:
+            return f"{name.text} {op.text}"
+        is_listed = comparison._reference_model is reference.model and not culprit.in_candidate
+        if not (is_listed and culprit.node):
+            return name.text
+        module = reference.unspelt_module(reference.model.node(culprit.node))
+        return f"{module} {name.text}".lstrip()
 
     def _tree_row(self, outline: Outline, subject: Node | Branch, index: int) -> rows.Row:
         depth = outline.depth(index)
