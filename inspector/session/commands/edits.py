@@ -7,6 +7,7 @@ from pathlib import Path
 from inspector.analysis.selection import Selector
 from inspector.base.errors import InputError
 from inspector.base.guard import MODEL, Target, guard, same_file
+from inspector.base.names import elide
 from inspector.base.progress import Progress
 from inspector.base.text import listed, plural, shorten, visible
 from inspector.edit.table import Edit
@@ -88,7 +89,7 @@ def extract(state: State, _: str) -> State:
 
         part = extract_selection(model, selector, dims)
         inputs, outputs = (
-            [t.name for t in ends] for ends in (part.graph.inputs, part.graph.outputs)
+            [elide(t.name, 24) for t in ends] for ends in (part.graph.inputs, part.graph.outputs)
         )
         taken = f"Extracted {plural(len(part.graph.nodes), 'node')} {selector.words(model)}"
         return part, f"{taken}: {listed(inputs) or 'no input'} → {listed(outputs)}."
