@@ -60,3 +60,10 @@ def test_an_infinite_error_stands_above_every_finite_one_and_has_a_legend():
     assert lines[0].split() == ["∞│", "!!!"]
     assert lines[2].strip() == "1e0│███!!!"
     assert "! infinite or NaN" in lines[-1]
+
+
+def test_a_last_column_drops_under_the_others_before_either_is_cut():
+    row = "attention_mask", "int64[batch_size,sequence_length]"
+    panel = Panel("", (Table((Column(shrinks=True), Column(drops=True)), (row,)),))
+    assert plain_text(panel, 49) == "  ".join(row)
+    assert plain_text(panel, 48) == "\n  ".join(row)

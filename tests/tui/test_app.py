@@ -168,6 +168,21 @@ def test_blame_is_shown_when_a_restored_region_gives_nan():
     pilot(Session(parse_model(text % (1, 1.05)), parse_model(text % (3, 3.1))), (100, 30), steps)
 
 
+def test_a_name_that_is_cut_is_whole_on_hover():
+    name = "a_long_name_" * 8
+    text = f"g (float[2] x) => (float[2] y) {{ [{name}] a = Neg(x) [short] y = Neg(a) }}"
+
+    async def steps(terminal):
+        await terminal.keys("2")
+        rows = terminal.app.query_one("#rows")
+        await terminal.pilot.hover(rows, (20, 1))
+        assert name in rows.tooltip.plain
+        await terminal.pilot.hover(rows, (20, 2))
+        assert rows.tooltip is None
+
+    pilot(Session(parse_model(text)), (80, 24), steps)
+
+
 def test_the_mouse_folds_by_the_triangle_and_selects_and_unfolds_in_the_graph():
     async def steps(terminal):
         await terminal.click("▸ blocks ×3")
