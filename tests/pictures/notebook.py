@@ -3,6 +3,8 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from tests.notebook.lab import running_lab, settle
 from tests.support import models
 
@@ -12,13 +14,12 @@ PICTURE = Path(__file__).parents[2] / "docs" / "images" / "notebook.png"
 def main() -> None:
     with TemporaryDirectory() as folder, running_lab(Path(folder), scale=1.5) as lab:
         (lab.folder / "minilm.onnx").symlink_to(models.minilm())
+        (lab.folder / "minilm.int8.onnx").symlink_to(models.minilm_int8())
+        np.savez(lab.folder / "sentences.npz", **models.sentences(*models.SENTENCES))
         lab.new_notebook("minilm.ipynb")
         lab.run("import inspector")
-        view = lab.view('inspector.view("minilm.onnx")')
-        for row in ("layer ×6", "layer.0", "attention", "self", "query"):
-            view.locator("[data-row]").get_by_text(row, exact=True).first.dblclick()
-            settle(view)
-        view.locator("[data-row]").get_by_text("MatMul", exact=True).first.click()
+        view = lab.view('inspector.view("minilm.onnx", "minilm.int8.onnx", "sentences.npz")')
+        view.get_by_role("button", name="Blame").click()
         settle(view)
         lab.page.mouse.move(0, 0)
         lab.page.locator(".jp-Cell").filter(has=lab.page.locator(".oi-view")).screenshot(

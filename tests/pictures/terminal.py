@@ -1,4 +1,4 @@
-"""Makes docs/images/terminal.png and terminal-comparison.png, from MiniLM and its int8 twin."""
+"""Makes the pictures of the terminal UI: the demo, ResNet-18's graph and a node of MiniLM."""
 
 import re
 import shutil
@@ -8,23 +8,35 @@ from tempfile import TemporaryDirectory
 
 from playwright.sync_api import sync_playwright
 
+from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
+from inspector.cli.commands.demo import MAX_ERROR, WELCOME
+from inspector.diff.options import CompareOptions
+from inspector.diff.verdict.tolerances import Tolerances
 from inspector.runtime.inputs import InputOptions
 from inspector.session.session import Session
 from tests.support import models
 from tests.support.terminals import Piloted, pilot
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
-_FILES = {"minilm.onnx": models.minilm, "minilm.int8.onnx": models.minilm_int8}
 
 
 def main() -> None:
-    inputs = InputOptions(models.sentences(*models.SENTENCES))
+    files = {path.name: path for path in (SAMPLE_MODEL, SAMPLE_INT8, SAMPLE_INPUTS)}
+    files |= {"minilm.onnx": models.minilm(), "resnet18.onnx": models.resnet18()}
     with TemporaryDirectory() as folder, chdir(folder):
-        for name, source in _FILES.items():
-            Path(name).symlink_to(source())
+        for name, source in files.items():
+            Path(name).symlink_to(source)
+        demo = Session(
+            SAMPLE_MODEL.name,
+            SAMPLE_INT8.name,
+            inputs=InputOptions(SAMPLE_INPUTS.name),
+            compare_options=CompareOptions(tolerances=Tolerances(max_error=MAX_ERROR)),
+            welcome=WELCOME,
+        )
         screens = {
             "terminal.png": pilot(Session("minilm.onnx"), (132, 40), _browse),
-            "terminal-comparison.png": pilot(Session(*_FILES, inputs=inputs), (124, 46), _blame),
+            "terminal-graph.png": pilot(Session("resnet18.onnx"), (80, 24), _follow),
+            "demo.png": pilot(demo, (132, 33), _look),
         }
     IMAGES.mkdir(exist_ok=True)
     with sync_playwright() as playwright:
@@ -43,8 +55,14 @@ async def _browse(terminal: Piloted) -> str:
     return terminal.app.export_screenshot()
 
 
-async def _blame(terminal: Piloted) -> str:
-    await terminal.keys("B")
+async def _follow(terminal: Piloted) -> str:
+    for key in ("V", *["down"] * 4, "left"):
+        await terminal.keys(key)
+    return terminal.app.export_screenshot()
+
+
+async def _look(terminal: Piloted) -> str:
+    await terminal.keys()
     return terminal.app.export_screenshot()
 
 
