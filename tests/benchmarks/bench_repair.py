@@ -64,8 +64,12 @@ def _nncf(reference, target, samples, harm, most) -> float:
 
     is_transformer = "input_ids" in samples[0]
     start = time.perf_counter()
+    model = onnx.load(reference)
+    # Below 13 it has one scale for each weight, where `repair` raises the opset itself.
+    if model.opset_import[0].version < 13:
+        model = onnx.version_converter.convert_version(model, 13)
     quantised = nncf.quantize_with_accuracy_control(
-        onnx.load(reference),
+        model,
         data,
         data,
         validate,
