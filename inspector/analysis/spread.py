@@ -1,5 +1,8 @@
 """The distribution of a tensor over many samples, and how well a grid suits it."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from inspector.analysis.ranges import Grid
@@ -9,6 +12,8 @@ _RANKS = 96
 _LOWEST = np.float32(-np.inf)
 # The shares of the observed extremes that are tried as the ends of a range.
 _ENDS = np.geomspace(1, 1 / 8, 25)
+# A smaller rise of the loss may come from rounding the zero point.
+_PAST_THE_BEST = 1.1
 
 
 class Spread:
@@ -42,12 +47,12 @@ class Spread:
     def clipped(self, grid: Grid) -> float:
         """The share of the values that lie more than half a step beyond the grid."""
         values, shares = self._points()
-        return float(shares @ (abs(values - values.clip(grid.low, grid.high)) > grid.scale / 2))
+        return float(shares[abs(values - values.clip(grid.low, grid.high)) > grid.scale / 2].sum())
 
     def error(self, grid: Grid) -> float:
         """The relative L2 error that the grid makes."""
         values, shares = self._points()
-        return float(np.sqrt(_loss(values, shares, grid) / (shares @ values**2 or 1)))
+        return float(np.sqrt(_loss(values, shares, grid) / ((shares * values**2).sum() or 1)))
 
     def fitted(self, old: Grid, *, clipping: bool) -> Grid:
         """A grid of the same kind, one-sided, symmetric or free, from the least to the greatest.
@@ -68,12 +73,25 @@ class Spread:
             return old
         if not clipping:
             return grid(low, high)
-        high *= min(_ENDS, key=lambda end: _loss(values, shares, grid(low, high * end)))
-        low *= min(_ENDS, key=lambda end: _loss(values, shares, grid(low * end, high)))
+        if high:
+            high *= _best_end(lambda end: _loss(values, shares, grid(low, high * end)))
+        if low:
+            low *= _best_end(lambda end: _loss(values, shares, grid(low * end, high)))
         return grid(low, high)
+
+
+def _best_end(loss_at: Callable[[float], float]) -> float:
+    least, best = math.inf, 1.0
+    for end in _ENDS:
+        if (loss := loss_at(end)) < least:
+            least, best = loss, end
+        elif loss > least * _PAST_THE_BEST:
+            break
+    return best
 
 
 def _loss(values: Array, shares: Array, grid: Grid) -> float:
     """Rounding costs a twelfth of a step squared, but never more than the value itself."""
     kept = values.clip(grid.low, grid.high)
-    return float(shares @ ((values - kept) ** 2 + np.minimum(kept**2, grid.scale**2 / 12)))
+    # A dot product of this size would wake the threads of BLAS, which costs more than it does.
+    return float((shares * ((values - kept) ** 2 + np.minimum(kept**2, grid.scale**2 / 12))).sum())

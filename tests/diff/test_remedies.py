@@ -510,6 +510,28 @@ def test_the_settings_keep_products_in_integers_where_the_repair_did(tmp_path):
     assert unseen_error(reference, again) < 0.02 < unseen_error(reference, candidate)
 
 
+def test_a_residual_stays_in_float_beside_a_product_in_integers(tmp_path):
+    nodes = [
+        make_node("MatMul", ["x", "w"], ["p"], "product"),
+        make_node("Tanh", ["p"], ["t"], "bend"),
+        make_node("Add", ["x", "t"], ["s"], "residual"),
+        make_node("Mul", ["s", "mask"], ["y"], "mask"),
+    ]
+    weights = {"w": weight(0, 16, 16, spread=1) / 99, "mask": np.float32([0, *[1] * 15])}
+    weights["w"][0] = 0
+    reference = saved(
+        make_model(nodes, {"x": [2, 16]}, {"y": [2, 16]}, weights), tmp_path / "f.onnx"
+    )
+    feeds = samples(reference)
+    for each in feeds:
+        each["x"][:, 0] = 100
+    candidate = conversions.qdq(reference, tmp_path / "q.onnx", feeds)
+    repair = repaired(reference, candidate, feeds[:16], max_error=0.02)
+    assert ("residual",) in [remedy.nodes for remedy in repair.remedies]
+    assert in_integers(repair.path) == [True]
+    assert unseen_error(reference, repair.path, feeds[16:]) < 0.02
+
+
 def test_no_goal_and_swapped_models_get_a_warning_and_what_was_replaced_is_not_listed(tmp_path):
     reference = convolutions(tmp_path)
     candidate = conversions.qdq(reference, tmp_path / "q.onnx", samples(reference, scale=0.2))

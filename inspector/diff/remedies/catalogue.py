@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from inspector.analysis.layers import WEIGHTED, Layer, input_at, layers_of
@@ -19,7 +19,7 @@ from inspector.diff.remedies.original_weights import Original, Originals
 from inspector.diff.remedies.overflow import WideStretch, overflowing_stretches
 from inspector.diff.remedies.per_axis_opset import PER_AXIS_OPSET, can_raise
 from inspector.diff.remedies.processor import int8_overflows
-from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatTensor
+from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatResidual, FloatTensor
 from inspector.diff.remedies.restored import Roles, UndoneFault, restored_region
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.sides.onnx_model import ModelSides
@@ -73,6 +73,7 @@ class Catalogue:
         ]
         floats = [edit for both in ranges.items() for edit in self._floats(*both)]
         self.cheap: list[Edit] = [edit for edit in floats if edit.spares_products]
+        self.cheap += [edit for each in floats for edit in _residuals(each, ranges[each.grid])]
         self.costly += floats
         self.costly += [
             FloatInput(
@@ -133,9 +134,10 @@ class Catalogue:
     def _channels(self, weights: list[_Weight], progress: Progress) -> list[list[Edit]]:
         """Batches with 8 bits, then with 7 if those overflow here.
 
-        A table that is dequantised before the look-up is apart: with a scale for each row,
-        onnxruntime dequantises all of it in every run.
+        With a scale for each row, onnxruntime dequantises all of a QDQ table in every run. So one
+        that is also multiplied has a batch apart, and any other gets none.
         """
+        weights = [w for w in weights if not all(map(_is_dequantised_table, w.layers))]
         if not weights:
             return []
         candidate = self._sides.candidate
@@ -247,6 +249,18 @@ class Catalogue:
             tuple(node.name for node in excluded if node.name),
             tuple(products),
         )
+
+
+def _residuals(whole: FloatTensor, tensors: Collection[Tensor]) -> Iterator[FloatResidual]:
+    """Where `whole` would cost a product its integers, the sums beside it can still do without.
+
+    Not after a product or a Relu, which are fused with the range.
+    """
+    makers = [node for tensor in tensors for node in tensor.i().inputs]
+    if whole.spares_products or whole.bounds or any(plain_op(n.op) in WEIGHTED for n in makers):
+        return
+    if sums := [node.label for tensor in tensors for node, _ in FloatResidual.sums(tensor)]:
+        yield FloatResidual(tuple(sums), whole.role, "the residual stays in float", whole.grid)
 
 
 def _is_dequantised_table(layer: Layer) -> bool:

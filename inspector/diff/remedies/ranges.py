@@ -90,6 +90,27 @@ class FloatTensor(InPlace):
 
 
 @dataclass(frozen=True, eq=False)
+class FloatResidual(InPlace):
+    """A sum reads a tensor before its QuantizeLinear. Products still read the integers."""
+
+    kind = "float"
+    stage = 2
+    is_flat = True
+    grid: Grid
+
+    @staticmethod
+    def sums(tensor: Tensor) -> list[tuple[Node, Tensor]]:
+        """Each Add that reads these integers, with what it reads."""
+        real = (reader.outputs[0] for reader in tensor.consumers)
+        return [(node, read) for read in real for node in read.consumers if node.op == "Add"]
+
+    def apply(self, draft: Draft) -> None:
+        for tensor in draft.ranges.get(self.grid, []):
+            for node, read in self.sums(tensor):
+                node.inputs[:] = [tensor.i() if each is read else each for each in node.inputs]
+
+
+@dataclass(frozen=True, eq=False)
 class FloatInput(InPlace):
     """A dynamically quantised product reads its input as it is. Its weight stays in integers."""
 

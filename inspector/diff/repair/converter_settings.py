@@ -7,7 +7,7 @@ from inspector.analysis.layers import WEIGHTED
 from inspector.analysis.operands import INT8_COMPUTE, is_quantised
 from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.overflow import WideStretch
-from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatTensor
+from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatResidual, FloatTensor
 from inspector.diff.remedies.restored import RestoredRegion
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.repair.results import Setting
@@ -56,8 +56,10 @@ def settings_notes(edits: Sequence[Edit]) -> Iterator[str]:
         yield "This processor's int8 kernels overflow, so weights have 7 bits."
     if any(isinstance(edit, FloatInput) for edit in edits):
         yield "An excluded node has float weights too, so converting again gives a larger file."
-    if any(isinstance(edit, CorrectedBias) for edit in edits):
-        yield "onnxruntime has no setting that corrects biases, so converting again gains less."
+    lacking = {CorrectedBias: "corrects biases", FloatResidual: "keeps a residual in float"}
+    if whats := [what for kind, what in lacking.items() if any(type(e) is kind for e in edits)]:
+        what = " or ".join(whats)
+        yield f"onnxruntime has no setting that {what}, so converting again gains less."
 
 
 def nodes_to_exclude(edits: Sequence[Edit], reference: Flat) -> tuple[str, ...]:

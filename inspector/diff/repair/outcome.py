@@ -8,7 +8,7 @@ from inspector.base.files import PathLike, expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.remedies.draft import Edit
-from inspector.diff.remedies.ranges import FittedRange, FloatTensor
+from inspector.diff.remedies.ranges import FittedRange, FloatResidual, FloatTensor
 from inspector.diff.remedies.restored import RestoredRegion, in_one_file, latest, remedied
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.repair.before_after import file_bytes, standings
@@ -86,6 +86,8 @@ def in_effect(edits: Sequence[Edit]) -> list[Edit]:
     def is_replaced(edit: Edit) -> bool:
         if isinstance(edit, FittedRange):
             return edit.old in grids or replaced.issuperset(edit.nodes)
+        if isinstance(edit, FloatResidual):
+            return edit.grid in grids
         return isinstance(edit, ChannelScales | CorrectedBias) and (
             replaced.issuperset(edit.nodes) or edit.layer.node.inputs[1].name in weights
         )

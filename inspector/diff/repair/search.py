@@ -82,10 +82,11 @@ class Search:
                 self.best = self._judged(trial.edits)
         left = self._keep_what_helps([(move, _NOT_FREE) for move in offer.free])
         if not self.best.met and offer.cheap:
-            # With that error gone, a free move may show a gain that it had hidden.
-            left = self._keep_what_helps(
-                [(offer.cheap, _NOT_CHEAP), *((m, _NOT_FREE) for m in left)]
-            )
+            if self._keep_what_helps([(offer.cheap, _NOT_CHEAP)]):
+                left.append(offer.cheap)
+            elif not self.best.met:
+                # With that error gone, a free move may show a gain that it had hidden.
+                left = self._keep_what_helps([(move, _NOT_FREE) for move in left])
         for tier in (offer.costly, offer.last_resort):
             untaken = [edit for edit in tier if edit not in self.best.edits]
             left += grouped(untaken, lambda edit: f"{edit.kind} {edit.role}", self._most_moves)
