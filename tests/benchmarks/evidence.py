@@ -75,7 +75,7 @@ class _Side:
 
     @cached_property
     def nodes(self) -> dict[str, onnx.NodeProto]:
-        return {node.name: node for node in graph_only(self._path).graph.node}
+        return {node.name: node for node in self._as_run().graph.node}
 
     @cached_property
     def outputs(self) -> dict[str, np.ndarray]:
@@ -84,7 +84,7 @@ class _Side:
     @cached_property
     def values(self) -> dict[str, np.ndarray]:
         """Every tensor of the main graph, from a run with no optimisation."""
-        model = graph_only(self._path)
+        model = self._as_run()
         made = {name for node in model.graph.node for name in node.output if name}
         inner = made - {output.name for output in model.graph.output}
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
@@ -98,7 +98,7 @@ class _Side:
     def depends_on_sign(self, node: onnx.NodeProto) -> bool:
         if node.op_type not in _WEIGHT_AND_ZERO_POINT:
             return False
-        whole, values = graph_only(self._path), dict(self.values)
+        whole, values = self._as_run(), dict(self.values)
         for tensor in whole.graph.initializer:
             if tensor.name in node.input:
                 values[tensor.name] = numpy_helper.to_array(tensor, str(self._path.parent))
@@ -119,7 +119,21 @@ class _Side:
 
     @property
     def has_branches(self) -> bool:
-        return any(node.op_type == "If" for node in self.nodes.values())
+        return any(node.op_type == "If" for node in graph_only(self._path).graph.node)
+
+    def _as_run(self) -> onnx.ModelProto:
+        """A model that is one If on an input, as a merged decoder is, gives way to its branch."""
+        model = graph_only(self._path)
+        graph, node = model.graph, model.graph.node[-1]
+        if len(graph.node) == 1 and node.op_type == "If" and node.input[0] in self._feeds:
+            name = "then_branch" if self._feeds[node.input[0]].all() else "else_branch"
+            branch = helper.get_node_attr_value(node, name)
+            ends = zip(branch.output, node.output, strict=True)
+            moves = [helper.make_node("Identity", [end.name], [output]) for end, output in ends]
+            graph.initializer.extend(branch.initializer)
+            graph.node.extend([*branch.node, *moves])
+            del graph.node[0]
+        return model
 
 
 class Evidence:

@@ -35,3 +35,18 @@ def test_a_fault_is_proved_whether_or_not_its_kernel_overflows_too(tmp_path):
     [culprit] = inspector.compare(reference, candidate, {"x": x}).culprits
     assert "in another order" in culprit.cause
     assert ("kernel overflows" in culprit.cause) == (relative(-x @ w[::-1], got) > 0.1)
+
+
+def test_a_product_of_constants_is_blamed_on_its_kernel_or_on_rounding(tmp_path):
+    queries, x = normal(2, 20, 64), normal(3, 20, 32)
+    w = np.sign(normal(0, 64, 32)) + normal(1, 64, 32, scale=0.03)
+    text = """g (float[20,32] x) => (float[20,32] y) {
+        size = Shape(x)  zeros = ConstantOfShape(size)  zero = ReduceMax(zeros)
+        q = Add(queries, zero)  p = MatMul(q, w)  y = Add(x, p) }"""
+    reference, candidate = saved(model(text, w=w, queries=queries), tmp_path / "a"), tmp_path / "b"
+    quantization.quantize_dynamic(reference, candidate, weight_type=quantization.QuantType.QInt8)
+    (got,) = onnxruntime.InferenceSession(candidate).run(None, {"x": x})
+    overflows = relative(x + queries @ w, got) > 0.1
+    [culprit] = inspector.compare(reference, candidate, {"x": x}).culprits
+    assert "make p_quant" in culprit.candidate_nodes and culprit.expected != overflows
+    assert ("kernel overflows" in culprit.cause) == overflows

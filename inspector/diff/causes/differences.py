@@ -78,10 +78,11 @@ class _Finder:
         lineup = self._lineup
         yield from self.settings()
         yield from misread_tensors(self._bench)
+        # Before the operands: a constant that such a kernel computes differs only through it.
+        yield from kernel_differences(self._bench) if self._thorough else ()
         for pair in sorted(lineup.pairs, key=lambda pair: pair[0].is_live):
             yield from self._operands(*pair)
         yield from fused_differences(self._bench, self._thorough)
-        yield from kernel_differences(self._bench) if self._thorough else ()
         for link in self._bench.region.outputs:
             first = lineup.reference.sources.get(link.reference)
             second = lineup.candidate.sources.get(link.candidate)

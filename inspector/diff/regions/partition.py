@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from inspector.analysis.operands import is_quantised
 from inspector.diff.links import Link
 from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.previews import family
@@ -207,9 +208,10 @@ def _plumbing_values(evaluation: Evaluation, steps: Sequence[Step]) -> set[objec
 
 
 def _reckons(evaluation: Evaluation, step: Step) -> bool:
-    """Whether a step is arithmetic on shapes."""
+    """Whether a step is arithmetic on shapes. An integer product of constants is not."""
     preview = evaluation.previews.get(step.outputs[0])
-    return not step.live_reads and preview is not None and family(preview.dtype) in _SHAPES
+    is_integer = preview is not None and family(preview.dtype) in _SHAPES
+    return is_integer and not step.live_reads and not is_quantised(step.node)
 
 
 def _seen_type(evaluation: Evaluation, name: str) -> ValueType:
