@@ -195,3 +195,19 @@ def test_numbers_that_are_read_otherwise_than_they_were_written(nodes, words):
     candidate = model(text % nodes, z=np.int8(0), zs=np.zeros(4, np.int8), **scales)
     [(node, sentence)] = causes(model(text % "y = Transpose(t)"), candidate)
     assert node == "make y" and words in sentence
+
+
+def test_a_norm_that_takes_back_part_of_a_fault_gets_no_blame():
+    text = """g (float[2,12,16] x) => (float[2,12,16] y) <int64[1] last = {-1}> {
+        c = Clip(x, low, high)  square = Mul(c, c)  mean = ReduceMean(square, last)
+        sum = Add(mean, tiny)  root = Sqrt(sum)  inverse = Reciprocal(root)
+        y = Mul(c, inverse) }"""
+    weights = {"tiny": np.float32(1e-6), "low": np.float32(-0.3), "high": np.float32(0.3)}
+    unclipped = (
+        text.replace("c = Clip(x, low, high)", "").replace("(c,", "(x,").replace(" c)", " x)")
+    )
+    x = normal(0, 16) + normal(1, 2, 12, 16, scale=0.1)
+    culprits = inspector.compare(
+        model(text, **weights), model(unclipped, **weights), {"x": x}
+    ).culprits
+    assert [culprit.node for culprit in culprits] == ["make c"] and culprits[0].proof

@@ -20,6 +20,7 @@ from inspector.runtime.held import Held
 from inspector.runtime.worker.errors import relative_error
 
 _MOST_TRIED = 64
+_EXACT_FIT = 100 * ROUNDING
 # Unrelated errors of n elements have a cosine of about 1/√n. Elements are seldom independent.
 _DEVIATIONS, _LEAST_FALL = 4, 0.92
 
@@ -101,6 +102,9 @@ class _Offset:
         if name in self._pairing.given:
             return False
         fit = _scaling(expected.fetch(), held.fetch(), error) if link.relation == SAME else None
+        if fit is not None and self._outcomes and before <= ROUNDING and fit[1] > _EXACT_FIT:
+            # Factors that nearly fit would make a culprit of a region that creates no error.
+            return False
         self._carrying[name] = held
         self._outcomes[name] = None, error
         if fit is not None:
