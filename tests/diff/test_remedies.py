@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -337,6 +338,7 @@ def test_a_stretch_that_overflows_gets_float32(tmp_path):
     repair = repaired(reference, candidate, max_error=0.01)
     assert [(r.kind, r.nodes) for r in repair.remedies] == [("float32", ("square", "mean", "root"))]
     assert repair.settings[0].arguments == {"node_block_list": ["square", "mean", "root"]}
+    assert any("hardly show" in note for note in repair.notes) == (repair.before.error < 0.01)
     # onnx's evaluator computes in float16 itself, where onnxruntime's processor would hide it.
     [feeds] = samples(reference, 1, seed=99)
     with np.errstate(all="ignore"):
@@ -453,6 +455,14 @@ def test_kernels_that_overflow_on_this_processor_get_seven_bits(tmp_path, conver
     assert in_integers(repair.path) == [True]
     again = convert(reference, tmp_path / "a.onnx", feeds, **repair.settings[0].arguments)
     assert max(unseen_error(reference, p, feeds[12:]) for p in (repair.path, again)) < 0.02
+
+
+def test_cancelling_before_any_gain_says_that_nothing_was_written(faulty, tmp_path, monkeypatch):
+    monkeypatch.setattr(Search, "run", Mock(side_effect=Cancelled()))
+    with pytest.raises(Cancelled) as stop:
+        inspector.repair(*faulty, tmp_path / "out.onnx")
+    assert "nothing was written" in stop.value.__notes__[0]
+    assert not (tmp_path / "out.onnx").exists()
 
 
 def old_attention(folder, axis):

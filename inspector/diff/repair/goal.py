@@ -138,6 +138,8 @@ def repair_to_goal(
         if search.best.edits:
             in_one_file(remedied(sides, search.best.edits)).save(path)
             stop.add_note(f"Wrote the best model so far to {path}. It has not been judged.")
+        else:
+            stop.add_note("No remedy had helped yet, so nothing was written.")
         raise
     result = replace(
         result,

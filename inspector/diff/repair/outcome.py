@@ -8,6 +8,7 @@ from inspector.base.files import PathLike, expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.remedies.draft import Edit
+from inspector.diff.remedies.overflow import WideStretch
 from inspector.diff.remedies.ranges import FittedRange, FloatResidual, FloatTensor
 from inspector.diff.remedies.restored import RestoredRegion, in_one_file, latest, remedied
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
@@ -45,6 +46,12 @@ def written_repair(
         warnings.append("The repair is no faster than the reference.")
     if is_noisy:
         warnings.append("The machine is too noisy for the latencies. Stop other programs.")
+    notes = [*_opset_notes(sides.candidate.flat.original, model), *settings_notes(edits)]
+    if any(isinstance(edit, WideStretch) for edit in edits) and before.error <= 2 * after.error:
+        notes.append(
+            "These figures hardly show the overflow. "
+            "A provider hides it where it computes float16 nodes in float32."
+        )
     return Repair(
         expanded(path),
         tuple(edit.culprit for edit in edits if isinstance(edit, RestoredRegion)),
@@ -62,7 +69,7 @@ def written_repair(
         remedies=tuple(_remedies(edits)),
         settings=settings_for(edits, sides.reference.flat, sides.candidate.model),
         warnings=tuple(warnings),
-        notes=(*_opset_notes(sides.candidate.flat.original, model), *settings_notes(edits)),
+        notes=tuple(notes),
     )
 
 
