@@ -173,6 +173,8 @@ class Task(Job):
     changes_models: bool = False
     # A prompt asks before any of these is replaced.
     writes: tuple[Path, ...] = ()
+    # What to tell the user, if cancelling leaves something behind.
+    if_cancelled: str = ""
 
     def work(self, progress: Progress) -> Callable[[State], State]:
         return self.run(progress)

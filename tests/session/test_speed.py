@@ -3,6 +3,8 @@ from pathlib import Path
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
 from inspector.runtime import latency
 from inspector.runtime.inputs import InputOptions
+from inspector.session.commands.endings import cancel
+from inspector.session.commands.speed import repair_to_goal
 
 
 def test_layers_and_a_repair_to_a_goal(opened, monkeypatch):
@@ -16,3 +18,9 @@ def test_layers_and_a_repair_to_a_goal(opened, monkeypatch):
     assert Path("my fixed.onnx").exists()
     assert "max-kl" in session.do("goal", "max-lk=1 other.onnx").status
     assert "Give a file" in session.do("goal", "max-kl=1").status
+
+
+def test_cancelling_a_repair_says_where_the_best_model_goes(opened):
+    session = opened(SAMPLE_MODEL, SAMPLE_INT8, inputs=InputOptions(SAMPLE_INPUTS))
+    started = repair_to_goal(session._state, "max-kl=0.01 kept.onnx")
+    assert "goes to kept.onnx" in str(cancel(started, "").message)

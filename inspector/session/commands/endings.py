@@ -16,9 +16,10 @@ def cancellable(state: State) -> list[Job]:
 
 def cancel(state: State, _: str) -> State:
     """Work that waited for a cancelled answer does not start in its place."""
+    told = " ".join(filter(None, ("Cancelled.", *(task.if_cancelled for task in state.tasks))))
     while jobs := cancellable(state):
         state = jobs[0].finish(state, Failure("Cancelled. Ask again to start over."))
-    return replace(state, blaming=False).saying("Cancelled.", "warning")
+    return replace(state, blaming=False).saying(told, "warning")
 
 
 def close(state: State, _: str) -> State:

@@ -77,7 +77,8 @@ def repair_to_goal(state: State, text: str) -> State:
         panel = repair_panel(goal.repair_to_goal(*models, path, options, max_size, progress))
         return lambda now: now.showing(panel)
 
-    return state.starting(Task("Repairing", run, writes=files))
+    kept = f"If a remedy has helped, the best model so far goes to {path.name}, unjudged."
+    return state.starting(Task("Repairing", run, writes=files, if_cancelled=kept))
 
 
 def _goal_in(text: str) -> tuple[dict[str, Any], str | None, str]:
