@@ -11,7 +11,7 @@ from inspector.diff.findings import Findings
 from inspector.diff.links import Link
 from inspector.diff.pairing.breaks import pair_first_break
 from inspector.diff.pairing.by_value import pair_by_value
-from inspector.diff.pairing.figures import Figures, own_figures
+from inspector.diff.pairing.figures import PendingFigures, own_figures
 from inspector.diff.pairing.trace import Trace
 from inspector.diff.pairing.walk import Walk
 from inspector.diff.regions.culprits import Suspects, amplifiers_of, value_suspects
@@ -77,7 +77,7 @@ def look_at_values(
     """The findings on a candidate that has values, but no nodes to run."""
     held = {key: trace.evaluation.stepper.hold(value) for key, value in tensors.items()}
     pairing = pair_by_value(trace, held, mapping)
-    figures = [Figures(trace, link, held[key]) for key, link in pairing.links.items()]
+    figures = [PendingFigures(trace, link, held[key]) for key, link in pairing.links.items()]
     pairs = trace.in_order(figure.pair(pairing) for figure in figures)
     return Findings(
         pairs=pairs,

@@ -17,7 +17,7 @@ import inspector
 from inspector.base.progress import SILENT, Cancelled, Progress
 from inspector.diff.remedies.ranges import FloatInput
 from inspector.diff.repair import samples as split
-from inspector.diff.repair.search import Search, Trial
+from inspector.diff.repair.search import Attempt, Search
 from inspector.edit import sort_nodes
 from inspector.runtime import latency
 from inspector.runtime.inputs import samples as streams
@@ -562,13 +562,13 @@ def test_one_slow_timing_does_not_decide_and_a_slow_batch_still_competes(again):
     def run(edits):
         probed.add(edits := tuple(edits))
         is_whole = len(edits) == 2
-        return Trial(edits, 0.1 if is_whole else 1, is_whole, 1.4 if is_whole else 1, 1)
+        return Attempt(edits, 0.1 if is_whole else 1, is_whole, 1.4 if is_whole else 1, 1)
 
-    bench = SimpleNamespace(probe=run, judge=run)
-    bench.retimed = lambda both: [both[0], replace(both[1], seconds=again)]
+    assessor = SimpleNamespace(probe=run, judge=run)
+    assessor.retimed = lambda both: [both[0], replace(both[1], seconds=again)]
     offer = SimpleNamespace(needed=[], free=[], last_resort=[])
     offer.cheap, offer.costly = [first, second], [first, second]
-    search = Search(bench, math.inf, 9, SILENT)
+    search = Search(assessor, math.inf, 9, SILENT)
     search.run(offer)
     assert search.best.edits == (first, second)
     assert ((first,) in probed) == (again > 1)

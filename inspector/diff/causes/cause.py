@@ -48,6 +48,8 @@ _UNEXPLAINED = 0.01
 
 @dataclass(frozen=True)
 class Cause:
+    """The explanation of a region's error, with its proof if a trial gave one."""
+
     sentence: str
     # Simulated rounding accounts for the error.
     expected: bool = False

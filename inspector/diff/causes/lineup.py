@@ -29,6 +29,8 @@ Source: TypeAlias = Weight | Result | str | Tensor
 
 
 class Operand(NamedTuple):
+    """One input of an operation, and where it comes from."""
+
     source: Source
     # Its position among the node's inputs. None for what the node has itself just computed.
     slot: int | None

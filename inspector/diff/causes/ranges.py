@@ -25,7 +25,7 @@ _FALL = 1 / 3
 _FLOAT16_TINY = 6.1e-5
 
 
-class Remedy(NamedTuple):
+class Misfit(NamedTuple):
     """What is wrong with a range, and the grid that would put it right."""
 
     sentence: str
@@ -35,20 +35,20 @@ class Remedy(NamedTuple):
 
 def range_at_fault(
     bench: Bench, simulation: Simulation, roundings: list[Rounding], simulated: float
-) -> tuple[Remedy, float] | None:
-    """The first remedy that lowers the `simulated` error, with the error that is left."""
+) -> tuple[Misfit, float] | None:
+    """The first misfit whose grid lowers the `simulated` error, with the error that is left."""
     for rounding in roundings:
-        for remedy in _remedies(bench, rounding):
-            left = simulation.error(roundings, regrid={rounding: remedy.grid})
+        for misfit in _misfits(bench, rounding):
+            left = simulation.error(roundings, regrid={rounding: misfit.grid})
             if 0 <= left <= (1 - _FALL) * simulated:
-                return remedy, left
+                return misfit, left
     return None
 
 
-def _remedies(bench: Bench, rounding: Rounding) -> Iterator[Remedy]:
+def _misfits(bench: Bench, rounding: Rounding) -> Iterator[Misfit]:
     grid = rounding.grid
     if rounding.weight is not None:
-        yield from _weight_remedies(rounding)
+        yield from _weight_misfits(rounding)
         return
     if not (grid.levels or isinstance(grid.step, float)) or rounding.relation.scale:
         return
@@ -66,7 +66,7 @@ def _remedies(bench: Bench, rounding: Rounding) -> Iterator[Remedy]:
         share = float(np.mean((values < low - step) | (values > high + step)))
         farthest = least if low - least > most - high else most
         clipped = f"{small_share_text(share)} of the {rounding.role} are clipped"
-        yield Remedy(
+        yield Misfit(
             f"{start} saturates: {clipped}, as far as {farthest:.3g}.",
             rounding,
             Grid(levels=levels),
@@ -74,13 +74,13 @@ def _remedies(bench: Bench, rounding: Rounding) -> Iterator[Remedy]:
     if (used := math.ceil((most - least) / step) + 1) <= levels / 4:
         spanned = f"the {rounding.role} span {span_text(least, most)}"
         sentence = f"{start} is too wide: {spanned}, only {used} of {levels:,} levels."
-        yield Remedy(sentence, rounding, Grid(levels=levels))
+        yield Misfit(sentence, rounding, Grid(levels=levels))
     yield from _drowned_channels(bench, rounding, whole, step, levels, start)
     yield from _outliers(rounding, values, step, levels, start)
 
 
-def _weight_remedies(rounding: Rounding) -> Iterator[Remedy]:
-    """Better ranges for the weights. Only one scale for a whole weight can be much too wide."""
+def _weight_misfits(rounding: Rounding) -> Iterator[Misfit]:
+    """What is wrong with the range of a weight. Only one scale for a whole weight can be much too wide."""
     weight, grid = rounding.weight, rounding.grid
     if (
         weight is not None
@@ -95,7 +95,7 @@ def _weight_remedies(rounding: Rounding) -> Iterator[Remedy]:
 
 def _outliers(
     rounding: Rounding, values: Array, step: float, levels: int, start: str
-) -> Iterator[Remedy]:
+) -> Iterator[Misfit]:
     # Zeros are stored exactly, so they are no sign of waste.
     sample = values[:: values.size // _SAMPLED | 1]
     sample = np.sort(sample[sample != 0])
@@ -105,12 +105,12 @@ def _outliers(
     if (used := math.ceil((most - least) / step) + 1) <= levels * _WASTED:
         shared = f"99% of the {rounding.role} share {used} of {levels:,} levels"
         grid = Grid((most - least or step) / (levels - 1))
-        yield Remedy(f"{start} is wasted on outliers: {shared}.", rounding, grid)
+        yield Misfit(f"{start} is wasted on outliers: {shared}.", rounding, grid)
 
 
 def _drowned_channels(
     bench: Bench, rounding: Rounding, value: Array, step: float, levels: int, start: str
-) -> Iterator[Remedy]:
+) -> Iterator[Misfit]:
     """Channels so small beside the others that they round to nearly nothing."""
     if value.ndim < 2 or rounding.relation != SAME:
         return
@@ -122,7 +122,7 @@ def _drowned_channels(
     if drowned >= len(sizes) * _WASTED and value.size >= 4 * len(sizes):
         below = f"{drowned} of {len(sizes)} others stay below one step"
         sentence = f"{start} is wasted on large channels: {below}."
-        yield Remedy(sentence, rounding, Grid(levels=levels, axis=axis))
+        yield Misfit(sentence, rounding, Grid(levels=levels, axis=axis))
 
 
 def float_limit(bench: Bench, roundings: list[Rounding]) -> tuple[str, str] | None:

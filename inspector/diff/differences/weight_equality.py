@@ -18,6 +18,8 @@ _TILE = 2**15
 
 
 class Piece(NamedTuple):
+    """The same block of two weights, and a mask of where they disagree."""
+
     reference: Array
     candidate: Array
     wrong: Array

@@ -36,6 +36,8 @@ _MOST_SEARCHED = 2**22
 
 
 class WeightDifference(NamedTuple):
+    """The way in which two weights differ, in words."""
+
     # Follows the weight's name: "is transposed".
     text: str
     # What else it is, besides a wrong weight: "scale", "zero point", "packing" or "rows".

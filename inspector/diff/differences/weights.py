@@ -31,6 +31,8 @@ SLACK_STEPS = 0.6
 
 
 class Block(NamedTuple):
+    """A run of a weight's real values."""
+
     values: Array
     # How far quantisation may have moved each value.
     slack: Array | float

@@ -38,6 +38,8 @@ _SLACK = 1e-12
 
 @dataclass(frozen=True)
 class Goal:
+    """A bound on one measure: the least or the most that will do."""
+
     measure: str
     bound: float
     is_least: bool

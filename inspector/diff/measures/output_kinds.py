@@ -32,6 +32,8 @@ _FOLLOWED = 12
 
 @dataclass(frozen=True)
 class Reading:
+    """What an output is taken to hold, such as logits or a cache."""
+
     kind: Kind
     # The axis of the classes, or of a feature vector.
     axis: int = -1

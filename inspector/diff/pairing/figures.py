@@ -13,7 +13,7 @@ from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.held import Held
 
 
-class Figures:
+class PendingFigures:
     """The figures of one link, which the child may still be working on."""
 
     def __init__(self, trace: Trace, link: Link, held: Held) -> None:
@@ -59,5 +59,5 @@ def own_figures(
         for name in step.outputs:
             link, held = pairing.links.get(name), evaluation.made(name)
             if link and held is not None and trace.is_pairable(link.reference):
-                figures[name] = Figures(trace, link, held)
+                figures[name] = PendingFigures(trace, link, held)
     return {name: each.pair(pairing) for name, each in figures.items()}

@@ -37,7 +37,7 @@ class Proposal:
 
 
 @dataclass(frozen=True)
-class Origin:
+class Ancestry:
     """Where a tensor of the candidate comes from, since the last tensors that have partners."""
 
     # The deepest of those partners. Its own partner lies below them.

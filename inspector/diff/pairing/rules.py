@@ -12,7 +12,7 @@ from inspector.diff.pairing.previews import (
     rounding,
     share_weights,
 )
-from inspector.diff.pairing.proposals import Origin, Proposal, Unpaired, nearest
+from inspector.diff.pairing.proposals import Ancestry, Proposal, Unpaired, nearest
 from inspector.diff.pairing.sure_rules import Decision, SureRules
 from inspector.diff.pairing.thresholds import (
     CLEAR_GAIN,
@@ -39,7 +39,7 @@ class Rules(SureRules):
     """The rules for a tensor that has no sure partner, once all that have one have taken it."""
 
     def likely_partner(
-        self, name: str, tensor: Unpaired, origin: Origin, proposals: Sequence[Proposal]
+        self, name: str, tensor: Unpaired, ancestry: Ancestry, proposals: Sequence[Proposal]
     ) -> Decision | None:
         """For a tensor that equals nothing: a fault, a loss of precision, or a halfway result."""
         step = self._flow.maker[name]
@@ -56,14 +56,14 @@ class Rules(SureRules):
         if (first := nearest(free)) is not None and first.distance < CLOSE:
             # So near a tensor leaves no doubt about the far ones, but for those in its place.
             free = [p for p in free if p.distance < PLAUSIBLE or p.twin or is_placed_alike(p)]
-        sizes = self._sizes(step, origin, free)
+        sizes = self._sizes(step, ancestry, free)
         read_alike = {p for p in sizes if flow.reading_ops(p.reference) == readers}
         shortlist = _shortlist(name, sizes, read_alike)
         first = nearest(shortlist)
         if first and first.twin and first.distance < CLOSE and self._loses_precision(step, tensor):
             return first, "structure"
         stand_in = partial(self.stand_in, tensor.held.type)
-        ahead = Lookahead(self._trace, self._evaluation, name, origin.turned, stand_in)
+        ahead = Lookahead(self._trace, self._evaluation, name, ancestry.turned, stand_in)
         for proposal in shortlist:
             if proposal.distance < PLAUSIBLE and ahead.confirms(proposal):
                 return proposal, "effect"
@@ -71,7 +71,7 @@ class Rules(SureRules):
         decision = None if first is None else self._by_gain(name, gains, sizes, first)
         # Steps that the reference lacks altogether end at the partner that they started from.
         bar = max(DECISIVE_GAIN, gains[decision[0]] + CLEAR_GAIN if decision else 0)
-        for start in self._starts(tensor, origin):
+        for start in self._starts(tensor, ancestry):
             if ahead.gain(start, [start]) > bar and not ahead.is_outdone(start):
                 return start, "effect"
         return decision
@@ -87,8 +87,8 @@ class Rules(SureRules):
         is_free = self._trace.is_pairable(clamped) and clamped not in self._taken
         return is_free and (starts_at_zero or tensor.distance_to(clamped) < proposal.distance)
 
-    def _starts(self, tensor: Unpaired, origin: Origin) -> list[Proposal]:
-        pairable = filter(self._trace.is_pairable, sorted(origin.sources))
+    def _starts(self, tensor: Unpaired, ancestry: Ancestry) -> list[Proposal]:
+        pairable = filter(self._trace.is_pairable, sorted(ancestry.sources))
         proposals = tensor.proposals({form_of(self._trace.preview(s)): [s] for s in pairable})
         return [proposal for proposal in proposals if not proposal.exact]
 
@@ -114,12 +114,16 @@ class Rules(SureRules):
             return twins[0], "structure"
         return None
 
-    def _sizes(self, step: Step, origin: Origin, proposals: list[Proposal]) -> dict[Proposal, int]:
+    def _sizes(
+        self, step: Step, ancestry: Ancestry, proposals: list[Proposal]
+    ) -> dict[Proposal, int]:
         """The proposals that would make a believable region, with its size in the reference."""
         is_fused = plain_domain(step.node.domain) != "" or "Attention" in step.op
-        limit = STEPS_PER_STEP * origin.depth + (EXTRA_STEPS_IF_FUSED if is_fused else EXTRA_STEPS)
+        limit = STEPS_PER_STEP * ancestry.depth + (
+            EXTRA_STEPS_IF_FUSED if is_fused else EXTRA_STEPS
+        )
         level = self._trace.flow.level
-        deepest = max((level.get(source, 0) for source in origin.sources), default=0)
+        deepest = max((level.get(source, 0) for source in ancestry.sources), default=0)
 
         def is_paired(name: str) -> bool:
             # What lies ahead is not, even if it repeats a stretch that has been paired.

@@ -11,7 +11,7 @@ from inspector.diff.pairing.previews import (
     form_of,
     is_distinctive,
 )
-from inspector.diff.pairing.proposals import Origin, Proposal, Unpaired, nearest, stored_as
+from inspector.diff.pairing.proposals import Ancestry, Proposal, Unpaired, nearest, stored_as
 from inspector.diff.pairing.thresholds import (
     AS_EQUAL,
     CLOSE,
@@ -78,7 +78,7 @@ class SureRules:
         return is_known and name not in self._flow.blocked
 
     def sure_partner(
-        self, name: str, tensor: Unpaired, origin: Origin
+        self, name: str, tensor: Unpaired, ancestry: Ancestry
     ) -> Decision | list[Proposal]:
         """A partner that is beyond doubt, or else all that are possible."""
         step = self._flow.maker[name]
@@ -93,7 +93,7 @@ class SureRules:
             return round_trip, "structure"
         if not twins and (product := self._float_product(step, name, tensor)) is not None:
             return product, "structure"
-        proposals = self._proposals(tensor, origin, twins)
+        proposals = self._proposals(tensor, ancestry, twins)
         proposals = [p for p in proposals if p.reference != self._left.get(name)]
         exact = [proposal for proposal in proposals if proposal.exact]
         if not is_distinctive(tensor.preview):
@@ -141,10 +141,12 @@ class SureRules:
                 return proposals
         return []
 
-    def _proposals(self, tensor: Unpaired, origin: Origin, twins: list[Proposal]) -> list[Proposal]:
+    def _proposals(
+        self, tensor: Unpaired, ancestry: Ancestry, twins: list[Proposal]
+    ) -> list[Proposal]:
         if self._trace.forms.isdisjoint(tensor.forms.values()):
             return twins
-        below = self._trace.below(origin.sources, HOPS + STEPS_PER_STEP * origin.depth)
+        below = self._trace.below(ancestry.sources, HOPS + STEPS_PER_STEP * ancestry.depth)
         listed = {proposal.reference for proposal in twins}
         pool = {
             form: [

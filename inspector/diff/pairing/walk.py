@@ -12,7 +12,7 @@ from inspector.analysis.layouts import permuted
 from inspector.base.progress import Progress
 from inspector.diff.links import SAME, Link
 from inspector.diff.pairing.pairing import Pairing
-from inspector.diff.pairing.proposals import Origin, Proposal, Unpaired, stored_as
+from inspector.diff.pairing.proposals import Ancestry, Proposal, Unpaired, stored_as
 from inspector.diff.pairing.rules import Rules
 from inspector.diff.pairing.sure_rules import Decision
 from inspector.diff.pairing.trace import Trace
@@ -45,7 +45,7 @@ class Walk:
         for link in self._given.values():
             if link.paired_by == "map":
                 self._rules.reserve(link.reference)
-        self._origins: dict[str, Origin] = {}
+        self._ancestries: dict[str, Ancestry] = {}
         self._parked: list[_Parked] = []
         self._ready: list[int] = []
         self._waiting = [sum(name in flow.varying for name in step.reads) for step in flow.steps]
@@ -77,7 +77,7 @@ class Walk:
             if name in self._given:
                 self._impose(name, held)
             elif step.live_reads:
-                self._origins[name] = self._origin(step)
+                self._ancestries[name] = self._ancestry(step)
                 if held is not None and self._park_unless_sure(name, held):
                     continue
             self._release(name, live=True)
@@ -85,11 +85,11 @@ class Walk:
     def _park_unless_sure(self, name: str, held: Held) -> bool:
         if not self._rules.may_pair(name, held):
             return False
-        origin = self._origins[name]
+        ancestry = self._ancestries[name]
         # A Transpose with the wrong order would otherwise pass for a change of layout.
-        turned = origin.turned and self._flow.op_of(name) != "Transpose"
+        turned = ancestry.turned and self._flow.op_of(name) != "Transpose"
         tensor = Unpaired(self._trace, held, turned, stored_as(self._flow, name, held))
-        found = self._rules.sure_partner(name, tensor, origin) if tensor.forms else []
+        found = self._rules.sure_partner(name, tensor, ancestry) if tensor.forms else []
         if isinstance(found, tuple):
             self._accept(name, tensor, found)
         elif found:
@@ -100,7 +100,9 @@ class Walk:
 
     def _reconsider(self, parked: _Parked) -> None:
         name, tensor = parked.name, parked.tensor
-        decision = self._rules.likely_partner(name, tensor, self._origins[name], parked.proposals)
+        decision = self._rules.likely_partner(
+            name, tensor, self._ancestries[name], parked.proposals
+        )
         if decision is not None:
             self._accept(name, tensor, decision)
         self._release(name, live=True)
@@ -135,7 +137,7 @@ class Walk:
     def _record(self, link: Link) -> None:
         self._rules.record(link)
         turned = link.relation.axes is not None
-        self._origins[link.candidate] = Origin(frozenset([link.reference]), 0, turned)
+        self._ancestries[link.candidate] = Ancestry(frozenset([link.reference]), 0, turned)
 
     def _measure(self, link: Link, held: Held) -> None:
         got = link.relation.held_to_reference(held)
@@ -150,11 +152,11 @@ class Walk:
         self._measure(link, held)
         self._evaluation.replace(link.candidate, partial(self._rules.stand_in, held.type, link))
 
-    def _origin(self, step: Step) -> Origin:
-        parents = [self._origins.get(name, Origin()) for name in step.live_reads]
+    def _ancestry(self, step: Step) -> Ancestry:
+        parents = [self._ancestries.get(name, Ancestry()) for name in step.live_reads]
         levels = {s: self._trace.flow.level.get(s, 0) for parent in parents for s in parent.sources}
         deepest = max(levels.values(), default=0)
-        return Origin(
+        return Ancestry(
             frozenset(source for source, level in levels.items() if level == deepest),
             1 + max(parent.depth for parent in parents),
             step.op == "Transpose" or any(parent.turned for parent in parents),

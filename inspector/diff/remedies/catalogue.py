@@ -13,7 +13,6 @@ from inspector.base.progress import Progress
 from inspector.base.text import share_text
 from inspector.diff.findings import Findings, Suspect
 from inspector.diff.regions.region import Region
-from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.observations import Observations
 from inspector.diff.remedies.original_weights import Original, Originals
 from inspector.diff.remedies.overflow import WideStretch, overflowing_stretches
@@ -22,6 +21,7 @@ from inspector.diff.remedies.processor import int8_overflows
 from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatResidual, FloatTensor
 from inspector.diff.remedies.restored import Roles, UndoneFault, restored_region
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
+from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.sides.onnx_model import ModelSides
 from inspector.diff.verdict.workload import Sample
 from inspector.graph.node import Node

@@ -10,7 +10,7 @@ from onnx import TensorProto
 
 from inspector.analysis.shapes import infer_shapes
 from inspector.base.progress import Progress
-from inspector.diff.remedies.draft import Draft, InPlace
+from inspector.diff.remedies.working_copy import InPlace, WorkingCopy
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.storage.skeleton import skeleton_of
@@ -26,6 +26,8 @@ _NEAR_LIMIT = _LIMIT / 4
 
 @dataclass(frozen=True, eq=False)
 class WideStretch(InPlace):
+    """Neighbouring float16 nodes that overflow, and are to compute in float32."""
+
     kind = "float32"
     stage = 2
     is_flat = True
@@ -33,16 +35,16 @@ class WideStretch(InPlace):
     results: frozenset[str]
     halves: frozenset[str]
 
-    def apply(self, draft: Draft) -> None:
-        ordered = draft.model.graph.sorted_nodes()
+    def apply(self, working: WorkingCopy) -> None:
+        ordered = working.model.graph.sorted_nodes()
         nodes = [node for node in ordered if any(t.name in self.results for t in node.outputs)]
         wide: dict[str, Tensor] = {}
         for node in nodes:
             for slot, tensor in enumerate(node.inputs):
                 if tensor.name in self.halves:
                     if tensor.name not in wide:
-                        cast = draft.variable(tensor)
-                        wide[tensor.name] = draft.add(
+                        cast = working.variable(tensor)
+                        wide[tensor.name] = working.add(
                             node, "Cast", [tensor], cast, to=TensorProto.FLOAT
                         )
                     node.inputs[slot] = wide[tensor.name]
@@ -50,8 +52,8 @@ class WideStretch(InPlace):
                 node.attrs["to"] = TensorProto.FLOAT
             for slot, tensor in enumerate(node.outputs):
                 if tensor.name in self.halves:
-                    node.outputs[slot] = wide[tensor.name] = draft.variable(tensor)
-                    draft.add(node, "Cast", [wide[tensor.name]], tensor, to=TensorProto.FLOAT16)
+                    node.outputs[slot] = wide[tensor.name] = working.variable(tensor)
+                    working.add(node, "Cast", [wide[tensor.name]], tensor, to=TensorProto.FLOAT16)
 
 
 def overflowing_stretches(
@@ -67,11 +69,11 @@ def overflowing_stretches(
     nodes = [node for node in candidate.graph.sorted_nodes() if _can_widen(node, halves)]
     if not nodes:
         return []
-    draft = Draft(candidate)
+    working = WorkingCopy(candidate)
     whole = _stretch(nodes, halves, "")
-    whole.apply(draft)
-    wide = {name: draft.model.tensor(name).i().name for name in whole.results & halves}
-    skeleton = gauged(skeleton_of(draft.model), dict.fromkeys(wide.values(), "float32"), PEAK)
+    whole.apply(working)
+    wide = {name: working.model.tensor(name).i().name for name in whole.results & halves}
+    skeleton = gauged(skeleton_of(working.model), dict.fromkeys(wide.values(), "float32"), PEAK)
     runs = run_skeleton(skeleton, samples, options, progress) if wide else []
     peaks = {
         name: peak

@@ -9,8 +9,8 @@ from inspector.analysis.layers import Layer
 from inspector.analysis.operands import operands_of, plain_op, result_of
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.ranges import Grid
-from inspector.diff.remedies.draft import Draft, InPlace, scaling_of
 from inspector.diff.remedies.original_weights import Original
+from inspector.diff.remedies.working_copy import InPlace, WorkingCopy, scaling_of
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, read_values
@@ -18,6 +18,8 @@ from inspector.graph.weights import constant_of, read_values
 
 @dataclass(frozen=True, eq=False)
 class FittedRange(InPlace):
+    """A new scale and zero point, fitted to the samples, for the tensors of one range."""
+
     kind = "range"
     stage = 0
     old: Grid
@@ -25,8 +27,8 @@ class FittedRange(InPlace):
     # Whether it gives up the extremes for a finer step.
     clips: bool
 
-    def apply(self, draft: Draft) -> None:
-        tensors = draft.ranges.get(self.old, [])
+    def apply(self, working: WorkingCopy) -> None:
+        tensors = working.ranges.get(self.old, [])
         ends = (node for tensor in tensors for node in (*tensor.inputs, *tensor.consumers))
         names = {tensor.name for tensor in tensors}
         new: dict[str, tuple[Tensor, Tensor]] = {}
@@ -35,8 +37,10 @@ class FittedRange(InPlace):
                 scale, zero_point = node.inputs[slot : slot + 2]
                 if scale.name not in new:
                     new[scale.name] = (
-                        draft.constant(scale, np.array(self.new.scale, scale.dtype or np.float32)),
-                        draft.constant(zero_point, np.array(self.new.zero_point, self.new.dtype)),
+                        working.constant(
+                            scale, np.array(self.new.scale, scale.dtype or np.float32)
+                        ),
+                        working.constant(zero_point, np.array(self.new.zero_point, self.new.dtype)),
                     )
                 node.inputs[slot : slot + 2] = new[scale.name]
 
@@ -68,8 +72,8 @@ class FloatTensor(InPlace):
     # Its products that stay in integers, and give floats.
     products: tuple[Node, ...]
 
-    def apply(self, draft: Draft) -> None:
-        for tensor in draft.ranges.get(self.grid, []):
+    def apply(self, working: WorkingCopy) -> None:
+        for tensor in working.ranges.get(self.grid, []):
             source = tensor.i()
             neighbours = [*source.inputs]
             for reader in tensor.consumers:
@@ -81,12 +85,12 @@ class FloatTensor(InPlace):
                 limits = bounds if reader.op == "Clip" else ()
                 reader.inputs = [
                     source,
-                    *(draft.constant(tensor, np.array(n, dtype)) for n in limits),
+                    *(working.constant(tensor, np.array(n, dtype)) for n in limits),
                 ]
             for node in neighbours:
                 for slot, read in enumerate(node.inputs):
                     if (original := self.weights.get(read.name)) is not None:
-                        node.inputs[slot] = draft.in_float(read, original)
+                        node.inputs[slot] = working.in_float(read, original)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +108,8 @@ class FloatResidual(InPlace):
         real = (reader.outputs[0] for reader in tensor.consumers)
         return [(node, read) for read in real for node in read.consumers if node.op == "Add"]
 
-    def apply(self, draft: Draft) -> None:
-        for tensor in draft.ranges.get(self.grid, []):
+    def apply(self, working: WorkingCopy) -> None:
+        for tensor in working.ranges.get(self.grid, []):
             for node, read in self.sums(tensor):
                 node.inputs[:] = [tensor.i() if each is read else each for each in node.inputs]
 
@@ -124,8 +128,8 @@ class FloatInput(InPlace):
     def suits(layers: Sequence[Layer]) -> bool:
         return len(layers) == 1 and scaling_of(layers[0]) is not None
 
-    def apply(self, draft: Draft) -> None:
-        for layer in draft.layers[self.weight]:
+    def apply(self, working: WorkingCopy) -> None:
+        for layer in working.layers[self.weight]:
             last, found = scaling_of(layer), quantisation_of(layer.taken)
             assert last is not None and found is not None
             scale, zero = (
@@ -133,8 +137,10 @@ class FloatInput(InPlace):
                 for part in (found.scale, found.zero_point)
             )
             parts = scale, np.full(np.shape(scale), zero, layer.weight.dtype)
-            inputs = [layer.taken, *(draft.constant(found.scale, part) for part in parts)]
+            inputs = [layer.taken, *(working.constant(found.scale, part) for part in parts)]
             axis = {"axis": layer.taken_axis} if np.ndim(scale) else {}
-            real = draft.add(last, "DequantizeLinear", inputs, draft.variable(layer.taken), **axis)
+            real = working.add(
+                last, "DequantizeLinear", inputs, working.variable(layer.taken), **axis
+            )
             last.op, last.attrs = plain_op(layer.node.op), dict(layer.node.attrs)
             last.inputs = [layer.node.inputs[0].i(), real]

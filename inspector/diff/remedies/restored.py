@@ -10,9 +10,9 @@ from inspector.analysis.operands import plain_op
 from inspector.diff.findings import Suspect
 from inspector.diff.regions.region import Region
 from inspector.diff.regions.splice import with_regions_restored
-from inspector.diff.remedies.draft import Draft, Edit, InPlace
 from inspector.diff.remedies.ranges import FittedRange
 from inspector.diff.remedies.weights import ChannelScales
+from inspector.diff.remedies.working_copy import Edit, InPlace, WorkingCopy
 from inspector.diff.results import Culprit
 from inspector.diff.sides.onnx_model import ModelSides
 from inspector.edit.cleanup import remove_dead_nodes, sort_nodes
@@ -24,12 +24,16 @@ from inspector.runtime.bodies.patch import patched
 
 @dataclass(frozen=True, eq=False)
 class RestoredRegion(Edit):
+    """A culprit's region, with the reference's nodes in the place of the candidate's."""
+
     kind = "reference"
     culprit: Culprit
     region: Region
 
 
 class UndoneFault(RestoredRegion):
+    """A region that is restored because a trial proved a fault in it."""
+
     kind = "undo"
 
 
@@ -95,10 +99,10 @@ def in_one_file(model: Model) -> Model:
 def _edited(model: Model, edits: list[InPlace]) -> Model:
     if not edits:
         return model
-    draft = Draft(model)
+    working = WorkingCopy(model)
     for edit in edits:
-        edit.apply(draft)
-    return _tidied(draft.finished())
+        edit.apply(working)
+    return _tidied(working.finished())
 
 
 def _tidied(model: Model) -> Model:

@@ -10,9 +10,9 @@ from inspector.analysis.layers import Layer, input_at
 from inspector.analysis.operands import INT8_COMPUTE, INTEGER_PRODUCTS
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.values.elements import Array
-from inspector.diff.remedies.draft import Draft, InPlace, bias_place, real_bias
 from inspector.diff.remedies.original_weights import Original, real_values
 from inspector.diff.remedies.per_axis_opset import PER_AXIS_OPSET
+from inspector.diff.remedies.working_copy import InPlace, WorkingCopy, bias_place, real_bias
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor, Variable
 from inspector.graph.weights import constant_of, element_count, read_values
@@ -84,11 +84,11 @@ class ChannelScales(InPlace):
         stored, scales, zero = self.quantised
         return np.asarray((stored - np.float32(zero)) * scales)
 
-    def apply(self, draft: Draft) -> None:
+    def apply(self, working: WorkingCopy) -> None:
         stored, scales, zero = self.quantised
-        draft.may_raise_opset = self.may_raise_opset
-        layers = draft.layers[self.layer.weight.name]
-        draft.requantised[self.layer.weight.name] = self._real
+        working.may_raise_opset = self.may_raise_opset
+        layers = working.layers[self.layer.weight.name]
+        working.requantised[self.layer.weight.name] = self._real
         for layer in {id(layer.taker): layer for layer in layers}.values():
             assert isinstance(layer.weight, Constant) and layer.quantisation is not None
             layer.weight.values = stored
@@ -96,19 +96,19 @@ class ChannelScales(InPlace):
             vector = scales.ravel().astype(scale.dtype or np.float32)
             zeros = np.full(vector.shape, zero, stored.dtype)
             if layer.is_look_up and layer.taken is layer.node.outputs[0]:
-                _scale_rows(draft, layer, draft.constant(scale, vector[:, None]))
+                _scale_rows(working, layer, working.constant(scale, vector[:, None]))
                 vector, zeros = np.ones((), vector.dtype), zeros[0]
             elif layer.node.op == "ConvInteger":
                 vector, zeros = vector.reshape(-1, *[1] * (stored.ndim - 2)), zeros[0]
             elif layer.taker.op == "DequantizeLinear":
                 layer.taker.attrs["axis"] = layer.taken_axis
-            _replace_scale(layer, scale, draft.constant(scale, vector))
+            _replace_scale(layer, scale, working.constant(scale, vector))
             if zero_point is not None:
                 _replace_after(
-                    layer.taker, layer.taken, zero_point, draft.constant(zero_point, zeros)
+                    layer.taker, layer.taken, zero_point, working.constant(zero_point, zeros)
                 )
             elif zero:
-                layer.taker.inputs.append(draft.constant(scale, zeros))
+                layer.taker.inputs.append(working.constant(scale, zeros))
 
 
 def _is_narrow(stored: Array) -> bool:
@@ -123,15 +123,17 @@ def _may_overflow(layers: Sequence[Layer]) -> bool:
     return not _is_narrow(read_values(weight))
 
 
-def _scale_rows(draft: Draft, layer: Layer, scales: Constant) -> None:
+def _scale_rows(working: WorkingCopy, layer: Layer, scales: Constant) -> None:
     """Give each row of a table its scale.
 
     After a look-up no axis tells the rows apart, so their scales are looked up too.
     """
     result = layer.taker.outputs[0]
-    layer.taker.outputs[0] = unscaled = draft.variable(result)
-    found = draft.add(layer.taker, "Gather", [scales, layer.node.inputs[1]], draft.variable(result))
-    draft.add(layer.taker, "Mul", [unscaled, found], result)
+    layer.taker.outputs[0] = unscaled = working.variable(result)
+    found = working.add(
+        layer.taker, "Gather", [scales, layer.node.inputs[1]], working.variable(result)
+    )
+    working.add(layer.taker, "Mul", [unscaled, found], result)
 
 
 def _replace_scale(layer: Layer, old: Tensor, new: Tensor) -> None:
@@ -173,15 +175,15 @@ class CorrectedBias(InPlace):
             return False
         return input_at(*place) is None or real_bias(layer) is not None
 
-    def apply(self, draft: Draft) -> None:
+    def apply(self, working: WorkingCopy) -> None:
         name = self.layer.weight.name
-        real = draft.requantised.get(name, lambda: real_values(self.layer.weight))
-        for layer in draft.layers[name]:
+        real = working.requantised.get(name, lambda: real_values(self.layer.weight))
+        for layer in working.layers[name]:
             is_float = layer.taker is not layer.node and isinstance(layer.node.inputs[1], Constant)
             if real is not None and not is_float:
-                if (key := draft.requantised.get(name)) not in self._shifts:
+                if (key := working.requantised.get(name)) not in self._shifts:
                     self._shifts[key] = self._shift(self.original.read() - real())
-                draft.shift_bias(layer, self._shifts[key])
+                working.shift_bias(layer, self._shifts[key])
 
     def _shift(self, lost: Array) -> Array:
         lost = np.moveaxis(lost, self.layer.axis or 0, 0)
@@ -214,12 +216,12 @@ class MoreBits(InPlace):
         scales[scales == 0] = 1
         return (np.rint(blocks / scales) + 128).astype(np.uint8, order="C"), scales[..., 0]
 
-    def apply(self, draft: Draft) -> None:
+    def apply(self, working: WorkingCopy) -> None:
         stored, scales = self._quantised
-        weight = draft.constant(self.layer.weight, stored)
+        weight = working.constant(self.layer.weight, stored)
         old = self.layer.node.inputs[2]
-        scale = draft.constant(old, scales.astype(old.dtype))
-        for layer in draft.layers[self.layer.weight.name]:
+        scale = working.constant(old, scales.astype(old.dtype))
+        for layer in working.layers[self.layer.weight.name]:
             # With no zero point, it is the middle of the range.
             layer.node.inputs[1:4] = [
                 weight,
@@ -228,4 +230,4 @@ class MoreBits(InPlace):
             ]
             # Only at this level has onnxruntime a fast kernel for 8 bits.
             layer.node.attrs.update(bits=8, accuracy_level=INT8_COMPUTE)
-        draft.requantised[self.layer.weight.name] = None
+        working.requantised[self.layer.weight.name] = None

@@ -15,9 +15,9 @@ from inspector.diff.findings import Suspect
 from inspector.diff.regions.culprits import worst_first
 from inspector.diff.regions.splice import with_regions_restored
 from inspector.diff.remedies.restored import Roles
+from inspector.diff.repair.attempts import Quiet, without_decoding
 from inspector.diff.repair.results import Group
 from inspector.diff.repair.samples import held
-from inspector.diff.repair.trials import Quiet, without_decoding
 from inspector.diff.results import recovered_share
 from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.verdict.verdict import judged

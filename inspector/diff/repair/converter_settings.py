@@ -5,11 +5,11 @@ from typing import Any
 
 from inspector.analysis.layers import WEIGHTED
 from inspector.analysis.operands import INT8_COMPUTE, is_quantised
-from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.overflow import WideStretch
 from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatResidual, FloatTensor
 from inspector.diff.remedies.restored import RestoredRegion
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
+from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.repair.results import Setting
 from inspector.graph.model import Model
 from inspector.graph.node import Node

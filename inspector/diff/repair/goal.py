@@ -17,12 +17,12 @@ from inspector.diff.investigation import Investigation
 from inspector.diff.options import CompareOptions, byte_size
 from inspector.diff.remedies.catalogue import Catalogue
 from inspector.diff.remedies.restored import in_one_file, remedied
+from inspector.diff.repair.attempts import Attempts
 from inspector.diff.repair.before_after import file_bytes, model_bytes
 from inspector.diff.repair.outcome import in_effect, on_generated, written_repair
 from inspector.diff.repair.results import CurvePoint
 from inspector.diff.repair.samples import Split, held
-from inspector.diff.repair.search import Search, Trial
-from inspector.diff.repair.trials import Trials
+from inspector.diff.repair.search import Attempt, Search
 from inspector.diff.results import Repair
 from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.verdict.tolerances import Tolerances
@@ -38,7 +38,7 @@ _GENERATED_SAMPLES = 16
 # Of the samples for fitting: those among which one is chosen to look inside, and those observed.
 _LOOKED_AT, _OBSERVED = 4, 32
 _ENOUGH_HELD_OUT = 20
-# Each trial loads the model, so a large one is tried in fewer, larger moves.
+# Each attempt loads the model, so a large one is tried in fewer, larger moves.
 _BYTES_OF_ALL_MOVES, _FEWEST_MOVES = 10**9, 12
 
 
@@ -126,9 +126,9 @@ def repair_to_goal(
     fitted = held(answered(sides.reference, split.fitted, progress, greedy, sampled.given.skip))
     observed = [sample for sample in fitted if not sample.step][:_OBSERVED]
     catalogue = Catalogue(sides, found.findings, observed, progress)
-    trials = Trials(sides, fitted, progress)
+    attempts = Attempts(sides, fitted, progress)
     moves = min(max(_BYTES_OF_ALL_MOVES // size, _FEWEST_MOVES), max(options.trials, 1))
-    search = Search(trials, limit, moves, progress)
+    search = Search(attempts, limit, moves, progress)
     try:
         search.run(catalogue)
         is_held_out = next(iter(split), None) is not None
@@ -146,7 +146,7 @@ def repair_to_goal(
         met=bool(result.met and is_held_out),
         fitted=sum(not sample.step for sample in fitted),
         held_out=result.samples * is_held_out,
-        curve=tuple(_curve(search, trials)),
+        curve=tuple(_curve(search, attempts)),
     )
     result = on_generated(result, sampled.given.generated)
     warnings = *sampled.given.warnings, *_warnings(result, sampled, search.best, limit)
@@ -157,18 +157,18 @@ def repair_to_goal(
     )
 
 
-def _curve(search: Search, trials: Trials) -> Iterator[CurvePoint]:
+def _curve(search: Search, attempts: Attempts) -> Iterator[CurvePoint]:
     """The start, the choice, and the models that no other beats in both time and loss."""
-    for trial in sorted(search.curve, key=lambda trial: (bool(trial.edits), -trial.loss)):
-        is_beaten = any(t.loss < trial.loss and t.seconds < trial.seconds for t in search.curve)
-        if not trial.edits or trial is search.best or not is_beaten:
-            edits = in_effect(trial.edits)
+    for attempt in sorted(search.curve, key=lambda attempt: (bool(attempt.edits), -attempt.loss)):
+        is_beaten = any(t.loss < attempt.loss and t.seconds < attempt.seconds for t in search.curve)
+        if not attempt.edits or attempt is search.best or not is_beaten:
+            edits = in_effect(attempt.edits)
             kinds = tuple(dict.fromkeys(edit.kind for edit in edits))
-            figures = *trials.figures[trial], trial.bytes, trial.seconds
-            yield CurvePoint(kinds, len(edits), *figures, chosen=trial is search.best)
+            figures = *attempts.figures[attempt], attempt.bytes, attempt.seconds
+            yield CurvePoint(kinds, len(edits), *figures, chosen=attempt is search.best)
 
 
-def _warnings(result: Repair, sampled: _Sampled, best: Trial, limit: float) -> Iterator[str]:
+def _warnings(result: Repair, sampled: _Sampled, best: Attempt, limit: float) -> Iterator[str]:
     if not result.held_out:
         yield "One sample leaves none to hold out, so the goal was not judged. Give more."
     elif sum(sample.rows for sample in _first(sampled.split)) < _ENOUGH_HELD_OUT:

@@ -7,11 +7,11 @@ from dataclasses import replace
 from inspector.base.files import PathLike, expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
-from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.overflow import WideStretch
 from inspector.diff.remedies.ranges import FittedRange, FloatResidual, FloatTensor
 from inspector.diff.remedies.restored import RestoredRegion, in_one_file, latest, remedied
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
+from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.repair.before_after import file_bytes, standings
 from inspector.diff.repair.converter_settings import nodes_to_exclude, settings_for, settings_notes
 from inspector.diff.repair.results import Remedy

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeAlias, TypeVar
 
 from inspector.base.progress import Progress
-from inspector.diff.remedies.draft import Edit
+from inspector.diff.remedies.working_copy import Edit
 
 # Edits that are tried together.
 Move: TypeAlias = Sequence[Edit]
@@ -30,7 +30,7 @@ _DROPS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Attempt:
     """A run of the candidate with these edits. The loss is infinite if it could not be made."""
 
     edits: tuple[Edit, ...]
@@ -53,33 +53,37 @@ class Offer(Protocol):
     last_resort: list[Edit]
 
 
-class Bench(Protocol):
-    def probe(self, edits: Iterable[Edit]) -> Trial:
+class Assessor(Protocol):
+    """What runs the candidate with some edits, and says how it did."""
+
+    def probe(self, edits: Iterable[Edit]) -> Attempt:
         """On a few samples."""
 
-    def judge(self, edits: Iterable[Edit]) -> Trial:
+    def judge(self, edits: Iterable[Edit]) -> Attempt:
         """On all that are for fitting."""
 
-    def retimed(self, trials: Sequence[Trial]) -> list[Trial]:
+    def retimed(self, attempts: Sequence[Attempt]) -> list[Attempt]:
         """With times that were taken in turns."""
 
 
 class Search:
-    """`best` is always a whole answer, and `curve` has the judged trials that led to it."""
+    """`best` is always a whole answer, and `curve` has the judged attempts that led to it."""
 
-    def __init__(self, bench: Bench, max_bytes: float, most_moves: int, progress: Progress) -> None:
-        self._bench, self._max_bytes, self._progress = bench, max_bytes, progress
+    def __init__(
+        self, assessor: Assessor, max_bytes: float, most_moves: int, progress: Progress
+    ) -> None:
+        self._assessor, self._max_bytes, self._progress = assessor, max_bytes, progress
         self._most_moves = most_moves
-        self.best = Trial((), math.inf)
-        self.curve: list[Trial] = []
+        self.best = Attempt((), math.inf)
+        self.curve: list[Attempt] = []
 
     def run(self, offer: Offer) -> None:
         """What is needed or free is always tried, and the rest only while the goal is unmet."""
         self.best = self._judged(())
         if offer.needed:
-            trial = self._bench.judge(offer.needed)
-            if trial.loss <= self.best.loss / _HELPS and self._fits(trial):
-                self.best = self._judged(trial.edits)
+            attempt = self._assessor.judge(offer.needed)
+            if attempt.loss <= self.best.loss / _HELPS and self._fits(attempt):
+                self.best = self._judged(attempt.edits)
         left = self._keep_what_helps([(move, _NOT_FREE) for move in offer.free])
         if not self.best.met and offer.cheap:
             if self._keep_what_helps([(offer.cheap, _NOT_CHEAP)]):
@@ -99,24 +103,24 @@ class Search:
         left = []
         for done, (move, most_delay) in enumerate(moves := [both for both in moves if both[0]]):
             self._progress.report("Trying remedies that cost no time", done, len(moves))
-            base = self._bench.probe(self.best.edits)
-            trial = self._bench.probe((*base.edits, *move))
-            helps = _gain(base, trial) > 1 - _HELPS and self._fits(trial)
-            if helps and self._is_quick(base, trial, most_delay):
-                self.best = trial
+            base = self._assessor.probe(self.best.edits)
+            attempt = self._assessor.probe((*base.edits, *move))
+            helps = _gain(base, attempt) > 1 - _HELPS and self._fits(attempt)
+            if helps and self._is_quick(base, attempt, most_delay):
+                self.best = attempt
             else:
                 left.append(move)
         self.best = self._judged(self.best.edits)
         return left
 
-    def _is_quick(self, base: Trial, trial: Trial, most_delay: float) -> bool:
+    def _is_quick(self, base: Attempt, attempt: Attempt, most_delay: float) -> bool:
         """One slow moment must not cost a whole batch its place."""
-        if most_delay <= _delay(base, trial) < most_delay + _DOUBTFUL:
-            base, trial = self._bench.retimed((base, trial))
-        return _delay(base, trial) < most_delay
+        if most_delay <= _delay(base, attempt) < most_delay + _DOUBTFUL:
+            base, attempt = self._assessor.retimed((base, attempt))
+        return _delay(base, attempt) < most_delay
 
-    def _fits(self, trial: Trial) -> bool:
-        return trial.seconds < math.inf and trial.bytes <= self._max_bytes
+    def _fits(self, attempt: Attempt) -> bool:
+        return attempt.seconds < math.inf and attempt.bytes <= self._max_bytes
 
     def _round(self, moves: list[Move], is_last: bool) -> list[Move]:
         """Takes the fewest of the most rewarding moves. Returns those that are left.
@@ -124,27 +128,27 @@ class Search:
         One error can hide another, so a move that gained nothing may gain in the next round.
         """
         start = self.best.edits
-        base = self._bench.probe(start)
-        trials = []
+        base = self._assessor.probe(start)
+        attempts = []
         for done, move in enumerate(moves):
             self._progress.report("Trying remedies one by one", done, len(moves))
-            trials.append((self._bench.probe(_joined(start, move)), move))
+            attempts.append((self._assessor.probe(_joined(start, move)), move))
         room = self._max_bytes - base.bytes
 
-        def reward(trial: Trial) -> float:
-            growth = max(trial.bytes - base.bytes, 0)
-            cost = _delay(base, trial) + growth * (_COST_OF_SIZE / base.bytes + 1 / max(room, 1))
-            return _gain(base, trial) / (cost + _LEAST_COST)
+        def reward(attempt: Attempt) -> float:
+            growth = max(attempt.bytes - base.bytes, 0)
+            cost = _delay(base, attempt) + growth * (_COST_OF_SIZE / base.bytes + 1 / max(room, 1))
+            return _gain(base, attempt) / (cost + _LEAST_COST)
 
-        trials = [(trial, move) for trial, move in trials if trial.seconds < math.inf]
-        trials.sort(key=lambda both: -reward(both[0]))
-        is_last |= not any(_gain(base, trial) > 1 - _HELPS for trial, _ in trials)
+        attempts = [(attempt, move) for attempt, move in attempts if attempt.seconds < math.inf]
+        attempts.sort(key=lambda both: -reward(both[0]))
+        is_last |= not any(_gain(base, attempt) > 1 - _HELPS for attempt, _ in attempts)
         chosen, left = [], []
-        for trial, move in trials:
-            if trial.bytes - base.bytes > room:
+        for attempt, move in attempts:
+            if attempt.bytes - base.bytes > room:
                 continue
-            if is_last or _gain(base, trial) > 0:
-                room -= trial.bytes - base.bytes
+            if is_last or _gain(base, attempt) > 0:
+                room -= attempt.bytes - base.bytes
                 chosen.append(move)
             else:
                 left.append(move)
@@ -154,12 +158,12 @@ class Search:
     def _take_fewest(self, start: tuple[Edit, ...], moves: list[Move]) -> None:
         def meets(taken: list[Move]) -> bool:
             self._progress.report("Combining remedies")
-            trial = self._judged(_joined(start, *taken))
-            if not self._fits(trial):
+            attempt = self._judged(_joined(start, *taken))
+            if not self._fits(attempt):
                 return False
-            if trial.met or (not self.best.met and trial.loss < self.best.loss * _HELPS):
-                self.best = trial
-            return trial.met
+            if attempt.met or (not self.best.met and attempt.loss < self.best.loss * _HELPS):
+                self.best = attempt
+            return attempt.met
 
         too_few, enough = 0, 1
         while moves and not meets(moves[:enough]):
@@ -175,11 +179,11 @@ class Search:
             if meets(fewer := [other for other in taken if other is not move]):
                 taken = fewer
 
-    def _judged(self, edits: tuple[Edit, ...]) -> Trial:
-        trial = self._bench.judge(edits)
-        if trial.seconds < math.inf and trial not in self.curve:
-            self.curve.append(trial)
-        return trial
+    def _judged(self, edits: tuple[Edit, ...]) -> Attempt:
+        attempt = self._assessor.judge(edits)
+        if attempt.seconds < math.inf and attempt not in self.curve:
+            self.curve.append(attempt)
+        return attempt
 
 
 def _joined(*moves: Move) -> tuple[Edit, ...]:
@@ -187,12 +191,12 @@ def _joined(*moves: Move) -> tuple[Edit, ...]:
     return tuple(dict.fromkeys(edit for move in moves for edit in move))
 
 
-def _gain(base: Trial, trial: Trial) -> float:
-    return 0.0 if base.loss in (0, trial.loss) else 1 - trial.loss / base.loss
+def _gain(base: Attempt, attempt: Attempt) -> float:
+    return 0.0 if base.loss in (0, attempt.loss) else 1 - attempt.loss / base.loss
 
 
-def _delay(base: Trial, trial: Trial) -> float:
-    return max(trial.seconds - base.seconds - _UNMEASURABLE_SECONDS, 0) / base.seconds
+def _delay(base: Attempt, attempt: Attempt) -> float:
+    return max(attempt.seconds - base.seconds - _UNMEASURABLE_SECONDS, 0) / base.seconds
 
 
 def grouped(items: Sequence[_Item], role: Callable[[_Item], str], most: int) -> list[list[_Item]]:

@@ -39,6 +39,8 @@ class _Traits(NamedTuple):
 
 @dataclass
 class Matching:
+    """The nodes of two graphs, as equal or changed partners and as those with none."""
+
     equal: list[tuple[Node, Node]] = field(default_factory=list)
     changed: list[tuple[Node, Node]] = field(default_factory=list)
     removed: list[Node] = field(default_factory=list)

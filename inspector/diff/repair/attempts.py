@@ -1,4 +1,4 @@
-"""Trials: the candidate with some edits, run on the samples for fitting and judged."""
+"""Attempts: the candidate with some edits, run on the samples for fitting and judged."""
 
 import copy
 import math
@@ -13,10 +13,10 @@ from inspector.base.errors import EditError
 from inspector.base.progress import Progress
 from inspector.diff.interface.interface import Interface
 from inspector.diff.measures.tally import Measures
-from inspector.diff.remedies.draft import Edit
 from inspector.diff.remedies.restored import remedied
+from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.repair.before_after import figures_of, model_bytes
-from inspector.diff.repair.search import Trial
+from inspector.diff.repair.search import Attempt
 from inspector.diff.sides.onnx_model import ModelSides
 from inspector.diff.verdict.standard import Standard
 from inspector.diff.verdict.verdict import judged
@@ -39,7 +39,7 @@ _ORDERING = ("NonMaxSuppression", "TopK")
 
 
 class Quiet(Progress):
-    """Keeps the steps of a trial from replacing the count of trials."""
+    """Keeps the steps of an attempt from replacing the count of attempts."""
 
     def __init__(self, outer: Progress) -> None:
         super().__init__()
@@ -99,45 +99,48 @@ class _Worsened:
             yield values
 
 
-class Trials:
-    """No set of edits is run twice. The `samples` have the reference's outputs."""
+class Attempts:
+    """The search's assessor. No set of edits is run twice.
+
+    The `samples` have the reference's outputs.
+    """
 
     def __init__(self, sides: ModelSides, samples: Sequence[Sample], progress: Progress) -> None:
         self._sides, self._samples, self._standard = sides, samples, sides.verdict.standard
         self._progress = Quiet(progress)
         starts = [place for place, sample in enumerate(samples) if not sample.step]
         self._probed = next((place for place in starts if place >= _PROBE_SAMPLES), len(samples))
-        self._known: dict[tuple[frozenset[Edit], int], Trial] = {}
-        self.figures: dict[Trial, tuple[float, Measures]] = {}
+        self._known: dict[tuple[frozenset[Edit], int], Attempt] = {}
+        self.figures: dict[Attempt, tuple[float, Measures]] = {}
         # The goal has to hold on other samples too, so here it must with somewhat larger errors.
         orders = any(node.op in _ORDERING for node in sides.reference.model.graph.walk())
         self._margin = 0 if orders else min(1 / math.sqrt(len(starts)), 0.5)
 
-    def probe(self, edits: Iterable[Edit]) -> Trial:
-        return self._trial(tuple(edits), self._probed)
+    def probe(self, edits: Iterable[Edit]) -> Attempt:
+        return self._attempt(tuple(edits), self._probed)
 
-    def judge(self, edits: Iterable[Edit]) -> Trial:
-        return self._trial(tuple(edits), len(self._samples))
+    def judge(self, edits: Iterable[Edit]) -> Attempt:
+        return self._attempt(tuple(edits), len(self._samples))
 
-    def retimed(self, trials: Sequence[Trial]) -> list[Trial]:
+    def retimed(self, attempts: Sequence[Attempt]) -> list[Attempt]:
         options = self._sides.candidate.options
         sample = self._sides.interface.for_candidate(self._samples[0])
-        skeletons = (skeleton_of(remedied(self._sides, trial.edits)) for trial in trials)
+        skeletons = (skeleton_of(remedied(self._sides, attempt.edits)) for attempt in attempts)
         with open_worker(self._progress) as worker:
             sessions = [load_session(worker, s, options, threads=os.cpu_count()) for s in skeletons]
             turns = [[_least_time(s, sample, options) for s in sessions] for _ in range(_TURNS)]
-        return [replace(t, seconds=min(times)) for t, *times in zip(trials, *turns, strict=True)]
+        return [replace(t, seconds=min(times)) for t, *times in zip(attempts, *turns, strict=True)]
 
-    def _trial(self, edits: tuple[Edit, ...], count: int) -> Trial:
+    def _attempt(self, edits: tuple[Edit, ...], count: int) -> Attempt:
         key = frozenset(edits), count
         if key not in self._known:
             try:
                 self._known[key] = self._run(edits, self._samples[:count])
             except (EditError, ModelError, CrashError):
-                self._known[key] = Trial(edits, math.inf)
+                self._known[key] = Attempt(edits, math.inf)
         return self._known[key]
 
-    def _run(self, edits: tuple[Edit, ...], samples: Sequence[Sample]) -> Trial:
+    def _run(self, edits: tuple[Edit, ...], samples: Sequence[Sample]) -> Attempt:
         sides = self._sides
         model = remedied(sides, edits)
         side = TimedSide(model, sides.candidate.options)
@@ -146,9 +149,9 @@ class Trials:
         if met and self._margin and len(samples) == len(self._samples):
             worse = _Worsened(side.name, side.got, sides.interface, self._margin)
             met = judged(worse, samples, without_decoding(self._standard), self._progress).match
-        trial = Trial(edits, verdict.loss, met, side.seconds, model_bytes(model))
-        self.figures[trial] = figures_of(verdict)
-        return trial
+        attempt = Attempt(edits, verdict.loss, met, side.seconds, model_bytes(model))
+        self.figures[attempt] = figures_of(verdict)
+        return attempt
 
 
 def without_decoding(standard: Standard) -> Standard:

@@ -45,12 +45,15 @@ class InPlace(Edit):
     # Whether its names are those of the flat model. The others reach all branches.
     is_flat: ClassVar[bool] = False
 
-    def apply(self, draft: "Draft") -> None:
+    def apply(self, working: "WorkingCopy") -> None:
         raise NotImplementedError
 
 
-class Draft:
-    """Edits find their places by name. Biases are held as real values, and written last."""
+class WorkingCopy:
+    """A copy of the candidate, in which edits find their places by name.
+
+    Biases are held as real values, and written last.
+    """
 
     def __init__(self, candidate: Model) -> None:
         self.model = candidate.copy()
