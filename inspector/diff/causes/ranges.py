@@ -80,7 +80,7 @@ def _misfits(bench: Bench, rounding: Rounding) -> Iterator[Misfit]:
 
 
 def _weight_misfits(rounding: Rounding) -> Iterator[Misfit]:
-    """What is wrong with the range of a weight. Only one scale for a whole weight can be much too wide."""
+    """The misfits of a weight's range. Only one scale for a whole weight can be much too wide."""
     weight, grid = rounding.weight, rounding.grid
     if (
         weight is not None
