@@ -14,6 +14,7 @@ from onnx.reference import ReferenceEvaluator
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 import inspector
+from inspector.base.errors import RunError, WriteError
 from inspector.base.progress import SILENT, Cancelled, Progress
 from inspector.diff.remedies.ranges import FloatInput
 from inspector.diff.repair import samples as split
@@ -572,3 +573,102 @@ def test_one_slow_timing_does_not_decide_and_a_slow_batch_still_competes(again):
     search.run(offer)
     assert search.best.edits == (first, second)
     assert ((first,) in probed) == (again > 1)
+
+
+def capped(folder, name, top):
+    text = f"g (float[1] x) => (float[1] y) <float top = {{{top}}}> {{ y = Min(x, top) }}"
+    return saved(text, folder / f"{name}.onnx")
+
+
+def last_for_fitting(model, feeds):
+    inputs = streams.prepare_inputs(inspector.load(model), streams.InputOptions(feeds))
+    return split.Split(inputs, inputs, 0).fitted[-1].index
+
+
+def test_a_candidate_that_fails_on_a_late_sample_for_fitting_is_refused(tmp_path):
+    text = "g (int64[1] x) => (float[1] y) <float[{}] t = {{{}}}> {{ y = Gather(t, x) }}"
+    reference = saved(text.format(3, "1, 2, 3"), tmp_path / "long.onnx")
+    candidate = saved(text.format(2, "1, 2"), tmp_path / "short.onnx")
+    feeds = [{"x": np.int64([1])} for _ in range(12)]
+    feeds[last_for_fitting(reference, feeds)]["x"] += 1
+    with pytest.raises(RunError, match=r"short\.onnx: sample \d+: "):
+        inspector.repair(reference, candidate, tmp_path / "out.onnx", feeds)
+    assert not (tmp_path / "out.onnx").exists()
+
+
+def test_a_goal_that_only_the_held_out_samples_meet_gets_a_warning(tmp_path):
+    models = capped(tmp_path, "high", 9), capped(tmp_path, "low", 5)
+    feeds = [{"x": np.float32([2])} for _ in range(12)]
+    feeds[last_for_fitting(models[0], feeds)]["x"] += 5
+    repair = repaired(*models, feeds, max_size="1G")
+    assert unseen_error(models[0], repair.path, feeds) > 0.1
+    assert repair.met
+    assert any("not on those for fitting" in warning for warning in repair.warnings)
+    assert "No remedy was needed" not in str(repair)
+
+
+def test_a_size_that_held_nothing_back_is_not_blamed(tmp_path):
+    models = capped(tmp_path, "high", 9), capped(tmp_path, "low", 5)
+    feeds = [{"x": np.float32([2])} for _ in range(12)]
+    for fitted_and_held_out in feeds[-2:]:
+        fitted_and_held_out["x"] += 5
+    repair = repaired(*models, feeds, max_size="1G")
+    assert not repair.met
+    assert not any("larger file" in warning for warning in repair.warnings)
+    assert "No remedy helped" not in str(repair)
+
+
+def test_a_file_above_the_size_does_not_meet_the_goal(tmp_path):
+    """Two weights share their bytes in a data file, and each has its own in one file."""
+    values = np.ones((64, 64), np.float32)
+    nodes = [make_node("MatMul", ["x", "a"], ["h"]), make_node("MatMul", ["h", "b"], ["y"])]
+    model = make_model(nodes, {"x": [1, 64]}, {"y": [1, 64]}, {"a": values, "b": values})
+    (tmp_path / "shared.bin").write_bytes(values.tobytes())
+    for tensor in model.graph.initializer:
+        onnx.external_data_helper.set_external_data(tensor, "shared.bin", 0, values.nbytes)
+        tensor.ClearField("raw_data")
+    (path := tmp_path / "tied.onnx").write_bytes(model.SerializeToString())
+    repair = repaired(path, path, max_size=20_000)
+    assert repair.path.stat().st_size > 20_000
+    assert not repair.met
+    assert any("more than the 20 kB" in warning for warning in repair.warnings)
+    assert not any("fitting only" in warning for warning in repair.warnings)
+
+
+def test_the_library_of_custom_operators_is_not_written_over(faulty, tmp_path):
+    (library := tmp_path / "operators.so").write_bytes(b"code")
+    with pytest.raises(WriteError, match="one of the input files"):
+        inspector.repair(*faulty, library, custom_ops=library)
+
+
+def test_a_free_batch_that_fails_on_later_samples_is_not_kept():
+    edit = FloatInput((), "a", "", "", None)
+
+    def probe(edits):
+        return Attempt(edits := tuple(edits), 0.1 if edits else 1, False, 1, 1)
+
+    def judge(edits):
+        return Attempt(tuple(edits), math.inf) if edits else probe(edits)
+
+    search = Search(SimpleNamespace(probe=probe, judge=judge), math.inf, 9, SILENT)
+    search.run(SimpleNamespace(needed=[], free=[[edit]], cheap=[], costly=[], last_resort=[]))
+    assert search.best.edits == ()
+
+
+def test_a_sum_of_two_float_residuals_is_one_node(tmp_path):
+    nodes = [
+        make_node("MatMul", ["x", "w"], ["p"], "first"),
+        make_node("MatMul", ["z", "w"], ["q"], "second"),
+        make_node("Add", ["x", "z"], ["s"], "residual"),
+        make_node("Mul", ["s", "mask"], ["y"], "mask"),
+    ]
+    weights = {"w": weight(0, 16, 16, spread=1), "mask": np.float32([0, *[1] * 15])}
+    shapes = (dict.fromkeys(names, (2, 16)) for names in ("xz", "ypq"))
+    reference = saved(make_model(nodes, *shapes, weights), tmp_path / "f.onnx")
+    values = np.random.default_rng(0).normal(0, 1, (16, 2, 2, 16)).astype(np.float32)
+    values[..., 0] = 100
+    feeds = [{"x": x, "z": z} for x, z in values]
+    candidate = conversions.qdq(reference, tmp_path / "q.onnx", feeds)
+    repair = repaired(reference, candidate, feeds, max_error=0.04)
+    [nodes] = [each.nodes for each in repair.remedies if "residual stays" in each.detail]
+    assert nodes == ("residual",)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.base.errors import EditError
+from inspector.base.errors import EditError, RunError
 from inspector.base.progress import Progress
 from inspector.diff.interface.interface import Interface
 from inspector.diff.measures.tally import Measures
@@ -136,7 +136,10 @@ class Attempts:
         if key not in self._known:
             try:
                 self._known[key] = self._run(edits, self._samples[:count])
-            except (EditError, ModelError, CrashError):
+            except (EditError, ModelError, CrashError) as error:
+                # With no edit to blame, it is the candidate that fails on the user's data.
+                if not edits:
+                    raise RunError(f"{self._sides.candidate.name}: {error}") from error
                 self._known[key] = Attempt(edits, math.inf)
         return self._known[key]
 
@@ -149,7 +152,7 @@ class Attempts:
         if met and self._margin and len(samples) == len(self._samples):
             worse = _Worsened(side.name, side.got, sides.interface, self._margin)
             met = judged(worse, samples, without_decoding(self._standard), self._progress).match
-        attempt = Attempt(edits, verdict.loss, met, side.seconds, model_bytes(model))
+        attempt = Attempt(edits, verdict.loss, met, side.seconds, model_bytes(model), verdict.match)
         self.figures[attempt] = figures_of(verdict)
         return attempt
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
+from itertools import islice
 from typing import Any
 
 from inspector.analysis.operands import is_quantised
@@ -22,11 +23,11 @@ from inspector.diff.repair.before_after import file_bytes, model_bytes
 from inspector.diff.repair.outcome import in_effect, on_generated, written_repair
 from inspector.diff.repair.results import CurvePoint
 from inspector.diff.repair.samples import Split, held
-from inspector.diff.repair.search import Attempt, Search
+from inspector.diff.repair.search import Search
 from inspector.diff.results import Repair
 from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.verdict.tolerances import Tolerances
-from inspector.diff.verdict.workload import Sample, Workload, answered
+from inspector.diff.verdict.workload import Workload, answered
 from inspector.graph.loader import ModelLike, load
 from inspector.runtime.graphless import is_graphless
 from inspector.runtime.inputs import InputOptions, Inputs, InputSource
@@ -110,7 +111,7 @@ def repair_to_goal(
     if is_graphless(reference):
         raise InputError("A repair takes nodes from the reference. Give its float ONNX export.")
     models = load(reference), load(candidate)
-    guard(Target(path, MODEL), reads=[*models, options.inputs.source])
+    guard(Target(path, MODEL), reads=[*models, options.inputs.source, options.run.custom_ops])
     if (size := min(model_bytes(models[1]), file_bytes(models[1]))) > limit:
         raise InputError(
             f"{option('max_size', max_size)}: {models[1].name} has {short_bytes(size)} already, "
@@ -143,15 +144,15 @@ def repair_to_goal(
         raise
     result = replace(
         result,
-        met=bool(result.met and is_held_out),
         fitted=sum(not sample.step for sample in fitted),
         held_out=result.samples * is_held_out,
         curve=tuple(_curve(search, attempts)),
     )
     result = on_generated(result, sampled.given.generated)
-    warnings = *sampled.given.warnings, *_warnings(result, sampled, search.best, limit)
+    warnings = *sampled.given.warnings, *_warnings(result, split, search, limit)
     return replace(
         result,
+        met=bool(result.met and is_held_out and result.after.bytes <= limit),
         warnings=(*_misuse(sides, options), *warnings, *result.warnings),
         notes=(*sampled.given.notes, *split.notes, *result.notes),
     )
@@ -168,17 +169,26 @@ def _curve(search: Search, attempts: Attempts) -> Iterator[CurvePoint]:
             yield CurvePoint(kinds, len(edits), *figures, chosen=attempt is search.best)
 
 
-def _warnings(result: Repair, sampled: _Sampled, best: Attempt, limit: float) -> Iterator[str]:
+def _warnings(result: Repair, split: Split, search: Search, limit: float) -> Iterator[str]:
+    """`result.met` is the verdict on the held-out samples, whatever the size."""
+    if result.after.bytes > limit:
+        yield (
+            f"With its weights in one file, it has {short_bytes(result.after.bytes)}: "
+            f"more than the {short_bytes(limit)} allowed."
+        )
     if not result.held_out:
         yield "One sample leaves none to hold out, so the goal was not judged. Give more."
-    elif sum(sample.rows for sample in _first(sampled.split)) < _ENOUGH_HELD_OUT:
+        return
+    if sum(sample.rows for sample in islice(split, _ENOUGH_HELD_OUT)) < _ENOUGH_HELD_OUT:
         count = plural(result.held_out, "sample")
         yield f"With only {count} held out, the figures may not hold on other data. Give more."
-    if result.held_out and not result.met:
-        if best.met:
-            yield "The goal was met on the samples for fitting only. Give more, or a stricter goal."
-        elif limit < math.inf:
-            yield f"The goal was not reached within {short_bytes(limit)}. Allow a larger file."
+    if result.met:
+        if not search.best.passes:
+            yield "The goal holds on the held-out samples, but not on those for fitting."
+    elif search.best.met:
+        yield "The goal was met on the samples for fitting only. Give more, or a stricter goal."
+    elif search.lacked_room:
+        yield f"The goal was not reached within {short_bytes(limit)}. Allow a larger file."
 
 
 def _misuse(sides: ModelSides, options: CompareOptions) -> Iterator[str]:
@@ -193,7 +203,3 @@ def _misuse(sides: ModelSides, options: CompareOptions) -> Iterator[str]:
             "No goal was given, and the default tolerances leave little in integers. "
             f"Give one, such as {option('max_error', 0.05)} or {option('min_top1', 0.99)}."
         )
-
-
-def _first(split: Split) -> list[Sample]:
-    return [sample for sample, _ in zip(split, range(_ENOUGH_HELD_OUT), strict=False)]

@@ -107,7 +107,9 @@ def _remedies(edits: Sequence[Edit]) -> Iterator[Remedy]:
     alike: dict[tuple[str, str], list[str]] = defaultdict(list)
     for edit in edits:
         alike[edit.kind, edit.detail] += edit.nodes
-    return (Remedy(kind, tuple(nodes), detail) for (kind, detail), nodes in alike.items())
+    return (
+        Remedy(kind, tuple(dict.fromkeys(nodes)), detail) for (kind, detail), nodes in alike.items()
+    )
 
 
 def _opset_notes(candidate: Model, repaired: Model) -> Iterator[str]:

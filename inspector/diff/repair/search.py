@@ -35,9 +35,12 @@ class Attempt:
 
     edits: tuple[Edit, ...]
     loss: float
+    # Whether the goal holds with room to spare.
     met: bool = False
     seconds: float = math.inf
     bytes: int = 0
+    # Whether it holds at all.
+    passes: bool = False
 
 
 class Offer(Protocol):
@@ -76,6 +79,8 @@ class Search:
         self._most_moves = most_moves
         self.best = Attempt((), math.inf)
         self.curve: list[Attempt] = []
+        # Whether a move that helped was passed over for its size.
+        self.lacked_room = False
 
     def run(self, offer: Offer) -> None:
         """What is needed or free is always tried, and the rest only while the goal is unmet."""
@@ -100,7 +105,7 @@ class Search:
 
     def _keep_what_helps(self, moves: list[tuple[Move, float]]) -> list[Move]:
         """Each move comes with the most delay that it may cause. Returns those that are left."""
-        left = []
+        start, left = self.best, []
         for done, (move, most_delay) in enumerate(moves := [both for both in moves if both[0]]):
             self._progress.report("Trying remedies that cost no time", done, len(moves))
             base = self._assessor.probe(self.best.edits)
@@ -110,8 +115,10 @@ class Search:
                 self.best = attempt
             else:
                 left.append(move)
-        self.best = self._judged(self.best.edits)
-        return left
+        whole = self._judged(self.best.edits)
+        # What ran on the few samples of a probe may fail on the others.
+        self.best = whole if whole.seconds < math.inf else start
+        return left if self.best is whole else [move for move, _ in moves]
 
     def _is_quick(self, base: Attempt, attempt: Attempt, most_delay: float) -> bool:
         """One slow moment must not cost a whole batch its place."""
@@ -120,6 +127,7 @@ class Search:
         return _delay(base, attempt) < most_delay
 
     def _fits(self, attempt: Attempt) -> bool:
+        self.lacked_room |= attempt.bytes > self._max_bytes
         return attempt.seconds < math.inf and attempt.bytes <= self._max_bytes
 
     def _round(self, moves: list[Move], is_last: bool) -> list[Move]:
@@ -146,6 +154,7 @@ class Search:
         chosen, left = [], []
         for attempt, move in attempts:
             if attempt.bytes - base.bytes > room:
+                self.lacked_room |= _gain(base, attempt) > 0
                 continue
             if is_last or _gain(base, attempt) > 0:
                 room -= attempt.bytes - base.bytes

@@ -43,7 +43,7 @@ def repair_panel(repair: Repair, *, on_command_line: bool = False) -> Panel:
     parts: list[Part] = [Line(_basis(repair), indent=2), Line(), _standings(repair)]
     parts += _remedies(repair.remedies, None if repair.fitted else len(repair.remedies))
     if not repair.remedies:
-        parts.append(Heading("No remedy was needed" if repair.met else "No remedy helped"))
+        parts.append(Heading("No remedy was applied"))
     if len(repair.curve) > 1:
         gist = Span(f"  on the {plural(repair.fitted, 'sample')} for fitting", "muted")
         parts += [Heading(("Accuracy against time", gist)), _curve(repair)]
@@ -117,7 +117,7 @@ def _remedies(remedies: Sequence[Remedy], most: int | None) -> Iterator[Part]:
         by_kind[remedy.kind].append(remedy)
     most = most or _LISTED_REMEDIES
     for kind, alike in by_kind.items():
-        nodes = [node for remedy in alike for node in remedy.nodes]
+        nodes = {node for remedy in alike for node in remedy.nodes}
         yield Line((Span(_KINDS[kind], "strong"), Span(f"  {plural(len(nodes), 'node')}", "muted")))
         for remedy in alike[:most]:
             is_said = kind in _SAID_BY_KIND or remedy.detail == _KINDS[kind]
