@@ -1,5 +1,7 @@
 """Two graphs side by side. Each difference is planted, so its mark is known."""
 
+import re
+
 import numpy as np
 import pytest
 from onnx import numpy_helper
@@ -170,3 +172,31 @@ def test_an_added_culprit_is_not_blamed_on_a_node_of_the_reference():
     figure = inspector.draw(reference, against=comparison, side_by_side=True)._figure
     blamed = [box for box in figure.boxes if "#1" in "".join(box.lines)]
     assert [(box.column, box.title) for box in blamed] == [(1, "+ Relu")]
+
+
+def test_a_node_that_takes_in_neighbours_on_both_sides_counts_them_all():
+    head = "g (float[2,2] x) => (float[2,2] y) <float[2,2] w = {1,2,3,4}, float[2] b = {5,6}>"
+    body = "{ s = Sin(x)  t = Transpose(s)  [fc] p = MatMul(t, w)  a = Add(p, b)  y = Cos(a) }"
+    fused = "{ s = Sin(x)  [fc] a = Gemm<transA=1>(s, w, b)  y = Cos(a) }"
+    figure = drawn(*(parse_model(head + each) for each in (body, fused)))._figure
+    [gemm] = [box for box in figure.boxes if "Gemm" in box.title]
+    assert re.findall(r"1 node in the place of (\d+)", gemm.tooltip) == ["3"]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["/act/A", "/act/B", "/act/C"], ("in act",)),
+        (["/act/A", "/body/B", "/act/C"], ("from act", "to act")),
+        (["", "", ""], ("from @3", "to @5")),
+    ],
+)
+def test_a_fold_says_where_its_nodes_are(names, expected):
+    labels = ["", "", "", *names, "", "", ""]
+    nodes = [make_node("Sin", [f"t{n}"], [f"t{n + 1}"], name) for n, name in enumerate(labels)]
+    model = make_model(nodes, {"t0": [2]}, {"t9": [2]})
+    comparison = inspector.compare(model, model, static=True)
+    options = DrawOptions(comparison=comparison, focus=(["@1", "@7"], []))
+    figure = compose(comparison._reference_model, options)
+    [fold] = [box for box in figure.boxes if box.title == "3 equal nodes" and not box.column]
+    assert fold.lines == expected

@@ -227,8 +227,13 @@ class _Composer:
         items, differing = _items(group, side), sum(slot.mark != "equal" for slot in group)
         ops = Counter(item.op for item in items if isinstance(item, Node))
         title = plural(ops.total(), "node" if differing else "equal node")
-        ends = dict.fromkeys(self._name(item, side) for item in (items[0], items[-1]))
-        lines = map(" ".join, zip(("from", "to") if len(ends) > 1 else ("in",), ends, strict=True))
+
+        def place(item: Item) -> str:
+            return self._name(item, side) or _label(item)
+
+        first, last = place(items[0]), place(items[-1])
+        is_one_place = first == last and all(place(item) == first for item in items)
+        lines = [f"in {first}"] if is_one_place else [f"from {first}", f"to {last}"]
         marks = Counter(s.mark for s in group if s.mark != "equal" and s.items[side] is not None)
         summary = ", ".join(f"{count:,} {mark}" for mark, count in marks.most_common())
         return Box(

@@ -144,6 +144,7 @@ class Alignment:
         """Nodes without partners that lie between the same neighbours stand for each other."""
         added = {end: part for part in _parts(slots, 1) for end in _around(part, 1)[1]}
         gone: set[Slot] = set()
+        taken_in: dict[Slot, list[Slot]] = {}
         for part in _parts(slots, 0):
             above, below = _around(part, 0)
             rivals = (added[end] for end in below if end in added and added[end][-1] not in gone)
@@ -155,7 +156,9 @@ class Alignment:
                 part[-1].items[1], self._slots[id(last)] = last, part[-1]
                 gone.add(rival[-1])
             elif host is not None:
-                _replaced([*part, host], len(part) + 1, 1)
+                taken_in.setdefault(host, []).extend(part)
+        for host, guests in taken_in.items():
+            _replaced([*guests, host], len(guests) + 1, 1)
         kept = [slot for slot in slots if slot not in gone]
         self._join(kept)
         return kept
