@@ -123,3 +123,21 @@ def test_runs_go_on_until_they_settle_and_noise_is_told(monkeypatch, times, nois
     watch = latency.Stopwatch("m", Replayed(times), {}, on_processor=True)
     latency.settle([watch], "", SILENT)
     assert (watch.latency.noisy, watch.latency.runs) == (noisy, runs)
+
+
+def test_a_total_that_is_not_whole_is_not_set_beside_another_as_if_it_were():
+    head = LOCAL + "g (float[2,2] x) => (float[2,2] y) "
+    whole = parse_model(head + "{ p = MatMul(x, x)  y = MatMul(p, x) }")
+    partial = parse_model(head + "{ p = MatMul(x, x)  y = my.Product(p, x) }")
+    [line] = [s for s in str(inspector.cost(whole, against=partial)).splitlines() if "multip" in s]
+    # A product of two 2×2 matrices takes 8.
+    assert line.split() == ["multiply-accumulates", "16", "at", "least", "8"]
+
+
+def test_the_sizes_and_notes_of_both_models_are_told():
+    text = "g (float[{0},2] x) => (float[?,2] y) {{ {1} }}"
+    fixed = parse_model(text.format(32, "y = Relu(x)"))
+    free = parse_model(text.format("rows", "i = NonZero(x)  f = Cast<to=1>(i)  y = Transpose(f)"))
+    shown = str(inspector.cost(fixed, against=free))
+    assert "rows=1" in shown
+    assert "depend on data" in shown

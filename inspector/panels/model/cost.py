@@ -7,10 +7,12 @@ from pathlib import PurePath
 
 from inspector.analysis.cost.results import Cost, Figures, Latency, Uncounted, total
 from inspector.analysis.modules import Module, Repeat
+from inspector.base.names import file_names
 from inspector.base.terms import in_shell, option
 from inspector.base.text import plural, share_text, short_bytes, short_count
 from inspector.panels.model.layers import layer_parts
 from inspector.panels.model.times import (
+    at_least,
     kernel_table,
     kernels_beside,
     latency_words,
@@ -46,7 +48,7 @@ _LISTED_REASONS = 12
 def cost_panel(cost: Cost) -> Panel:
     if cost.against is not None:
         return _beside(cost, cost.against)
-    parts: list[Part] = [*_assumptions(cost), *noise_notice(_latencies(cost))]
+    parts: list[Part] = [*map(Notice, _assumptions(cost)), *noise_notice(_latencies(cost))]
     parts += [Fields(tuple(_totals(cost))), *(Line(Span(note, "muted")) for note in cost.notes)]
     if cost.by_op:
         parts += [Heading("By operator"), _table(cost, _operator_rows(cost))]
@@ -65,13 +67,21 @@ def cost_panel(cost: Cost) -> Panel:
 
 
 def _beside(cost: Cost, other: Cost) -> Panel:
-    parts: list[Part] = [*_assumptions(cost), *noise_notice(_latencies(cost, other))]
-    parts.append(totals_table(cost, other))
+    def of_both(texts: Callable[[Cost], Sequence[str]]) -> Iterator[str]:
+        """What holds for one model alone has its name."""
+        own, others = texts(cost), texts(other)
+        yield from (text for text in own if text in others)
+        for name, mine, rest in zip(names, (own, others), (others, own), strict=True):
+            yield from (f"{name}: {text}" for text in mine if text not in rest)
+
+    names = file_names(cost.name, other.name)
+    parts: list[Part] = [*map(Notice, of_both(_assumptions))]
+    parts += [*noise_notice(_latencies(cost, other)), totals_table(cost, other)]
+    parts += [Line(Span(note, "muted")) for note in of_both(lambda each: each.notes)]
     for title, first, second in (("", cost, other), ("One step, ", cost.step, other.step)):
         if first and second and first.kernels:
             parts += [Heading(f"{title}by kernel".capitalize()), kernels_beside(first, second)]
     parts += _layers(cost)
-    names = (PurePath(each.name).name for each in (cost, other))
     return Panel("Cost of {} against {}".format(*names), tuple(parts))
 
 
@@ -83,19 +93,16 @@ def _latencies(*costs: Cost) -> list[Latency | None]:
     return [each.latency for cost in costs for each in (cost, cost.step) if each is not None]
 
 
-def _assumptions(cost: Cost) -> list[Notice]:
+def _assumptions(cost: Cost) -> list[str]:
     if not cost.assumed:
         return []
     sizes = ", ".join(f"{name}={size}" for name, size in cost.assumed.items())
-    return [
-        Notice(f"Assumed {sizes}. Give real sizes with {option('dims')} or {option('inputs')}.")
-    ]
+    return [f"Assumed {sizes}. Give real sizes with {option('dims')} or {option('inputs')}."]
 
 
 def _totals(cost: Cost) -> Iterator[tuple[str, Words]]:
     def figure(field: str, text: str, *aside: str | Span) -> Words:
-        is_partial = any(getattr(each, field) is None for each in cost.by_node.values())
-        return Span("at least " * is_partial, "warning"), Span(text, "number"), *aside
+        return at_least(cost, field), Span(text, "number"), *aside
 
     def count(field: str, number: int) -> Words:
         return figure(field, short_count(number), Span(f"  {number:,}" * (number > 999), "muted"))

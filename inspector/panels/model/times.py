@@ -3,9 +3,9 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from pathlib import PurePath
 
 from inspector.analysis.cost.results import Cost, Kernel, Latency
+from inspector.base.names import file_names
 from inspector.base.text import listed, share_text, short_bytes, short_count
 from inspector.graph.node import Node
 from inspector.panels.parts import Action, Bar, Column, Notice, Span, Table, Tone, Words
@@ -64,16 +64,25 @@ def kernel_table(cost: Cost) -> Table:
     return Table((*named, Column("time", "right"), Column(align="right"), Column()), tuple(rows))
 
 
+def at_least(cost: Cost, field: str) -> Span:
+    """What stands before a total. It is empty if that figure is known of every node."""
+    is_partial = any(getattr(each, field) is None for each in cost.by_node.values())
+    return Span("at least " * is_partial, "warning")
+
+
 def totals_table(cost: Cost, other: Cost) -> Table:
-    figures: list[tuple[str, str, Callable[[float], str]]] = [
-        ("multiply-accumulates", "macs", short_count),
-        ("weights", "weight_bytes", short_bytes),
-        ("peak activations", "peak_activation_bytes", short_bytes),
+    # Each with the field of the whole, and that of a node.
+    figures: list[tuple[str, str, str, Callable[[float], str]]] = [
+        ("multiply-accumulates", "macs", "macs", short_count),
+        ("weights", "weight_bytes", "weight_bytes", short_bytes),
+        ("peak activations", "peak_activation_bytes", "activation_bytes", short_bytes),
     ]
     rows: list[tuple[Words, ...]] = []
-    for title, field, written in figures:
+    for title, field, of_node, written in figures:
         both = getattr(cost, field), getattr(other, field)
-        rows.append((title, *(Span(written(each), "number") for each in both), _ratio(*both)))
+        hedges = at_least(cost, of_node), at_least(other, of_node)
+        totals = ((h, Span(written(n), "number")) for h, n in zip(hedges, both, strict=True))
+        rows.append((title, *totals, "" if any(h.text for h in hedges) else _ratio(*both)))
     for (title, first), (_, second) in zip(phases(cost), phases(other), strict=False):
         if first.latency and second.latency:
             cells = map(latency_words, (first.latency, second.latency))
@@ -99,10 +108,7 @@ def kernels_beside(cost: Cost, other: Cost) -> Table:
 
 
 def _titles(cost: Cost, other: Cost) -> list[Column]:
-    names = [PurePath(each.name).name for each in (cost, other)]
-    if names[0] == names[1]:
-        names = [cost.name, other.name]
-    return [Column(name, "right", shrinks=True) for name in names]
+    return [Column(name, "right", shrinks=True) for name in file_names(cost.name, other.name)]
 
 
 def _ratio(first: float, second: float) -> Span:
