@@ -21,7 +21,7 @@ def take_charge() -> None:
         if number is not None and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _unwind)
     # Imports and graphs make many objects and little garbage.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     # numpy's idle threads would spin for a tenth of a second, on the core that the child needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     sys.unraisablehook = _interrupt_again

@@ -20,10 +20,10 @@ _IDLE_SECONDS = 10.0
 _ENVIRONMENT = {
     # numpy's own threads would compete with onnxruntime's.
     "OPENBLAS_NUM_THREADS": "1",
-    # A trace keeps every value, and fresh memory is far cheaper in huge pages.
+    # A trace keeps every value, and would otherwise map and unmap memory for each.
     "GLIBC_TUNABLES": ":".join(
         f"glibc.malloc.{setting}"
-        for setting in ("hugetlb=1", f"top_pad={2**25}", f"mmap_threshold={2**25}")
+        for setting in (f"top_pad={2**25}", f"mmap_threshold={2**25}")
     ),
     "ORT_DISABLE_TELEMETRY": "1",
 }

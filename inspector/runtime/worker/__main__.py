@@ -1,10 +1,14 @@
 """The child's loop, which answers batches of calls until the parent closes standard input."""
 
 import os
+import select
+import sys
 import threading
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 from inspector.runtime.worker.wire import read_message, write_message
 
@@ -23,25 +27,42 @@ def serve() -> None:
         write_message(replies, [["ImportError", str(error)]] * len(calls))
         return
     service = Service()
-    batches: SimpleQueue[list[Any]] = SimpleQueue()
 
     def leave() -> NoReturn:
         service.remove_folders()
         os._exit(0)
 
-    def listen() -> None:
-        """The pipe closes with the parent, even in mid-run and with a launcher between the two."""
+    with suppress(OSError, EOFError):
+        for calls in _batches(requests, leave):
+            write_message(replies, [_answer(service, *call) for call in calls])
+    leave()
+
+
+def _batches(requests: IO[bytes], leave: Callable[[], NoReturn]) -> Iterator[list[Any]]:
+    """The pipe closes with the parent, even in mid-run and with a launcher between the two."""
+
+    def leave_after(watch: Callable[[], object]) -> None:
         try:
-            while True:
-                batches.put(read_message(requests))
+            watch()
         finally:
             leave()
 
-    threading.Thread(target=listen, daemon=True).start()
-    with suppress(OSError):
-        while True:
-            write_message(replies, [_answer(service, *call) for call in batches.get()])
-    leave()
+    if sys.platform == "linux":
+        # Here a thread can wait for the close alone, which spares each batch a change of thread.
+        closing = select.poll()
+        closing.register(requests, select.POLLHUP)
+        watch, take = closing.poll, partial(read_message, requests)
+    else:
+        queue: SimpleQueue[list[Any]] = SimpleQueue()
+
+        def watch() -> None:
+            while True:
+                queue.put(read_message(requests))
+
+        take = queue.get
+    threading.Thread(target=leave_after, args=(watch,), daemon=True).start()
+    while True:
+        yield take()
 
 
 def _answer(service: object, method: str, *arguments: Any) -> list[Any]:

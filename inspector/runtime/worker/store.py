@@ -1,5 +1,6 @@
 """The values that the child holds for its parent, within a budget of memory."""
 
+import math
 import os
 import tempfile
 from collections import OrderedDict
@@ -9,6 +10,9 @@ from typing import IO, Any
 import numpy as np
 
 from inspector.runtime.worker.wire import portable, read_array, read_message, write_message
+
+# Mapping such a weight costs less than copying it, and a Gather then reads only its rows.
+_MAPPED_BYTES = 2**20
 
 
 class Store:
@@ -40,10 +44,7 @@ class Store:
             self._in_memory.move_to_end(key)
             return self._in_memory[key]
         if key in self._weights:
-            path, offset, dtype, shape = self._weights[key]
-            with Path(path).open("rb") as file:
-                file.seek(offset)
-                return read_array(file, dtype, shape)
+            return _read_weight(*self._weights[key])
         if self._spill_file is None or key not in self._spilled:
             raise LookupError("an input of this node could not be computed")
         self._spill_file.seek(self._spilled[key])
@@ -69,6 +70,14 @@ class Store:
         offset = self._spill_file.seek(0, os.SEEK_END)
         write_message(self._spill_file, portable(value))
         self._spilled[key] = offset
+
+
+def _read_weight(path: str, offset: int, dtype: str, shape: list[int]) -> Any:
+    with Path(path).open("rb") as file:
+        if math.prod(shape) * np.dtype(dtype).itemsize >= _MAPPED_BYTES:
+            return np.asarray(np.memmap(file, dtype, "r", offset, tuple(shape)))
+        file.seek(offset)
+        return read_array(file, dtype, shape)
 
 
 def _size(value: Any) -> int:
