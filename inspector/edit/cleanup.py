@@ -8,6 +8,7 @@ from inspector.base.text import listed, plural, short_bytes
 from inspector.edit.result import EditResult, refusal
 from inspector.graph.graph import Graph
 from inspector.graph.loader import ModelLike, load
+from inspector.graph.model import Model
 from inspector.graph.node import Node, node_reads
 from inspector.graph.protos import all_graphs, all_nodes
 from inspector.graph.storage.skeleton import model_from_skeleton, skeleton_of
@@ -58,6 +59,16 @@ def sort_nodes(model: ModelLike) -> EditResult:
         moved += sum(new is not old for new, old in zip(ordered, graph.nodes, strict=True))
     changes = (f"Sorted the nodes: {moved:,} changed place.",) if moved else ()
     return EditResult(model_from_skeleton(skeleton_of(source, sort=True), like=source), changes)
+
+
+def tidied(model: Model) -> Model:
+    """Sorted and without dead nodes, in one copy, whose tensors still list their dead readers."""
+    skeleton = skeleton_of(model, sort=True)
+    pinned = _named_elsewhere(skeleton.proto)
+    edited = model_from_skeleton(skeleton, like=model)
+    for graph in reversed(list(edited.graphs())):
+        _prune(graph, pinned)
+    return edited
 
 
 def _prune(graph: Graph, pinned: set[str]) -> tuple[list[Node], list[Constant]]:

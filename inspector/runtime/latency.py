@@ -20,6 +20,8 @@ _FEWEST_TURNS = 5
 _MOST_TURNS = 40
 # For each model, once it has had its fewest turns.
 _PATIENCE_SECONDS = 2.0
+# For all models together, where their times are a part of a larger report.
+_BRIEF_SECONDS = 1.0
 # The standard error of the median, as a share of it.
 _SETTLED = 0.015
 # The distance between the quartiles, as a share of the median.
@@ -109,5 +111,5 @@ def latencies(
             )
             for model, options, feeds in jobs
         ]
-        settle(watches, "Timing", progress, _PATIENCE_SECONDS / len(jobs))
+        settle(watches, "Timing", progress, _BRIEF_SECONDS / len(jobs))
     return [watch.latency for watch in watches]

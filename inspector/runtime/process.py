@@ -22,8 +22,7 @@ _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     # A trace keeps every value, and would otherwise map and unmap memory for each.
     "GLIBC_TUNABLES": ":".join(
-        f"glibc.malloc.{setting}"
-        for setting in (f"top_pad={2**25}", f"mmap_threshold={2**25}")
+        f"glibc.malloc.{setting}" for setting in (f"top_pad={2**25}", f"mmap_threshold={2**25}")
     ),
     "ORT_DISABLE_TELEMETRY": "1",
 }

@@ -74,7 +74,7 @@ def profiles(
             for plan in [plans[model]]
         }
         order = settle(list(owners), "Profiling", progress)
-        overhead = _overhead(worker, folder)
+        overhead = _overhead(worker, folder, options)
         runs = defaultdict(list)
         for plan in plans.values():
             events = _ended(worker, plan.session)
@@ -92,12 +92,15 @@ def profiles(
     ]
 
 
-def _overhead(worker: Worker, folder: Path) -> _Overhead:
+def _overhead(worker: Worker, folder: Path, options: RunOptions) -> _Overhead:
     """Measured on a chain of additions of one number, with the profiler and then without.
 
     The profiler writes down a kernel's shapes while its clock runs. That takes microseconds, but
     a decoder has thousands of kernels that take less.
     """
+    # A device runs its kernels while the processor goes on, so the two times cannot be compared.
+    if not is_processor(options.provider):
+        return _Overhead(0, 0)
     shape = 1, 1, 1
     names = [f"x{place}" for place in range(_IDLE_KERNELS + 1)]
     nodes = [helper.make_node("Add", [x, names[0]], [y]) for x, y in pairwise(names)]
@@ -146,7 +149,8 @@ def _kernels(plan: Plan, runs: list[list[_Event]], overhead: _Overhead) -> tuple
         _add(run, [plan.kernels or []], into, overhead)
     kernels = []
     for key in dict.fromkeys(key for run in times for key in run):
-        low, middle, high = quantiles([run[key] for run in times] * 2, n=4, method="inclusive")
+        taken = [run[key] for run in times]
+        low, middle, high = quantiles(taken, n=4, method="inclusive") if taken[1:] else taken * 3
         origins = tuple(
             plan.origins[tag] for tag in sorted(key.planned.tags if key.planned else ())
         )

@@ -15,7 +15,7 @@ from inspector.diff.remedies.weights import ChannelScales
 from inspector.diff.remedies.working_copy import Edit, InPlace, WorkingCopy
 from inspector.diff.results import Culprit
 from inspector.diff.sides.onnx_model import ModelSides
-from inspector.edit.cleanup import remove_dead_nodes, sort_nodes
+from inspector.edit.cleanup import tidied
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.storage.skeleton import model_from_skeleton, skeleton_of
@@ -65,12 +65,10 @@ def remedied(sides: ModelSides, edits: Collection[Edit]) -> Model:
     if not edits:
         return flat.original
     regions = [edit.region for edit in edits if isinstance(edit, RestoredRegion)]
-    model = (
-        _tidied(with_regions_restored(reference, flat.model, regions)) if regions else flat.model
-    )
+    model = tidied(with_regions_restored(reference, flat.model, regions)) if regions else flat.model
     others = sorted((e for e in latest(edits) if isinstance(e, InPlace)), key=lambda e: e.stage)
     if not flat.is_original:
-        model = patched(flat, _edited(model, [edit for edit in others if edit.is_flat]))
+        model = patched(flat, _edited(model, [edit for edit in others if edit.is_flat]).copy())
         others = [edit for edit in others if not edit.is_flat]
     return _edited(model, others)
 
@@ -102,8 +100,4 @@ def _edited(model: Model, edits: list[InPlace]) -> Model:
     working = WorkingCopy(model)
     for edit in edits:
         edit.apply(working)
-    return _tidied(working.finished())
-
-
-def _tidied(model: Model) -> Model:
-    return remove_dead_nodes(sort_nodes(model).model).model
+    return tidied(working.finished())

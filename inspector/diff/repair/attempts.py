@@ -55,7 +55,9 @@ class TimedSide:
     Its threads rest instead of spinning, so that other programs hardly change its processor time.
     """
 
-    def __init__(self, model: Model, options: RunOptions) -> None:
+    def __init__(self, model: Model, options: RunOptions, decodes: bool) -> None:
+        # A decoder is also asked for its own text, under the same keys.
+        self._decodes = decodes
         self.name, self._skeleton, self._options = model.name, skeleton_of(model), options
         self.got: dict[tuple[int, int], Values] = {}
         self.seconds = math.inf
@@ -65,12 +67,15 @@ class TimedSide:
         session, first = None, None
         with open_worker(progress) as worker:
             for sample in samples:
+                first = first or sample
+                if (key := (sample.index, sample.step)) in self.got and not self._decodes:
+                    yield self.got[key]
+                    continue
                 if session is None or is_random:
                     skeleton = self._skeleton.copy()
                     session = load_session(worker, skeleton, self._options, threads=os.cpu_count())
-                first = first or sample
                 values = session.outputs(session.start(sample.feeds))
-                self.got.setdefault((sample.index, sample.step), values)
+                self.got.setdefault(key, values)
                 yield values
             if session is not None and first is not None:
                 self.seconds = _least_time(session, first, self._options)
@@ -111,6 +116,8 @@ class Attempts:
         starts = [place for place, sample in enumerate(samples) if not sample.step]
         self._probed = next((place for place in starts if place >= _PROBE_SAMPLES), len(samples))
         self._known: dict[tuple[frozenset[Edit], int], Attempt] = {}
+        # The last model that ran: a probe is often judged next, and a judged one probed.
+        self._last: tuple[frozenset[Edit], TimedSide, int] | None = None
         self.figures: dict[Attempt, tuple[float, Measures]] = {}
         # The goal has to hold on other samples too, so here it must with somewhat larger errors.
         orders = any(node.op in _ORDERING for node in sides.reference.model.graph.walk())
@@ -145,14 +152,18 @@ class Attempts:
 
     def _run(self, edits: tuple[Edit, ...], samples: Sequence[Sample]) -> Attempt:
         sides = self._sides
-        model = remedied(sides, edits)
-        side = TimedSide(model, sides.candidate.options)
+        if self._last is None or self._last[0] != frozenset(edits):
+            self._last = None
+            model = remedied(sides, edits)
+            side = TimedSide(model, sides.candidate.options, self._standard.greedy is not None)
+            self._last = frozenset(edits), side, model_bytes(model)
+        _, side, size = self._last
         verdict = judged(side, samples, self._standard, self._progress)
         met = verdict.match
         if met and self._margin and len(samples) == len(self._samples):
             worse = _Worsened(side.name, side.got, sides.interface, self._margin)
             met = judged(worse, samples, without_decoding(self._standard), self._progress).match
-        attempt = Attempt(edits, verdict.loss, met, side.seconds, model_bytes(model), verdict.match)
+        attempt = Attempt(edits, verdict.loss, met, side.seconds, size, verdict.match)
         self.figures[attempt] = figures_of(verdict)
         return attempt
 
