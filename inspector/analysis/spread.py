@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -28,10 +29,9 @@ class Spread:
         # NaN sorts last.
         ordered = ordered[ordered.searchsorted(_LOWEST, "right") : ordered.searchsorted(-_LOWEST)]
         if size := len(ordered):
-            half = np.geomspace(1, (size + 1) // 2, _RANKS).astype(np.intp)
-            edges = np.unique(np.concatenate([[0], half, size - half, [size]]))
-            self._values.append(ordered[(edges[:-1] + edges[1:]) // 2])
-            self._counts.append(np.diff(edges))
+            middles, counts = _bins(size)
+            self._values.append(ordered[middles])
+            self._counts.append(counts)
 
     def join(self, other: "Spread") -> None:
         self._values += other._values
@@ -78,6 +78,14 @@ class Spread:
         if low:
             low *= _best_end(lambda end: _loss(values, shares, grid(low * end, high)))
         return grid(low, high)
+
+
+@lru_cache(maxsize=256)
+def _bins(size: int) -> tuple[Array, Array]:
+    """The middle rank of each bin of so many sorted values, and how many it holds."""
+    half = np.geomspace(1, (size + 1) // 2, _RANKS).astype(np.intp)
+    edges = np.unique(np.concatenate([[0], half, size - half, [size]]))
+    return (edges[:-1] + edges[1:]) // 2, np.diff(edges)
 
 
 def _best_end(loss_at: Callable[[float], float]) -> float:

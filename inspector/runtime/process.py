@@ -17,6 +17,7 @@ INSTALL_ADVICE = "Add the extra [cpu] or [gpu]: `pip install onnxruntime`, or on
 
 # Starting a child costs more than most runs, so one waits this long for more work.
 _IDLE_SECONDS = 10.0
+_PIPE_BYTES = 2**20
 _ENVIRONMENT = {
     # numpy's own threads would compete with onnxruntime's.
     "OPENBLAS_NUM_THREADS": "1",
@@ -83,7 +84,7 @@ def _start_child() -> Child:
     package_root = __file__.rsplit(os.sep, 3)[0]
     search_path = os.pathsep.join([*filter(None, map(str, sys.path)), package_root])
     try:
-        return subprocess.Popen(
+        child = subprocess.Popen(
             [sys.executable, "-P", "-m", "inspector.runtime.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -97,6 +98,18 @@ def _start_child() -> Child:
         raise RunError(
             f"No process could be started for onnxruntime: {error.strerror}. Free some memory."
         ) from error
+    _widen_pipes(child)
+    return child
+
+
+def _widen_pipes(child: Child) -> None:
+    """A tensor then crosses in fewer turns. The system may refuse, which `Popen` would raise."""
+    if sys.platform == "linux":
+        import fcntl
+
+        for pipe in filter(None, (child.stdin, child.stdout)):
+            with suppress(OSError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 if hasattr(os, "register_at_fork"):

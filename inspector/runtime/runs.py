@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,11 +32,16 @@ from inspector.runtime.exposure import exposed
 from inspector.runtime.inputs import InputOptions, InputSource, Sample, prepare_inputs
 from inspector.runtime.inputs.data.dataset import Channels, Preprocess, dataset
 from inspector.runtime.options import RunOptions
+from inspector.runtime.process import end_idle_child
 from inspector.runtime.sessions import Session, draws_random_values, explained
 
 DEFAULT_OPTIONS = RunOptions()
 
 _OLDEST_OPSET = 7
+# Room for a reference, a candidate and its repair. And for the best and the last of many.
+_ROOM, _ROOM_IN_TURNS = 3, 2
+
+_is_keeping = ContextVar("is_keeping", default=False)
 
 
 def run(
@@ -190,9 +196,24 @@ def optimized_model(model: Model, options: RunOptions, progress: Progress = SILE
     return model_from_skeleton(replace(skeleton, proto=proto), like=model)
 
 
+@contextmanager
+def keeping_sessions() -> Iterator[None]:
+    """A block in which the last few models stay loaded between their runs."""
+    token = _is_keeping.set(True)
+    try:
+        yield
+    finally:
+        _is_keeping.reset(token)
+        end_idle_child()
+
+
 def load_session(
     worker: Worker, skeleton: Skeleton, options: RunOptions, **settings: Any
 ) -> Session:
+    # Other settings make a load write files, and a random stream starts with the load.
+    is_plain = _is_keeping.get() and settings.keys() <= {"threads"}
+    if is_plain and not any(map(draws_random_values, all_nodes(skeleton.proto))):
+        settings["room"] = _ROOM_IN_TURNS if settings else _ROOM
     with explained(skeleton.name, loading=True):
         if not skeleton.proto.graph.output:
             raise ModelError("it has no outputs")
@@ -228,17 +249,24 @@ def stream_outputs(
     options: RunOptions,
     progress: Progress,
 ) -> Iterator[dict[str, Any]]:
-    """The same, one at a time: a sample is taken only when the last outputs have been."""
+    """The same, one at a time.
+
+    From an iterator, a sample is taken only when the last outputs have been. In a list, the next
+    one runs while the caller works on those.
+    """
     # A session's random streams go on from run to run. Seeded, each sample starts them afresh.
     reload = options.random_seed is not None and any(
         map(draws_random_values, all_nodes(skeleton.proto))
     )
-    session = None
+    known = samples if isinstance(samples, list) and not reload else []
+    session = started = None
     with open_worker(progress) as worker:
-        for feeds in samples:
+        for done, feeds in enumerate(samples, 1):
             if session is None or reload:
                 session = None
                 session = load_session(worker, skeleton.copy(), options)
             with explained(skeleton.name):
-                outputs = session.outputs(session.start(feeds))
+                outputs = session.outputs(started or session.start(feeds))
+                started = session.start(known[done]) if done < len(known) else None
+                worker.send()
             yield outputs

@@ -32,7 +32,7 @@ class Observations:
         if not wanted:
             return
         skeleton = exposed(reference.skeleton, wanted)
-        feeds = (sample.feeds for sample in samples)
+        feeds = [sample.feeds for sample in samples]
         for done, values in enumerate(stream_outputs(skeleton, feeds, reference.options, progress)):
             progress.report("Observing the reference", done, len(samples))
             for name in tensors:

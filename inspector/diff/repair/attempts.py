@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,14 @@ from inspector.diff.interface.interface import Interface
 from inspector.diff.measures.tally import Measures
 from inspector.diff.remedies.restored import remedied
 from inspector.diff.remedies.working_copy import Edit
-from inspector.diff.repair.before_after import figures_of, model_bytes
+from inspector.diff.repair.before_after import figures_of, skeleton_bytes
 from inspector.diff.repair.search import Attempt
 from inspector.diff.sides.onnx_model import ModelSides
 from inspector.diff.verdict.standard import Standard
 from inspector.diff.verdict.verdict import judged
 from inspector.diff.verdict.workload import Sample, Values
-from inspector.graph.model import Model
 from inspector.graph.protos import all_nodes
-from inspector.graph.storage.skeleton import skeleton_of
+from inspector.graph.storage.skeleton import Skeleton, skeleton_of
 from inspector.runtime.connection import CrashError, ModelError, open_worker
 from inspector.runtime.latency import is_processor
 from inspector.runtime.options import RunOptions
@@ -33,6 +33,8 @@ from inspector.runtime.sessions import Session, draws_random_values
 # Windows counts processor time in steps, so a short run can take none.
 _TICK = 1e-6
 _PROBE_SAMPLES = 16
+# The best so far, the last and the next.
+_KEPT_SKELETONS = 3
 _TIMED_RUNS, _TURNS = 3, 5
 # What these put in another order must not be extrapolated.
 _ORDERING = ("NonMaxSuppression", "TopK")
@@ -55,10 +57,11 @@ class TimedSide:
     Its threads rest instead of spinning, so that other programs hardly change its processor time.
     """
 
-    def __init__(self, model: Model, options: RunOptions, decodes: bool) -> None:
+    def __init__(self, skeleton: Skeleton, options: RunOptions, decodes: bool) -> None:
         # A decoder is also asked for its own text, under the same keys.
         self._decodes = decodes
-        self.name, self._skeleton, self._options = model.name, skeleton_of(model), options
+        self.name, self._skeleton, self._options = skeleton.name, skeleton, options
+        self.bytes = skeleton_bytes(self._skeleton.copy())
         self.got: dict[tuple[int, int], Values] = {}
         self.seconds = math.inf
 
@@ -117,11 +120,15 @@ class Attempts:
         self._probed = next((place for place in starts if place >= _PROBE_SAMPLES), len(samples))
         self._known: dict[tuple[frozenset[Edit], int], Attempt] = {}
         # The last model that ran: a probe is often judged next, and a judged one probed.
-        self._last: tuple[frozenset[Edit], TimedSide, int] | None = None
+        self._last: tuple[frozenset[Edit], TimedSide] | None = None
+        self._built = lru_cache(_KEPT_SKELETONS)(lambda edits: skeleton_of(remedied(sides, edits)))
         self.figures: dict[Attempt, tuple[float, Measures]] = {}
         # The goal has to hold on other samples too, so here it must with somewhat larger errors.
         orders = any(node.op in _ORDERING for node in sides.reference.model.graph.walk())
         self._margin = 0 if orders else min(1 / math.sqrt(len(starts)), 0.5)
+
+    def prepare(self, edits: tuple[Edit, ...]) -> None:
+        self._built(edits)
 
     def probe(self, edits: Iterable[Edit]) -> Attempt:
         return self._attempt(tuple(edits), self._probed)
@@ -132,7 +139,7 @@ class Attempts:
     def retimed(self, attempts: Sequence[Attempt]) -> list[Attempt]:
         options = self._sides.candidate.options
         sample = self._sides.interface.for_candidate(self._samples[0])
-        skeletons = (skeleton_of(remedied(self._sides, attempt.edits)) for attempt in attempts)
+        skeletons = (self._built(attempt.edits).copy() for attempt in attempts)
         with open_worker(self._progress) as worker:
             sessions = [load_session(worker, s, options, threads=os.cpu_count()) for s in skeletons]
             turns = [[_least_time(s, sample, options) for s in sessions] for _ in range(_TURNS)]
@@ -153,17 +160,17 @@ class Attempts:
     def _run(self, edits: tuple[Edit, ...], samples: Sequence[Sample]) -> Attempt:
         sides = self._sides
         if self._last is None or self._last[0] != frozenset(edits):
-            self._last = None
-            model = remedied(sides, edits)
-            side = TimedSide(model, sides.candidate.options, self._standard.greedy is not None)
-            self._last = frozenset(edits), side, model_bytes(model)
-        _, side, size = self._last
+            side = TimedSide(
+                self._built(edits), sides.candidate.options, self._standard.greedy is not None
+            )
+            self._last = frozenset(edits), side
+        side = self._last[1]
         verdict = judged(side, samples, self._standard, self._progress)
         met = verdict.match
         if met and self._margin and len(samples) == len(self._samples):
             worse = _Worsened(side.name, side.got, sides.interface, self._margin)
             met = judged(worse, samples, without_decoding(self._standard), self._progress).match
-        attempt = Attempt(edits, verdict.loss, met, side.seconds, size, verdict.match)
+        attempt = Attempt(edits, verdict.loss, met, side.seconds, side.bytes, verdict.match)
         self.figures[attempt] = figures_of(verdict)
         return attempt
 

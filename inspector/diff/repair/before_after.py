@@ -10,7 +10,7 @@ from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.verdict.verdict import Verdict, judged
 from inspector.diff.verdict.workload import Sample, Skip, Workload, read_ahead
 from inspector.graph.model import Model
-from inspector.graph.storage.skeleton import skeleton_of
+from inspector.graph.storage.skeleton import Skeleton, skeleton_of
 from inspector.runtime.latency import latencies
 
 # What the reference scores against itself.
@@ -66,7 +66,11 @@ def file_bytes(model: Model) -> int:
 
 def model_bytes(model: Model) -> int:
     """What it would take as one file, or a few bytes more."""
-    skeleton = skeleton_of(model)
+    return skeleton_bytes(skeleton_of(model))
+
+
+def skeleton_bytes(skeleton: Skeleton) -> int:
+    """The same for a skeleton, which it spoils."""
     stored = 0
     for tensor, blob in skeleton.references():
         # The bytes take the place of their reference, behind a header of at most 6.

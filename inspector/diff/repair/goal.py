@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import fields, replace
 from itertools import islice
 from typing import Any
@@ -29,16 +30,20 @@ from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.verdict.tolerances import Tolerances
 from inspector.diff.verdict.workload import Workload, answered
 from inspector.graph.loader import ModelLike, load
+from inspector.graph.model import Model
 from inspector.runtime.graphless import is_graphless
 from inspector.runtime.inputs import InputOptions, Inputs, InputSource
 from inspector.runtime.inputs.data.dataset import Dataset, dataset
 from inspector.runtime.options import RunOptions
 from inspector.runtime.process import warm_up
+from inspector.runtime.runs import keeping_sessions
 
 _GENERATED_SAMPLES = 16
 # Of the samples for fitting: those among which one is chosen to look inside, and those observed.
 _LOOKED_AT, _OBSERVED = 4, 32
 _ENOUGH_HELD_OUT = 20
+# A larger model is loaded for each use, so that only one is in memory while it searches.
+_MOST_KEPT_BYTES = 400 * 10**6
 # Each attempt loads the model, so a large one is tried in fewer, larger moves.
 _BYTES_OF_ALL_MOVES, _FEWEST_MOVES = 10**9, 12
 
@@ -117,6 +122,18 @@ def repair_to_goal(
             f"{option('max_size', max_size)}: {models[1].name} has {short_bytes(size)} already, "
             "and a repair does not shrink a model. Allow more."
         )
+    with keeping_sessions() if file_bytes(models[0]) <= _MOST_KEPT_BYTES else nullcontext():
+        return _repair(models, path, options, size, limit, progress)
+
+
+def _repair(
+    models: tuple[Model, Model],
+    path: PathLike,
+    options: CompareOptions,
+    size: int,
+    limit: float,
+    progress: Progress,
+) -> Repair:
     sampled = _Sampled(models[1], options.candidate_run)
     options = replace(options, static=False, blame=False)
     found = Investigation(ModelSide(models[0], options.reference_run), sampled, options, progress)

@@ -3,9 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from typing import Protocol, TypeAlias, TypeVar
 
+from inspector.base.meanwhile import meanwhile
 from inspector.base.progress import Progress
 from inspector.diff.remedies.working_copy import Edit
 
@@ -59,6 +63,9 @@ class Offer(Protocol):
 class Assessor(Protocol):
     """What runs the candidate with some edits, and says how it did."""
 
+    def prepare(self, edits: tuple[Edit, ...]) -> None:
+        """A hint that these may be tried next."""
+
     def probe(self, edits: Iterable[Edit]) -> Attempt:
         """On a few samples."""
 
@@ -109,7 +116,9 @@ class Search:
         for done, (move, most_delay) in enumerate(moves := [both for both in moves if both[0]]):
             self._progress.report("Trying remedies that cost no time", done, len(moves))
             base = self._assessor.probe(self.best.edits)
-            attempt = self._assessor.probe((*base.edits, *move))
+            edits = *base.edits, *move
+            with self._preparing((*edits, *then) for then, _ in moves[done + 1 :]):
+                attempt = self._assessor.probe(edits)
             helps = _gain(base, attempt) > 1 - _HELPS and self._fits(attempt)
             if helps and self._is_quick(base, attempt, most_delay):
                 self.best = attempt
@@ -119,6 +128,10 @@ class Search:
         # What ran on the few samples of a probe may fail on the others.
         self.best = whole if whole.seconds < math.inf else start
         return left if self.best is whole else [move for move, _ in moves]
+
+    def _preparing(self, coming: Iterable[tuple[Edit, ...]]) -> AbstractContextManager[None]:
+        """A block in which the first of the coming models is built, while another loads."""
+        return meanwhile(*(partial(self._assessor.prepare, edits) for edits in islice(coming, 1)))
 
     def _is_quick(self, base: Attempt, attempt: Attempt, most_delay: float) -> bool:
         """One slow moment must not cost a whole batch its place."""
@@ -140,7 +153,8 @@ class Search:
         attempts = []
         for done, move in enumerate(moves):
             self._progress.report("Trying remedies one by one", done, len(moves))
-            attempts.append((self._assessor.probe(_joined(start, move)), move))
+            with self._preparing(_joined(start, then) for then in moves[done + 1 :]):
+                attempts.append((self._assessor.probe(_joined(start, move)), move))
         room = self._max_bytes - base.bytes
 
         def reward(attempt: Attempt) -> float:

@@ -11,6 +11,7 @@ from inspector.helpers.distance import array_distance
 from inspector.runtime.worker import grids
 from inspector.runtime.worker.errors import plain_figures, preview_of, relative_error
 from inspector.runtime.worker.sessions import open_session
+from inspector.runtime.worker.shelf import Shelf
 from inspector.runtime.worker.store import Store
 from inspector.runtime.worker.wire import portable
 
@@ -21,6 +22,7 @@ class Service:
     def __init__(self) -> None:
         self._sessions: dict[int, Any] = {}
         self._store = Store()
+        self._shelf = Shelf()
         self._folders: list[str] = []
 
     def reset(self) -> None:
@@ -48,7 +50,11 @@ class Service:
 
     def load(self, key: int, model: bytes, settings: dict[str, Any]) -> list[str]:
         """Load a session, and return the types of its outputs as onnxruntime writes them."""
-        session = self._sessions[key] = open_session(model, **settings)
+        if room := settings.pop("room", 0):
+            session = self._shelf.session(model, settings, room)
+        else:
+            session = open_session(model, **settings)
+        self._sessions[key] = session
         return [output.type for output in session.get_outputs()]
 
     def run(self, key: int, names: list[str], values: list[Any]) -> Any:
