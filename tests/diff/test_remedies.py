@@ -443,18 +443,19 @@ def test_cancelling_keeps_the_best_so_far(faulty, tmp_path):
 
 
 @pytest.mark.parametrize("convert", [conversions.qdq, conversions.qoperator])
-def test_kernels_that_overflow_on_this_processor_get_seven_bits(tmp_path, convert):
+def test_weights_get_seven_bits_only_where_this_processor_overflows(tmp_path, convert):
     weights = {"w": np.random.default_rng(0).uniform(0.8, 1, (32, 8)).astype(np.float32)}
     nodes = [make_node("MatMul", ["x", "w"], ["y"], "product")]
     model = make_model(nodes, {"x": [2, 32]}, {"y": [2, 8]}, weights)
     reference = saved(model, tmp_path / "f.onnx")
     feeds = [{"x": x} for x in np.random.default_rng(1).uniform(3, 4, (20, 2, 32)).astype("f")]
     candidate = convert(reference, tmp_path / "q.onnx", feeds, per_channel=True)
-    if unseen_error(reference, candidate, feeds) < 0.1:
-        pytest.skip("This processor's kernels do not overflow.")
+    overflows = unseen_error(reference, candidate, feeds) > 0.1
     repair = repaired(reference, candidate, feeds[:12], max_error=0.02)
     assert in_integers(repair.path) == [True]
-    again = convert(reference, tmp_path / "a.onnx", feeds, **repair.settings[0].arguments)
+    assert any("7 bits" in remedy.detail for remedy in repair.remedies) == overflows
+    settings = repair.settings[0].arguments if overflows else {"per_channel": True}
+    again = convert(reference, tmp_path / "a.onnx", feeds, **settings)
     assert max(unseen_error(reference, p, feeds[12:]) for p in (repair.path, again)) < 0.02
 
 
@@ -565,7 +566,7 @@ def test_one_slow_timing_does_not_decide_and_a_slow_batch_still_competes(again):
         is_whole = len(edits) == 2
         return Attempt(edits, 0.1 if is_whole else 1, is_whole, 1.4 if is_whole else 1, 1)
 
-    assessor = SimpleNamespace(probe=run, judge=run)
+    assessor = SimpleNamespace(probe=run, judge=run, prepare=Mock())
     assessor.retimed = lambda both: [both[0], replace(both[1], seconds=again)]
     offer = SimpleNamespace(needed=[], free=[], last_resort=[])
     offer.cheap, offer.costly = [first, second], [first, second]
@@ -672,3 +673,17 @@ def test_a_sum_of_two_float_residuals_is_one_node(tmp_path):
     repair = repaired(reference, candidate, feeds, max_error=0.04)
     [nodes] = [each.nodes for each in repair.remedies if "residual stays" in each.detail]
     assert nodes == ("residual",)
+
+
+@pytest.mark.parametrize("step", [0, 1])
+def test_held_out_copies_of_the_samples_for_fitting_are_counted(step, tmp_path):
+    model = capped(tmp_path, "high", 99)
+    repair = repaired(model, model, [{"x": np.float32([n * step])} for n in range(12)])
+    assert any("held out (6 of 6)" in warning for warning in repair.warnings) == (not step)
+
+
+def test_a_repair_of_optimised_graphs_says_so(tmp_path):
+    model, feeds = capped(tmp_path, "high", 99), [{"x": np.float32([n])} for n in range(4)]
+    for level, is_said in (("none", True), (None, False)):
+        notes = repaired(model, model, feeds, candidate_optimize=level).notes
+        assert any("that onnxruntime makes" in note for note in notes) == is_said

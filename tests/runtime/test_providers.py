@@ -2,11 +2,13 @@
 
 import json
 
+import numpy as np
 import pytest
 
 import inspector
 from inspector.base.errors import RunError
 from inspector.runtime import process
+from inspector.runtime.runs import keeping_sessions
 from tests.support.building import saved
 from tests.support.cli import run_cli
 
@@ -88,3 +90,15 @@ def test_one_providers_options_do_not_go_to_another(model, sessions):
 def test_an_option_that_the_provider_refuses_is_no_fault_of_the_model(model, sessions):
     with pytest.raises(RunError, match="CUDAExecutionProvider could not start: Unknown provider"):
         inspector.run(model, provider="cuda", provider_options={"use_tf23": 0})
+
+
+@pytest.mark.parametrize(("op", "loads"), [("Relu", 1), ("RandomUniformLike", 2)])
+def test_a_kept_session_is_loaded_once_unless_it_draws_values(op, loads, sessions, log, tmp_path):
+    path = saved(f"g (float[2] x) => (float[2] y) {{ y = {op}(x) }}", tmp_path / "m.onnx")
+    feeds = {"x": np.float32([-1, 2])}
+    with keeping_sessions():
+        for _ in range(2):
+            inspector.run(path, feeds)
+    assert len(log.read_text().splitlines()) == loads
+    inspector.run(path, feeds)
+    assert len(log.read_text().splitlines()) == loads + 1

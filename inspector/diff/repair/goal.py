@@ -34,6 +34,7 @@ from inspector.graph.model import Model
 from inspector.runtime.graphless import is_graphless
 from inspector.runtime.inputs import InputOptions, Inputs, InputSource
 from inspector.runtime.inputs.data.dataset import Dataset, dataset
+from inspector.runtime.latency import is_processor
 from inspector.runtime.options import RunOptions
 from inspector.runtime.process import warm_up
 from inspector.runtime.runs import keeping_sessions
@@ -46,6 +47,10 @@ _ENOUGH_HELD_OUT = 20
 _MOST_KEPT_BYTES = 400 * 10**6
 # Each attempt loads the model, so a large one is tried in fewer, larger moves.
 _BYTES_OF_ALL_MOVES, _FEWEST_MOVES = 10**9, 12
+_REWRITTEN = (
+    "The two levels of optimisation differ, so the models that were repaired and measured "
+    "are those that onnxruntime makes at each level."
+)
 
 
 def repair(
@@ -163,19 +168,20 @@ def _repair(
         result,
         fitted=sum(not sample.step for sample in fitted),
         held_out=result.samples * is_held_out,
-        curve=tuple(_curve(search, attempts)),
+        curve=tuple(_curve(search, attempts, options.candidate_run)),
     )
     result = on_generated(result, sampled.given.generated)
+    rewritten = [_REWRITTEN] * (found.candidate is not sampled)
     warnings = *sampled.given.warnings, *_warnings(result, split, search, limit)
     return replace(
         result,
         met=bool(result.met and is_held_out and result.after.bytes <= limit),
         warnings=(*_misuse(sides, options), *warnings, *result.warnings),
-        notes=(*sampled.given.notes, *split.notes, *result.notes),
+        notes=(*sampled.given.notes, *split.notes, *rewritten, *result.notes),
     )
 
 
-def _curve(search: Search, attempts: Attempts) -> Iterator[CurvePoint]:
+def _curve(search: Search, attempts: Attempts, run: RunOptions) -> Iterator[CurvePoint]:
     """The start, the choice, and the models that no other beats in both time and loss."""
     for attempt in sorted(search.curve, key=lambda attempt: (bool(attempt.edits), -attempt.loss)):
         is_beaten = any(t.loss < attempt.loss and t.seconds < attempt.seconds for t in search.curve)
@@ -183,7 +189,9 @@ def _curve(search: Search, attempts: Attempts) -> Iterator[CurvePoint]:
             edits = in_effect(attempt.edits)
             kinds = tuple(dict.fromkeys(edit.kind for edit in edits))
             figures = *attempts.figures[attempt], attempt.bytes, attempt.seconds
-            yield CurvePoint(kinds, len(edits), *figures, chosen=attempt is search.best)
+            yield CurvePoint(
+                kinds, len(edits), *figures, attempt is search.best, is_processor(run.provider)
+            )
 
 
 def _warnings(result: Repair, split: Split, search: Search, limit: float) -> Iterator[str]:
@@ -199,6 +207,11 @@ def _warnings(result: Repair, split: Split, search: Search, limit: float) -> Ite
     if sum(sample.rows for sample in islice(split, _ENOUGH_HELD_OUT)) < _ENOUGH_HELD_OUT:
         count = plural(result.held_out, "sample")
         yield f"With only {count} held out, the figures may not hold on other data. Give more."
+    if split.repeats:
+        yield (
+            f"The samples for fitting have copies among those held out ({len(split.repeats):,} of "
+            f"{result.held_out:,}), so the figures may not hold on other data. Remove the copies."
+        )
     if result.met:
         if not search.best.passes:
             yield "The goal holds on the held-out samples, but not on those for fitting."

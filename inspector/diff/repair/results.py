@@ -35,7 +35,7 @@ class Remedy:
 
 @dataclass(frozen=True)
 class CurvePoint:
-    """A model that the search judged, on the samples for fitting. `seconds` is processor time."""
+    """A model that the search judged, on the samples for fitting."""
 
     kinds: tuple[str, ...]
     remedies: int
@@ -44,6 +44,8 @@ class CurvePoint:
     bytes: int
     seconds: float
     chosen: bool
+    # Whether `seconds` is processor time. On another device it is wall time.
+    _on_processor: bool = True
 
 
 @dataclass(frozen=True)

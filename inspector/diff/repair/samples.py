@@ -5,6 +5,8 @@ import random
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from inspector.base.progress import Progress
 from inspector.base.text import plural
 from inspector.diff.verdict.workload import Runnable, Sample, Skip, Workload, answered
@@ -54,10 +56,17 @@ class Split:
                 if len(self.fitted) == _MOST_FITTED or size > _HELD_BYTES:
                     break
                 wanted = len(self.fitted) * stride + chance.randrange(stride)
+        self._digests = set(map(_digest, self.fitted))
+        # The indices of the held-out samples so far that equal one for fitting.
+        self.repeats: set[int] = set()
 
     def __iter__(self) -> Iterator[Sample]:
         fitted = {sample.index for sample in self.fitted}
-        return (sample for sample in self._samples if sample.index not in fitted)
+        for sample in self._samples:
+            if sample.index not in fitted:
+                if _digest(sample) in self._digests:
+                    self.repeats.add(sample.index)
+                yield sample
 
     def skip(self, sample: Sample, error: ModelError) -> bool:
         """Leave out a held-out sample that the reference fails on, unless it is the last."""
@@ -99,6 +108,11 @@ def held(samples: Iterable[Sample]) -> list[Sample]:
         kept.append(sample)
         size += _bytes(sample)
     return kept
+
+
+def _digest(sample: Sample) -> int:
+    values = sample.feeds.values()
+    return hash(tuple(v.tobytes() if isinstance(v, np.ndarray) else repr(v) for v in values))
 
 
 def _bytes(sample: Sample) -> int:

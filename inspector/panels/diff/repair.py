@@ -146,7 +146,8 @@ def _curve(repair: Repair) -> Table:
         )
         for point in repair.curve
     )
-    columns = Column(), Column("edits", shrinks=True), *_columns(names, "processor"), Column()
+    clock = "processor" if repair.curve[0]._on_processor else "time"
+    columns = Column(), Column("edits", shrinks=True), *_columns(names, clock), Column()
     return Table(columns, rows)
 
 

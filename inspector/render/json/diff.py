@@ -30,7 +30,8 @@ def repair_json(repair: "Repair") -> dict[str, Any]:
         "recovered": repair.recovered,
     }
     document |= {key: asdict(document[key]) for key in ("reference", "before", "after")}
-    return document | {k: list(map(asdict, document[k])) for k in ("remedies", "settings", "curve")}
+    lists = "remedies", "settings", "curve"
+    return document | {k: list(map(public_fields, document[k])) for k in lists}
 
 
 def reproducer_json(reproducer: "Reproducer") -> dict[str, Any]:
