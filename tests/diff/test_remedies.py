@@ -687,3 +687,19 @@ def test_a_repair_of_optimised_graphs_says_so(tmp_path):
     for level, is_said in (("none", True), (None, False)):
         notes = repaired(model, model, feeds, candidate_optimize=level).notes
         assert any("that onnxruntime makes" in note for note in notes) == is_said
+
+
+@pytest.mark.parametrize("convert", [conversions.qdq, conversions.qoperator])
+def test_flattened_channels_are_mended_though_the_goal_holds(convert, tmp_path):
+    text = """g (float[1,4,50] x) => (float[1,8,50] y) <float k = {900}> {
+        small = Sigmoid(x)  large = Mul(small, k)  y = Concat<axis=1>(large, small) }"""
+    reference = saved(text, tmp_path / "f.onnx")
+    feeds = [{"x": x} for x in np.random.default_rng(0).normal(size=(9, 1, 4, 50)).astype("f")]
+    candidate = convert(reference, tmp_path / "q.onnx", feeds)
+    repair = repaired(reference, candidate, feeds[1:], max_error=0.1)
+    before, after = (
+        onnxruntime.InferenceSession(path).run(None, feeds[0])[0][:, 4:]
+        for path in (candidate, repair.path)
+    )
+    assert not before.any()
+    np.testing.assert_allclose(after, 1 / (1 + np.exp(-feeds[0]["x"])), atol=0.02)

@@ -1,6 +1,6 @@
 """The warnings and notes that follow from the inputs and the whole runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -41,7 +41,7 @@ def about_verdict(
         *label_warnings,
         *_untested(verdict),
         *_empty_outputs(verdict, inputs),
-        *_poor_measures(verdict, inputs),
+        *poor_measures(verdict, inputs.generated),
     )
     notes = (
         *label_notes,
@@ -90,13 +90,13 @@ def _empty_outputs(verdict: Verdict, inputs: Inputs) -> Iterator[str]:
         )
 
 
-def _poor_measures(verdict: Verdict, inputs: Inputs) -> Iterator[str]:
+def poor_measures(verdict: Verdict, generated: Sequence[str]) -> Iterator[str]:
     """A warning for a match that agrees poorly. Noise gives near ties, which are spared."""
     for pair in verdict.outputs if verdict.match else ():
         asked = {goal.measure for goal in verdict.standard.tolerances[pair.reference].goals}
         for measure, what in (("top1", "its best class agrees"), ("boxes", "boxes agree")):
             share = pair.measures.get(measure, 1)
-            is_telling = measure == "boxes" or not inputs.generated
+            is_telling = measure == "boxes" or not generated
             if pair.judged and share < _POOR and is_telling and not asked:
                 yield (
                     f"{pair.reference} passes, yet {what} only {share_text(share)} of the time. "

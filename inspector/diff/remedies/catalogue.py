@@ -89,7 +89,7 @@ class Catalogue:
     def _add_regions(self, suspects: Sequence[Suspect], stretches: list[WideStretch]) -> None:
         """A proved fault is undone. A region that has another remedy is the last resort."""
         covered = {label for edit in self.costly for label in edit.nodes}
-        faults = []
+        faults: list[Edit] = []
         for suspect in suspects:
             culprit, region = suspect.culprit, suspect.region
             if region is None:
@@ -97,6 +97,11 @@ class Catalogue:
             edit = restored_region(suspect, self._roles.of_region(region))
             if culprit.proof and not _OF_PRECISION.issuperset(culprit.proof.kinds):
                 faults.append(UndoneFault(**vars(edit)))
+            elif culprit.proof and suspect.is_grave:
+                # A goal on the overall error would pass with its channels still flat.
+                at_fault = set(culprit.proof.nodes)
+                floats = [e for e in self.costly if isinstance(e, FloatTensor)]
+                faults += [e for e in floats if at_fault.intersection(e.nodes)] or [edit]
             elif any(node.label in covered for node in region.candidate_nodes) or (
                 culprit.expected and self.cheap and not _has_layer(region)
             ):

@@ -21,7 +21,7 @@ from inspector.diff.remedies.catalogue import Catalogue
 from inspector.diff.remedies.restored import in_one_file, remedied
 from inspector.diff.repair.attempts import Attempts
 from inspector.diff.repair.before_after import file_bytes, model_bytes
-from inspector.diff.repair.outcome import in_effect, on_generated, written_repair
+from inspector.diff.repair.outcome import in_effect, written_repair
 from inspector.diff.repair.results import CurvePoint
 from inspector.diff.repair.samples import Split, held
 from inspector.diff.repair.search import Search
@@ -156,7 +156,9 @@ def _repair(
         search.run(catalogue)
         is_held_out = next(iter(split), None) is not None
         judged_on = split if is_held_out else split.fitted
-        result = written_repair(sides, search.best.edits, path, judged_on, progress, split.skip)
+        result = written_repair(
+            sides, search.best.edits, path, judged_on, sampled.given.generated, progress, split.skip
+        )
     except (Cancelled, KeyboardInterrupt) as stop:
         if search.best.edits:
             in_one_file(remedied(sides, search.best.edits)).save(path)
@@ -170,7 +172,6 @@ def _repair(
         held_out=result.samples * is_held_out,
         curve=tuple(_curve(search, attempts, options.candidate_run)),
     )
-    result = on_generated(result, sampled.given.generated)
     rewritten = [_REWRITTEN] * (found.candidate is not sampled)
     warnings = *sampled.given.warnings, *_warnings(result, split, search, limit)
     return replace(

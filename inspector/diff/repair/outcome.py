@@ -7,6 +7,7 @@ from dataclasses import replace
 from inspector.base.files import PathLike, expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
+from inspector.diff.caveats.about_verdict import poor_measures
 from inspector.diff.remedies.overflow import WideStretch
 from inspector.diff.remedies.ranges import FittedRange, FloatResidual, FloatTensor
 from inspector.diff.remedies.restored import RestoredRegion, in_one_file, latest, remedied
@@ -27,6 +28,7 @@ def written_repair(
     edits: Sequence[Edit],
     path: PathLike,
     workload: Workload,
+    generated: Sequence[str],
     progress: Progress,
     skip: Skip = never,
 ) -> Repair:
@@ -35,7 +37,12 @@ def written_repair(
     (reference, before, after), verdict = standings(sides, model, workload, progress, skip)
     in_one_file(model).save(path, progress=progress)
     after = replace(after, bytes=file_bytes(load(path)))
-    warnings = []
+    warnings = list(poor_measures(verdict, generated))
+    if generated:
+        warnings.append(
+            "These figures are on generated inputs, and the repair may be worse on real ones. "
+            f"Give some with {option('inputs')}."
+        )
     is_noisy = any(standing.latency.noisy for standing in (reference, before, after))
     # On a noisy machine, only quartiles that are apart show it.
     if (
@@ -71,17 +78,6 @@ def written_repair(
         warnings=tuple(warnings),
         notes=tuple(notes),
     )
-
-
-def on_generated(repair: Repair, generated: Sequence[str]) -> Repair:
-    """The repair, with a warning, if some inputs were made up."""
-    if not generated:
-        return repair
-    warning = (
-        "These figures are on generated inputs, and the repair may be worse on real ones. "
-        f"Give some with {option('inputs')}."
-    )
-    return replace(repair, warnings=(warning, *repair.warnings))
 
 
 def in_effect(edits: Sequence[Edit]) -> list[Edit]:

@@ -13,7 +13,7 @@ from inspector.diff.findings import Suspect
 from inspector.diff.options import DEFAULT_TRIALS, CompareOptions
 from inspector.diff.remedies.restored import restored_region
 from inspector.diff.repair.blame import Restorations
-from inspector.diff.repair.outcome import on_generated, written_repair
+from inspector.diff.repair.outcome import written_repair
 from inspector.diff.results import Culprit, Repair
 from inspector.diff.sides.onnx_model import ModelSides
 from inspector.runtime.bodies.patch import ControlFlowError
@@ -44,22 +44,26 @@ def restore_worst(
     if 1 < count < len(ranked):
         chosen = _best_together(list(ranked), count, Restorations(sides, progress), progress)
     try:
-        repair = _restored(sides, chosen, path, progress)
+        repair = _restored(sides, chosen, path, generated, progress)
     except ControlFlowError as refusal:
         whole, owners = owning_suspects(sides, chosen, options, progress)
         if not owners:
             raise
-        repair = _restored(whole, owners, path, progress)
+        repair = _restored(whole, owners, path, generated, progress)
         note = f"An If, a loop or a call was restored whole, since {refusal.reason}."
         repair = replace(repair, notes=(note, *repair.notes))
-    return on_generated(repair, generated)
+    return repair
 
 
 def _restored(
-    sides: ModelSides, suspects: Sequence[Suspect], path: PathLike, progress: Progress
+    sides: ModelSides,
+    suspects: Sequence[Suspect],
+    path: PathLike,
+    generated: Sequence[str],
+    progress: Progress,
 ) -> Repair:
     edits = [restored_region(suspect) for suspect in suspects if suspect.region is not None]
-    return written_repair(sides, edits, path, sides.workload, progress)
+    return written_repair(sides, edits, path, sides.workload, generated, progress)
 
 
 def _best_together(
