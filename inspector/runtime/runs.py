@@ -197,14 +197,15 @@ def optimized_model(model: Model, options: RunOptions, progress: Progress = SILE
 
 
 @contextmanager
-def keeping_sessions() -> Iterator[None]:
-    """A block in which the last few models stay loaded between their runs."""
-    token = _is_keeping.set(True)
+def keeping_sessions(keeps: bool = True) -> Iterator[None]:
+    """A block in which the last few models stay loaded between their runs, or none does."""
+    token = _is_keeping.set(keeps)
     try:
         yield
     finally:
         _is_keeping.reset(token)
-        end_idle_child()
+        if keeps:
+            end_idle_child()
 
 
 def load_session(

@@ -675,10 +675,13 @@ def test_a_sum_of_two_float_residuals_is_one_node(tmp_path):
     assert nodes == ("residual",)
 
 
+@pytest.mark.parametrize("kind", ["float", "string"])
 @pytest.mark.parametrize("step", [0, 1])
-def test_held_out_copies_of_the_samples_for_fitting_are_counted(step, tmp_path):
-    model = capped(tmp_path, "high", 99)
-    repair = repaired(model, model, [{"x": np.float32([n * step])} for n in range(12)])
+def test_held_out_copies_of_the_samples_for_fitting_are_counted(step, kind, tmp_path):
+    model = saved(f"g ({kind}[1] x) => (float[1] y) {{ y = Cast<to=1>(x) }}", tmp_path / "m.onnx")
+    values = (np.float32([n * step]) for n in range(12))
+    feeds = [{"x": x if kind == "float" else np.array([str(x[0])], object)} for x in values]
+    repair = repaired(model, model, feeds)
     assert any("held out (6 of 6)" in warning for warning in repair.warnings) == (not step)
 
 
@@ -703,3 +706,14 @@ def test_flattened_channels_are_mended_though_the_goal_holds(convert, tmp_path):
     )
     assert not before.any()
     np.testing.assert_allclose(after, 1 / (1 + np.exp(-feeds[0]["x"])), atol=0.02)
+
+
+def test_a_needed_batch_that_is_too_large_does_not_cost_another_its_place():
+    small, large = (FloatInput((), role, "", "", None) for role in "ab")
+
+    def run(edits):
+        return Attempt(edits := tuple(edits), 1 / (1 + len(edits)), True, 1, 1 + (large in edits))
+
+    search = Search(SimpleNamespace(probe=run, judge=run), 1, 9, SILENT)
+    search.run(SimpleNamespace(needed=[[small], [large]], free=[], costly=[], last_resort=[]))
+    assert search.best.edits == (small,)

@@ -10,7 +10,10 @@ from onnx import helper, numpy_helper
 from onnx.helper import make_node
 
 import inspector
+from inspector.base.progress import SILENT
+from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.storage.skeleton import skeleton_of
+from inspector.runtime.inputs import Sample
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import optimized_model
 from tests.support.building import make_model, parse_model, saved, value
@@ -144,3 +147,19 @@ def test_the_temporary_folder_may_be_on_another_drive(tmp_path, monkeypatch):
     model = inspector.load(saved(text("y = Add(x, w)", w=RAMP), tmp_path / "m.onnx"))
     optimized = optimized_model(model, RunOptions(optimize="basic"))
     np.testing.assert_array_equal(optimized.tensor("w").values, RAMP)
+
+
+@pytest.mark.parametrize("op", ["Add", "MatMul", "Pow", "Max"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_large_weight_at_an_odd_offset_is_read_rightly(op, dtype, tmp_path):
+    x, w = np.random.default_rng(0).uniform(1, 2, (2, 512, 512)).astype(dtype)
+    nodes = [make_node(op, ["x", "w"], ["y"])]
+    model = make_model(nodes, {"x": (dtype, x.shape)}, {"y": (dtype, x.shape)}, {"w": w})
+    (tmp_path / "w.bin").write_bytes(b"." + w.tobytes())
+    onnx.external_data_helper.set_external_data(model.graph.initializer[0], "w.bin", 1, w.nbytes)
+    model.graph.initializer[0].ClearField("raw_data")
+    (path := tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    side = ModelSide(inspector.load(path), RunOptions())
+    got = side.value("y", Sample("x", {"x": x}), SILENT)
+    right = {"Add": np.add, "MatMul": np.matmul, "Pow": np.power, "Max": np.maximum}[op]
+    np.testing.assert_allclose(got, right(x, w), rtol=1e-4)

@@ -83,13 +83,14 @@ class Catalogue:
             if FloatInput.suits(w.layers)
         ]
         self.last_resort: list[Edit] = []
-        self.needed: list[Edit] = []
+        self.needed: list[list[Edit]] = []
         self._add_regions(findings.suspects, stretches)
 
     def _add_regions(self, suspects: Sequence[Suspect], stretches: list[WideStretch]) -> None:
         """A proved fault is undone. A region that has another remedy is the last resort."""
         covered = {label for edit in self.costly for label in edit.nodes}
         faults: list[Edit] = []
+        flat: list[Edit] = []
         for suspect in suspects:
             culprit, region = suspect.culprit, suspect.region
             if region is None:
@@ -101,14 +102,15 @@ class Catalogue:
                 # A goal on the overall error would pass with its channels still flat.
                 at_fault = set(culprit.proof.nodes)
                 floats = [e for e in self.costly if isinstance(e, FloatTensor)]
-                faults += [e for e in floats if at_fault.intersection(e.nodes)] or [edit]
+                flat += [e for e in floats if at_fault.intersection(e.nodes)] or [edit]
+                self.last_resort.append(edit)
             elif any(node.label in covered for node in region.candidate_nodes) or (
                 culprit.expected and self.cheap and not _has_layer(region)
             ):
                 self.last_resort.append(edit)
             else:
                 self.costly.append(edit)
-        self.needed = [*faults, *stretches]
+        self.needed = [[*faults, *stretches], list(dict.fromkeys(flat))]
 
     def _fitted(
         self,

@@ -113,7 +113,9 @@ class Attempts:
     The `samples` have the reference's outputs.
     """
 
-    def __init__(self, sides: ModelSides, samples: Sequence[Sample], progress: Progress) -> None:
+    def __init__(
+        self, sides: ModelSides, samples: Sequence[Sample], is_small: bool, progress: Progress
+    ) -> None:
         self._sides, self._samples, self._standard = sides, samples, sides.verdict.standard
         self._progress = Quiet(progress)
         starts = [place for place, sample in enumerate(samples) if not sample.step]
@@ -121,14 +123,23 @@ class Attempts:
         self._known: dict[tuple[frozenset[Edit], int], Attempt] = {}
         # The last model that ran: a probe is often judged next, and a judged one probed.
         self._last: tuple[frozenset[Edit], TimedSide] | None = None
-        self._built = lru_cache(_KEPT_SKELETONS)(lambda edits: skeleton_of(remedied(sides, edits)))
+        self._is_small = is_small
+        self._built = lru_cache(_KEPT_SKELETONS * is_small)(
+            lambda edits: skeleton_of(remedied(sides, edits))
+        )
         self.figures: dict[Attempt, tuple[float, Measures]] = {}
         # The goal has to hold on other samples too, so here it must with somewhat larger errors.
         orders = any(node.op in _ORDERING for node in sides.reference.model.graph.walk())
         self._margin = 0 if orders else min(1 / math.sqrt(len(starts)), 0.5)
 
     def prepare(self, edits: tuple[Edit, ...]) -> None:
-        self._built(edits)
+        if self._is_small:
+            self._built(edits)
+
+    def release(self) -> None:
+        """Free the models and outputs that were kept for later attempts."""
+        self._built.cache_clear()
+        self._last = None
 
     def probe(self, edits: Iterable[Edit]) -> Attempt:
         return self._attempt(tuple(edits), self._probed)
@@ -160,6 +171,7 @@ class Attempts:
     def _run(self, edits: tuple[Edit, ...], samples: Sequence[Sample]) -> Attempt:
         sides = self._sides
         if self._last is None or self._last[0] != frozenset(edits):
+            self._last = None
             side = TimedSide(
                 self._built(edits), sides.candidate.options, self._standard.greedy is not None
             )

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import fields, replace
 from itertools import islice
 from typing import Any
@@ -47,6 +46,10 @@ _ENOUGH_HELD_OUT = 20
 _MOST_KEPT_BYTES = 400 * 10**6
 # Each attempt loads the model, so a large one is tried in fewer, larger moves.
 _BYTES_OF_ALL_MOVES, _FEWEST_MOVES = 10**9, 12
+_LEFT_OUT = (
+    "The remedy for a proved fault was left out: "
+    "it made the model worse, too large or unable to run."
+)
 _REWRITTEN = (
     "The two levels of optimisation differ, so the models that were repaired and measured "
     "are those that onnxruntime makes at each level."
@@ -127,8 +130,14 @@ def repair_to_goal(
             f"{option('max_size', max_size)}: {models[1].name} has {short_bytes(size)} already, "
             "and a repair does not shrink a model. Allow more."
         )
-    with keeping_sessions() if file_bytes(models[0]) <= _MOST_KEPT_BYTES else nullcontext():
+    # A device has little memory, and a remedy must not fail for lack of it.
+    on_processor = all(map(is_processor, (options.run.provider, options.candidate_run.provider)))
+    with keeping_sessions(on_processor and _is_small(models[0])):
         return _repair(models, path, options, size, limit, progress)
+
+
+def _is_small(reference: Model) -> bool:
+    return file_bytes(reference) <= _MOST_KEPT_BYTES
 
 
 def _repair(
@@ -148,12 +157,15 @@ def _repair(
     greedy = found.verdict.standard.greedy
     fitted = held(answered(sides.reference, split.fitted, progress, greedy, sampled.given.skip))
     observed = [sample for sample in fitted if not sample.step][:_OBSERVED]
-    catalogue = Catalogue(sides, found.findings, observed, progress)
-    attempts = Attempts(sides, fitted, progress)
+    # Its models show all inner tensors, and would hold on to the memory for them.
+    with keeping_sessions(False):
+        catalogue = Catalogue(sides, found.findings, observed, progress)
+    attempts = Attempts(sides, fitted, _is_small(models[0]), progress)
     moves = min(max(_BYTES_OF_ALL_MOVES // size, _FEWEST_MOVES), max(options.trials, 1))
     search = Search(attempts, limit, moves, progress)
     try:
         search.run(catalogue)
+        attempts.release()
         is_held_out = next(iter(split), None) is not None
         judged_on = split if is_held_out else split.fitted
         result = written_repair(
@@ -174,6 +186,8 @@ def _repair(
     )
     rewritten = [_REWRITTEN] * (found.candidate is not sampled)
     warnings = *sampled.given.warnings, *_warnings(result, split, search, limit)
+    if any(edit not in search.best.edits for batch in catalogue.needed for edit in batch):
+        warnings += (_LEFT_OUT,)
     return replace(
         result,
         met=bool(result.met and is_held_out and result.after.bytes <= limit),
@@ -208,7 +222,7 @@ def _warnings(result: Repair, split: Split, search: Search, limit: float) -> Ite
     if sum(sample.rows for sample in islice(split, _ENOUGH_HELD_OUT)) < _ENOUGH_HELD_OUT:
         count = plural(result.held_out, "sample")
         yield f"With only {count} held out, the figures may not hold on other data. Give more."
-    if split.repeats:
+    if split.repeats and not split.given.made_up:
         yield (
             f"The samples for fitting have copies among those held out ({len(split.repeats):,} of "
             f"{result.held_out:,}), so the figures may not hold on other data. Remove the copies."

@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -32,7 +32,7 @@ class Split:
 
     def __init__(self, given: Inputs, samples: Workload, seed: int) -> None:
         """A split of `samples`, which are `given` or were generated like it."""
-        self._given, self.notes, count = given, list[str](), given.expected_count
+        self.given, self.notes, count = given, list[str](), given.expected_count
         if given.is_passing:
             # Every model must be judged on the same samples, and an iterable gives them once.
             samples = held(samples)
@@ -56,7 +56,7 @@ class Split:
                 if len(self.fitted) == _MOST_FITTED or size > _HELD_BYTES:
                     break
                 wanted = len(self.fitted) * stride + chance.randrange(stride)
-        self._digests = set(map(_digest, self.fitted))
+        self._digests = {_digest(sample.feeds) for sample in self.fitted}
         # The indices of the held-out samples so far that equal one for fitting.
         self.repeats: set[int] = set()
 
@@ -64,13 +64,13 @@ class Split:
         fitted = {sample.index for sample in self.fitted}
         for sample in self._samples:
             if sample.index not in fitted:
-                if _digest(sample) in self._digests:
+                if _digest(sample.feeds) in self._digests:
                     self.repeats.add(sample.index)
                 yield sample
 
     def skip(self, sample: Sample, error: ModelError) -> bool:
         """Leave out a held-out sample that the reference fails on, unless it is the last."""
-        return self._given.skip(sample, error) and next(iter(self), None) is not None
+        return self.given.skip(sample, error) and next(iter(self), None) is not None
 
 
 class Answers:
@@ -110,9 +110,13 @@ def held(samples: Iterable[Sample]) -> list[Sample]:
     return kept
 
 
-def _digest(sample: Sample) -> int:
-    values = sample.feeds.values()
-    return hash(tuple(v.tobytes() if isinstance(v, np.ndarray) else repr(v) for v in values))
+def _digest(value: object) -> int:
+    """Equal for equal feeds."""
+    if isinstance(value, np.ndarray):
+        return hash((value.shape, tuple(value.flat) if value.dtype.hasobject else value.tobytes()))
+    if isinstance(value, Mapping):
+        return hash(frozenset((key, _digest(item)) for key, item in value.items()))
+    return hash(tuple(map(_digest, value)) if isinstance(value, list | tuple) else repr(value))
 
 
 def _bytes(sample: Sample) -> int:

@@ -50,8 +50,8 @@ class Attempt:
 class Offer(Protocol):
     """The edits to choose from."""
 
-    # For what is proved wrong. They stay unless they do harm.
-    needed: list[Edit]
+    # Batches for what is proved wrong. Each stays unless it does harm.
+    needed: list[list[Edit]]
     # Batches that should cost no time, in the order in which to try them.
     free: list[Sequence[Edit]]
     # Those of the costly ones that take no product out of integers, and are first tried as one.
@@ -92,8 +92,8 @@ class Search:
     def run(self, offer: Offer) -> None:
         """What is needed or free is always tried, and the rest only while the goal is unmet."""
         self.best = self._judged(())
-        if offer.needed:
-            attempt = self._assessor.judge(offer.needed)
+        for batch in filter(None, offer.needed):
+            attempt = self._assessor.judge(_joined(self.best.edits, batch))
             if attempt.loss <= self.best.loss / _HELPS and self._fits(attempt):
                 self.best = self._judged(attempt.edits)
         left = self._keep_what_helps([(move, _NOT_FREE) for move in offer.free])

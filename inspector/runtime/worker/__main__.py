@@ -28,7 +28,11 @@ def serve() -> None:
         return
     service = Service()
 
+    leaving = threading.Lock()
+
     def leave() -> NoReturn:
+        # Both threads may come here, and the second must not end the first's work.
+        leaving.acquire()
         service.remove_folders()
         os._exit(0)
 

@@ -4,6 +4,7 @@ import math
 import os
 import tempfile
 from collections import OrderedDict
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -75,7 +76,9 @@ class Store:
 def _read_weight(path: str, offset: int, dtype: str, shape: list[int]) -> Any:
     with Path(path).open("rb") as file:
         if math.prod(shape) * np.dtype(dtype).itemsize >= _MAPPED_BYTES:
-            return np.asarray(np.memmap(file, dtype, "r", offset, tuple(shape)))
+            # Some file systems cannot be mapped, and a file that is cut off is told by the read.
+            with suppress(OSError, ValueError):
+                return np.asarray(np.memmap(file, dtype, "r", offset, tuple(shape)))
         file.seek(offset)
         return read_array(file, dtype, shape)
 
