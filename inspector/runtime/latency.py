@@ -7,8 +7,7 @@ from typing import Any
 
 from inspector.analysis.cost.results import Latency
 from inspector.base.progress import Progress
-from inspector.graph.model import Model
-from inspector.graph.storage.skeleton import skeleton_of
+from inspector.graph.storage.skeleton import Skeleton
 from inspector.runtime.connection import open_worker
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import load_session
@@ -21,7 +20,7 @@ _MOST_TURNS = 40
 # For each model, once it has had its fewest turns.
 _PATIENCE_SECONDS = 2.0
 # For all models together, where their times are a part of a larger report.
-_BRIEF_SECONDS = 1.0
+_BRIEF_SECONDS = 0.5
 # The standard error of the median, as a share of it.
 _SETTLED = 0.015
 # The distance between the quartiles, as a share of the median.
@@ -98,18 +97,18 @@ def is_processor(provider: str | None) -> bool:
 
 
 def latencies(
-    jobs: Sequence[tuple[Model, RunOptions, Mapping[str, Any]]], progress: Progress
+    jobs: Sequence[tuple[Skeleton, RunOptions, Mapping[str, Any]]], progress: Progress
 ) -> list[Latency]:
     """That of each model on its feeds, taken side by side."""
     with open_worker(progress) as worker:
         watches = [
             Stopwatch(
-                model.name,
-                load_session(worker, skeleton_of(model), options),
+                skeleton.name,
+                load_session(worker, skeleton.copy(), options),
                 feeds,
                 is_processor(options.provider),
             )
-            for model, options, feeds in jobs
+            for skeleton, options, feeds in jobs
         ]
         settle(watches, "Timing", progress, _BRIEF_SECONDS / len(jobs))
     return [watch.latency for watch in watches]

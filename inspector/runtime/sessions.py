@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -28,13 +29,18 @@ _UNREAD = re.compile(r"external|unpack|file size", re.IGNORECASE)
 class Session:
     """Types that numpy lacks cross as float32, with casts inside the graph.
 
-    It takes the skeleton over.
+    It takes the skeleton over. With `room`, the child keeps that many for later callers.
     """
 
     def __init__(
-        self, worker: Worker, skeleton: Skeleton, options: RunOptions, **settings: Any
+        self,
+        worker: Worker,
+        skeleton: Skeleton,
+        options: RunOptions,
+        room: int = 0,
+        **settings: Any,
     ) -> None:
-        self._worker = worker
+        self._worker, self._room = worker, room
         self.key = worker.new_key()
         weakref.finalize(self, worker.release, self.key)
         graph = skeleton.proto.graph
@@ -76,7 +82,16 @@ class Session:
             "custom_ops": library,
             **settings,
         }
+        if not self._room:
+            return self._load_afresh(skeleton, settings)
+        # The keys of a skeleton's weights are unique in the process, so they stand for the bytes.
+        place = f"{sha256(skeleton.proto.SerializeToString()).hexdigest()} {settings}", self._room
+        kept = self._worker.call("recall", self.key, *place)
+        types = [*map(_parse_type, kept)] if kept else self._load_afresh(skeleton, settings)
+        self._worker.submit("shelve", self.key, *place)
+        return types
 
+    def _load_afresh(self, skeleton: Skeleton, settings: dict[str, Any]) -> list[ValueType]:
         def load(model: bytes, folder: str) -> list[ValueType]:
             types = self._worker.call("load", self.key, model, settings | {"folder": folder})
             return [_parse_type(text) for text in types]

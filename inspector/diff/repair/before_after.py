@@ -38,7 +38,9 @@ def standings(
     figures = (0.0, perfect), figures_of(before), figures_of(after)
     first = next(iter(workload))
     feeds = [first.feeds, *[sides.interface.for_candidate(first).feeds] * 2]
-    jobs = [(side.flat.original, side.options, fed) for side, fed in zip(every, feeds, strict=True)]
+    jobs = [
+        (side.whole.skeleton, side.options, fed) for side, fed in zip(every, feeds, strict=True)
+    ]
     return [
         Standing(*figure, file_bytes(side.flat.original), latency.seconds, latency)
         for side, figure, latency in zip(every, figures, latencies(jobs, progress), strict=True)

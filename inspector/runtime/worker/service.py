@@ -50,10 +50,17 @@ class Service:
 
     def load(self, key: int, model: bytes, settings: dict[str, Any]) -> list[str]:
         """Load a session, and return the types of its outputs as onnxruntime writes them."""
-        if room := settings.pop("room", 0):
-            session = self._shelf.session(model, settings, room)
-        else:
-            session = open_session(model, **settings)
+        return self._adopted(key, open_session(model, **settings))
+
+    def recall(self, key: int, label: str, room: int) -> list[str] | None:
+        """The same for a session on the shelf. None if it is not there."""
+        session = self._shelf.take(label, room)
+        return None if session is None else self._adopted(key, session)
+
+    def shelve(self, key: int, label: str, room: int) -> None:
+        self._shelf.put(label, room, self._sessions[key])
+
+    def _adopted(self, key: int, session: Any) -> list[str]:
         self._sessions[key] = session
         return [output.type for output in session.get_outputs()]
 
