@@ -67,9 +67,9 @@ def build_parser(commands: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """With no `argv`, this is the program, and it takes charge of the process."""
-    if argv is None:
-        take_charge()
     try:
+        if argv is None:
+            take_charge()
         with caller(shell=True):
             code = _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
