@@ -213,8 +213,11 @@ class Investigation:
         findings = replace(findings, suspects=with_crossed_outputs(findings.suspects, verdict))
         self.findings = findings
         self._add(about_nonfinite(*self._given, verdict, findings, progress))
-        outputs = [replace(p, created=findings.created.get(p.candidate)) for p in verdict.outputs]
-        outputs = [replace(p, key=self._given[0].keys.get(p.reference)) for p in outputs]
+        keys = self._given[0].keys
+        outputs = [
+            replace(p, created=findings.created.get(p.candidate), key=keys.get(p.reference))
+            for p in verdict.outputs
+        ]
         # An output keeps the figures of the verdict.
         pairs = {(pair.reference, pair.candidate): pair for pair in (*findings.pairs, *outputs)}
         self._add(

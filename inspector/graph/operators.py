@@ -10,6 +10,8 @@ from onnx.defs import OpSchema
 
 from inspector.graph.node import Node
 
+# Before opset 13 they took all the axes from `axis` on. For the last, that is the same.
+SOFTMAXES = ("Hardmax", "LogSoftmax", "Softmax")
 _RANDOM_OPS = frozenset(
     ["Bernoulli", "Multinomial"]
     + [f"Random{kind}{like}" for kind in ("Normal", "Uniform") for like in ("", "Like")]

@@ -121,6 +121,7 @@ class ValueType:
 
 
 UNKNOWN = ValueType()
+FLOAT16_MAX = 65504
 
 
 def declared_type(tensor: Tensor) -> ValueType:

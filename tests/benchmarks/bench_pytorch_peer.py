@@ -5,9 +5,7 @@ For each value, it loads the export again and collects all of Python's garbage t
 """
 
 import gc
-import logging
 import time
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +18,7 @@ from tests.benchmarks.bench_pytorch import PER_KIND, SEED
 from tests.benchmarks.code_changes import changes
 from tests.benchmarks.harness import Result
 from tests.support import architectures
+from tests.support.conversions import quietly
 
 _STORED = ("weight", "bias", "statistics")
 # Ten times the most by which a value of a sound export is off.
@@ -54,7 +53,7 @@ def peer_scores(name, seed) -> Counter:
 
     def verified():
         start = time.perf_counter()
-        with _quietly():
+        with quietly():
             values = verify_onnx_program(program, example, compare_intermediates=True)
         is_flagged = any(not value.max_abs_diff <= _NOTABLE for value in values)
         return is_flagged, len(values), time.perf_counter() - start
@@ -91,13 +90,3 @@ def _frozen_collector() -> Iterator[None]:
         yield
     finally:
         gc.unfreeze()
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(logging.NOTSET)

@@ -85,7 +85,7 @@ def fused(source: Path, target: Path, level: str = "EXTENDED") -> Path:
 def float16(source: Path, target: Path) -> Path:
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
-    with _quietly():
+    with quietly():
         save_with_data_file(convert_float_to_float16(onnx.load(source), keep_io_types=True), target)
     return target
 
@@ -94,7 +94,7 @@ def dynamic_int8(source: Path, target: Path, signed: bool = False, **options) ->
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
     weight_type = QuantType.QInt8 if signed else QuantType.QUInt8
-    with _quietly():
+    with quietly():
         quantize_dynamic(_without_shapes(source), target, weight_type=weight_type, **options)
     return with_data_file(target, target)
 
@@ -110,7 +110,7 @@ def qdq(
         def get_next(self):
             return next(samples, None)
 
-    with _quietly():
+    with quietly():
         model = _without_shapes(source)
         quantize_static(model, target, Reader(), activation_type=QuantType.QUInt8, **options)
     return with_data_file(target, target)
@@ -125,7 +125,7 @@ def qoperator(
 
 
 def four_bit(source: Path, target: Path, **options) -> Path:
-    with _quietly():
+    with quietly():
         from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
         quantiser = MatMulNBitsQuantizer(onnx.load(source), block_size=32, **options)
@@ -145,7 +145,7 @@ def slimmed(source: Path, target: Path) -> Path:
 def transformer_optimised(source: Path, target: Path, model_type: str = "bert") -> Path:
     from onnxruntime.transformers.optimizer import optimize_model
 
-    with _quietly():
+    with quietly():
         optimised = optimize_model(onnx.load(source), model_type, opt_level=0)
         optimised.topological_sort()
     save_with_data_file(optimised.model, target)
@@ -198,7 +198,7 @@ def save_with_data_file(model: onnx.ModelProto, target: Path) -> None:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -7,9 +7,9 @@ from inspector.analysis.checks.results import Problem, warning
 from inspector.graph.model import Model
 from inspector.graph.node import node_reads
 from inspector.graph.tensor import Tensor
+from inspector.graph.value_type import FLOAT16_MAX
 
 KIND = "float16-overflow"
-FLOAT16_MAX = 65504
 
 
 def overflow(tensor: Tensor, extreme: float) -> Problem:

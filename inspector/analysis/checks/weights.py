@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inspector.analysis.checks.overflow import FLOAT16_MAX, overflow
+from inspector.analysis.checks.overflow import overflow
 from inspector.analysis.checks.results import Problem, error, warning
 from inspector.analysis.statistics import Stats, as_native, weight_stats
 from inspector.base.errors import FileChangedError, ModelFileError
@@ -16,7 +16,7 @@ from inspector.base.terms import command
 from inspector.base.text import listed, plural, short_bytes
 from inspector.graph.model import Model
 from inspector.graph.tensor import Constant, Tensor
-from inspector.graph.value_type import declared_type
+from inspector.graph.value_type import FLOAT16_MAX, declared_type
 from inspector.graph.weights import (
     byte_count,
     constant_of,

@@ -12,11 +12,11 @@ from inspector.base.progress import Progress
 from inspector.diff.sides.onnx_model import ModelSide, ModelSides
 from inspector.diff.verdict.verdict import Verdict, judged
 from inspector.diff.verdict.workload import Sample, answered
+from inspector.graph.value_type import FLOAT16_MAX
 from inspector.runtime.exposure import PEAK, gauged
 from inspector.runtime.runs import run_skeleton
 
 _MOST_SAMPLES = 32
-_LIMIT = 65504
 # Only masks are larger, and they may as well become infinite.
 _MASK = 1e30
 _FLOAT_TENSOR = "tensor", "float32"
@@ -45,4 +45,4 @@ def _counts_past_limit(side: ModelSide, samples: list[Sample], progress: Progres
     floats = {name: "float32" for name, t in types.items() if (t.kind, t.dtype) == _FLOAT_TENSOR}
     feeds = [sample.feeds for sample in samples]
     runs = run_skeleton(gauged(side.skeleton, floats, PEAK), feeds, side.options, progress)
-    return [sum(_LIMIT < float(peak) < _MASK for peak in run.values()) for run in runs]
+    return [sum(FLOAT16_MAX < float(peak) < _MASK for peak in run.values()) for run in runs]

@@ -15,13 +15,13 @@ from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.tensor import Tensor
+from inspector.graph.value_type import FLOAT16_MAX
 from inspector.runtime.exposure import PEAK, gauged
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import run_skeleton
 
-_LIMIT = 65504
 # Other inputs may take such a value past it.
-_NEAR_LIMIT = _LIMIT / 4
+_NEAR_LIMIT = FLOAT16_MAX / 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,11 +89,11 @@ def overflowing_stretches(
             earlier = [member for _, members in joined for member in members]
             parts.append((large.union(*(names for names, _ in joined)), [*earlier, node]))
     return [
-        _stretch(members, halves, f"values reach {peak:.3g}, and float16 ends at {_LIMIT}")
+        _stretch(members, halves, f"values reach {peak:.3g}, and float16 ends at {FLOAT16_MAX}")
         for names, members in parts
-        if (peak := max(peaks[name] for name in names)) > _LIMIT
+        if (peak := max(peaks[name] for name in names)) > FLOAT16_MAX
         # What is filled with the very limit is a mask, which may as well become infinite.
-        and all(peaks[name] != _LIMIT for name in names)
+        and all(peaks[name] != FLOAT16_MAX for name in names)
     ]
 
 

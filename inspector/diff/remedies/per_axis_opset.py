@@ -8,14 +8,13 @@ from inspector.analysis.shapes import infer_shapes
 from inspector.analysis.values.elements import Array
 from inspector.graph.model import Model
 from inspector.graph.node import Node
+from inspector.graph.operators import SOFTMAXES, plain_domain
 from inspector.graph.tensor import Tensor
 
 PER_AXIS_OPSET = 13
 _OLDEST = 11
 # The attributes that became inputs.
 _MOVED = {"ReduceSum": "axes", "Split": "split", "Squeeze": "axes", "Unsqueeze": "axes"}
-# They took all the axes from `axis` on. For the last, that is the same.
-_OVER_AN_AXIS = ("Hardmax", "LogSoftmax", "Softmax")
 
 
 def can_raise(model: Model) -> bool:
@@ -24,7 +23,7 @@ def can_raise(model: Model) -> bool:
         return False
     shapes = infer_shapes(model)
     for node in _standard_nodes(model):
-        if node.op in _OVER_AN_AXIS:
+        if node.op in SOFTMAXES:
             rank = len(shapes.of(node.inputs[0]).shape or ())
             if node.attrs.get("axis", 1) not in (-1, rank - 1):
                 return False
@@ -39,7 +38,7 @@ def raise_opset(model: Model, constant: Callable[[Tensor, Array], Tensor]) -> No
     if not any(node.op == "DequantizeLinear" and "axis" in node.attrs for node in nodes):
         return
     for node in nodes:
-        if node.op in _OVER_AN_AXIS:
+        if node.op in SOFTMAXES:
             node.attrs["axis"] = -1
         elif node.op == "Dropout":
             # Outside training, it drops nothing at any ratio.
@@ -50,4 +49,4 @@ def raise_opset(model: Model, constant: Callable[[Tensor, Array], Tensor]) -> No
 
 
 def _standard_nodes(model: Model) -> list[Node]:
-    return [node for node in model.graph.walk() if node.domain in (None, "", "ai.onnx")]
+    return [node for node in model.graph.walk() if not plain_domain(node.domain)]

@@ -13,13 +13,12 @@ from inspector.graph.functions import function_defaults
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
 from inspector.graph.node import Node
-from inspector.graph.operators import plain_domain
+from inspector.graph.operators import SOFTMAXES, plain_domain
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.value_type import ValueType, declared_type
 from inspector.graph.weights import constant_of, element_count, read_chunks, weight_problem
 
 _SMALL = 4096
-_SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 
 
 class Numbering:
@@ -75,7 +74,7 @@ class Numbering:
 
         Other new meanings of an operator show in its attributes or its inputs.
         """
-        is_softmax = node.op in _SOFTMAXES and not plain_domain(node.domain)
+        is_softmax = node.op in SOFTMAXES and not plain_domain(node.domain)
         return is_softmax and self.model.opsets.get("", 1) < 13 and node.attrs.get("axis") != -1
 
     def attributes(self, node: Node) -> dict[str, Any]:
