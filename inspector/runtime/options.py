@@ -33,11 +33,8 @@ class RunOptions:
 
     @property
     def provider_settings(self) -> dict[str, str]:
-        """The provider's options as the text that onnxruntime takes."""
-        return {
-            key: str(int(value) if isinstance(value, bool) else value)
-            for key, value in (self.provider_options or {}).items()
-        }
+        """As onnxruntime's Python writes them. TensorRT's provider takes "True", and not "1"."""
+        return {key: str(value) for key, value in (self.provider_options or {}).items()}
 
     @property
     def uses_tf32(self) -> bool:

@@ -77,7 +77,7 @@ def test_a_comparison_mentions_tf32_until_it_is_off(model, sessions):
         return any("TF32" in note for note in inspector.compare(model, model, **options).notes)
 
     assert not mentions(candidate_provider="cuda", provider_options={"use_tf32": False})
-    assert [CUDA, {"use_tf32": "0"}] in sessions()
+    assert [CUDA, {"use_tf32": "False"}] in sessions()
     assert mentions(candidate_provider="cuda") and not mentions()
 
 
