@@ -1,24 +1,33 @@
 """Exports that are imported when first used, so that start-up pays only for what it needs."""
 
+import ast
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 
-def lazy_exports(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
-    """A package's `__getattr__`. `modules` gives each name's module, relative to the package."""
+def export_lazily(package: str) -> None:
+    """Exports what the package's `__init__.py` imports as `name as name` for type checkers."""
     namespace = vars(sys.modules[package])
-    namespace["__dir__"] = lambda: sorted({*namespace, *modules})
+    homes = {
+        alias.name: statement.module
+        for statement in ast.walk(ast.parse(Path(namespace["__file__"]).read_bytes()))
+        if isinstance(statement, ast.ImportFrom) and statement.module
+        for alias in statement.names
+        if alias.asname == alias.name
+    }
 
     def export(name: str) -> Any:
-        if name in modules:
-            namespace[name] = getattr(importlib.import_module(f"{package}.{modules[name]}"), name)
+        if name in homes:
+            namespace[name] = getattr(importlib.import_module(homes[name]), name)
             return namespace[name]
         # `import inspector` alone is enough for `inspector.helpers.max_diff`.
         if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"{package}.{name}"):
             return importlib.import_module(f"{package}.{name}")
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
-    return export
+    namespace.update(
+        __all__=sorted(homes), __getattr__=export, __dir__=lambda: sorted({*namespace, *homes})
+    )

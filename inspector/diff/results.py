@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -191,21 +191,13 @@ class Coverage:
     candidate_tensors: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Repair(Report):
     """A candidate that was written with remedies, or with its worst regions restored."""
 
     path: Path
-    restored: tuple[Culprit, ...]
-    # The output error on the sample where it is largest.
-    error_before: float
-    error_after: float
-    # With external data.
-    bytes_before: int
-    bytes_after: int
     # For onnxruntime's quantiser: the reference's nodes to leave in float.
     nodes_to_exclude: tuple[str, ...]
-    _: KW_ONLY
     # Whether the `goal` holds on the `samples` that `before` and `after` were measured on.
     met: bool
     goal: str
@@ -224,7 +216,7 @@ class Repair(Report):
 
     @property
     def recovered(self) -> float:
-        return recovered_share(self.error_before, self.error_after)
+        return recovered_share(self.before.error, self.after.error)
 
 
 @dataclass(frozen=True)

@@ -2,21 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from inspector.base.lazy import lazy_exports
+from inspector.base.lazy import export_lazily
 
 if TYPE_CHECKING:
-    from inspector.runtime.outside.runner import OnnxRunner, to_nhwc, to_numpy
-    from inspector.runtime.runs import run
+    from inspector.runtime.outside.runner import OnnxRunner as OnnxRunner
+    from inspector.runtime.outside.runner import to_nhwc as to_nhwc
+    from inspector.runtime.outside.runner import to_numpy as to_numpy
+    from inspector.runtime.runs import run as run
 else:
     # onnxruntime's process imports a module of this package, and must not import onnx.
-    __getattr__ = lazy_exports(
-        __name__,
-        {
-            "OnnxRunner": "outside.runner",
-            "run": "runs",
-            "to_nhwc": "outside.runner",
-            "to_numpy": "outside.runner",
-        },
-    )
-
-__all__ = ["OnnxRunner", "run", "to_nhwc", "to_numpy"]
+    export_lazily(__name__)

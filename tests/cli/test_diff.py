@@ -84,7 +84,7 @@ def test_repair_reproducer_and_report_are_written(tmp_path):
     fixed, folder, page = tmp_path / "fixed.onnx", tmp_path / "my bug", tmp_path / "page.html"
     flags = "--repair", 1, "-o", fixed, "--trials", 3, "--reproducer", folder, "--report", page
     document = run_cli("diff", *PAIR, *flags, "--json").json()
-    assert document["repair"]["bytes_after"] == fixed.stat().st_size
+    assert document["repair"]["after"]["bytes"] == fixed.stat().st_size
     assert "saturates" in page.read_text()
     again = run_cli(*shlex.split(document["reproducer"]["command"])[1:])
     assert again.code == 1 and "saturates" in again.out

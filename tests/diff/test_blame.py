@@ -52,9 +52,9 @@ def test_on_minilm_blame_agrees_with_brute_force_and_three_regions_repair_most(t
     expected = output(reference, feeds)
     before, after = (error(output(m, feeds), expected) for m in (candidate, repair.path))
     assert after <= 0.3 * before
-    assert (repair.error_before, repair.error_after) == pytest.approx((before, after), rel=1e-3)
-    assert repair.bytes_before == models.minilm_int8().stat().st_size
-    assert repair.bytes_after == repair.path.stat().st_size < 1.5 * repair.bytes_before
+    assert (repair.before.error, repair.after.error) == pytest.approx((before, after), rel=1e-3)
+    assert repair.before.bytes == models.minilm_int8().stat().st_size
+    assert repair.after.bytes == repair.path.stat().st_size < 1.5 * repair.before.bytes
     assert max(brute, key=brute.get) in repair.nodes_to_exclude
 
 
@@ -65,7 +65,7 @@ def digits():
 
 def test_restoring_every_region_of_a_qdq_model_gives_the_reference_back(digits, tmp_path):
     repair = digits.repair(len(digits.culprits), tmp_path / "all.onnx")
-    assert repair.error_after < 1e-5 < 0.01 < repair.error_before
+    assert repair.after.error < 1e-5 < 0.01 < repair.before.error
 
 
 def test_onnxruntime_does_not_quantise_a_restored_weight_again(digits, tmp_path):
@@ -82,7 +82,9 @@ def test_onnxruntime_does_not_quantise_a_restored_weight_again(digits, tmp_path)
 
 def test_a_larger_repair_is_no_worse_than_the_best_region_alone(digits, tmp_path):
     one, four = (digits.repair(count, tmp_path / f"{count}.onnx") for count in (1, 4))
-    assert four.error_after < one.error_after and len(four.restored) == 4
+    assert four.after.error < one.after.error and len(four.nodes_to_exclude) > len(
+        one.nodes_to_exclude
+    )
 
 
 def test_the_quantiser_accepts_nodes_to_exclude(tmp_path):

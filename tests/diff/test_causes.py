@@ -173,4 +173,4 @@ def test_a_fault_inside_a_body_or_a_function(text, tmp_path):
     assert "alpha is 2 instead of 1" in result.culprits[0].cause
     assert [change.kind for change in result.changes] == ["attribute"]
     assert result.culprits[0].recovered == 1
-    assert result.repair(1, tmp_path / "fixed.onnx").error_after == 0
+    assert result.repair(1, tmp_path / "fixed.onnx").after.error == 0

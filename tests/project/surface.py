@@ -1,4 +1,4 @@
-"""Describes the public surface, a line for each promise. Run it to rewrite surface.txt."""
+"""What the manual shows and the code offers, a line for each. Run it to rewrite surface.txt."""
 
 import argparse
 import dataclasses
@@ -30,7 +30,27 @@ pathlib.Path(sys.argv[4] + "0.shape").write_text("2")
 
 
 def surface(folder: Path) -> list[str]:
-    return sorted({*_python(folder), *_flags(), *_json_keys(folder)})
+    shown = words_of_the_manual()
+    offered = {*_python(folder), *_flags(), *_json_keys(folder)}
+    return sorted(line for line in offered if shown.issuperset(_names_in(line)))
+
+
+def words_of_the_manual() -> set[str]:
+    """The names and flags that it sets as code."""
+    root = RECORD.parents[2]
+    pages = {root / "README.md", *(root / "docs").glob("*.md")} - {root / "docs/architecture.md"}
+    text = " ".join(page.read_text("utf-8") for page in pages)
+    code = " ".join(re.findall(r"```.*?```|`[^`\n]+`", text, re.DOTALL))
+    return {*re.findall(r"\w+", code), *re.findall(r"-[\w-]+", code)}
+
+
+def _names_in(line: str) -> list[str]:
+    kind, _, rest = line.partition(" ")
+    if kind == "command":
+        return re.findall(r" (-[\w-]+)", rest)
+    if kind == "json":
+        return re.findall(r"\w+", rest)
+    return [rest.partition("(")[0].rpartition(".")[2]]
 
 
 def _python(folder: Path) -> Iterator[str]:

@@ -13,7 +13,6 @@ from inspector.diff.regions.splice import with_regions_restored
 from inspector.diff.remedies.ranges import FittedRange
 from inspector.diff.remedies.weights import ChannelScales
 from inspector.diff.remedies.working_copy import Edit, InPlace, WorkingCopy
-from inspector.diff.results import Culprit
 from inspector.diff.sides.onnx_model import ModelSides
 from inspector.edit.cleanup import tidied
 from inspector.graph.model import Model
@@ -27,7 +26,6 @@ class RestoredRegion(Edit):
     """A culprit's region, with the reference's nodes in the place of the candidate's."""
 
     kind = "reference"
-    culprit: Culprit
     region: Region
 
 
@@ -56,7 +54,7 @@ class Roles:
 def restored_region(suspect: Suspect, role: str = "") -> RestoredRegion:
     culprit, region = suspect.culprit, suspect.region
     assert region is not None
-    return RestoredRegion(culprit.candidate_nodes, role, culprit.cause, culprit, region)
+    return RestoredRegion(culprit.candidate_nodes, role, culprit.cause, region)
 
 
 def remedied(sides: ModelSides, edits: Collection[Edit]) -> Model:

@@ -60,13 +60,8 @@ def written_repair(
             "A provider hides it where it computes float16 nodes in float32."
         )
     return Repair(
-        expanded(path),
-        tuple(edit.culprit for edit in edits if isinstance(edit, RestoredRegion)),
-        before.error,
-        after.error,
-        before.bytes,
-        after.bytes,
-        nodes_to_exclude(edits, sides.reference.flat),
+        path=expanded(path),
+        nodes_to_exclude=nodes_to_exclude(edits, sides.reference.flat),
         met=verdict.match,
         goal=str(verdict.standard),
         reference=reference,

@@ -51,7 +51,7 @@ def repair_panel(repair: Repair, *, on_command_line: bool = False) -> Panel:
         parts.append(Heading(("In your own pipeline", Span("  with onnxruntime's tools", "muted"))))
         parts += [Line(Span(str(setting), "name")) for setting in repair.settings]
     parts += [Line()] * bool(repair.notes) + [Notice(note, "muted") for note in repair.notes]
-    if not repair.fitted and repair.recovered < 0.5 and repair.error_before:
+    if not repair.fitted and repair.recovered < 0.5 and repair.before.error:
         parts.append(Notice(f"Most of the error is left. {command('repair')} has other remedies."))
     parts += () if on_command_line else map(Notice, repair.warnings)
     return Panel(_title(repair), tuple(parts))
@@ -59,7 +59,8 @@ def repair_panel(repair: Repair, *, on_command_line: bool = False) -> Panel:
 
 def _title(repair: Repair) -> Words:
     if not repair.fitted:
-        restored = f"  {plural(len(repair.restored), 'region')} restored"
+        nodes = {node for remedy in repair.remedies for node in remedy.nodes}
+        restored = f"  the reference's nodes in the place of {plural(len(nodes), 'node')}"
         return f"Wrote {repair.path}", Span(restored, "muted")
     verdict = Span("✓ Goal met: ", "good") if repair.met else Span("✗ Goal not met: ", "error")
     if not repair.held_out:

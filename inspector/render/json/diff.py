@@ -24,11 +24,7 @@ def validation_json(validation: "Validation") -> dict[str, Any]:
 
 
 def repair_json(repair: "Repair") -> dict[str, Any]:
-    restored = [public_fields(culprit) for culprit in repair.restored]
-    document: dict[str, Any] = public_fields(repair) | {
-        "restored": restored,
-        "recovered": repair.recovered,
-    }
+    document: dict[str, Any] = public_fields(repair) | {"recovered": repair.recovered}
     document |= {key: asdict(document[key]) for key in ("reference", "before", "after")}
     lists = "remedies", "settings", "curve"
     return document | {k: list(map(public_fields, document[k])) for k in lists}
