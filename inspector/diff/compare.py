@@ -7,10 +7,10 @@ from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
 from inspector.diff.investigation import Investigation
 from inspector.diff.measures.goals import Measure
+from inspector.diff.measures.tolerances import Setting, Tolerances
 from inspector.diff.options import DEFAULT_TRIALS, CompareOptions
 from inspector.diff.results import Comparison
 from inspector.diff.sides.kinds import sides_of
-from inspector.diff.verdict.tolerances import Setting, Tolerances
 from inspector.graph.loader import ModelLike
 from inspector.runtime.inputs import InputOptions, InputSource
 from inspector.runtime.inputs.data.dataset import Channels, Labels, Preprocess, dataset

@@ -20,6 +20,7 @@ from inspector.diff.caveats.hidden_faults import hidden_fault, other_suspect_sam
 from inspector.diff.findings import Findings, Suspect
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions
+from inspector.diff.outputs.whole import ModelSides, Outputs, run_whole
 from inspector.diff.results import (
     Change,
     Comparison,
@@ -30,9 +31,8 @@ from inspector.diff.results import (
     Reproducer,
     SampleResult,
 )
-from inspector.diff.sides.onnx_model import ModelSide, ModelSides
+from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
-from inspector.diff.verdict.verdict import Verdict, judge
 from inspector.graph.model import Model
 from inspector.runtime.connection import SetupError
 from inspector.runtime.inputs import Inputs, Sample
@@ -60,7 +60,7 @@ class Investigation:
         self.reads = (*self.models, *paths)
         options.tolerances.check([tensor.name for tensor in reference.model.graph.outputs])
         self.interface = candidate.interface(reference, options, progress)
-        self.verdict: Verdict | None = None
+        self.outputs: Outputs | None = None
         self.findings = Findings()
         # The sides that `findings` is about: laid flat, where a model has bodies or functions.
         self._inside: tuple[ModelSide, Side] = reference, candidate
@@ -76,8 +76,8 @@ class Investigation:
         )
         if options.static:
             self._add(match=not self.changes(progress), static=True)
-        elif (verdict := self._judge(progress)) is not None:
-            self._look_inside(verdict, progress)
+        elif (outputs := self._judge(progress)) is not None:
+            self._look_inside(outputs, progress)
             if options.blame:
                 self.comparison = self.blamed(progress)
 
@@ -90,7 +90,7 @@ class Investigation:
         return side.flat.addresses(name) if isinstance(side, ModelSide) else [name]
 
     def changes(self, progress: Progress = SILENT) -> tuple[Change, ...]:
-        if self._changes is None and self.candidate.model and not self.reference.is_recorded:
+        if self._changes is None and self.candidate.model and self.reference.editable is not None:
             from inspector.diff.static.changes import static_changes
 
             models = self.reference.model, self.candidate.model
@@ -140,12 +140,12 @@ class Investigation:
 
     def arrays(self, pair: Pair, progress: Progress = SILENT) -> tuple[NDArray[Any], NDArray[Any]]:
         """A pair's values on the worst sample, as its figures saw them."""
-        if self.verdict is None:
+        if self.outputs is None:
             raise InputError("Nothing was run, so there are no values. Compare with a run.")
-        sample = self.verdict.worst
+        sample = self.outputs.worst
         link = self.findings.links.get(pair.candidate)
-        if isinstance(pair, OutputPair) and self.verdict.got:
-            expected, got = self.verdict.expected[pair.reference], self.verdict.got[pair.candidate]
+        if isinstance(pair, OutputPair) and self.outputs.got:
+            expected, got = self.outputs.expected[pair.reference], self.outputs.got[pair.candidate]
             expected, got = as_table(expected), as_table(got, map_keys(expected))
             link = next(k for k in self.interface.outputs if k.reference == pair.reference)
         else:
@@ -156,7 +156,7 @@ class Investigation:
             raise InputError(f"{pair.reference!r} is not a tensor. Choose a pair of tensors.")
         return expected, link.checked(expected, got).relation.to_reference(got)
 
-    def _judge(self, progress: Progress) -> Verdict | None:
+    def _judge(self, progress: Progress) -> Outputs | None:
         """The verdict, or None if one of two models cannot run: only `changes` are then told."""
         reference, candidate, options = self.reference, self.candidate, self.options
         only = self._only
@@ -166,80 +166,86 @@ class Investigation:
         self.workload = [only[1]] if only else candidate.workload(inputs)
         try:
             with meanwhile(*self._chores()):
-                verdict = judge(
+                outputs = run_whole(
                     reference, candidate, self.workload, inputs, self.interface, options, progress
                 )
         except (RunError, ModelFileError) as error:
-            are_written = candidate.model is not None and not reference.is_recorded
+            are_written = candidate.model is not None and reference.editable is not None
             if not are_written or isinstance(error, SetupError | FileChangedError):
                 raise
             self.changes(progress)
             self._add(failure=str(error))
             return None
-        self._take_verdict(verdict)
-        reference = self.reference = reference.at(verdict.worst, progress)
+        self._take_verdict(outputs)
+        reference = self.reference = reference.graph(outputs.worst, progress)
         self.comparison = replace(self.comparison, notes=(*inputs.notes, *self.comparison.notes))
         self._add(
-            about_verdict(reference, candidate, inputs, verdict, progress),
-            match=verdict.match,
-            criterion=verdict.standard.text(self._given[0].keys),
-            samples=verdict.samples,
-            by_sample=verdict.by_sample,
-            decoding=verdict.decoding,
+            about_verdict(reference, candidate, inputs, outputs, progress),
+            match=outputs.passes,
+            criterion=outputs.standard.text(self._given[0].keys),
+            samples=outputs.samples,
+            by_sample=outputs.by_sample,
+            decoding=outputs.decoding,
             generated=inputs.generated,
         )
-        return verdict
+        return outputs
 
-    def _take_verdict(self, verdict: Verdict) -> None:
-        self.verdict, index = verdict, verdict.worst.index
-        self._add(worst_sample=sum(r._index < index for r in verdict.by_sample), _worst_index=index)
+    def _take_verdict(self, outputs: Outputs) -> None:
+        self.outputs, index = outputs, outputs.worst.index
+        self._add(worst_sample=sum(r._index < index for r in outputs.by_sample), _worst_index=index)
 
     def _chores(self) -> Iterator[Chore]:
         """What the look inside will need, and can be made ready while the whole models run."""
         yield from map(importing, ("inspector.diff.bodies.inside", "inspector.diff.look_inside"))
         for side in (self.candidate, self.reference):
-            if isinstance(side, ModelSide) and not side.is_recorded:
+            if isinstance(side, ModelSide) and side.editable is not None:
                 yield from (partial(getattr, side, name) for name in ("skeleton", "flow"))
 
-    def _look_inside(self, verdict: Verdict, progress: Progress) -> None:
+    def _look_inside(self, outputs: Outputs, progress: Progress) -> None:
         try:
             self._take_optimized_graphs(progress)
-            findings = self._findings(verdict, progress)
+            findings = self._findings(outputs, progress)
         except SetupError:
             raise
         except RunError as error:
             findings = Findings(warnings=[f"Inner tensors could not be compared: {error}."])
-        verdict = self.verdict or verdict
-        findings = replace(findings, suspects=with_crossed_outputs(findings.suspects, verdict))
+        outputs = self.outputs or outputs
+        findings = replace(findings, suspects=with_crossed_outputs(findings.suspects, outputs))
         self.findings = findings
-        self._add(about_nonfinite(*self._given, verdict, findings, progress))
+        self._add(about_nonfinite(*self._given, outputs, findings, progress))
         keys = self._given[0].keys
-        outputs = [
+        ends = [
             replace(p, created=findings.created.get(p.candidate), key=keys.get(p.reference))
-            for p in verdict.outputs
+            for p in outputs.pairs
         ]
         # An output keeps the figures of the verdict.
-        pairs = {(pair.reference, pair.candidate): pair for pair in (*findings.pairs, *outputs)}
+        pairs = {(pair.reference, pair.candidate): pair for pair in (*findings.pairs, *ends)}
         self._add(
-            about_findings(self.candidate, verdict, findings, self.comparison.match),
-            outputs=tuple(outputs),
+            about_findings(self.candidate, outputs, findings, self.comparison.match),
+            outputs=tuple(ends),
             pairs=tuple(pairs.values()),
             culprits=tuple(suspect.culprit for suspect in findings.suspects),
             amplifiers=tuple(findings.amplifiers),
             coverage=findings.coverage,
         )
 
-    def _findings(self, verdict: Verdict, progress: Progress) -> Findings:
+    def _findings(self, outputs: Outputs, progress: Progress) -> Findings:
         from inspector.diff.bodies.inside import look_inside_bodies
+        from inspector.diff.regions.culprits import value_suspects
 
-        interface, sample, options = self.interface, verdict.worst, self.options
+        interface, sample, options = self.interface, outputs.worst, self.options
         if not isinstance(self.candidate, ModelSide):
-            return self.candidate.findings(self.reference, interface, sample, options, progress)
-        whole = ModelSides(self.reference, self.candidate, interface, self.workload, verdict)
+            links, pairs = self.candidate.value_pairs(
+                self.reference, interface, sample, options, progress
+            )
+            suspects = value_suspects(self.reference.flow, pairs)
+            created = {pair.candidate: pair.created for pair in pairs}
+            return Findings(pairs, suspects, links=links, created=created)
+        whole = ModelSides(self.reference, self.candidate, interface, self.workload, outputs)
         sides, findings, caveats = look_inside_bodies(whole, options, progress)
         hidden = hidden_fault(sides, findings, options, progress)
         if not hidden and (other := other_suspect_sample(whole, findings, options, progress)):
-            again = look_inside_bodies(replace(whole, verdict=other), options, progress)
+            again = look_inside_bodies(replace(whole, outputs=other), options, progress)
             if hidden := hidden_fault(again[0], again[1], options, progress):
                 sides, findings, caveats = again
                 self._take_verdict(other)
@@ -261,11 +267,11 @@ class Investigation:
     def model_sides(self, purpose: str) -> ModelSides:
         name = self.candidate.name
         reference, candidate = self._inside
-        if self.verdict is None or not isinstance(candidate, ModelSide):
+        if self.outputs is None or not isinstance(candidate, ModelSide):
             raise InputError(f"{name}: to {purpose} it, two models must have run.")
-        if reference.is_recorded and purpose != "blame":
+        if reference.editable is None and purpose != "blame":
             raise InputError(f"{name}: to {purpose} it, the reference must be an ONNX model too.")
-        return ModelSides(reference, candidate, self.interface, self.workload, self.verdict)
+        return ModelSides(reference, candidate, self.interface, self.workload, self.outputs)
 
     def _suspects(self, culprits: Sequence[Culprit]) -> list[Suspect]:
         """Those of these culprits, in the order that blame may have given them since."""

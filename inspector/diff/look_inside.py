@@ -1,8 +1,8 @@
 """The look inside: pairing, regions and causes in turn, on one sample."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from inspector.base.progress import Progress
 from inspector.base.text import plural
@@ -10,11 +10,10 @@ from inspector.diff.causes.unexercised import unexercised_differences
 from inspector.diff.findings import Findings
 from inspector.diff.links import Link
 from inspector.diff.pairing.breaks import pair_first_break
-from inspector.diff.pairing.by_value import pair_by_value
-from inspector.diff.pairing.figures import PendingFigures, own_figures
+from inspector.diff.pairing.figures import own_figures
 from inspector.diff.pairing.trace import Trace
 from inspector.diff.pairing.walk import Walk
-from inspector.diff.regions.culprits import Suspects, amplifiers_of, value_suspects
+from inspector.diff.regions.culprits import Suspects, amplifiers_of
 from inspector.diff.regions.partition import Partition
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.nonfinite import is_nonfinite, nonfinite_in
@@ -69,22 +68,6 @@ def _unexercised(suspects: Suspects, passes: bool) -> Iterable[str]:
     if found:
         more = f" And {plural(len(found) - 1, 'more place')} like it." * (len(found) > 1)
         yield f"These inputs do not bring out a difference at {found[0]}{more}"
-
-
-def look_at_values(
-    trace: Trace, tensors: Mapping[str, Any], mapping: Mapping[str, str]
-) -> Findings:
-    """The findings on a candidate that has values, but no nodes to run."""
-    held = {key: trace.evaluation.stepper.hold(value) for key, value in tensors.items()}
-    pairing = pair_by_value(trace, held, mapping)
-    figures = [PendingFigures(trace, link, held[key]) for key, link in pairing.links.items()]
-    pairs = trace.in_order(figure.pair(pairing) for figure in figures)
-    return Findings(
-        pairs=pairs,
-        suspects=value_suspects(trace.flow, pairs),
-        links=pairing.links,
-        created={pair.candidate: pair.created for pair in pairs},
-    )
 
 
 def _failures(*evaluations: Evaluation) -> Iterable[str]:

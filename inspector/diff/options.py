@@ -7,7 +7,7 @@ from typing import Any
 
 from inspector.base.errors import InputError
 from inspector.base.terms import option
-from inspector.diff.verdict.tolerances import Tolerances
+from inspector.diff.measures.tolerances import Tolerances
 from inspector.runtime.inputs import InputOptions
 from inspector.runtime.options import RunOptions
 

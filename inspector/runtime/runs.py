@@ -77,19 +77,27 @@ def run(
     if not steps:
         return run_model(loaded, prepared.first.feeds, names, options, progress)
     greedy = Greedy(prepared, steps, names)
-    with running(loaded, options, progress) as step:
+    with running(skeleton_of(loaded), options, progress) as step:
         prompt, decoded = greedy.continued(step, prepared.first)
     return {**(prompt.expected or {}), "text": decoded}
 
 
 @contextmanager
-def running(model: Model, options: RunOptions, progress: Progress) -> Iterator[Run]:
-    """The model as a function of a sample, on one load."""
+def running(skeleton: Skeleton, options: RunOptions, progress: Progress) -> Iterator[Run]:
+    """The model as a function of a sample, on one load. Every whole run is made here."""
+    # A session's random streams go on from run to run. Seeded, each sample starts them afresh.
+    reloads = options.random_seed is not None and any(
+        map(draws_random_values, all_nodes(skeleton.proto))
+    )
     with open_worker(progress) as worker:
-        session = load_session(worker, skeleton_of(model), options)
+        session: Session | None = None
 
         def outputs(sample: Sample) -> dict[str, Any]:
-            with explained(model.name):
+            nonlocal session
+            if session is None or reloads:
+                session = None  # The child frees the old one first.
+                session = load_session(worker, skeleton.copy(), options)
+            with explained(skeleton.name):
                 return session.outputs(session.start(sample.feeds))
 
         yield outputs
@@ -250,24 +258,7 @@ def stream_outputs(
     options: RunOptions,
     progress: Progress,
 ) -> Iterator[dict[str, Any]]:
-    """The same, one at a time.
-
-    From an iterator, a sample is taken only when the last outputs have been. In a list, the next
-    one runs while the caller works on those.
-    """
-    # A session's random streams go on from run to run. Seeded, each sample starts them afresh.
-    reload = options.random_seed is not None and any(
-        map(draws_random_values, all_nodes(skeleton.proto))
-    )
-    known = samples if isinstance(samples, list) and not reload else []
-    session = started = None
-    with open_worker(progress) as worker:
-        for done, feeds in enumerate(samples, 1):
-            if session is None or reload:
-                session = None
-                session = load_session(worker, skeleton.copy(), options)
-            with explained(skeleton.name):
-                outputs = session.outputs(started or session.start(feeds))
-                started = session.start(known[done]) if done < len(known) else None
-                worker.send()
-            yield outputs
+    """The same, one at a time. A sample is taken only when the last outputs have been."""
+    with running(skeleton, options, progress) as run:
+        for feeds in samples:
+            yield dict(run(Sample(skeleton.name, feeds)))

@@ -14,6 +14,7 @@ from inspector.base.progress import SILENT, Progress
 from inspector.diff.measures.meter import Meter, as_table
 from inspector.diff.measures.tally import Measures, Tally
 from inspector.graph.model import Model
+from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.value_type import ValueType, declared_type, name_of_dtype
 from inspector.runtime.bodies.lookup import named_tensors
 from inspector.runtime.decoding import Greedy
@@ -134,7 +135,7 @@ def _answered(
     """Each sample with its values as `expected`, and the text that it decodes to."""
     model, greedy = inputs.model, Greedy(inputs, steps, tensors) if steps else None
     if tensors is None:
-        with running(model, options, progress) as run:
+        with running(skeleton_of(model), options, progress) as run:
             for sample in inputs:
                 yield (
                     greedy.continued(run, sample)

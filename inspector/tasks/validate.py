@@ -13,11 +13,11 @@ from inspector.base.guard import guard
 from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.diff.investigation import Investigation
+from inspector.diff.measures.tolerances import Setting, Tolerances
 from inspector.diff.options import CompareOptions
 from inspector.diff.results import OutputPair
 from inspector.diff.sides.driver import DriverSide, Layout
 from inspector.diff.sides.onnx_model import ModelSide
-from inspector.diff.verdict.tolerances import Setting, Tolerances
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.value_type import shape_text
 from inspector.runtime.inputs import InputOptions, InputSource

@@ -10,8 +10,8 @@ from playwright.sync_api import sync_playwright
 
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
 from inspector.cli.commands.demo import MAX_ERROR, WELCOME
+from inspector.diff.measures.tolerances import Tolerances
 from inspector.diff.options import CompareOptions
-from inspector.diff.verdict.tolerances import Tolerances
 from inspector.runtime.inputs import InputOptions
 from inspector.session.session import Session
 from tests.support import models

@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import partial
 
 from inspector.base.progress import Progress
-from inspector.diff.sides.onnx_model import FlatSide, ModelSides
+from inspector.diff.outputs.whole import ModelSides
+from inspector.diff.sides.onnx_model import FlatSide
 from inspector.runtime.bodies.flat import Choice, Flat
 from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.connection import ModelError

@@ -13,15 +13,16 @@ from inspector.analysis.shapes.trace import Trace
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.bodies.alignment import counterparts
-from inspector.diff.sides.onnx_model import ModelSide, ModelSides
+from inspector.diff.outputs.whole import ModelSides, Outputs, judged
+from inspector.diff.outputs.workload import answered
+from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.static.changes import changed_places
-from inspector.diff.verdict.verdict import Verdict, judged
-from inspector.diff.verdict.workload import Sample, answered
 from inspector.graph.names import scope_name
 from inspector.graph.node import Node, node_reads
 from inspector.runtime.bodies.flat import Choice, Flat
 from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.connection import CrashError, ModelError
+from inspector.runtime.inputs.entries import Sample
 
 # Each costs a part of a run, and each trial a whole one.
 _MOST_SAMPLES = 64
@@ -52,7 +53,7 @@ class Branches:
     """Experiments on two flat sides, in which an If is forced to go the other way."""
 
     def __init__(self, sides: ModelSides, progress: Progress) -> None:
-        self._sides, self._standard, self._progress = sides, sides.verdict.standard, progress
+        self._sides, self._standard, self._progress = sides, sides.outputs.standard, progress
         self._both = sides.reference, sides.candidate
         self._worst = _Course(sides.worst, (sides.reference.flat, sides.candidate.flat))
         self._gaps: dict[_Gap, tuple[_Course, Choice]] = {}
@@ -63,7 +64,7 @@ class Branches:
 
         What matches when forced was only rewritten.
         """
-        if self._sides.reference.is_recorded:
+        if self._sides.reference.editable is None:
             return  # A recording has only what ran.
         self._note(self._worst)
         none = "No sample" if self._note_samples() else f"None of the first {_MOST_SAMPLES} samples"
@@ -72,11 +73,11 @@ class Branches:
             gap, (course, choice) = next(iter(self._gaps.items()))
             forced = self._other_way(gap, course, choice)
             trials += 1
-            verdict = self._forced(course.sample, forced) if trials <= _MOST_TRIALS else None
-            if verdict is None or not verdict.match:
+            outputs = self._forced(course.sample, forced) if trials <= _MOST_TRIALS else None
+            if outputs is None or not outputs.passes:
                 shown = (
-                    f": forced to run it, they have an error of {_error(verdict):.2g}"
-                    if verdict is not None
+                    f": forced to run it, they have an error of {_error(outputs):.2g}"
+                    if outputs is not None
                     else ""
                 )
                 yield (
@@ -120,22 +121,22 @@ class Branches:
                 self._settle(_Gap(side, each.skipped))
         return forced
 
-    def _forced(self, sample: Sample, forced: _Forced) -> Verdict | None:
+    def _forced(self, sample: Sample, forced: _Forced) -> Outputs | None:
         """The verdict with these branches forced. None if this sample cannot go that way."""
         try:
             course = self._course(sample, forced)
-            verdict = self._judged(course)
+            outputs = self._judged(course)
         except (ModelError, CrashError):
             return None
         # Outside its domain, as below 0 for Log and Sqrt, any branch may give the same NaN.
-        if verdict.match and any(map(_is_all_nan, verdict.expected.values())):
+        if outputs.passes and any(map(_is_all_nan, outputs.expected.values())):
             return None
-        if verdict.match:
+        if outputs.passes:
             # The branch may have branches of its own.
             self._note(course)
-        return verdict
+        return outputs
 
-    def _judged(self, course: _Course) -> Verdict:
+    def _judged(self, course: _Course) -> Outputs:
         both = zip(course.flats, self._both, strict=True)
         reference, candidate = (ModelSide(flat.model, side.options) for flat, side in both)
         # As a first step, it is judged on what it is given.
@@ -215,5 +216,5 @@ def _is_all_nan(value: object) -> bool:
     return is_float and bool(np.isnan(np.asarray(value)).all())
 
 
-def _error(verdict: Verdict) -> float:
-    return max((pair.error for pair in verdict.outputs), default=0.0)
+def _error(outputs: Outputs) -> float:
+    return max((pair.error for pair in outputs.pairs), default=0.0)

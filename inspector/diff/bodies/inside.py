@@ -11,9 +11,14 @@ from inspector.diff.bodies.branches import Branches
 from inspector.diff.bodies.culprits import in_original_terms
 from inspector.diff.caveats import Caveats
 from inspector.diff.findings import Findings
+from inspector.diff.look_inside import Brief, look_inside
 from inspector.diff.options import CompareOptions
-from inspector.diff.sides.onnx_model import ModelSides
+from inspector.diff.outputs.whole import ModelSides
+from inspector.diff.pairing.trace import Trace
+from inspector.diff.sides.onnx_model import ModelSide
 from inspector.runtime.bodies.flat import Choice, Flat, branch_name
+from inspector.runtime.connection import open_worker
+from inspector.runtime.stepper import StepCache
 
 # Of each kind.
 _MOST_CAVEATS = 3
@@ -31,11 +36,9 @@ def look_inside_bodies(
         taken = {*options.mapping, *options.mapping.values()}
         borders = {name: name for name in pass_borders(sides) if name not in taken}
         given = replace(options, mapping={**borders, **options.mapping})
-        found = sides.candidate.findings(
-            sides.reference, sides.interface, sides.worst, given, progress, sides.verdict.match
-        )
+        found = look_at_graphs(sides, given, progress)
         pairs = [replace(p, paired_by="name") if p.reference in borders else p for p in found.pairs]
-        return sides, whole.reference.explained(replace(found, pairs=pairs))
+        return sides, _in_source_terms(replace(found, pairs=pairs), whole.reference)
 
     sides, findings = look()
     branches = Branches(sides, progress)
@@ -48,6 +51,28 @@ def look_inside_bodies(
     flats = sides.reference.flat, sides.candidate.flat
     caveats = Caveats(_some(_other_ways(*flats)) + warnings, _some(_late_passes(*flats)))
     return sides, in_original_terms(findings, *flats), caveats
+
+
+def look_at_graphs(sides: ModelSides, options: CompareOptions, progress: Progress) -> Findings:
+    reference, candidate, interface = sides.reference, sides.candidate, sides.interface
+    given = interface.given_links(options.mapping, reference.flow, candidate.flow)
+    brief = Brief(given, options.tolerances.smallest, sides.outputs.passes)
+    with open_worker(progress) as worker:
+        cache = StepCache(worker, options.memory_bytes)
+        trace = Trace(reference.evaluation(cache, sides.worst), progress)
+        start = candidate.evaluation(cache, interface.for_candidate(sides.worst))
+        return look_inside(trace, start, brief, progress)
+
+
+def _in_source_terms(findings: Findings, reference: ModelSide) -> Findings:
+    if reference.recording is None:
+        return findings
+    from inspector.diff.causes.torch_source import in_source_terms
+
+    suspects = in_source_terms(findings.suspects, reference.recording, reference.flow)
+    if not reference.knows_nodes:
+        suspects = [s._replace(culprit=replace(s.culprit, untested=())) for s in suspects]
+    return replace(findings, suspects=suspects)
 
 
 def _some(items: Iterable[_Item]) -> list[_Item]:

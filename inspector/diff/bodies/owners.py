@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from inspector.base.progress import Progress
+from inspector.diff.bodies.inside import look_at_graphs
 from inspector.diff.findings import Suspect
 from inspector.diff.options import CompareOptions
-from inspector.diff.sides.onnx_model import ModelSides
+from inspector.diff.outputs.whole import ModelSides
 
 
 def owning_suspects(
@@ -14,9 +15,7 @@ def owning_suspects(
 ) -> tuple[ModelSides, list[Suspect]]:
     """The whole sides, and their suspects around these: each has an If, a loop or a call entire."""
     whole = replace(sides, reference=sides.reference.whole, candidate=sides.candidate.whole)
-    found = whole.candidate.findings(
-        whole.reference, whole.interface, whole.worst, options, progress
-    )
+    found = look_at_graphs(whole, options, progress)
     wanted = {node for suspect in suspects for node in _main_nodes(sides, suspect)}
     return whole, [s for s in found.suspects if not wanted.isdisjoint(_main_nodes(whole, s))]
 

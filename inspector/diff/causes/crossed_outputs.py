@@ -5,24 +5,24 @@ from dataclasses import replace
 from functools import cache
 
 from inspector.diff.findings import Suspect
+from inspector.diff.measures.nearness import value_error
+from inspector.diff.outputs.whole import Outputs
 from inspector.diff.results import Proof
-from inspector.diff.verdict.outputs import value_error
-from inspector.diff.verdict.verdict import Verdict
 
 
-def with_crossed_outputs(suspects: Sequence[Suspect], verdict: Verdict) -> list[Suspect]:
+def with_crossed_outputs(suspects: Sequence[Suspect], outputs: Outputs) -> list[Suspect]:
     """Such a region is held against another branch, whose weights would all seem to differ."""
     failing = {
         pair.reference: pair.candidate
-        for pair in verdict.outputs
-        if not pair.match and pair.reference in verdict.expected and pair.candidate in verdict.got
+        for pair in outputs.pairs
+        if not pair.match and pair.reference in outputs.expected and pair.candidate in outputs.got
     }
 
     @cache
     def held(name: str) -> tuple[float, str] | None:
         """The error against the other output that the partner of `name` holds, and its name."""
-        got = verdict.got[failing[name]]
-        errors = {other: value_error(verdict.expected[other], got) for other in failing}
+        got = outputs.got[failing[name]]
+        errors = {other: value_error(outputs.expected[other], got) for other in failing}
         error, other = min((error, other) for other, error in errors.items())
         return (error, other) if error < min(errors[name], 1) / 10 else None
 

@@ -11,18 +11,18 @@ from inspector.base.terms import option
 from inspector.base.text import plural
 from inspector.diff.caveats import Caveats
 from inspector.diff.findings import Findings
+from inspector.diff.measures.nearness import value_error, values_match
+from inspector.diff.measures.tolerances import Tolerance
+from inspector.diff.outputs.whole import Outputs
 from inspector.diff.pairing.thresholds import ROUNDING
 from inspector.diff.results import Pair
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
-from inspector.diff.verdict.outputs import value_error, values_match
-from inspector.diff.verdict.tolerances import Tolerance
-from inspector.diff.verdict.verdict import Verdict
-from inspector.diff.verdict.workload import Sample
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import shape_text
+from inspector.runtime.inputs.entries import Sample
 from inspector.runtime.nonfinite import first_nonfinite, is_nonfinite
 
 # Of the error between the models. Less than this changes no conclusion.
@@ -36,76 +36,76 @@ _REASON = re.compile(r"(?<=on its own) \(.*\)(?=, so )", re.S)
 
 
 def about_nonfinite(
-    reference: ModelSide, candidate: Side, verdict: Verdict, findings: Findings, progress: Progress
+    reference: ModelSide, candidate: Side, outputs: Outputs, findings: Findings, progress: Progress
 ) -> Caveats:
     """Where each side's NaNs and infinities come from. Those that both have are traced once."""
 
     def traced(side: Side, sample: Sample) -> str | None:
-        if not isinstance(side, ModelSide) or side.is_recorded:
+        if not isinstance(side, ModelSide) or side.editable is None:
             return None
         found = first_nonfinite(side.model, sample.feeds, side.options, progress)
         return None if found is None else found.sentence
 
     sentences = []
-    if any(map(is_nonfinite, verdict.expected.values())):
-        sentences.append((reference.name, findings.nonfinite or traced(reference, verdict.worst)))
-    is_own = not sentences or any(pair.error == math.inf for pair in verdict.outputs)
-    if is_own and any(map(is_nonfinite, verdict.got.values())):
-        sample = verdict.standard.interface.for_candidate(verdict.worst)
+    if any(map(is_nonfinite, outputs.expected.values())):
+        sentences.append((reference.name, findings.nonfinite or traced(reference, outputs.worst)))
+    is_own = not sentences or any(pair.error == math.inf for pair in outputs.pairs)
+    if is_own and any(map(is_nonfinite, outputs.got.values())):
+        sample = outputs.standard.interface.for_candidate(outputs.worst)
         sentences.append((candidate.name, traced(candidate, sample)))
     return Caveats([f"{name}: {sentence}" for name, sentence in sentences if sentence])
 
 
 def about_findings(
-    candidate: Side, verdict: Verdict, findings: Findings, match: bool | None
+    candidate: Side, outputs: Outputs, findings: Findings, match: bool | None
 ) -> Caveats:
     """The caveats. `match` is not the verdict's where a hidden fault has overturned that."""
     if not isinstance(candidate, ModelSide):
-        return Caveats(objection="" if match else _objection(verdict))
+        return Caveats(objection="" if match else _objection(outputs))
     warnings = [
         *findings.alerts,
-        *(_told_once(warning, verdict) for warning in findings.warnings),
-        *_diverging_shapes(verdict.standard.model, findings.pairs),
+        *(_told_once(warning, outputs) for warning in findings.warnings),
+        *_diverging_shapes(outputs.standard.model, findings.pairs),
     ]
     is_rounding = all(suspect.culprit.expected for suspect in findings.suspects)
     notes = [
-        *_selection_notes(verdict.standard.model, findings.pairs, is_rounding),
+        *_selection_notes(outputs.standard.model, findings.pairs, is_rounding),
         *_float16_note(candidate, findings.pairs),
     ]
-    if match == verdict.match and (remark := _stepwise_gap(verdict, findings)):
+    if match == outputs.passes and (remark := _stepwise_gap(outputs, findings)):
         # Rounding falls otherwise from one run to the other, which changes no conclusion.
-        low, high = sorted(_errors_between(verdict, findings))
+        low, high = sorted(_errors_between(outputs, findings))
         is_notable = low < _NOTABLE_SHARE * high and high > _NOTABLE_ERROR
         (warnings if is_notable else notes).append(remark)
-    if not findings.suspects and not all(pair.match for pair in verdict.outputs if pair.judged):
-        warnings += _no_culprit(verdict, findings)
-    return Caveats(warnings, notes, "" if match else _objection(verdict))
+    if not findings.suspects and not all(pair.match for pair in outputs.pairs if pair.judged):
+        warnings += _no_culprit(outputs, findings)
+    return Caveats(warnings, notes, "" if match else _objection(outputs))
 
 
-def _objection(verdict: Verdict) -> str:
-    if not all(pair.match for pair in verdict.outputs if pair.judged):
+def _objection(outputs: Outputs) -> str:
+    if not all(pair.match for pair in outputs.pairs if pair.judged):
         return ""
-    if failed := len(verdict.refused):
-        ran = plural(verdict.samples - failed, "sample")
+    if failed := len(outputs.refused):
+        ran = plural(outputs.samples - failed, "sample")
         return f"That is on {ran}. On {plural(failed, 'other')}, the candidate does not run."
-    if not verdict.standard.is_complete:
+    if not outputs.standard.is_complete:
         return "But the candidate lacks another output."
     return "But that is only because onnxruntime hides a fault."
 
 
-def _told_once(warning: str, verdict: Verdict) -> str:
+def _told_once(warning: str, outputs: Outputs) -> str:
     """The verdict's own warning has onnxruntime's reason for a sample that was refused."""
-    is_refused = any(sample.index == verdict.worst.index for sample, _ in verdict.refused)
-    is_about_it = is_refused and warning.startswith(verdict.standard.interface.candidate_name)
+    is_refused = any(sample.index == outputs.worst.index for sample, _ in outputs.refused)
+    is_about_it = is_refused and warning.startswith(outputs.standard.interface.candidate_name)
     return _REASON.sub("", warning) if is_about_it else warning
 
 
-def _stepwise_gap(verdict: Verdict, findings: Findings) -> str | None:
+def _stepwise_gap(outputs: Outputs, findings: Findings) -> str | None:
     gaps = {
         value_error(whole[name], value): role
         for role, whole, stepwise in (
-            ("reference", verdict.expected, findings.expected),
-            ("candidate", verdict.got, findings.got),
+            ("reference", outputs.expected, findings.expected),
+            ("candidate", outputs.got, findings.got),
         )
         for name, value in stepwise.items()
         if name in whole and not values_match(whole[name], value, Tolerance())
@@ -119,17 +119,17 @@ def _stepwise_gap(verdict: Verdict, findings: Findings) -> str | None:
     )
 
 
-def _errors_between(verdict: Verdict, findings: Findings) -> tuple[float, float]:
+def _errors_between(outputs: Outputs, findings: Findings) -> tuple[float, float]:
     """The largest error of an output: in the whole runs, and node by node."""
-    ends = {(pair.reference, pair.candidate) for pair in verdict.outputs}
+    ends = {(pair.reference, pair.candidate) for pair in outputs.pairs}
     stepwise = [pair.error for pair in findings.pairs if (pair.reference, pair.candidate) in ends]
-    return max((pair.error for pair in verdict.outputs), default=0), max(stepwise, default=0)
+    return max((pair.error for pair in outputs.pairs), default=0), max(stepwise, default=0)
 
 
-def _no_culprit(verdict: Verdict, findings: Findings) -> Iterator[str]:
+def _no_culprit(outputs: Outputs, findings: Findings) -> Iterator[str]:
     if findings.warnings or findings.coverage is None:
         return
-    whole, stepwise = _errors_between(verdict, findings)
+    whole, stepwise = _errors_between(outputs, findings)
     start = "No region creates more error than rounding explains"
     if findings.amplifiers:
         places = [(a.reference_nodes or a.candidate_nodes)[-1] for a in findings.amplifiers]

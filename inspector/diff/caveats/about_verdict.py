@@ -9,59 +9,61 @@ from inspector.base.terms import option
 from inspector.base.text import listed, plural, share_text
 from inspector.diff.caveats import Caveats
 from inspector.diff.caveats.fusions import levels_warning
+from inspector.diff.outputs.whole import Outputs
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
-from inspector.diff.verdict.verdict import Verdict
-from inspector.diff.verdict.workload import Sample
 from inspector.graph.model import Model
 from inspector.graph.operators import is_random_node
 from inspector.graph.value_type import shape_text
 from inspector.runtime.inputs import Inputs, absurd_values_warning
+from inspector.runtime.inputs.entries import Sample
 
 # A match is warned of if a measure that nobody asked about is below this.
 _POOR = 0.8
 
 
 def about_verdict(
-    reference: ModelSide, candidate: Side, inputs: Inputs, verdict: Verdict, progress: Progress
+    reference: ModelSide, candidate: Side, inputs: Inputs, outputs: Outputs, progress: Progress
 ) -> Caveats:
-    standard = verdict.standard
+    standard = outputs.standard
     # Of a recording, only the candidate has operators that draw.
     graphs = (
-        (candidate.model, None) if reference.is_recorded else (reference.model, candidate.model)
+        (candidate.model, None)
+        if reference.editable is None
+        else (reference.model, candidate.model)
     )
     label_warnings, label_notes = standard.meter.classes.remarks()
     warnings = (
         *inputs.warnings,
-        absurd_values_warning(inputs, verdict.expected),
+        absurd_values_warning(inputs, outputs.expected),
         *reference.warnings,
-        _tracing_warning(inputs.first, verdict) if reference.is_recorded else None,
-        levels_warning(reference, candidate, verdict, progress),
+        _tracing_warning(inputs.first, outputs) if reference.editable is None else None,
+        levels_warning(reference, candidate, outputs, progress),
         _random_warning(*graphs),
         *label_warnings,
-        *_untested(verdict),
-        *_empty_outputs(verdict, inputs),
-        *poor_measures(verdict, inputs.generated),
+        *_untested(outputs),
+        *_empty_outputs(outputs, inputs),
+        *poor_measures(outputs, inputs.generated),
     )
     notes = (
         *label_notes,
         *standard.notes(),
-        *_worst_sample(verdict, looks_inside=candidate.model is not None),
+        *_worst_sample(outputs, looks_inside=candidate.model is not None),
         *reference.notes,
         *_tf32_note(reference, candidate),
     )
     return Caveats(list(filter(None, warnings)), notes)
 
 
-def _untested(verdict: Verdict) -> Iterator[str]:
-    for name, goal in verdict.standard.unmeasured(verdict.marks)[:1]:
+def _untested(outputs: Outputs) -> Iterator[str]:
+    for name, goal in outputs.standard.unmeasured(outputs.marks)[:1]:
         cause = {"boxes": "neither model finds a box", "accuracy": "no label suits it"}
         yield (
             f"{goal} could not be shown for {name}: "
             f"{cause.get(goal.measure, 'it has no such measure')}."
         )
-    if verdict.refused:
-        (sample, reason), *others = verdict.refused
+    if outputs.refused:
+        (sample, reason), *others = outputs.refused
         more = f" and {plural(len(others), 'other')}" if others else ""
         yield (
             f"The candidate fails on the sample {sample.label!r}{more}, which its declared shapes "
@@ -69,19 +71,19 @@ def _untested(verdict: Verdict) -> Iterator[str]:
         )
 
 
-def _worst_sample(verdict: Verdict, looks_inside: bool) -> Iterator[str]:
-    if verdict.samples > 1 or verdict.decoding is not None:
-        failing = sum(not result.match for result in verdict.by_sample)
-        count = f"{failing:,} of {plural(verdict.samples, 'sample')} differ. "
-        is_worst = verdict.decoding or verdict.by_sample[0]._index == verdict.worst.index
+def _worst_sample(outputs: Outputs, looks_inside: bool) -> Iterator[str]:
+    if outputs.samples > 1 or outputs.decoding is not None:
+        failing = sum(not result.match for result in outputs.by_sample)
+        count = f"{failing:,} of {plural(outputs.samples, 'sample')} differ. "
+        is_worst = outputs.decoding or outputs.by_sample[0]._index == outputs.worst.index
         compared = f"Inner tensors were compared on{' the worst' if is_worst else ''}:"
         where = compared if looks_inside else "The worst sample is"
-        yield f"{count * (verdict.samples > 1)}{where} {verdict.worst.title}."
+        yield f"{count * (outputs.samples > 1)}{where} {outputs.worst.title}."
 
 
-def _empty_outputs(verdict: Verdict, inputs: Inputs) -> Iterator[str]:
-    judged = (pair.reference for pair in verdict.outputs if pair.judged)
-    if names := [name for name in judged if verdict.marks[name].is_empty]:
+def _empty_outputs(outputs: Outputs, inputs: Inputs) -> Iterator[str]:
+    judged = (pair.reference for pair in outputs.pairs if pair.judged)
+    if names := [name for name in judged if outputs.marks[name].is_empty]:
         what, it = ("are", "them") if names[1:] else ("is", "it")
         advice = f"Give real inputs with {option('inputs')}" if inputs.generated else "Add a sample"
         yield (
@@ -90,10 +92,10 @@ def _empty_outputs(verdict: Verdict, inputs: Inputs) -> Iterator[str]:
         )
 
 
-def poor_measures(verdict: Verdict, generated: Sequence[str]) -> Iterator[str]:
+def poor_measures(outputs: Outputs, generated: Sequence[str]) -> Iterator[str]:
     """A warning for a match that agrees poorly. Noise gives near ties, which are spared."""
-    for pair in verdict.outputs if verdict.match else ():
-        asked = {goal.measure for goal in verdict.standard.tolerances[pair.reference].goals}
+    for pair in outputs.pairs if outputs.passes else ():
+        asked = {goal.measure for goal in outputs.standard.tolerances[pair.reference].goals}
         for measure, what in (("top1", "its best class agrees"), ("boxes", "boxes agree")):
             share = pair.measures.get(measure, 1)
             is_telling = measure == "boxes" or not generated
@@ -105,11 +107,11 @@ def poor_measures(verdict: Verdict, generated: Sequence[str]) -> Iterator[str]:
                 return
 
 
-def _tracing_warning(first: Sample, verdict: Verdict) -> str | None:
-    if verdict.match or not any(r.match for r in verdict.by_sample if r._index == first.index):
+def _tracing_warning(first: Sample, outputs: Outputs) -> str | None:
+    if outputs.passes or not any(r.match for r in outputs.by_sample if r._index == first.index):
         return None
     for name, value in first.feeds.items():
-        shapes = np.shape(value), np.shape(verdict.worst.feeds[name])
+        shapes = np.shape(value), np.shape(outputs.worst.feeds[name])
         if shapes[0] != shapes[1]:
             return (
                 f"They agree where {name} is {shape_text(shapes[0])}, and not where it is "

@@ -16,14 +16,14 @@ from onnx import ModelProto
 
 from inspector.base.progress import Progress
 from inspector.base.text import listed
+from inspector.diff.measures.nearness import value_error, values_match
+from inspector.diff.measures.tolerances import Tolerance
+from inspector.diff.outputs.whole import Outputs
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
-from inspector.diff.verdict.outputs import value_error, values_match
-from inspector.diff.verdict.tolerances import Tolerance
-from inspector.diff.verdict.verdict import Verdict
-from inspector.diff.verdict.workload import Sample, Values
 from inspector.graph.protos import all_nodes
 from inspector.runtime.connection import ModelError, Worker, open_worker
+from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.options import OPTIMIZE_LEVELS
 from inspector.runtime.runs import load_session
 from inspector.runtime.sessions import Session, explained
@@ -83,27 +83,27 @@ class Fusion:
 
 
 def levels_warning(
-    reference: ModelSide, candidate: Side, verdict: Verdict, progress: Progress
+    reference: ModelSide, candidate: Side, outputs: Outputs, progress: Progress
 ) -> str | None:
     """The warning for sides that fail at two levels: what the higher level does to its side."""
-    if verdict.match or reference.is_recorded or not isinstance(candidate, ModelSide):
+    if outputs.passes or reference.editable is None or not isinstance(candidate, ModelSide):
         return None
     if _level(reference) == _level(candidate):
         return None
     plain, side = sorted((reference, candidate), key=lambda s: OPTIMIZE_LEVELS.index(_level(s)))
-    fusion = fusion_in(side, side is candidate, _level(plain), verdict, progress)
+    fusion = fusion_in(side, side is candidate, _level(plain), outputs, progress)
     return None if fusion is None else f"{side.name}: {fusion}"
 
 
 def fusion_in(
-    side: ModelSide, is_candidate: bool, plain_level: str, verdict: Verdict, progress: Progress
+    side: ModelSide, is_candidate: bool, plain_level: str, outputs: Outputs, progress: Progress
 ) -> Fusion | None:
     """`find_fusion` for one side of a verdict, on its worst sample and by its tolerances."""
-    standard = verdict.standard
-    sample = standard.interface.for_candidate(verdict.worst) if is_candidate else verdict.worst
+    standard = outputs.standard
+    sample = standard.interface.for_candidate(outputs.worst) if is_candidate else outputs.worst
     tolerances = {
         pair.candidate if is_candidate else pair.reference: standard.tolerances[pair.reference]
-        for pair in verdict.outputs
+        for pair in outputs.pairs
         if pair.judged
     }
     with suppress(ModelError):

@@ -8,10 +8,10 @@ from inspector.base.terms import option
 from inspector.diff.caveats.fusions import fusion_in
 from inspector.diff.findings import Findings
 from inspector.diff.options import CompareOptions
-from inspector.diff.sides.onnx_model import ModelSide, ModelSides
-from inspector.diff.verdict.sheet import Sheet
-from inspector.diff.verdict.verdict import Verdict
-from inspector.diff.verdict.workload import Values
+from inspector.diff.outputs.sheet import Sheet
+from inspector.diff.outputs.whole import ModelSides, Outputs
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.runtime.inputs.entries import Values
 
 # As written, the models must be this many times farther apart than they are as deployed.
 _FARTHER = 3
@@ -21,16 +21,16 @@ def hidden_fault(
     sides: ModelSides, findings: Findings, options: CompareOptions, progress: Progress
 ) -> str | None:
     """Why a match is none after all. A level that the user has named is all that is asked about."""
-    verdict = sides.verdict
+    outputs = sides.outputs
     fault = next((s.culprit for s in findings.suspects if not s.culprit.expected), None)
-    if fault is None or not verdict.match or options.candidate_run.optimize is not None:
+    if fault is None or not outputs.passes or options.candidate_run.optimize is not None:
         return None
 
-    standard = verdict.standard
-    deployed = Sheet(standard).marked(verdict.worst, verdict.got)
+    standard = outputs.standard
+    deployed = Sheet(standard).marked(outputs.worst, outputs.got)
 
     def differ(expected: Values, got: Values) -> bool:
-        written = Sheet(standard).marked(replace(verdict.worst, expected=expected), got)
+        written = Sheet(standard).marked(replace(outputs.worst, expected=expected), got)
         failing = standard.failing(written)
         return any(written[name].error > _FARTHER * deployed[name].error for name in failing)
 
@@ -40,17 +40,16 @@ def hidden_fault(
     if fault.proof is not None and "overflow" in fault.proof.kinds:
         return f"{start}: on the CPU it computes float16 in float32. Elsewhere it will overflow."
     samples = sides.worst, sides.interface.for_candidate(sides.worst)
+    unoptimised = []
     try:
-        unoptimised = [
-            outputs
-            for side, sample in zip((sides.reference, sides.candidate), samples, strict=True)
-            for outputs in _unoptimised(side).outputs([sample], progress)
-        ]
+        for side, sample in zip((sides.reference, sides.candidate), samples, strict=True):
+            with _unoptimised(side).loaded(progress) as run:
+                unoptimised.append(run(sample))
     except RunError:
         unoptimised = []
     if unoptimised and differ(*unoptimised):
         side = ModelSide(sides.candidate.flat.original, sides.candidate.options)
-        fusion = fusion_in(side, True, "none", verdict, progress)
+        fusion = fusion_in(side, True, "none", outputs, progress)
         which = f" ({', '.join(fusion.optimizers)})" if fusion and fusion.optimizers else ""
         plainly = option("optimize", "none")
         return f"{start}: its optimiser removes it{which}. With {plainly} they differ."
@@ -59,12 +58,12 @@ def hidden_fault(
 
 def other_suspect_sample(
     sides: ModelSides, findings: Findings, options: CompareOptions, progress: Progress
-) -> Verdict | None:
+) -> Outputs | None:
     """The verdict of a match, about another sample that may have a hidden fault."""
-    verdict = sides.verdict
-    is_open = verdict.match and verdict.samples > 1 and options.candidate_run.optimize is None
+    outputs = sides.outputs
+    is_open = outputs.passes and outputs.samples > 1 and options.candidate_run.optimize is None
     is_half = any(pair.candidate_dtype == "float16" for pair in findings.pairs)
-    if not (is_open and is_half) or sides.reference.is_recorded:
+    if not (is_open and is_half) or sides.reference.editable is None:
         return None
     from inspector.diff.caveats.overflow_samples import verdict_at_overflow
 
@@ -72,6 +71,6 @@ def other_suspect_sample(
 
 
 def _unoptimised(side: ModelSide) -> ModelSide:
-    if side.is_recorded:
+    if side.editable is None:
         return side
     return ModelSide(side.flat.original, replace(side.options, optimize="none"))

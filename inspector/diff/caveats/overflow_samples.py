@@ -9,11 +9,12 @@ from itertools import islice
 from inspector.analysis.shapes import infer_shapes
 from inspector.base.errors import RunError
 from inspector.base.progress import Progress
-from inspector.diff.sides.onnx_model import ModelSide, ModelSides
-from inspector.diff.verdict.verdict import Verdict, judged
-from inspector.diff.verdict.workload import Sample, answered
+from inspector.diff.outputs.whole import ModelSides, Outputs, judged
+from inspector.diff.outputs.workload import answered
+from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.value_type import FLOAT16_MAX
 from inspector.runtime.exposure import PEAK, gauged
+from inspector.runtime.inputs.entries import Sample
 from inspector.runtime.runs import run_skeleton
 
 _MOST_SAMPLES = 32
@@ -22,21 +23,21 @@ _MASK = 1e30
 _FLOAT_TENSOR = "tensor", "float32"
 
 
-def verdict_at_overflow(sides: ModelSides, progress: Progress) -> Verdict | None:
+def verdict_at_overflow(sides: ModelSides, progress: Progress) -> Outputs | None:
     """The same verdict, about a sample on which more tensors pass the limit than on its worst."""
-    verdict = sides.verdict
-    others = (s for s in islice(sides.workload, _MOST_SAMPLES) if s.index != verdict.worst.index)
-    samples = [verdict.worst, *others]
+    outputs = sides.outputs
+    others = (s for s in islice(sides.workload, _MOST_SAMPLES) if s.index != outputs.worst.index)
+    samples = [outputs.worst, *others]
     try:
         counts = _counts_past_limit(sides.reference, samples, progress)
         if max(counts) == counts[0]:
             return None
         chosen = replace(samples[counts.index(max(counts))], optional=False)
         answers = list(answered(sides.reference, [chosen], progress))
-        alone = judged(sides.candidate, answers, verdict.standard, progress)
+        alone = judged(sides.candidate, answers, outputs.standard, progress)
     except RunError:
         return None
-    return replace(verdict, worst=alone.worst, got=alone.got)
+    return replace(outputs, worst=alone.worst, got=alone.got)
 
 
 def _counts_past_limit(side: ModelSide, samples: list[Sample], progress: Progress) -> list[int]:

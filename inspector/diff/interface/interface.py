@@ -19,13 +19,13 @@ from inspector.diff.interface.partners import (
     reading_ops,
 )
 from inspector.diff.links import Link
-from inspector.diff.verdict.workload import Sample
 from inspector.graph.defaults import defaulted_inputs
 from inspector.graph.model import Model
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import declared_type, numpy_dtype
 from inspector.runtime.flow import Flow
 from inspector.runtime.inputs.elements import converted
+from inspector.runtime.inputs.entries import Sample
 from inspector.runtime.inputs.generator import Generator
 from inspector.runtime.inputs.needs import Needs
 from inspector.runtime.inputs.roles import role_of

@@ -11,12 +11,12 @@ from functools import partial
 from inspector.analysis.layouts import permuted
 from inspector.base.progress import Progress
 from inspector.diff.links import SAME, Link
+from inspector.diff.measures.nearness import value_error
 from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.proposals import Ancestry, Proposal, Unpaired, stored_as
 from inspector.diff.pairing.rules import Rules
 from inspector.diff.pairing.sure_rules import Decision
 from inspector.diff.pairing.trace import Trace
-from inspector.diff.verdict.outputs import value_error
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Step
 from inspector.runtime.held import Held

@@ -25,8 +25,8 @@ from onnx import (
 
 from inspector.base.errors import EditError, InputError
 from inspector.base.progress import SILENT
-from inspector.diff.verdict.outputs import values_match
-from inspector.diff.verdict.tolerances import Tolerance
+from inspector.diff.measures.nearness import values_match
+from inspector.diff.measures.tolerances import Tolerance
 from inspector.graph.model import Model
 from inspector.graph.operators import opsets_of, plain_domain, schema_of
 from inspector.graph.protos import all_nodes, outer_reads, rename_values

@@ -12,6 +12,7 @@ from inspector.analysis.spread import Spread
 from inspector.base.progress import Progress
 from inspector.base.text import share_text
 from inspector.diff.findings import Findings, Suspect
+from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.regions.region import Region
 from inspector.diff.remedies.observations import Observations
 from inspector.diff.remedies.original_weights import Original, Originals
@@ -22,12 +23,11 @@ from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatResidua
 from inspector.diff.remedies.restored import Roles, UndoneFault, restored_region
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.remedies.working_copy import Edit
-from inspector.diff.sides.onnx_model import ModelSides
-from inspector.diff.verdict.workload import Sample
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, read_values
 from inspector.runtime.connection import ModelError
+from inspector.runtime.inputs.entries import Sample
 
 # A range is fitted again if that leaves at most this share of its error.
 _MISFIT = 0.7

@@ -10,8 +10,8 @@ from inspector.analysis.spread import Spread
 from inspector.analysis.values.elements import Array
 from inspector.base.progress import Progress
 from inspector.diff.sides.onnx_model import ModelSide
-from inspector.diff.verdict.workload import Sample
 from inspector.runtime.exposure import exposed
+from inspector.runtime.inputs.entries import Sample
 from inspector.runtime.runs import stream_outputs
 
 

@@ -8,12 +8,12 @@ from inspector.analysis.hierarchy import module_tree
 from inspector.analysis.layers import WEIGHTED
 from inspector.analysis.operands import plain_op
 from inspector.diff.findings import Suspect
+from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.regions.region import Region
 from inspector.diff.regions.splice import with_regions_restored
 from inspector.diff.remedies.ranges import FittedRange
 from inspector.diff.remedies.weights import ChannelScales
 from inspector.diff.remedies.working_copy import Edit, InPlace, WorkingCopy
-from inspector.diff.sides.onnx_model import ModelSides
 from inspector.edit.cleanup import tidied
 from inspector.graph.model import Model
 from inspector.graph.node import Node

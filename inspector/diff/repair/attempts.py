@@ -4,6 +4,7 @@ import copy
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -14,17 +15,17 @@ from inspector.base.errors import EditError, RunError
 from inspector.base.progress import Progress
 from inspector.diff.interface.interface import Interface
 from inspector.diff.measures.tally import Measures
+from inspector.diff.outputs.standard import Standard
+from inspector.diff.outputs.whole import ModelSides, judged
 from inspector.diff.remedies.restored import remedied
 from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.repair.before_after import figures_of, skeleton_bytes
 from inspector.diff.repair.search import Attempt
-from inspector.diff.sides.onnx_model import ModelSides
-from inspector.diff.verdict.standard import Standard
-from inspector.diff.verdict.verdict import judged
-from inspector.diff.verdict.workload import Sample, Values
 from inspector.graph.protos import all_nodes
 from inspector.graph.storage.skeleton import Skeleton, skeleton_of
 from inspector.runtime.connection import CrashError, ModelError, open_worker
+from inspector.runtime.decoding import Run
+from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.latency import is_processor
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import load_session
@@ -65,21 +66,26 @@ class TimedSide:
         self.got: dict[tuple[int, int], Values] = {}
         self.seconds = math.inf
 
-    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
+    @contextmanager
+    def loaded(self, progress: Progress) -> Iterator[Run]:
         is_random = any(map(draws_random_values, all_nodes(self._skeleton.proto)))
-        session, first = None, None
+        session: Session | None = None
+        first: Sample | None = None
         with open_worker(progress) as worker:
-            for sample in samples:
+
+            def outputs(sample: Sample) -> Values:
+                nonlocal session, first
                 first = first or sample
                 if (key := (sample.index, sample.step)) in self.got and not self._decodes:
-                    yield self.got[key]
-                    continue
+                    return self.got[key]
                 if session is None or is_random:
                     skeleton = self._skeleton.copy()
                     session = load_session(worker, skeleton, self._options, threads=os.cpu_count())
                 values = session.outputs(session.start(sample.feeds))
                 self.got.setdefault(key, values)
-                yield values
+                return values
+
+            yield outputs
             if session is not None and first is not None:
                 self.seconds = _least_time(session, first, self._options)
 
@@ -98,13 +104,15 @@ class _Worsened:
     interface: Interface
     share: float
 
-    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
-        for sample in samples:
-            values = dict(self.got[sample.index, sample.step])
-            for link in self.interface.outputs:
-                right = link.relation.to_candidate((sample.expected or {})[link.reference])
-                values[link.candidate] = _beyond(right, values[link.candidate], self.share)
-            yield values
+    def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
+        return nullcontext(self._outputs)
+
+    def _outputs(self, sample: Sample) -> Values:
+        values = dict(self.got[sample.index, sample.step])
+        for link in self.interface.outputs:
+            right = link.relation.to_candidate((sample.expected or {})[link.reference])
+            values[link.candidate] = _beyond(right, values[link.candidate], self.share)
+        return values
 
 
 class Attempts:
@@ -116,7 +124,7 @@ class Attempts:
     def __init__(
         self, sides: ModelSides, samples: Sequence[Sample], is_small: bool, progress: Progress
     ) -> None:
-        self._sides, self._samples, self._standard = sides, samples, sides.verdict.standard
+        self._sides, self._samples, self._standard = sides, samples, sides.outputs.standard
         self._progress = Quiet(progress)
         starts = [place for place, sample in enumerate(samples) if not sample.step]
         self._probed = next((place for place in starts if place >= _PROBE_SAMPLES), len(samples))
@@ -177,13 +185,13 @@ class Attempts:
             )
             self._last = frozenset(edits), side
         side = self._last[1]
-        verdict = judged(side, samples, self._standard, self._progress)
-        met = verdict.match
+        outputs = judged(side, samples, self._standard, self._progress)
+        met = outputs.passes
         if met and self._margin and len(samples) == len(self._samples):
             worse = _Worsened(side.name, side.got, sides.interface, self._margin)
-            met = judged(worse, samples, without_decoding(self._standard), self._progress).match
-        attempt = Attempt(edits, verdict.loss, met, side.seconds, side.bytes, verdict.match)
-        self.figures[attempt] = figures_of(verdict)
+            met = judged(worse, samples, without_decoding(self._standard), self._progress).passes
+        attempt = Attempt(edits, outputs.loss, met, side.seconds, side.bytes, outputs.passes)
+        self.figures[attempt] = figures_of(outputs)
         return attempt
 
 

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator
 
 from inspector.base.progress import Progress
 from inspector.diff.measures.tally import Measures
+from inspector.diff.outputs.whole import ModelSides, Outputs, judged
+from inspector.diff.outputs.workload import Skip, read_ahead
 from inspector.diff.repair.results import Standing
 from inspector.diff.repair.samples import Answers
-from inspector.diff.sides.onnx_model import ModelSide, ModelSides
-from inspector.diff.verdict.verdict import Verdict, judged
-from inspector.diff.verdict.workload import Sample, Skip, Workload, read_ahead
+from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import Skeleton, skeleton_of
+from inspector.runtime.inputs.entries import Sample, Workload
 from inspector.runtime.latency import latencies
 
 # What the reference scores against itself.
@@ -19,10 +20,10 @@ _PERFECT = {"top1": 1.0, "kl": 0.0, "cosine": 1.0, "boxes": 1.0}
 
 def standings(
     sides: ModelSides, repaired: Model, workload: Workload, progress: Progress, skip: Skip
-) -> tuple[list[Standing], Verdict]:
+) -> tuple[list[Standing], Outputs]:
     """The standings of the reference, the candidate and `repaired`, and the verdict on that."""
     every = [sides.reference, sides.candidate, ModelSide(repaired, sides.candidate.options)]
-    standard = sides.verdict.standard
+    standard = sides.outputs.standard
     answers = Answers(sides.reference, workload, standard.greedy, progress, skip)
     before, after = (
         judged(side, read_ahead(_counted(answers, stage, progress)), standard, progress)
@@ -53,11 +54,11 @@ def _counted(samples: Iterable[Sample], stage: str, progress: Progress) -> Itera
         yield sample
 
 
-def figures_of(verdict: Verdict) -> tuple[float, Measures]:
+def figures_of(outputs: Outputs) -> tuple[float, Measures]:
     """The error of the judged outputs, and the candidate's measures."""
-    sided = verdict.measures.items()
+    sided = outputs.measures.items()
     measures = {name: f["candidate"] if isinstance(f, dict) else f for name, f in sided}
-    return verdict.standard.by_error.loss(verdict.marks), measures
+    return outputs.standard.by_error.loss(outputs.marks), measures
 
 
 def file_bytes(model: Model) -> int:

@@ -12,6 +12,8 @@ from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.base.text import plural
 from inspector.diff.findings import Suspect
+from inspector.diff.outputs.whole import ModelSides, judged
+from inspector.diff.outputs.workload import answered
 from inspector.diff.regions.culprits import worst_first
 from inspector.diff.regions.splice import with_regions_restored
 from inspector.diff.remedies.restored import Roles
@@ -19,9 +21,7 @@ from inspector.diff.repair.attempts import Quiet, without_decoding
 from inspector.diff.repair.results import Group
 from inspector.diff.repair.samples import held
 from inspector.diff.results import recovered_share
-from inspector.diff.sides.onnx_model import ModelSide, ModelSides
-from inspector.diff.verdict.verdict import judged
-from inspector.diff.verdict.workload import answered
+from inspector.diff.sides.onnx_model import ModelSide
 from inspector.runtime.bodies.patch import patched
 from inspector.runtime.connection import SetupError
 
@@ -51,11 +51,11 @@ class Restorations:
     """Runs of the candidate with regions restored: on the worst sample, or for a goal on more."""
 
     def __init__(self, sides: ModelSides, progress: Progress) -> None:
-        verdict, self._outer = sides.verdict, progress
-        self._sides, self._progress, self._aim = sides, Quiet(progress), verdict.aim
-        self._standard, self.samples = without_decoding(verdict.standard), [verdict.worst]
-        if self._aim.goals and not verdict.worst.step and not sides.reference.is_recorded:
-            ranked = [result._index for result in verdict.by_sample]
+        outputs, self._outer = sides.outputs, progress
+        self._sides, self._progress, self._aim = sides, Quiet(progress), outputs.aim
+        self._standard, self.samples = without_decoding(outputs.standard), [outputs.worst]
+        if self._aim.goals and not outputs.worst.step and sides.reference.editable:
+            ranked = [result._index for result in outputs.by_sample]
             others = ranked[_WORST_SAMPLES:]
             wanted = {*ranked[:_WORST_SAMPLES], *others[:: -(-len(others) // _WORST_SAMPLES) or 1]}
             found = (sample for sample in sides.workload if sample.index in wanted)
@@ -74,9 +74,9 @@ class Restorations:
             if side.flat.choices and len(self.samples) > 1:
                 raise
         restored = ModelSide(model, side.options)
-        verdict = judged(restored, self.samples, self._standard, self._progress)
-        loss = self._aim.loss(verdict.marks)
-        return Harm(loss, math.sqrt(verdict.loss) if self._aim.goals else loss)
+        outputs = judged(restored, self.samples, self._standard, self._progress)
+        loss = self._aim.loss(outputs.marks)
+        return Harm(loss, math.sqrt(outputs.loss) if self._aim.goals else loss)
 
     def harms(
         self, batches: Sequence[Sequence[Suspect]], noun: str, failures: list[str]
@@ -97,9 +97,9 @@ def measure_recovered(
     sides: ModelSides, suspects: Sequence[Suspect], trials: int, progress: Progress = SILENT
 ) -> Blame:
     """Blame for the first `trials` suspects, each alone, and for those of one role together."""
-    if not sides.verdict.got:
+    if not sides.outputs.got:
         return Blame(suspects, notes=("The candidate fails, so there is no error to recover.",))
-    runs, aim = Restorations(sides, progress), sides.verdict.aim
+    runs, aim = Restorations(sides, progress), sides.outputs.aim
     before = runs.harm([])
     if before.judged == 0:
         return Blame(suspects, notes=("The outputs are equal, so there is nothing to recover.",))

@@ -15,7 +15,10 @@ from inspector.base.terms import option
 from inspector.base.text import plural, short_bytes
 from inspector.diff.interface.interface import Interface
 from inspector.diff.investigation import Investigation
+from inspector.diff.measures.tolerances import Tolerances
 from inspector.diff.options import CompareOptions, byte_size
+from inspector.diff.outputs.whole import ModelSides
+from inspector.diff.outputs.workload import answered
 from inspector.diff.remedies.catalogue import Catalogue
 from inspector.diff.remedies.restored import in_one_file, remedied
 from inspector.diff.repair.attempts import Attempts
@@ -25,14 +28,13 @@ from inspector.diff.repair.results import CurvePoint
 from inspector.diff.repair.samples import Split, held
 from inspector.diff.repair.search import Search
 from inspector.diff.results import Repair
-from inspector.diff.sides.onnx_model import ModelSide, ModelSides
-from inspector.diff.verdict.tolerances import Tolerances
-from inspector.diff.verdict.workload import Workload, answered
+from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.runtime.graphless import is_graphless
 from inspector.runtime.inputs import InputOptions, Inputs, InputSource
 from inspector.runtime.inputs.data.dataset import Dataset, dataset
+from inspector.runtime.inputs.entries import Workload
 from inspector.runtime.latency import is_processor
 from inspector.runtime.options import RunOptions
 from inspector.runtime.process import warm_up
@@ -151,10 +153,10 @@ def _repair(
     sampled = _Sampled(models[1], options.candidate_run)
     options = replace(options, static=False, blame=False)
     found = Investigation(ModelSide(models[0], options.reference_run), sampled, options, progress)
-    if found.verdict is None:
+    if found.outputs is None:
         raise RunError(found.comparison.failure)
     sides, split = found.model_sides("repair"), sampled.split
-    greedy = found.verdict.standard.greedy
+    greedy = found.outputs.standard.greedy
     fitted = held(answered(sides.reference, split.fitted, progress, greedy, sampled.given.skip))
     observed = [sample for sample in fitted if not sample.step][:_OBSERVED]
     # Its models show all inner tensors, and would hold on to the memory for them.

@@ -8,6 +8,8 @@ from inspector.base.files import PathLike, expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.caveats.about_verdict import poor_measures
+from inspector.diff.outputs.whole import ModelSides
+from inspector.diff.outputs.workload import Skip, never
 from inspector.diff.remedies.overflow import WideStretch
 from inspector.diff.remedies.ranges import FittedRange, FloatResidual, FloatTensor
 from inspector.diff.remedies.restored import RestoredRegion, in_one_file, latest, remedied
@@ -17,10 +19,9 @@ from inspector.diff.repair.before_after import file_bytes, standings
 from inspector.diff.repair.converter_settings import nodes_to_exclude, settings_for, settings_notes
 from inspector.diff.repair.results import Remedy
 from inspector.diff.results import Repair
-from inspector.diff.sides.onnx_model import ModelSides
-from inspector.diff.verdict.workload import Skip, Workload, never
 from inspector.graph.loader import load
 from inspector.graph.model import Model
+from inspector.runtime.inputs.entries import Workload
 
 
 def written_repair(
@@ -34,10 +35,10 @@ def written_repair(
 ) -> Repair:
     model, edits = remedied(sides, edits), in_effect(edits)
     # Measured first, so that a model that does not run is never written.
-    (reference, before, after), verdict = standings(sides, model, workload, progress, skip)
+    (reference, before, after), outputs = standings(sides, model, workload, progress, skip)
     in_one_file(model).save(path, progress=progress)
     after = replace(after, bytes=file_bytes(load(path)))
-    warnings = list(poor_measures(verdict, generated))
+    warnings = list(poor_measures(outputs, generated))
     if generated:
         warnings.append(
             "These figures are on generated inputs, and the repair may be worse on real ones. "
@@ -62,12 +63,12 @@ def written_repair(
     return Repair(
         path=expanded(path),
         nodes_to_exclude=nodes_to_exclude(edits, sides.reference.flat),
-        met=verdict.match,
-        goal=str(verdict.standard),
+        met=outputs.passes,
+        goal=str(outputs.standard),
         reference=reference,
         before=before,
         after=after,
-        samples=verdict.samples,
+        samples=outputs.samples,
         remedies=tuple(_remedies(edits)),
         settings=settings_for(edits, sides.reference.flat, sides.candidate.model),
         warnings=tuple(warnings),

@@ -9,10 +9,10 @@ from inspector.base.files import PathLike, expanded
 from inspector.base.guard import reproducer_targets
 from inspector.base.progress import Progress
 from inspector.diff.findings import Suspect
+from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.regions.parts import Port, candidate_part, embed, reference_part
 from inspector.diff.regions.region import Region
 from inspector.diff.results import Reproducer
-from inspector.diff.sides.onnx_model import ModelSides
 from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton
 from inspector.graph.value_type import ValueType

@@ -9,12 +9,13 @@ import numpy as np
 
 from inspector.base.progress import Progress
 from inspector.base.text import plural
-from inspector.diff.verdict.workload import Runnable, Sample, Skip, Workload, answered
+from inspector.diff.outputs.workload import Runnable, Skip, answered
 from inspector.graph.model import Model
 from inspector.graph.value_type import declared_type
 from inspector.runtime.connection import ModelError
 from inspector.runtime.decoding import Greedy
 from inspector.runtime.inputs import Inputs
+from inspector.runtime.inputs.entries import Sample, Workload
 
 _MOST_FITTED = 128
 _HELD_BYTES = 500 * 10**6

@@ -11,11 +11,11 @@ from inspector.base.terms import option
 from inspector.diff.bodies.owners import owning_suspects
 from inspector.diff.findings import Suspect
 from inspector.diff.options import DEFAULT_TRIALS, CompareOptions
+from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.remedies.restored import restored_region
 from inspector.diff.repair.blame import Restorations
 from inspector.diff.repair.outcome import written_repair
 from inspector.diff.results import Culprit, Repair
-from inspector.diff.sides.onnx_model import ModelSides
 from inspector.runtime.bodies.patch import ControlFlowError
 from inspector.runtime.connection import ModelError
 

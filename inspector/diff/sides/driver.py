@@ -1,7 +1,9 @@
 """A converted model that an outside program runs: a side that gives only outputs."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, Literal
 
 from inspector.analysis.layouts import channels_first
@@ -13,8 +15,9 @@ from inspector.diff.links import SAME, Link, Relation
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
-from inspector.diff.verdict.workload import Sample, Values
 from inspector.graph.model import Model
+from inspector.runtime.decoding import Run
+from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.outside import exchange
 from inspector.runtime.outside.driver import Driver
 
@@ -51,12 +54,14 @@ class DriverSide(Side):
     ) -> Interface:
         return self._interface
 
-    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
+    def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
+        return nullcontext(partial(self._outputs, progress=progress))
+
+    def _outputs(self, sample: Sample, progress: Progress) -> Values:
         links = self._interface.outputs
-        for sample in samples:
-            inputs = self._arrays(sample.feeds, self._interface.inputs)
-            got = self._driver.run(inputs, self._arrays(sample.expected or {}, links), progress)
-            yield {link.candidate: value for link, value in zip(links, got, strict=True)}
+        inputs = self._arrays(sample.feeds, self._interface.inputs)
+        got = self._driver.run(inputs, self._arrays(sample.expected or {}, links), progress)
+        return {link.candidate: value for link, value in zip(links, got, strict=True)}
 
     def _arrays(self, values: Values, links: Iterable[Link]) -> list[Any]:
         names = [link.reference for link in links]

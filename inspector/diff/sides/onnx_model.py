@@ -1,43 +1,45 @@
 """An ONNX model on onnxruntime: a side that can also be run node by node."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from inspector.base.errors import RunError
 from inspector.base.progress import Progress
-from inspector.diff.findings import Findings
 from inspector.diff.interface.interface import Interface, match_interfaces
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.side import Side
-from inspector.diff.verdict.verdict import Verdict
-from inspector.diff.verdict.workload import Sample, Values, Workload
 from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import Skeleton, skeleton_of
 from inspector.runtime.bodies.flat import Flat
 from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.connection import open_worker
+from inspector.runtime.decoding import Run
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Flow
 from inspector.runtime.inputs import InputOptions, Inputs, Partner, prepare_inputs
+from inspector.runtime.inputs.entries import Sample
 from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import flat_model, optimized_model, stream_outputs
+from inspector.runtime.runs import flat_model, optimized_model, running
 from inspector.runtime.sessions import explained
 from inspector.runtime.stepper import StepCache, Stepper
+
+if TYPE_CHECKING:
+    from inspector.runtime.recording import Recording
 
 
 class ModelSide(Side):
     """A side that has a graph. Every reference is one."""
 
     model: Model
-    # Its graph is the record of one run, and so holds for one sample alone.
-    is_recorded = False
+    # The run that its graph records, if it is one.
+    recording: "Recording | None" = None
+    # False where its nodes are made up, so that how they differ from others says nothing.
+    knows_nodes = True
     # False where there are only saved values.
     takes_any_sample = True
-    # What a reader must know about how it was run.
-    warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
     # By output: the key that a module returns it under, where that is not its name.
     keys: Mapping[str, str] = {}
 
@@ -71,13 +73,12 @@ class ModelSide(Side):
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
         return prepare_inputs(self.model, options, partner)
 
-    def at(self, sample: Sample, progress: Progress) -> "ModelSide":
-        """The side to look inside. A PyTorch module has another graph for each sample."""
+    @property
+    def editable(self) -> "ModelSide | None":
         return self
 
-    def explained(self, findings: Findings) -> Findings:
-        """The findings, with what only this reference can add to them."""
-        return findings
+    def graph(self, sample: Sample, progress: Progress) -> "ModelSide":
+        return self
 
     def optimized(self, progress: Progress) -> "ModelSide":
         """The graph that onnxruntime makes of it, as a side of its own."""
@@ -87,9 +88,8 @@ class ModelSide(Side):
     def flattened(self, sample: Sample, progress: Progress, plan: Plan) -> Flat:
         return flat_model(self.flat.original, sample.feeds, self.options, progress, plan)
 
-    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
-        feeds = (sample.feeds for sample in samples)
-        return stream_outputs(self.skeleton, feeds, self.options, progress)
+    def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
+        return running(self.skeleton, self.options, progress)
 
     def evaluation(self, cache: StepCache, sample: Sample) -> Evaluation:
         """A run node by node, of which nothing has been done yet."""
@@ -118,26 +118,6 @@ class ModelSide(Side):
             self.model.tensor(candidate_name)
         return interface
 
-    def findings(
-        self,
-        reference: "ModelSide",
-        interface: Interface,
-        sample: Sample,
-        options: CompareOptions,
-        progress: Progress,
-        passes: bool = False,
-    ) -> Findings:
-        from inspector.diff.look_inside import Brief, look_inside
-        from inspector.diff.pairing.trace import Trace
-
-        given = interface.given_links(options.mapping, reference.flow, self.flow)
-        brief = Brief(given, options.tolerances.smallest, passes)
-        with open_worker(progress) as worker:
-            cache = StepCache(worker, options.memory_bytes)
-            trace = Trace(reference.evaluation(cache, sample), progress)
-            start = self.evaluation(cache, interface.for_candidate(sample))
-            return look_inside(trace, start, brief, progress)
-
 
 class FlatSide(ModelSide):
     """A side whose `model` is laid flat for one sample. Whole runs are still of the original."""
@@ -150,20 +130,5 @@ class FlatSide(ModelSide):
     def whole(self) -> ModelSide:
         return self._whole
 
-    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
-        return self._whole.outputs(samples, progress)
-
-
-@dataclass(frozen=True, eq=False)
-class ModelSides:
-    """Two models and the verdict on them: all that is needed to run them again, changed or not."""
-
-    reference: ModelSide
-    candidate: ModelSide
-    interface: Interface
-    workload: Workload
-    verdict: Verdict
-
-    @property
-    def worst(self) -> Sample:
-        return self.verdict.worst
+    def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
+        return self._whole.loaded(progress)

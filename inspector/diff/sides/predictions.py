@@ -1,7 +1,8 @@
 """Predictions that another program saved as a table: a side with a row for each sample's row."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,11 @@ from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
-from inspector.diff.verdict.workload import Sample, Values, Workload, loaded
+from inspector.runtime.decoding import Run
 from inspector.runtime.inputs import Inputs
 from inspector.runtime.inputs.data.columns import named_columns, names_rows
 from inspector.runtime.inputs.data.tables import plain_name, read_table
+from inspector.runtime.inputs.entries import Sample, Values, Workload
 from inspector.runtime.inputs.sources import readable
 
 _CLASS_TITLES = ("label", "prediction", "predicted", "pred", "class", "ypred", "predictedlabel")
@@ -50,7 +52,7 @@ class PredictionsSide(Side):
         if self._inputs.made_up or options.steps:
             advice = f"Give the rows that made them with {option('inputs')}"
             raise InputError(f"{self.name}: holds predictions. {advice}, and no {option('steps')}.")
-        with loaded(reference, progress) as run:
+        with reference.loaded(progress) as run:
             first = run(self._inputs.first)
         rows = self._inputs.first.rows
         tables = {name: as_table(value) for name, value in first.items()}
@@ -68,7 +70,9 @@ class PredictionsSide(Side):
                 f"{listed(wanted)}. Name them after the outputs."
             )
         given = [f"{n} from {listed(list(map(title, c)))}" for n, c in self._columns.items()]
-        note = f"{self.name}: {'; '.join(given)}." + f" Left out: {listed(spare)}." * bool(spare)
+        note = f"{self.name}: {'; '.join(given)}."
+        if spare:
+            note += f" Left out: {listed(spare)}."
         lost = [name for name in first if name not in self._columns]
         chosen = options.tolerances.chosen(first)
         warning = (
@@ -79,21 +83,23 @@ class PredictionsSide(Side):
             self.name,
             outputs=tuple(Link(name, name, "column") for name in first if name in self._columns),
             notes=(note,),
-            warnings=(warning,) * bool(set(lost) & set(chosen or lost)),
+            warnings=(warning,) if set(lost) & set(chosen or lost) else (),
             complete=not lost,
         )
 
-    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
-        for sample in samples:
-            rows = range(sample.row, sample.row + sample.rows)
-            found = {}
-            for name, columns in self._columns.items():
-                like = as_table((sample.expected or {})[name])
-                is_text = like.dtype.kind in "OU"
-                read = self._table.texts if is_text else self._table.numbers
-                cells = np.array([read(row, columns) for row in rows], object if is_text else None)
-                found[name] = cells.reshape(like.shape) if cells.size == like.size else cells
-            yield found
+    def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
+        return nullcontext(self._outputs)
+
+    def _outputs(self, sample: Sample) -> Values:
+        rows = range(sample.row, sample.row + sample.rows)
+        found = {}
+        for name, columns in self._columns.items():
+            like = as_table((sample.expected or {})[name])
+            is_text = like.dtype.kind in "OU"
+            read = self._table.texts if is_text else self._table.numbers
+            cells = np.array([read(row, columns) for row in rows], object if is_text else None)
+            found[name] = cells.reshape(like.shape) if cells.size == like.size else cells
+        return found
 
     def _matched(
         self, arrays: Mapping[str, Any], rows: int, mapping: Mapping[str, str]

@@ -1,26 +1,23 @@
 """A recorded run, as a side whose nodes give what they gave then."""
 
-from collections.abc import Callable, Container, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Container, Iterable
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 from inspector.analysis.source_lines import source_of
 from inspector.base.progress import Progress
-from inspector.diff.causes.torch_source import in_source_terms
-from inspector.diff.findings import Findings
 from inspector.diff.sides.onnx_model import ModelSide
-from inspector.diff.verdict.workload import Sample, Values
 from inspector.graph.storage.tensors import StoredTensor
+from inspector.runtime.decoding import Run
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Step
 from inspector.runtime.held import Held
+from inspector.runtime.inputs.entries import Sample
 from inspector.runtime.options import RunOptions
 from inspector.runtime.recording import CALL, Recording
 from inspector.runtime.stepper import StepCache, Stepper
-
-Outputs: TypeAlias = Callable[[Iterable[Sample], Progress], Iterator[Values]]
 
 # A value of this size goes to the child at once, so that few wait in this process.
 _LARGE_BYTES = 2**18
@@ -32,13 +29,18 @@ class RecordedSide(ModelSide):
     Its nodes run on onnxruntime only in an experiment.
     """
 
-    is_recorded = True
+    recording: Recording
     takes_any_sample = False
 
-    def __init__(self, recording: Recording, options: RunOptions, outputs: Outputs) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        options: RunOptions,
+        loaded: Callable[[Progress], AbstractContextManager[Run]],
+    ) -> None:
         super().__init__(recording, options)
         self.recording = recording
-        self._outputs = outputs
+        self._loaded = loaded
         # A step inside one activation would pair with a step inside another, and split the fault.
         for first, second in pairwise(recording.graph.nodes):
             source = source_of(first)
@@ -46,13 +48,12 @@ class RecordedSide(ModelSide):
             if is_activation and first.metadata[CALL] == second.metadata.get(CALL):
                 self.flow.blocked.add(first.outputs[0].name)
 
-    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
-        return self._outputs(samples, progress)
+    @property
+    def editable(self) -> None:
+        return None
 
-    def explained(self, findings: Findings) -> Findings:
-        return replace(
-            findings, suspects=in_source_terms(findings.suspects, self.recording, self.flow)
-        )
+    def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
+        return self._loaded(progress)
 
     def optimized(self, progress: Progress) -> ModelSide:
         return self

@@ -1,5 +1,6 @@
 """Saved tensors as the reference: a recording, whose wiring is borrowed from the candidate."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,6 @@ from onnx import helper
 
 from inspector.base.errors import InputError
 from inspector.base.progress import Progress
-from inspector.diff.findings import Findings
 from inspector.diff.links import Link
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
@@ -26,6 +26,8 @@ class SavedReference(RecordedSide):
     `mapping` has the partners, for the pipeline to take as given.
     """
 
+    knows_nodes = False
+
     def __init__(
         self, source: Any, candidate: ModelSide, options: CompareOptions, progress: Progress
     ) -> None:
@@ -35,7 +37,7 @@ class SavedReference(RecordedSide):
         self._inputs = saved.inputs()
         sample = self._inputs.first
         # Both by the candidate's name.
-        links: dict[str, Link] = {k.reference: k for k in saved.findings().links.values()}
+        links: dict[str, Link] = {k.reference: k for k in saved.value_pairs().links.values()}
         names = {name: name for name in sample.feeds}
         draft = Draft(saved.name, candidate.model.opsets.get("", 1), reserved=())
         for name, value in sample.feeds.items():
@@ -54,15 +56,9 @@ class SavedReference(RecordedSide):
             )
         recording = draft.finished({names[name]: names[name] for name in judged})
         outputs = {names[name]: draft.value(names[name]) for name in judged}
-        super().__init__(recording, candidate.options, lambda given, _: (outputs for _ in given))
+        super().__init__(recording, candidate.options, lambda _: nullcontext(lambda _: outputs))
         self.path, self.warnings = saved.path, interface.warnings
         self.mapping = {names[name]: name for name in links if names[name] in self.flow.maker}
-
-    def explained(self, findings: Findings) -> Findings:
-        """Its nodes are made up, so how they differ from the candidate's says nothing."""
-        suspects = super().explained(findings).suspects
-        plain = [s._replace(culprit=replace(s.culprit, untested=())) for s in suspects]
-        return replace(findings, suspects=plain)
 
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
         return self._inputs

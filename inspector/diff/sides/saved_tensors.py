@@ -1,6 +1,7 @@
 """Tensors that another framework computed: a side that has values, but no nodes."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -11,22 +12,17 @@ from inspector.base.files import expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.base.text import did_you_mean, listed
-from inspector.diff.findings import Findings
 from inspector.diff.interface.interface import Interface
 from inspector.diff.links import Link, Relation
-from inspector.diff.look_inside import look_at_values
 from inspector.diff.options import CompareOptions
-from inspector.diff.pairing.trace import Trace
 from inspector.diff.sides.onnx_model import ModelSide
-from inspector.diff.sides.side import Side
-from inspector.diff.verdict.workload import Sample, Values, Workload
+from inspector.diff.sides.side import Side, ValuePairs, paired_values
 from inspector.helpers.arrays import as_array
-from inspector.runtime.connection import open_worker
+from inspector.runtime.decoding import Run
 from inspector.runtime.inputs import Inputs, prepare_inputs
 from inspector.runtime.inputs.data.dataset import Dataset
+from inspector.runtime.inputs.entries import Sample, Values, Workload
 from inspector.runtime.inputs.formats import read_npz
-from inspector.runtime.sessions import explained
-from inspector.runtime.stepper import StepCache
 
 _PARAMETERS = ("weight", "bias", "running_mean", "running_var", "num_batches_tracked")
 _ONLY_WEIGHTS = (
@@ -38,7 +34,7 @@ _ONLY_WEIGHTS = (
 class SavedSide(Side):
     """Saved tensors as the candidate.
 
-    Only values tell which tensor is an output, so `interface` already looks inside.
+    Only values tell which tensor is an output, so `interface` pairs them all.
     """
 
     def __init__(self, source: Any) -> None:
@@ -56,11 +52,11 @@ class SavedSide(Side):
             raise InputError(f"A state_dict {_ONLY_WEIGHTS}")
         self._tensors = {key: as_array(value) for key, value in source.items()}
 
-    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
-        return (self._tensors for _ in samples)
+    def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
+        return nullcontext(lambda _: self._tensors)
 
-    def value(self, name: str, sample: Sample, progress: Progress) -> Any:
-        return self._tensors[name]
+    def inner_values(self, sample: Sample, progress: Progress) -> Values:
+        return self._tensors
 
     def workload(self, inputs: Inputs) -> Workload:
         return (inputs.first,)
@@ -68,19 +64,16 @@ class SavedSide(Side):
     def inputs(self, *_: object) -> Inputs:
         return self._inputs
 
-    def findings(self, *_: object) -> Findings:
-        return self._findings
+    def value_pairs(self, *_: object) -> ValuePairs:
+        return self._pairs
 
     def interface(
         self, reference: ModelSide, options: CompareOptions, progress: Progress
     ) -> Interface:
         self._check_mapping(reference, options.mapping)
         self._inputs = self._take_inputs(reference, options)
-        with explained(reference.name), open_worker(progress) as worker:
-            cache = StepCache(worker, options.memory_bytes)
-            trace = Trace(reference.evaluation(cache, self._inputs.first), progress)
-            self._findings = look_at_values(trace, self._tensors, options.mapping)
-        pairs = self._findings.pairs
+        self._pairs = paired_values(reference, self._inputs.first, self._tensors, options, progress)
+        pairs = self._pairs.pairs
         named = [key for key in self._tensors if str(key).endswith(_PARAMETERS)]
         if not pairs and 2 * len(named) > len(self._tensors):
             raise InputError(f"{self.name}: seems to be a state_dict, which {_ONLY_WEIGHTS}")

@@ -1,30 +1,45 @@
-"""What every side of a comparison can do."""
+"""What a side of a comparison can do. Nothing outside this folder asks what kind it is."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from inspector.base.errors import InputError
 from inspector.base.files import PathLike
 from inspector.base.progress import Progress
-from inspector.diff.findings import Findings
 from inspector.diff.interface.interface import Interface
+from inspector.diff.links import Link
 from inspector.diff.options import CompareOptions
-from inspector.diff.verdict.workload import Sample, Values, Workload
+from inspector.diff.results import Pair
 from inspector.graph.model import Model
+from inspector.runtime.connection import open_worker
+from inspector.runtime.decoding import Run
 from inspector.runtime.inputs import Inputs, Partner
+from inspector.runtime.inputs.entries import Sample, Values, Workload
+from inspector.runtime.stepper import StepCache
 
 if TYPE_CHECKING:
     from inspector.diff.sides.onnx_model import ModelSide
 
 
-class Side(ABC):
-    """Something that gives outputs. A new kind needs `outputs` and `interface`.
+class ValuePairs(NamedTuple):
+    """The inner values of a side that found a partner in the reference."""
 
-    The methods that take a `reference` are asked of the candidate.
+    # By the side's names.
+    links: Mapping[str, Link]
+    # In the reference's order.
+    pairs: Sequence[Pair]
+
+
+class Side(ABC):
+    """Something that gives outputs. A new kind needs `loaded` and `interface`.
+
+    With `inner_values` it also gets culprits, with `graph` their causes, and with `editable`
+    blame and repair. The methods that take a `reference` are asked of the candidate.
     """
 
     name: str
@@ -32,16 +47,32 @@ class Side(ABC):
     path: PathLike | None = None
     # The graph that its names refer to, if it has one.
     model: Model | None = None
+    # What a reader must know about how it was run.
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @abstractmethod
-    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
-        """The outputs for each sample, on one load. A sample is taken only when it is due."""
+    def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
+        """A block with a function from a sample to the outputs by name, on one load."""
 
     @abstractmethod
     def interface(
         self, reference: ModelSide, options: CompareOptions, progress: Progress
     ) -> Interface:
         """Which of its inputs and outputs stand for which of the reference's."""
+
+    def inner_values(self, sample: Sample, progress: Progress) -> Values | None:
+        """The tensors that it computes on the way, by name, if it can show them."""
+        return None
+
+    def graph(self, sample: Sample, progress: Progress) -> ModelSide | None:
+        """The side as ONNX nodes that run one by one, as far as this sample goes."""
+        return self.editable
+
+    @property
+    def editable(self) -> ModelSide | None:
+        """The side as one ONNX model for all samples, which can be changed and run again."""
+        return None
 
     def inputs(
         self,
@@ -69,17 +100,43 @@ class Side(ABC):
     def workload(self, inputs: Inputs) -> Workload:
         return inputs
 
-    def findings(
+    def value(self, name: str, sample: Sample, progress: Progress) -> Any:
+        """An inner value, as the look inside saw it."""
+        if (values := self.inner_values(sample, progress)) is None:
+            raise InputError(f"{self.name}: shows no inner values. Choose an output.")
+        return values[name]
+
+    def value_pairs(
         self,
         reference: ModelSide,
         interface: Interface,
         sample: Sample,
         options: CompareOptions,
         progress: Progress,
-    ) -> Findings:
-        """What a look inside shows, on one sample. By default there is no inside."""
-        return Findings()
+    ) -> ValuePairs:
+        """Its `inner_values` on a sample of the reference, with their partners."""
+        values = self.inner_values(interface.for_candidate(sample), progress)
+        if values is None:
+            return ValuePairs({}, ())
+        return paired_values(reference, sample, values, options, progress)
 
-    def value(self, name: str, sample: Sample, progress: Progress) -> Any:
-        """An inner value, as the look inside saw it."""
-        raise InputError(f"{self.name}: shows no inner values. Choose an output.")
+
+def paired_values(
+    reference: ModelSide,
+    sample: Sample,
+    values: Values,
+    options: CompareOptions,
+    progress: Progress,
+) -> ValuePairs:
+    from inspector.diff.pairing.by_value import pair_by_value
+    from inspector.diff.pairing.figures import PendingFigures
+    from inspector.diff.pairing.trace import Trace
+    from inspector.runtime.sessions import explained
+
+    with explained(reference.name), open_worker(progress) as worker:
+        cache = StepCache(worker, options.memory_bytes)
+        trace = Trace(reference.evaluation(cache, sample), progress)
+        held = {key: trace.evaluation.stepper.hold(value) for key, value in values.items()}
+        pairing = pair_by_value(trace, held, options.mapping)
+        figures = [PendingFigures(trace, link, held[key]) for key, link in pairing.links.items()]
+        return ValuePairs(pairing.links, trace.in_order(each.pair(pairing) for each in figures))

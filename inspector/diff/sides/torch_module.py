@@ -1,7 +1,9 @@
 """An eager PyTorch module: a reference whose graph is the recording of one run."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from onnx import GraphProto, ValueInfoProto, helper
@@ -11,17 +13,18 @@ from inspector.base.errors import InputError
 from inspector.base.progress import Progress
 from inspector.base.text import listed
 from inspector.diff.causes.batch_norms import DESPITE_EVAL
+from inspector.diff.measures.nearness import value_error
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.recorded_run import RecordedSide
-from inspector.diff.verdict.outputs import value_error
-from inspector.diff.verdict.workload import Sample, Values
 from inspector.graph.loader import load
 from inspector.graph.model import Model
 from inspector.graph.value_type import declared_type
 from inspector.helpers.dtypes import np_dtype_to_tensor_dtype
+from inspector.runtime.decoding import Run
 from inspector.runtime.inputs import InputOptions, Inputs, Partner, prepare_inputs
 from inspector.runtime.inputs.data.dataset import Dataset
+from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.pytorch.arguments import Arguments, by_name, examples_in, signature_of
 from inspector.runtime.pytorch.eager import Eager
 from inspector.runtime.pytorch.trees import Path
@@ -32,10 +35,8 @@ class ModuleSide(ModelSide):
     """A PyTorch module as the reference.
 
     It takes the export's inputs, and its outputs go by the names that the export gave them. Until
-    it is asked for its graph `at` a sample, its `model` has those and no nodes.
+    it is asked for its `graph` on a sample, its `model` has those and no nodes.
     """
-
-    is_recorded = True
 
     def __init__(
         self, module: Any, export: ModelSide, options: CompareOptions, progress: Progress
@@ -64,24 +65,30 @@ class ModuleSide(ModelSide):
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
         return self._inputs
 
-    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]:
-        for sample in samples:
-            if self._first is not None and sample.feeds is self._first[0]:
-                results, self._first = self._first[1], None
-            else:
-                results = self._eager.outputs(self._arguments(sample), sample.feeds, progress)
-            if lost := [name for name, path in self._outputs.items() if path not in results]:
-                raise InputError(
-                    f"{self.name}.forward: returns no {listed(lost)} for {sample.label}. "
-                    "Give inputs for which it returns the same outputs."
-                )
-            yield {name: results[path] for name, path in self._outputs.items()}
+    @property
+    def editable(self) -> None:
+        return None
 
-    def at(self, sample: Sample, progress: Progress) -> ModelSide:
+    def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
+        return nullcontext(partial(self._run, progress=progress))
+
+    def _run(self, sample: Sample, progress: Progress) -> Values:
+        if self._first is not None and sample.feeds is self._first[0]:
+            results, self._first = self._first[1], None
+        else:
+            results = self._eager.outputs(self._arguments(sample), sample.feeds, progress)
+        if lost := [name for name, path in self._outputs.items() if path not in results]:
+            raise InputError(
+                f"{self.name}.forward: returns no {listed(lost)} for {sample.label}. "
+                "Give inputs for which it returns the same outputs."
+            )
+        return {name: results[path] for name, path in self._outputs.items()}
+
+    def graph(self, sample: Sample, progress: Progress) -> ModelSide:
         recording = self._eager.recording(
             self._arguments(sample), sample.feeds, self._outputs, self._export, progress
         )
-        side = RecordedSide(recording, self.options, self.outputs)
+        side = RecordedSide(recording, self.options, self.loaded)
         side.notes, side.warnings = self.notes, tuple(self._hazards(recording))
         return side
 
@@ -152,7 +159,8 @@ def _output_names(
     if len(left) == len(names):
         named |= zip(names, left, strict=True)
     elif names and left:
-        [got] = export.outputs([sample], progress)
+        with export.loaded(progress) as run:
+            got = run(sample)
         gaps = sorted((value_error(results[p], got[n]), n, p) for n in names for p in left)
         for gap, name, path in gaps:
             if gap < 1 and name not in named and path not in named.values():

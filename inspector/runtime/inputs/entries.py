@@ -1,6 +1,6 @@
 """A sample, before and after it is read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -64,6 +64,10 @@ class Sample:
     @property
     def title(self) -> str:
         return f"{self.label}, step {self.step}" if self.step else self.label
+
+
+# It is gone through more than once, and need not fit in memory.
+Workload: TypeAlias = Iterable[Sample]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from inspector.base.guard import MODEL, Target
 from inspector.base.progress import Progress
 from inspector.base.text import did_you_mean
 from inspector.diff.measures.goals import KEYWORDS
-from inspector.diff.verdict.tolerances import Tolerances
+from inspector.diff.measures.tolerances import Tolerances
 from inspector.panels.parts import Panel
 from inspector.session.commands.prompts import path_in
 from inspector.session.commands.views import guarded

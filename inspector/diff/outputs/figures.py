@@ -1,22 +1,19 @@
 """One output: its mark on a sample, and its figures over all of them."""
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from inspector.analysis.statistics import as_native
 from inspector.diff.links import Link
+from inspector.diff.measures.nearness import leaves_of, value_error, values_match
 from inspector.diff.measures.tally import Tally
+from inspector.diff.measures.tolerances import Tolerance
 from inspector.diff.results import OutputPair
-from inspector.diff.verdict.tolerances import Tolerance
 from inspector.graph.value_type import name_of_dtype
 from inspector.helpers.differences import max_diff
 from inspector.helpers.distance import Distance, combined
-from inspector.runtime.worker.errors import relative_error
-
-Arrays: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
 
 
 class Mark(NamedTuple):
@@ -59,7 +56,7 @@ class OutputJudge:
         error = value_error(expected, got)
         tally.add("_squared", error * error, 1)
         self._distance = combined([self._distance, Distance(**max_diff(expected, got))])
-        leaves = _leaves(expected, got)
+        leaves = leaves_of(expected, got)
         tally.add("_filled", leaves is None or any(both[0].size for both in leaves), 1)
         if leaves and len(leaves) == 1:
             self._add_likeness(*leaves[0])
@@ -109,54 +106,6 @@ class OutputJudge:
             agreed = expected.argmax(-1) == got.argmax(-1)
             self._agreed += int(agreed.sum())
             self._rows += agreed.size
-
-
-def values_match(expected: Any, got: Any, tolerance: Tolerance) -> bool:
-    leaves = _leaves(expected, got)
-    return leaves is not None and all(_arrays_match(*both, tolerance) for both in leaves)
-
-
-def value_error(expected: Any, got: Any) -> float:
-    """Relative L2 distance. For a sequence or a map, that of its worst tensor."""
-    leaves = _leaves(expected, got)
-    errors = (relative_error(*both, whole=True) for both in leaves or ())
-    return math.inf if leaves is None else max(errors, default=0.0)
-
-
-def _leaves(expected: Any, got: Any) -> list[Arrays] | None:
-    """The tensors of two values, side by side. None if they differ in structure or shape."""
-    if isinstance(expected, dict) and isinstance(got, dict) and expected.keys() == got.keys():
-        expected, got = np.array(list(expected.values())), np.array([got[key] for key in expected])
-    if isinstance(expected, list) and isinstance(got, list) and len(expected) == len(got):
-        items = [_leaves(*both) for both in zip(expected, got, strict=True)]
-        return None if None in items else [both for item in items for both in item or ()]
-    if isinstance(expected, np.ndarray) and isinstance(got, np.ndarray):
-        return [(_plain(expected), _plain(got))] if expected.shape == got.shape else None
-    return [] if expected is None and got is None else None
-
-
-def _plain(array: NDArray[Any]) -> NDArray[Any]:
-    return array.astype(object) if array.dtype.kind in "OSU" else as_native(array)
-
-
-def _arrays_match(expected: NDArray[Any], got: NDArray[Any], tolerance: Tolerance) -> bool:
-    are_numbers = got.dtype != object
-    are_floats = are_numbers and expected.dtype.kind in "fc"
-    if are_floats and got.dtype.kind in "iu" and got.itemsize > 1:
-        are_floats = not np.array_equal(expected, np.rint(expected.real))
-    # Bytes are quantised numbers. Wider integers are labels or indices, for which near is wrong.
-    are_bytes = are_numbers and expected.dtype.kind in "iu" and expected.itemsize == 1
-    if tolerance.max_error is not None and (are_floats or are_bytes):
-        return relative_error(expected, got, whole=True) <= tolerance.max_error
-    if not are_floats:
-        return bool(np.array_equal(expected, got))
-    # In float16, the bound itself would be rounded.
-    wide = np.result_type(expected, got, np.float32)
-    expected, got = np.asarray(expected, wide), np.asarray(got, wide)
-    with np.errstate(all="ignore"):
-        if tolerance.scaled_by_candidate:
-            expected, got = got, expected
-        return np.allclose(got, expected, tolerance.rtol, tolerance.atol, equal_nan=True)
 
 
 def _type_name(value: Any) -> str:

@@ -11,8 +11,8 @@ from inspector.base.text import listed
 from inspector.diff.interface.interface import Interface
 from inspector.diff.measures.goals import KEYWORDS, Goal
 from inspector.diff.measures.meter import Meter
-from inspector.diff.verdict.outputs import Mark
-from inspector.diff.verdict.tolerances import OTHERS, Tolerances
+from inspector.diff.measures.tolerances import OTHERS, Tolerances
+from inspector.diff.outputs.figures import Mark
 from inspector.graph.model import Model
 from inspector.runtime.decoding import Greedy
 from inspector.runtime.inputs import Inputs, Sample

@@ -1,4 +1,4 @@
-"""The verdict: both sides run as they are, and their outputs judged a sample at a time."""
+"""Both sides run as they are, and their outputs judged a sample at a time."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -9,31 +9,31 @@ from inspector.base.progress import Progress
 from inspector.diff.interface.interface import Interface
 from inspector.diff.measures.tally import Measures
 from inspector.diff.options import CompareOptions
-from inspector.diff.results import Decoding, OutputPair, SampleResult
-from inspector.diff.verdict.decoding import Follower
-from inspector.diff.verdict.sheet import Sheet, summary
-from inspector.diff.verdict.standard import Aim, Marks, Standard
-from inspector.diff.verdict.workload import (
+from inspector.diff.outputs.decoding import Follower
+from inspector.diff.outputs.sheet import Sheet, summary
+from inspector.diff.outputs.standard import Aim, Marks, Standard
+from inspector.diff.outputs.workload import (
     Refusal,
     Runnable,
-    Sample,
-    Values,
-    Workload,
     answered,
-    loaded,
     read_ahead,
+    refusing,
 )
+from inspector.diff.results import Decoding, OutputPair, SampleResult
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.side import Side
 from inspector.runtime.decoding import Greedy
 from inspector.runtime.inputs import Inputs
+from inspector.runtime.inputs.entries import Sample, Values, Workload
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """Whether a candidate meets a standard, with the figures and the sample that tell most."""
+class Outputs:
+    """How a candidate's outputs did by a standard, and the sample that tells most."""
 
     standard: Standard
-    match: bool
-    outputs: tuple[OutputPair, ...]
+    passes: bool
+    pairs: tuple[OutputPair, ...]
     # Each output's, over all samples.
     marks: Marks
     # Worst first.
@@ -72,16 +72,31 @@ class Verdict:
         return self.standard.aim.smooth_loss(self.marks)
 
 
-def judge(
-    reference: Runnable,
-    candidate: Runnable,
+@dataclass(frozen=True, eq=False)
+class ModelSides:
+    """Two models and how their outputs did: what it takes to run them again, changed or not."""
+
+    reference: ModelSide
+    candidate: ModelSide
+    interface: Interface
+    workload: Workload
+    outputs: Outputs
+
+    @property
+    def worst(self) -> Sample:
+        return self.outputs.worst
+
+
+def run_whole(
+    reference: ModelSide,
+    candidate: Side,
     workload: Workload,
     inputs: Inputs,
     interface: Interface,
     options: CompareOptions,
     progress: Progress,
-) -> Verdict:
-    """The verdict on a workload. `inputs` are those that the workload was made from."""
+) -> Outputs:
+    """The outputs on a workload. `inputs` are those that the workload was made from."""
     # An input that the candidate cannot take is refused before anything runs.
     interface.for_candidate(inputs.first)
     greedy = Greedy(inputs, options.steps) if options.steps else None
@@ -89,28 +104,28 @@ def judge(
     with closing(answered(reference, samples, progress, greedy, inputs.skip)) as answers:
         first = next(answers)
         # A reference that is no graph has its outputs from the candidate's.
-        graph = inputs.model if inputs.model.graph.nodes else getattr(candidate, "model", None)
+        graph = inputs.model if inputs.model.graph.nodes else candidate.model
         standard = Standard(
             graph or inputs.model, interface, options.tolerances, inputs, first, greedy
         )
         # An export that fails where its module runs has a size fixed, which a look inside finds.
-        is_module = getattr(reference, "is_recorded", False)
+        is_module = reference.editable is None
         later = (replace(s, optional=True) if is_module and s.index else s for s in answers)
         answered_samples = read_ahead(itertools.chain([first], later))
-        verdict = judged(candidate, answered_samples, standard, progress)
-    ran = {result._index for result in verdict.by_sample}
-    inputs.keep_optional(ran - {sample.index for sample, _ in verdict.refused})
-    if is_module and verdict.refused and all(pair.match for pair in verdict.outputs):
-        return replace(verdict, worst=replace(verdict.refused[0][0], optional=False), got={})
-    return verdict
+        outputs = judged(candidate, answered_samples, standard, progress)
+    ran = {result._index for result in outputs.by_sample}
+    inputs.keep_optional(ran - {sample.index for sample, _ in outputs.refused})
+    if is_module and outputs.refused and all(pair.match for pair in outputs.pairs):
+        return replace(outputs, worst=replace(outputs.refused[0][0], optional=False), got={})
+    return outputs
 
 
 def judged(
     candidate: Runnable, samples: Iterable[Sample], standard: Standard, progress: Progress
-) -> Verdict:
-    """The verdict on samples that have the reference's outputs as `expected`."""
+) -> Outputs:
+    """The outputs on samples that have the reference's outputs as `expected`."""
     sheet = Sheet(standard)
-    with loaded(candidate, progress) as run:
+    with refusing(candidate, progress) as run:
         follower = Follower(run, standard)
         for sample in samples:
             progress.check()
@@ -124,10 +139,10 @@ def judged(
             # The look inside feeds both sides the reference's cache.
             got = run(standard.interface.for_candidate(worst))
         decoding = follower.decoding(worst, fails, sheet.by_step())
-    outputs, refused = sheet.pairs(), tuple(sheet.refused)
-    match = standard.is_complete and not refused and all(p.match for p in outputs if p.judged)
-    return Verdict(
-        standard, match, outputs, sheet.marks(), sheet.by_sample(), decoding, worst, got, refused
+    pairs, refused = sheet.pairs(), tuple(sheet.refused)
+    passes = standard.is_complete and not refused and all(p.match for p in pairs if p.judged)
+    return Outputs(
+        standard, passes, pairs, sheet.marks(), sheet.by_sample(), decoding, worst, got, refused
     )
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from inspector.diff.measures.tally import Measures
+from inspector.diff.outputs.figures import OutputJudge
+from inspector.diff.outputs.standard import Marks, Standard
 from inspector.diff.results import OutputPair, SampleResult, StepResult
-from inspector.diff.verdict.outputs import OutputJudge
-from inspector.diff.verdict.standard import Marks, Standard
-from inspector.diff.verdict.workload import Sample, Values
+from inspector.runtime.inputs.entries import Sample, Values
 
 # Of the measures that are the same for both sides, these are worse when they are lower.
 _AGREEMENTS = ("top1", "cosine", "boxes")

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from inspector.diff.outputs.standard import Standard
 from inspector.diff.results import Decoding, Mismatch, StepResult
-from inspector.diff.verdict.standard import Standard
 from inspector.runtime.decoding import Run
 from inspector.runtime.inputs.entries import Sample, Values
 

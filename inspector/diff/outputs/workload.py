@@ -2,8 +2,8 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from typing import Protocol, TypeAlias
 
@@ -11,23 +11,8 @@ from inspector.base.errors import InputError, RunError
 from inspector.base.progress import Progress
 from inspector.runtime.connection import ModelError, SetupError
 from inspector.runtime.decoding import Greedy, Run
-from inspector.runtime.inputs.entries import Sample, Values
+from inspector.runtime.inputs.entries import Sample, Values, Workload
 
-__all__ = [
-    "Refusal",
-    "Runnable",
-    "Sample",
-    "Skip",
-    "Values",
-    "Workload",
-    "answered",
-    "loaded",
-    "never",
-    "read_ahead",
-]
-
-# It is gone through more than once, and need not fit in memory.
-Workload: TypeAlias = Iterable[Sample]
 # It is told of a sample that the reference fails on, and says whether the rest go on.
 Skip: TypeAlias = Callable[[Sample, ModelError], bool]
 
@@ -36,11 +21,11 @@ _AHEAD_SAMPLES = 2000
 
 
 class Runnable(Protocol):
-    """The part of a side that a verdict needs."""
+    """The part of a side that a whole run needs."""
 
     name: str
 
-    def outputs(self, samples: Iterable[Sample], progress: Progress) -> Iterator[Values]: ...
+    def loaded(self, progress: Progress) -> AbstractContextManager[Run]: ...
 
 
 class Refusal(RunError):
@@ -52,39 +37,29 @@ class Refusal(RunError):
 
 
 @contextmanager
-def loaded(side: Runnable, progress: Progress) -> Iterator[Run]:
-    """The side as a function, for samples that depend on its earlier outputs.
+def refusing(side: Runnable, progress: Progress) -> Iterator[Run]:
+    """The side's run, which raises Refusal for an optional sample that it fails on.
 
-    It raises Refusal for an optional sample that it fails on, and loads again for the next.
+    The side is loaded when the first sample comes, and again after a failure.
     """
-    due: list[Sample] = []
-    outputs: Iterator[Values] | None = None
+    with ExitStack() as stack:
+        run: Run | None = None
 
-    def run(sample: Sample) -> Values:
-        nonlocal outputs
-        due[:] = [sample]
-        outputs = outputs or side.outputs(iter(lambda: due.pop() if due else None, None), progress)
-        try:
-            return next(outputs)
-        except (RunError, InputError) as error:
-            outputs = None
-            if (
-                isinstance(error, ModelError)
-                and not sample.optional
-                and (sample.index or sample.step)
-            ):
-                raise ModelError(f"{sample.title}: {error}") from error
-            if not sample.optional or isinstance(error, SetupError):
+        def outputs(sample: Sample) -> Values:
+            nonlocal run
+            try:
+                run = run or stack.enter_context(side.loaded(progress))
+                return run(sample)
+            except (RunError, InputError) as error:
+                run = None
+                stack.__exit__(type(error), error, error.__traceback__)
+                if sample.optional and not isinstance(error, SetupError):
+                    raise Refusal(sample, str(error.__cause__ or error)) from error
+                if isinstance(error, ModelError) and (sample.index or sample.step):
+                    raise ModelError(f"{sample.title}: {error}") from error
                 raise
-            raise Refusal(sample, str(error.__cause__ or error)) from error
 
-    try:
-        yield run
-        # Ended in good order, its process can serve the next caller.
-        next(outputs or iter(()), None)
-    finally:
-        if isinstance(outputs, Generator):
-            outputs.close()
+        yield outputs
 
 
 def never(sample: Sample, error: ModelError) -> bool:
@@ -99,7 +74,7 @@ def answered(
     skip: Skip = never,
 ) -> Generator[Sample, None, None]:
     """Each sample with the reference's outputs as `expected`, and after it its decoded steps."""
-    with loaded(reference, progress) as run:
+    with refusing(reference, progress) as run:
         for sample in workload:
             # What the reference does not take is no test of the candidate.
             try:

@@ -1,0 +1,1 @@
+"""Both sides run whole, as they are, and their outputs are measured."""

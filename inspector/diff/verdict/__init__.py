@@ -1,1 +1,0 @@
-"""Whether the outputs agree."""
