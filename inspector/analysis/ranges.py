@@ -1,8 +1,6 @@
 """Ranges: the fixed scales and zero points with which a model quantises what it computes."""
 
 from collections import defaultdict
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,26 +9,10 @@ from inspector.analysis.quantisation import quantisation_of
 from inspector.graph.model import Model
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, element_count, read_values
+from inspector.helpers.grids import Range
 
 
-@dataclass(frozen=True)
-class Grid:
-    """The values that an integer type stands for: (stored - zero_point) * scale."""
-
-    scale: float
-    zero_point: int
-    dtype: np.dtype[Any]
-
-    @property
-    def low(self) -> float:
-        return (int(np.iinfo(self.dtype).min) - self.zero_point) * self.scale
-
-    @property
-    def high(self) -> float:
-        return (int(np.iinfo(self.dtype).max) - self.zero_point) * self.scale
-
-
-def grid_of(tensor: Tensor) -> Grid | None:
+def range_of(tensor: Tensor) -> Range | None:
     """None unless it has one constant scale, and a constant zero point of 8 bits or more."""
     found = quantisation_of(tensor)
     if found is None or found.zero_point is None:
@@ -40,10 +22,10 @@ def grid_of(tensor: Tensor) -> Grid | None:
         return None
     step, zero = float(read_values(scale).item()), read_values(zero_point)
     is_plain = zero.dtype.kind in "iu" and 0 < step < np.inf
-    return Grid(step, int(zero.item()), zero.dtype) if is_plain else None
+    return Range(step, int(zero.item()), zero.dtype) if is_plain else None
 
 
-def ranges_of(model: Model) -> dict[Grid, list[Tensor]]:
+def ranges_of(model: Model) -> dict[Range, list[Tensor]]:
     """The computed tensors of integers. Those on one grid stay together: fusions rely on it."""
     found = defaultdict(list)
     for graph in model.graphs():
@@ -55,7 +37,7 @@ def ranges_of(model: Model) -> dict[Grid, list[Tensor]]:
             # A MaxPool, say, passes the integers on.
             is_integer = result_of(node) is not None or id(node.inputs[0]) in ranged
             for tensor in node.outputs if is_integer and not is_weight else ():
-                if (grid := grid_of(tensor)) is not None:
+                if (grid := range_of(tensor)) is not None:
                     found[grid].append(tensor)
                     ranged.add(id(tensor))
     return dict(found)

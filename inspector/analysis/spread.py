@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from inspector.analysis.ranges import Grid
 from inspector.analysis.values.elements import Array
+from inspector.helpers.grids import Range
 
 _RANKS = 96
 _LOWEST = np.float32(-np.inf)
@@ -44,40 +44,33 @@ class Spread:
         counts = np.concatenate(self._counts)
         return np.concatenate(self._values).astype(np.float64), counts / counts.sum()
 
-    def clipped(self, grid: Grid) -> float:
+    def clipped(self, grid: Range) -> float:
         """The share of the values that lie more than half a step beyond the grid."""
         values, shares = self._points()
         return float(shares[abs(values - values.clip(grid.low, grid.high)) > grid.scale / 2].sum())
 
-    def error(self, grid: Grid) -> float:
+    def error(self, grid: Range) -> float:
         """The relative L2 error that the grid makes."""
         values, shares = self._points()
         return float(np.sqrt(_loss(values, shares, grid) / ((shares * values**2).sum() or 1)))
 
-    def fitted(self, old: Grid, *, clipping: bool) -> Grid:
+    def fitted(self, old: Range, *, clipping: bool) -> Range:
         """A grid of the same kind, one-sided, symmetric or free, from the least to the greatest.
 
         With `clipping`, its ends move in for as long as the squared error falls.
         """
         values, shares = self._points()
-        limits = np.iinfo(old.dtype)
         low, high = min(values.min(), 0) * (old.low < 0), max(values.max(), 0)
-
-        def grid(low: float, high: float) -> Grid:
-            if limits.min and old.zero_point == 0:
-                return Grid(float(np.float32(max(-low, high) / limits.max)), 0, old.dtype)
-            scale = float(np.float32((high - low) / (int(limits.max) - int(limits.min))))
-            return Grid(scale, int(limits.min) + round(-low / scale), old.dtype)
 
         if high - low < 1e-30:
             return old
         if not clipping:
-            return grid(low, high)
+            return old.spanning(low, high)
         if high:
-            high *= _best_end(lambda end: _loss(values, shares, grid(low, high * end)))
+            high *= _best_end(lambda end: _loss(values, shares, old.spanning(low, high * end)))
         if low:
-            low *= _best_end(lambda end: _loss(values, shares, grid(low * end, high)))
-        return grid(low, high)
+            low *= _best_end(lambda end: _loss(values, shares, old.spanning(low * end, high)))
+        return old.spanning(low, high)
 
 
 @lru_cache(maxsize=256)
@@ -98,7 +91,7 @@ def _best_end(loss_at: Callable[[float], float]) -> float:
     return best
 
 
-def _loss(values: Array, shares: Array, grid: Grid) -> float:
+def _loss(values: Array, shares: Array, grid: Range) -> float:
     """Rounding costs a twelfth of a step squared, but never more than the value itself."""
     kept = values.clip(grid.low, grid.high)
     # A dot product of this size would wake the threads of BLAS, which costs more than it does.

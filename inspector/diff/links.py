@@ -9,8 +9,8 @@ from inspector.analysis.layouts import Axes, inverse
 from inspector.analysis.quantisation import Quantisation
 from inspector.graph.value_type import UNKNOWN, ValueType
 from inspector.graph.weights import constant_of, element_count, read_values
+from inspector.helpers.grids import to_real
 from inspector.runtime.held import Held
-from inspector.runtime.worker.grids import to_real
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from onnx import ModelProto
 
 from inspector.base.terms import option
 from inspector.base.version import VERSION
+from inspector.base.walks import reachable
 from inspector.edit.constant_supply import ConstantSupply
 from inspector.edit.result import refusal
 from inspector.edit.soundness import Inference
@@ -116,15 +117,15 @@ def _needed(
     results: list[Tensor], chosen: set[int], supply: ConstantSupply, cut: set[int]
 ) -> list[Node]:
     """The chosen and the constant nodes that the results depend on, producers first."""
-    needed: dict[int, Node] = {}
-    pending = [tensor.producer for tensor in results]
-    while pending:
-        node = pending.pop()
-        if node is None or id(node) in needed:
-            continue
-        if id(node) in chosen or supply.includes(node):
-            needed[id(node)] = node
-            pending += [tensor.producer for tensor in node_reads(node) if id(tensor) not in cut]
+
+    def making(tensors: Iterable[Tensor]) -> list[Node]:
+        makers = filter(None, (tensor.producer for tensor in tensors))
+        return [node for node in makers if id(node) in chosen or supply.includes(node)]
+
+    def feeders(node: Node) -> list[Node]:
+        return making(tensor for tensor in node_reads(node) if id(tensor) not in cut)
+
+    needed = {id(node): node for node in reachable(making(results[::-1]), feeders)}
     scopes = _scopes(next(iter(needed.values()))) if needed else []
     return [node for graph in scopes for node in graph.sorted_nodes() if id(node) in needed]
 

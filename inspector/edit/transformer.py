@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from onnx import ModelProto, NodeProto, helper
 
 from inspector.base.errors import EditError
-from inspector.edit.new_names import NamePool
+from inspector.base.new_names import NamePool
 from inspector.graph.operators import opsets_of
 from inspector.graph.protos import all_graphs
 from inspector.graph.queries import get_value_info

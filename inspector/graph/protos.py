@@ -1,6 +1,6 @@
 """Walks over the graphs, nodes and tensors inside protos."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from onnx import (
     AttributeProto,
@@ -11,6 +11,8 @@ from onnx import (
     SparseTensorProto,
     TensorProto,
 )
+
+from inspector.base.walks import reachable
 
 
 def subgraphs(node: NodeProto) -> list[GraphProto]:
@@ -129,3 +131,16 @@ def is_sorted(graph: GraphProto | FunctionProto) -> bool:
             return False
         pending.difference_update(node.output)
     return True
+
+
+def needed_nodes(nodes: Sequence[NodeProto], names: Iterable[str]) -> list[NodeProto]:
+    """The nodes that these tensors depend on, in the order that they have."""
+    makers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+
+    def making(names: Iterable[str]) -> list[int]:
+        return [makers[name] for name in names if name in makers]
+
+    def feeders(index: int) -> list[int]:
+        return making((*nodes[index].input, *outer_reads(nodes[index])))
+
+    return [nodes[index] for index in sorted(reachable(making(names), feeders, int))]

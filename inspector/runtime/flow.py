@@ -7,6 +7,7 @@ from functools import cached_property
 
 from inspector.analysis.dependence import value_reads
 from inspector.analysis.operands import COMMUTATIVE
+from inspector.analysis.selection import upstream
 from inspector.graph.model import Model
 from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Constant
@@ -150,10 +151,5 @@ class Flow:
 
 def _needed_nodes(model: Model) -> list[Node]:
     """A node that no output depends on cannot be to blame."""
-    wanted = {tensor.name for tensor in model.graph.outputs}
-    needed = []
-    for node in reversed(model.graph.sorted_nodes()):
-        if any(tensor.name in wanted for tensor in node.outputs):
-            needed.append(node)
-            wanted.update(tensor.name for tensor in node_reads(node))
-    return needed[::-1]
+    needed = {id(node) for node in upstream(model.graph.outputs)}
+    return [node for node in model.graph.sorted_nodes() if id(node) in needed]

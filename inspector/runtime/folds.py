@@ -13,22 +13,15 @@ Array: TypeAlias = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Fold:
-    """What went into a folded node. Each array has an element for each output channel."""
+class Folding:
+    """A product and the norm after it. Each array has an element for each output channel."""
 
-    # The norm's call.
-    source: Source
-    # The product's own weight, by name and by value, and its axis of output channels.
-    weight_name: str
+    # The product's own weight, and its axis of output channels.
     weight: Callable[[], Array]
     axis: int
     bias: Array
     scale: Array
     shift: Array
-    epsilon: float
-    # Each is a mean and a variance. In training mode, those that were `used` are the batch's.
-    running: tuple[Array, Array]
-    used: tuple[Array, Array]
 
     def factors(self, variance: Array, epsilon: float) -> Array:
         return np.asarray(self.scale / np.sqrt(variance + epsilon))
@@ -40,3 +33,16 @@ class Fold:
         return np.asarray(
             np.moveaxis(np.moveaxis(self.weight(), self.axis, -1) * factors, -1, self.axis)
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Fold(Folding):
+    """What went into a folded node of a recording."""
+
+    # The norm's call.
+    source: Source
+    weight_name: str
+    epsilon: float
+    # Each is a mean and a variance. In training mode, those that were `used` are the batch's.
+    running: tuple[Array, Array]
+    used: tuple[Array, Array]

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from inspector.analysis.layouts import Axes
 from inspector.graph.value_type import ValueType, name_of_dtype, numpy_dtype
+from inspector.helpers.grids import Grid
 from inspector.runtime.connection import ModelError, Reply, Worker
 from inspector.runtime.sessions import is_narrow, narrowed, widened
-from inspector.runtime.worker.grids import Grid
 from inspector.runtime.worker.wire import portable
 
 

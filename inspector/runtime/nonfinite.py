@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -18,15 +18,10 @@ from inspector.graph.weights import constant_of
 from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.bodies.lookup import flat_names, named_passes, named_tensors
 from inspector.runtime.evaluation import Evaluation
-from inspector.runtime.exposure import Gauge, gauged
+from inspector.runtime.gauges import Kind, nonfinite_kinds
 from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import flat_model, run_model, run_skeleton
+from inspector.runtime.runs import flat_model, run_model
 
-Kind: TypeAlias = Literal["NaN", "infinity"]
-
-# x - x is NaN for an infinity too, and |x| only for a NaN.
-_NOT_FINITE = Gauge("not finite", "Sub", "ReduceSum", operands=2)
-_NAN = Gauge("NaN", "Abs", "ReduceSum")
 _DOMAINS = {"Log": 0, "Sqrt": 0, "Pow": 0, "Acosh": 1}
 
 
@@ -124,13 +119,7 @@ def _kinds(
         # A stored weight is looked at only if the trail reaches it: see `_with_weights`.
         and (tensor.producer is not None or tensor.name in feeds)
     }
-    skeleton = gauged(skeleton_of(model), dtypes, _NOT_FINITE, _NAN)
-    (totals,) = run_skeleton(skeleton, [feeds], options, progress)
-    kinds: dict[str, Kind] = {
-        name: "NaN" if np.isnan(totals[_NAN.output(name)]) else "infinity"
-        for name in dtypes
-        if np.isnan(totals[_NOT_FINITE.output(name)])
-    }
+    kinds = nonfinite_kinds(skeleton_of(model), dtypes, feeds, options, progress)
     return _with_weights(model, kinds, progress)
 
 

@@ -4,7 +4,6 @@ import os
 import tempfile
 import threading
 import weakref
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -14,7 +13,9 @@ from onnx import GraphProto, NodeProto, TensorProto, helper
 
 from inspector.analysis.source_lines import Source as Line
 from inspector.base.errors import RunError
+from inspector.base.new_names import NamePool
 from inspector.graph.model import Model, Provenance
+from inspector.graph.protos import needed_nodes
 from inspector.graph.storage.references import refer
 from inspector.graph.storage.skeleton import Skeleton
 from inspector.graph.storage.sources import Blob, Source
@@ -94,10 +95,11 @@ class Draft:
         self.nodes: list[NodeProto] = []
         self.weights: dict[str, None] = {}
         self._values: dict[str, TensorProto] = {}
-        self._uses = Counter(list(reserved))
+        self._names = NamePool(())
+        self._names.avoid(reserved)
 
     def input(self, name: str, value: Value) -> str:
-        self._uses[name] += 1
+        self._names.avoid([name])
         self._inputs.append(name)
         self.live.add(name)
         self.keep(name, value)
@@ -133,15 +135,14 @@ class Draft:
         return self._stored(name).read()
 
     def unused(self, name: str) -> str:
-        self._uses[name] += 1
-        return name if self._uses[name] == 1 else self.unused(f"{name}_{self._uses[name] - 1}")
+        return self._names.claim(name)
 
     def finished(self, outputs: Mapping[str, str]) -> Recording:
         """The recording.
 
         `outputs` has the tensor behind each output's name. What they do not need is dropped.
         """
-        nodes = _needed(self.nodes, list(outputs.values()))
+        nodes = needed_nodes(self.nodes, outputs.values())
         made = {name for node in nodes for name in node.output}
         renamed: dict[str, str] = {}
         for output, name in outputs.items():
@@ -191,15 +192,6 @@ def put_in_recorded_values(graph: GraphProto) -> None:
             for name, value in zip(node.output, results, strict=True):
                 graph.node.insert(index + 1, helper.make_node("Constant", [], [name], value=value))
             del graph.node[index]
-
-
-def _needed(nodes: Sequence[NodeProto], outputs: list[str]) -> list[NodeProto]:
-    wanted, needed = set(outputs), []
-    for node in reversed(nodes):
-        if not wanted.isdisjoint(node.output):
-            needed.append(node)
-            wanted.update(node.input)
-    return needed[::-1]
 
 
 class _ValueFile(Source):

@@ -13,6 +13,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from inspector.base.errors import InputError
 from inspector.base.files import expanded
+from inspector.base.new_names import unused
 from inspector.base.terms import command, option
 from inspector.graph.operators import is_random
 from inspector.graph.protos import all_graphs, all_nodes
@@ -166,8 +167,8 @@ def _make_node_names_unique(proto: ModelProto) -> None:
     for graph in all_graphs(proto):
         seen: set[str] = set()
         for position, node in enumerate(graph.node):
-            while node.name and node.name in seen:
-                node.name = f"{node.name}@{position}"
+            if node.name and node.name in seen:
+                node.name = unused(f"{node.name}@{position}", seen, "@")
             seen.add(node.name)
 
 

@@ -22,10 +22,9 @@ from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import model_from_skeleton, skeleton_of
 from inspector.graph.storage.tensors import blob_key
 from inspector.graph.weights import byte_count, weight_problem
-from inspector.runtime.exposure import Gauge, gauged
+from inspector.runtime.gauges import peaks
 from inspector.runtime.inputs import InputOptions, InputSource, prepare_inputs
 from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import stream_outputs
 from inspector.runtime.support import unsupported
 from inspector.tasks.sizes import given_dims
 
@@ -138,9 +137,5 @@ def _largest_magnitudes(
     shapes = infer_shapes(model, progress=progress)
     made = (t for node in model.graph.nodes if node.op != "Constant" for t in node.outputs)
     names = [t.name for t in (*model.graph.inputs, *made) if shapes.of(t).dtype == "float32"]
-    if not names:
-        return {}
-    largest = Gauge("largest", "Abs", "ReduceMax")
-    skeleton = gauged(skeleton_of(model), dict.fromkeys(names, "float32"), largest)
-    runs = list(stream_outputs(skeleton, samples, options, progress))
-    return {name: max(float(run[largest.output(name)]) for run in runs) for name in names}
+    runs = list(peaks(skeleton_of(model), names, samples, options, progress))
+    return {name: max(run[name] for run in runs) for name in names}

@@ -8,7 +8,7 @@ import numpy as np
 
 from inspector.analysis.cost.results import LayerFigures
 from inspector.analysis.layers import Layer, layers_of
-from inspector.analysis.ranges import grid_of
+from inspector.analysis.ranges import range_of
 from inspector.base.progress import Progress
 from inspector.diff.results import Comparison
 from inspector.graph.model import Model
@@ -47,7 +47,7 @@ def layer_table(
         for tag in kernel.tags
         if not kernel.is_adapter
     }
-    results = {layer: next(filter(grid_of, _finish(layer, 2)), None) for layer in layers}
+    results = {layer: next(filter(range_of, _finish(layer, 2)), None) for layer in layers}
     clipped: Mapping[str, float] = {}
     if inputs.source is not None:
         samples = (sample.feeds for sample in prepare_inputs(model, inputs))
@@ -111,7 +111,7 @@ def _clipped(
     progress: Progress,
 ) -> dict[str, float]:
     """A range that starts at zero does the work of a Relu, so that end does not count."""
-    grids = {tensor.name: grid for tensor in tensors if (grid := grid_of(tensor))}
+    grids = {tensor.name: grid for tensor in tensors if (grid := range_of(tensor))}
     if not grids:
         return {}
     skeleton, counts = exposed(skeleton_of(model), grids), {name: np.zeros(2) for name in grids}

@@ -1,11 +1,12 @@
 """Problems in how nodes and tensors are wired and named."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from inspector.analysis.checks.results import Problem, error, warning
 from inspector.base.terms import command
 from inspector.base.text import did_you_mean, listed, plural, short_bytes
+from inspector.base.walks import reachable
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
 from inspector.graph.node import Node, node_reads
@@ -134,13 +135,11 @@ def _repeated_tensors(graph: Graph) -> Iterator[Problem]:
 
 
 def _dead_nodes(graph: Graph) -> Iterator[Problem]:
-    live: set[int] = set()
-    waiting: list[Node] = [node for tensor in graph.outputs for node in tensor.inputs]
-    while waiting:
-        node = waiting.pop()
-        if id(node) not in live and node.graph is graph:
-            live.add(id(node))
-            waiting += [maker for tensor in node_reads(node) for maker in tensor.inputs]
+    def making(tensors: Iterable[Tensor]) -> list[Node]:
+        # Where a name is defined twice, both of its makers count.
+        return [node for tensor in tensors for node in tensor.inputs if node.graph is graph]
+
+    live = set(map(id, reachable(making(graph.outputs), lambda node: making(node_reads(node)))))
     for node in graph.nodes:
         if id(node) not in live:
             yield warning("dead-node", node, f"No output depends on this {node.op}. {_tidy()}")

@@ -7,11 +7,10 @@ import numpy as np
 
 from inspector.analysis.values.elements import Array
 from inspector.analysis.values.slices import Plane
+from inspector.helpers.masks import masked
 
 # A plane with more elements than this is sampled.
 _MOST_READ = 1 << 20
-# Attention masks use the most negative float. On their scale, every other value would be zero.
-_MASK = -1e30
 
 
 def sampled(plane: Plane) -> Plane:
@@ -50,7 +49,7 @@ class ColourRange:
     @classmethod
     def of(cls, *arrays: Array) -> "ColourRange":
         finite = np.concatenate([array[np.isfinite(array)] for array in arrays])
-        usual = finite[finite > _MASK]
+        usual = finite[~masked(finite)]
         kept = usual if usual.any() else finite
         if not kept.size:
             return cls(0.0, 0.0, masked=False)

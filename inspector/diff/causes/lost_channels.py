@@ -13,7 +13,7 @@ from inspector.diff.causes.trials import Alteration, Bench, Trial, constantly, f
 from inspector.diff.differences.weight_patterns import places_text
 from inspector.diff.differences.weights import Array
 from inspector.diff.results import Proof
-from inspector.runtime.worker.grids import Grid, rounded
+from inspector.helpers.grids import Grid, rounded
 
 # Fewer elements say nothing about a channel.
 _FEWEST = 8

@@ -15,7 +15,7 @@ from inspector.diff.causes.simulation import Rounding, Simulation
 from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched
 from inspector.diff.differences.weights import Array
 from inspector.diff.links import SAME
-from inspector.runtime.worker.grids import Grid
+from inspector.helpers.grids import Grid
 
 _SAMPLED = 2**14
 # A range is wasted when nearly all values share this part of its levels.

@@ -21,9 +21,9 @@ from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import ValueType, declared_type, dtype_name, numpy_dtype
 from inspector.graph.weights import constant_of
+from inspector.helpers.grids import Grid
 from inspector.runtime.held import Held
 from inspector.runtime.inputs.elements import integer_range
-from inspector.runtime.worker.grids import Grid
 
 Role: TypeAlias = Literal["inputs", "values", "weights"]
 

@@ -19,8 +19,8 @@ from inspector.diff.pairing.previews import family
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, read_values
+from inspector.helpers.grids import spread
 from inspector.runtime.held import Held
-from inspector.runtime.worker.grids import spread
 
 
 @dataclass(frozen=True)

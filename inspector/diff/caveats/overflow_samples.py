@@ -12,14 +12,10 @@ from inspector.base.progress import Progress
 from inspector.diff.outputs.whole import ModelSides, Outputs, judged
 from inspector.diff.outputs.workload import answered
 from inspector.diff.sides.onnx_model import ModelSide
-from inspector.graph.value_type import FLOAT16_MAX
-from inspector.runtime.exposure import PEAK, gauged
+from inspector.runtime.gauges import overflows_float16, peaks
 from inspector.runtime.inputs.entries import Sample
-from inspector.runtime.runs import run_skeleton
 
 _MOST_SAMPLES = 32
-# Only masks are larger, and they may as well become infinite.
-_MASK = 1e30
 _FLOAT_TENSOR = "tensor", "float32"
 
 
@@ -43,7 +39,6 @@ def verdict_at_overflow(sides: ModelSides, progress: Progress) -> Outputs | None
 def _counts_past_limit(side: ModelSide, samples: list[Sample], progress: Progress) -> list[int]:
     shapes = infer_shapes(side.model, progress=progress)
     types = {name: shapes.of(side.model.tensor(name)) for name in side.flow.level}
-    floats = {name: "float32" for name, t in types.items() if (t.kind, t.dtype) == _FLOAT_TENSOR}
-    feeds = [sample.feeds for sample in samples]
-    runs = run_skeleton(gauged(side.skeleton, floats, PEAK), feeds, side.options, progress)
-    return [sum(FLOAT16_MAX < float(peak) < _MASK for peak in run.values()) for run in runs]
+    floats = [name for name, t in types.items() if (t.kind, t.dtype) == _FLOAT_TENSOR]
+    runs = peaks(side.skeleton, floats, [s.feeds for s in samples], side.options, progress)
+    return [sum(map(overflows_float16, run.values())) for run in runs]

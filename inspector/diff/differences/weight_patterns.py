@@ -25,7 +25,7 @@ from inspector.diff.differences.weight_equality import (
 from inspector.diff.differences.weights import NARROW_FLOATS, Array, Weight
 from inspector.graph.tensor import Constant
 from inspector.graph.value_type import shape_text
-from inspector.runtime.worker.grids import spread
+from inspector.helpers.grids import spread
 
 _SPELLED_OUT, _SPELLED_OUT_IF_EXACT = 6, 8
 # Numbers that somebody chose are short. Learnt ones say nothing, and crowd out the rest.

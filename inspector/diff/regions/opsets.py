@@ -1,10 +1,11 @@
-"""A part of one model under another's opsets, with the meaning that it had.
+"""Nodes under another opset, with the meaning that they had.
 
 onnx's converter keeps some nodes whose meaning has changed, and lacks many steps down. So a node
-is written in several ways, and the first that computes what it did, in a run, is taken.
+is written in several ways, and the first that computes what it did, in a run, is taken. That is
+too slow for a whole model, which takes only the one step that a repair needs, by rule.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -23,14 +24,18 @@ from onnx import (
     numpy_helper,
 )
 
+from inspector.analysis.shapes import infer_shapes
+from inspector.analysis.values.elements import Array
 from inspector.base.errors import EditError, InputError
 from inspector.base.progress import SILENT
 from inspector.diff.measures.nearness import values_match
 from inspector.diff.measures.tolerances import Tolerance
 from inspector.graph.model import Model
-from inspector.graph.operators import opsets_of, plain_domain, schema_of
+from inspector.graph.node import Node
+from inspector.graph.operators import SOFTMAXES, opsets_of, plain_domain, schema_of
 from inspector.graph.protos import all_nodes, outer_reads, rename_values
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton
+from inspector.graph.tensor import Tensor
 from inspector.runtime.connection import ModelError
 from inspector.runtime.exposure import exposed
 from inspector.runtime.inputs import InputOptions, prepare_inputs
@@ -42,6 +47,46 @@ Values = Mapping[str, Any]
 _AS_WRITTEN = RunOptions(optimize="none", random_seed=1)
 # Other nodes round otherwise, even in float16. Another meaning is far beyond this.
 _SAME = Tolerance(max_error=5e-3)
+# The first in which a DequantizeLinear has a scale for each channel.
+PER_AXIS_OPSET = 13
+_OLDEST = 11
+# The attributes that became inputs.
+_MOVED = {"ReduceSum": "axes", "Split": "split", "Squeeze": "axes", "Unsqueeze": "axes"}
+
+
+def can_raise(model: Model) -> bool:
+    """Whether `raise_opset` keeps the meaning of all its nodes."""
+    if not _OLDEST <= model.opsets.get("", 0) < PER_AXIS_OPSET or model.functions:
+        return False
+    shapes = infer_shapes(model)
+    for node in _standard_nodes(model):
+        if node.op in SOFTMAXES:
+            rank = len(shapes.of(node.inputs[0]).shape or ())
+            if node.attrs.get("axis", 1) not in (-1, rank - 1):
+                return False
+        elif node.attrs.get("coordinate_transformation_mode") == "tf_half_pixel_for_nn":
+            return False
+    return True
+
+
+def raise_opset(model: Model, constant: Callable[[Tensor, Array], Tensor]) -> None:
+    """In place, and only if a DequantizeLinear needs it."""
+    nodes = _standard_nodes(model)
+    if not any(node.op == "DequantizeLinear" and "axis" in node.attrs for node in nodes):
+        return
+    for node in nodes:
+        if node.op in SOFTMAXES:
+            node.attrs["axis"] = -1
+        elif node.op == "Dropout":
+            # Outside training, it drops nothing at any ratio.
+            node.attrs.pop("ratio", None)
+        elif (moved := node.attrs.pop(_MOVED.get(node.op, ""), None)) is not None:
+            node.inputs.append(constant(node.outputs[0], np.array(moved, np.int64)))
+    model.opsets[""] = PER_AXIS_OPSET
+
+
+def _standard_nodes(model: Model) -> list[Node]:
+    return [node for node in model.graph.walk() if not plain_domain(node.domain)]
 
 
 def under_opsets(part: Skeleton, opsets: Mapping[str, int], model: Model) -> Skeleton:

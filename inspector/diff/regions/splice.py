@@ -1,11 +1,11 @@
 """The candidate with some regions replaced by the reference's nodes."""
 
-import itertools
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 from onnx import GraphProto, ModelProto, helper
 
+from inspector.base.new_names import unused
 from inspector.diff.regions.opsets import under_opsets
 from inspector.diff.regions.parts import Port, embed, reference_part
 from inspector.diff.regions.region import Region
@@ -57,8 +57,7 @@ def with_regions_restored(reference: Model, candidate: Model, regions: Sequence[
 
 def _unused_suffix(proto: ModelProto) -> str:
     names = "\n".join(str(name) for node in proto.graph.node for name in node.input)
-    suffixes = (f".restored{count or ''}" for count in itertools.count())
-    return next(suffix for suffix in suffixes if suffix not in names)
+    return unused(".restored", names, "_")
 
 
 def _in_running_order(candidate: Model, regions: Sequence[Region]) -> list[Region]:
@@ -114,8 +113,8 @@ def _merge(part: Skeleton, host: Skeleton, suffix: str) -> None:
 
     taken = {node.name for node in target.graph.node}
     for node in source.graph.node:
-        while node.name and node.name in taken:
-            node.name += suffix
+        if node.name and node.name in taken:
+            node.name = unused(node.name, taken, suffix)
     target.graph.node.extend(source.graph.node)
     stored = given_names(target.graph)
     target.graph.initializer.extend(t for t in source.graph.initializer if t.name not in stored)

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from inspector.analysis.layers import WEIGHTED, Layer, input_at, layers_of
 from inspector.analysis.operands import plain_op
-from inspector.analysis.ranges import Grid, ranges_of
+from inspector.analysis.ranges import ranges_of
 from inspector.analysis.spread import Spread
 from inspector.base.progress import Progress
 from inspector.base.text import share_text
 from inspector.diff.findings import Findings, Suspect
 from inspector.diff.outputs.whole import ModelSides
+from inspector.diff.regions.opsets import PER_AXIS_OPSET, can_raise
 from inspector.diff.regions.region import Region
 from inspector.diff.remedies.observations import Observations
 from inspector.diff.remedies.original_weights import Original, Originals
 from inspector.diff.remedies.overflow import WideStretch, overflowing_stretches
-from inspector.diff.remedies.per_axis_opset import PER_AXIS_OPSET, can_raise
 from inspector.diff.remedies.processor import int8_overflows
 from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatResidual, FloatTensor
 from inspector.diff.remedies.restored import Roles, UndoneFault, restored_region
@@ -26,6 +26,7 @@ from inspector.diff.remedies.working_copy import Edit
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, read_values
+from inspector.helpers.grids import Range
 from inspector.runtime.connection import ModelError
 from inspector.runtime.inputs.entries import Sample
 
@@ -115,7 +116,7 @@ class Catalogue:
     def _fitted(
         self,
         weights: list[_Weight],
-        ranges: Mapping[Grid, Mapping[Tensor, Tensor]],
+        ranges: Mapping[Range, Mapping[Tensor, Tensor]],
         samples: Sequence[Sample],
         progress: Progress,
     ) -> tuple[list[Sequence[Edit]], list[WideStretch]]:
@@ -194,7 +195,7 @@ class Catalogue:
         return found
 
     def _fits(
-        self, old: Grid, partners: Mapping[Tensor, Tensor], seen: Observations
+        self, old: Range, partners: Mapping[Tensor, Tensor], seen: Observations
     ) -> Iterator[FittedRange]:
         names = tuple(dict.fromkeys(partner.name for partner in partners.values()))
         spread = Spread()
@@ -215,7 +216,7 @@ class Catalogue:
                 nodes = tuple(node.label for tensor in partners for node in tensor.inputs)
                 yield FittedRange(nodes, "range", detail, old, new, clips)
 
-    def _floats(self, grid: Grid, partners: Mapping[Tensor, Tensor]) -> Iterator[FloatTensor]:
+    def _floats(self, grid: Range, partners: Mapping[Tensor, Tensor]) -> Iterator[FloatTensor]:
         tensors = list(partners)
         makers = [node for tensor in tensors for node in tensor.inputs]
         readers = [node for tensor in tensors for node in tensor.consumers]

@@ -16,9 +16,8 @@ from inspector.graph.node import Node
 from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import FLOAT16_MAX
-from inspector.runtime.exposure import PEAK, gauged
+from inspector.runtime.gauges import peaks
 from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import run_skeleton
 
 # Other inputs may take such a value past it.
 _NEAR_LIMIT = FLOAT16_MAX / 4
@@ -73,17 +72,13 @@ def overflowing_stretches(
     whole = _stretch(nodes, halves, "")
     whole.apply(working)
     wide = {name: working.model.tensor(name).i().name for name in whole.results & halves}
-    skeleton = gauged(skeleton_of(working.model), dict.fromkeys(wide.values(), "float32"), PEAK)
-    runs = run_skeleton(skeleton, samples, options, progress) if wide else []
-    peaks = {
-        name: peak
-        for name, inner in wide.items()
-        if _NEAR_LIMIT < (peak := max(float(run[PEAK.output(inner)]) for run in runs)) < math.inf
-    }
+    runs = list(peaks(skeleton_of(working.model), wide.values(), samples, options, progress))
+    sizes = {name: max(run[inner] for run in runs) for name, inner in wide.items()}
+    sizes = {name: size for name, size in sizes.items() if _NEAR_LIMIT < size < math.inf}
     # Nodes that share a large tensor are in one stretch.
     parts: list[tuple[set[str], list[Node]]] = []
     for node in nodes:
-        if large := peaks.keys() & {tensor.name for tensor in (*node.inputs, *node.outputs)}:
+        if large := sizes.keys() & {tensor.name for tensor in (*node.inputs, *node.outputs)}:
             joined = [part for part in parts if part[0] & large]
             parts = [part for part in parts if not part[0] & large]
             earlier = [member for _, members in joined for member in members]
@@ -91,9 +86,9 @@ def overflowing_stretches(
     return [
         _stretch(members, halves, f"values reach {peak:.3g}, and float16 ends at {FLOAT16_MAX}")
         for names, members in parts
-        if (peak := max(peaks[name] for name in names)) > FLOAT16_MAX
+        if (peak := max(sizes[name] for name in names)) > FLOAT16_MAX
         # What is filled with the very limit is a mask, which may as well become infinite.
-        and all(peaks[name] != FLOAT16_MAX for name in names)
+        and all(sizes[name] != FLOAT16_MAX for name in names)
     ]
 
 

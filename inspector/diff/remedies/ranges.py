@@ -8,12 +8,12 @@ import numpy as np
 from inspector.analysis.layers import Layer
 from inspector.analysis.operands import operands_of, plain_op, result_of
 from inspector.analysis.quantisation import quantisation_of
-from inspector.analysis.ranges import Grid
 from inspector.diff.remedies.original_weights import Original
 from inspector.diff.remedies.working_copy import InPlace, WorkingCopy, scaling_of
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, read_values
+from inspector.helpers.grids import Range
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +22,8 @@ class FittedRange(InPlace):
 
     kind = "range"
     stage = 0
-    old: Grid
-    new: Grid
+    old: Range
+    new: Range
     # Whether it gives up the extremes for a finer step.
     clips: bool
 
@@ -60,7 +60,7 @@ class FloatTensor(InPlace):
     kind = "float"
     stage = 2
     is_flat = True
-    grid: Grid
+    grid: Range
     # By the name of the integers: the bounds of a Relu or Clip that the range had taken over.
     bounds: dict[str, tuple[float, float]]
     # By the name of a DequantizeLinear's result.
@@ -100,7 +100,7 @@ class FloatResidual(InPlace):
     kind = "float"
     stage = 2
     is_flat = True
-    grid: Grid
+    grid: Range
 
     @staticmethod
     def sums(tensor: Tensor) -> list[tuple[Node, Tensor]]:

@@ -10,12 +10,13 @@ from inspector.analysis.layers import Layer, input_at
 from inspector.analysis.operands import INT8_COMPUTE, INTEGER_PRODUCTS
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.values.elements import Array
+from inspector.diff.regions.opsets import PER_AXIS_OPSET
 from inspector.diff.remedies.original_weights import Original, real_values
-from inspector.diff.remedies.per_axis_opset import PER_AXIS_OPSET
 from inspector.diff.remedies.working_copy import InPlace, WorkingCopy, bias_place, real_bias
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor, Variable
 from inspector.graph.weights import constant_of, element_count, read_values
+from inspector.helpers.grids import symmetric_scale, to_real, to_stored
 
 # No channel's step is finer than this share of the old one, so that its bias still fits int32.
 _FINEST_STEP = 1 / 256
@@ -74,15 +75,12 @@ class ChannelScales(InPlace):
         top = _NARROW_TOP if self.is_narrow or (zero == 0 and _is_narrow(old)) else 127
         others = tuple(axis for axis in range(real.ndim) if axis != self.layer.axis)
         largest = np.maximum(real.max(others, keepdims=True), -real.min(others, keepdims=True))
-        scales = np.maximum(largest, largest.max() * _FINEST_STEP or 1) / np.float32(top)
-        steps = real / scales
-        np.rint(steps, out=steps)
-        steps += zero
-        return steps.astype(old.dtype, order="C"), scales, zero
+        scales = symmetric_scale(np.maximum(largest, largest.max() * _FINEST_STEP or 1), top)
+        return to_stored(real, scales, zero, old.dtype), scales, zero
 
     def _real(self) -> Array:
         stored, scales, zero = self.quantised
-        return np.asarray((stored - np.float32(zero)) * scales)
+        return to_real(stored, scales, zero)
 
     def apply(self, working: WorkingCopy) -> None:
         stored, scales, zero = self.quantised
@@ -212,9 +210,8 @@ class MoreBits(InPlace):
     def _quantised(self) -> tuple[Array, Array]:
         real, size = self.original.read(), self.layer.node.attrs["block_size"]
         blocks = np.pad(real, ((0, 0), (0, -real.shape[1] % size))).reshape(len(real), -1, size)
-        scales = np.abs(blocks).max(-1, keepdims=True) / 127
-        scales[scales == 0] = 1
-        return (np.rint(blocks / scales) + 128).astype(np.uint8, order="C"), scales[..., 0]
+        scales = symmetric_scale(np.abs(blocks).max(-1, keepdims=True), 127)
+        return to_stored(blocks, scales, 128, np.uint8), scales[..., 0]
 
     def apply(self, working: WorkingCopy) -> None:
         stored, scales = self._quantised

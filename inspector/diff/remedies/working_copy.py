@@ -10,18 +10,18 @@ import numpy as np
 from inspector.analysis.layers import Layer, input_at, layers_of
 from inspector.analysis.operands import INTEGER_PRODUCTS
 from inspector.analysis.quantisation import quantisation_of
-from inspector.analysis.ranges import grid_of, ranges_of
+from inspector.analysis.ranges import range_of, ranges_of
 from inspector.analysis.values.elements import Array
+from inspector.base.new_names import NamePool
+from inspector.diff.regions.opsets import raise_opset
 from inspector.diff.remedies.original_weights import Original, real_values
-from inspector.diff.remedies.per_axis_opset import raise_opset
-from inspector.edit.new_names import NamePool
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor, Variable
 from inspector.graph.weights import constant_of, read_values
+from inspector.helpers.grids import to_stored
 
-_INT32 = 2**31 - 128  # The largest that float32 holds.
 _PLAIN_PRODUCT = {"alpha": 1, "beta": 1, "transA": 0}
 
 
@@ -117,7 +117,7 @@ class WorkingCopy:
         if step is None:
             new = self.constant(name, bias.astype(_float_type(layer)))
         else:
-            new = self.constant(name, np.rint(bias / step).clip(-_INT32, _INT32).astype(np.int32))
+            new = self.constant(name, to_stored(bias, step, 0, np.int32))
             if layer.taker is not node:
                 parts = (
                     new,
@@ -180,7 +180,7 @@ def bias_step(layer: Layer) -> Array | None:
         source = source.i()
     elif layer.node.op not in ("QGemm", "QLinearConv"):
         return None
-    grid, weight = grid_of(source), quantisation_of(layer.taken)
+    grid, weight = range_of(source), quantisation_of(layer.taken)
     scale = None if weight is None else constant_of(weight.scale)
     if grid is None or scale is None or len(scale.shape) > 1:
         return None

@@ -1,8 +1,8 @@
 """Matched graphs become a list of changes."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from inspector.analysis.operands import plain_inputs, plain_op
 from inspector.base.progress import SILENT, Progress
@@ -69,9 +69,18 @@ def changed_places(
     return differ.places
 
 
+class NodePair(NamedTuple):
+    """Two partners, what differs between them, and what differs inside their bodies."""
+
+    reference: Node
+    candidate: Node
+    changes: Sequence[Change] = ()
+    inside: Sequence[Change] = ()
+
+
 def paired_nodes(
     reference: Model, candidate: Model, interface: Interface, progress: Progress = SILENT
-) -> list[tuple[Node, Node, list[Change]]]:
+) -> list[NodePair]:
     """The nodes of the main graphs that have partners, with what differs between them."""
     progress.report("Pairing nodes")
     differ = _Differ(reference, candidate, progress)
@@ -141,7 +150,7 @@ class _Differ:
 
     def paired(
         self, reference: Graph, candidate: Graph, inputs: Sequence[tuple[Tensor, Tensor]]
-    ) -> list[tuple[Node, Node, list[Change]]]:
+    ) -> list[NodePair]:
         self.equate(inputs)
         matching = Matcher(self._reference, self._candidate, reference).match(
             candidate, self._progress
@@ -158,10 +167,11 @@ class _Differ:
             key = (id(node), 0) if functions[0] is None else (id(functions[0]), id(functions[1]))
             if key not in inside:
                 self._seen.clear()
-                found = self.bodies(node, partner)
-                inside[key] = [replace(c, detail=f"inside: {c.detail}") for c in found]
-            changed.append((node, partner, [*self._nodes(node, partner, lone), *inside[key]]))
-        return changed + [(*nodes, []) for nodes in matching.equal]
+                inside[key] = list(self.bodies(node, partner))
+            changed.append(
+                NodePair(node, partner, [*self._nodes(node, partner, lone)], inside[key])
+            )
+        return changed + [NodePair(*nodes) for nodes in matching.equal]
 
     def bodies(self, reference: Node, candidate: Node) -> Iterator[Change]:
         pairs = [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, cast
 
@@ -88,8 +88,8 @@ class Alignment:
 
     def _pair_nodes(self, comparison: Comparison, interface: Interface, progress: Progress) -> None:
         """By structure and weights, and then the rest by the values that a run paired."""
-        for first, second, changes in paired_nodes(*self._models, interface, progress):
-            self._slots[id(first)] = self._slots[id(second)] = _paired(first, second, changes)
+        for nodes in paired_nodes(*self._models, interface, progress):
+            self._slots[id(nodes.reference)] = self._slots[id(nodes.candidate)] = _paired(*nodes)
         makers = [
             {tensor.name: node for node in model.graph.nodes for tensor in node.outputs}
             for model in self._models
@@ -173,13 +173,15 @@ def _lone(side: int, item: Item) -> Slot:
     return Slot([None, item], "added") if side else Slot([item, None], "removed")
 
 
-def _paired(first: Item | None, second: Item | None, changes: list[Change]) -> Slot:
-    details = [
-        f"weight {change.detail} ({change.reference})".replace("weight inside:", "inside: weight")
-        if change.kind == "weight"
-        else change.detail
-        for change in changes
-    ]
+def _paired(
+    first: Item | None, second: Item | None, own: Sequence[Change], inside: Sequence[Change] = ()
+) -> Slot:
+    def told(change: Change) -> str:
+        is_weight = change.kind == "weight"
+        return f"weight {change.detail} ({change.reference})" if is_weight else change.detail
+
+    changes = *own, *inside
+    details = [*map(told, own), *(f"inside: {told(change)}" for change in inside)]
     is_routine = all(change.kind == "storage" for change in changes)
     return Slot([first, second], "changed" if changes else "equal", details, is_routine)
 

@@ -15,6 +15,7 @@ from onnx import (
     numpy_helper,
 )
 
+from inspector.base.new_names import unused
 from inspector.graph.names import STEP, is_id
 from inspector.graph.operators import plain_domain
 from inspector.graph.protos import all_graphs, all_nodes, given_names, subgraphs
@@ -59,8 +60,7 @@ class Builder:
         return self._constants[scope.graph, name], is_new
 
     def fresh(self, name: str) -> str:
-        while name in self._taken:
-            name += STEP
+        name = unused(name, self._taken, STEP)
         self._taken.add(name)
         return name
 
@@ -103,9 +103,8 @@ class Builder:
     def _name(self, node: NodeProto, place: Place, part: str) -> None:
         name = place.key + part
         # An id would be taken for a position in the flat graph.
-        node.name = f"{name}{STEP}{node.op_type}" if is_id(name) else name
-        while node.name in self.places:
-            node.name += STEP
+        name = f"{name}{STEP}{node.op_type}" if is_id(name) else name
+        node.name = unused(name, self.places, STEP)
         self.places[node.name] = place
 
 

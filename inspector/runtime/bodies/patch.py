@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from onnx import FunctionProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
 from inspector.base.errors import EditError
+from inspector.base.new_names import NamePool
+from inspector.base.walks import reachable
 from inspector.edit.cleanup import remove_dead_nodes, sort_nodes
 from inspector.graph.model import Model
 from inspector.graph.names import STEP
@@ -53,12 +55,8 @@ class _Definitions:
             **{sparse.values.name: sparse for sparse in graph.sparse_initializer},
         }
         self.makers = {name: node for node in graph.node for name in node.output if name}
-        self.needed: dict[str, None] = {}
-        pending = [value.name for value in graph.output]
-        while pending:
-            if (name := pending.pop()) not in self.needed:
-                self.needed[name] = None
-                pending += self.reads(name)
+        outputs = (value.name for value in graph.output)
+        self.needed = dict.fromkeys(reachable(outputs, self.reads, str))
 
     def reads(self, name: str) -> list[str]:
         node = self.makers.get(name)
@@ -102,7 +100,8 @@ class _Patch:
         proto = self._skeleton.proto
         self._homes: dict[tuple[str, ...], _Home] = {(): _Home(proto.graph)}
         bodies: list[Body] = [*all_graphs(proto), *proto.functions]
-        self._taken = set().union(*map(defined_names, bodies), (n.name for n in all_nodes(proto)))
+        self._names = NamePool(name for body in bodies for name in defined_names(body))
+        self._names.avoid(node.name for node in all_nodes(proto))
         # Others may read a constant as it was, so one that changed is a new tensor.
         self._fresh = {
             name
@@ -156,13 +155,11 @@ class _Patch:
 
     def _closure(self, name: str) -> list[str]:
         """A tensor, and those before it that only the edit has."""
-        found, seen = [name], {name}
-        for made in found:
-            for read in self._new.reads(made):
-                if read in self._fresh and read not in seen:
-                    seen.add(read)
-                    found.append(read)
-        return found
+
+        def fresh_reads(made: str) -> list[str]:
+            return [read for read in self._new.reads(made) if read in self._fresh]
+
+        return list(reachable([name], fresh_reads, str))
 
     def _pattern(self, passes: list[tuple[Place, str]]) -> tuple[Place, str]:
         """The one edit that stands for those of one tensor in several passes."""
@@ -192,20 +189,22 @@ class _Patch:
         home = self._home(place.scope)
         node = home.body.node[place.position]
         slot = list(self._old.makers[name].output).index(name)
-        local, node.output[slot] = node.output[slot], self._unused(node.output[slot])
+        local, node.output[slot] = node.output[slot], self._names.claim(node.output[slot])
         copies = []
         for made in self._closure(name):
             if made in self._new.makers and made not in home.added:
                 maker = self._new.makers[made]
-                outputs = {n: local if n == name else self._unused(n) for n in maker.output if n}
+                outputs = {
+                    n: local if n == name else self._names.claim(n) for n in maker.output if n
+                }
                 home.added.update((n, outputs[n]) for n in self._fresh.intersection(outputs))
                 copies.append((made, outputs))
         for made, outputs in copies:
             names = {read: self._read(place, place.scope, read) for read in self._new.reads(made)}
             node = home.body.node.add()
             node.CopyFrom(self._new.makers[made])
-            node.name = self._unused(node.name.partition(STEP)[0] or node.op_type)
-            move_node(node, ChainMap(names | outputs), {}, f".{len(self._taken)}")
+            node.name = self._names.claim(node.name.partition(STEP)[0] or node.op_type)
+            move_node(node, ChainMap(names | outputs), {}, f".{len(self._names)}")
 
     def _read(self, place: Place, scope: Scope, name: str) -> str:
         """The name under which a scope can read a tensor of the edited model."""
@@ -221,7 +220,7 @@ class _Patch:
         elif isinstance(home.body, FunctionProto) and home.call is not None:
             home.call.input.extend([""] * (len(home.body.input) - len(home.call.input)))
             home.call.input.append(self._read(place, scope.owner.scope, name))
-            home.added[name] = self._unused(name)
+            home.added[name] = self._names.claim(name)
             home.body.input.append(home.added[name])
         else:
             home.added[name] = self._read(place, scope.owner.scope, name)
@@ -237,7 +236,7 @@ class _Patch:
         else:
             graph.sparse_initializer.append(stored)
             tensor = graph.sparse_initializer[-1].values
-        tensor.name = self._unused(name)
+        tensor.name = self._names.claim(name)
         return str(tensor.name)
 
     def _home(self, scope: Scope) -> _Home:
@@ -247,8 +246,8 @@ class _Patch:
             if scope.is_call:
                 functions = self._skeleton.proto.functions
                 functions.append(functions[int(scope.graph.removeprefix("@fn"))])
-                self._taken.update(function.name for function in functions)
-                node.op_type = functions[-1].name = self._unused(node.op_type)
+                self._names.avoid(function.name for function in functions)
+                node.op_type = functions[-1].name = self._names.claim(node.op_type)
                 self._homes[path] = _Home(functions[-1], node)
             else:
                 name = scope.graph.rpartition("/")[2]
@@ -272,14 +271,6 @@ class _Patch:
         called = {(node.domain, node.op_type) for node in all_nodes(proto)}
         for function in [f for f in proto.functions if (f.domain, f.name) not in called]:
             proto.functions.remove(function)
-
-    def _unused(self, name: str) -> str:
-        base, count = name, 0
-        while name in self._taken:
-            count += 1
-            name = f"{base}.{count}"
-        self._taken.add(name)
-        return name
 
     def _crossing(self, name: str, place: Place) -> EditError:
         return self._refusal(

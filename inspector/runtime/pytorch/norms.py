@@ -47,13 +47,13 @@ def _fold(draft: Draft, product: NodeProto, norm: NodeProto) -> None:
     source = source_in({entry.key: entry.value for entry in norm.metadata_props})
     assert source is not None
     fold = draft.folds[product.name] = Fold(
-        source,
-        name,
         partial(draft.value, name),
         _PRODUCTS[product.op_type],
         draft.value(own_bias[0]).astype(np.float64) if own_bias else np.zeros_like(mean),
         scale,
         shift,
+        source,
+        name,
         _attributes(norm)["epsilon"],
         running,
         used,

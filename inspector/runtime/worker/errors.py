@@ -13,13 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inspector.helpers.distance import RELATIVE_FLOOR
+from inspector.helpers.masks import MASK, stands_apart
 
 PREVIEW_SIZE = 256
 
 _CHUNK = 1 << 15
-# Attention masks add -10000, or anything down to minus infinity, to scores of ordinary size.
-_MASK = -5000.0
-_MASK_GAP = 10
 # Below this, squares have vanished in float32.
 _SMALLEST_SUM = 1e-24
 
@@ -37,7 +35,7 @@ def relative_error(reference: NDArray[Any], candidate: NDArray[Any], whole: bool
     if "O" in (reference.dtype.kind, candidate.dtype.kind):
         return 0.0 if np.array_equal(reference, candidate) else math.inf
     with np.errstate(all="ignore"):
-        if reference.dtype.kind == candidate.dtype.kind == "f" and reference.min() > _MASK:
+        if reference.dtype.kind == candidate.dtype.kind == "f" and reference.min() > MASK:
             gap = scale = 0.0
             for expected, got in _chunks(reference, candidate, np.result_type(reference, "f")):
                 difference = got - expected
@@ -51,7 +49,7 @@ def relative_error(reference: NDArray[Any], candidate: NDArray[Any], whole: bool
 def plain_figures(reference: NDArray[Any], candidate: NDArray[Any]) -> list[float] | None:
     """The relative error and the figures of `max_diff` in one quick pass, for ordinary float32."""
     is_plain = reference.dtype == candidate.dtype == np.float32 and reference.size > 0
-    if not is_plain or reference.shape != candidate.shape or not reference.min() > _MASK:
+    if not is_plain or reference.shape != candidate.shape or not reference.min() > MASK:
         return None
     squares = scale = largest = relative = total = 0.0
     first, second = reference.ravel(), candidate.ravel()
@@ -128,14 +126,13 @@ def _careful_error(reference: NDArray[Any], candidate: NDArray[Any], whole: bool
     kinds = {reference.dtype.kind, candidate.dtype.kind}
     plain, masked = _Norms(), _Norms()
     for expected, got in _chunks(reference, candidate, complex if "c" in kinds else float):
-        low = (expected.real <= _MASK) & (got.real <= _MASK)
+        low = (expected.real <= MASK) & (got.real <= MASK)
         if low.any():
             masked.add(expected[low], got[low])
             expected, got = expected[~low], got[~low]
         plain.add(expected, got)
     together = _ratio(math.hypot(plain.gap, masked.gap), math.hypot(plain.scale, masked.scale))
-    # Large negative numbers are a mask only if they stand well apart from the others.
-    if kinds & set("iu") or not plain.count or plain.largest * _MASK_GAP > masked.smallest:
+    if kinds & set("iu") or not plain.count or not stands_apart(masked.smallest, plain.largest):
         return together
     return max(_ratio(plain.gap, plain.scale), together if whole else 0.0)
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from inspector.helpers import grids
 from inspector.helpers.distance import array_distance
-from inspector.runtime.worker import grids
 from inspector.runtime.worker.errors import plain_figures, preview_of, relative_error
 from inspector.runtime.worker.sessions import open_session
 from inspector.runtime.worker.shelf import Shelf

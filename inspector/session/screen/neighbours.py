@@ -1,9 +1,9 @@
 """The nodes that the lanes show."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain, islice, zip_longest
 
+from inspector.base.walks import reachable
 from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Constant, Tensor
 from inspector.panels.model.lanes import Neighbour
@@ -21,13 +21,7 @@ def nearest(document: Document, item: Node | Tensor, count: int, plumbing: bool)
         return [node for node in nodes if shows_all or not document.is_plumbing(node)]
 
     def walk(step: Callable[[Node], list[Node]]) -> Iterator[Node]:
-        seen, waiting = {id(centre)}, deque([centre])
-        while waiting:
-            for node in wanted(step(waiting.popleft())):
-                if id(node) not in seen:
-                    seen.add(id(node))
-                    waiting.append(node)
-                    yield node
+        return islice(reachable([centre], lambda node: wanted(step(node))), 1, None)
 
     in_turn = filter(None, chain.from_iterable(zip_longest(walk(_feeders), walk(_readers))))
     found = {id(node): node for node in (centre, *islice(in_turn, max(count - 1, 0)))}

@@ -1,6 +1,6 @@
 """New names that clash with no old one."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 # Past 18 digits, the rest count as the base: a hostile name must not become a huge integer.
 _MOST_DIGITS = 18
@@ -13,6 +13,9 @@ class NamePool:
         self._used: set[str] = set()
         self._highest: dict[str, int] = {}
         self.take(names)
+
+    def __len__(self) -> int:
+        return len(self._used)
 
     def take(self, names: Iterable[str]) -> None:
         for name in names:
@@ -33,6 +36,21 @@ class NamePool:
         self._highest[base] = number
         self.take([f"{base}{number}"])
         return f"{base}{number}"
+
+    def claim(self, name: str) -> str:
+        """The name itself if it is free, and else with a number from 1."""
+        if name not in self._used:
+            self._used.add(name)
+            return name
+        self._highest.setdefault(f"{name}_", 0)
+        return self.fresh(f"{name}_")
+
+
+def unused(name: str, taken: Container[str], suffix: str) -> str:
+    """The name, with as many of the suffix as it needs to be none of those `taken`."""
+    while name in taken:
+        name += suffix
+    return name
 
 
 def _split(name: str) -> tuple[str, int]:

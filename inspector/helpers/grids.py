@@ -1,9 +1,10 @@
 """Grids: the numbers that a narrow type or a quantisation can hold, and values rounded to them."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 
@@ -30,6 +31,31 @@ class Grid(NamedTuple):
 
     def unbounded(self) -> "Grid":
         return self._replace(low=None, high=None, finest=0.0)
+
+
+@dataclass(frozen=True)
+class Range:
+    """The values that an integer type stands for: (stored - zero_point) * scale."""
+
+    scale: float
+    zero_point: int
+    dtype: np.dtype[Any]
+
+    @property
+    def low(self) -> float:
+        return (int(np.iinfo(self.dtype).min) - self.zero_point) * self.scale
+
+    @property
+    def high(self) -> float:
+        return (int(np.iinfo(self.dtype).max) - self.zero_point) * self.scale
+
+    def spanning(self, low: float, high: float) -> "Range":
+        """One of the same kind, symmetric or not, from `low` to `high`, which have 0 between."""
+        limits = np.iinfo(self.dtype)
+        if limits.min and self.zero_point == 0:
+            return Range(float(np.float32(max(-low, high) / limits.max)), 0, self.dtype)
+        scale = float(np.float32((high - low) / (int(limits.max) - int(limits.min))))
+        return Range(scale, int(limits.min) + round(-low / scale), self.dtype)
 
 
 @np.errstate(all="ignore")
@@ -99,9 +125,17 @@ def to_real(stored: Array, scale: Any, zero_point: int) -> Array:
 
 
 @np.errstate(all="ignore")
-def to_stored(real: Array, scale: Any, zero_point: int, dtype: str) -> Array:
-    stored = real / np.asarray(scale, np.float32)
-    if np.dtype(dtype).kind in "iu":
-        limits = np.iinfo(dtype)
-        stored = np.clip(np.rint(stored) + zero_point, limits.min, limits.max)
-    return np.asarray(stored, dtype)
+def to_stored(real: Array, scale: Any, zero_point: int, dtype: DTypeLike) -> Array:
+    scale = np.asarray(scale, np.float32)
+    if np.dtype(dtype).kind not in "iu":
+        return np.asarray(real / scale, dtype)
+    limits: Any = np.iinfo(np.dtype(dtype).name)
+    # float32 would round the ends of a wide type out of its range.
+    exact = np.float64 if limits.bits > 16 else np.float32
+    counts = np.rint(real / scale).astype(exact, copy=False) + zero_point
+    return np.asarray(np.clip(counts, limits.min, limits.max), dtype, order="C")
+
+
+def symmetric_scale(largest: Array, top: int) -> Array:
+    """The step with which `top` steps on either side of zero reach the `largest` magnitudes."""
+    return np.maximum(largest / top, 1e-30).astype(np.float32)
