@@ -106,7 +106,7 @@ def _dispatch(arguments: list[str]) -> int:
     if extra:
         # A shell turns `--inputs photos/*.jpg` into many arguments.
         is_glob = "--inputs" in arguments and all(map(os.path.exists, extra))
-        advice = ". --inputs takes one file or folder, and repeats" * is_glob
+        advice = ". --inputs takes one file or folder, and repeats" if is_glob else ""
         args._parser.error(f"unrecognized arguments: {listed(extra)}{advice}")
     with guarded(args._parser, args):
         return int(args._run(args))

@@ -34,7 +34,7 @@ def measure_text(name: str, figure: float | Mapping[str, float] | None) -> str:
         return "100%" if figure == 1 else share_text(min(figure, 0.999), 1)
     if name == "cosine":
         return f"{figure:.4f}"
-    return "-" * (figure < 0) + error_text(abs(figure))
+    return ("-" if figure < 0 else "") + error_text(abs(figure))
 
 
 def measure_title(name: str) -> str:

@@ -84,4 +84,4 @@ class Axis:
             decades = round(self.high - self.low)
             steps = range(decades, -1, -math.ceil(decades / (5 * self.reach)))
             finite = [self.reach * (step / decades) for step in steps]
-        return finite + [1.0] * (self.reach < 1)
+        return finite + ([1.0] if self.reach < 1 else [])

@@ -154,7 +154,8 @@ class Plan:
             if tag in seen or (tag in taken and tag not in kernel.tags):
                 continue
             seen.add(tag)
-            kernel.tags += [tag] * (tag not in taken)
+            if tag not in taken:
+                kernel.tags.append(tag)
             taken.add(tag)
             op = self.origins[tag].op
             is_first = is_renamed and (node.op_type.endswith(op) or op == "DequantizeLinear")

@@ -83,7 +83,8 @@ def settle(
     for turn in range(1, _MOST_TURNS + 1):
         progress.report(stage)
         for watch in watches:
-            order += [watch] * watch.take_turn()
+            if watch.take_turn():
+                order.append(watch)
         if turn >= _FEWEST_TURNS and (
             all(watch.is_settled for watch in watches)
             or sum(watch.spent for watch in watches) > patience * len(watches)

@@ -27,7 +27,7 @@ FIRST_OPERATORS = frozenset(spelling[0].rstrip("*") for _, spelling in _IDIOMS)
 
 def idiom_at_start(nodes: Sequence[Node], flow: Flow, plumbing: Plumbing) -> tuple[str, int] | None:
     """The name and length of the layer that `nodes` begin with, if they do."""
-    words = [node.op + "*" * bool(plumbing.weights(node)) for node in nodes]
+    words = [node.op + ("*" if plumbing.weights(node) else "") for node in nodes]
     for name, spelling in _IDIOMS:
         if words[: len(spelling)] == spelling and _is_closed(nodes[: len(spelling)], flow):
             return name, len(spelling)

@@ -44,7 +44,7 @@ class Classes:
     def remarks(self) -> tuple[list[str], list[str]]:
         """Warnings and notes."""
         order = "For accuracy, the folders in alphabetical order are taken to be classes 0, 1…"
-        notes = [order] * self._in_folder_order
+        notes = [order] if self._in_folder_order else []
         if not self._unknown:
             return [], notes
         unknown = (

@@ -223,7 +223,7 @@ class MoreBits(InPlace):
             layer.node.inputs[1:4] = [
                 weight,
                 scale,
-                *[Variable.empty()] * bool(layer.node.inputs[4:]),
+                *([Variable.empty()] if layer.node.inputs[4:] else []),
             ]
             # Only at this level has onnxruntime a fast kernel for 8 bits.
             layer.node.attrs.update(bits=8, accuracy_level=INT8_COMPUTE)

@@ -95,7 +95,8 @@ class Answers:
         kept, size = [], 0
         for sample in answered(*self._arguments):
             size += _bytes(sample)
-            kept += [sample] * (size <= _HELD_BYTES)
+            if size <= _HELD_BYTES:
+                kept.append(sample)
             yield sample
         self._kept = kept if size <= _HELD_BYTES else None
 

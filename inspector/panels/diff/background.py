@@ -120,5 +120,5 @@ def _inputs(comparison: Comparison, inputs: InputOptions) -> str:
 
 def _run(options: RunOptions) -> str:
     settings = ", ".join(f"{key}={value}" for key, value in options.provider_settings.items())
-    provider = (options.provider or "CPU") + f" ({settings})" * bool(settings)
+    provider = (options.provider or "CPU") + (f" ({settings})" if settings else "")
     return f"on onnxruntime, provider {provider}, optimisation level {options.optimize or 'all'}"

@@ -108,7 +108,7 @@ def _culprits(comparison: Comparison, room: int, has_flags: bool) -> list[Part]:
             break
         parts += entry
         shown += 1
-    advice = [f"And {len(culprits) - shown:,} more."] * (shown < len(culprits))
+    advice = [f"And {len(culprits) - shown:,} more."] if shown < len(culprits) else []
     unblamed = len(culprits) > 1 and all(culprit.recovered is None for culprit in culprits)
     if has_flags and unblamed and comparison._candidate_model is not None:
         advice.append(f"{option('blame')} measures which of them harm the outputs.")

@@ -77,11 +77,13 @@ def culprit_entries(comparison: Comparison, count: int) -> Iterator[list[Part]]:
     """Rows of a table, each with its cause below it. The first has the table's header."""
     culprits = comparison.culprits[:count]
     blamed = any(culprit.recovered is not None for culprit in culprits)
-    titles = ["", *["recovered"] * blamed, "created", "region"]
+    titles = ["", *(["recovered"] if blamed else []), "created", "region"]
     words = [culprit_words(comparison, index) for index in range(len(culprits))]
     op_width = max(len(titles[-1]), *(len(op.text) for op, _, _ in words))
     for index, culprit in enumerate(culprits):
-        figures = [share_text(culprit.recovered)] * blamed + [error_text(culprit.created)]
+        figures = ([share_text(culprit.recovered)] if blamed else []) + [
+            error_text(culprit.created)
+        ]
         op, name, aside = words[index]
         op = replace(op, text=op.text.ljust(op_width))
         # Each row is a table of its own, so the figures are padded to their titles.
@@ -148,7 +150,7 @@ def _evidence(culprit: Culprit) -> list[Part]:
             f"Proof: with {culprit.proof.undone}, it creates {error_text(culprit.proof.created)}."
         )
     elif culprit.untested:
-        more = f" And {len(culprit.untested) - 1} more." * (len(culprit.untested) > 1)
+        more = f" And {len(culprit.untested) - 1} more." if len(culprit.untested) > 1 else ""
         text = f"Untested: {culprit.untested[0][:_CAUSE_LENGTH]}{more}"
     else:
         return []
@@ -164,7 +166,7 @@ def _source_rows(culprit: Culprit) -> list[tuple[str, Words]]:
 def _source_line(culprit: Culprit) -> list[Part]:
     if (source := culprit.source) is None:
         return []
-    code = "  " * bool(source.place) + source.code[:_CAUSE_LENGTH]
+    code = ("  " if source.place else "") + source.code[:_CAUSE_LENGTH]
     return [Line((source.place, Span(code, "muted")), indent=3)]
 
 

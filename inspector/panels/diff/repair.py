@@ -50,7 +50,7 @@ def repair_panel(repair: Repair, *, on_command_line: bool = False) -> Panel:
     if repair.settings:
         parts.append(Heading(("In your own pipeline", Span("  with onnxruntime's tools", "muted"))))
         parts += [Line(Span(str(setting), "name")) for setting in repair.settings]
-    parts += [Line()] * bool(repair.notes) + [Notice(note, "muted") for note in repair.notes]
+    parts += ([Line()] if repair.notes else []) + [Notice(note, "muted") for note in repair.notes]
     if not repair.fitted and repair.recovered < 0.5 and repair.before.error:
         parts.append(Notice(f"Most of the error is left. {command('repair')} has other remedies."))
     parts += () if on_command_line else map(Notice, repair.warnings)
@@ -70,7 +70,7 @@ def _title(repair: Repair) -> Words:
 
 def _basis(repair: Repair) -> Words:
     if not repair.fitted:
-        gain = f"{share_text(repair.recovered)} recovered" * (repair.recovered > 0)
+        gain = f"{share_text(repair.recovered)} recovered" if repair.recovered > 0 else ""
         return Span(gain, "good"), Span(
             f"{', on' if gain else 'On'} {plural(repair.samples, 'sample')}.", "muted"
         )
@@ -137,7 +137,7 @@ def _curve(repair: Repair) -> Table:
     longest = max(point.seconds for point in repair.curve)
     rows: tuple[tuple[Words | Bar, ...], ...] = tuple(
         (
-            Span("▸" * point.chosen, "good"),
+            Span("▸" if point.chosen else "", "good"),
             f"{point.remedies:,}: {', '.join(point.kinds)}" if point.kinds else "none",
             error_span(point.error),
             *_figures(point.measures, names),

@@ -79,7 +79,7 @@ def sample_panel(comparison: Comparison, index: int, inside: Comparison) -> Pane
     result = comparison.by_sample[index]
     rows: list[tuple[str, Words]] = [("error", error_span(result.error))]
     for name, figure in result.measures.items():
-        sides = Span("  reference → candidate" * isinstance(figure, Mapping), "muted")
+        sides = Span("  reference → candidate" if isinstance(figure, Mapping) else "", "muted")
         rows.append((measure_title(name), (Span(measure_text(name, figure), "number"), sides)))
     rows += [("class", _classes(result))] if result._classes else []
     parts: list[Part] = [Line(Span(result.sample, "name")), Fields(tuple(rows))]

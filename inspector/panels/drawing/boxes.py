@@ -76,7 +76,9 @@ class UnitBoxes:
         else:
             last = part.repeat.name if part.repeat else None
             name = labels.relative_name(part.module, outer, last)
-            title, name, lines = labeller.group_words(part, name or "model" * (part.key == "/"))
+            title, name, lines = labeller.group_words(
+                part, name or ("model" if part.key == "/" else "")
+            )
             role = "repeat" if part.repeat else "folded"
             target, hint = part.key, labels.group_tooltip(part)
         return Box(

@@ -140,7 +140,8 @@ class Blame:
             self._heads.update(map(id, nodes[:1]))
             for node in nodes:
                 self._ranks.setdefault(id(node), rank)
-                self.worst_nodes += [node] * (rank < self._stressed)
+                if rank < self._stressed:
+                    self.worst_nodes.append(node)
 
     def colouring(self, units: Sequence[Unit]) -> Colouring:
         meanings = CULPRIT_COLOURS | _steps(_COOL, [f"{error:g}" for error in _ERRORS], "error ")

@@ -136,7 +136,7 @@ class Labeller:
         ordered = sorted(counts, key=lambda key: (RANK[key[0]], -counts[key]))
         words = [f"{max(1, counts[key] // copies):,} {key[1]}" for key in ordered]
         shown = words[:2] if len("".join(words[:2])) < NAME_WIDTH else words[:1]
-        return cut(", ".join(shown + ["…"] * (len(words) > len(shown))), _LINE_WIDTH)
+        return cut(", ".join(shown + (["…"] if len(words) > len(shown) else [])), _LINE_WIDTH)
 
 
 def group_tooltip(group: Group) -> str:
@@ -145,7 +145,8 @@ def group_tooltip(group: Group) -> str:
     figures = [plural(len(group.nodes), "node")]
     if group.sort in ("module", "repeat"):
         figures.append(plural((group.repeat or module).parameters, "parameter"))
-        head += ["found from structure"] * module.inferred
+        if module.inferred:
+            head.append("found from structure")
     census = Counter(node.op for node in group.nodes).most_common()
     return tooltip(head, [", ".join(figures)], [f"{count:,} {op}" for op, count in census])
 

@@ -105,7 +105,9 @@ def _totals(cost: Cost) -> Iterator[tuple[str, Words]]:
         return at_least(cost, field), Span(text, "number"), *aside
 
     def count(field: str, number: int) -> Words:
-        return figure(field, short_count(number), Span(f"  {number:,}" * (number > 999), "muted"))
+        return figure(
+            field, short_count(number), Span(f"  {number:,}" if number > 999 else "", "muted")
+        )
 
     if given := [f"{name}={n}" for name, n in cost.dims.items() if name not in cost.assumed]:
         yield "sizes", ", ".join(given)

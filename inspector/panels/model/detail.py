@@ -76,7 +76,7 @@ def tensor_panel(model: Model, tensor: Tensor, shapes: Shapes, stats: Stats | No
         parts.append(Notice(problem))
     if stats is not None:
         parts += [
-            Heading("Statistics" + " of its bytes" * bool(packing_of(tensor))),
+            Heading("Statistics" + (" of its bytes" if packing_of(tensor) else "")),
             stats_fields(stats),
         ]
     for title, nodes in (("Made by", tensor.inputs), ("Read by", tensor.consumers)):
@@ -95,7 +95,7 @@ def tensor_link(tensor: Tensor) -> Span:
 
 
 def source_rows(source: Source) -> list[tuple[str, Words]]:
-    place = source.place, Span("  " * bool(source.place) + source.op, "muted")
+    place = source.place, Span(("  " if source.place else "") + source.op, "muted")
     return [("source", place), *([("", _excerpt(source.code))] if source.code else [])]
 
 
@@ -164,7 +164,7 @@ def _ensemble_fields(ensemble: Ensemble) -> Fields:
 
 def _excerpt(text: str) -> Span:
     line = " ".join(text[:_TEXT_LENGTH].split())
-    return Span(line + "…" * (len(text) > _TEXT_LENGTH), "muted")
+    return Span(line + ("…" if len(text) > _TEXT_LENGTH else ""), "muted")
 
 
 def _size(graph: Graph) -> str:

@@ -46,7 +46,7 @@ def lanes_panel(neighbours: Sequence[Neighbour], selected: Node | None, width: i
             Span(elide(name, max(1, room - op_width)), "strong" if is_selected else "muted", link),
         )
         lines.append(Line(words))
-    legend = Span("  ↑↓ not shown" * any(marks), "muted")
+    legend = Span("  ↑↓ not shown" if any(marks) else "", "muted")
     return Panel(("Neighbours", legend), tuple(lines))
 
 

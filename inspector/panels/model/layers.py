@@ -23,12 +23,15 @@ def layer_parts(layers: Sequence[LayerFigures], select: str = "select") -> list[
     has_clipped = any(layer.clipped is not None for layer in layers)
     has_error = any(layer.error is not None for layer in layers)
     columns = [Column(shrinks=True), *map(Column, ("weight", "scales", "kernel", "in"))]
-    columns += [Column("clipped", "right")] * has_clipped + [Column("error", "right")] * has_error
+    if has_clipped:
+        columns.append(Column("clipped", "right"))
+    if has_error:
+        columns.append(Column("error", "right"))
     rows = [
         (
             *_cells(layer, select),
-            *[_clipped(layer.clipped)] * has_clipped,
-            *[error_span(layer.error)] * has_error,
+            *([_clipped(layer.clipped)] if has_clipped else []),
+            *([error_span(layer.error)] if has_error else []),
         )
         for layer in layers
     ]
@@ -41,7 +44,7 @@ def layer_parts(layers: Sequence[LayerFigures], select: str = "select") -> list[
 def _cells(layer: LayerFigures, select: str) -> tuple[Words, ...]:
     arithmetic = Span("floats", "warning" if layer.granularity else "muted")
     if layer.in_integers or layer.kernel is None or "Gather" in layer.op:
-        arithmetic = Span("integers" * bool(layer.in_integers), "good")
+        arithmetic = Span("integers" if layer.in_integers else "", "good")
     return (
         Span(layer.name, "name", Action(select, layer.id)),
         Span(layer.type, "type"),

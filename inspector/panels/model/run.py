@@ -41,7 +41,7 @@ def run_panel(run: Run) -> Panel:
         for name, measures in run.measures.items()
         for title, figure in measures.items()
     ]
-    return Panel(run.model, (*parts, *[Line()] * bool(figures), *figures))
+    return Panel(run.model, (*parts, *([Line()] if figures else []), *figures))
 
 
 def _table(sample: Outcome) -> Table:

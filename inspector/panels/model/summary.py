@@ -88,10 +88,10 @@ def _values(values: tuple[Value, ...]) -> Part:
     rows = []
     for title, names in folded({name: known.shape for name, known in types.items()}).items():
         action = Action("search", title) if names[1:] else Action("select", title)
-        count = Span(f" ×{len(names)}" * (len(names) > 1), "muted")
+        count = Span(f" ×{len(names)}" if len(names) > 1 else "", "muted")
         # Exporters spell one sum of sizes in several ways.
         forms = {tuple(d for d in types[n].shape or () if isinstance(d, int)) for n in names}
-        more = Span(" and others" * (len(forms) > 1), "muted")
+        more = Span(" and others" if len(forms) > 1 else "", "muted")
         rows.append(
             ((Span(title, "name", action), count), (Span(str(types[names[0]]), "type"), more))
         )

@@ -67,7 +67,7 @@ def kernel_table(cost: Cost) -> Table:
 def at_least(cost: Cost, field: str) -> Span:
     """What stands before a total. It is empty if that figure is known of every node."""
     is_partial = any(getattr(each, field) is None for each in cost.by_node.values())
-    return Span("at least " * is_partial, "warning")
+    return Span("at least " if is_partial else "", "warning")
 
 
 def totals_table(cost: Cost, other: Cost) -> Table:

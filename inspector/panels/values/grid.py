@@ -59,9 +59,14 @@ def grid(window: Plane, layers: Sequence[Layer], columns: int) -> Table:
                 for place, value in enumerate(layer.values.flat[start : start + len(titles)], start)
             ]
             margin = [Span(str(label) if layer is layers[0] else "", "muted")]
-            margin += [Span(layer.label, "muted")] * named
+            if named:
+                margin.append(Span(layer.label, "muted"))
             rows.append((*margin, *cells, *[""] * (len(titles) - len(cells))))
-    heads = [Column(align="right"), *[Column()] * named, *(Column(t, "right") for t in titles)]
+    heads = [
+        Column(align="right"),
+        *([Column()] if named else []),
+        *(Column(t, "right") for t in titles),
+    ]
     return Table(tuple(heads), tuple(rows))
 
 

@@ -50,5 +50,5 @@ def cut(text: str, width: int) -> str:
 
 def _phrases(box: Box) -> tuple[list[str], str]:
     details = [visible(line.removesuffix(ARROW + box.shape)).strip() for line in box.lines]
-    mark = f"{FOLDED} " * (box.role in ("folded", "repeat"))
+    mark = f"{FOLDED} " if box.role in ("folded", "repeat") else ""
     return [mark + visible(box.title), visible(box.name), *details], visible(box.shape)

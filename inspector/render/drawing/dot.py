@@ -101,7 +101,9 @@ def _add_boxes(
         with graph.subgraph(name=f"cluster_{name}") as cluster:
             cluster.attr(id=name, label=_frame_label(frame, is_continued=frame_id in seen))
             cluster.attr(peripheries="1", margin="8", color=_FRAME, fillcolor=f"{_FRAME}10")
-            cluster.attr(style="rounded,filled" + ",dashed" * frame.inferred, labelloc="t")
+            cluster.attr(
+                style="rounded,filled" + (",dashed" if frame.inferred else ""), labelloc="t"
+            )
             cluster.attr(penwidth="2" if frame.repeat_key else "0.7")
             seen.add(frame_id)
             _add_boxes(cluster, list(inside), frames, seen, depth + 1)

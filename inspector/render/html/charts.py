@@ -25,7 +25,8 @@ def _stretched_svg(units: tuple[int, int], pixels: tuple[int, int], label: str, 
 
 
 def _keys(marks: str = "", *, holes: bool) -> str:
-    return keys_html([(_HOT, marks)] * bool(marks) + [(_NOT_FINITE, NOT_FINITE)] * holes)
+    keys = [(_HOT, marks)] if marks else []
+    return keys_html([*keys, (_NOT_FINITE, NOT_FINITE)] if holes else keys)
 
 
 def keys_html(legend: Sequence[tuple[str, str]]) -> str:

@@ -217,6 +217,8 @@ def _plot(plot: Plot, width: int) -> Iterator[Text]:
         foot.append(*(("▲", "inspector.error") if point.marked else ("─", "inspector.muted")))
         foot.stylize(_clickable(point), len(foot) - 1)
     yield foot
-    keys = [f"▲ {plot.marks}"] * any(point.marked for point in points)
-    if keys := keys + [f"! {NOT_FINITE}"] * (axis.reach < 1):
+    keys = [f"▲ {plot.marks}"] if any(point.marked for point in points) else []
+    if axis.reach < 1:
+        keys.append(f"! {NOT_FINITE}")
+    if keys:
         yield Text(" " * (margin + 1) + "   ".join(keys), "inspector.muted")

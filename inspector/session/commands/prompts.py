@@ -35,7 +35,9 @@ def complete(state: State, text: str) -> State:
     folder, slash, start = text.rpartition("/")
     try:
         entries = list(path_in(folder + slash or ".").iterdir())
-        names = sorted(e.name + "/" * e.is_dir() for e in entries if e.name.startswith(start))
+        names = sorted(
+            e.name + ("/" if e.is_dir() else "") for e in entries if e.name.startswith(start)
+        )
     except OSError:
         names = []
     if not names:

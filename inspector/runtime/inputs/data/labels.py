@@ -48,7 +48,7 @@ class Truth:
             f"{self._name}: has no label for {plural(len(self._unlisted), 'sample')}, which "
             f"accuracy leaves out: {listed(self._unlisted)}."
         )
-        return [warning] * bool(self._unlisted)
+        return [warning] if self._unlisted else []
 
     def take(self, entry: Entry, rows: int) -> tuple[Any, ...]:
         """The labels of an entry's rows. Entries come in order, the bad ones too."""
