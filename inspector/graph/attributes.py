@@ -34,7 +34,7 @@ class AttributeReference:
 
 
 @dataclass(frozen=True)
-class Origin:
+class ProtoContext:
     """What the protos of one model need to give their values."""
 
     blobs: dict[str, Blob]
@@ -44,7 +44,7 @@ class Origin:
         return StoredTensor(proto, self.blobs, self.file)
 
 
-def decode_attribute(attribute: AttributeProto, origin: Origin) -> Any:
+def decode_attribute(attribute: AttributeProto, origin: ProtoContext) -> Any:
     """Any attribute but a graph. Text is str, or bytes where it is not UTF-8."""
     if attribute.ref_attr_name:
         return AttributeReference(attribute.ref_attr_name, attribute.type)
@@ -67,7 +67,7 @@ def _typed(attribute: AttributeProto) -> AttributeProto:
     return typed
 
 
-def _decode_item(item: Any, origin: Origin) -> Any:
+def _decode_item(item: Any, origin: ProtoContext) -> Any:
     if isinstance(item, TensorProto | SparseTensorProto):
         return stored_constant(origin.stored(item))
     if isinstance(item, bytes):

@@ -4,7 +4,7 @@ from typing import Any
 
 from onnx import FunctionProto
 
-from inspector.graph.attributes import Origin, decode_attribute
+from inspector.graph.attributes import ProtoContext, decode_attribute
 from inspector.graph.graph import Function
 from inspector.graph.operators import opsets_of
 
@@ -17,7 +17,7 @@ def function_defaults(function: Function) -> dict[str, Any]:
     """The attributes that hold where a call gives none."""
     if not isinstance(function._proto, FunctionProto) or function._model is None:
         return {}
-    origin = Origin(function._model._skeleton.blobs, function._model.name)
+    origin = ProtoContext(function._model._skeleton.blobs, function._model.name)
     return {a.name: decode_attribute(a, origin) for a in function._proto.attribute_proto}
 
 

@@ -16,7 +16,7 @@ from inspector.base.files import PathLike, expanded
 from inspector.base.folders import Ends
 from inspector.base.progress import SILENT, Progress
 from inspector.base.text import visible
-from inspector.graph.attributes import Origin
+from inspector.graph.attributes import ProtoContext
 from inspector.graph.graph import Function, Graph
 from inspector.graph.names import Names
 from inspector.graph.node import Node
@@ -163,7 +163,7 @@ class Model(Displayed):
         with self._lock:
             if self._graph is None:
                 proto = self._skeleton.proto
-                origin = Origin(self._skeleton.blobs, self.name)
+                origin = ProtoContext(self._skeleton.blobs, self.name)
                 graph = build_graph(proto.graph, origin)
                 self._functions = tuple(
                     build_function(function, index, origin)

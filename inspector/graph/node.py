@@ -10,7 +10,7 @@ from onnx import NodeProto
 
 from inspector.base.displayed import Displayed
 from inspector.base.text import visible
-from inspector.graph.attributes import Origin, decode_attribute
+from inspector.graph.attributes import ProtoContext, decode_attribute
 from inspector.graph.links import Links, unique
 from inspector.graph.tensor import Constant, Tensor
 
@@ -24,7 +24,7 @@ class Node(Displayed):
     _graph: Graph | None = None
     # What the node was loaded from. Saving starts from it, so that nothing unknown is lost.
     _proto: NodeProto | None = None
-    _origin: Origin
+    _origin: ProtoContext
     # The graph attributes of a loaded node, built before the others are decoded.
     _bodies: dict[str, Any] | None = None
 

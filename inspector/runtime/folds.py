@@ -13,7 +13,7 @@ Array: TypeAlias = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Folding:
+class NormedProduct:
     """A product and the norm after it. Each array has an element for each output channel."""
 
     # The product's own weight, and its axis of output channels.
@@ -36,7 +36,7 @@ class Folding:
 
 
 @dataclass(frozen=True, eq=False)
-class Fold(Folding):
+class Fold(NormedProduct):
     """What went into a folded node of a recording."""
 
     # The norm's call.

@@ -21,7 +21,7 @@ from inspector.graph.storage.skeleton import skeleton_of
 from inspector.runtime.connection import ModelError, Worker
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import load_session
-from inspector.runtime.sessions import Session
+from inspector.runtime.sessions import LoadedModel
 
 _TAG = re.compile(r"<(\d+)(?::\d+)?>")
 _TENSOR = re.compile(r"<\d+:\d+>")
@@ -31,7 +31,7 @@ _MARK = "inspector: the next node"
 _ADAPTERS = {"Cast", "MemcpyFromHost", "MemcpyToHost", "ReorderInput", "ReorderOutput", "Transpose"}
 
 
-class Origin(NamedTuple):
+class KernelNode(NamedTuple):
     """A node, by id. Inside a function the id is that of the call, and `op` is the inner one."""
 
     node: str
@@ -50,7 +50,7 @@ class PlannedKernel:
     bodies: list[list["PlannedKernel"]] = field(default_factory=list)
 
 
-class Plan:
+class LoadedKernels:
     """A loaded model and its kernels, which are None if the provider hides them."""
 
     def __init__(
@@ -58,12 +58,12 @@ class Plan:
     ) -> None:
         skeleton = skeleton_of(model)
         skeleton.proto = _inlined(skeleton.proto, (node.id for node in model.graph.walk()))
-        self.origins: list[Origin] = []
+        self.origins: list[KernelNode] = []
         self._makers: list[list[int]] = []
         self._tag(skeleton.proto.graph, ChainMap(), "")
         path = folder / "optimized.onnx"
         self.kernels: list[PlannedKernel] | None = None
-        self.session: Session
+        self.session: LoadedModel
         try:
             self.session = load_session(
                 worker, skeleton.copy(), options, optimized_path=str(path), **settings
@@ -90,7 +90,7 @@ class Plan:
                 owner = node.name
                 continue
             tag = len(self.origins)
-            self.origins.append(Origin(owner, node.op_type))
+            self.origins.append(KernelNode(owner, node.op_type))
             self._makers.append([])
             node.name = f"<{tag}>"
             names.update((name, f"<{tag}:{i}>") for i, name in enumerate(node.output) if name)

@@ -11,7 +11,7 @@ from inspector.graph.storage.skeleton import Skeleton
 from inspector.runtime.connection import open_worker
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import load_session
-from inspector.runtime.sessions import Session, explained
+from inspector.runtime.sessions import LoadedModel, explained
 
 _TURN_SECONDS = 0.05
 _TURN_RUNS = 8
@@ -33,7 +33,7 @@ class Stopwatch:
     """The runs of one session on one sample."""
 
     def __init__(
-        self, name: str, session: Session, feeds: Mapping[str, Any], on_processor: bool
+        self, name: str, session: LoadedModel, feeds: Mapping[str, Any], on_processor: bool
     ) -> None:
         self.name, self._session, self._feeds = name, session, feeds
         self._on_processor = on_processor

@@ -18,11 +18,11 @@ from inspector.graph.loader import load
 from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import skeleton_of
 from inspector.runtime.connection import Worker, open_worker
-from inspector.runtime.kernels import Plan, PlannedKernel
+from inspector.runtime.kernels import LoadedKernels, PlannedKernel
 from inspector.runtime.latency import Stopwatch, is_processor, settle
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import DEFAULT_OPTIONS, load_session
-from inspector.runtime.sessions import Session
+from inspector.runtime.sessions import LoadedModel
 
 _KERNEL = "_kernel_time"
 _WITH_BODIES = {"If", "Loop", "Scan", "BeamSearch", "GreedySearch", "Sampling", "WhisperBeamSearch"}
@@ -63,11 +63,11 @@ def profiles(
     profiler.
     """
     with open_worker(progress) as worker, worker.scratch_folder() as folder:
-        plans: dict[Model, Plan] = {}
+        plans: dict[Model, LoadedKernels] = {}
         for model in dict.fromkeys(model for model, _ in jobs):
             progress.report(f"Optimising {model.name}")
             prefix = str(folder / f"profile{len(plans)}")
-            plans[model] = Plan(model, worker, options, folder, profile_prefix=prefix)
+            plans[model] = LoadedKernels(model, worker, options, folder, profile_prefix=prefix)
         owners = {
             Stopwatch(model.name, plans[model].session, feeds, is_processor(options.provider)): plan
             for model, feeds in jobs
@@ -120,7 +120,7 @@ def _overhead(worker: Worker, folder: Path, options: RunOptions) -> _Overhead:
     return _Overhead(idle, max(profiled - idle, 0))
 
 
-def _ended(worker: Worker, session: Session) -> Any:
+def _ended(worker: Worker, session: LoadedModel) -> Any:
     """The profiler's events. Later runs of the session have no profiler."""
     return json.loads(Path(worker.call("end_profiling", session.key)).read_bytes())
 
@@ -143,7 +143,9 @@ def _runs(events: list[dict[str, Any]]) -> Iterator[list[_Event]]:
             run.append(event)
 
 
-def _kernels(plan: Plan, runs: list[list[_Event]], overhead: _Overhead) -> tuple[Kernel, ...]:
+def _kernels(
+    plan: LoadedKernels, runs: list[list[_Event]], overhead: _Overhead
+) -> tuple[Kernel, ...]:
     times: list[dict[_Key, float]] = [defaultdict(float) for _ in runs]
     for run, into in zip(runs, times, strict=True):
         _add(run, [plan.kernels or []], into, overhead)

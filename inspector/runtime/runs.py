@@ -33,7 +33,7 @@ from inspector.runtime.inputs import InputOptions, InputSource, Sample, prepare_
 from inspector.runtime.inputs.data.dataset import Channels, Preprocess, dataset
 from inspector.runtime.options import RunOptions
 from inspector.runtime.process import end_idle_child
-from inspector.runtime.sessions import Session, draws_random_values, explained
+from inspector.runtime.sessions import LoadedModel, draws_random_values, explained
 
 DEFAULT_OPTIONS = RunOptions()
 
@@ -90,7 +90,7 @@ def running(skeleton: Skeleton, options: RunOptions, progress: Progress) -> Iter
         map(draws_random_values, all_nodes(skeleton.proto))
     )
     with open_worker(progress) as worker:
-        session: Session | None = None
+        session: LoadedModel | None = None
 
         def outputs(sample: Sample) -> dict[str, Any]:
             nonlocal session
@@ -218,7 +218,7 @@ def keeping_sessions(keeps: bool = True) -> Iterator[None]:
 
 def load_session(
     worker: Worker, skeleton: Skeleton, options: RunOptions, **settings: Any
-) -> Session:
+) -> LoadedModel:
     # Other settings make a load write files, and a random stream starts with the load.
     is_plain = _is_keeping.get() and settings.keys() <= {"threads"}
     if is_plain and not any(map(draws_random_values, all_nodes(skeleton.proto))):
@@ -227,7 +227,7 @@ def load_session(
         if not skeleton.proto.graph.output:
             raise ModelError("it has no outputs")
         try:
-            return Session(worker, skeleton, options, **settings)
+            return LoadedModel(worker, skeleton, options, **settings)
         except ModelError as error:
             imports = skeleton.proto.opset_import
             old = [o.version for o in imports if not o.domain and o.version < _OLDEST_OPSET]

@@ -27,7 +27,7 @@ _WIDE_SUFFIX = " as float32"
 _UNREAD = re.compile(r"external|unpack|file size", re.IGNORECASE)
 
 
-class Session:
+class LoadedModel:
     """Types that numpy lacks cross as float32, with casts inside the graph.
 
     It takes the skeleton over. With `room`, the child keeps that many for later callers.

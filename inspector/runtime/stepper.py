@@ -23,7 +23,7 @@ from inspector.graph.weights import read_values, weight_problem
 from inspector.runtime.connection import ModelError, Reply, Worker
 from inspector.runtime.held import Held
 from inspector.runtime.options import RunOptions
-from inspector.runtime.sessions import Session, draws_random_values, is_narrow
+from inspector.runtime.sessions import LoadedModel, draws_random_values, is_narrow
 
 # Each session has threads of its own, and there are hundreds: only these operators get several.
 _HEAVY = ("Conv", "MatMul", "Gemm", "LSTM", "GRU", "RNN", "Attention", "Einsum", "Loop", "Scan")
@@ -42,7 +42,7 @@ class StepCache:
 
     def __init__(self, worker: Worker, memory: int | None = None) -> None:
         self.worker = worker
-        self.sessions: dict[tuple[Any, ...], Session] = {}
+        self.sessions: dict[tuple[Any, ...], LoadedModel] = {}
         self.values: dict[Any, Held] = {}
         # Kept alive, since `values` knows them by their ids.
         self.inputs: list[Any] = []
@@ -175,7 +175,7 @@ class Stepper:
     def _nodes_in(self, proto: NodeProto) -> Iterator[NodeProto]:
         return all_nodes(self._one_node_model(_Form(proto), {}))
 
-    def _session(self, form: "_Form", fed: Mapping[str, Held]) -> Session:
+    def _session(self, form: "_Form", fed: Mapping[str, Held]) -> LoadedModel:
         key = (form.key, *(fed[s].type if s in fed else (id(self), n) for s, n in form.inputs))
         if key in self._cache.sessions:
             return self._cache.sessions[key]
@@ -196,11 +196,11 @@ class Stepper:
                 self._cache.sessions.pop(self._with_weights.popleft(), None)
         return session
 
-    def _load(self, form: "_Form", proto: ModelProto) -> Session:
+    def _load(self, form: "_Form", proto: ModelProto) -> LoadedModel:
         heavy = any(word in form.node.op_type for word in _HEAVY) or bool(proto.functions)
         skeleton = Skeleton(proto, self._skeleton.blobs, self._skeleton.name)
         threads = _HEAVY_THREADS if heavy else 1
-        return Session(self.worker, skeleton, self._options, threads=threads)
+        return LoadedModel(self.worker, skeleton, self._options, threads=threads)
 
     def _one_node_model(self, form: "_Form", types: Mapping[str, ValueType]) -> ModelProto:
         whole = self._skeleton.proto

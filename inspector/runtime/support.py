@@ -16,7 +16,7 @@ from inspector.graph.storage.skeleton import Skeleton, skeleton_of
 from inspector.runtime.connection import CrashError, ModelError, Worker, open_worker
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import DEFAULT_OPTIONS
-from inspector.runtime.sessions import Session
+from inspector.runtime.sessions import LoadedModel
 
 # The node, or None for the model as a whole, and a message that ends in a next step.
 Lack: TypeAlias = tuple[Node | None, str]
@@ -54,7 +54,7 @@ def _versions(worker: Worker, model: Model, options: RunOptions, runtime: str) -
         imports = [helper.make_opsetid(*entry) for entry in {"": _SAFE_OPSET, **opsets}.items()]
         probe = helper.make_model(graph, ir_version=ir_version, opset_imports=imports)
         try:
-            Session(worker, Skeleton(probe, {}), options)
+            LoadedModel(worker, Skeleton(probe, {}), options)
         except ModelError:
             return False
         return True
@@ -85,7 +85,7 @@ def _operators(worker: Worker, model: Model, runtime: str) -> Iterator[Lack]:
 
 def _refusal(worker: Worker, model: Model, options: RunOptions, runtime: str) -> Iterator[Lack]:
     try:
-        Session(worker, skeleton_of(model), options)
+        LoadedModel(worker, skeleton_of(model), options)
     except ModelFileError:
         return  # Weights that cannot be read are no lack of onnxruntime's.
     except ModelError as error:

@@ -35,7 +35,7 @@ class Entries:
         return {id(subject): index for index, subject in enumerate(self.subjects)}
 
 
-class _Run(NamedTuple):
+class _Siblings(NamedTuple):
     """Siblings in rows that follow each other."""
 
     row: int
@@ -61,7 +61,7 @@ class Outline(Entries):
         self._opened_in: dict[Branch | None, list[Branch]] = {}
         for branch in self._opened:
             self._opened_in.setdefault(parent_of(branch), []).append(branch)
-        self._runs: list[_Run] = []
+        self._runs: list[_Siblings] = []
         self._length = 0
         self._add(None, Entries((root,)), depth=0)
 
@@ -85,7 +85,7 @@ class Outline(Entries):
     def is_open(self, branch: Branch) -> bool:
         return branch in self._opened
 
-    def _run_at(self, index: int) -> _Run:
+    def _run_at(self, index: int) -> _Siblings:
         return self._runs[bisect_right(self._runs, index, key=lambda run: run.row) - 1]
 
     def _add(self, parent: Branch | None, siblings: Entries, depth: int) -> None:
@@ -99,7 +99,7 @@ class Outline(Entries):
 
     def _add_run(self, depth: int, siblings: Entries, start: int, stop: int) -> None:
         if start < stop:
-            self._runs.append(_Run(self._length, depth, siblings, start, stop))
+            self._runs.append(_Siblings(self._length, depth, siblings, start, stop))
             self._length += stop - start
 
 

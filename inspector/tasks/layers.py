@@ -19,7 +19,7 @@ from inspector.graph.weights import constant_of, element_count
 from inspector.runtime.connection import open_worker
 from inspector.runtime.exposure import exposed
 from inspector.runtime.inputs import InputOptions, prepare_inputs
-from inspector.runtime.kernels import Plan
+from inspector.runtime.kernels import LoadedKernels
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import stream_outputs
 
@@ -40,7 +40,7 @@ def layer_table(
     layers = layers_of(model)
     progress.report(f"Optimising {model.name}")
     with open_worker(progress) as worker, worker.scratch_folder() as folder:
-        plan = Plan(model, worker, options, folder)
+        plan = LoadedKernels(model, worker, options, folder)
     kernels = {
         plan.origins[tag].node: kernel
         for kernel in plan.walk()

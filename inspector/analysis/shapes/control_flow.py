@@ -7,7 +7,7 @@ from inspector.analysis.shapes.facts import (
     Call,
     Dim,
     Fact,
-    Mismatch,
+    ShapeConflict,
     Undetermined,
     either,
     tensor_fact,
@@ -92,7 +92,7 @@ def _settle(
 def _require_same_types(first: Sequence[Fact], second: Sequence[Fact], fault: str) -> None:
     for one, other in zip(first, second, strict=False):
         if one.dtype and other.dtype and one.dtype != other.dtype:
-            raise Mismatch(fault.format(one.dtype, other.dtype))
+            raise ShapeConflict(fault.format(one.dtype, other.dtype))
 
 
 def _sliced(fact: Fact, axis: int) -> Fact:

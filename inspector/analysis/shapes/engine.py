@@ -8,8 +8,8 @@ from typing import Any
 
 from inspector.analysis.shapes.constants import constant_fact, passed_constant, plain_attributes
 from inspector.analysis.shapes.control_flow import CONTROL_FLOW
-from inspector.analysis.shapes.facts import NO_ANSWER, NOTHING, Call, Fact, Mismatch
-from inspector.analysis.shapes.operators import Outcome, apply_operator, cache_key
+from inspector.analysis.shapes.facts import NO_ANSWER, NOTHING, Call, Fact, ShapeConflict
+from inspector.analysis.shapes.operators import InferredOutputs, apply_operator, cache_key
 from inspector.analysis.shapes.symbols import Symbols, named_input_type
 from inspector.analysis.shapes.trace import Body, Trace, TraceStep
 from inspector.base.collector import paused_collector
@@ -55,7 +55,7 @@ class _Engine:
         self.symbols = Symbols(dims)
         self._model = model
         self._progress = progress
-        self._outcomes: dict[Hashable, Outcome] = {}
+        self._outcomes: dict[Hashable, InferredOutputs] = {}
         self._calls: dict[Hashable, Trace] = {}
         self._entered: list[Graph] = []
         self._inner_steps = 0
@@ -107,10 +107,12 @@ class _Engine:
             outputs.append(fact)
         return TraceStep(node, call, outputs, sources, bodies, outcome.failure)
 
-    def _outcome(self, node: Node, call: Call, scope: _Scope) -> tuple[Outcome, Sequence[Body]]:
+    def _outcome(
+        self, node: Node, call: Call, scope: _Scope
+    ) -> tuple[InferredOutputs, Sequence[Body]]:
         if call.op == "Constant" and not call.domain and node.outputs:
             held = constant_of(node.outputs[0])
-            return Outcome([constant_fact(held) if held else passed_constant(call)]), ()
+            return InferredOutputs([constant_fact(held) if held else passed_constant(call)]), ()
         function, bodies = self._model.function(node), node.subgraphs
         if function is None and not bodies:
             key = cache_key(call)
@@ -118,34 +120,36 @@ class _Engine:
                 outcome = self._outcomes[key] = apply_operator(call)
             return outcome, ()
         if len(self._entered) >= _MAX_DEPTH or self._inner_steps > _MAX_INNER_STEPS:
-            return Outcome(()), ()
+            return InferredOutputs(()), ()
         if function is not None:
             return self._call_function(function, call)
         return self._run_bodies(call, bodies, scope)
 
-    def _call_function(self, function: Function, call: Call) -> tuple[Outcome, Sequence[Body]]:
+    def _call_function(
+        self, function: Function, call: Call
+    ) -> tuple[InferredOutputs, Sequence[Body]]:
         if any(function is entered for entered in self._entered):
-            return Outcome((), failure="the function calls itself"), ()
+            return InferredOutputs((), failure="the function calls itself"), ()
         key = id(function), call.key()
         if key not in self._calls:
             arguments = {**plain_attributes(function_defaults(function), {}), **call.attrs}
             scope = _Scope({**self._model.opsets, **function_opsets(function)}, arguments)
             self._calls[key] = self._enter(scope, function, call.inputs)
         trace = self._calls[key]
-        return Outcome(trace.outputs, is_symbolic=True), [Body(trace, 1)]
+        return InferredOutputs(trace.outputs, is_symbolic=True), [Body(trace, 1)]
 
     def _run_bodies(
         self, call: Call, bodies: Mapping[str, Graph], scope: _Scope
-    ) -> tuple[Outcome, Sequence[Body]]:
+    ) -> tuple[InferredOutputs, Sequence[Body]]:
         enter = partial(self._enter, scope)
         try:
             outputs, traces = CONTROL_FLOW["" if call.domain else call.op](call, bodies, enter)
-        except (Mismatch, *NO_ANSWER) as error:
+        except (ShapeConflict, *NO_ANSWER) as error:
             # Of an unknown operator, the bodies' own declarations are all there is to go by.
             traces = [Body(enter(b, [NOTHING] * len(b.inputs)), None) for b in bodies.values()]
-            failure = str(error) if isinstance(error, Mismatch) else None
-            return Outcome((), True, failure), traces
-        return Outcome(outputs, is_symbolic=True), traces
+            failure = str(error) if isinstance(error, ShapeConflict) else None
+            return InferredOutputs((), True, failure), traces
+        return InferredOutputs(outputs, is_symbolic=True), traces
 
     def _call(self, node: Node, scope: _Scope) -> Call:
         domain = plain_domain(node.domain)
@@ -190,7 +194,7 @@ class _Engine:
         )
 
 
-def _source(found: Fact, completed: Fact, outcome: Outcome, on_trust: bool) -> str:
+def _source(found: Fact, completed: Fact, outcome: InferredOutputs, on_trust: bool) -> str:
     if completed.shape != found.shape or completed.has_rank != found.has_rank:
         return DECLARED
     if not completed.has_rank:

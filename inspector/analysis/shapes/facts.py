@@ -22,7 +22,7 @@ class Undetermined(Exception):
     """A rule needs something that is not known."""
 
 
-class Mismatch(Exception):
+class ShapeConflict(Exception):
     """A node cannot work on inputs of these types or shapes."""
 
 

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import TypeAlias
 
 from inspector.analysis.operands import slot_of
-from inspector.analysis.shapes.facts import Call, Dim, Mismatch, Undetermined
+from inspector.analysis.shapes.facts import Call, Dim, ShapeConflict, Undetermined
 from inspector.analysis.shapes.sizes import (
     Expression,
     Size,
@@ -42,7 +42,7 @@ def broadcast(*shapes: Dims) -> list[Dim]:
 def _broadcast_axis(dims: list[Dim]) -> Dim:
     numbers = {dim for dim in dims if isinstance(dim, int)}
     if len(numbers) > 1:
-        raise Mismatch(f"sizes {' and '.join(map(str, sorted(numbers)))} do not broadcast")
+        raise ShapeConflict(f"sizes {' and '.join(map(str, sorted(numbers)))} do not broadcast")
     if numbers or not dims:
         return numbers.pop() if numbers else 1
     result = dims[0]
@@ -87,13 +87,13 @@ def _left_over(source: Sequence[Size], taken: Sequence[Size]) -> Dim:
     if count is None or not divisor:
         return None
     if isinstance(count, int) and isinstance(divisor, int) and count % divisor:
-        raise Mismatch(f"{product(source)} elements do not divide by {product(taken)}")
+        raise ShapeConflict(f"{product(source)} elements do not divide by {product(taken)}")
     return count // divisor
 
 
 def _require_equal_counts(before: Dim, after: Dim) -> None:
     if isinstance(before, int) and isinstance(after, int) and before != after:
-        raise Mismatch(f"{before} elements cannot be reshaped into {after}")
+        raise ShapeConflict(f"{before} elements cannot be reshaped into {after}")
 
 
 def _flatten(call: Call) -> list[Dims]:

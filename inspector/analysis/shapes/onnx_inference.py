@@ -9,7 +9,7 @@ import onnx
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto
 from onnx.defs import OpSchema
 
-from inspector.analysis.shapes.facts import NOTHING, Call, Fact, Mismatch
+from inspector.analysis.shapes.facts import NOTHING, Call, Fact, ShapeConflict
 from inspector.analysis.shapes.sizes import Expression
 from inspector.graph.value_type import ValueType, dtype_code
 
@@ -25,7 +25,7 @@ def ask_onnx(call: Call, schema: OpSchema) -> list[Fact]:
         inferred = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
         message = _NOISE.sub("", str(error)).strip().partition("\n")[0]
-        raise Mismatch(" ".join(message.split()).rstrip(".")) from error
+        raise ShapeConflict(" ".join(message.split()).rstrip(".")) from error
     sizes = {alias: size for size, alias in aliases.items()}
     facts = {
         value.name: Fact.of(ValueType.from_proto(value.type), sizes.get)

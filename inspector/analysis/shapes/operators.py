@@ -10,7 +10,7 @@ from inspector.analysis.shapes.facts import (
     Call,
     Dim,
     Fact,
-    Mismatch,
+    ShapeConflict,
     is_small,
     tensor_fact,
 )
@@ -27,7 +27,7 @@ _SHAPE_RULES = LAYOUT_RULES | WINDOW_RULES
 _INT64_MAX = 2**63 - 1
 
 
-class Outcome(NamedTuple):
+class InferredOutputs(NamedTuple):
     outputs: Sequence[Fact]
     is_symbolic: bool = False  # Whether the rules knew more than onnx.
     failure: str | None = None
@@ -44,33 +44,33 @@ def cache_key(call: Call) -> Hashable:
     return call.key()
 
 
-def apply_operator(call: Call) -> Outcome:
+def apply_operator(call: Call) -> InferredOutputs:
     try:
         outcome = _apply(call)
         return outcome._replace(outputs=[fact.with_dims(_checked) for fact in outcome.outputs])
-    except Mismatch as error:
+    except ShapeConflict as error:
         # Where an input's type is unknown, onnx objects to just that.
         is_fair = all(call.fact(index).is_typed for index in call.given())
-        return Outcome((), failure=str(error) if is_fair else None)
+        return InferredOutputs((), failure=str(error) if is_fair else None)
     except NO_ANSWER:
-        return Outcome(())
+        return InferredOutputs(())
 
 
-def _apply(call: Call) -> Outcome:
+def _apply(call: Call) -> InferredOutputs:
     schema = schema_of(call.op, call.domain, call.opset)
     rule = FUSED_RULES.get((call.domain, call.op))
     if schema is None or (rule and call.domain):
-        return Outcome(rule(call) if rule else (), is_symbolic=True)
+        return InferredOutputs(rule(call) if rule else (), is_symbolic=True)
     call = _as_specified(call)
     plain = ask_onnx(call, schema)
     if call.domain:
-        return Outcome(plain)
+        return InferredOutputs(plain)
     require_fit(call)
     outputs = _with_rule(call, plain)
     is_symbolic = outputs != plain
     if outputs and call.op in VALUE_RULES:
         outputs[0] = _with_values(call, outputs[0])
-    return Outcome(outputs, is_symbolic)
+    return InferredOutputs(outputs, is_symbolic)
 
 
 def _as_specified(call: Call) -> Call:
@@ -112,5 +112,5 @@ def _with_values(call: Call, fact: Fact) -> Fact:
 
 def _checked(dim: Dim) -> Dim:
     if isinstance(dim, int) and not 0 <= dim <= _INT64_MAX:
-        raise Mismatch(f"an axis of its output would have the size {dim}")
+        raise ShapeConflict(f"an axis of its output would have the size {dim}")
     return None if dim is None or isinstance(dim, float) else known_at_least(dim, 0)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from inspector.analysis.operands import slot_of
-from inspector.analysis.shapes.facts import NO_ANSWER, Call, Dim, Mismatch
+from inspector.analysis.shapes.facts import NO_ANSWER, Call, Dim, ShapeConflict
 from inspector.analysis.shapes.sizes import product
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -34,22 +34,26 @@ def _text(shape: Sequence[Dim]) -> str:
 
 def _require_shape(call: Call, index: int, role: str, wanted: Sequence[Dim]) -> None:
     if call.has(index) and contradicts(call.shape(index), wanted):
-        raise Mismatch(f"{role} is {_text(call.shape(index))}, and must be {_text(wanted)}")
+        raise ShapeConflict(f"{role} is {_text(call.shape(index))}, and must be {_text(wanted)}")
 
 
 def _require_broadcast(call: Call, index: int, role: str, target: Sequence[Dim]) -> None:
     shape = call.shape(index)
     pairs = zip(reversed(shape), reversed(target), strict=False)
     if any(size != 1 and contradicts([size], [wanted]) for size, wanted in pairs):
-        raise Mismatch(f"{role} is {_text(shape)}, which does not broadcast to {_text(target)}")
+        raise ShapeConflict(
+            f"{role} is {_text(shape)}, which does not broadcast to {_text(target)}"
+        )
 
 
 def _convolution(call: Call) -> None:
     weight, group = call.shape(slot_of(call.op, 1)), call.attrs.get("group", 1)
     if contradicts(kernel := call.attrs.get("kernel_shape", weight[2:]), weight[2:]):
-        raise Mismatch(f"kernel_shape is {_text(kernel)}, but the weight's is {_text(weight[2:])}")
+        raise ShapeConflict(
+            f"kernel_shape is {_text(kernel)}, but the weight's is {_text(weight[2:])}"
+        )
     if group < 1 or (isinstance(weight[0], int) and weight[0] % group):
-        raise Mismatch(f"the weight {_text(weight)} does not divide into {group} groups")
+        raise ShapeConflict(f"the weight {_text(weight)} does not divide into {group} groups")
     if call.op == "ConvTranspose":
         _require_shape(call, 2, "the bias", [weight[1] * group])
         _require_shape(call, 1, "the weight", [call.shape()[1], *weight[1:]])
@@ -61,7 +65,7 @@ def _gemm(call: Call) -> None:
     rows, inner = call.shape(0)[:: -1 if call.attrs.get("transA") else 1]
     other, columns = call.shape(1)[:: -1 if call.attrs.get("transB") else 1]
     if contradicts([inner], [other]):
-        raise Mismatch(f"the inner sizes {inner} and {other} differ")
+        raise ShapeConflict(f"the inner sizes {inner} and {other} differ")
     if call.opset >= 7:  # Before it, an attribute said how to broadcast.
         _require_broadcast(call, 2, "C", [rows, columns])
 
@@ -79,7 +83,7 @@ def _quantisation(call: Call) -> None:
     if len(call.shape(1)) == 1 and call.shape(1) != (1,) and not call.attrs.get("block_size"):
         shape, axis = call.shape(), call.attrs.get("axis", 1)
         if not -len(shape) <= axis < len(shape):
-            raise Mismatch(f"its input has no axis {axis}")
+            raise ShapeConflict(f"its input has no axis {axis}")
         _require_shape(call, 1, "the scale", [shape[axis]])
 
 
@@ -102,7 +106,7 @@ def _gather(call: Call) -> None:
     size = call.shape()[call.attrs.get("axis", 0)]
     for index in call.integers(1) if call.fact(0).values and isinstance(size, int) else ():
         if index not in range(-size, size):
-            raise Mismatch(f"the index {index} is outside an axis of size {size}")
+            raise ShapeConflict(f"the index {index} is outside an axis of size {size}")
 
 
 _REQUIREMENTS: dict[str, Callable[[Call], None]] = {

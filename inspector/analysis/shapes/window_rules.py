@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from inspector.analysis.operands import slot_of
-from inspector.analysis.shapes.facts import Call, Dim, Element, Mismatch, Shape, Undetermined
+from inspector.analysis.shapes.facts import Call, Dim, Element, Shape, ShapeConflict, Undetermined
 from inspector.analysis.shapes.layout_rules import Dims, Rule
 from inspector.analysis.shapes.sizes import Size, ceil_divide, known_at_least, minimum
 
@@ -43,10 +43,10 @@ def _convolution(call: Call) -> list[Dims]:
     data, weight = call.shape(), call.shape(slot_of(call.op, 1))
     channels = weight[1] * call.attrs.get("group", 1)
     if isinstance(channels, int) and isinstance(data[1], int) and channels != data[1]:
-        raise Mismatch(f"the input has {data[1]} channels, but the weight is for {channels}")
+        raise ShapeConflict(f"the input has {data[1]} channels, but the weight is for {channels}")
     counts = [known_at_least(count, 1) for count in _window_counts(call, weight[2:])]
     if any(isinstance(count, int) and count < 1 for count in counts):
-        raise Mismatch("the kernel is larger than the padded input")
+        raise ShapeConflict("the kernel is larger than the padded input")
     return [[data[0], weight[0], *counts]]
 
 

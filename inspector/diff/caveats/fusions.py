@@ -26,7 +26,7 @@ from inspector.runtime.connection import ModelError, Worker, open_worker
 from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.options import OPTIMIZE_LEVELS
 from inspector.runtime.runs import load_session
-from inspector.runtime.sessions import Session, explained
+from inspector.runtime.sessions import LoadedModel, explained
 
 # A longer list is no better advice than a lower level.
 _MOST_OPTIMIZERS = 4
@@ -214,6 +214,6 @@ class _Runs:
             nodes = all_nodes(ModelProto.FromString(path.read_bytes()))
             return Counter(node.op_type for node in nodes if node.op_type != "Constant")
 
-    def _session(self, level: str | None = None, **settings: Any) -> Session:
+    def _session(self, level: str | None = None, **settings: Any) -> LoadedModel:
         options = replace(self._side.options, optimize=level or self._side.options.optimize)
         return load_session(self._worker, self._side.skeleton.copy(), options, **settings)

@@ -29,7 +29,7 @@ from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.latency import is_processor
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import load_session
-from inspector.runtime.sessions import Session, draws_random_values
+from inspector.runtime.sessions import LoadedModel, draws_random_values
 
 # Windows counts processor time in steps, so a short run can take none.
 _TICK = 1e-6
@@ -69,7 +69,7 @@ class TimedSide:
     @contextmanager
     def loaded(self, progress: Progress) -> Iterator[Run]:
         is_random = any(map(draws_random_values, all_nodes(self._skeleton.proto)))
-        session: Session | None = None
+        session: LoadedModel | None = None
         first: Sample | None = None
         with open_worker(progress) as worker:
 
@@ -90,7 +90,7 @@ class TimedSide:
                 self.seconds = _least_time(session, first, self._options)
 
 
-def _least_time(session: Session, sample: Sample, options: RunOptions) -> float:
+def _least_time(session: LoadedModel, sample: Sample, options: RunOptions) -> float:
     times = session.time(sample.feeds, _TIMED_RUNS)
     return min(both[is_processor(options.provider)] for both in times) or _TICK
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from inspector.edit.recurrent.builder import Builder
+from inspector.edit.recurrent.builder import StepBuilder
 
 _THRESHOLDED_RELU_OPSET = 10
 # The parameters that each function takes, with their defaults.
@@ -29,7 +29,7 @@ class Activation:
     name: str
     parameters: dict[str, float]
 
-    def apply(self, build: Builder, x: str) -> str:
+    def apply(self, build: StepBuilder, x: str) -> str:
         def number(key: str) -> str:
             return build.number(self.parameters[key])
 

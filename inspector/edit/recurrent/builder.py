@@ -15,7 +15,7 @@ _EXPAND_OPSET = 8
 _WHERE_OPSET = 9
 
 
-class Builder(ModelTransformer):
+class StepBuilder(ModelTransformer):
     """Names each node under `scope`, so that the module tree can fold the steps."""
 
     def __init__(self, model: ModelProto) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from inspector.edit.recurrent.activations import Activation
-from inspector.edit.recurrent.builder import Builder
+from inspector.edit.recurrent.builder import StepBuilder
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Cell(ABC):
 
     def __init__(
         self,
-        build: Builder,
+        build: StepBuilder,
         weights: Weights,
         hidden: int,
         activations: Sequence[Activation],

@@ -12,7 +12,7 @@ from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.base.text import plural
 from inspector.edit.dimensions import with_sizes
-from inspector.edit.recurrent.builder import Builder
+from inspector.edit.recurrent.builder import StepBuilder
 from inspector.edit.recurrent.cells import CELLS
 from inspector.edit.recurrent.steps import Recurrence, write_steps
 from inspector.edit.result import EditResult, refusal
@@ -69,7 +69,7 @@ def unroll_nodes(
             f"unrolls to {steps:,} steps, over the limit of {MAX_STEPS:,}. Fix a shorter length.",
         )
     skeleton = skeleton_of(with_sizes(model, dims) if dims else model, sort=True)
-    build = Builder(skeleton.proto)
+    build = StepBuilder(skeleton.proto)
     changes = [f"Fixed {name} at {size}." for name, size in dims.items()]
     added = 0
     for done, (position, (node, plan)) in enumerate(plans.items()):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from inspector.edit.recurrent.activations import Activation, read_activations
-from inspector.edit.recurrent.builder import Builder
+from inspector.edit.recurrent.builder import StepBuilder
 from inspector.edit.recurrent.cells import CELLS, Cell, Weights
 
 _DIRECTIONS = {
@@ -65,14 +65,14 @@ class Recurrence:
         return [functions[i : i + len(defaults)] for i in range(0, needed, len(defaults))]
 
 
-def write_steps(build: Builder, position: int, node: Recurrence) -> None:
+def write_steps(build: StepBuilder, position: int, node: Recurrence) -> None:
     """Insert, at `position`, plain nodes that compute the outputs of `node`."""
     build.start(position, node.scope, node.dtype)
     _Unroller(build, node).write()
 
 
 class _Unroller:
-    def __init__(self, build: Builder, node: Recurrence) -> None:
+    def __init__(self, build: StepBuilder, node: Recurrence) -> None:
         self.build = build
         self.node = node
         self.wants_sequence = bool(node.outputs and node.outputs[0])

@@ -30,24 +30,24 @@ _BYTE_FIELDS = {
 }
 
 
-class Reading(NamedTuple):
+class ReadModel(NamedTuple):
     skeleton: Skeleton
     raw_names: dict[str, bytes]
     file: OpenFileSource | None = None
 
 
-def read_skeleton(path: Path) -> Reading:
+def read_skeleton(path: Path) -> ReadModel:
     file = _open(path)
     form = text_format(path)
     source = file if form is None else MemorySource(from_text(file, str(path), form))
     return _read(source, str(path), file.path)._replace(file=file)
 
 
-def read_bytes(data: bytes) -> Reading:
+def read_bytes(data: bytes) -> ReadModel:
     return _read(MemorySource(data), _IN_MEMORY, None)
 
 
-def read_proto(proto: ModelProto) -> Reading:
+def read_proto(proto: ModelProto) -> ReadModel:
     # Taken apart before it is serialised, since it can hold more than protobuf can write.
     stripped = ModelProto()
     stripped.CopyFrom(proto)
@@ -72,7 +72,7 @@ def _open(path: Path) -> OpenFileSource:
 
 def _read(
     source: Source, name: str, path: Path | None, blobs: dict[str, Blob] | None = None
-) -> Reading:
+) -> ReadModel:
     if source.size == 0:
         raise ModelFileError(f"{name}: is empty. Download or export it again.")
     blobs = blobs or {}
@@ -81,7 +81,7 @@ def _read(
         proto = _parse(data)
     except wire.PastLimitError as error:
         raise ModelFileError(f"{name}: {error}, which is past the limit. Split it.") from error
-    except (wire.MalformedError, DecodeError) as error:
+    except (wire.NotProtobufError, DecodeError) as error:
         raise _not_a_model(source, name, "is truncated or not ONNX") from error
     if not proto.HasField("graph"):
         raise _not_a_model(source, name, "has no graph, so it is truncated or not ONNX")
@@ -91,7 +91,7 @@ def _read(
     raw_names = escape_names(proto, data)
     if data.count(b"location") > data.count(KEY_PREFIX.encode()):
         _refer_to_data_files(proto, blobs, DataFolder(path, name))
-    return Reading(Skeleton(proto, blobs, name), raw_names)
+    return ReadModel(Skeleton(proto, blobs, name), raw_names)
 
 
 def _not_a_model(source: Source, name: str, cause: str) -> ModelFileError:

@@ -19,11 +19,11 @@ _LIST_FIELDS = (7, 8, 9)
 Piece: TypeAlias = bytes | Blob
 
 
-class MalformedError(Exception):
+class NotProtobufError(Exception):
     """The bytes are not a protobuf message."""
 
 
-class CutShortError(MalformedError):
+class CutShortError(NotProtobufError):
     """A field runs past the end."""
 
 
@@ -66,7 +66,7 @@ def _varint(window: bytes, index: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << shift
         if byte < 0x80:
             return value, index
-    raise MalformedError
+    raise NotProtobufError
 
 
 def fields(source: Source, position: int, end: int) -> Iterator[Field]:
@@ -84,9 +84,9 @@ def fields(source: Source, position: int, end: int) -> Iterator[Field]:
         elif kind in (_FIXED32, _FIXED64):
             length = 4 if kind == _FIXED32 else 8
         else:
-            raise MalformedError
+            raise NotProtobufError
         if number == 0:
-            raise MalformedError
+            raise NotProtobufError
         if base + index + length > end:
             raise CutShortError
         yield Field(number, kind, position, base + index, base + index + length)

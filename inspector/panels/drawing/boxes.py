@@ -11,7 +11,7 @@ from inspector.base.text import plural, shorten
 from inspector.graph.node import Node
 from inspector.panels.drawing import labels
 from inspector.panels.drawing.colours import Paint
-from inspector.panels.drawing.edges import Port
+from inspector.panels.drawing.edges import Terminal
 from inspector.panels.drawing.figure import Box, Frame, Role
 from inspector.panels.drawing.folds import Unit
 from inspector.panels.drawing.groups import Group, all_copies_key
@@ -116,7 +116,7 @@ def stand_ins(
     return keys | {key: key for key in keys.values()}
 
 
-def port_box(box_id: str, port: Port, types: TypeWriter, selected: bool) -> Box:
+def port_box(box_id: str, port: Terminal, types: TypeWriter, selected: bool) -> Box:
     first, count = port.tensors[0], len(port.tensors)
     patterns = {re.sub(r"\d+", "*", tensor.name) for tensor in port.tensors}
     if count == 1:
@@ -137,7 +137,7 @@ def port_box(box_id: str, port: Port, types: TypeWriter, selected: bool) -> Box:
     )
 
 
-def _far_end(port: Port) -> str:
+def _far_end(port: Terminal) -> str:
     if not port.beyond:
         return "not defined" if port.tensors[0].graph is None else ""
     others = len({id(node) for node in port.beyond}) - 1

@@ -19,7 +19,7 @@ from inspector.graph.tensor import Tensor
 from inspector.panels.drawing.boxes import UnitBoxes, frames_of, port_box, stand_ins
 from inspector.panels.drawing.colours import Blame, Colouring, by_cost, by_kind, is_candidate
 from inspector.panels.drawing.columns import tidy
-from inspector.panels.drawing.edges import Port, Wiring
+from inspector.panels.drawing.edges import Terminal, Wiring
 from inspector.panels.drawing.figure import Box, Figure, Link
 from inspector.panels.drawing.folds import Folding, Unit, Wishes
 from inspector.panels.drawing.groups import Group
@@ -143,7 +143,7 @@ class _Composer:
         return text
 
 
-def _links(wiring: Wiring, ports: list[Port], types: TypeWriter) -> Iterator[Link]:
+def _links(wiring: Wiring, ports: list[Terminal], types: TypeWriter) -> Iterator[Link]:
     def hint(tensors: Iterable[Tensor]) -> str:
         return tooltip([types.in_full(tensor) for tensor in tensors])
 

@@ -16,7 +16,7 @@ from inspector.panels.drawing.groups import nodes_of
 
 
 @dataclass(eq=False)
-class Port:
+class Terminal:
     """Inputs or outputs of the model, or values whose other end is not drawn."""
 
     role: Literal["input", "output", "stub"]
@@ -42,7 +42,7 @@ class Wiring:
         self._model, self._tree, self._hides_plumbing = model, tree, hides_plumbing
         self._unit_of = {id(node): at for at, unit in enumerate(units) for node in unit.nodes}
         self._outer = dict(self._formal_inputs())
-        self._ports: dict[tuple[int, str, bool], Port] = {}
+        self._ports: dict[tuple[int, str, bool], Terminal] = {}
         self._inputs = {id(tensor) for tensor in model.graph.inputs}
         self._outputs = {id(tensor) for tensor in model.graph.outputs}
         self.links: dict[tuple[int, int], dict[int, Tensor]] = defaultdict(dict)
@@ -67,7 +67,7 @@ class Wiring:
         for tensor in self._model.graph.outputs:
             self._port("output", False, tensor)
 
-    def ports(self, most: int) -> list[Port]:
+    def ports(self, most: int) -> list[Terminal]:
         """As many as `most` allows: numbered siblings join first, and at last all of one side."""
         ports = list(self._ports.values())
         for key in (_as_siblings, _by_units, _by_side):
@@ -138,30 +138,32 @@ class Wiring:
     def _is_hidden(self, node: Node | None) -> bool:
         return self._hides_plumbing and node is not None and node in self._tree.constants
 
-    def _port(self, role: Literal["input", "output", "stub"], enters: bool, tensor: Tensor) -> Port:
-        return self._ports.setdefault((id(tensor), role, enters), Port(role, enters, [tensor]))
+    def _port(
+        self, role: Literal["input", "output", "stub"], enters: bool, tensor: Tensor
+    ) -> Terminal:
+        return self._ports.setdefault((id(tensor), role, enters), Terminal(role, enters, [tensor]))
 
 
 def _is_captured(tensor: Tensor, reader: Node) -> bool:
     return tensor.graph is not reader.graph and any(tensor is read for read in reader.inputs)
 
 
-def _as_siblings(port: Port) -> Hashable:
+def _as_siblings(port: Terminal) -> Hashable:
     return port.role, port.enters, re.sub(r"\d+", "", port.tensors[0].name), tuple(port.units)
 
 
-def _by_units(port: Port) -> Hashable:
+def _by_units(port: Terminal) -> Hashable:
     return port.role, port.enters, tuple(port.units)
 
 
-def _by_side(port: Port) -> Hashable:
+def _by_side(port: Terminal) -> Hashable:
     return port.enters
 
 
-def _joined(ports: list[Port], keys: list[Hashable]) -> list[Port]:
-    joined: dict[Hashable, Port] = {}
+def _joined(ports: list[Terminal], keys: list[Hashable]) -> list[Terminal]:
+    joined: dict[Hashable, Terminal] = {}
     for port, key in zip(ports, keys, strict=True):
-        whole = joined.setdefault(key, Port(port.role, port.enters, []))
+        whole = joined.setdefault(key, Terminal(port.role, port.enters, []))
         whole.tensors += port.tensors
         whole.beyond += port.beyond
         whole.units |= port.units

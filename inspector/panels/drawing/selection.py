@@ -11,14 +11,14 @@ from inspector.panels.drawing.options import DrawOptions
 
 
 @dataclass(frozen=True)
-class Choice:
+class DrawnNodes:
     # Those of their bodies and functions too.
     nodes: list[Node]
     hides_plumbing: bool
     hidden: int = 0
 
 
-def choose(model: Model, tree: ModuleTree, options: DrawOptions) -> Choice:
+def choose(model: Model, tree: ModuleTree, options: DrawOptions) -> DrawnNodes:
     """Plumbing shows unasked where it is the very thing that was chosen."""
     selector, plumbing = options.selector, tree.constants
     chosen = select(model, selector, tree)
@@ -29,10 +29,10 @@ def choose(model: Model, tree: ModuleTree, options: DrawOptions) -> Choice:
         is_asked_for |= all(node in plumbing for node in neighbourhood(centre, 0))
         shown = neighbourhood(centre, selector.hops, tree.plumbing)
     if is_asked_for:
-        return Choice(list(_with_contents(chosen, tree)), hides_plumbing=False)
+        return DrawnNodes(list(_with_contents(chosen, tree)), hides_plumbing=False)
     hidden = [node for node in _with_contents(chosen, tree) if node in plumbing]
     nodes = [node for node in _with_contents(shown, tree) if node not in plumbing]
-    return Choice(nodes, hides_plumbing=True, hidden=len(hidden))
+    return DrawnNodes(nodes, hides_plumbing=True, hidden=len(hidden))
 
 
 def _with_contents(nodes: list[Node], tree: ModuleTree) -> Iterator[Node]:

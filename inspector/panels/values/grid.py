@@ -15,7 +15,7 @@ _LONGEST_STRING = 24
 
 
 @dataclass(frozen=True)
-class Layer:
+class GridRows:
     """One reading of a window. Several take turns, row by row, so that their numbers line up."""
 
     label: str
@@ -38,7 +38,7 @@ def slice_link(label: str, index: str | Sequence[int]) -> Span:
     return Span(label, "name", Action("slice", text))
 
 
-def grid(window: Plane, layers: Sequence[Layer], columns: int) -> Table:
+def grid(window: Plane, layers: Sequence[GridRows], columns: int) -> Table:
     spread = window.spread
     focus = None if window.focus is None else [window.focus[axis] for axis in spread]
     ranges = list(spread.values()) or [range(1)]

@@ -12,7 +12,7 @@ from inspector.analysis.values.tensor import TensorValues
 from inspector.base.progress import SILENT
 from inspector.graph.value_type import ValueType
 from inspector.panels.parts import Fields, Heading, Line, Panel, Part, SideBySide, Span, Words
-from inspector.panels.values.grid import Layer, grid, number_text, slice_link, steppers
+from inspector.panels.values.grid import GridRows, grid, number_text, slice_link, steppers
 from inspector.panels.values.pictures import (
     as_matrix,
     channel_parts,
@@ -95,9 +95,9 @@ def _tensor_parts(values: TensorValues, index: str, columns: int) -> Iterator[Pa
         yield from picture_notes(plane, sample, colours)
 
     window = plane.window(_GRID_LINES // (2 if dequantiser else 1), columns)
-    layers = [Layer("stored", elements.take(window.axes))]
+    layers = [GridRows("stored", elements.take(window.axes))]
     if dequantiser is not None:
-        layers.append(Layer("real", dequantiser.real(layers[0].values, window.axes), "number"))
+        layers.append(GridRows("real", dequantiser.real(layers[0].values, window.axes), "number"))
     yield from _grid_parts(plane, window, layers, columns)
     if distribution is not None and is_small:
         yield from (Heading("All values"), histogram(distribution))
@@ -152,7 +152,9 @@ def _slice_heading(plane: Plane, *sides: Elements) -> Iterator[Part]:
         yield Line((f"{list(plane.focus)} = ", Span(found, "warning")))
 
 
-def _grid_parts(plane: Plane, window: Plane, layers: list[Layer], columns: int) -> Iterator[Part]:
+def _grid_parts(
+    plane: Plane, window: Plane, layers: list[GridRows], columns: int
+) -> Iterator[Part]:
     yield Line()
     yield grid(window, layers, columns)
     if window != plane:
@@ -168,9 +170,9 @@ def _pair_parts(values: PairValues, index: str, columns: int) -> Iterator[Part]:
         yield from _pair_pictures(values, plane, columns)
     window = plane.window(_GRID_LINES // 3, columns)
     layers = [
-        Layer("reference", values.reference.take(window.axes)),
-        Layer("candidate", values.candidate.take(window.axes)),
-        Layer("difference", values.difference.take(window.axes), "number"),
+        GridRows("reference", values.reference.take(window.axes)),
+        GridRows("candidate", values.candidate.take(window.axes)),
+        GridRows("difference", values.difference.take(window.axes), "number"),
     ]
     yield from _grid_parts(plane, window, layers, columns)
     if values.overview.distribution is not None:

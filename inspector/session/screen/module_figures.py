@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from inspector.analysis.cost.results import Cost
 
 
-class Measure(NamedTuple):
+class ModuleFigure(NamedTuple):
     title: str
     # The field of a node's figures in a Cost.
     field: str
@@ -22,10 +22,10 @@ class Measure(NamedTuple):
 
 # The keys are those of `draw`'s colour_by.
 MEASURES = {
-    "parameters": Measure("parameters", "parameters", short_count),
-    "macs": Measure("multiply-accumulates", "macs", short_count),
-    "activation_bytes": Measure("bytes made", "activation_bytes", short_bytes),
-    "time": Measure("time", "seconds", lambda seconds: f"{seconds * 1000:,.2f} ms"),
+    "parameters": ModuleFigure("parameters", "parameters", short_count),
+    "macs": ModuleFigure("multiply-accumulates", "macs", short_count),
+    "activation_bytes": ModuleFigure("bytes made", "activation_bytes", short_bytes),
+    "time": ModuleFigure("time", "seconds", lambda seconds: f"{seconds * 1000:,.2f} ms"),
 }
 
 

@@ -39,7 +39,7 @@ class Setting(NamedTuple):
         return {knob[0]: self.size for knob in self.knobs}
 
 
-class Plan:
+class ProbePlan:
     """The settings for one generator and the graphs that get its samples."""
 
     def __init__(self, generator: Generator, graphs: Sequence[Probed]) -> None:

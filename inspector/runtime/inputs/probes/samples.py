@@ -12,7 +12,7 @@ from inspector.runtime.inputs.generator import Generator
 from inspector.runtime.inputs.needs import Needs, Partner
 from inspector.runtime.inputs.probes import switches
 from inspector.runtime.inputs.probes.graphs import Probed, Shapes
-from inspector.runtime.inputs.probes.plan import Plan, Setting
+from inspector.runtime.inputs.probes.plan import ProbePlan, Setting
 
 MOST_PROBES = 24
 # In multiply-adds: about a second on two cores. A large model gets twice its first sample's.
@@ -41,7 +41,7 @@ def further_samples(
     graphs = [Probed(needs, {name: (name, None) for name in needs.types}, progress)]
     if partner is not None:
         graphs.append(Probed(Needs.of(partner.model), partner.sources, progress))
-    plan = Plan(generator, graphs)
+    plan = ProbePlan(generator, graphs)
     changes, unpadded = [*_value_changes(graphs, known[0])], switches.mask_changes(needs, known[0])
     if not (changes or unpadded or plan.has_knobs):
         # Neither graph need be traced.
@@ -80,7 +80,7 @@ class _Selection:
     def __init__(
         self,
         generator: Generator,
-        plan: Plan,
+        plan: ProbePlan,
         graphs: list[Probed],
         known: Sequence[Mapping[str, Any]],
         progress: Progress,
