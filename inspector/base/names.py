@@ -10,21 +10,46 @@ from inspector.base.text import shorten
 
 # A piece ends with its separator. "layer.3" is one piece, and a count such as " +2" is none.
 _PIECE = re.compile(r"(?:[^/. ]|\.(?=\d)| (?=\+))*(?:[/. ]|$)")
+# What stands before the name of a row in a tree, and the words of a piece.
+_INDENT = re.compile(r"\W*\s")
+_WORD = re.compile(r"\d+\W*|[^\d_]+_?|_")
 # Of a longer name, only the end is worth weighing.
 _LONGEST = 400
 
 
 class Shortener:
-    """Drops pieces of a name: first those that most of `others` have too."""
+    """Drops parts of a name, and keeps to the last those that tell it from each of `others`."""
 
     def __init__(self, others: Iterable[str] = ()) -> None:
-        names = list(others)
-        self._counts = Counter(piece for name in names for piece in set(_pieces(name)))
-        self._in_all = {piece for piece, count in self._counts.items() if count == len(names) > 1}
+        names = dict.fromkeys(others)
+        self._total = len(names)
+        # For each piece, one bit for each name that has it.
+        self._holders: dict[str, int] = {}
+        for at, name in enumerate(names):
+            for piece in _pieces(name):
+                self._holders[piece] = self._holders.get(piece, 0) | 1 << at
+        self._words = Counter(word for piece in self._holders for word in _WORD.findall(piece))
 
     def ranked(self, name: str) -> list[tuple[str, int]]:
-        """Its pieces, each with its turn to go. The layer's number and the end go last."""
-        pieces = _pieces(name)
+        """Its parts, each with its turn to go. The indent of a row in a tree never goes."""
+        indent = found[0] if (found := _INDENT.match(name)) else ""
+        pieces = _pieces(name[len(indent) :])
+        order = self._by_worth(pieces)
+        telling = self._telling(pieces, order)
+        parts: list[tuple[str, tuple[int, ...]]] = []
+        for at, piece in enumerate(pieces):
+            if at not in telling:
+                parts.append((piece, (0, order.index(at))))
+                continue
+            # Where even these are too long, "stages.2/" can do with its number.
+            for word in _WORD.findall(piece) or [piece]:
+                parts.append((word, (1, word[:1].isdigit(), -self._words[word], len(parts))))
+        worths = sorted(worth for _, worth in parts)
+        ranked = [(text, worths.index(worth)) for text, worth in parts]
+        return [(indent, len(parts) - 1), *ranked] if indent else ranked
+
+    def _by_worth(self, pieces: list[str]) -> list[int]:
+        """Their places, the least first. The layer's number and the end are worth most."""
         # "layer1/layer1.0/" says no more than "layer1.0/".
         is_news = [not b.startswith(a[:-1]) for a, b in pairwise(pieces)]
         is_news.append(True)
@@ -33,12 +58,23 @@ class Shortener:
         ]
 
         def worth(at: int) -> tuple[int, ...]:
-            is_last, rarity = at == len(pieces) - 1, -self._counts[pieces[at]]
-            is_layer = at in numbered[:1] and pieces[at] not in self._in_all
-            return is_layer, is_last, is_news[at], rarity, at in numbered, at
+            count = self._holders.get(pieces[at], 0).bit_count()
+            is_layer = at in numbered[:1] and count <= max(1, self._total / 2)
+            return is_layer, at == len(pieces) - 1, is_news[at], -count, at in numbered, at
 
-        turns = {at: turn for turn, at in enumerate(sorted(range(len(pieces)), key=worth))}
-        return [(piece, turns[at]) for at, piece in enumerate(pieces)]
+        return sorted(range(len(pieces)), key=worth)
+
+    def _telling(self, pieces: list[str], order: list[int]) -> set[int]:
+        """The places of a few pieces that only a name with all of its pieces has too."""
+        holders = [self._holders.get(piece, 0) for piece in pieces]
+        telling: set[int] = set()
+        rivals = (1 << self._total) - 1
+        while True:
+            best = min(reversed(order), key=lambda at: (rivals & holders[at]).bit_count())
+            if rivals & holders[best] == rivals:
+                return telling
+            telling.add(best)
+            rivals &= holders[best]
 
     def kept(self, name: str, width: int) -> list[range | None]:
         """The stretches of `name` that fit in `width` characters. None stands for an ellipsis."""
@@ -46,7 +82,7 @@ class Shortener:
             return [range(len(name))]
         ranked = self.ranked(name)
         stretches: list[range | None] = []
-        for least in range(1, len(ranked)):
+        for least in range(1, 1 + max(turn for _, turn in ranked)):
             stretches, start = [], 0
             for piece, turn in ranked:
                 if turn >= least:

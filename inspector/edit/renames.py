@@ -12,7 +12,7 @@ def rename_tensor(model: ModelLike, old: str, new: str) -> EditResult:
     edited = load(model).copy()
     tensor = edited.tensor(old)
     require_text(edited, new)
-    if not new:
+    if not new.strip():
         raise refusal(edited, f"an empty name means an omitted tensor. Give {old!r} a name.")
     if new == tensor.name:
         return EditResult(edited, ())
@@ -29,10 +29,12 @@ def rename_node(model: ModelLike, node: str, new: str) -> EditResult:
     edited = load(model).copy()
     target = edited.node(node)
     require_text(edited, new)
+    if not new.strip():
+        raise refusal(edited, f"the new name is empty. Give {target.label!r} a name.")
     if new == target.name:
         return EditResult(edited, ())
     assert target.graph is not None
-    if new and any(other.name == new for other in target.graph.nodes):
+    if any(other.name == new for other in target.graph.nodes):
         raise refusal(edited, f"another node is named {new!r}. Choose a free name.")
     change = f"Renamed the {target.op} node {target.label!r} to {new!r}."
     target.name = new

@@ -33,7 +33,16 @@ def tabs_html(screen: Screen) -> str:
 
 
 def tools_html(screen: Screen) -> str:
-    return "".join(_button(command, "oi-tool") for command in screen.hints if command.keys)
+    tools = (command for command in screen.hints if command.keys and command not in screen.history)
+    return "".join(_button(command, "oi-tool") for command in tools)
+
+
+def history_html(screen: Screen) -> str:
+    """These stand apart from the tools, which come and go, so that they stay under the pointer."""
+    return "".join(
+        _button(command, "oi-tool" if command in screen.commands else "oi-tool oi-muted")
+        for command in screen.history
+    )
 
 
 def edits_html(screen: Screen) -> str:
@@ -76,14 +85,14 @@ def list_window(rows: RowList, centre: int) -> dict[str, Any]:
     centre = min(centre, len(rows))
     start, stop = max(0, centre - _ROWS_EACH_SIDE), min(len(rows), centre + _ROWS_EACH_SIDE)
     lines = [
-        f'<div class="oi-row{" oi-current" * (index == rows.cursor)}" data-row="{index}">'
-        f"{_cells_html(rows, cells)}</div>"
+        f'<div class="oi-row{" oi-current" if index == rows.cursor else ""}" data-row="{index}">'
+        f"{_cells_html(rows, cells, index)}</div>"
         for index, cells in enumerate(rows.window(start, stop), start)
     ]
     note = f'  <span class="oi-muted"{name_attributes(rows.note, None)}>{escaped(rows.note)}</span>'
     head = f'<div class="oi-list-title"><b>{words_html(rows.title)}</b>{note}</div>'
     if any(titles := [column.title for column in rows.columns]):
-        head += f'<div class="oi-row oi-muted">{_cells_html(rows, titles)}</div>'
+        head += f'<div class="oi-row oi-muted">{_cells_html(rows, titles, start)}</div>'
     return {
         "head": head,
         "rows": "".join(lines),
@@ -94,22 +103,21 @@ def list_window(rows: RowList, centre: int) -> dict[str, Any]:
     }
 
 
-def _cells_html(rows: RowList, cells: Iterable[Cell]) -> str:
-    return "".join(map(partial(_cell_html, rows.shortener), rows.columns, cells))
+def _cells_html(rows: RowList, cells: Iterable[Cell], index: int) -> str:
+    return "".join(map(partial(_cell_html, rows.shortener(index)), rows.columns, cells))
 
 
 def _cell_html(shortener: Shortener, column: RowColumn, cell: Cell) -> str:
     kinds = {
         "oi-stretches": not column.width,
         "oi-right": column.align == "right",
-        "oi-keeps-end": column.keeps_end,
         "oi-optional": column.optional,
         "oi-bar": isinstance(cell, Bar),
     }
-    content = bar_html(cell) if isinstance(cell, Bar) else f"<bdi>{words_html(cell)}</bdi>"
+    content = bar_html(cell) if isinstance(cell, Bar) else words_html(cell)
     more = f' style="width:{column.width}ch"' if column.width else ""
     if not isinstance(cell, Bar) and column.align == "left":
-        more += name_attributes(cell, shortener if column.keeps_end else None)
+        more += name_attributes(cell, None if column.width else shortener)
     return f'<div class="{" ".join(k for k, on in kinds.items() if on)}"{more}>{content}</div>'
 
 

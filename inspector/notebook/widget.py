@@ -15,10 +15,9 @@ from traitlets import Dict, List, Unicode, validate
 from inspector.base.errors import InputError, InspectorError
 from inspector.notebook import regions
 from inspector.notebook.still import still_html, still_mark, watch_boxes
-from inspector.panels.parts import Notice, spans
 from inspector.render.html.panels import style_sheet, words_html
 from inspector.runtime.process import end_idle_child
-from inspector.session.commands.table import command_named
+from inspector.session.commands.table import COMMANDS, command_named
 from inspector.session.screen.screen import Screen
 from inspector.session.session import Session
 from inspector.session.state import Asking
@@ -26,6 +25,7 @@ from inspector.session.state import Asking
 # How long showing a view waits for its first drawing, so that a notebook which is run with no
 # browser saves a picture. The view itself is on the page at once.
 _STILL_SECONDS = 10.0
+_OWN_KEYS = [key for c in COMMANDS.values() if not c.terminal_only for key in c.keys]
 
 
 def _static(*names: str) -> str:
@@ -47,7 +47,8 @@ class View(anywidget.AnyWidget):
     _esm = (
         f"const SKELETON = {dumps(_static('view.html'))};\n"
         f"const DRAWING_STYLE = {dumps(_static('drawing.css'))};\n"
-        + _static("canvas.js", "fit.js", "list.js", "still.js", "prompt.js", "view.js")
+        f"const OWN_KEYS = {dumps(_OWN_KEYS)};\n"
+        + _static("canvas.js", "fit.js", "grips.js", "list.js", "still.js", "prompt.js", "view.js")
     )
     _css = style_sheet() + _static("view.css")
 
@@ -56,6 +57,7 @@ class View(anywidget.AnyWidget):
     _heading = _synced_text()
     _tabs = _synced_text()
     _tools = _synced_text()
+    _history = _synced_text()
     _edits = _synced_text()
     _panel = _synced_text()
     _status = _synced_text()
@@ -101,12 +103,8 @@ class View(anywidget.AnyWidget):
         if self._awake().screen.page == command:
             self._command("close", None)
         self._command(command, argument)
-        self._raise_any_error(row.when.otherwise)
         self.wait()
         self._raise_any_error()
-        match self._awake().screen.panel.parts:
-            case (Notice(text, "error"),):
-                raise InspectorError(text)
 
     def wait(self, timeout: float | None = None) -> None:
         """Return once nothing runs in the background, or after `timeout` seconds."""
@@ -150,11 +148,10 @@ class View(anywidget.AnyWidget):
             self._paint()
         self._report_selection()
 
-    def _raise_any_error(self, refusal: str | None = None) -> None:
+    def _raise_any_error(self) -> None:
         """A script reads no status line, and must not go on as if all were well."""
-        for span in spans(self._awake().screen.status):
-            if span.tone == "error" or (refusal and span.text == refusal):
-                raise InspectorError(span.text)
+        if (error := self._awake().screen.error) is not None:
+            raise InspectorError(error)
 
     def _received(self, _: object, message: dict[str, Any], buffers: object) -> None:
         match message["kind"]:
@@ -162,7 +159,9 @@ class View(anywidget.AnyWidget):
                 self._doze()
             case "rest":
                 self._update_stills()
-            case "shown":
+            case "look" if self._session is not None:
+                self._session.check_files()
+            case "shown" | "look":
                 self._awake()
             case _:
                 clipboard = ""
@@ -213,6 +212,7 @@ class View(anywidget.AnyWidget):
         self._heading = words_html(screen.heading)
         self._tabs = regions.tabs_html(screen)
         self._tools = regions.tools_html(screen)
+        self._history = regions.history_html(screen)
         self._edits = regions.edits_html(screen)
         self._commands = regions.command_table(screen)
         self._panel = regions.shown_panel_html(screen)

@@ -23,25 +23,23 @@ _ERROR_DECADES = 7
 
 @dataclass(frozen=True)
 class RowColumn:
-    """Widths are fixed, because a list never sees all its rows. With none, a column stretches."""
+    """Widths are fixed, because a list never sees all its rows. The column of names has none."""
 
     title: str = ""
     width: int = 0
     align: Literal["left", "right"] = "left"
     # Left out where space is short.
     optional: bool = False
-    # A name that is too long loses its start.
-    keeps_end: bool = False
 
 
-_NAME = RowColumn(keeps_end=True)
+_NAME = RowColumn()
 _FIGURE = RowColumn(width=7, align="right")
 _BAR = RowColumn(width=8, optional=True)
 ITEM_COLUMNS = (RowColumn(width=12), _NAME, RowColumn(width=34, optional=True))
 WEIGHT_COLUMNS = (_FIGURE, _NAME, RowColumn(width=22, optional=True), _BAR)
-TREE_COLUMNS = (RowColumn(), RowColumn(width=8, align="right"), _BAR)
+TREE_COLUMNS = (_NAME, RowColumn(width=8, align="right"), _BAR)
 PAIR_COLUMNS = (
-    RowColumn("reference", keeps_end=True),
+    RowColumn("reference"),
     RowColumn("error", 8, "right"),
     RowColumn("created", 8, "right"),
     _BAR,
@@ -49,14 +47,14 @@ PAIR_COLUMNS = (
 RECOVERED_COLUMN = RowColumn("recovered", 9, "right")
 CULPRIT_COLUMNS = (
     RowColumn(width=3, align="right"),
-    RowColumn("region", keeps_end=True),
+    RowColumn("region"),
     RowColumn("created", 8, "right"),
     RECOVERED_COLUMN,
     _BAR,
 )
 SAMPLE_COLUMNS = (
     RowColumn(width=1),
-    RowColumn("sample", keeps_end=True),
+    RowColumn("sample"),
     RowColumn("measure", 14, "right", optional=True),
     RowColumn("error", 8, "right"),
 )

@@ -34,6 +34,8 @@ class Carried:
     source: object
     # None if they could not be computed, and so are generated.
     samples: tuple[dict[str, Any], ...] | None
+    # Of the files that they were computed from. A recording depends on none.
+    stamps: object = None
 
 
 @dataclass(eq=False)

@@ -59,13 +59,14 @@ class DrawingOf(Question["Drawing"]):
         return drawing_of(self.document.model, self.options(), progress)
 
     def options(self, text_width: int | None = None) -> DrawOptions:
+        from inspector.panels.drawing.folds import known_keys
         from inspector.panels.drawing.options import DrawOptions
 
         return DrawOptions(
             self.selector,
             plumbing=self.plumbing,
-            unfolded=self.unfolded,
-            folded=self.folded,
+            unfolded=known_keys(self.document.tree, self.unfolded),
+            folded=known_keys(self.document.tree, self.folded),
             selected=self.selector.around,
             colour_by=self.colour_by,
             comparison=self.against,
@@ -93,7 +94,7 @@ class DiagramOf(Question["Diagram"]):
         from inspector.render.diagram.diagram import Diagram
 
         figure = compose(self.drawing.document.model, self.drawing.options(self.width), progress)
-        return Diagram(figure, self.width, self.compact, progress)
+        return Diagram(figure, self.width, self.compact, progress, has_cursor=True)
 
 
 def drawing_question(state: State) -> DrawingOf:
@@ -126,10 +127,10 @@ def _side_by_side(state: State) -> DrawingOf | None:
     listing, models = state.place.listing, state.models
     if listing not in COMPARISON_TABS or not isinstance(models.candidate, Document):
         return None
-    is_static = listing == "changes"
-    findings = (
-        comparison_question(state, ChangesOf).known(state) if is_static else findings_of(state)
-    )
+    # One pairing serves all these lists. Only if the run has failed does structure stand in.
+    findings = findings_of(state)
+    if listing == "changes" and isinstance(comparison_question(state).outcome(state), Failure):
+        findings = comparison_question(state, ChangesOf).known(state)
     if findings is None:
         return None
     row = selected(replace(state, place=replace(state.place, picked=None)))
@@ -184,6 +185,8 @@ def key_of_selection(state: State, figure: Figure) -> str:
         # No one box stands for the whole model.
         is_root = subject is state.document.tree.root
         return "" if is_root else figure.stand_ins.get(modules_in(subject)[0].path, "")
+    if picked := next((key for key, change in figure.changes.items() if change is subject), ""):
+        return picked
     if figure.sides and isinstance(subject, Change) and subject.reference is None:
         return figure.stand_ins.get(candidate_key(subject.candidate or ""), "")
     if figure.sides and isinstance(subject, Culprit) and subject.in_candidate:
@@ -196,6 +199,15 @@ def key_of_selection(state: State, figure: Figure) -> str:
     while item is not None and item.id not in figure.stand_ins:
         item = None if item.graph is None else item.graph.parent
     return "" if item is None else figure.stand_ins[item.id]
+
+
+def as_drawn(state: State, change: Change) -> Change:
+    """A node that the list has as removed or added may have been fused with others."""
+    drawing, diagram = latest_drawing(state), diagram_of(state)
+    figure = drawing._figure if drawing else diagram.figure if diagram else None
+    drawn = None if figure is None else figure.changes.get(key_of_selection(state, figure))
+    is_lone = change.kind in ("removed", "added")
+    return drawn if is_lone and drawn and drawn.kind in ("fused", "replaced") else change
 
 
 def latest_drawing(state: State) -> Drawing | None:

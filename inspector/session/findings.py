@@ -11,7 +11,7 @@ PAIR_ORDERS = ("error", "created", "graph order")
 
 
 class Findings:
-    """Made by the job, because the report may have to work out the static changes."""
+    """Made by the job, which is the place for all that is slow."""
 
     def __init__(self, comparison: Comparison) -> None:
         from inspector.panels.diff.comparison import comparison_panel
@@ -20,7 +20,8 @@ class Findings:
         self.culprits = Entries(comparison.culprits)
         self.samples = Entries(comparison.by_sample)
         self.plot = error_plot(comparison)
-        self.report = comparison_panel(comparison)
+        # The report may have to work out the static changes, which are then kept.
+        comparison_panel(comparison)
         self._sorted: dict[str, Entries] = {"graph order": Entries(comparison.pairs)}
 
     @cached_property

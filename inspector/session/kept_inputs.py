@@ -19,7 +19,7 @@ def carried_inputs(
     old, new = ([tensor.name for tensor in m.graph.inputs] for m in (before.model, after))
     if setup.inputs.source is None or set(old) == set(new):
         return before.carried
-    carried = Carried(setup.inputs.source, None)
+    carried = Carried(setup.inputs.source, None, setup.stamps)
     if inputs_for(before, setup).source is None:
         return carried
     known = {tensor.name for tensor in before.model.graph.tensors()}

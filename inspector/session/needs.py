@@ -78,6 +78,8 @@ def page_question(state: State) -> Question[Any] | None:
             return RunOf(state.document, state.setup)
         case "values":
             return values_question(state)
+        case "summary" | "plot" if state.comparing:
+            return comparison_question(state)
     return None
 
 
@@ -104,4 +106,6 @@ def values_question(state: State) -> Question[Viewed] | None:
         return None
     graph, steps = state.steps
     key = tensor_address(tensor) + (steps if graph is tensor.graph else "")
-    return ValuesOf(state.document, state.setup, key, tuple(call.id for call in state.place.calls))
+    calls = tuple(call.id for call in state.place.calls)
+    compared = findings.comparison if findings and findings.comparison.by_sample else None
+    return ValuesOf(state.document, state.setup, key, calls, compared, state.place.in_candidate)

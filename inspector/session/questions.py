@@ -5,6 +5,7 @@ The layers that answer them are imported by the job, so that they never delay th
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
@@ -29,6 +30,7 @@ from inspector.tasks.sizes import given_dims
 if TYPE_CHECKING:
     from inspector.analysis.values.pair import PairValues
     from inspector.analysis.values.tensor import TensorValues
+    from inspector.diff.investigation import Investigation
 
 _Answer = TypeVar("_Answer")
 
@@ -63,7 +65,9 @@ class Question(Job, Generic[_Answer]):
             raise InspectorError(outcome.message)
         return outcome
 
-    def retried(self, state: State) -> State:
+    def put(self, state: State) -> State:
+        """For the command that asks it. If it has failed before, it is tried again."""
+        state = replace(state, asked=self)
         if not isinstance(self.outcome(state), Failure):
             return state
         return replace(
@@ -78,7 +82,7 @@ def dims_for(document: Document, setup: Setup) -> dict[str, int]:
 
 def inputs_for(document: Document, setup: Setup) -> InputOptions:
     options, carried = replace(setup.inputs, dims=dims_for(document, setup)), document.carried
-    if carried is not None and carried.source is options.source:
+    if carried and carried.source is options.source and carried.stamps in (None, setup.stamps):
         return replace(options, source=carried.samples)
     return options
 
@@ -213,6 +217,9 @@ class ValuesOf(Question[Viewed]):
     key: str
     # The ids of the calls through which the user came.
     calls: tuple[str, ...]
+    # In a comparison, the values are those of the sample that it looked inside.
+    comparison: Comparison | None
+    in_candidate: bool
     title = "Getting the values"
 
     def work(self, progress: Progress) -> Viewed:
@@ -230,16 +237,27 @@ class ValuesOf(Question[Viewed]):
             return Viewed(values, ("As recorded, on the sample that was compared inside.",))
         key = key_of(model, self.key, tensor, self.calls)
         wanted = {name: Wanted(name, key) for name in names}
-        inputs = prepare_inputs(model, inputs_for(self.document, self.setup))
-        (computed,), places = run_tensors(
-            model, [inputs.first.feeds], wanted, self.setup.run, progress
-        )
-        first = f", the first of {count:,} samples" if (count := inputs.total(0)) else ""
-        notes = (f"{_inputs_note(self.document, self.setup)}{first}.", *inputs.warnings)
+        feeds, notes = self._feeds()
+        (computed,), places = run_tensors(model, [feeds], wanted, self.setup.run, progress)
         values = tensor_values(tensor, computed, progress)
         return Viewed(
             replace(values, name=values.name + (key.steps if key else "")), (*notes, *places)
         )
+
+    def _feeds(self) -> tuple[Mapping[str, Any], tuple[str, ...]]:
+        from inspector.panels.diff.samples import origin_text
+
+        model, note = self.document.model, _inputs_note(self.document, self.setup)
+        if self.comparison is not None:
+            investigation = cast("Investigation", self.comparison._investigation)
+            assert investigation.outputs is not None
+            sample = investigation.outputs.worst
+            if self.in_candidate:
+                sample = investigation.interface.for_candidate(sample)
+            return sample.feeds, (f"{note}. {origin_text(self.comparison)}".strip(),)
+        inputs = prepare_inputs(model, inputs_for(self.document, self.setup))
+        first = f", the first of {count:,} samples" if (count := inputs.total(0)) else ""
+        return inputs.first.feeds, (f"{note}{first}.", *inputs.warnings)
 
 
 @dataclass(frozen=True)
@@ -345,6 +363,25 @@ def findings_of(state: State) -> Findings | None:
     """The comparison, or that of the chosen sample, with blame once that is measured."""
     question = blame_question(state)
     return None if question is None else question.known(state) or _unblamed(state)
+
+
+def verdict_of(state: State) -> Comparison:
+    """Over all samples, whichever is looked inside. It never passes an edit off as its file."""
+    shown = None if sample_question(state) else findings_of(state)
+    comparison = (shown or comparison_question(state).answer(state)).comparison
+    return replace(
+        comparison,
+        reference=comparison.reference + _unlike_its_file(state.models.reference),
+        candidate=comparison.candidate + _unlike_its_file(state.models.candidate),
+    )
+
+
+def _unlike_its_file(side: object) -> str:
+    if isinstance(side, Document) and not side.saved:
+        return " (edited, not saved)"
+    if isinstance(side, Document) and side.model.changed_on_disk():
+        return " (before it changed on disk)"
+    return ""
 
 
 def _unblamed(state: State) -> Findings | None:

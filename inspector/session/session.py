@@ -16,12 +16,15 @@ from inspector.runtime.options import RunOptions
 from inspector.session.commands.command import Command
 from inspector.session.commands.comparison import open_candidate
 from inspector.session.commands.dispatch import dispatch
+from inspector.session.commands.links import searching_again
 from inspector.session.commands.table import view_terms
 from inspector.session.document import Document
 from inspector.session.jobs import Activity, Jobs
 from inspector.session.needs import wanted_jobs
 from inspector.session.origin import Origin
+from inspector.session.questions import ComparisonOf, ShapesOf
 from inspector.session.screen.screen import Screen
+from inspector.session.stamps import Stamps
 from inspector.session.state import Failure, Job, Models, Place, Setup, State
 
 # Cancelled work gets this long to remove its half-written files and end its processes.
@@ -63,6 +66,7 @@ class Session:
             inputs,
             run_options or RunOptions(),
             compare_options or CompareOptions(),
+            Stamps(inputs.source),
         )
         place = Place("modules" if other is None else "culprits")
         indexing = other is None and models.reference.summary.nodes > _QUICK_NODES
@@ -163,6 +167,9 @@ class Session:
         # Only the text of an error is kept: its traceback holds on to every array of the run.
         answer = Failure.of(outcome) if isinstance(outcome, Exception) else outcome
         self._apply(lambda state: job.finish(state, answer))
+        # A query may be about shapes or errors.
+        if isinstance(job, ShapesOf | ComparisonOf):
+            self._apply(searching_again)
 
     def _notify(self) -> None:
         for listener in list(self._listeners):
@@ -170,6 +177,9 @@ class Session:
 
 
 def _noting_changed_file(state: State) -> State:
+    if state.setup.stamps.changed():
+        state = replace(state, setup=state.setup.with_inputs(state.setup.inputs), blaming=False)
+        state = state.saying("The inputs changed on disk, and are read again.", "warning")
     models = (document.model for document in state.models.documents if not document.stored.outdated)
     name = next((model.name for model in models if model.changed_on_disk()), "")
     if name == state.changed_on_disk:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from inspector.analysis.selection import Selector
-from inspector.base.errors import InspectorError, is_debugging
+from inspector.base.errors import InputError, InspectorError, is_debugging
 from inspector.base.progress import Progress
 from inspector.base.text import visible
 from inspector.diff.options import CompareOptions
@@ -21,6 +21,7 @@ from inspector.runtime.inputs import InputOptions
 from inspector.runtime.options import RunOptions
 from inspector.session.document import Document
 from inspector.session.entries import Branch, Entries, Subject
+from inspector.session.stamps import Stamps
 
 Tab: TypeAlias = Literal["modules", "nodes", "weights", "culprits", "pairs", "changes", "samples"]
 Page: TypeAlias = Literal[
@@ -36,8 +37,9 @@ class Found:
     everything: Entries
     without_plumbing: Entries
     selector: Selector | None = None
-    # Of a search: how many of its rows are tensors.
-    tensors: int | None = None
+    # Of a search: its query, and how many of its rows are tensors.
+    query: str = ""
+    tensors: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +86,11 @@ class Setup:
     inputs: InputOptions
     run: RunOptions
     compare: CompareOptions
+    stamps: Stamps
+
+    def with_inputs(self, inputs: InputOptions) -> Setup:
+        """No answer for an earlier setup holds for this one, even if the inputs are the same."""
+        return replace(self, inputs=inputs, stamps=Stamps(inputs.source))
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,6 +212,8 @@ class State:
 
     page: Page = "card"
     result: Panel | None = None
+    # The page of the last repair, which took too long to be lost when it is closed.
+    repaired: Panel | None = None
     slice: str = ""
     # A body or a function, and the pass or call of it whose values are shown, as in "#3".
     steps: tuple[Graph | None, str] = (None, "")
@@ -239,6 +248,9 @@ class State:
 
     # These last until the next command.
     message: Span | None = None
+    # Whether the command did not apply, and the question that it put.
+    refused: bool = False
+    asked: Job | None = None
     clipboard: str = ""
     warned: str = ""
     # If the task that an answer started fails, its prompt comes back to be put right.
@@ -269,7 +281,15 @@ class State:
     def starting(self, task: Task) -> State:
         if task.changes_models and any(other.changes_models for other in self.tasks):
             return self.saying("The model is being changed. Wait for that, or cancel it.", "error")
+        # Windows and macOS do not tell letter cases apart.
+        wanted = {str(file.resolve()).casefold() for file in task.writes}
+        for file in (file for other in self.tasks for file in other.writes):
+            if str(file.resolve()).casefold() in wanted:
+                raise InputError(f"{file}: is being written. Wait, or choose another name.")
         return replace(self, tasks=(*self.tasks, task))
 
     def showing(self, result: Panel) -> State:
         return replace(self, page="result", result=result)
+
+    def showing_repair(self, result: Panel) -> State:
+        return replace(self.showing(result), repaired=result)

@@ -1,6 +1,7 @@
 """The lines above and below the panes: heading, tabs, status and key hints."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rich.text import Text
 from textual import events
@@ -8,15 +9,17 @@ from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from inspector.base.text import visible
+from inspector.base.text import shorten, visible
 from inspector.panels.help import key_label
-from inspector.panels.parts import Words
+from inspector.panels.parts import Words, spans
 from inspector.render.text.panels import rich_words
 from inspector.session.commands.command import Command
 from inspector.session.jobs import Activity
 from inspector.tui.ink import follow_link, link_style, strips
 
 _PROGRESS_WIDTH = 16
+# A heading that needs them shorter still takes another line.
+_SHORTEST_NAME = 18
 
 
 class TextBar(Widget):
@@ -45,14 +48,23 @@ class TextBar(Widget):
 
 
 def heading_text(heading: Words, tabs: Sequence[Command], active: str, width: int) -> Text:
-    """The tabs share its line, if they fit."""
-    left, right = rich_words(heading), Text()
+    """The tabs share its line, if they fit. The names of files give way to the verdict."""
+    right = Text()
     for tab in tabs:
         label = Text(f" {key_label(tab.keys[0])} {tab.label} ", link_style(tab.name))
         label.stylize("bold reverse" if tab.name == active else "inspector.muted")
         right.append_text(label)
+    left = rich_words(heading)
+    for room in range(width, _SHORTEST_NAME - 1, -1):
+        if left.cell_len <= width:
+            break
+        names = (
+            replace(s, text=shorten(s.text, room)) if s.tone == "strong" else s
+            for s in spans(heading)
+        )
+        left = rich_words(tuple(names))
     gap = width - left.cell_len - right.cell_len
-    return Text.assemble(left, " " * gap or "\n", right, no_wrap=True, overflow="ellipsis")
+    return Text.assemble(left, " " * gap if gap > 0 else "\n", right)
 
 
 def status_text(status: Words, activities: Sequence[Activity]) -> Text:

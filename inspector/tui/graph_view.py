@@ -51,7 +51,7 @@ class GraphView(ScrollView):
 
     @property
     def _header_height(self) -> int:
-        return int(self._pane is not None and self._pane.diagram.header is not None)
+        return int(self._pane is not None and self._pane.diagram.header(1) is not None)
 
     def _show_title(self) -> None:
         if self._pane is not None:
@@ -78,8 +78,9 @@ class GraphView(ScrollView):
         if pane is not None:
             if self._window[0] != (pane, top, self.size.height):
                 lines = pane.diagram.lines(top, top + self.size.height, pane.cursor)
-                header = [] if pane.diagram.header is None else [pane.diagram.header]
-                self._window = (pane, top, self.size.height), [*header, *lines]
+                if (header := pane.diagram.header(width, pane.cursor)) is not None:
+                    lines.insert(0, header)
+                self._window = (pane, top, self.size.height), lines
             below = y + top - self._header_height - pane.diagram.height
             if y < len(self._window[1]):
                 line = strip(self._window[1][y], dark).crop(left, left + width)

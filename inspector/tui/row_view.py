@@ -87,7 +87,8 @@ class RowView(ScrollView):
             if index == self.rows.cursor:
                 mark, style = _CURSOR, style + self.get_component_rich_style("row-view--cursor")
         dark = self.app.current_theme.dark
-        return _drawn(self.rows.columns, cells, self.rows.shortener, width, mark, style, dark)
+        shortener = self.rows.shortener(max(index, 0))
+        return _drawn(self.rows.columns, cells, shortener, width, mark, style, dark)
 
     def _reveal_cursor(self) -> None:
         margin = min(_ROWS_AROUND_CURSOR, (self.page_size - 1) // 2)
@@ -149,7 +150,7 @@ def _fitted(cell: Cell, column: RowColumn, width: int, shortener: Shortener) -> 
         text = Text("━" * (halves // 2) + "╸" * (halves % 2), f"inspector.{cell.tone}")
     else:
         text = rich_words(cell)
-    if column.keeps_end:
+    if not column.width:
         text = shortened(text, width, shortener)
     text.truncate(width, overflow="ellipsis")
     text.align(column.align, width)

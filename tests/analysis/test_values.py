@@ -162,7 +162,11 @@ def test_the_worst_element(reference, candidate, worst):
 
 
 def test_a_pair_is_saved_stacked_and_needs_one_shape(tmp_path):
-    save_npy(pair_values("a", "b", np.float32([1, 2]), np.float16([3, 4])), tmp_path / "p.npy")
+    pair = pair_values("a", "b", np.float32([1, 2]), np.float16([3, 4]))
+    save_npy(pair, tmp_path / "p.npz")
+    arrays = {name: array.tolist() for name, array in np.load(tmp_path / "p.npz").items()}
+    assert arrays == {"reference": [1, 2], "candidate": [3, 4]}
+    save_npy(pair, tmp_path / "p.npy")
     assert np.load(tmp_path / "p.npy").tolist() == [[1, 2], [3, 4]]
     with pytest.raises(InputError, match=r"\[2\] and 'b' has \[3\]"):
         pair_values("a", "b", np.ones(2), np.ones(3))

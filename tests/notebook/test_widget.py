@@ -187,3 +187,14 @@ def test_what_was_chosen_in_a_view_survives_leaving_the_page(view):
         widget.run("values")
         assert "Inputs: digits.npz" in widget._panel
     assert "digits.int8.onnx" in widget._heading
+
+
+def test_a_command_raises_its_own_error_and_no_other(view, tmp_path):
+    (tmp_path / "other.npz").write_bytes(SAMPLE_INPUTS.read_bytes())
+    widget = view()
+    with pytest.raises(inspector.InspectorError, match=r"other\.npz"):
+        widget.run("compare", str(tmp_path / "other.npz"))
+    widget.run("reload")
+    widget.run("hops", "3")
+    with pytest.raises(inspector.InspectorError, match=r"other\.npz"):
+        widget.run("summary")

@@ -110,3 +110,17 @@ def test_a_failed_comparison_hints_at_ways_on(opened):
     np.savez("other.npz", nothing=np.arange(3))
     hints = opened(SAMPLE_MODEL, "other.npz").screen.hints
     assert {"inputs", "compare", "modules"} <= {command.name for command in hints}
+
+
+def test_changes_and_culprits_pair_fused_nodes_alike(opened):
+    header = "g (float[2, 4] x) => (float[2, 4] y) { [first] a = Neg(x) %s }"
+    apart = saved(header % "[gate] b = Sigmoid(a) [product] y = Mul(a, b)", Path("apart.onnx"))
+    fused = saved(header % "[swish] y = HardSwish(a)", Path("fused.onnx"))
+    session = opened(apart, fused, draws=True)
+    by_run = set(session.screen.drawing._figure.changes.values())
+    assert set(session.keys("6").screen.drawing._figure.changes.values()) == by_run
+    row = next(at for at, text in enumerate(session.rows) if "gate" in text)
+    assert "swish" in session.do("row", row).panel
+    key = session.screen.highlighted
+    assert "swish" in session.do("row", 0).do("partners", key).panel
+    assert session.screen.highlighted == key

@@ -196,3 +196,39 @@ def test_undoing_an_extract_opens_its_comparison_again(opened, pair):
     assert session.heading.startswith("bad.onnx (edited)  3 nodes")
     assert session.keys("u").heading.startswith("good.onnx against bad.onnx  differ")
     assert "against" not in session.keys("U").heading
+
+
+def test_a_report_never_passes_an_edit_off_as_its_file(opened, pair):
+    session = opened(*pair).do("bypass").do("report", "report.html").keys("s")
+    for page in (session.panel, Path("report.html").read_text()):
+        assert "bad.onnx (edited, not saved) agrees" in " ".join(page.split())
+    assert "not saved" not in session.do("save", "mended.onnx").keys("s").panel
+
+
+@pytest.mark.parametrize("answer", ["join=", "join= ", "w=", "w= "])
+def test_a_name_cannot_be_empty(opened, path, answer):
+    session = opened(path).do("rename", answer)
+    assert "empty" in session.screen.error and "(edited)" not in session.heading
+
+
+def test_undo_and_redo_keep_their_places(opened, path):
+    session = opened(path).do("rename", "w=gain")
+    for key in "uU":
+        assert [command.name for command in session.keys(key).screen.hints[:2]] == ["undo", "redo"]
+
+
+def test_a_search_outlives_edits(opened):
+    session = opened(SAMPLE_MODEL).do("search", "op:Relu shape:?,?,?,?").keys("down")
+    before, gone = session.rows, session.selected
+    assert session.do("bypass").rows == [row for row in before if gone not in row.split()] != before
+    assert session.keys("u").rows == before
+    assert session.keys("U", "escape").screen.tab == "modules"
+    assert session.keys("n").status.endswith(f"of {len(before) - 1}.")
+
+
+@pytest.mark.parametrize("command", ["fold", "unfold"])
+def test_a_module_may_go_though_it_was_folded_or_unfolded(opened, command):
+    session = opened(SAMPLE_MODEL, draws=True).do(command, "/head")
+    session.do("module", "/blocks.1").keys("X")
+    assert "Conv" in session.screen.drawing.svg
+    assert session.do("export", "part.svg").screen.error is None

@@ -29,4 +29,6 @@ def test_the_recording_is_browsed_with_its_lines_and_values():
     assert place in session.do("select", "act/sigmoid").panel
     # No operator stands for this call, so only the recording has its value.
     assert "1.25" in session.do("select", "roll:0").do("values").panel
+    offered = {command.name for command in session.screen.commands}
+    assert "blame" in offered and not offered & {"changes", "goal", "repair", "reproducer"}
     session.close()

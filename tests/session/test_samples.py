@@ -62,3 +62,37 @@ def test_figures_from_generated_inputs_say_so(opened):
     for commands in (["culprits"], ["pairs"], ["values"], ["summary"]):
         assert "on generated inputs" in panel_html(sent(session, *commands).panel), commands
     assert "generated" not in heading(opened("photos").screen)
+
+
+def test_a_sample_that_passes_does_not_speak_for_the_whole(opened, tmp_path):
+    session = opened("photos")
+    screen = sent(session, "sample 2")
+    assert "inside dark.png" in heading(screen)
+    sent(session, f"report {tmp_path / 'report.html'}")
+    pages = panel_html(screen.panel), panel_html(sent(session, "summary").panel)
+    for page in (*pages, (tmp_path / "report.html").read_text()):
+        assert "Mismatch" in page and "✓ Match" not in page
+
+
+@pytest.mark.parametrize(("row", "name"), list(enumerate(reversed(SHADES))))
+def test_the_values_of_a_node_are_those_of_the_chosen_sample(opened, tmp_path, row, name):
+    session = opened("photos")
+    screen = sent(session, f"sample {row}", "select y", "values")
+    assert name in panel_html(screen.panel)
+    sent(session, f"save-values {tmp_path / 'y.npz'}")
+    np.testing.assert_allclose(np.load(tmp_path / "y.npz")["y"], SHADES[name] / 255, rtol=1e-6)
+    sent(session, "select-candidate y", f"save-values {tmp_path / 'y.npy'}")
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), min(0.5, SHADES[name] / 255), rtol=1e-6)
+
+
+def test_no_figure_outlives_the_file_of_inputs_that_it_came_from(opened, tmp_path):
+    np.save(tmp_path / "x.npy", np.full((1, 3, 2, 2), 0.875, np.float32))
+    session = opened("x.npy")
+    assert "0.875" in panel_html(sent(session, "select y", "values").panel)
+    np.save(tmp_path / "new.npy", np.full((1, 3, 2, 2), 0.375, np.float32))
+    (tmp_path / "new.npy").replace(tmp_path / "x.npy")
+    session.check_files()
+    assert "0.875" not in panel_html(session.screen.panel)
+    session.wait()
+    assert "0.375" in panel_html(session.screen.panel)
+    assert "differ" not in heading(session.screen)

@@ -1,6 +1,8 @@
-"""Values as a .npy file, written a piece at a time."""
+"""Values as an .npy or .npz file, written a piece at a time."""
 
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -15,19 +17,32 @@ from inspector.base.progress import SILENT, Progress
 def save_npy(
     values: TensorValues | PairValues, path: PathLike, progress: Progress = SILENT
 ) -> None:
-    """A pair is stacked, reference first. Packed numbers stay packed, as a run takes them."""
+    """In an .npy a pair is stacked, reference first. An .npz holds each array under its name.
+
+    Packed numbers stay packed, as a run takes them.
+    """
     if isinstance(values, PairValues):
-        sides, shape = [values.reference, values.candidate], (2, *values.reference.shape)
+        sides = {"reference": values.reference, "candidate": values.candidate}
     else:
-        stored = values.packed or values.elements
-        sides, shape = [stored], stored.shape
+        sides = {values.name: values.packed or values.elements}
+    with atomic_writer(path) as file:
+        if Path(path).suffix.lower() != ".npz":
+            _write(file, list(sides.values()), progress)
+            return
+        with ZipFile(file, "w") as archive:
+            for name, side in sides.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    _write(member, [side], progress)
+
+
+def _write(file: IO[bytes], sides: list[Elements], progress: Progress) -> None:
+    shape = (len(sides), *sides[0].shape) if sides[1:] else sides[0].shape
     dtype = np.result_type(*map(_saved_dtype, sides))
     header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
-    with atomic_writer(path) as file:
-        np.lib.format.write_array_header_1_0(file, header)
-        for side in sides:
-            for piece in side.pieces(progress):
-                file.write(_savable(piece).astype(dtype, copy=False).tobytes())
+    np.lib.format.write_array_header_1_0(file, header)
+    for side in sides:
+        for piece in side.pieces(progress):
+            file.write(_savable(piece).astype(dtype, copy=False).tobytes())
 
 
 def _saved_dtype(elements: Elements) -> np.dtype[Any]:

@@ -5,7 +5,7 @@ function fitNames(root) {
   let names = [...root.querySelectorAll("[data-turns]")];
   for (let least = 0; names.length; least += 1) {
     for (const name of names) dropPieces(name, least);
-    names = names.filter((name) => name.scrollWidth > name.clientWidth && name.pieces > least + 1);
+    names = names.filter((name) => name.scrollWidth > name.clientWidth && name.lastTurn > least);
   }
 }
 
@@ -17,7 +17,7 @@ function dropPieces(name, least) {
   }
   const pieces = name.dataset.turns.split(" ").map((piece) => piece.split(":").map(Number));
   const kept = pieces.flatMap(([length, turn]) => Array(length).fill(turn >= least));
-  name.pieces = pieces.length;
+  name.lastTurn = Math.max(...pieces.map(([, turn]) => turn));
   let at = -1;
   const shown = (letter) => (kept[++at] ? letter : at && !kept[at - 1] ? "" : "…");
   for (const [node, letters] of name.whole) node.data = letters.map(shown).join("");

@@ -95,6 +95,8 @@ class Prompt {
 
   key(event) {
     event.stopPropagation();
+    // A page has one history for all its text, so the browser's undo would go on into a cell.
+    if (/^(ctrl|meta)\+[zy]$/i.test(keyName(event))) event.preventDefault();
     const actions = this.commands ? this.menuKeys() : this.questionKeys();
     if (event.isComposing || !Object.hasOwn(actions, event.key)) return;
     event.preventDefault();

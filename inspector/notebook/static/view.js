@@ -1,5 +1,5 @@
 // Sends keys and clicks to the kernel, and shows what comes back. All decisions are made there.
-// widget.py puts SKELETON, DRAWING_STYLE and the other scripts of this folder in front of this one.
+// widget.py puts SKELETON, DRAWING_STYLE, OWN_KEYS and the other scripts of this folder in front of this one.
 
 const SILENCE_MS = 2500;
 const REST_MS = 1200;
@@ -15,8 +15,11 @@ const KEY_NAMES = {
 function keyName(event) {
   const plain = KEY_NAMES[event.key] ?? (event.key.length === 1 ? event.key : null);
   if (!plain || event.getModifierState("AltGraph")) return plain;
-  if (event.ctrlKey) return `ctrl+${plain}`;
-  if (event.metaKey) return `meta+${plain}`;
+  if (event.ctrlKey || event.metaKey) {
+    // The browser's own shortcuts mind neither Caps Lock nor the alphabet.
+    const letter = /^[ -~]+$/.test(plain) ? plain : event.code.replace("Key", "");
+    return `${event.ctrlKey ? "ctrl" : "meta"}+${event.shiftKey ? letter.toUpperCase() : letter.toLowerCase()}`;
+  }
   return plain === "enter" && (event.shiftKey || event.altKey) ? "shift+enter" : plain;
 }
 
@@ -44,13 +47,15 @@ class View {
     this.prompt = new Prompt(this.part(".oi-prompt"), send, () => this.focus());
     this.root.addEventListener("click", (event) => this.click(event));
     this.root.addEventListener("keydown", (event) => this.key(event));
+    this.root.addEventListener("pointerenter", () => tell(model, { kind: "look" }));
+    makeGrips(this.part(".oi-panes"));
     this.follow();
     // The list has no height to scroll in until it is on the page.
     const observer = new ResizeObserver(() => {
       this.list.revealCursor();
       this.fit();
     });
-    // The tabs change their width with the font, as when the theme is switched.
+    // The tabs change their width with the font, and so do the names.
     for (const part of [".oi-scroller", ".oi-detail", ".oi-tabs"]) observer.observe(this.part(part));
     const scrolled = ({ target }) => target.matches(".oi-table") && fitNumbers(target);
     this.root.addEventListener("scroll", scrolled, { capture: true });
@@ -75,10 +80,6 @@ class View {
       this.fitting = null;
       fitNames(this.root);
       this.root.querySelectorAll(".oi-table").forEach(fitNumbers);
-      // The buttons may fit in the room that this one takes.
-      const more = this.part('[data-own="more"]').classList;
-      more.add("oi-idle");
-      more.toggle("oi-idle", !overflowing(this.part(".oi-tools")).length);
     });
   }
 
@@ -152,6 +153,9 @@ class View {
     if (!own && !command) return;
     // The button is about to be replaced, and the keys must stay with this view.
     this.focus();
+    // A double click would edit the next node too, or press what has moved under the pointer.
+    if (event.detail > 1 && ((own ?? command) !== this.clicked || event.target.closest(".oi-edits"))) return;
+    this.clicked = own ?? command;
     if (command) this.send(command, argument ? decodeURIComponent(argument) : null);
     else this.ownButtons[own]();
   }
@@ -175,8 +179,8 @@ class View {
   key(event) {
     const name = keyName(event);
     const command = this.model.get("_commands").find(({ keys }) => keys.includes(name));
-    // A stray letter must not reach Jupyter, where it could delete a cell. Its shortcuts do.
-    if (!name || (name.length > 1 && name.includes("+") && !command)) return;
+    // Jupyter gets its own shortcuts. A stray letter or an undo could cost it a cell.
+    if (!name || (name.length > 1 && name.includes("+") && !OWN_KEYS.includes(name))) return;
     event.stopPropagation();
     if (event.target.matches("button") && ["enter", " "].includes(name)) return;
     event.preventDefault();

@@ -4,6 +4,7 @@ import heapq
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from math import prod
@@ -11,7 +12,7 @@ from math import prod
 from inspector.analysis.hierarchy import ModuleTree
 from inspector.analysis.modules import Module, Repeat
 from inspector.analysis.query import glob_test
-from inspector.base.errors import InputError
+from inspector.base.errors import InputError, InspectorError
 from inspector.graph.node import Node
 from inspector.graph.weights import element_count
 from inspector.panels.drawing.groups import Group, Grouper, Part, all_copies_key, nodes_of
@@ -194,6 +195,16 @@ def _to_shut(tree: ModuleTree, folded: Collection[str]) -> set[str]:
     shut = Counter(module.repeat for module in set(modules) if module.repeat)
     whole = [repeat for repeat, members in shut.items() if members == len(repeat.members)]
     return {*folded, *(part.path for part in modules), *(repeat.path for repeat in whole)}
+
+
+def known_keys(tree: ModuleTree, keys: Collection[str]) -> set[str]:
+    """Without those of modules that the model no longer has."""
+    known = set()
+    for key in keys:
+        with suppress(InspectorError):
+            _modules_named(tree, key)
+            known.add(key)
+    return known
 
 
 def _modules_named(tree: ModuleTree, key: str) -> list[Module]:

@@ -280,7 +280,8 @@ def _addresses(slot: Slot) -> Iterator[str]:
 
 def _change(group: list[Slot]) -> Change:
     """What a click on the group selects."""
-    reference, candidate = (next(map(_label, _items(group, side)), None) for side in (0, 1))
+    sides = ([*_items(group, side), group[0].stand_ins[side]][0] for side in (0, 1))
+    reference, candidate = (None if item is None else _label(item) for item in sides)
     if group[1:]:
         return Change("folded", reference, candidate, "These are the first of the folded nodes.")
     [slot] = group

@@ -32,6 +32,8 @@ class Slot:
     details: list[str] = field(default_factory=list)
     # Only the way in which a weight is stored differs.
     is_routine: bool = False
+    # Where several nodes stand for others together: the last of them on each side.
+    stand_ins: tuple[Item | None, Item | None] = (None, None)
     # On each side, the slots that it reads, and those that read it.
     feeders: tuple[list[Slot], list[Slot]] = field(default_factory=lambda: ([], []))
     readers: tuple[list[Slot], list[Slot]] = field(default_factory=lambda: ([], []))
@@ -223,6 +225,11 @@ def _around(part: list[Slot], side: int) -> tuple[list[Slot], list[Slot]]:
 
 
 def _replaced(slots: list[Slot], before: int, after: int) -> None:
+    reference, candidate = (
+        next(slot.items[side] for slot in reversed(slots) if slot.items[side] is not None)
+        for side in (0, 1)
+    )
     for slot in slots:
+        slot.stand_ins = reference, candidate
         slot.mark, slot.is_routine = "fused" if after < before else "replaced", False
         slot.details.insert(0, f"{plural(after, 'node')} in the place of {before:,}")

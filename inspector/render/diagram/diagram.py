@@ -10,11 +10,11 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from inspector.base.progress import SILENT, Progress
-from inspector.base.text import visible
+from inspector.base.text import shorten, visible
 from inspector.panels.drawing.figure import Box, Figure, Frame
 from inspector.render.diagram.blocks import PIN, Block, Cell, Level, Wire
 from inspector.render.diagram.labels import FOLDED, cut
-from inspector.render.diagram.layout import MARGIN, SIDES_APART, lay_out
+from inspector.render.diagram.layout import MARGIN, SIDES_APART, inner_frames, lay_out
 
 _UP, _DOWN, _LEFT, _RIGHT = 1, 2, 4, 8
 _SIDE_OF_STEP = {(0, -1): _UP, (0, 1): _DOWN, (-1, 0): _LEFT, (1, 0): _RIGHT}
@@ -40,10 +40,18 @@ class Place(NamedTuple):
 
 
 class Diagram:
-    """A compact one has boxes of one line. `places` are by the id of a box or a frame."""
+    """A compact one has boxes of one line. `places` are by the id of a box or a frame.
+
+    One with a cursor leaves out the outer frames, and `header` names those around the cursor.
+    """
 
     def __init__(
-        self, figure: Figure, width: int, compact: bool = False, progress: Progress = SILENT
+        self,
+        figure: Figure,
+        width: int,
+        compact: bool = False,
+        progress: Progress = SILENT,
+        has_cursor: bool = False,
     ) -> None:
         self.figure, self._compact = figure, compact
         self.boxes = {box.id: box for box in figure.boxes}
@@ -55,7 +63,7 @@ class Diagram:
             self.sources[link.target].append(link.source)
             self.readers[link.source].append(link.target)
         width = max(width, _NARROWEST * (1 + bool(figure.sides)))
-        level = lay_out(figure, width, compact, progress)
+        level = lay_out(inner_frames(figure) if has_cursor else figure, width, compact, progress)
         self.width = max(level.width, width) if figure.sides else level.width
         self.height = level.height
         self._grid = [[(" ", "")] * self.width for _ in range(self.height)]
@@ -66,7 +74,18 @@ class Diagram:
         blocks = list(self._flattened(level, 0, 0))
         self._paint(blocks)
         self.in_order = sorted(self.boxes, key=lambda name: self.places[name][1::-1])
-        self.header = self._divide(blocks, width) if figure.sides else None
+        self._sides = self._divide(blocks, width) if figure.sides else None
+        self._outer = {
+            f.id: f.title for f in figure.frames if has_cursor and f.id not in self.places
+        }
+
+    def header(self, width: int, chosen: str = "") -> Text | None:
+        """The names of two graphs, or of the frames around `chosen` that are not drawn."""
+        if not self._outer:
+            return self._sides
+        paths = (b.frames for b in self.boxes.values() if chosen in (b.id, *b.frames))
+        titles = [self._outer[name] for name in next(paths, ()) if name in self._outer]
+        return Text(shorten(visible(f"in {' › '.join(titles)}"), width) if titles else "", _MUTED)
 
     def lines(self, start: int = 0, stop: int | None = None, chosen: str = "") -> list[Text]:
         """The box or frame `chosen` stands out, with its edges and its partner."""
@@ -239,5 +258,5 @@ class Diagram:
 def diagram_lines(figure: Figure, width: int) -> list[Text]:
     """The whole figure, with its title and its caption."""
     diagram = Diagram(figure, width)
-    title = diagram.header or Text(cut(visible(figure.title), width), "bold")
+    title = diagram.header(width) or Text(cut(visible(figure.title), width), "bold")
     return [title, *diagram.lines(), *diagram.caption(width)]

@@ -24,6 +24,16 @@ MARGIN = 2
 SIDES_APART = 3
 _LANE = 1 + GAP
 _CELLS_PER_LANE = 6
+# Each frame takes two lines, so more would leave a small screen no room for the boxes.
+_INNER_FRAMES = 2
+
+
+def inner_frames(figure: Figure) -> Figure:
+    """Without the frames that have many inside them. One that stands for a repeat stays."""
+    outer = {frame for box in figure.boxes for frame in box.frames[:-_INNER_FRAMES]}
+    outer -= {frame.id for frame in figure.frames if frame.repeat_key}
+    boxes = (replace(b, frames=tuple(f for f in b.frames if f not in outer)) for b in figure.boxes)
+    return replace(figure, boxes=tuple(boxes))
 
 
 def lay_out(figure: Figure, width: int, compact: bool, progress: Progress) -> Level:

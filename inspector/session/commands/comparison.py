@@ -23,6 +23,7 @@ from inspector.session.questions import (
     comparison_question,
     findings_of,
     sample_question,
+    verdict_of,
 )
 from inspector.session.selection import cursor_of, focused_tensor, selected, selected_pair, to_edit
 from inspector.session.state import Models, Place, State, Task
@@ -69,7 +70,7 @@ def compare_with(state: State, text: str) -> State:
 
     def run(_: Progress) -> Callable[[State], State]:
         models = replace(state.models, candidate=open_candidate(path))
-        return lambda now: with_models(now, models, Place("culprits"))
+        return lambda now: _comparing(now, models)
 
     return state.starting(Task(f"Opening {path.name}", run, changes_models=True))
 
@@ -78,7 +79,12 @@ def compare_with_original(state: State, _: str) -> State:
     document = to_edit(state)
     assert document.original is not None
     refuse_to_drop_edits(state, document)
-    return with_models(state, Models(document.original, document), Place("culprits"))
+    return _comparing(state, Models(document.original, document))
+
+
+def _comparing(state: State, models: Models) -> State:
+    state = with_models(state, models, Place("culprits"))
+    return comparison_question(state).put(state)
 
 
 def stop_comparing(state: State, _: str) -> State:
@@ -116,6 +122,9 @@ def select_pair(state: State, name: str) -> State:
 
 
 def select_culprit(state: State, index: str) -> State:
+    # The summary numbers the culprits of the whole comparison.
+    if state.page == "summary":
+        state = replace(state, sample=None)
     return replace(to_row(going_to(state, Place("culprits")), index), page="card")
 
 
@@ -130,7 +139,7 @@ def open_sample(state: State, row: str) -> State:
     is_known = whole.by_sample[index]._index == whole._worst_index
     state = replace(state, sample=None if is_known else (whole, index), blaming=False, page="card")
     question = sample_question(state)
-    return going_to(question.retried(state) if question else state, Place("culprits"))
+    return going_to(question.put(state) if question else state, Place("culprits"))
 
 
 def open_row(state: State, _: str) -> State:
@@ -155,14 +164,14 @@ def switch_model(state: State, _: str) -> State:
 
 
 def blame(state: State, _: str) -> State:
-    retried = question.retried(state) if (question := blame_question(state)) else state
-    return replace(going_to(retried, Place("culprits")), blaming=True, page="card")
+    asked = question.put(state) if (question := blame_question(state)) else state
+    return replace(going_to(asked, Place("culprits")), blaming=True, page="card")
 
 
 def repair_offer(state: State) -> str:
     candidate = state.models.candidate
     stem = candidate.stem if candidate is not None else "model"
-    return f"{min(3, len(_findings(state).culprits))} {stem}.repaired.onnx"
+    return f"{min(3, len(verdict_of(state).culprits))} {stem}.repaired.onnx"
 
 
 def repair(state: State, text: str) -> State:
@@ -175,13 +184,18 @@ def repair(state: State, text: str) -> State:
     if count < 1:
         raise InputError("Restore at least one region.")
     files = guarded(state, Target(path, MODEL))
-    comparison = _findings(state).comparison
+    comparison = verdict_of(state)
 
     def run(progress: Progress) -> Callable[[State], State]:
         panel = repair_panel(comparison.repair(count, path, progress=progress))
-        return lambda now: now.showing(panel)
+        return lambda now: now.showing_repair(panel)
 
     return state.starting(Task("Repairing", run, writes=files))
+
+
+def show_last_repair(state: State, _: str) -> State:
+    assert state.repaired is not None
+    return state.showing(state.repaired)
 
 
 def write_reproducer(state: State, text: str) -> State:
@@ -201,7 +215,7 @@ def write_reproducer(state: State, text: str) -> State:
 def write_report(state: State, text: str) -> State:
     from inspector.render.html import report
 
-    comparison = _findings(state).comparison
+    comparison = verdict_of(state)
 
     def write(path: Path, progress: Progress) -> None:
         report.write_report(comparison, path, progress=progress)

@@ -21,6 +21,7 @@ def dispatch(state: State, name: str, argument: str | None) -> State:
         return state
     indexing = state.indexing and name == "quit"
     fresh = replace(state, message=None, clipboard="", answered=None, indexing=indexing)
+    fresh = replace(fresh, refused=False, asked=None)
     try:
         if name in ("type", "answer"):
             after = _prompted(fresh, argument or "", final=name == "answer")
@@ -41,7 +42,7 @@ def _is_awaited(state: State, name: str) -> bool:
 
 def _run(state: State, command: Command, argument: str | None) -> State:
     if not ((argument and command.when.unless_named) or command.when.holds(state)):
-        return state.saying(command.when.otherwise, "warning")
+        return replace(state, refused=True).saying(command.when.otherwise, "warning")
     if command.run is None:
         return state
     if command.name not in _BESIDE_PROMPT:

@@ -145,7 +145,7 @@ def reload(state: State, _: str) -> State:
             for document in stale:
                 document.stored.outdated = True
             # Files of inputs are read again too.
-            now = replace(now, setup=replace(now.setup))
+            now = replace(now, setup=now.setup.with_inputs(now.setup.inputs))
             now = now if all(document.saved for document in fresh) else remembering(now)
             return replaced(now, fresh).saying("Reloaded.", "good")
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from inspector.session.commands.cursor import back
+from inspector.session.commands.cursor import back, open_tab
 from inspector.session.commands.links import undo_search
 from inspector.session.needs import wanted_jobs
 from inspector.session.questions import Question
@@ -23,16 +23,16 @@ def cancel(state: State, _: str) -> State:
 
 
 def close(state: State, _: str) -> State:
-    """The innermost thing that is open."""
+    """The innermost thing that is open. Work goes on: one Esc too many must cost nothing."""
     if state.prompt is not None:
         return replace(undo_search(state) if state.typed else state, prompt=None, typed="")
     if state.page != "card":
         return replace(state, page="card", result=None)
     if state.graphing:
         return replace(state, graphing=False)
-    if isinstance(state.place.listing, Found) and state.behind:
-        return back(state, "")
-    return cancel(state, "") if cancellable(state) else replace(state, mark=None)
+    if isinstance(state.place.listing, Found):
+        return back(state, "") if state.behind else open_tab(state, state.home)
+    return replace(state, mark=None)
 
 
 def finish(state: State, _: str) -> State:

@@ -34,7 +34,7 @@ def toggle_graph(state: State, _: str) -> State:
     opened = revealing(replace(state, graphing=True, page="card", result=None))
     opened = opened.saying("↑ ↓ follow the edges.", "muted")
     question = diagram_question(opened)
-    return opened if question is None else question.retried(opened)
+    return opened if question is None else question.put(opened)
 
 
 def revealing(state: State) -> State:
@@ -56,9 +56,12 @@ def cursor_in(state: State, diagram: Diagram) -> str:
     if walk := _walk(state, diagram):
         return walk.box
     key = key_of_selection(state, diagram.figure)
-    frames = (f.id for f in diagram.figure.frames if f.key == key and f.id in diagram.places)
+    frame = next((frame.id for frame in diagram.figure.frames if frame.key == key), "")
+    if frame in diagram.places:
+        return frame
     box = diagram.by_target.get((0, key)) or diagram.by_target.get((1, key))
-    return next(frames, "") or (box.id if box else next(iter(diagram.in_order), ""))
+    inside = (name for name in diagram.in_order if not frame or frame in diagram.boxes[name].frames)
+    return box.id if box else next(inside, "")
 
 
 def _walk(state: State, diagram: Diagram) -> Walk | None:

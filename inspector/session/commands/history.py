@@ -5,11 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from inspector.base.errors import UnknownNameError
+from inspector.graph.model import Model
 from inspector.graph.node import Node
+from inspector.graph.tensor import Tensor
 from inspector.session.commands.comparison import with_models
 from inspector.session.commands.cursor import place_in
+from inspector.session.commands.links import searching_again
 from inspector.session.document import Document
-from inspector.session.selection import COMPARISON_TABS, focus, name_of
+from inspector.session.selection import COMPARISON_TABS, entries_of, focus, name_of
 from inspector.session.state import Found, Models, Place, State, Version
 
 _MOST_UNDO_STEPS = 50
@@ -44,15 +47,26 @@ def replaced(state: State, successors: Mapping[Document, Document]) -> State:
     tab = state.home if isinstance(before.listing, Found) else before.listing
     cursor = before.cursor if tab == before.listing else 0
     place = Place(tab, cursor, in_candidate=before.in_candidate)
-    changed = with_models(state, Models(reference, candidate), place)
+    changed = searching_again(with_models(state, Models(reference, candidate), place))
+    if isinstance(before.listing, Found) and before.listing.query and changed.searched:
+        place = replace(place, listing=changed.searched.found, cursor=before.cursor)
+        changed = replace(changed, place=place)
     if item is None or tab in COMPARISON_TABS or tab == "weights":
         return changed
-    model = changed.document.model
+    twin = _twin(item, changed.document.model)
+    if twin is None:
+        return changed
+    if isinstance(place.listing, Found):
+        row = entries_of(changed).index(twin)
+        return changed if row is None else replace(changed, place=replace(place, cursor=row))
+    return replace(changed, place=place_in(changed, tab, twin))
+
+
+def _twin(item: Node | Tensor, model: Model) -> Node | Tensor | None:
     for name in (name_of(item), item.id) if isinstance(item, Node) else (name_of(item),):
         with suppress(UnknownNameError):
-            twin = model.node(name) if isinstance(item, Node) else model.tensor(name)
-            return replace(changed, place=place_in(changed, tab, twin))
-    return changed
+            return model.node(name) if isinstance(item, Node) else model.tensor(name)
+    return None
 
 
 def _returned(state: State, version: Version) -> tuple[State, Version]:
@@ -67,7 +81,7 @@ def _returned(state: State, version: Version) -> tuple[State, Version]:
     earlier = {latest[d.lineage]: d for d in then.documents if d.lineage in latest}
     is_whole = version.ends_comparison and (now.candidate is None) != (then.candidate is None)
     if is_whole or _lineages(now) == _lineages(then) or all(a is b for a, b in earlier.items()):
-        return with_models(state, then, version.place), left
+        return searching_again(with_models(state, then, version.place)), left
     return replaced(state, earlier), left
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from inspector.analysis.selection import Selector, downstream, path_between, upstream
-from inspector.base.errors import InputError, UnknownNameError
+from inspector.base.errors import InputError, InspectorError, UnknownNameError
 from inspector.base.text import plural
 from inspector.graph.graph import Function, Graph
 from inspector.graph.links import unique
@@ -15,6 +15,7 @@ from inspector.session.commands.command import Handler
 from inspector.session.commands.cursor import (
     fold,
     going_to,
+    keeping_selection,
     place_in,
     place_of,
     show,
@@ -62,17 +63,40 @@ def search(state: State, query: str) -> State:
         return replace(undo_search(state), typed="") if refining else state
     if refining and query == state.typed:
         return state
+    found = _found(state, query)
+    place = replace(state.place, listing=found, cursor=0, picked=None)
+    moved = (standing_at if refining else going_to)(state, place)
+    return replace(moved, typed=query, searched=Searched(state.document, found))
+
+
+def searching_again(state: State) -> State:
+    """The last search holds for the model as it is now, and for all that is known of it."""
+    if state.searched is None:
+        return state
+    listing = state.place.listing
+    listed = listing.query if isinstance(listing, Found) else ""
+    query = listed or state.searched.found.query
+    try:
+        found = _found(state, query)
+    except InspectorError:
+        # It asks for errors, and the comparison has yet to end.
+        found = Found(f"Search: {query}", Entries(()), Entries(()), query=query)
+    again = replace(state, searched=Searched(state.document, found, state.searched.row))
+    if not listed:
+        return again
+    return keeping_selection(state, replace(again, place=replace(state.place, listing=found)))
+
+
+def _found(state: State, query: str) -> Found:
     findings = findings_of(state)
     errors = None if findings is None else findings.errors(state.place.in_candidate)
     matches = state.document.finder(shapes_of(state), errors).find(query)
     # A node's row shows its output, which need not be listed again.
     nodes = set(map(id, matches.nodes))
     tensors = [tensor for tensor in matches.tensors if id(tensor.producer) not in nodes]
-    place = _listing(state, f"Search: {query}", [*matches.nodes, *tensors])
-    assert isinstance(place.listing, Found)
-    found = replace(place.listing, tensors=len(tensors))
-    moved = (standing_at if refining else going_to)(state, replace(place, listing=found))
-    return replace(moved, typed=query, searched=Searched(state.document, found))
+    items: list[Node | Tensor] = [*matches.nodes, *tensors]
+    shown = state.document.without_plumbing(items)
+    return Found(f"Search: {query}", Entries(items), shown, query=query, tensors=len(tensors))
 
 
 def has_matches(state: State) -> bool:

@@ -16,11 +16,16 @@ from inspector.panels.parts import Panel
 from inspector.session.commands.prompts import path_in
 from inspector.session.commands.views import guarded
 from inspector.session.document import Document
-from inspector.session.questions import comparison_question, findings_of, inputs_for
+from inspector.session.questions import comparison_question, findings_of, inputs_for, whole_findings
 from inspector.session.state import State, Task
 
 _BOUNDS = ("rtol", "atol", "max_error", *KEYWORDS)
-_SETTING = re.compile(r"\s*-*([a-z1_-]+)=(\S+)", re.IGNORECASE)
+# As on the command line, or without the dashes.
+_SETTING = re.compile(
+    r"(?<!\S)(?:-+|(?=m(?:ax|in)[-_]|[ar]tol\s|[\w-]+=))([a-z][\w-]*)(?:\s*=\s*|\s+)(\S+)",
+    re.IGNORECASE,
+)
+_OUTPUT_FLAG = re.compile(r"(?<!\S)(?:-o|--output)[\s=]")
 
 
 def show_layers(state: State, _: str) -> State:
@@ -46,7 +51,7 @@ def show_layers(state: State, _: str) -> State:
 
 def goal_offer(state: State) -> str:
     """The comparison's own goal if it has one, and else a quarter of today's error."""
-    candidate, findings = state.models.candidate, findings_of(state)
+    candidate, findings = state.models.candidate, whole_findings(state)
     file = f"{candidate.stem if candidate is not None else 'model'}.repaired.onnx"
     if state.setup.compare.tolerances != Tolerances() or findings is None:
         return file
@@ -75,17 +80,18 @@ def repair_to_goal(state: State, text: str) -> State:
 
         models = reference.model, candidate.model
         panel = repair_panel(goal.repair_to_goal(*models, path, options, max_size, progress))
-        return lambda now: now.showing(panel)
+        return lambda now: now.showing_repair(panel)
 
     kept = f"If a remedy has helped, the best model so far goes to {path.name}, unjudged."
     return state.starting(Task("Repairing", run, writes=files, if_cancelled=kept))
 
 
 def _goal_in(text: str) -> tuple[dict[str, Any], str | None, str]:
-    """From "max-kl=0.05 max-size=50M fixed.onnx": the bounds, the size and the file."""
+    """From "max-kl=0.05 --max-size 50M fixed.onnx": the bounds, the size and the file."""
     bounds, max_size = {}, None
-    while found := _SETTING.match(text):
-        name, text = found[1].lower().replace("-", "_"), text[found.end() :]
+    text = _OUTPUT_FLAG.sub("", text)
+    for found in _SETTING.finditer(text):
+        name = found[1].lower().replace("-", "_")
         if name == "max_size":
             max_size = found[2]
         elif name not in _BOUNDS:
@@ -97,6 +103,7 @@ def _goal_in(text: str) -> tuple[dict[str, Any], str | None, str]:
                 bounds[name] = float(found[2])
             except ValueError:
                 raise InputError(f"{found[1]}: {found[2]!r} is not a number.") from None
-    if not text.strip():
-        raise InputError("Give a file after the goal, as in max-kl=0.05 fixed.onnx.")
-    return bounds, max_size, text
+    file = _SETTING.sub("", text).strip()
+    if not file or re.search(r"(?<!\S)--?\w", file):
+        raise InputError("Give a file, and a number for each goal, as in max-kl=0.05 fixed.onnx.")
+    return bounds, max_size, file

@@ -26,7 +26,7 @@ from inspector.session.needs import list_question, page_question, values_questio
 from inspector.session.questions import ShapesOf, Viewed
 from inspector.session.screen.module_figures import MEASURES
 from inspector.session.selection import focused_tensor, name_of, selected, selected_pair
-from inspector.session.state import Page, State, Tab, Task
+from inspector.session.state import Failure, Page, State, Tab, Task
 
 _LONGEST_FILE_STEM = 60
 
@@ -37,8 +37,10 @@ def page_opener(page: Page) -> Handler:
     def open_page(state: State, _: str) -> State:
         opened = replace(state, page=page, result=None)
         question = page_question(opened)
-        retried = opened if question is None else question.retried(opened)
-        return replace(state, page="card") if state.page == page and retried is opened else retried
+        has_failed = question is not None and isinstance(question.outcome(state), Failure)
+        if state.page == page and not has_failed:
+            return replace(state, page="card")
+        return opened if question is None else question.put(opened)
 
     return open_page
 
@@ -47,7 +49,7 @@ def tab_opener(tab: Tab) -> Handler:
     def open_and_retry(state: State, _: str) -> State:
         opened = open_tab(state, tab)
         question = list_question(opened)
-        return opened if question is None else question.retried(opened)
+        return opened if question is None else question.put(opened)
 
     return open_and_retry
 
@@ -62,7 +64,7 @@ def choice_after(now: str, choices: tuple[str, ...], wanted: str) -> str:
 def next_measure(state: State, measure: str) -> State:
     state = replace(state, measure=choice_after(state.measure, tuple(MEASURES), measure))
     question = list_question(state)
-    return state if question is None else question.retried(state)
+    return state if question is None else question.put(state)
 
 
 def set_hops(state: State, text: str) -> State:
@@ -121,7 +123,7 @@ def set_dims(state: State, text: str) -> State:
 
 
 def _with_inputs(state: State, inputs: InputOptions) -> State:
-    return replace(state, setup=replace(state.setup, inputs=inputs), slice="", blaming=False)
+    return replace(state, setup=state.setup.with_inputs(inputs), slice="", blaming=False)
 
 
 def viewed_values(state: State) -> Viewed | None:
@@ -162,7 +164,8 @@ def set_steps(state: State, text: str) -> State:
         text.strip().removeprefix(tensor_address(tensor) + STEP).removeprefix(tensor.name + STEP)
     )
     steps = steps.removeprefix(STEP)
-    return replace(state, steps=(tensor.graph, steps and STEP + steps))
+    state = replace(state, steps=(tensor.graph, steps and STEP + steps))
+    return replace(state, asked=values_question(state))
 
 
 def slice_stepper(step: int) -> Handler:

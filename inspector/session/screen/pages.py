@@ -16,6 +16,7 @@ from inspector.panels.model.detail import node_panel, tensor_panel
 from inspector.panels.model.module import module_panel
 from inspector.panels.model.summary import summary_panel
 from inspector.panels.parts import Action, Fields, Heading, Line, Notice, Panel, Part, Span, Words
+from inspector.session.drawings import as_drawn
 from inspector.session.findings import Findings
 from inspector.session.needs import stats_question, values_question
 from inspector.session.questions import (
@@ -26,6 +27,7 @@ from inspector.session.questions import (
     cost_question,
     findings_of,
     shapes_of,
+    verdict_of,
 )
 from inspector.session.selection import cursor_of, focused_node, selected, selected_pair
 from inspector.session.state import Failure, State
@@ -35,7 +37,7 @@ def page_panel(state: State, columns: int) -> Panel:
     """Raises Pending until its figures are in. `columns` of numbers fit across the panel."""
     match state.page:
         case "summary":
-            return _report(_findings(state)) if state.comparing else _summary(state)
+            return _report(state) if state.comparing else _summary(state)
         case "docs":
             return _docs(state)
         case "cost" | "profile":
@@ -61,8 +63,11 @@ def _summary(state: State) -> Panel:
     return summary_panel(state.document.summary)
 
 
-def _report(findings: Findings) -> Panel:
-    return _with(findings.report, *_titled_plot(findings))
+def _report(state: State) -> Panel:
+    from inspector.panels.diff.comparison import comparison_panel
+
+    whole = comparison_question(state).answer(state)
+    return _with(comparison_panel(verdict_of(state)), *_titled_plot(whole))
 
 
 def _docs(state: State) -> Panel:
@@ -100,7 +105,7 @@ def _card(state: State) -> Panel:
             whole = comparison_question(state).answer(state).comparison
             return sample_panel(whole, cursor_of(state), _findings(state).comparison)
         case Change():
-            return _change_card(state, subject)
+            return _change_card(state, as_drawn(state, subject))
     return _card_of_nothing(state)
 
 
@@ -113,9 +118,10 @@ def _change_card(state: State, change: Change) -> Panel:
 def _card_of_nothing(state: State) -> Panel:
     match state.place.listing:
         case "culprits" | "pairs" | "samples":
-            return _report(_findings(state))
+            return _report(state)
         case "changes":
-            return _report(comparison_question(state, ChangesOf).answer(state))
+            comparison_question(state, ChangesOf).answer(state)
+            return Panel("Changes", (Line("Nothing differs in structure and weights."),))
         case "weights":
             return Panel("Weights", (Line("The model has no initializers."),))
         case "nodes" | "modules":

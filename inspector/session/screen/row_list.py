@@ -5,7 +5,7 @@ from pathlib import PurePath
 from weakref import WeakKeyDictionary
 
 from inspector.base.names import Shortener
-from inspector.base.text import plural
+from inspector.base.text import plural, visible
 from inspector.diff.results import Change, Culprit, Pair, SampleResult
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor
@@ -15,7 +15,7 @@ from inspector.panels.parts import Action, Bar, Column, Span, Table, Tone, Words
 from inspector.session.entries import Branch, Entries, Outline
 from inspector.session.questions import findings_of, measuring_question, shapes_of
 from inspector.session.screen.module_figures import MEASURES, Total
-from inspector.session.selection import cursor_of, entries_of, listed_graph, name_of
+from inspector.session.selection import cursor_of, entries_of, listed_graph
 from inspector.session.state import Failure, Found, State
 
 _COLUMNS = {
@@ -27,8 +27,9 @@ _COLUMNS = {
     "changes": rows.CHANGE_COLUMNS,
     "samples": rows.SAMPLE_COLUMNS,
 }
-_ROWS_COMPARED = 200
-_SHORTENERS: WeakKeyDictionary[Entries, Shortener] = WeakKeyDictionary()
+# In rows.
+_TALLEST_SCREEN = 100
+_SHORTENERS: WeakKeyDictionary[Entries, dict[int, Shortener]] = WeakKeyDictionary()
 
 
 class RowList:
@@ -71,21 +72,21 @@ class RowList:
         hidden = self._entries.hidden
         place = f"{self.cursor + 1:,} of {len(self):,}" if len(self) else ""
         listing = self._state.place.listing
-        if isinstance(listing, Found) and listing.tensors is not None and len(self):
+        if isinstance(listing, Found) and listing.query and len(self):
             nodes = plural(len(self) - listing.tensors, "node")
             place += f": {nodes}, {plural(listing.tensors, 'tensor')}"
         return f"{place}, {plural(hidden, 'node')} hidden" if hidden else place
 
-    @property
-    def shortener(self) -> Shortener:
-        """For this list's names. It goes by the first rows, so scrolling does not change them."""
-        entries = self._entries
-        if entries not in _SHORTENERS:
-            _SHORTENERS[entries] = Shortener(
-                self._culprit_name(at) if isinstance(s, Culprit) else name_of(s)
-                for at, s in enumerate(entries.subjects[:_ROWS_COMPARED])
-            )
-        return _SHORTENERS[entries]
+    def shortener(self, index: int) -> Shortener:
+        """For a row's name. It knows all the rows that can be on a screen with that one."""
+        known = _SHORTENERS.setdefault(self._entries, {})
+        start = index - index % _TALLEST_SCREEN
+        if start not in known:
+            at = next(at for at, column in enumerate(self.columns) if not column.width)
+            near = self.window(start - _TALLEST_SCREEN, start + 2 * _TALLEST_SCREEN)
+            cells = (cell for row in near if not isinstance(cell := row[at], Bar))
+            known[start] = Shortener("".join(visible(s.text) for s in spans(c)) for c in cells)
+        return known[start]
 
     def around(self, count: int) -> tuple[int, int]:
         """The start and the stop of the page that holds the cursor."""

@@ -31,6 +31,7 @@ from inspector.session.entries import Branch
 from inspector.session.needs import list_question
 from inspector.session.questions import (
     Pending,
+    Question,
     ShapesOf,
     blame_question,
     findings_of,
@@ -48,7 +49,7 @@ if TYPE_CHECKING:
     from inspector.render.drawing.drawing import Drawing
 
 _TABS = ("modules", "nodes", "weights", "culprits", "pairs", "changes", "samples")
-_URGENT_HINTS = ("cancel", "next", "undo", "redo")
+_URGENT_HINTS = ("cancel", "next")
 # Those without a key are for a front end with buttons.
 _NODE_EDITS = ("bypass", "set-attribute", "replace-weight", "rename", "rename-node", "extract")
 _HINTS = {
@@ -67,6 +68,7 @@ _HINTS = {
         "close",
         "next-row",
         "goal",
+        "last-repair",
         "open",
         "fold-box",
         "search",
@@ -76,7 +78,8 @@ _HINTS = {
         "export",
     ),
     "comparison": (
-        *("graph", "goal", "blame", "values", "order", "summary", "open", "report", "export"),
+        *("graph", "goal", "last-repair", "blame", "values", "order", "summary", "open"),
+        *("report", "export"),
     ),
     "samples": ("sample", "inputs", "summary", "report"),
     "no comparison": ("inputs", "compare", "changes", "modules"),
@@ -164,6 +167,15 @@ class Screen:
         return Span(f"A path starts at {name_of(state.mark)}", "muted") if state.mark else ""
 
     @property
+    def error(self) -> str | None:
+        """Why the last command, or the work that it asked for, was refused or failed."""
+        state = self._state
+        if state.message is not None and (state.refused or state.message.tone == "error"):
+            return state.message.text
+        outcome = state.asked.outcome(state) if isinstance(state.asked, Question) else None
+        return outcome.message if isinstance(outcome, Failure) else None
+
+    @property
     def has_lanes(self) -> bool:
         return self.layout == "card" and isinstance(selected(self._state), Node | Tensor)
 
@@ -228,13 +240,22 @@ class Screen:
             kind = "comparison" if findings_of(state) or subject else "no comparison"
         else:
             kind = "module" if isinstance(subject, Branch) else "item"
-        unsaved = ("save",) * bool(state.models.unsaved)
+        unsaved = ("save",) if state.models.unsaved else ()
         names = (*_URGENT_HINTS, *unsaved, *_HINTS[kind], "palette", "quit", "help")
         if not COMMANDS["repair"].when.holds(state):
             names = tuple(name for name in names if name != "goal")
         # Of two commands with one key, only the first gets it.
         hints = self._applicable(names)
-        return tuple(c for c in hints if not c.keys or self.command_for(c.keys[0]) is c)
+        return (
+            *self.history,
+            *(c for c in hints if not c.keys or self.command_for(c.keys[0]) is c),
+        )
+
+    @property
+    def history(self) -> tuple[Command, ...]:
+        """Undo and redo come together, so that neither takes the other's place under a pointer."""
+        is_edited = self._state.undoable or self._state.redoable
+        return (COMMANDS["undo"], COMMANDS["redo"]) if is_edited else ()
 
     def command_for(self, key: str) -> Command | None:
         """If none that has the key applies, the last, which will say why not."""
