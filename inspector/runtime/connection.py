@@ -18,7 +18,7 @@ from inspector.base.meanwhile import do_chores
 from inspector.base.progress import Cancelled, Progress
 from inspector.base.terms import option
 from inspector.base.text import visible
-from inspector.runtime.process import INSTALL_ADVICE, Child, end_child, keep_child, take_child
+from inspector.runtime.process import ONNXRUNTIME, Child, Runtime, end_child, keep_child, take_child
 from inspector.runtime.worker.wire import read_message, write_message
 
 _BATCH_CALLS = 128
@@ -36,7 +36,7 @@ _NOISE = re.compile(
 
 
 class ModelError(RunError):
-    """A refusal of a model by onnxruntime, or a failure on it. The child lives on."""
+    """A refusal of a model by a runtime, or a failure on it. The child lives on."""
 
 
 class CrashError(RunError):
@@ -44,7 +44,7 @@ class CrashError(RunError):
 
 
 class SetupError(RunError):
-    """The lack of onnxruntime, a provider or a library: no model would run."""
+    """The lack of a runtime, a provider or a library: no model would run."""
 
 
 class Reply:
@@ -75,8 +75,9 @@ class Reply:
 class Worker:
     """One caller's use of a child. `Service` has the calls."""
 
-    def __init__(self, child: Child, progress: Progress) -> None:
+    def __init__(self, child: Child, runtime: Runtime, progress: Progress) -> None:
         self._child = child
+        self._runtime = runtime
         self._progress = progress
         self._keys = itertools.count()
         self._queued: list[tuple[tuple[Any, ...], Reply]] = []
@@ -145,7 +146,7 @@ class Worker:
             reply._answer = answer
         for failure, content in answers:
             if failure is not None:
-                _raise_if_fatal(failure, content)
+                _raise_if_fatal(self._runtime, failure, content)
 
     @contextmanager
     def _pipe(self) -> Iterator[None]:
@@ -158,11 +159,11 @@ class Worker:
     def _report_death(self) -> NoReturn:
         self._progress.check()
         end_child(self._child)
-        code = self._child.returncode
+        code, title = self._child.returncode, self._runtime.title
         if code < 0 and -code == signal.SIGKILL:
-            raise CrashError("onnxruntime was killed, perhaps for lack of memory")
+            raise CrashError(f"{title} was killed, perhaps for lack of memory")
         how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
-        raise CrashError(f"onnxruntime crashed ({how})")
+        raise CrashError(f"{title} crashed ({how})")
 
     def _reset(self) -> bool:
         """Whether the child is fit for another caller."""
@@ -175,11 +176,11 @@ class Worker:
 
 
 @contextmanager
-def open_worker(progress: Progress) -> Iterator[Worker]:
+def open_worker(progress: Progress, runtime: Runtime = ONNXRUNTIME) -> Iterator[Worker]:
     """A child for the length of the block. Cancelling `progress` kills it, even in mid-run."""
     progress.check()
-    child = take_child()
-    worker = Worker(child, progress)
+    child = take_child(runtime)
+    worker = Worker(child, runtime, progress)
     finished = threading.Event()
     watcher = threading.Thread(target=_kill_on_cancel, args=(child, progress, finished))
     watcher.daemon = True
@@ -199,7 +200,10 @@ def open_worker(progress: Progress) -> Iterator[Worker]:
                 watcher.join()
                 reusable = worker._reset()
         finally:
-            (keep_child if reusable else end_child)(child)
+            if reusable:
+                keep_child(child, runtime)
+            else:
+                end_child(child)
 
 
 def _is_silent(pipe: IO[bytes]) -> bool:
@@ -219,15 +223,17 @@ def _kill_on_cancel(child: Child, progress: Progress, finished: threading.Event)
         child.kill()
 
 
-def _raise_if_fatal(failure: str, message: str) -> None:
+def _raise_if_fatal(runtime: Runtime, failure: str, message: str) -> None:
     """Raise the failures that are no fault of one call, whether or not anyone asks."""
     if failure == "SettingError":
         raise SetupError(visible(message))
     if failure == "ImportError":
-        raise SetupError(f"onnxruntime cannot be imported: {_reason(message)}. {INSTALL_ADVICE}")
+        raise SetupError(
+            f"{runtime.title} cannot be imported: {_reason(message)}. {runtime.advice}"
+        )
     if failure == "OSError":
         raise SetupError(
-            f"onnxruntime's process could not use a file: {_reason(message)}. "
+            f"{runtime.title}'s process could not use a file: {_reason(message)}. "
             f"Check the room in TMPDIR, or raise {option('memory')}."
         )
 

@@ -1,4 +1,4 @@
-"""Starting, keeping and ending the child process. This imports no numpy, so it can come first."""
+"""Starting, keeping and ending child processes. This imports no numpy, so it can come first."""
 
 import atexit
 import os
@@ -7,13 +7,27 @@ import sys
 import threading
 from contextlib import suppress
 from importlib.util import find_spec
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from inspector.base.errors import RunError
 
 Child: TypeAlias = "subprocess.Popen[bytes]"
 
 INSTALL_ADVICE = "Add the extra [cpu] or [gpu]: `pip install onnxruntime`, or onnxruntime-gpu."
+
+
+class Runtime(NamedTuple):
+    """What a child process runs models on."""
+
+    title: str
+    # The class that answers the child's calls, as MODULE:CLASS in `worker/`.
+    service: str
+    # What must be installed, and how.
+    package: str | None = None
+    advice: str = ""
+
+
+ONNXRUNTIME = Runtime("onnxruntime", "service:Service", "onnxruntime", INSTALL_ADVICE)
 
 # Starting a child costs more than most runs, so one waits this long for more work.
 _IDLE_SECONDS = 10.0
@@ -25,38 +39,44 @@ _ENVIRONMENT = {
     "GLIBC_TUNABLES": ":".join(
         f"glibc.malloc.{setting}" for setting in (f"top_pad={2**25}", f"mmap_threshold={2**25}")
     ),
+    # No runtime may send telemetry. OpenVINO has no switch but that of a build server.
     "ORT_DISABLE_TELEMETRY": "1",
+    "DO_NOT_TRACK": "1",
+    "CI": "true",
 }
 
 _lock = threading.Lock()
-_idle: list[tuple[Child, threading.Timer]] = []
+_idle: dict[Runtime, tuple[Child, threading.Timer]] = {}
 
 
-def warm_up() -> None:
-    """Start a child now, so that it imports onnxruntime while the caller does other work."""
+def warm_up(runtime: Runtime = ONNXRUNTIME) -> None:
+    """Start a child now, so that it imports its runtime while the caller does other work."""
     with suppress(RunError):
-        keep_child(take_child())
+        keep_child(take_child(runtime), runtime)
 
 
-def take_child() -> Child:
+def take_child(runtime: Runtime) -> Child:
     with _lock:
-        waiting = _idle.pop() if _idle else None
+        waiting = _idle.pop(runtime, None)
     if waiting is not None:
         child, timer = waiting
         timer.cancel()
         if child.poll() is None:
             return child
         end_child(child)
-    return _start_child()
+    return _start_child(runtime)
 
 
-def keep_child(child: Child) -> None:
-    timer = threading.Timer(_IDLE_SECONDS, end_idle_child)
+def keep_child(child: Child, runtime: Runtime) -> None:
+    timer = threading.Timer(_IDLE_SECONDS, end_idle_child, [runtime])
     timer.daemon = True
-    end_idle_child()
     with _lock:
-        _idle.append((child, timer))
+        replaced = _idle.get(runtime)
+        _idle[runtime] = child, timer
         timer.start()
+    if replaced is not None:
+        replaced[1].cancel()
+        end_child(replaced[0])
 
 
 def end_child(child: Child) -> None:
@@ -68,24 +88,28 @@ def end_child(child: Child) -> None:
 
 
 @atexit.register
-def end_idle_child() -> None:
+def end_idle_child(runtime: Runtime | None = None) -> None:
+    """End the waiting child of one runtime, or those of all."""
     with _lock:
-        waiting = _idle.copy()
-        _idle.clear()
+        waiting = [_idle.pop(key) for key in list(_idle) if runtime in (None, key)]
     for child, timer in waiting:
         timer.cancel()
         end_child(child)
 
 
-def _start_child() -> Child:
-    if find_spec("onnxruntime") is None:
-        raise RunError(f"Running a model needs onnxruntime. {INSTALL_ADVICE}")
+def require_installed(runtime: Runtime) -> None:
+    if runtime.package and find_spec(runtime.package) is None:
+        raise RunError(f"Running a model needs {runtime.title}. {runtime.advice}")
+
+
+def _start_child(runtime: Runtime) -> Child:
+    require_installed(runtime)
     # The child finds the modules that this process finds, but none in the working folder.
     package_root = __file__.rsplit(os.sep, 3)[0]
     search_path = os.pathsep.join([*filter(None, map(str, sys.path)), package_root])
     try:
         child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "inspector.runtime.worker"],
+            [sys.executable, "-P", "-m", "inspector.runtime.worker", runtime.service],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -96,7 +120,7 @@ def _start_child() -> Child:
         )
     except OSError as error:
         raise RunError(
-            f"No process could be started for onnxruntime: {error.strerror}. Free some memory."
+            f"No process could be started for {runtime.title}: {error.strerror}. Free some memory."
         ) from error
     _widen_pipes(child)
     return child

@@ -141,7 +141,7 @@ def test_a_launcher_may_stand_between_parent_and_child(counting, monkeypatch, tm
     process.end_idle_child()
     monkeypatch.setattr(sys, "executable", str(launcher))
     assert run_model(counting, BRIEFLY)["y"] == -1
-    [child] = psutil.Process(process._idle[0][0].pid).children()
+    [child] = psutil.Process(process._idle[process.ONNXRUNTIME][0].pid).children()
     process.end_idle_child()
     wait_until(lambda: has_ended(child))
 

@@ -7,13 +7,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from pkgutil import resolve_name
 from queue import SimpleQueue
 from typing import IO, Any, NoReturn
 
 from inspector.runtime.worker.wire import read_message, write_message
 
 
-def serve() -> None:
+def serve(service_name: str) -> None:
     # Whatever a library prints must not land among the replies.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -21,12 +22,11 @@ def serve() -> None:
     requests = os.fdopen(os.dup(0), "rb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     try:
-        from inspector.runtime.worker.service import Service
+        service = resolve_name(f"inspector.runtime.worker.{service_name}")()
     except Exception as error:
         calls = read_message(requests)
         write_message(replies, [["ImportError", str(error)]] * len(calls))
         return
-    service = Service()
 
     leaving = threading.Lock()
 
@@ -78,4 +78,4 @@ def _answer(service: object, method: str, *arguments: Any) -> list[Any]:
 
 
 if __name__ == "__main__":
-    serve()
+    serve(sys.argv[1])

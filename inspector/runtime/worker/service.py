@@ -1,6 +1,5 @@
-"""What the parent can ask of the child. Each public method is one call."""
+"""What the parent can ask of onnxruntime's child. Each public method is one call."""
 
-import shutil
 from time import perf_counter, process_time
 from typing import Any
 
@@ -9,6 +8,7 @@ import onnxruntime
 
 from inspector.helpers import grids
 from inspector.helpers.distance import array_distance
+from inspector.runtime.worker.base import BaseService
 from inspector.runtime.worker.errors import plain_figures, preview_of, relative_error
 from inspector.runtime.worker.sessions import open_session
 from inspector.runtime.worker.shelf import Shelf
@@ -16,28 +16,20 @@ from inspector.runtime.worker.store import Store
 from inspector.runtime.worker.wire import portable
 
 
-class Service:
+class Service(BaseService):
     """The parent chooses the keys of sessions and values, so it need not wait to use them."""
 
     def __init__(self) -> None:
+        super().__init__()
         self._sessions: dict[int, Any] = {}
         self._store = Store()
         self._shelf = Shelf()
-        self._folders: list[str] = []
 
     def reset(self) -> None:
         self._sessions.clear()
         self._store.close()
         self._store = Store()
-        self.remove_folders()
-
-    def adopt_folder(self, path: str) -> None:
-        """The child removes this scratch folder if its parent is killed."""
-        self._folders.append(path)
-
-    def remove_folders(self) -> None:
-        while self._folders:
-            shutil.rmtree(self._folders.pop(), ignore_errors=True)
+        super().reset()
 
     def version(self) -> str:
         return str(onnxruntime.__version__)

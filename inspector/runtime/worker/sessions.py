@@ -10,6 +10,8 @@ from typing import Any
 import onnxruntime
 from onnxruntime.datasets import get_example
 
+from inspector.runtime.worker.base import SettingError
+
 _SUFFIX = "ExecutionProvider"
 _CPU = "CPUExecutionProvider"
 _LEVELS = {
@@ -21,10 +23,6 @@ _LEVELS = {
 _INFORMATION, _FATAL_ONLY = 1, 4
 _ON_CUDA = ("cuda", "tensorrt", "nvtensorrt")
 _REASON_WIDTH = 300
-
-
-class SettingError(Exception):
-    """A fault of a provider or a library, not of the model. The message is for the user."""
 
 
 def open_session(

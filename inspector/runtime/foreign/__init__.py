@@ -1,0 +1,1 @@
+"""Runtimes other than onnxruntime, each in a child process."""
