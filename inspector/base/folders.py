@@ -10,6 +10,7 @@ TENSOR_SUFFIXES = (".npz", ".npy", ".json", ".jsonl", ".pb")
 IMAGE_SUFFIXES = frozenset(
     (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif")
 ) | {".ppm", ".pgm"}
+SOUND_SUFFIXES = frozenset((".wav", ".flac", ".mp3", ".ogg", ".opus", ".aif", ".aiff"))
 
 # What lies among the user's files without being one of them.
 _CLUTTER = frozenset((".json", ".txt", ".csv", ".tsv", ".md", ".db", ".ini", ".xml", ".py"))
@@ -29,9 +30,11 @@ def files_to_prepare(folder: Path, by_function: bool) -> tuple[list[Path], list[
     content = [file for file in files if file.suffix.lower() not in _CLUTTER]
     if by_function:
         return content or files, []
-    pictures = [file for file in content if file.suffix.lower() in IMAGE_SUFFIXES]
-    if len(pictures) > sum(file.suffix.lower() in TENSOR_SUFFIXES for file in content):
-        return pictures, [file for file in content if file.suffix.lower() not in IMAGE_SUFFIXES]
+    tensors = sum(file.suffix.lower() in TENSOR_SUFFIXES for file in content)
+    kinds = (IMAGE_SUFFIXES, SOUND_SUFFIXES)
+    commonest = max(kinds, key=lambda kind: sum(file.suffix.lower() in kind for file in content))
+    if len(wanted := [file for file in content if file.suffix.lower() in commonest]) > tensors:
+        return wanted, [file for file in content if file.suffix.lower() not in commonest]
     return [], []
 
 

@@ -65,10 +65,11 @@ def add_input_options(parser: ArgumentParser) -> None:
         "--inputs",
         action="append",
         metavar="FILE",
-        help="images, .txt, .csv, .npz, .npy, .json, .pb or a folder; repeats (default: generated)",
+        help="images, sound, .txt, .csv, .npz, .npy, .json, .pb or a folder; repeats",
     )
     completes_paths(inputs)
     group.add_argument("--text", action="append", help="one text; repeats")
+    group.add_argument("--chat", action="store_true", help="put each text in the chat template")
     completes_paths(
         group.add_argument(
             "--preprocess",
@@ -84,7 +85,7 @@ def add_input_options(parser: ArgumentParser) -> None:
         type=whole_number,
         default=0,
         metavar="N",
-        help="for generated inputs (default: 0)",
+        help="for the inputs that are generated if none is given (default: 0)",
     )
 
 

@@ -24,6 +24,7 @@ def compare(
     inputs: InputSource | None = None,
     *,
     text: str | Sequence[str] | None = None,
+    chat: bool = False,
     preprocess: Preprocess | None = None,
     mean: Channels | None = None,
     std: Channels | None = None,
@@ -68,7 +69,14 @@ def compare(
     `trials` regions, one at a time, to measure what each costs. `static` runs nothing.
     """
     data = dataset(
-        inputs, text=text, preprocess=preprocess, mean=mean, std=std, bgr=bgr, labels=labels
+        inputs,
+        text=text,
+        chat=chat,
+        preprocess=preprocess,
+        mean=mean,
+        std=std,
+        bgr=bgr,
+        labels=labels,
     )
     goals = min_top1, max_kl, min_cosine, min_boxes, max_accuracy_drop
     options = CompareOptions(

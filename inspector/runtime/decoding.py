@@ -81,7 +81,9 @@ class Greedy:
     def text(self, tokens: list[int]) -> str:
         """The text of the tokens that were chosen. With no tokenizer, their numbers."""
         tokenizer, fed = self._sidecars.tokenizer, tokens[: self.steps]
-        return " ".join(map(str, fed)) if tokenizer is None else str(tokenizer.decode(fed))
+        if tokenizer is None:
+            return " ".join(map(str, fed))
+        return str(tokenizer.call("decode", fed, skip_special_tokens=True))
 
     def _refused(self, reason: str) -> InputError:
         return InputError(

@@ -50,6 +50,7 @@ def run(
     tensors: Iterable[str] | None = None,
     *,
     text: str | None = None,
+    chat: bool = False,
     preprocess: Preprocess | None = None,
     mean: Channels | None = None,
     std: Channels | None = None,
@@ -71,7 +72,7 @@ def run(
     """
     loaded = load(model)
     options = RunOptions(provider, optimize, custom_ops, provider_options=provider_options)
-    data = dataset(inputs, text=text, preprocess=preprocess, mean=mean, std=std, bgr=bgr)
+    data = dataset(inputs, text=text, chat=chat, preprocess=preprocess, mean=mean, std=std, bgr=bgr)
     prepared = prepare_inputs(loaded, InputOptions(data, dims or {}, seed))
     names = [tensors] if isinstance(tensors, str) else tensors
     if not steps:

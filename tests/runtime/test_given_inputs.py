@@ -7,7 +7,6 @@ import pickle
 
 import ml_dtypes
 import numpy as np
-import onnx
 import pytest
 from onnx import numpy_helper
 
@@ -15,7 +14,7 @@ import inspector
 from inspector.base.errors import InputError
 from inspector.graph.loader import load
 from inspector.runtime.inputs import InputOptions, prepare_inputs
-from tests.support.building import make_model, parse_model
+from tests.support.building import parse_model
 
 MODEL = "g (float[n, 3] x, int64[n] ids) => (float[n, 3] y) { y = Gather(x, ids) }"
 SINGLE = "g (float[1, 3] x) => (float[1, 3] y) { y = Neg(x) }"
@@ -60,10 +59,8 @@ SAVED = {
     "npy": {"x.npy": npy(X), "ids.NPY": npy(IDS)},
     "json": {"in.json": PRETTY},
     "json from Windows": {"IN.JSON": "\ufeff" + PRETTY.replace("\n", "\r\n")},
-    "json in UTF-16": {"in.json": PRETTY.encode("utf-16")},
     "json with whole floats": {"in.json": json.dumps(PLAIN | {"ids": [1.0, 0.0]})},
     "json lines": {"in.jsonl": f"\ufeff{json.dumps(PLAIN)}\r\n\r\n"},
-    "json lines in UTF-16": {"in.jsonl": f"{json.dumps(PLAIN)}\r\n".encode("utf-16")},
     "polygraphy": {"in.json": json.dumps([{"x": polygraphy(npy(X)), "ids": polygraphy(npy(IDS))}])},
     "pb by stored name": {"a.pb": pb(IDS, "ids"), "b.PB": pb(X, "x")},
     "pb by position": {"input_0.pb": pb(X), "input_1.pb": pb(IDS, "other")},
@@ -77,16 +74,6 @@ def test_every_form_gives_the_same_feeds(kind, tmp_path):
         [feeds] = read(source).samples
         np.testing.assert_array_equal(feeds["x"], X, strict=True)
         np.testing.assert_array_equal(feeds["ids"], IDS, strict=True)
-
-
-def test_json_in_windows_1252_is_read_where_the_model_s_names_prove_it(tmp_path):
-    node = onnx.helper.make_node("Identity", ["größe"], ["y"])
-    model = make_model([node], {"größe": [2]}, {"y": [2]})
-    path = written(tmp_path / "in.json", '{"größe": [1, 2]}\r\n'.encode("cp1252"))
-    assert inspector.run(model, path)["y"].tolist() == [1, 2]
-    written(path, '{"größe": ["é", "è"]}'.encode("cp1252"))
-    with pytest.raises(inspector.InspectorError, match="Save it as UTF-8"):
-        inspector.run(model, path)
 
 
 def test_data_sets_are_samples_in_numeric_order(tmp_path):
@@ -191,7 +178,9 @@ REFUSED = {
     "twice.json": ('{"ids": [1], "ids": [0]}', "twice"),
     "comma.json": ('{"ids": [1,]}', "line 1, column"),
     "nothing.json": ("{}", "holds no inputs"),
-    "cp1252.json": ('{\n"é": [1]}'.encode("cp1252"), "line 2 is in another encoding.*as UTF-8"),
+    "cp1252.json": ('{\n"é": [1]}'.encode("cp1252"), "line 2 is not UTF-8.*as UTF-8"),
+    "utf16.json": (PRETTY.encode("utf-16"), "line 1 is not UTF-8"),
+    "bare utf16.json": (PRETTY.encode("utf-16-le"), "zero bytes.*as UTF-8"),
     "deep.json": ("[" * 100_000, "not JSON"),
 }
 

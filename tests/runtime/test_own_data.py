@@ -65,14 +65,8 @@ def test_flags_normalise_and_are_reported(read, tmp_path):
     inputs = read(taking(), picture(tmp_path / "a.png"), mean=(0.1, 0.2, 0.3), std=0.5, bgr=True)
     expected = (PIXELS[..., ::-1] / 255 - (0.1, 0.2, 0.3)) / 0.5
     np.testing.assert_allclose(inputs.first.feeds["x"][0].transpose(1, 2, 0), expected, atol=1e-6)
-    assert inputs.notes == ("Images: 0..1, mean 0.1,0.2,0.3, std 0.5, BGR.",)
+    assert inputs.notes == ("Images: at their own size, mean 0.1,0.2,0.3, std 0.5, BGR.",)
     assert not inputs.warnings
-
-
-def test_unknown_normalisation_is_warned_of(read, tmp_path):
-    inputs = read(taking("float[1, 1, 4, 5]"), picture(tmp_path / "a.png"))
-    assert inputs.first.feeds["x"].shape == (1, 1, 4, 5)
-    assert "only scaled to 0..1" in inputs.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -93,7 +87,8 @@ def test_unknown_normalisation_is_warned_of(read, tmp_path):
 def test_the_file_above_the_model_is_followed(
     read, tmp_path, kind, settings, resized, box, resample
 ):
-    statistics = {"image_processor_type": kind, "image_mean": [0.4] * 3, "image_std": [0.2] * 3}
+    key = "feature_extractor_type" if "Feature" in kind else "image_processor_type"
+    statistics = {key: kind, "image_mean": [0.4] * 3, "image_std": [0.2] * 3}
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings | statistics))
     (tmp_path / "onnx").mkdir()
     inputs = read(saved(taking(), tmp_path / "onnx/m.onnx"), picture(tmp_path / "a.png"))
@@ -114,7 +109,7 @@ def test_a_bad_file_is_named_and_labels_stay_in_step(read, tmp_path):
     [warning] = inputs.warnings
     assert warning.startswith("Skipped 1 sample.") and "2.png: cannot be read" in warning
     with pytest.raises(InputError, match="2 labels, for 3 samples"):
-        read(taking(), tmp_path / "photos", labels=[7, 8])
+        read(taking(), tmp_path / "photos", labels=[7, 8], std=1)
 
 
 @pytest.mark.parametrize(
@@ -133,14 +128,14 @@ def test_labels_come_from_folders_or_a_file(read, tmp_path, labels):
     path = None
     for name, content in labels.items():
         (path := tmp_path / name).write_text(content)
-    found = {s.file.name: s.truth for s in read(taking(), tmp_path / "photos", labels=path)}
+    found = {s.file.name: s.truth for s in read(taking(), tmp_path / "photos", labels=path, std=1)}
     assert found == {"a.png": ("cat",), "b c.png": (3,)}
 
 
 def test_a_file_with_no_label_is_named(read, tmp_path):
     for name in "ab":
         picture(tmp_path / f"{name}.png")
-    inputs = read(taking(), tmp_path, labels={"b.png": 1})
+    inputs = read(taking(), tmp_path, labels={"b.png": 1}, std=1)
     assert [sample.truth for sample in inputs] == [(None,), (1,)]
     assert "no label for 1 sample" in inputs.warnings[-1] and "a.png" in inputs.warnings[-1]
 
@@ -148,7 +143,7 @@ def test_a_file_with_no_label_is_named(read, tmp_path):
 def test_a_picture_with_no_batch_axis_takes_one_label(read, tmp_path):
     for name in "ab":
         picture(tmp_path / f"{name}.png")
-    inputs = read(taking("float[3, h, w]"), tmp_path, labels=[4, 5])
+    inputs = read(taking("float[3, h, w]"), tmp_path, labels=[4, 5], std=1)
     assert [(sample.row, sample.truth) for sample in inputs] == [(0, (4,)), (1, (5,))]
 
 
@@ -175,7 +170,7 @@ def test_a_function_prepares_each_line(read, tmp_path):
 
 
 def test_a_prompt_is_tokenised_and_starts_with_an_empty_cache(read, tmp_path):
-    (tmp_path / "in.txt").write_text("the cat sat\r\n\r\n" + "dog " * 30, "utf-16")
+    (tmp_path / "in.txt").write_text("the cat sat\r\n\r\n" + "dog " * 30, "utf-8-sig")
     first, second = inputs = read(language.decoder(tmp_path / "lm.onnx"), tmp_path / "in.txt")
     assert first.feeds["input_ids"].tolist() == [language.tokens_of("the cat sat")]
     assert first.feeds["position_ids"].tolist() == [[0, 1, 2]]
@@ -195,16 +190,18 @@ TABLES = {
     "European": "\ufeffsep=;\r\nGröße;b;c\r\n1,5;2.250,25;−3\r\n0,25;1.200;4\r\n",
     "thousands": 'a,b,c\n1.5,"2,250.25",(3)\n25%,"1,200",4E0\n',
     "title and total": "Rows,,,\n,,,\na,b,c,\n1.5,2250.25,-3,\n\n0.25,1200,4,\nTotal,3450,1,\n",
-    "Windows-1252": "Größe\tb\tc\n1.5\t2250.25\t-3\n0.25\t1200\t4\n".encode("cp1252"),
+    "numbered": "f10,f1,f2\n-3,1.5,2250.25\n4,0.25,1200\n",
+    "y last": "a,b,c,y\n1.5,2250.25,-3,0\n0.25,1200,4,1\n",
+    "a format for each column": "day;a;b;c\n01.02.2024;1,5;2250.25;-3\n2.2.24;0,25;1,200;4\n",
 }
 
 
 @pytest.mark.parametrize("form", TABLES)
 def test_a_table_gives_the_same_rows_however_it_was_saved(read, tmp_path, form):
-    content = TABLES[form]
-    (tmp_path / "in.CSV").write_bytes(content if isinstance(content, bytes) else content.encode())
+    (tmp_path / "in.CSV").write_bytes(TABLES[form].encode())
     inputs = read(ROWS, tmp_path / "in.CSV")
     assert [sample["X"][0].tolist() for sample in inputs.samples] == CLEAN
+    assert read(ROWS, tmp_path / "in.CSV").stacked().feeds["X"].tolist() == CLEAN
     assert not inputs.warnings
 
 
@@ -257,14 +254,9 @@ def test_a_bad_picture_in_a_list_is_named_and_pictures_bring_their_labels(read, 
     assert "depth.tif: has float or signed pixels" in warning and "empty.png" in warning
 
 
-def test_a_mean_for_bytes_is_warned_of(read, tmp_path):
-    [warning] = read(taking(), picture(tmp_path / "a.png"), mean=(127.5, 51, 102)).warnings
-    assert "If yours is for 0..255, give 0.5,0.2,0.4." in warning
-
-
 def test_a_refusal_names_the_cause(read, tmp_path):
     with pytest.raises(InputError, match="tensors of 4 rows, or export it with a free batch"):
-        read(taking("float[4, 3, 6, 8]"), picture(tmp_path / "a.png"))
+        read(taking("float[4, 3, 6, 8]"), picture(tmp_path / "a.png"), std=1)
     with pytest.raises(InputError, match="no inputs shaped like"):
         read("g (float[n, 3, p, 8] past) => (float[n, 3, p, 8] y) { y = Neg(past) }", tmp_path)
     (tmp_path / "in.txt").write_text("\n \n")
@@ -286,12 +278,34 @@ def test_columns_go_to_the_inputs_of_their_names(read, tmp_path):
         ("a;b;c\n1,234;5;6\n", "in.csv:2: '1,234' may have decimals or thousands"),
         ("a,b\n1,2\n", r"2 columns of values \(a, b\).*float32\[n,3\]"),
         ("a,b,c\n", "no rows"),
+        ("day;a;b;c\n01.02.2024;1,234;0.5;6\n", "'1,234' may have decimals or thousands"),
+        ("a\tb\tc\n1.200\t0,5\t6\n", "'1.200' may have decimals or thousands"),
+        ("x,y,z,Survived\n1,2,3,0\n", "4 columns of values"),
+        ("Survived,x,z,y\n0,1,2,3\n", "4 columns of values"),
+        ("class,age,fare,Survived\n1,2,3,0\n", "4 columns of values"),
+        ("a,b,label\n1,2,0\n", "2 columns of values"),
+        ("Größe,b,c\n1,2,3\n", "line 1 is not UTF-8"),
     ],
 )
 def test_a_doubtful_table_is_refused(read, tmp_path, content, reason):
-    (tmp_path / "in.csv").write_text(content)
+    (tmp_path / "in.csv").write_text(content, "cp1252")
     with pytest.raises(InputError, match=reason):
         read(ROWS, tmp_path / "in.csv")
+
+
+def test_a_table_is_one_batch_of_its_good_rows(read, tmp_path):
+    long = 2**60 + 1
+    rows = f"income,city,age,label\n{long},Rome,3,0\n7,Oslo,old,1\n8,Bern,4\n9,Graz,5,1\n"
+    (path := tmp_path / "in.csv").write_text(rows)
+    inputs = read(MIXED, path, labels=[4, 5, 6, 7])
+    batch = inputs.stacked()
+    assert {name: value.tolist() for name, value in batch.feeds.items()} == {
+        "age": [[3], [5]],
+        "city": [["Rome"], ["Graz"]],
+        "income": [long, 9],
+    }
+    assert batch.truth == (4, 7) and inputs.warnings[0].startswith("Skipped 2 samples.")
+    assert [(s.row, s.feeds["income"][0]) for s in inputs] == [(0, long), (3, 9)]
 
 
 def test_an_iterable_streams_and_brings_its_labels(read, monkeypatch):

@@ -6,6 +6,7 @@ from PIL import Image
 
 from inspector.render.html.panels import panel_html
 from inspector.runtime.inputs import InputOptions
+from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.session.session import Session
 from tests.support.building import saved
 
@@ -22,7 +23,8 @@ def opened(tmp_path):
     sessions = []
 
     def session(source):
-        sessions.append(Session(*models, inputs=InputOptions(source and tmp_path / source)))
+        data = source and Dataset(tmp_path / source, std=1)
+        sessions.append(Session(*models, inputs=InputOptions(data)))
         sessions[-1].wait()
         return sessions[-1]
 

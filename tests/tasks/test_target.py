@@ -33,7 +33,7 @@ def test_a_size_is_reported_where_it_gets_lost():
     [
         b"NonZero\nAbs\nReduceMax\nUnsqueeze\nTopK\n# Gelu\n",
         b'["nonzero", "ABS", "ai.onnx::ReduceMax", "Unsqueeze", "TopK", "com.microsoft::Gelu"]',
-        "Operators\r\n\r\nNonZero;Abs;ReduceMax;Unsqueeze;TopK".encode("utf-16"),
+        "Operators\r\n\r\nNonZero;Abs;ReduceMax;Unsqueeze;TopK".encode("utf-8-sig"),
     ],
 )
 def test_a_list_of_operators_as_people_write_it(tmp_path, content):

@@ -1,6 +1,5 @@
 """What a target runtime would not accept: a newer opset, other operators, sizes that vary."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,6 +15,7 @@ from inspector.base.files import expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
+from inspector.base.text_files import read_text
 from inspector.graph.functions import function_opsets
 from inspector.graph.model import Model
 from inspector.graph.node import Node
@@ -102,11 +102,11 @@ def _by_operator(model: Model) -> dict[tuple[str, str], list[Node]]:
 
 def _read(path: str | PathLike[str]) -> str:
     try:
-        with expanded(path).open("rb") as file:
-            content = file.read(_LONGEST_LIST + 1)
+        file = expanded(path)
+        is_short = file.stat().st_size <= _LONGEST_LIST and not file.is_char_device()
+        text = read_text(file) if is_short else None
     except OSError as failure:
         raise InputError(f"{path}: {failure.strerror}. Give a file of operator names.") from failure
-    text = content.decode(json.detect_encoding(content), "replace")
-    if len(content) > _LONGEST_LIST or "\0" in text:
+    if text is None:
         raise InputError(f"{path}: is not a list of operators. Give a text file of their names.")
     return text

@@ -26,7 +26,7 @@ from inspector.panels.parts import (
     Table,
     Words,
 )
-from inspector.runtime.inputs.data import images
+from inspector.runtime.inputs.data.pictures import open_picture
 
 _LISTED = 3
 _TEXT_LENGTH = 130
@@ -137,7 +137,7 @@ def _excerpt(text: str) -> str:
 @lru_cache(maxsize=64)
 def _picture(file: Path) -> Picture | None:
     try:
-        image = images.open_picture(file, _PICTURE_SIDE)
+        image = open_picture(file, _PICTURE_SIDE)
     except InputError:
         # The user's own function may read any kind of file.
         return None

@@ -5,8 +5,32 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
+from inspector.graph.value_type import ValueType, numpy_dtype
+
 # Tensors, sequences and maps, by name.
 Values: TypeAlias = Mapping[str, Any]
+Padding: TypeAlias = NDArray[np.bool_] | None
+
+
+class Prepared(dict[str, Any]):
+    """Values that were made of a picture, a text or a sound. Nothing random goes beside them."""
+
+    def __init__(self, values: Values, padding: Padding = None) -> None:
+        super().__init__(values)
+        self.padding = padding if padding is not None and padding.any() else None
+
+    @classmethod
+    def typed(
+        cls, made: Values, types: Mapping[str, ValueType], padding: Padding = None
+    ) -> "Prepared":
+        """Those of a processor's results that the model takes, in its element types."""
+        taken = {
+            n: np.asarray(v, numpy_dtype(types[n].dtype)) for n, v in made.items() if n in types
+        }
+        return cls(taken, padding)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -53,6 +77,8 @@ class Sample:
     optional: bool = False
     # The number of the entry that it comes from, counted from 0. One entry may give several.
     entry: int = 0
+    # True where we padded, by [1, token], [1, frame of sound] or [1, row, column] of a picture.
+    padding: Padding = None
 
     @property
     def rows(self) -> int:

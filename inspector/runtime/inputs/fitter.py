@@ -1,6 +1,6 @@
 """Given values checked against the model's inputs, and converted where nothing is lost."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ class Fitter:
     def _known(self, sample: Sample) -> dict[str, Any]:
         known = {name: value for name, value in sample.feeds.items() if name in self._types}
         unknown = [str(name) for name in sample.feeds if name not in known]
-        missing = [name for name in self._types.required if name not in known]
+        missing = [name for name in self._types if name not in known]
         if unknown and missing:
             advice = did_you_mean(unknown[0], missing, f"It takes {', '.join(missing[:8])}.")
             raise InputError(
@@ -99,16 +99,16 @@ class Fitter:
 
     def _check_shape(self, where: str, value: Any, wanted: ValueType) -> None:
         shape = wanted.shape
-        if not isinstance(value, np.ndarray) or shape is None or _fits(value.shape, shape):
+        if not isinstance(value, np.ndarray) or shape is None or fits(value.shape, shape):
             return
         advice = "Reshape it."
-        if _fits((1, *value.shape), shape):
+        if fits((1, *value.shape), shape):
             advice = "Add the batch axis."
-        elif value.ndim > 1 and shape and _fits(value.shape[1:], shape[1:]):
+        elif value.ndim > 1 and shape and fits(value.shape[1:], shape[1:]):
             advice = f"Give tensors of {shape[0]} rows, or export it with a free batch size."
-        elif value.ndim > 2 and _fits(np.moveaxis(value, -1, 1).shape, shape):
+        elif value.ndim > 2 and fits(np.moveaxis(value, -1, 1).shape, shape):
             advice = "Move the channels from the last axis to axis 1."
-        elif value.ndim > 2 and _fits(np.moveaxis(value, 1, -1).shape, shape):
+        elif value.ndim > 2 and fits(np.moveaxis(value, 1, -1).shape, shape):
             advice = "Move the channels from axis 1 to the last axis."
         given = shape_text(value.shape)
         raise InputError(
@@ -116,7 +116,7 @@ class Fitter:
         )
 
 
-def _fits(shape: tuple[int, ...], declared: tuple[int | str | None, ...]) -> bool:
+def fits(shape: tuple[int, ...], declared: Sequence[int | str | None]) -> bool:
     return len(shape) == len(declared) and all(
         size == dim for size, dim in zip(shape, declared, strict=True) if isinstance(dim, int)
     )

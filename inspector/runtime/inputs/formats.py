@@ -6,8 +6,8 @@ import json
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from onnx import numpy_helper
 
 from inspector.base.errors import InputError
+from inspector.base.text_files import read_text
 
 _BROKEN = (
     ValueError,
@@ -103,42 +104,21 @@ def _refuse_external(path: Path, *tensors: onnx.TensorProto) -> None:
         raise InputError(f"{path}: points to data in another file. Save the values in it.")
 
 
-def read_json(path: Path, names: Iterable[str] = ()) -> Any:
+def read_json(path: Path) -> Any:
     """Plain JSON, JSON Lines or Polygraphy's JSON, whose arrays come back as arrays."""
 
     def decode(pairs: list[tuple[str, Any]]) -> Any:
         return _decode_object(path, pairs)
 
-    content = path.read_bytes()
+    text = read_text(path)
     with _reading(path, "JSON text"):
         try:
-            text = _json_text(content, names)
             if path.suffix.lower() == ".json":
                 return json.loads(text, object_pairs_hook=decode)
-            lines = filter(str.strip, io.StringIO(text, newline=None))
+            lines = filter(str.strip, text.split("\n"))
             return [json.loads(line.rstrip(), object_pairs_hook=decode) for line in lines]
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise InputError(
-                f"{path}: line {line} is in another encoding than UTF-8, such as Windows-1252, "
-                "and JSON does not say which. Save it as UTF-8."
-            ) from error
         except json.JSONDecodeError as error:
             raise InputError(f"{path}: is not JSON: {_json_fault(path, error)}") from error
-
-
-def _json_text(content: bytes, names: Iterable[str]) -> str:
-    """Windows-1252 is taken only where it is no guess: all but ASCII spells one of `names`."""
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        rest = content
-        for name in names:
-            with suppress(UnicodeEncodeError):
-                rest = rest.replace(json.dumps(name, ensure_ascii=False).encode("cp1252"), b"")
-        if not rest.isascii():
-            raise
-        return content.decode("cp1252")
 
 
 def _json_fault(path: Path, error: json.JSONDecodeError) -> str:

@@ -13,6 +13,7 @@ from inspector.base.terms import option
 from inspector.base.text import plural, short_bytes
 from inspector.graph.value_type import ValueType, numpy_dtype, shape_text
 from inspector.runtime.inputs.elements import integer_range, is_float
+from inspector.runtime.inputs.entries import Padding
 from inspector.runtime.inputs.needs import Needs, tensor_type
 from inspector.runtime.inputs.roles import Role
 from inspector.runtime.inputs.sizes import Sizes
@@ -21,6 +22,13 @@ MAX_GENERATED_BYTES = 2 * 10**9
 _SEQUENCE_ITEMS = 3
 _WORDS = ("red", "green", "blue", "one", "two", "three")
 _NAMED_IN_NOTE = 6
+# What a model carries from one call to the next, as against what another model gives it.
+_STATE = re.compile(r"past|cache|(?<![a-z])(states?|mems?|[hc]|hx|cx|hidden|cell)(?![a-z])", re.I)
+_FOREIGN = re.compile(r"encoder|cross|hidden_states|last_hidden|embed", re.I)
+
+
+class MissingInputError(InputError):
+    """Every sample would lack the input, so there is no use in going on to the next."""
 
 
 class Generator:
@@ -58,6 +66,49 @@ class Generator:
                     f"Make them smaller with {option('dims')}."
                 ) from error
         return dict.fromkeys(self._types) | values
+
+    def beside(self, data: Mapping[str, Any], padding: Padding) -> dict[str, Any]:
+        """The user's data with the inputs that follow from it. Any other is asked for."""
+        values, sizes = dict(data), Sizes(self._types, self.dims, data)
+        if missing := [name for name in self._types if name not in data]:
+            sizes.choose(
+                self.needs, max(map(np.shape, data.values()), key=math.prod, default=()) or (1,)
+            )
+            self._check_size(missing, sizes)
+        for name in missing:
+            if (value := self._following(name, sizes, padding)) is None:
+                raise MissingInputError(
+                    f"{self._model.name}: also takes {name!r}, which does not follow from your "
+                    f"data. Add it with {option('inputs', 'FILE.npz')}, or make all inputs with "
+                    f"{option('preprocess', 'FILE.py:FUNCTION')}."
+                )
+            dtype = numpy_dtype(self._types[name].dtype)
+            values[name] = np.broadcast_to(value, sizes.shape(name)).astype(dtype, order="C")
+        return values
+
+    def _following(self, name: str, sizes: Sizes, padding: Padding) -> Any:
+        role, shape = self.needs.roles[name], sizes.shape(name)
+        if self._types[name].kind != "tensor":
+            return None
+        if padding is not None and padding.shape == shape and "mask" in role.kind:
+            return as_mask(role, ~padding)
+        if padding is not None and padding.shape == shape and role.kind == "positions":
+            return (
+                np.maximum((~padding).cumsum(-1) - 1, 0)
+                if padding.flat[0]
+                else np.arange(shape[-1])
+            )
+        if role.kind == "lengths" and "len" in name.lower():
+            return self._sequence_size(name, sizes) if padding is None else (~padding).sum()
+        # A merged decoder does not read its encoder's cache at the first step.
+        is_merged = any(other.kind == "condition" for other in self.needs.roles.values())
+        is_own = not _FOREIGN.search(name) or (is_merged and role.kind == "cache")
+        is_state = is_float(self._types[name].dtype) and len(shape) > 1 and _STATE.search(name)
+        if (is_state and is_own) or not self.needs.is_read(name):
+            return 0
+        # A mask such as that of inpainting is the user's to give.
+        is_drawn = "mask" in role.kind and len(shape) > 2 and not re.search("attention|pad", name)
+        return None if is_drawn or is_state else _implied(name, role, sizes)
 
     @property
     def state(self) -> Mapping[str, Any]:

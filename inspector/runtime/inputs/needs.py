@@ -49,6 +49,12 @@ class Needs:
         graphs = [graph for m in filter(None, (self.model, self._other)) for graph in m.graphs()]
         return any(node.op == "GroupQueryAttention" for graph in graphs for node in graph.nodes)
 
+    def is_read(self, name: str) -> bool:
+        """Whether any result depends on an input's values."""
+        tensor = self._tensors[name]
+        is_output = any(tensor is output for output in self.model.graph.outputs)
+        return is_output or any(node.op != "Shape" for node in tensor.consumers)
+
     def suited_sizes(self, name: str, rank: int) -> dict[int, int]:
         """A size that suits the graph, for each axis on which it has a bearing."""
         if name not in self._suited:

@@ -16,13 +16,14 @@ from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
 from inspector.graph.model import Model
+from inspector.runtime.inputs.data.columns import Rows
 from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.inputs.data.labels import Truth
 from inspector.runtime.inputs.data.sidecars import Sidecars
 from inspector.runtime.inputs.decoder import Decoder, decoder_of
-from inspector.runtime.inputs.entries import Entry, Remarks, Sample
+from inspector.runtime.inputs.entries import Entry, Padding, Prepared, Remarks, Sample, Values
 from inspector.runtime.inputs.fitter import Fitter
-from inspector.runtime.inputs.generator import Generator
+from inspector.runtime.inputs.generator import Generator, MissingInputError
 from inspector.runtime.inputs.needs import Needs, Partner
 from inspector.runtime.inputs.signature import Signature
 from inspector.runtime.inputs.sizes import check_dims
@@ -76,6 +77,8 @@ class Inputs:
         self._skipped: dict[str, InputError] = {}
         self._held_bytes = 0
         self._entry_numbers = itertools.count()
+        self._table: Rows | None = None
+        self.labels_given = data.labels is not None
         # Whether samples come from an iterable, which gives each only once.
         self.is_passing = False
         # Of the samples so far, the skipped ones included.
@@ -95,12 +98,14 @@ class Inputs:
         else:
             sources = Sources(model, types, options.dims, data, self.sidecars, self._remarks)
             entries, self.expected_count = sources.entries()
+            self._table = sources.table
             self.folders = sorted(sources.folders) if data.labels is None else []
         files = [e.file for e in entries if e.file] if isinstance(entries, list) else []
         self._truth = None if data.labels is None else Truth(data.labels, files)
         if self._truth and isinstance(entries, list) and all(e.file or e.text for e in entries):
             self._truth.check_count(len(entries))
-        self._unread = self._read(entries)
+        self._entries = iter(entries)
+        self._unread = self._read(self._entries)
         if (first := next(self._unread, None)) is None:
             empty = InputError("inputs: there is no sample. Give at least one.")
             raise next(iter(self._skipped.values()), empty)
@@ -129,8 +134,24 @@ class Inputs:
             raise InputError(
                 f"{place.label}: came from an iterable, and is no longer held. Give a list."
             )
-        values = self._fitted(place.entry)[place.part].feeds
-        return self._sample(place, place.entry, index, self._generator.again(place.state, values))
+        row = self._fitted(place.entry)[place.part]
+        values = self._generator.again(place.state, row.feeds)
+        return self._sample(place, place.entry, index, values, row.padding)
+
+    def stacked(self) -> Sample | None:
+        """All samples as one batch, if they are the rows of one table. Its row i is sample i."""
+        if self._table is None or (found := self._table.stacked()) is None:
+            return None
+        (feeds, bad), state = found, self._generator.state
+        for entry, at in zip(self._entries, self._entry_numbers, strict=False):
+            if at in bad:
+                self._pass_over(entry, bad[at])
+                continue
+            truth = None if self._truth is None else self._truth.take(entry, 1)
+            self._places.append(_Place(entry.label, entry, 0, self.rows, truth, state, at))
+            self.rows += 1
+        truths = tuple(place.truth[0] for place in self._places if place.truth)
+        return Sample(plural(len(self.labels), "row"), feeds, truth=truths or None)
 
     def add_further(self, progress: Progress = SILENT) -> None:
         """Append optional samples, generated to show what those so far would hide."""
@@ -224,12 +245,9 @@ class Inputs:
             try:
                 rows = self._fitted(entry)
             except InputError as error:
-                if not entry.skippable:
+                if not entry.skippable or isinstance(error, MissingInputError):
                     raise
-                self._skipped[entry.label] = InputError(str(error))
-                self.rows += 1
-                if self._truth is not None:
-                    self._truth.take(entry, 1)
+                self._pass_over(entry, error)
                 continue
             self.is_passing |= entry.passing
             kept = self._held(entry, rows) if entry.passing else entry
@@ -241,37 +259,56 @@ class Inputs:
                     truth = self._truth.take(entry, count)
                 self._places.append(_Place(row.label, kept, number, self.rows, truth, state, at))
                 self.rows += count
-                yield self._sample(self._places[-1], entry, len(self._places) - 1, values)
+                yield self._sample(
+                    self._places[-1], entry, len(self._places) - 1, values, row.padding
+                )
         if self._truth is not None and self._places:
             self._truth.check_count()
+
+    def _pass_over(self, entry: Entry, error: InputError) -> None:
+        # A copy, since the traceback would keep what was read.
+        self._skipped[entry.label] = InputError(str(error))
+        self.rows += 1
+        if self._truth is not None:
+            self._truth.take(entry, 1)
 
     def _is_available(self, index: int) -> bool:
         return index == 0 or (self._places[index].entry is not None and index not in self._dropped)
 
-    def _sample(self, place: _Place, entry: Entry, index: int, values: dict[str, Any]) -> Sample:
+    def _sample(
+        self, place: _Place, entry: Entry, index: int, values: Values, padding: Padding
+    ) -> Sample:
         facts = place.truth, entry.file, entry.text, index >= self._first_optional
-        return Sample(place.label, values, None, index, place.row, 0, *facts, place.entry_number)
+        return Sample(
+            place.label, values, None, index, place.row, 0, *facts, place.entry_number, padding
+        )
 
     def _fitted(self, entry: Entry) -> list[Sample]:
         """An entry's samples. The last entry is remembered, since it may hold many rows."""
         if self._latest is None or self._latest[0] is not entry:
             with readable(entry.label):
-                given = Sample(entry.label, dict(entry.read()))
-            self._latest = entry, [given] if self.made_up else self._fitter.fit(given)
+                values = entry.read()
+            given = Sample(entry.label, dict(values))
+            rows = [given] if self.made_up else self._fitter.fit(given)
+            if isinstance(values, Prepared):
+                whole, padding = self._generator.beside, values.padding
+                rows = [Sample(r.label, whole(r.feeds, padding), padding=padding) for r in rows]
+            self._latest = entry, rows
         return self._latest[1]
 
     def _held(self, entry: Entry, rows: list[Sample]) -> Entry | None:
         """Copies the values, since an iterable may fill the same arrays again."""
         for number, row in enumerate(rows):
             arrays = {k: v.copy() for k, v in row.feeds.items() if isinstance(v, np.ndarray)}
-            rows[number] = Sample(row.label, {**row.feeds, **arrays})
+            rows[number] = replace(row, feeds={**row.feeds, **arrays})
             self._held_bytes += sum(array.nbytes for array in arrays.values())
         if self._held_bytes > _HELD_BYTES:
             return None
         values = rows[0].feeds
         if rows[1:]:
             values = {name: np.concatenate([r.feeds[name] for r in rows]) for name in values}
-        return Entry.holding(entry.label, values)
+        padding = rows[0].padding
+        return Entry.holding(entry.label, values if padding is None else Prepared(values, padding))
 
 
 def prepare_inputs(model: Model, options: InputOptions, partner: Partner | None = None) -> Inputs:

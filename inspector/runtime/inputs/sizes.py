@@ -36,6 +36,11 @@ def named_dims(name: str, value_type: ValueType) -> tuple[Dim, ...]:
     )
 
 
+def fixed_dims(name: str, value_type: ValueType, dims: Mapping[str, int]) -> list[int | None]:
+    """The size that the model or the user gives each axis."""
+    return [d if isinstance(d, int) else dims.get(d) for d in named_dims(name, value_type)]
+
+
 def check_dims(model: Model, dims: Mapping[str, int]) -> None:
     known = [
         symbol
@@ -91,6 +96,8 @@ class Sizes:
         self.fixed: set[str] = set()
         # Whether the tokens were given.
         self.has_prompt = False
+        # The shape of the user's data, where the rest is to go with that.
+        self._like: tuple[int, ...] = ()
         for name, value in given.items():
             if name in types and hasattr(value, "shape"):
                 self._learn(name, value.shape, dims)
@@ -106,13 +113,13 @@ class Sizes:
         """The size that each symbol got."""
         return {dim: size for dim, size in self._sizes.items() if symbols_in(dim) == (dim,)}
 
-    def choose(self, needs: Needs) -> None:
-        roles = needs.roles
+    def choose(self, needs: Needs, like: tuple[int, ...] = ()) -> None:
+        roles, self._like = needs.roles, like
         tokens = next(
             (n for n, role in roles.items() if role.kind == "indices" and len(self._dims[n]) == 2),
             next((name for name in roles if "embeds" in name and len(self._dims[name]) == 3), None),
         )
-        self.has_prompt = tokens in self._shapes
+        self.has_prompt = tokens in self._shapes or bool(like)
         self._fit_to_graph(needs)
         caches = [
             name
@@ -223,6 +230,8 @@ class Sizes:
         return self._sizes[dim]
 
     def _fresh(self, symbol: str, axis: int, rank: int) -> int:
+        if self._like:
+            return self._like[axis if rank == len(self._like) else 0]
         if is_made_up(symbol):
             for dims in self._dims.values():
                 twin = str(dims[axis]) if axis < len(dims) else ""

@@ -12,31 +12,30 @@ import numpy as np
 
 from inspector.base.errors import InputError
 from inspector.base.files import expanded
-from inspector.base.folders import IMAGE_SUFFIXES, TENSOR_SUFFIXES, files_to_prepare
+from inspector.base.folders import IMAGE_SUFFIXES, SOUND_SUFFIXES, TENSOR_SUFFIXES, files_to_prepare
 from inspector.base.functions import load_function, names_function, users_code
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
+from inspector.base.text_files import read_lines
 from inspector.graph.model import Model
 from inspector.helpers.arrays import as_array
 from inspector.runtime.inputs import tensor_files
-from inspector.runtime.inputs.data import images, tables
-from inspector.runtime.inputs.data.columns import (
-    TEXT_NAMES,
-    Rows,
-    named_columns,
-    row_shape,
-    titled_column,
-)
+from inspector.runtime.inputs.data import tables
+from inspector.runtime.inputs.data.columns import Rows, named_columns, row_shape, text_columns
 from inspector.runtime.inputs.data.dataset import Dataset
+from inspector.runtime.inputs.data.images import Images
 from inspector.runtime.inputs.data.labels import class_of
 from inspector.runtime.inputs.data.sidecars import Sidecars
-from inspector.runtime.inputs.data.texts import Texts, read_lines
+from inspector.runtime.inputs.data.sounds import Sounds
+from inspector.runtime.inputs.data.texts import Texts
 from inspector.runtime.inputs.decoder import decoder_of
-from inspector.runtime.inputs.entries import Entry, Remarks
+from inspector.runtime.inputs.entries import Entry, Prepared, Remarks, Values
 from inspector.runtime.inputs.signature import Signature
 from inspector.runtime.inputs.tensor_files import Loose, gathered, only_input
 
-_FORMATS = "a .txt or .csv file, or images, .npz, .npy, .json, .jsonl or .pb, or a folder of those"
+_FORMATS = (
+    "a .txt or .csv file, or images, sound, .npz, .npy, .json, .jsonl or .pb, or a folder of those"
+)
 
 
 @contextmanager
@@ -50,7 +49,7 @@ def readable(what: object) -> Iterator[None]:
 
 
 class Sources:
-    """The entries for one model. Pictures, texts and rows are prepared as they are read."""
+    """The entries for one model. The user's data is prepared as it is read."""
 
     def __init__(
         self,
@@ -65,11 +64,13 @@ class Sources:
         self._data, self._sidecars, self._remarks = data, sidecars, remarks
         # Those that are each taken to hold one class.
         self.folders: set[str] = set()
+        # That whose rows are the only entries.
+        self.table: Rows | None = None
 
     def entries(self) -> tuple[Iterable[Entry], int | None]:
         """The entries, with their count, where that is known beforehand."""
         source, texts = self._data.inputs, self._data.texts
-        written = [self._text(f"text {n}", text, False) for n, text in enumerate(texts, 1)]
+        written = [self._text(f"text {n}", False, text) for n, text in enumerate(texts, 1)]
         if isinstance(source, str | os.PathLike | Mapping) or hasattr(source, "shape"):
             found = self._item("inputs", source)
         elif source is None or isinstance(source, Sequence):
@@ -79,9 +80,26 @@ class Sources:
             return self._passing(source, written), _length(source, len(written))
         else:
             found = self._item("inputs", source)
-        self._check_image_flags()
-        entries = [*gathered(found), *written]
+        self._check_flags()
+        entries = self._with_shared([*gathered(found), *written])
+        if self.table is not None and len(self.table) != len(entries):
+            self.table = None
         return entries, len(entries)
+
+    def _with_shared(self, entries: list[Entry]) -> list[Entry]:
+        """Beside pictures, texts or sound, tensors for other inputs go into every sample."""
+        fed = {
+            vars(self)[key].name for key in ("_images", "_texts", "_sounds") if key in vars(self)
+        }
+        shared: dict[str, Any] = {}
+        own = []
+        for entry in entries:
+            is_data = not fed or entry.file or entry.text is not None
+            if is_data or not fed.isdisjoint(values := entry.read()):
+                own.append(entry)
+            else:
+                shared |= values
+        return [replace(e, read=partial(_joined, e, shared)) for e in own] if shared else own
 
     def _passing(self, source: Iterable[Any], last: list[Entry]) -> Iterator[Entry]:
         for number, item in enumerate(source, 1):
@@ -132,14 +150,14 @@ class Sources:
         if path.is_dir():
             return self._folder(path)
         size, suffix = path.stat().st_size, path.suffix.lower()
-        if suffix in IMAGE_SUFFIXES:
+        if suffix in IMAGE_SUFFIXES | SOUND_SUFFIXES:
             return [self._file(path, True)]
         if size == 0 and path.is_file():
             raise InputError(f"{path}: is empty. Save the inputs again.")
         if suffix == ".txt":
             if not (lines := read_lines(path)):
                 raise InputError(f"{path}: has only blank lines. Write a text on each line.")
-            return [self._text(f"{path}:{number}", text, True) for number, text in lines]
+            return [self._text(f"{path}:{number}", True, text) for number, text in lines]
         if suffix in tables.SUFFIXES:
             return self._rows(path)
         if self._function is not None:
@@ -170,24 +188,27 @@ class Sources:
         ]
 
     def _file(self, path: Path, skippable: bool, truth: tuple[Any, ...] | None = None) -> Entry:
-        label = str(path)
+        read: Callable[[], Values] = partial(self._called, str(path), path)
         if self._function is None:
-            return Entry(label, partial(self._images.read, path), skippable, path, truth=truth)
-        return Entry(label, partial(self._called, label, path), skippable, path, truth=truth)
+            reader = self._sounds if path.suffix.lower() in SOUND_SUFFIXES else self._images
+            read = partial(reader.read, path)
+        return Entry(str(path), read, skippable, path, truth=truth)
 
-    def _text(self, label: str, text: str, skippable: bool) -> Entry:
-        wanted = list(self._types.required.items())
+    def _text(self, label: str, skippable: bool, *texts: str) -> Entry:
+        wanted, text = list(self._types.required.items()), " ‖ ".join(texts)
         if self._function is not None:
             read = partial(self._called, label, text)
         elif len(wanted) == 1 and wanted[0][1].dtype == "string":
             value = np.full((1,) * len(wanted[0][1].shape or ()), text, object)
             return Entry.holding(label, {wanted[0][0]: value}, text=text)
+        elif self._data.chat and texts[1:]:
+            raise InputError(f"{option('chat')}: {label} is a pair of texts. Give one for a turn.")
         else:
-            read = partial(self._texts.read, label, text)
+            read = partial(self._texts.read, label, *texts)
         return Entry(label, read, skippable, text=text)
 
     def _rows(self, path: Path) -> list[Entry]:
-        table = tables.read_table(path, [*self._types, *TEXT_NAMES, "label"])
+        table = tables.read_table(path, [*self._types, "label"])
         rows = range(len(table.lines))
         if passed := [f"line {line}" for line in table.passed_over]:
             self._remarks.note(
@@ -195,10 +216,12 @@ class Sources:
             )
         if table.header[0] == "0":
             self._remarks.note(f"{path.name}: the row 0, 1, 2… is taken for the header of pandas.")
-        column = titled_column(table, TEXT_NAMES)
-        if self._function is None and column is not None and self._takes_only_tokens(table):
-            self._remarks.note(f"{path.name}: texts are from the column {table.title(column)!r}.")
-            return [self._text(table.place(r), table.texts(r, [column])[0], True) for r in rows]
+        if self._function is None and self._takes_only_tokens(table):
+            columns = text_columns(table)
+            self._remarks.note(
+                f"{path.name}: texts are from {' and '.join(map(table.title, columns))}."
+            )
+            return [self._text(table.place(r), True, *table.texts(r, columns)) for r in rows]
         if self._function is not None:
             titles = list(map(table.title, range(len(table.header))))
 
@@ -206,25 +229,30 @@ class Sources:
                 cells = dict(zip(titles, table.cells(row), strict=True))
                 return self._called(table.place(row), cells)
         else:
-            read = Rows(table, self._model.name, self._types.required, self._remarks).read
+            self.table = Rows(table, self._model.name, self._types.required, self._remarks)
+            read = self.table.read
         return [Entry(table.place(row), partial(read, row), True) for row in rows]
 
     def _takes_only_tokens(self, table: tables.Table) -> bool:
-        """Whether the model reads text, and the table has no column for any input."""
+        """Whether the model reads text, and the table has words and no column for an input."""
         shapes = {name: row_shape(wanted) for name, wanted in self._types.required.items()}
-        return not named_columns(table, shapes) and decoder_of(self._model) is not None
+        is_titled = any(tables.TEXT_TITLE.fullmatch(tables.plain_name(t)) for t in table.header)
+        has_words = (is_titled or not all(table.numeric)) and not named_columns(table, shapes)
+        return has_words and decoder_of(self._model) is not None
 
-    def _called(self, label: str, item: Any) -> dict[str, Any]:
+    def _called(self, label: str, item: Any) -> Prepared:
         assert self._function is not None
         with users_code(f"{label}: {option('preprocess')}"):
             result = self._function(item)
-        return self._named(label, result)
+        return Prepared(self._named(label, result))
 
-    def _check_image_flags(self) -> None:
-        data = self._data
-        flags = {"mean": data.mean is not None, "std": data.std is not None, "bgr": data.bgr}
-        if (unused := [name for name in flags if flags[name]]) and "_images" not in vars(self):
-            raise InputError(f"{option(unused[0])}: is for image files only. Leave it out.")
+    def _check_flags(self) -> None:
+        for flag in ("mean", "std", "bgr", "chat"):
+            value, kind = getattr(self._data, flag), "texts" if flag == "chat" else "images"
+            if value is not None and value is not False and f"_{kind}" not in vars(self):
+                raise InputError(
+                    f"{option(flag)}: is only for {kind} that we prepare. Leave it out."
+                )
 
     @cached_property
     def _function(self) -> Callable[[Any], Any] | None:
@@ -237,9 +265,14 @@ class Sources:
         return function
 
     @cached_property
-    def _images(self) -> images.Images:
-        model, types = self._model.name, self._types.required
-        return images.Images(model, types, self._dims, self._data, self._sidecars, self._remarks)
+    def _images(self) -> Images:
+        types = self._types.required
+        return Images(self._model, types, self._dims, self._data, self._sidecars, self._remarks)
+
+    @cached_property
+    def _sounds(self) -> Sounds:
+        types = self._types.required
+        return Sounds(self._model.name, types, self._dims, self._sidecars, self._remarks)
 
     @cached_property
     def _texts(self) -> Texts:
@@ -248,7 +281,14 @@ class Sources:
                 f"{self._model.name}: has no input that takes tokens. Turn each text into inputs "
                 f"with {option('preprocess', 'FILE.py:FUNCTION')}."
             )
-        return Texts(decoder, self._dims, self._sidecars, self._remarks)
+        return Texts(decoder, self._dims, self._data.chat, self._sidecars, self._remarks)
+
+
+def _joined(entry: Entry, shared: Values) -> Values:
+    values = entry.read()
+    return (
+        Prepared({**values, **shared}, values.padding) if isinstance(values, Prepared) else values
+    )
 
 
 def _classes(value: Any) -> tuple[Any, ...] | None:

@@ -84,7 +84,7 @@ def _read_loose_pb(path: Path, types: Signature) -> Loose:
 
 
 def _json_samples(path: Path, types: Signature) -> list[Entry]:
-    content = read_json(path, types)
+    content = read_json(path)
     if isinstance(content, dict | list | None) and not content:
         raise InputError(f"{path}: holds no inputs. Write an object of input names and values.")
     if isinstance(content, dict):

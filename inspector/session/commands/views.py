@@ -91,7 +91,8 @@ def set_inputs(state: State, text: str) -> State:
         path, kept = path_in(text), Dataset.of(state.setup.inputs.source)
         quoted = re.fullmatch(r'\s*"(.+)"\s*', text)
         if quoted and not os.path.lexists(path):
-            source, origin = dataset(None, text=quoted[1], preprocess=kept.preprocess), "from text"
+            source = dataset(None, text=quoted[1], preprocess=kept.preprocess, chat=kept.chat)
+            origin = "from text"
         else:
             source, origin = kept.with_inputs(path), f"from {path.name}"
     options = InputOptions(source, seed=state.setup.inputs.seed)

@@ -9,15 +9,18 @@ import numpy as np
 
 from inspector.base.errors import InputError
 from inspector.base.text import listed, plural
-from inspector.graph.value_type import ValueType
-from inspector.runtime.inputs.data.tables import Table, plain_name
-from inspector.runtime.inputs.elements import is_float
+from inspector.graph.value_type import ValueType, numpy_dtype
+from inspector.runtime.inputs.data.tables import TEXT_TITLE, Table, plain_name
+from inspector.runtime.inputs.elements import converted, is_float
 from inspector.runtime.inputs.entries import Remarks
 
 # The surest first: `y` and `category` may as well be features.
 LABEL_NAMES = ("label", "labels", "target", "truth", "class", "y", "category")
-TEXT_NAMES = ("text", "prompt", "sentence")
 
+_SURE_LABELS = LABEL_NAMES[:4]
+_SECOND_TEXT = re.compile(
+    r"textpair|passage|document|doc|context|hypothesis|positive|(text|sentence|question)[2b]"
+)
 _ROW_NAME = re.compile(r"|id|idx|index|row|rowid|sample|unnamed\d+|file|filename|name")
 
 
@@ -69,6 +72,29 @@ def titled_column(table: Table, names: Sequence[str]) -> int | None:
     return next((titles.index(name) for name in names if name in titles), None)
 
 
+def text_columns(table: Table) -> list[int]:
+    """The column of texts, or the two of a pair. No other may hold sentences."""
+    titles = list(map(plain_name, table.header))
+    firsts = [i for i, title in enumerate(titles) if TEXT_TITLE.fullmatch(title)]
+    # In "question,sentence" and "query,text", the one that asks comes first.
+    firsts.sort(key=lambda i: not titles[i].startswith("que"))
+    found = firsts + [i for i, title in enumerate(titles) if _SECOND_TEXT.fullmatch(title)]
+    rows = [table.cells(row) for row in range(min(len(table.lines), 20))]
+    others = [
+        column
+        for column, title in enumerate(titles)
+        if column not in found and not title.startswith(LABEL_NAMES[:5])
+        if sum(bool(re.search(r"[^\W\d]\S*\s+[^\W\d]", row[column])) for row in rows) * 2
+        > len(rows)
+    ]
+    if not firsts or found[2:] or others:
+        raise InputError(
+            f"{table.path}: which of {listed(list(map(table.title, range(len(titles)))), 6)} holds "
+            "the texts? Call it 'text', and a second one 'text_pair'. Remove any other."
+        )
+    return found
+
+
 class Rows:
     """The rows of a table as inputs: by the names in its header, or else by position."""
 
@@ -82,6 +108,15 @@ class Rows:
         if len(self._columns) < len(types):
             self._columns, how = self._by_position(model_name), "by position"
         used = {column for columns in self._columns.values() for column in columns}
+        self._numbers = sorted(
+            {
+                c
+                for n, columns in self._columns.items()
+                if types[n].dtype != "string"
+                for c in columns
+            }
+        )
+        table.check_formats(self._numbers)
         given = [
             f"{name} from {listed([table.title(c) for c in columns])}"
             for name, columns in self._columns.items()
@@ -93,24 +128,51 @@ class Rows:
             + (f" Left out: {listed(spare)}." if spare else "")
         )
 
+    def __len__(self) -> int:
+        return len(self._table.lines)
+
     def read(self, row: int) -> dict[str, Any]:
-        values = {}
+        values = self._values([row], [self._table.numbers(row, self._numbers)])
+        # As a list, its type is fitted without a note.
+        return {name: v.reshape(self._shapes[name]).tolist() for name, v in values.items()}
+
+    def stacked(self) -> tuple[dict[str, Any], dict[int, InputError]] | None:
+        """The good rows as one batch, and what is wrong with each other. None if they make none."""
+        if any(shape[:1] != (1,) for shape in self._shapes.values()):
+            return None
+        good, bad = [], {}
+        numbers = np.empty((len(self._table.lines), len(self._numbers)))
+        for row in range(len(numbers)):
+            try:
+                numbers[row] = self._table.numbers(row, self._numbers)
+                good.append(row)
+            except InputError as error:
+                bad[row] = InputError(str(error))
+        values = self._values(good, numbers[good])
+        try:
+            for name, value in values.items():
+                value = value.reshape(len(good), *self._shapes[name][1:])
+                values[name] = converted(value, np.dtype(numpy_dtype(self._types[name].dtype)))
+        except ValueError:
+            # Row by row, the one that its type cannot hold is named.
+            return None
+        return values, bad
+
+    def _values(self, rows: list[int], numbers: Any) -> dict[str, Any]:
+        values, numbers = {}, np.asarray(numbers)
+        if np.isnan(numbers).any():
+            self._remarks.note(f"{self._table.path.name}: missing values are fed as NaN.")
         for name, columns in self._columns.items():
             dtype = self._types[name].dtype
-            if dtype == "string":
-                array = np.array(self._table.texts(row, columns), object)
-            else:
-                array = np.array(
-                    self._table.numbers(row, columns), float if is_float(dtype) else None
-                )
-                if np.isnan(array).any():
-                    self._remarks.note(f"{self._table.path.name}: missing values are fed as NaN.")
-            # As a list, its type is fitted without a note.
-            values[name] = array.reshape(self._shapes[name]).tolist()
+            if dtype != "string":
+                values[name] = numbers[:, np.searchsorted(self._numbers, columns)]
+            # A float would round a long whole number.
+            if dtype == "string" or (not is_float(dtype) and (abs(values[name]) >= 2**53).any()):
+                values[name] = np.array([self._table.texts(row, columns) for row in rows], object)
         return values
 
     def _by_position(self, model_name: str) -> dict[str, list[int]]:
-        table, sizes = self._table, [math.prod(shape) for shape in self._shapes.values()]
+        table, shapes = self._table, list(self._shapes.values())
         if self._columns:
             absent = next(name for name in self._types if name not in self._columns)
             raise InputError(
@@ -118,20 +180,33 @@ class Rows:
                 "Name a column after it."
             )
         takes_text = any(wanted.dtype == "string" for wanted in self._types.values())
+        titles, sizes = list(map(plain_name, table.header)), list(map(math.prod, shapes))
         usable = [c for c, numeric in enumerate(table.numeric) if numeric or takes_text]
-        unindexed = [c for c in usable if not names_rows(table, c)]
-        label = titled_column(table, LABEL_NAMES)
-        features = [c for c in unindexed if c != label]
-        fewest = [c for c in features if plain_name(table.header[c]) not in LABEL_NAMES]
-        for columns in (features, fewest, unindexed):
-            if len(sizes) == 1 and holds(next(iter(self._shapes.values())), len(columns)):
-                return {next(iter(self._types)): columns}
-            if min(sizes, default=0) > 0 and sum(sizes) == len(columns):
-                parts = np.split(np.array(columns), np.cumsum(sizes)[:-1])
-                return {name: p.tolist() for name, p in zip(self._types, parts, strict=True)}
+        features = [c for c in usable if not names_rows(table, c) and titles[c] not in _SURE_LABELS]
+        choices = [features]
+        # A last column called `y` or `class` may be the label, but not beside one that is surely.
+        if features and titles[features[-1]] in LABEL_NAMES and not {*titles} & {*_SURE_LABELS}:
+            is_place = titles[features[-1]] == "y" and "x" in titles and len(features) > 2
+            choices += [] if is_place else [features[:-1]]
+        if len(shapes) == 1:
+            choices = [columns for columns in choices if holds(shapes[0], len(columns))]
+        else:
+            choices = [c for c in choices if min(sizes, default=0) > 0 and sum(sizes) == len(c)]
+        if len(choices) == 1:
+            parts = np.split(_by_their_numbers(table, choices[0]), np.cumsum(sizes[:-1], dtype=int))
+            return {name: part.tolist() for name, part in zip(self._types, parts, strict=True)}
         wanted = listed([f"{name} {wanted}" for name, wanted in self._types.items()])
-        titles = f" ({listed([table.title(c) for c in features])})" if features else ""
+        names = f" ({listed([table.title(c) for c in features], 6)})" if features else ""
         raise InputError(
-            f"{table.path}: has {plural(len(features), 'column')} of values{titles}, but "
-            f"{model_name} takes {wanted}. Keep only the columns that it takes."
+            f"{table.path}: has {plural(len(features), 'column')} of values{names}, but "
+            f"{model_name} takes {wanted}. Keep only the columns that it takes, and call the "
+            "true class 'label'."
         )
+
+
+def _by_their_numbers(table: Table, columns: list[int]) -> np.ndarray:
+    """Titles that differ only in their numbers, such as f10 and f2, go in the order of those."""
+    if len({re.sub(r"\d", "", plain_name(table.header[column])) for column in columns}) > 1:
+        return np.array(columns)
+    numbers = {c: [int(n) for n in re.findall(r"\d{1,9}", table.header[c])] for c in columns}
+    return np.array(sorted(columns, key=numbers.__getitem__))

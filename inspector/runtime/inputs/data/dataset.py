@@ -25,6 +25,7 @@ class Dataset(NamedTuple):
     std: Channels | None = None
     bgr: bool = False
     labels: Labels | None = None
+    chat: bool = False
 
     @classmethod
     def of(cls, source: Any) -> "Dataset":
@@ -42,7 +43,7 @@ class Dataset(NamedTuple):
         if path.suffix.lower() in TENSOR_SUFFIXES:
             return path
         if path.suffix.lower() in (".txt", ".csv", ".tsv"):
-            return dataset(path, preprocess=self.preprocess)
+            return dataset(path, preprocess=self.preprocess, chat=self.chat)
         return dataset(path, preprocess=self.preprocess, mean=self.mean, std=self.std, bgr=self.bgr)
 
 

@@ -1,7 +1,6 @@
 """Pictures, turned into the model's image input."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,59 +10,27 @@ import numpy as np
 from inspector.analysis.caches import is_cache
 from inspector.base.errors import InputError
 from inspector.base.terms import option
-from inspector.graph.value_type import ValueType, numpy_dtype
+from inspector.graph.model import Model
+from inspector.graph.value_type import ValueType, shape_text
 from inspector.runtime.inputs.data.dataset import Dataset
-from inspector.runtime.inputs.data.recipe import Recipe, channels, processor_of, recipe_of
-from inspector.runtime.inputs.data.sidecars import IMAGE_SETTINGS, Sidecars, short_path
+from inspector.runtime.inputs.data.pictures import as_seen, open_picture
+from inspector.runtime.inputs.data.processor import Processor
+from inspector.runtime.inputs.data.recipe import Recipe, timm_recipe, ultralytics_recipe
+from inspector.runtime.inputs.data.sidecars import (
+    PROCESSOR_FILES,
+    Sidecars,
+    short_path,
+    ways_to_prepare,
+)
 from inspector.runtime.inputs.elements import is_float
-from inspector.runtime.inputs.entries import Remarks
-from inspector.runtime.inputs.sizes import named_dims
+from inspector.runtime.inputs.entries import Prepared, Remarks
+from inspector.runtime.inputs.fitter import fits
+from inspector.runtime.inputs.sizes import fixed_dims
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-# Pillow knows more, but opens some of them by running other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
 _MODES = {1: "L", 3: "RGB"}
-
-
-def open_picture(path: Path, enough: int | None = None) -> "Image":
-    """A picture as a viewer shows it: upright, in 8-bit RGB, and on white if transparent.
-
-    A JPEG is read faster if sides of `enough` pixels will do.
-    """
-    from PIL import Image
-
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as image:
-            if enough is not None:
-                image.draft(None, (enough, enough))
-            return _as_seen(image, path)
-    except InputError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{path}: has too many pixels. Make it smaller.") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        reason = getattr(error, "strerror", None) or "it is cut off, or is not an image"
-        raise InputError(f"{path}: cannot be read: {reason}. Save it again.") from error
-
-
-def _as_seen(image: "Image", label: object) -> "Image":
-    from PIL import Image, ImageOps
-
-    # Pillow also holds the 16 bits of a PGM in 32.
-    if image.mode == "F" or (image.mode == "I" and image.format != "PPM"):
-        raise InputError(
-            f"{label}: has float or signed pixels, and nothing says which value is white. "
-            f"Scale them with {option('preprocess', 'FILE.py:FUNCTION')}."
-        )
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):
-        # Pillow would clip 16 bits to 255.
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 class Images:
@@ -71,85 +38,158 @@ class Images:
 
     def __init__(
         self,
-        model_name: str,
+        model: Model,
         types: Mapping[str, ValueType],
         dims: Mapping[str, int],
         data: Dataset,
         sidecars: Sidecars,
         remarks: Remarks,
     ) -> None:
-        self._types = types
-        self._name = _image_input(model_name, types)
-        declared = types[self._name]
-        named = named_dims(self._name, declared)
-        sizes = [dim if isinstance(dim, int) else dims.get(dim) for dim in named]
-        self._batched = len(sizes) == 4
+        self._model, self._types, self._remarks, self._bgr = model, types, remarks, data.bgr
+        self.name = _image_input(model.name, types)
+        wanted = types[self.name]
+        sizes = fixed_dims(self.name, wanted, dims)
         self._channels_last = sizes[-3] not in _MODES and sizes[-1] in _MODES
         self._channels = sizes.pop(-1 if self._channels_last else -3) or 3
-        self._dtype = np.dtype(numpy_dtype(declared.dtype))
-        recipe, origin = _given_recipe(sidecars, remarks)
-        recipe = _sized(recipe, sizes[-2], sizes[-1], remarks if origin else Remarks())
-        if not is_float(declared.dtype):
-            recipe = replace(recipe, scale=1, mean=None, std=None)
-        self._recipe = self._with_flags(recipe, data, remarks)
-        kind = "grey" if self._channels == 1 else "" if self._recipe.bgr else "RGB"
-        layout = "channels last" if self._channels_last else ""
-        steps = ", ".join(filter(None, (str(self._recipe), kind, layout)))
-        remarks.note(f"Images{origin}: {steps}.")
-        if not origin and is_float(declared.dtype) and data.mean is None and data.std is None:
-            remarks.warn(
-                f"No {IMAGE_SETTINGS} says what {model_name} expects, so images are only scaled "
-                f"to 0..1. If it needs more, give {option('mean')} and {option('std')}, or "
-                f"{option('preprocess')}."
+        self._size = (sizes[-2], sizes[-1]) if sizes[-2] and sizes[-1] else None
+        self._is_resized = bool(self._size) and fixed_dims(self.name, wanted, {}).count(None) > 1
+        self._flags = self._checked_flags(data)
+        self._advice = (
+            f"Give {option('mean', 0)} {option('std', 1)} to stretch pictures and feed pixels in "
+            f"0..1, or the model's own mean and std, or {ways_to_prepare()}."
+        )
+        self._prepare: Callable[[Image], dict[str, Any]]
+        try:
+            how = self._follow_settings(sidecars)
+        except InputError:
+            if not self._flags.keys() >= {"mean", "std"}:
+                raise
+            remarks.note(f"The settings for pictures do not suit {model.name}, and were left out.")
+            how = ""
+        if not (how or self._flags):
+            raise InputError(
+                f"{model.name}: no {PROCESSOR_FILES[0]} says how its pictures are prepared. Give "
+                f"{option('std', 1)} for pixels in 0..1, or its {option('mean')} and "
+                f"{option('std')}, or {ways_to_prepare()}."
             )
+        if not how:
+            self._prepare = Recipe(self._size, **self._flags)
+            how = "stretched to {}×{}".format(*self._size) if self._size else "at their own size"
+        given = [
+            (key, self._flags[key]) for key in ("mean", "std") if getattr(data, key) is not None
+        ]
+        steps = [how, *(f"{key} {','.join(f'{v:g}' for v in values)}" for key, values in given)]
+        remarks.note(f"Images: {', '.join([*steps, 'BGR'] if data.bgr else steps)}.")
 
-    def read(self, picture: "Path | Image") -> dict[str, Any]:
-        recipe = self._recipe
-        image = open_picture(picture) if isinstance(picture, Path) else _as_seen(picture, "image")
-        if self._channels == 1:
-            image = image.convert("L")
-        height, width = recipe.resized(image.height, image.width)
-        if height * width > 10**8:
+    def read(self, picture: "Path | Image") -> Prepared:
+        from PIL import Image
+
+        image = open_picture(picture) if isinstance(picture, Path) else as_seen(picture, "image")
+        if max(image.size) > 1000 * min(image.size):
             raise InputError(f"{picture}: is too long and thin to be resized. Crop it.")
-        image = image.resize((width, height), recipe.resample)
-        if recipe.crop is not None:
-            top, left = (height - recipe.crop[0]) // 2, (width - recipe.crop[1]) // 2
-            image = image.crop((left, top, left + recipe.crop[1], top + recipe.crop[0]))
-        planes = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
-        pixels = np.array(planes[::-1] if recipe.bgr else planes, np.float32, order="C")
-        pixels *= recipe.scale
-        pixels -= np.array(recipe.mean or 0, np.float32).reshape(-1, 1, 1)
-        pixels /= np.array(recipe.std or 1, np.float32).reshape(-1, 1, 1)
-        pixels = pixels.transpose(1, 2, 0) if self._channels_last else pixels
-        values = {self._name: np.asarray(pixels[None] if self._batched else pixels, self._dtype)}
-        if (mask := self._types.get("pixel_mask")) is not None:
-            whole = (1, image.height, image.width)
-            declared = zip(mask.shape or whole, whole, strict=False)
-            shape = [dim if isinstance(dim, int) else size for dim, size in declared]
-            values["pixel_mask"] = np.ones(shape, numpy_dtype(mask.dtype))
-        return values
+        fed = Image.merge("RGB", image.split()[::-1]) if self._bgr else image
+        made = self._prepared(image.convert("L") if self._channels == 1 else fed)
+        if image.info["thinned"]:
+            if made[self.name].size >= image.width * image.height * self._channels:
+                raise InputError(f"{picture}: has too many pixels. Make it smaller.")
+            self._remarks.note("Pictures of over 67 million pixels were first thinned out.")
+        return made
 
-    def _with_flags(self, recipe: Recipe, data: Dataset, remarks: Remarks) -> Recipe:
-        for keyword in ("mean", "std"):
-            if (values := channels(getattr(data, keyword))) is not None:
-                if not is_float(self._dtype.name):
-                    raise InputError(
-                        f"{option(keyword)}: {self._name!r} takes raw pixels. Leave it out."
-                    )
-                if max(values, default=0) > 1:
-                    scaled = tuple(round(value / 255, 4) for value in values)
-                    remarks.warn(
-                        f"{option(keyword)} applies to pixels in 0..1. If yours is for 0..255, "
-                        f"give {','.join(map(str, scaled))}."
-                    )
-                recipe = replace(recipe, scale=1 / 255, **{keyword: values})  # type: ignore[arg-type]
-            used = getattr(recipe, keyword) or (1,)
-            if len(used) not in (1, self._channels) or (keyword == "std" and not all(used)):
+    def _prepared(self, image: "Image") -> Prepared:
+        made = self._prepare(image)
+        pixels = made.pop("pixel_values")
+        mask = made.get("pixel_mask", np.ones((1, *pixels.shape[-2:]), bool))
+        if "pixel_mask" in self._types:
+            # Some exports of DETR fix its size, since the graph resizes it anyway.
+            sizes = fixed_dims("pixel_mask", self._types["pixel_mask"], {})[-2:]
+            sides = zip(sizes, mask.shape[-2:], strict=True)
+            rows, columns = (np.arange(new or old) * old // (new or old) for new, old in sides)
+            made["pixel_mask"] = mask[:, rows][..., columns]
+        pixels = np.moveaxis(pixels, 1, -1) if self._channels_last else pixels
+        made[self.name] = pixels if len(self._types[self.name].shape or ()) == 4 else pixels[0]
+        return Prepared.typed(made, self._types, mask == 0)
+
+    def _checked_flags(self, data: Dataset) -> dict[str, Any]:
+        """The fields of a Recipe that the user has set, or that an input of bytes calls for."""
+        given = {key: getattr(data, key) for key in ("mean", "std")}
+        flags = {k: np.ravel(v).astype(float).tolist() for k, v in given.items() if v is not None}
+        takes_bytes = not is_float(self._types[self.name].dtype)
+        for key, values in flags.items():
+            if takes_bytes:
+                raise InputError(f"{option(key)}: {self.name!r} takes raw pixels. Leave it out.")
+            if len(values) not in (1, self._channels) or (key == "std" and not all(values)):
                 raise InputError(
-                    f"{option(keyword)}: {self._name!r} has {self._channels} channels, which "
-                    f"{used} does not suit. Give one number for each, and no std of 0."
+                    f"{option(key)}: {self.name!r} has {self._channels} channels, which "
+                    f"{tuple(values)} does not suit. Give one number for each, and no std of 0."
                 )
-        return replace(recipe, bgr=recipe.bgr or data.bgr)
+            if max(values) > 1:
+                scaled = ",".join(f"{value / 255:.6g}" for value in values)
+                raise InputError(
+                    f"{option(key)}: is for pixels in 0..1. If yours is for 0..255, give {scaled}."
+                )
+        return {"scale": 1, "mean": [0], "std": [1]} if takes_bytes else flags
+
+    def _follow_settings(self, sidecars: Sidecars) -> str:
+        """Set the preparation that the model's files call for, and say which. Empty for none."""
+        from PIL import Image
+
+        model, path = self._model, sidecars.find(*PROCESSOR_FILES)
+        timm = sidecars.settings("config.json").get("pretrained_cfg")
+        # A wide picture shows up settings that keep its shape.
+        origin, probe = path or sidecars.find("config.json"), (96, 64)
+        try:
+            if model.metadata.get("author") == "Ultralytics" and not sidecars.named:
+                origin, how = Path(model.name), "prepared as Ultralytics does"
+                self._follow_recipe(ultralytics_recipe(model.metadata, self._size))
+            elif timm and (origin := sidecars.find("config.json")):
+                how = f"prepared as timm does, by {short_path(origin)}"
+                self._follow_recipe(timm_recipe(timm, self._size))
+            elif origin := path:
+                processor = self._follow_processor(origin)
+                how = f"prepared by {processor.name}, as {short_path(origin)} says"
+                if self._size and processor.get("do_resize") is False:
+                    probe = self._size[::-1]
+            elif sidecars.named:
+                raise sidecars.lacks(model.name, PROCESSOR_FILES[0])
+            else:
+                return ""
+            shape = self._prepared(Image.new(_MODES[self._channels], probe))[self.name].shape
+        except InputError:
+            raise
+        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
+            problem = f"has a setting that cannot be followed ({error})"
+            raise InputError(f"{origin}: {problem}. {self._advice}") from error
+        if not fits(shape[-3:], ((wanted := self._types[self.name]).shape or ())[-3:]):
+            problem = f"makes {shape_text(shape)}, but {model.name} takes {wanted}"
+            raise InputError(f"{origin}: {problem}. {self._advice}")
+        return how
+
+    def _follow_recipe(self, recipe: Recipe) -> None:
+        size = self._size if self._is_resized else recipe.size
+        self._prepare = replace(recipe, size=size, **self._flags)
+
+    def _follow_processor(self, path: Path) -> Processor:
+        processor = Processor("AutoImageProcessor", path, self._advice)
+        settings: dict[str, Any] = {"input_data_format": "channels_last"}
+        if flags := self._flags:
+            normalises = processor.get("do_normalize")
+            settings |= {"do_rescale": True, "rescale_factor": flags.get("scale", 1 / 255)}
+            for key, neutral in (("mean", 0), ("std", 1)):
+                values = flags.get(key, processor.get(f"image_{key}") if normalises else neutral)
+                settings[f"image_{key}"] = np.broadcast_to(values, self._channels).tolist()
+            settings["do_normalize"] = True
+        if self._is_resized:
+            settings |= {"do_resize": False, "do_center_crop": False}
+        self._bgr = self._bgr and not processor.get("do_flip_channel_order")
+        resample = processor.get("resample")
+
+        def prepare(image: "Image") -> dict[str, Any]:
+            if self._size and self._is_resized:
+                image = image.resize(self._size[::-1], resample)
+            return processor(np.atleast_3d(np.asarray(image)), **settings)
+
+        self._prepare = prepare
+        return processor
 
 
 def _image_input(model_name: str, types: Mapping[str, ValueType]) -> str:
@@ -162,40 +202,10 @@ def _image_input(model_name: str, types: Mapping[str, ValueType]) -> str:
 
     names = [name for name in types if takes_pictures(types[name]) and "mask" not in name]
     names = [name for name in names if not is_cache(name, types[name].shape)]
+    names = [name for name in names if len(types[name].shape or ()) == 4] or names
     if len(names) != 1:
         raise InputError(
             f"{model_name}: has {len(names) or 'no'} inputs shaped like a grey or RGB image. "
             f"Turn each file into inputs with {option('preprocess', 'FILE.py:FUNCTION')}."
         )
     return names[0]
-
-
-def _given_recipe(sidecars: Sidecars, remarks: Remarks) -> tuple[Recipe, str]:
-    """The recipe, with the words that say where it is from."""
-    path = sidecars.find(IMAGE_SETTINGS)
-    if path is None:
-        if sidecars.named is not None:
-            raise InputError(f"{sidecars.named}: has no {IMAGE_SETTINGS}. Name a folder that has.")
-        return Recipe(), ""
-    settings = sidecars.settings(IMAGE_SETTINGS)
-    name, is_known = processor_of(settings)
-    if name and not is_known:
-        remarks.warn(
-            f"Only the size, crop, scale, mean and std of {name} were followed. If it has steps "
-            f"of its own, give {option('preprocess', 'FILE.py:FUNCTION')}."
-        )
-    try:
-        return recipe_of(settings), f", as {short_path(path)} says"
-    except (ValueError, TypeError, LookupError, ZeroDivisionError) as error:
-        raise InputError(
-            f"{path}: has a setting that cannot be followed ({error}). "
-            f"Give {option('preprocess', 'FILE.py:FUNCTION')}."
-        ) from error
-
-
-def _sized(recipe: Recipe, height: int | None, width: int | None, remarks: Remarks) -> Recipe:
-    """A size that the model fixes wins over the recipe's."""
-    if not (height and width) or (recipe.crop or recipe.stretch) == (height, width):
-        return recipe
-    remarks.note(f"The model takes {height}×{width}, which replaces the size in {IMAGE_SETTINGS}.")
-    return replace(recipe, stretch=(height, width), shorter=None, longest=None, crop=None)

@@ -10,11 +10,11 @@ from inspector.base.errors import InputError
 from inspector.base.files import expanded
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
+from inspector.base.text_files import read_lines
 from inspector.helpers.arrays import as_array
 from inspector.runtime.inputs.data import tables
 from inspector.runtime.inputs.data.columns import LABEL_NAMES, names_rows, titled_column
 from inspector.runtime.inputs.data.dataset import Labels
-from inspector.runtime.inputs.data.texts import read_lines
 from inspector.runtime.inputs.entries import Entry
 from inspector.runtime.inputs.formats import read_json, read_npy
 

@@ -3,42 +3,39 @@
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from inspector.base.errors import InputError
 from inspector.base.files import expanded
 from inspector.base.functions import names_function
 from inspector.base.terms import option
 from inspector.runtime.inputs.data.dataset import Preprocess
+from inspector.runtime.inputs.data.processor import Processor
 from inspector.runtime.inputs.formats import read_json
 
-if TYPE_CHECKING:
-    from tokenizers import Tokenizer
-
-TOKENIZER = "tokenizer.json"
-IMAGE_SETTINGS = "preprocessor_config.json"
+PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+# With settings alone, `transformers` makes a tokenizer that knows no word.
+_VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "spiece.model", "tokenizer.model")
 
 
 class Sidecars:
     """The settings files in the folder that the user named, or else beside or above the model."""
 
     def __init__(self, model_path: Path | None, preprocess: Preprocess | None = None) -> None:
-        # Links are not followed: in a download cache, the model's target lies among blobs.
-        beside = model_path and Path(os.path.normpath(model_path.absolute())).parent
-        self._folders = [beside, beside.parent] if beside else []
+        self._model_path = model_path
         self.named: Path | None = None
         if isinstance(preprocess, str | os.PathLike) and not names_function(preprocess):
             path = expanded(preprocess)
-            self.named = path.parent if path.name in (TOKENIZER, IMAGE_SETTINGS) else path
+            self.named = path.parent if path.suffix == ".json" else path
             if not (path.exists() and self.named.is_dir()):
                 raise InputError(
-                    f"{option('preprocess', str(preprocess))}: is neither a folder with "
-                    f"{TOKENIZER} or {IMAGE_SETTINGS}, nor FILE.py:FUNCTION. Check it."
+                    f"{option('preprocess', str(preprocess))}: is neither a folder of Hugging "
+                    "Face files nor FILE.py:FUNCTION. Check it."
                 )
-            self._folders = [self.named]
 
-    def find(self, name: str) -> Path | None:
-        return next((folder / name for folder in self._folders if (folder / name).is_file()), None)
+    def find(self, *names: str) -> Path | None:
+        files = (folder / name for folder in self._folders for name in names)
+        return next(filter(Path.is_file, files), None)
 
     def settings(self, name: str) -> dict[str, Any]:
         """What a settings file holds. Empty if there is no such file."""
@@ -46,6 +43,11 @@ class Sidecars:
         if not isinstance(content, dict):
             raise InputError(f"{path}: holds no settings. Download it again.")
         return content
+
+    def lacks(self, model_name: str, file: str) -> InputError:
+        """The refusal for a file that is needed and was not found."""
+        place = f"{self.named or model_name}: has no {file} {'in' if self.named else 'beside'} it"
+        return InputError(f"{place}. Give {ways_to_prepare()}.")
 
     @cached_property
     def class_names(self) -> dict[str, int]:
@@ -63,15 +65,30 @@ class Sidecars:
         return frozenset(token for token in tokens if isinstance(token, int))
 
     @cached_property
-    def tokenizer(self) -> "Tokenizer | None":
-        if (path := self.find(TOKENIZER)) is None:
+    def tokenizer(self) -> Processor | None:
+        if (path := self.find(*_VOCABULARIES)) is None:
             return None
-        from tokenizers import Tokenizer
+        own = Sidecars(None, path.parent)
+        is_typed = own.settings("tokenizer_config.json").get("tokenizer_class")
+        is_typed = is_typed or own.settings("config.json").get("model_type")
+        loader = "AutoTokenizer" if is_typed else "PreTrainedTokenizerFast"
+        return Processor(loader, path, f"Give {ways_to_prepare()}.")
 
-        try:
-            return Tokenizer.from_file(str(path))
-        except Exception as error:  # It raises no narrower class.
-            raise InputError(f"{path}: is not a tokenizer: {error}. Download it again.") from error
+    @cached_property
+    def _folders(self) -> list[Path]:
+        if self.named or not self._model_path:
+            return [self.named] if self.named else []
+        # Links are not followed: in a download cache, the model's target lies among blobs.
+        beside = Path(os.path.normpath(self._model_path.absolute())).parent
+        # Settings that lie beside another model are that one's.
+        if beside.name.lower() != "onnx" and any(beside.parent.glob("*.onnx")):
+            return [beside]
+        return [beside, beside.parent]
+
+
+def ways_to_prepare() -> str:
+    folder, function = option("preprocess", "FOLDER"), option("preprocess", "FILE.py:FUNCTION")
+    return f"the model's own files with {folder}, or {function}"
 
 
 def short_path(path: Path) -> str:

@@ -1,29 +1,27 @@
 """CSV and TSV, as spreadsheets save them."""
 
 import csv
-import io
 import itertools
-import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from inspector.base.errors import InputError
-from inspector.runtime.inputs.data.texts import decoded
+from inspector.base.text_files import read_text
+from inspector.runtime.inputs.data.numbers import MISSING, is_number, marks_of, number_in
 
 SUFFIXES = (".csv", ".tsv")
+# The titles of a column of texts, or of the first texts of pairs.
+TEXT_TITLE = re.compile(r"(text|prompt|query|question|premise|anchor|sentence)[1a]?")
 
 # Enough rows to tell the separator, the header and the kind of each column.
 _GLANCE = 200
-_MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"))
-_WORDS = {"true": 1, "false": 0, "inf": math.inf, "-inf": -math.inf}
-_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?%?")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
-_COMMA = re.compile(r"[^.,]*(,[^.,]*)?")
-# Accountants write a negative number in brackets.
-_SIGNS = str.maketrans("−(", "--", ") \u00a0\u202f'’")
+# It stands for the separator of a table with one column.
+_NONE = "\x1f"
+_STRAY_QUOTES = re.compile(r'(?<![^\t]) *+(?!"(?:[^"\t]|"")*+"(?![^\t]))"[^\t]*')
 _UNIT = re.compile(r"[\[(]\D*[\])]|-|")
 _SUMS = ("total", "totals", "sum", "average", "mean")
 
@@ -45,7 +43,9 @@ class Table:
     # Cells are joined, which takes a tenth of the memory.
     _rows: list[str]
     numeric: tuple[bool, ...]
-    _decimal: str
+    # Each column's decimal mark, and the refusal for each column that does not show its own.
+    _decimals: list[str]
+    _doubts: dict[int, str]
     # The lines that were taken for titles, comments, units or totals.
     passed_over: list[int]
 
@@ -66,20 +66,23 @@ class Table:
 
     def texts(self, row: int, columns: Sequence[int]) -> list[str]:
         cells = self.cells(row)
-        if any("\ufffd" in cells[column] for column in columns):
-            raise InputError(f"{self.place(row)}: is not UTF-8. Save the file as CSV UTF-8.")
         return [cells[column] for column in columns]
+
+    def check_formats(self, columns: Sequence[int]) -> None:
+        for column in self._doubts.keys() & columns if self._doubts else ():
+            raise InputError(self._doubts[column])
 
     def numbers(self, row: int, columns: Sequence[int]) -> list[float]:
         """A row's numbers in these columns. A missing value is NaN."""
-        cells, found = self.cells(row), []
-        for column in columns:
-            if (number := _number(cells[column], self._decimal)) is None:
-                raise InputError(
-                    f"{self.place(row)}: {self.title(column)} holds {cells[column][:40]!r}, which "
-                    "is not a number. Write a plain number."
-                )
-            found.append(number)
+        self.check_formats(columns)
+        cells, decimals = self.cells(row), self._decimals
+        found: list[Any] = [number_in(cells[column], decimals[column]) for column in columns]
+        if None in found:
+            column = columns[found.index(None)]
+            raise InputError(
+                f"{self.place(row)}: {self.title(column)} holds {cells[column][:40]!r}, which "
+                "is not a number. Write a plain number."
+            )
         return found
 
 
@@ -88,74 +91,89 @@ def read_table(path: Path, names: Collection[str] = ()) -> Table:
 
     `names` are those that a header may have: they tell it from a row of words.
     """
-    # Excel's older encodings differ only in letters. A cell that needs those is refused later.
-    text = decoded(path, errors="replace").replace("\0", "")
-    if declared := re.match(r'"?sep=(.)"?\r?(?=\n)', text):
+    text, known = read_text(path), set(map(plain_name, names))
+    if declared := re.match(r'"?sep=(.)"?(?=\n)', text):
         text, separator = text[declared.end() :], declared[1]
     else:
         separator = _separator(path, text)
-    uncommented = (row for row in _rows(path, text, separator) if not _is_comment(row[1]))
-    first = list(itertools.islice(uncommented, _GLANCE))
-    if not first:
+    rest = _rows(path, text, separator)
+    first = list(itertools.islice(rest, _GLANCE))
+    if not (plain := [row for row in first if not _is_comment(row[1])]):
         raise InputError(f"{path}: holds no rows. Save it again.")
-    width = Counter(len(cells) for _, cells in reversed(first)).most_common(1)[0][0]
-    glance = [_fitted(cells, width) for _, cells in first]
+    width = Counter(len(cells) for _, cells in reversed(plain)).most_common(1)[0][0]
+    glance = [_fitted(cells, width) for _, cells in plain]
     numeric = [_is_numeric([row[i] for row in glance if len(row) == width]) for i in range(width)]
-    start, header = _head(glance, numeric, set(map(plain_name, names)))
-    lines, rows, filled = [], [], {i for i in range(width) if header[i]}
-    passed, above = [], first[start - 1][0] if start else 0
-    for line, cells in _rows(path, text, separator):
-        # A header comes again in joined files, but one of numbers may as well be a row.
+    start, header = _head(glance, numeric, known)
+    # Any words may be a text, so under a header of texts every line is a row.
+    words = [plain_name(title) for title, n in zip(header, numeric, strict=True) if not n]
+    has_texts = any(title in known or TEXT_TITLE.fullmatch(title) for title in words)
+    has_texts &= sum(numeric) < 2 or any(map(TEXT_TITLE.fullmatch, words))
+    # A header comes again in joined files, but one of numbers may as well be a row.
+    repeats = header if width > 1 and not all(map(is_number, header)) else None
+    lines, rows, blank = [], [], {i for i in range(width) if not header[i]}
+    passed, above = [], plain[start - 1][0] if start else 0
+    for line, cells in itertools.chain(first, rest):
         cells = _fitted(cells, width)
-        if cells == header and (line <= above or not all(map(_is_number, header))):
+        if cells == repeats or (cells == header and line <= above):
             continue
-        if line <= above or _is_comment(cells):
+        if line <= above or (not has_texts and _is_comment(cells) and not _fills(cells, numeric)):
             passed.append(line)
         else:
             lines.append(line)
             rows.append("\0".join(cells))
-            filled.update(i for i in range(min(width, len(cells))) if cells[i])
-    if rows and any(header) and _is_units(rows[0].split("\0"), numeric):
+            blank = blank and {i for i in blank if i >= len(cells) or not cells[i]}
+    if rows and any(header) and not has_texts and _is_units(rows[0].split("\0"), numeric):
         passed.append(lines.pop(0))
         del rows[0]
-    if rows and any(numeric) and _ends_with_totals(rows):
+    if rows and any(numeric) and not has_texts and _ends_with_totals(rows):
         passed.append(lines.pop())
         del rows[-1]
     if not rows:
         raise InputError(f"{path}: has a header, but no rows. Save it again.")
-    if len(kept := sorted(filled)) < width:
+    kept = [i for i in range(width) if i not in blank]
+    if blank:
         split = (row.split("\0") for row in rows)
         rows = ["\0".join([c[i] for i in kept] if len(c) == width else c) for c in split]
-    numeric = [numeric[i] for i in kept]
-    decimal = _decimal_mark(path, lines, rows, numeric, separator)
-    titles = tuple(header[i] for i in kept)
-    return Table(path, titles, lines, rows, tuple(numeric), decimal, sorted(passed))
+    titles, kinds = tuple(header[i] for i in kept), tuple(numeric[i] for i in kept)
+    formats = _decimal_marks(path, lines, rows, len(kept), separator)
+    return Table(path, titles, lines, rows, kinds, *formats, sorted(passed))
 
 
 def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    """Each row that is not blank, with the line at which it starts."""
+    lines = text.split("\n")
+    if separator == "\t" and len({line.count("\t") for line in lines if line.strip()}) == 1:
+        # Tabs need no quotes, so one that does not close within its line belongs to the text.
+        lines = [_STRAY_QUOTES.sub(_quoted, line) if '"' in line else line for line in lines]
+    ended = (f"{line}\n" for line in lines)
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
         for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            if any(cells):
+            if any(cells := list(map(str.strip, cells))):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}:{line}: is not CSV: {error}. Check its quotes.") from error
 
 
+def _quoted(cell: re.Match[str]) -> str:
+    return '"' + cell[0].replace('"', '""') + '"'
+
+
 def _separator(path: Path, text: str) -> str:
     """A comma comes last: between other separators, it is a decimal mark."""
-    lines = [line for line in re.sub(r'"[^"]*"', "", text[: 10**6]).splitlines() if line.strip()]
-    lines = lines[:_GLANCE]
+    lines = [line for line in text[: 10**6].split("\n") if line.strip()][:_GLANCE] or [""]
+    # Texts hold all kinds of marks, so their header decides.
+    for mark in (_NONE, *"\t;|,"):
+        titles = lines[0].split(mark)
+        is_split = len(titles) > 1 or mark == _NONE
+        if is_split and any(TEXT_TITLE.fullmatch(plain_name(title)) for title in titles):
+            return mark
+    lines = [re.sub(r'"[^"]*"', "", line) for line in lines]
     # One column with decimal commas has no separator at all.
-    is_titled = bool(lines[1:]) and "," not in lines[0] and not _is_number(lines[0])
-    if (
-        is_titled
-        and "," in text
-        and all(_is_number(line) and _COMMA.fullmatch(line) for line in lines[1:])
-    ):
+    is_titled = "," not in lines[0] and not is_number(lines[0]) and "," in "".join(lines)
+    if is_titled and all("," in marks_of(line) for line in lines[1:]):
         return ";"
     common = (mark for mark in "\t;|" if sum(mark in line for line in lines) * 2 > len(lines))
     return next(common, "\t" if path.suffix.lower() == ".tsv" else ",")
@@ -165,8 +183,9 @@ def _fitted(cells: list[str], width: int) -> list[str]:
     return cells[:width] if not any(cells[width:]) else cells
 
 
-def _is_number(cell: str) -> bool:
-    return cell.lower() in _WORDS or _NUMBER.fullmatch(cell.lower().translate(_SIGNS)) is not None
+def _fills(cells: list[str], numeric: list[bool]) -> bool:
+    """Whether a row has a number wherever one belongs."""
+    return len(cells) == len(numeric) and all(map(is_number, itertools.compress(cells, numeric)))
 
 
 def _is_comment(cells: list[str]) -> bool:
@@ -193,7 +212,7 @@ def _is_numeric(cells: list[str]) -> bool:
     """Whether a column holds numbers, by most of the cells from the first number on: a title and a
     header may come before.
     """
-    given = [_is_number(cell) for cell in cells if cell.lower() not in _MISSING]
+    given = [is_number(cell) for cell in cells if cell.lower() not in MISSING]
     return any(given[:20]) and sum(given) * 2 > len(given) - given.index(True)
 
 
@@ -203,18 +222,19 @@ def _head(rows: list[list[str]], numeric: list[bool], names: set[str]) -> tuple[
     top = next((cells for cells in rows if sum(map(bool, cells)) * 2 > width), None)
 
     def known(cells: list[str]) -> int:
-        return sum(plain_name(cell) in names for cell in cells)
+        titles = map(plain_name, cells)
+        return sum(title in names or bool(TEXT_TITLE.fullmatch(title)) for title in titles)
 
     def is_data(cells: list[str]) -> bool:
         if len(cells) != width:
-            return sum(map(_is_number, cells)) * 2 > max(len(cells), width - 1)
+            return sum(map(is_number, cells)) * 2 > max(len(cells), width - 1)
         filled = [cell for cell in cells if cell]
         if cells is top and _is_numbering(cells):
             return False
         if not any(numeric):
             return len(rows) > 1 and not known(cells) and len(filled) >= min(width, 2)
-        given = [c for c, n in zip(cells, numeric, strict=True) if n and c.lower() not in _MISSING]
-        return sum(map(_is_number, given)) * 2 > len(given) and len(filled) * 2 > width
+        given = [c for c, n in zip(cells, numeric, strict=True) if n and c.lower() not in MISSING]
+        return sum(map(is_number, given)) * 2 > len(given) and len(filled) * 2 > width
 
     start = next((i for i, cells in enumerate(rows) if is_data(cells)), len(rows))
     above = [cells for cells in rows[:start] if len(cells) == width]
@@ -227,37 +247,29 @@ def _head(rows: list[list[str]], numeric: list[bool], names: set[str]) -> tuple[
     return rows.index(header) + 1, header
 
 
-def _decimal_mark(
-    path: Path, lines: list[int], rows: list[str], numeric: list[bool], separator: str
-) -> str:
-    """That of the first number which can be read in one way only."""
-    doubtful = None
+def _decimal_marks(
+    path: Path, lines: list[int], rows: list[str], width: int, separator: str
+) -> tuple[list[str], dict[int, str]]:
+    """In each column, the mark of the first number that can be read in one way only."""
+    decimals, doubts, undecided = ["."] * width, {}, set(range(width))
+    # In a file with no comma in any cell, 1.234 is what it seems, unless it has semicolons.
+    if separator != ";" and not any("," in row for row in rows):
+        return decimals, {}
+    is_european = separator == ";"
     for line, row in zip(lines, rows, strict=True):
-        cells = itertools.compress(row.split("\0"), numeric) if "." in row or "," in row else ()
-        for cell in cells:
-            marks = re.findall("[.,]", cell) if _is_number(cell) else []
-            if marks and not _GROUPED.fullmatch(cell.translate(_SIGNS).rstrip("%")):
-                return str(marks[-1])
-            if marks[1:]:
-                return "," if marks[0] == "." else "."
-            if marks and (marks == [","] or separator == ";"):
-                doubtful = doubtful or (line, cell)
-    if doubtful is not None:
-        raise InputError(
-            f"{path}:{doubtful[0]}: {doubtful[1]!r} may have decimals or thousands, and no other "
-            "number tells. Save the file with commas between cells and no thousands separators."
-        )
-    return "."
-
-
-def _number(cell: str, decimal: str) -> float | None:
-    text = cell.lower().translate(_SIGNS)
-    if text in _MISSING or text in _WORDS:
-        return _WORDS.get(text, math.nan)
-    whole, mark, rest = text.removesuffix("%").partition(decimal)
-    if _GROUPED.fullmatch(whole):
-        whole = re.sub("[.,]", "", whole)
-    if not _NUMBER.fullmatch(text) or re.search("[.,]", whole + rest):
-        return None
-    number = int(whole) if not mark and "e" not in whole else float(f"{whole}{mark and '.'}{rest}")
-    return number / 100 if text.endswith("%") else number
+        cells = row.split("\0")
+        for column in list(undecided) if len(cells) == width else ():
+            cell = cells[column]
+            marks = marks_of(cell) if "." in cell or "," in cell else []
+            is_european |= marks == [","]
+            if len(marks) == 1:
+                decimals[column] = marks[0]
+                undecided.remove(column)
+            elif marks and ("," in cell or column not in doubts):
+                doubts[column] = line, cell
+    return decimals, {
+        column: f"{path}:{line}: {cell!r} may have decimals or thousands, and no other number in "
+        "its column tells. Save the file with commas between cells and no thousands separators."
+        for column, (line, cell) in doubts.items()
+        if column in undecided and (is_european or "," in cell)
+    }

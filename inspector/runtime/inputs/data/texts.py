@@ -1,90 +1,83 @@
-"""Lines of text, turned into the model's tokens."""
+"""Texts and pairs of texts, turned into the model's tokens."""
 
-import io
-import json
 import re
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from inspector.base.errors import InputError
 from inspector.base.terms import option
-from inspector.graph.value_type import numpy_dtype
-from inspector.runtime.inputs.data.sidecars import TOKENIZER, Sidecars, short_path
+from inspector.runtime.inputs.data.sidecars import Sidecars, short_path
 from inspector.runtime.inputs.decoder import Decoder
-from inspector.runtime.inputs.entries import Remarks
-from inspector.runtime.inputs.sizes import named_dims
+from inspector.runtime.inputs.entries import Prepared, Remarks
+from inspector.runtime.inputs.sizes import fixed_dims
 
-
-def decoded(path: Path, errors: str = "strict") -> str:
-    """A file in UTF-8, or in the UTF-16 that Windows calls Unicode."""
-    content = path.read_bytes()
-    try:
-        return content.decode(json.detect_encoding(content), errors)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}: line {line} is not UTF-8. Save the file as UTF-8.") from error
-
-
-def read_lines(path: Path) -> list[tuple[int, str]]:
-    """The lines that are not blank, each with its number and without the space around it."""
-    numbered = enumerate(io.StringIO(decoded(path), newline=None), 1)
-    return [(number, text) for number, line in numbered if (text := line.strip())]
+# Attention over so many tokens already takes 4 GB for each head.
+_MOST_TOKENS = 32_768
+# A tokenizer reads the whole text before it cuts, at about a second and 200 MB for each million.
+_MOST_CHARACTERS = 2_000_000
 
 
 class Texts:
-    """The tokeniser for one model, set as `transformers` sets it, with notes that say how."""
+    """The preparation of texts for one model, with notes that say how."""
 
     def __init__(
-        self, decoder: Decoder, dims: Mapping[str, int], sidecars: Sidecars, remarks: Remarks
+        self, decoder: Decoder, dims: Mapping[str, int], chat: bool, files: Sidecars, said: Remarks
     ) -> None:
-        self._decoder, self._remarks = decoder, remarks
-        tokenizer, path = sidecars.tokenizer, sidecars.find(TOKENIZER)
-        if tokenizer is None or path is None:
-            raise InputError(
-                f"{sidecars.named or decoder.model_name}: has no {TOKENIZER} "
-                f"{'in' if sidecars.named else 'beside'} it. "
-                f"Name a folder that has with {option('preprocess')}."
-            )
-        self._tokenizer = tokenizer
-        length = named_dims(decoder.tokens, decoder.types[decoder.tokens])[1]
-        fixed = length if isinstance(length, int) else dims.get(length)
-        settings = sidecars.settings("tokenizer_config.json")
-        limits = (fixed, settings.get("model_max_length"), decoder.longest)
-        self._limit = min((n for n in limits if isinstance(n, int) and n < 2**31), default=None)
-        pad = {k: v for k, v in (tokenizer.padding or {}).items() if k in ("pad_id", "direction")}
-        if isinstance(token := settings.get("pad_token"), str):
-            pad["pad_id"] = tokenizer.token_to_id(token) or 0
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        if self._limit is not None:
-            tokenizer.enable_truncation(self._limit)
-        if fixed:
-            tokenizer.enable_padding(length=fixed, **pad)
-        padded = f", and padded to {fixed} tokens" if fixed else ""
-        remarks.note(f"Texts: tokenised by {short_path(path)}{padded}.")
+        if (tokenizer := files.tokenizer) is None:
+            raise files.lacks(decoder.model_name, "tokenizer.json")
+        if chat and not tokenizer.get("chat_template"):
+            raise InputError(f"{option('chat')}: {tokenizer.file} has no template. Leave it out.")
+        self.name, self._decoder, self._tokenizer = decoder.tokens, decoder, tokenizer
+        self._chat, self._remarks = chat, said
+        self._fixed = fixed_dims(self.name, decoder.types[self.name], dims)[1]
+        limits = (self._fixed, tokenizer.get("model_max_length"), decoder.longest, 2**31)
+        self._longest = int(min(filter(None, limits)))
+        padded = f", and padded to {self._fixed} tokens" if self._fixed else ""
+        put = "put in the chat template, " if chat else ""
+        said.note(f"Texts: {put}tokenised by {short_path(tokenizer.file)}{padded}.")
 
-    def read(self, label: str, text: str) -> dict[str, Any]:
-        decoder = self._decoder
-        encoding = self._tokenizer.encode(text.encode(errors="replace").decode())
-        if not any(encoding.attention_mask):
+    def read(self, label: str, *texts: str) -> Prepared:
+        """The inputs for one text, or for a pair."""
+        decoder, made = self._decoder, self._tokenised(label, texts)
+        tokens, count = made["input_ids"], made["input_ids"].size
+        if not count:
             raise InputError(f"{label}: gives no tokens. Write some text.")
-        if decoder.vocabulary is not None and max(encoding.ids) >= decoder.vocabulary:
+        if decoder.vocabulary is not None and tokens.max() >= decoder.vocabulary:
             raise InputError(
-                f"{label}: gives token {max(encoding.ids):,}, but {decoder.model_name} knows "
+                f"{label}: gives token {tokens.max():,}, but {decoder.model_name} knows "
                 f"{decoder.vocabulary:,}. Name its own tokenizer with {option('preprocess')}."
             )
-        if encoding.overflowing:
-            self._remarks.note(f"Texts of more than {self._limit} tokens were cut to that.")
-        rows = {decoder.tokens: encoding.ids}
-        if decoder.mask is not None:
-            rows[decoder.mask] = encoding.attention_mask
-        for name in decoder.types:
-            if re.search(r"token_type|segment", name):
-                rows[name] = encoding.type_ids
-        return {
-            name: np.array([row], numpy_dtype(decoder.types[name].dtype))
-            for name, row in rows.items()
-        }
+        kinds = [name for name in decoder.types if re.search(r"token_type|segment", name)]
+        rows = {self.name: tokens} | dict.fromkeys(kinds, made["token_type_ids"])
+        if count >= (self._fixed or 0):
+            return Prepared.typed(rows, decoder.types)
+        filler, room = self._tokenizer.get("pad_token_id"), (self._fixed or 0) - count
+        if filler is None and decoder.mask is None:
+            raise InputError(
+                f"{label}: is shorter than the {self._fixed} tokens that {decoder.model_name} "
+                "takes. It has no mask, so name a pad_token in tokenizer_config.json."
+            )
+        sides = (0, 0), (room, 0) if self._tokenizer.get("padding_side") == "left" else (0, room)
+        fillers = {self.name: filler or 0} | dict.fromkeys(kinds, 0)
+        rows = {n: np.pad(row, sides, constant_values=fillers[n]) for n, row in rows.items()}
+        return Prepared.typed(rows, decoder.types, ~np.pad(np.ones((1, count), bool), sides))
+
+    def _tokenised(self, label: str, texts: tuple[str, ...]) -> dict[str, np.ndarray]:
+        if sum(map(len, texts)) > _MOST_CHARACTERS:
+            raise InputError(f"{label}: has over {_MOST_CHARACTERS:,} characters. Split it.")
+        given = [text.encode(errors="replace").decode() for text in texts]
+        if self._chat:
+            turn = [{"role": "user", "content": given[0]}]
+            asked = {"add_generation_prompt": True, "tokenize": False}
+            given = [self._tokenizer.call("apply_chat_template", turn, **asked)]
+        settings = {"return_token_type_ids": True, "add_special_tokens": not self._chat}
+        made = self._tokenizer(*given, **settings)
+        # Cutting a chat would take off the start of the answer's turn.
+        most = min(self._longest, _MOST_TOKENS)
+        if (count := made["input_ids"].size) <= most:
+            return made
+        if self._chat or self._longest > _MOST_TOKENS:
+            raise InputError(f"{label}: has {count:,} tokens, and the limit is {most:,}. Split it.")
+        self._remarks.note(f"Texts of more than {most} tokens were cut to that.")
+        return self._tokenizer(*given, truncation=True, max_length=most, **settings)
