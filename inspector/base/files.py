@@ -29,22 +29,26 @@ def expanded(path: PathLike) -> Path:
 
 
 @contextmanager
-def atomic_writer(path: PathLike) -> Iterator[BinaryIO]:
+def atomic_writer(path: PathLike, like: Path | None = None) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole and on disk.
 
     A link at `path` is replaced, not followed, so a shared download cache is never changed.
+    From its first byte, it has the mode of the file that it replaces, or else that of `like`.
     """
     target = expanded(path)
     if target.exists() and not target.is_file():
         raise WriteError(f"{path}: is a folder or a device. Give the name of a file.")
     partial = target.parent / f".{target.name[:50]}.{os.urandom(4).hex()}.partial"
     try:
-        with partial.open("xb") as file:
+        old = next((file for file in (target, like) if file and file.exists()), None)
+        mode = 0o666 if old is None else old.stat().st_mode & 0o777
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        # The umask may have taken from the mode.
         with suppress(FileNotFoundError):
-            shutil.copymode(target, partial)
+            shutil.copymode(old or target, partial)
         try:
             partial.replace(target)
         except PermissionError:

@@ -1,10 +1,15 @@
-"""The one check that stands before every write: no result lands on a file that is read."""
+"""The one check that stands before every write.
 
+No result lands on a file that is read. A file that the user named gives way only to its own kind,
+and any other only if we wrote it.
+"""
+
+import hashlib
 import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +28,9 @@ _PROMISES = frozenset(
 _WEIGHTS = re.compile(r"\.onnx(\.\d+)?[._]data(_\d+)?$", re.IGNORECASE)
 # These are read from beside a model without being named.
 _SETTINGS = ("tokenizer.json", "config.json")
+# Lists the digest and name of each file that we wrote into its folder under a name of our own.
+_LEDGER = ".onnx-inspector-written"
+_HEAD_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -31,14 +39,28 @@ class Format:
 
     noun: str
     extensions: tuple[str, ...]
-    # A file that starts so holds this format already, and may keep its name.
-    start: bytes = b""
+    # A pattern for the first bytes of a file that holds this format already.
+    start: bytes
 
 
-MODEL = Format("a model", (".onnx", ".pb", ".json"), start=b"\x08")
-ARRAY = Format("a numpy array", (".npy", ".npz"))
-ARCHIVE = Format("an archive of numpy arrays", (".npz", ".npy", ".zip"))
-PAGE = Format("an HTML page", (".html", ".htm", ".txt", ".md", ".xml"))
+# The IR version and then another of a model's fields, or the graph; as protobuf, or as text.
+_MODEL_START = (
+    rb'\x08.[\x12\x1a"(2:Br]|:[\x80-\xff]{0,4}.[\n\x12]'
+    rb'|(#[^\n]*\n|[\s{<"])*(ir_?[vV]ersion|graph)"?\s*:'
+)
+MODEL = Format("a model", (".onnx", ".pb", ".json"), _MODEL_START)
+ARRAY = Format("a numpy array", (".npy", ".npz"), rb"\x93NUMPY")
+ARCHIVE = Format(
+    "an archive of numpy arrays", (".npz", ".npy", ".zip"), rb"PK\x03\x04.{26}[^\0]*\.npy|PK\x05"
+)
+PAGE = Format(
+    "an HTML page", (".html", ".htm", ".txt", ".md", ".xml"), rb"\s*<(?i:(!doctype )?html)"
+)
+_PICTURES = (
+    Format("an SVG picture", (".svg",), rb"\s*(<[?!][^>]*>\s*)*<svg"),
+    Format("a PNG picture", (".png",), rb"\x89PNG"),
+    Format("a DOT graph", (".dot", ".gv"), rb"\s*(//[^\n]*\s*)?(strict )?(di)?graph\b"),
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +72,8 @@ class Target:
     format: Format | None = None
     # The writer makes the folder if it is missing.
     makes_folder: bool = False
+    # False where we chose the name. The writer then works inside `recording`.
+    is_named: bool = True
 
     @property
     def file(self) -> Path:
@@ -59,7 +83,10 @@ class Target:
 def reproducer_targets(folder: PathLike) -> list[Target]:
     """The reference's side, the candidate's side and their inputs."""
     formats = {"reference.onnx": MODEL, "candidate.onnx": MODEL, "inputs.npz": ARCHIVE}
-    return [Target(Path(folder, name), form, makes_folder=True) for name, form in formats.items()]
+    return [
+        Target(Path(folder, name), form, makes_folder=True, is_named=False)
+        for name, form in formats.items()
+    ]
 
 
 def guard(*targets: Target, reads: Iterable[object]) -> None:
@@ -85,6 +112,22 @@ def guard(*targets: Target, reads: Iterable[object]) -> None:
     for target in targets:
         _check_place(target)
         _check_name(target)
+        _check_content(target)
+
+
+@contextmanager
+def recording(targets: Iterable[Target]) -> Iterator[None]:
+    """A block that writes these guarded files, which a later run may then replace."""
+    try:
+        yield
+    finally:
+        for target in targets:
+            with suppress(OSError):
+                if not _is_ours(target.file):
+                    entry = _ledger_entry(target.file)
+                    # Appended, since other runs may be writing into the same folder.
+                    with target.file.with_name(_LEDGER).open("ab") as ledger:
+                        ledger.write(entry)
 
 
 def same_file(first: PathLike, second: PathLike) -> bool:
@@ -168,14 +211,43 @@ def _check_name(target: Target) -> None:
         raise WriteError(f"{target.path}: is a name for a model's weights. Choose another name.")
     if form is None or extension in form.extensions or extension not in _PROMISES:
         return
-    if not _starts_as(target.file, form):
+    if not _holds(target.file, form):
         raise WriteError(
             f"{target.path}: would hold {form.noun}, which {extension} does not stand for. "
             f"End it in {form.extensions[0]}."
         )
 
 
-def _starts_as(path: Path, form: Format) -> bool:
+def _check_content(target: Target) -> None:
+    file = target.file
+    # An empty file, such as mktemp makes, has nothing to lose.
+    if not (file.exists() and file.stat().st_size):
+        return
+    if not (target.is_named or _is_ours(file)):
+        raise WriteError(
+            f"{target.path}: would be replaced, and is not a file that an earlier run left. "
+            "Move it, or choose another place."
+        )
+    form = target.format or next((f for f in _PICTURES if file.suffix.lower() in f.extensions), None)
+    if form is not None and not _holds(file, form):
+        raise WriteError(
+            f"{target.path}: exists, and is not {form.noun}. Choose another name, or delete it."
+        )
+
+
+def _holds(path: Path, form: Format) -> bool:
     with suppress(OSError), path.open("rb") as file:
-        return bool(form.start) and file.read(len(form.start)) == form.start
+        head = file.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
+        return re.match(form.start, head, re.DOTALL) is not None
     return False
+
+
+def _is_ours(path: Path) -> bool:
+    with suppress(OSError):
+        return _ledger_entry(path) in path.with_name(_LEDGER).read_bytes()
+    return False
+
+
+def _ledger_entry(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return os.fsencode(f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {path.name}\n")

@@ -9,7 +9,7 @@ from typing import Any
 from inspector.analysis.layouts import channels_last, permuted
 from inspector.base.displayed import Report
 from inspector.base.files import PathLike
-from inspector.base.guard import guard
+from inspector.base.guard import guard, recording
 from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.diff.investigation import Investigation
@@ -77,11 +77,14 @@ def validate(
     given = converted, driver, custom_ops, *Dataset.of(inputs)._files()
     # The files of an earlier run may well lie in a folder of inputs, and none is read as one.
     reads = [reference.model, *(path for path in given if not _is_folder(path))]
-    guard(*exchange.targets(converted, len(graph.inputs), len(graph.outputs)), reads=reads)
-    found = Investigation(reference, candidate, options, progress).comparison
+    files = exchange.targets(converted, len(graph.inputs), len(graph.outputs))
+    guard(*files, reads=reads)
+    before = exchange.output_stamps(converted)
+    with recording(files):
+        found = Investigation(reference, candidate, options, progress).comparison
     warnings = [
         *found.warnings,
-        _surplus_warning(converted, len(found.outputs)),
+        _surplus_warning(len(exchange.output_stamps(converted) - before), len(found.outputs)),
         *(_shape_warning(pair, layout) for pair in found.outputs),
     ]
     shared: dict[str, Any] = {
@@ -94,8 +97,7 @@ def _is_folder(path: object) -> bool:
     return isinstance(path, str | os.PathLike) and Path(path).is_dir()
 
 
-def _surplus_warning(converted: PathLike, count: int) -> str | None:
-    written = sum(path.suffix != ".shape" for path in exchange.output_files(converted))
+def _surplus_warning(written: int, count: int) -> str | None:
     if written <= count:
         return None
     return (

@@ -281,13 +281,21 @@ def test_without_onert_the_circle_driver_says_what_to_install(monkeypatch, capsy
     assert "`circle` extra" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("ending", ["input0", "output0", "output0.shape", "output7"])
+@pytest.mark.parametrize("ending", ["input0", "output0", "output0.shape"])
 def test_a_file_of_the_protocol_never_replaces_an_input(ending):
     model = identity([2]).rename(f"{CONVERTED}.{ending}")
     before = model.read_bytes()
     outcome = validate(model, copying("2"))
     assert (outcome.code, model.read_bytes()) == (2, before)
     assert "is one of the input files" in outcome.err
+
+
+@pytest.mark.parametrize(("ending", "code"), [("input0", 2), ("output0", 2), ("output7", 0)])
+def test_a_file_that_no_run_wrote_stays(ending, code):
+    (mine := Path(f"{CONVERTED}.{ending}")).write_text("my own")
+    outcome = validate(identity([2]), copying("2"))
+    assert (outcome.code, mine.read_text()) == (code, "my own")
+    assert "wrote 2 outputs" not in outcome.err
 
 
 def test_the_files_of_an_earlier_run_may_lie_among_the_inputs():

@@ -61,7 +61,7 @@ def save_skeleton(
     data_path = _new_data_path(outside, path, progress) if outside else None
     try:
         if data_path is not None:
-            with atomic_writer(data_path) as file:
+            with atomic_writer(data_path, like=path) as file:
                 _stream(_laid_out(outside, data_path.name), file, path, progress)
         _write_model(skeleton, path, progress)
     except BaseException:

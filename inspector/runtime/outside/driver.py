@@ -50,7 +50,7 @@ class Driver:
         progress: Progress = SILENT,
     ) -> list[NDArray[Any]]:
         """One output for each of `expected`, which only says what types they have."""
-        exchange.delete_outputs(self._model)
+        exchange.delete_outputs(self._model, len(expected))
         exchange.write_inputs(self._model, inputs)
         with tempfile.TemporaryFile() as errors:
             try:

@@ -8,7 +8,6 @@ import math
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +38,7 @@ def targets(model: PathLike, input_count: int, output_count: int) -> list[Target
     inputs = [f"{input_prefix(model)}{index}" for index in range(input_count)]
     outputs = [f"{output_prefix(model)}{index}" for index in range(output_count)]
     paths = [*inputs, *outputs, *(f"{path}.shape" for path in outputs)]
-    # If the folder cannot be listed, the guard says why.
-    with suppress(OSError):
-        paths += map(str, output_files(model))
-    return list(map(Target, dict.fromkeys(map(Path, paths))))
+    return [Target(path, is_named=False) for path in paths]
 
 
 def require_plain_array(value: object, description: str) -> None:
@@ -66,14 +62,14 @@ def write_inputs(model: PathLike, arrays: Iterable[NDArray[Any]]) -> None:
         write_atomically(f"{input_prefix(model)}{index}", little_endian.tobytes())
 
 
-def delete_outputs(model: PathLike) -> None:
+def delete_outputs(model: PathLike, count: int) -> None:
     """Delete old outputs.
 
     Without this, a driver that writes nothing would pass on an earlier run's results.
     """
     try:
-        for path in output_files(model):
-            path.unlink()
+        for target in targets(model, 0, count):
+            target.file.unlink(missing_ok=True)
     except OSError as error:
         raise WriteError(
             f"{error.filename}: this old output cannot be deleted: {error.strerror}. "
@@ -81,10 +77,12 @@ def delete_outputs(model: PathLike) -> None:
         ) from error
 
 
-def output_files(model: PathLike) -> list[Path]:
+def output_stamps(model: PathLike) -> set[tuple[str, int]]:
+    """The name of each file of output values, and when it was written."""
     prefix = Path(output_prefix(model))
-    name = re.compile(re.escape(prefix.name) + r"[0-9]+(\.shape)?")
-    return [path for path in prefix.parent.iterdir() if name.fullmatch(path.name)]
+    name = re.compile(re.escape(prefix.name) + "[0-9]+")
+    paths = (path for path in prefix.parent.iterdir() if name.fullmatch(path.name))
+    return {(path.name, path.lstat().st_mtime_ns) for path in paths}
 
 
 def read_output(model: PathLike, index: int, like: NDArray[Any]) -> NDArray[Any]:

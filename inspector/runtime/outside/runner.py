@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from inspector.analysis.layouts import channels_last
 from inspector.base.errors import InputError, RunError
 from inspector.base.files import PathLike
-from inspector.base.guard import guard
+from inspector.base.guard import guard, recording
 from inspector.graph.loader import load
 from inspector.helpers.arrays import as_array
 from inspector.runtime.outside.exchange import targets, write_inputs
@@ -71,8 +71,10 @@ class OnnxRunner:
         self.inputs_size = len(self.inputs)
         self.inputs_data = {each.name: self._random_value(each, random) for each in self.inputs}
         if target is not None:
-            guard(*targets(target, self.inputs_size, 0), reads=[load(self.filepath)])
-            write_inputs(target, map(to_nhwc, self.inputs_data.values()))
+            files = targets(target, self.inputs_size, 0)
+            guard(*files, reads=[load(self.filepath)])
+            with recording(files):
+                write_inputs(target, map(to_nhwc, self.inputs_data.values()))
 
     def run(self) -> None:
         """Set `outs` to the results for `inputs_data`."""
