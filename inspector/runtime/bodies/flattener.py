@@ -29,6 +29,8 @@ Compute = Callable[[Model, list[str]], Mapping[str, Any]]
 MOST_PASSES = 32
 # A loop gets fewer passes if its copies of the body would have more nodes than this.
 _LOOP_NODES = 5_000
+# Of a body inside several loops. Each copy of an inner loop needs a session of its own.
+_MOST_COPIES = 64
 # Past these, a node stays whole. Functions that call each other twice grow exponentially.
 _MOST_NODES = 100_000
 _MOST_DEPTH = 64
@@ -53,6 +55,11 @@ class Plan:
 
 def has_bodies(model: Model) -> bool:
     return bool(model.functions) or any(node.op in _CONTROL_FLOW for node in model.graph.nodes)
+
+
+def _loop_depth(body: GraphProto) -> int:
+    inner = ((node, graph) for node in body.node for graph in subgraphs(node))
+    return max((_loop_depth(graph) + (node.op_type != "If") for node, graph in inner), default=0)
 
 
 def flatten(model: Model, compute: Compute, plan: Plan | None = None) -> Flat:
@@ -193,8 +200,12 @@ class _Flattener:
             self._add_body(body, scope, [], [outer.names.get(n, n) for n in node.output])
 
     def _passes_to_open(self, key: str, body: GraphProto, count: int, outer: Scope) -> list[int]:
-        size = outer.copies * sum(1 for _ in all_nodes(body))
-        limit = self._plan.limits.get(key, min(MOST_PASSES, max(2, _LOOP_NODES // max(size, 1))))
+        size = max(1, sum(1 for _ in all_nodes(body)))
+        room = min(_LOOP_NODES / size, _MOST_COPIES) / outer.copies
+        # Each level of nesting gets an equal share. Only the outermost is sure of two passes.
+        share = int(room ** (1 / (_loop_depth(body) + 1)))
+        least = 2 if outer.copies == 1 else 1
+        limit = self._plan.limits.get(key, min(MOST_PASSES, max(least, share)))
         usual = (
             range(self._plan.cuts[key])
             if key in self._plan.cuts

@@ -1,6 +1,7 @@
 """The guard that leaves a user's module, and torch, as they were before a run."""
 
 import random
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -89,6 +90,12 @@ class Guard(TorchDispatchMode):  # type: ignore[misc]
             attention = torch.backends.mha
             stack.callback(attention.set_fastpath_enabled, attention.get_fastpath_enabled())
             attention.set_fastpath_enabled(False)
+            # Under a dispatch mode, dynamo would mark each compiled frame as one to skip for ever.
+            if "torch._dynamo" in sys.modules:
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
+            # Autocast would keep our copies of the weights, which lack gradients, for later calls.
+            stack.callback(torch.set_autocast_cache_enabled, torch.is_autocast_cache_enabled())
+            torch.set_autocast_cache_enabled(False)
             # Below autograd, calls arrive whole: `linear`, not `t`, `view` and `addmm`.
             # `inference_mode` does that too, but spoils the tensors that a forward caches.
             with torch.no_grad(), torch._C._AutoDispatchBelowAutograd():

@@ -55,7 +55,9 @@ class Recorder(Guard):
         self._owned = {(storage_of(t), View.of(t)): n for n, t in reversed(self.state.items())}
         self._transposed: dict[str, str] = {}
         self._packs: dict[tuple[str, ...], str] = {}
-        self._modes = {path: part.training for path, part in module.named_modules()}
+        # Freezing takes that attribute from a ScriptModule.
+        parts = module.named_modules()
+        self._modes = {path: getattr(part, "training", False) for path, part in parts}
         # Random numbers that nothing has read yet, by name. Some models draw them only to train.
         self._drawn: dict[str, Source] = {}
 
