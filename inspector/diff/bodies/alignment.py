@@ -107,7 +107,11 @@ def pass_borders(sides: ModelSides) -> Iterator[str]:
                 and own.isdisjoint(step.live_reads)
                 and not scope.varying.isdisjoint(_constants_behind(flow, step))
             )
-            if is_handed_on or is_picked:
+            is_looped = any(
+                s.node.name in flat.glue and s.node.subgraphs
+                for s in (step, *flow.readers.get(name, ()))
+            )
+            if is_handed_on or is_picked or is_looped:
                 yield name
 
 

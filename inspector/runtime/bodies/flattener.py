@@ -29,8 +29,9 @@ Compute = Callable[[Model, list[str]], Mapping[str, Any]]
 MOST_PASSES = 32
 # A loop gets fewer passes if its copies of the body would have more nodes than this.
 _LOOP_NODES = 5_000
-# Of a body inside several loops. Each copy of an inner loop needs a session of its own.
-_MOST_COPIES = 64
+# Of a body, over the square of the levels of nesting: around each copy, each level's other passes
+# take a session of their own.
+_MOST_COPIES = 256
 # Past these, a node stays whole. Functions that call each other twice grow exponentially.
 _MOST_NODES = 100_000
 _MOST_DEPTH = 64
@@ -201,16 +202,16 @@ class _Flattener:
 
     def _passes_to_open(self, key: str, body: GraphProto, count: int, outer: Scope) -> list[int]:
         size = max(1, sum(1 for _ in all_nodes(body)))
-        room = min(_LOOP_NODES / size, _MOST_COPIES) / outer.copies
+        inner = _loop_depth(body) + 1
+        levels = inner + sum(step in ("Loop", "Scan") for step in outer.route)
+        room = min(_LOOP_NODES / size, _MOST_COPIES / levels**2) / outer.copies
         # Each level of nesting gets an equal share. Only the outermost is sure of two passes.
-        share = int(room ** (1 / (_loop_depth(body) + 1)))
+        share = int(room ** (1 / inner))
         least = 2 if outer.copies == 1 else 1
         limit = self._plan.limits.get(key, min(MOST_PASSES, max(least, share)))
-        usual = (
-            range(self._plan.cuts[key])
-            if key in self._plan.cuts
-            else (*range(limit - 1), count - 1)
-        )
+        usual = [*range(limit - 1), count - 1] if limit > 1 else [0]
+        if key in self._plan.cuts:
+            usual = list(range(self._plan.cuts[key]))
         return sorted(n for n in {*usual, *self._plan.passes} if 0 <= n < count)
 
     def _add_passes(self, passes: Passes, loop: Scope, numbers: list[int], count: int) -> None:
