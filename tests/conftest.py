@@ -1,7 +1,11 @@
 """Settings for every test."""
 
 import os
+import random
+import sys
 
+import numpy as np
+import pytest
 from hypothesis import HealthCheck, settings
 
 # Otherwise the command line turns a bug of ours into one line, which looks like a fair refusal.
@@ -17,3 +21,22 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def seed_everything():
+    random.seed(0)
+    np.random.seed(0)
+    # Importing torch takes seconds. A test that uses it has imported it by now.
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup():
+    """A shared fixture is the same whichever test asks for it first."""
+    seed_everything()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call():
+    seed_everything()

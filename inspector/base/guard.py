@@ -148,6 +148,10 @@ def _place(path: Path) -> Path:
     return Path(os.path.realpath(path.parent).casefold(), path.name.casefold())
 
 
+def paths_in(reads: Iterable[object]) -> list[Path]:
+    return [expanded(item) for item in _flattened(reads) if isinstance(item, str | os.PathLike)]
+
+
 def _files_in(reads: Iterable[object]) -> Iterator[Path]:
     items = list(_flattened(reads))
     has_function = any(map(callable, items))

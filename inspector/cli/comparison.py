@@ -27,6 +27,8 @@ def add_comparison_options(parser: ArgumentParser) -> None:
     group.add_argument(
         "--memory", metavar="SIZE", help="for activations, such as 2G; the rest go to disk"
     )
+    help = "let a report or a reproducer hold your samples, their names and paths"
+    group.add_argument("--with-data", action="store_true", help=help)
     for flag, metavar in (("provider", "PROVIDER"), ("optimize", "LEVEL")):
         help = f"--{flag} for the candidate alone"
         group.add_argument(f"--candidate-{flag}", metavar=metavar, help=help)
@@ -43,6 +45,7 @@ def compare_options(args: Namespace, **own: Any) -> "CompareOptions":
         run=run_options(args),
         mapping=dict(args.map),
         memory=args.memory,
+        with_data=args.with_data,
         candidate_provider=args.candidate_provider,
         candidate_provider_options=dict(args.candidate_provider_option) or None,
         candidate_optimize=args.candidate_optimize,

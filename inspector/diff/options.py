@@ -34,6 +34,7 @@ class CompareOptions:
     candidate_provider_options: Mapping[str, object] | None = None
     candidate_optimize: str | None = None
     steps: int = 0
+    with_data: bool = False
 
     def __post_init__(self) -> None:
         if self.blame and self.trials < 1:

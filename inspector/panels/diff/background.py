@@ -79,7 +79,7 @@ def _circumstances(comparison: Comparison) -> Iterator[tuple[str, Words]]:
         yield "inputs", "none: nothing was run"
     else:
         versions["onnxruntime"] = runtime_version()
-        yield "inputs", _inputs(comparison, options.inputs)
+        yield "inputs", _inputs(comparison, options.inputs, options.with_data)
         # Other kinds of side are run by other means, or hold saved values.
         if type(investigation.reference) is ModelSide:
             yield "reference runs", _run(options.reference_run)
@@ -105,13 +105,13 @@ def _model(model: Model) -> str:
     )
 
 
-def _inputs(comparison: Comparison, inputs: InputOptions) -> str:
+def _inputs(comparison: Comparison, inputs: InputOptions, with_data: bool) -> str:
     data = Dataset.of(inputs.source)
     sources = data.inputs if isinstance(data.inputs, list | tuple) else [data.inputs]
     files = [str(source) for source in sources if isinstance(source, str | PurePath)]
     words = [plural(comparison.samples, "sample")] if comparison.samples else []
     if inputs.source is not None:
-        words.append(f"from {listed(files)}" if files else "given by the caller")
+        words.append(f"from {listed(files)}" if files and with_data else "given by the caller")
     if made_up := listed(comparison.generated):
         words.append(f"{made_up} generated with seed {inputs.seed}, not real data")
     words += [f"{name}={size}" for name, size in inputs.dims.items()]
@@ -119,6 +119,8 @@ def _inputs(comparison: Comparison, inputs: InputOptions) -> str:
 
 
 def _run(options: RunOptions) -> str:
-    settings = ", ".join(f"{key}={value}" for key, value in options.provider_settings.items())
+    # A setting may be the path of a cache.
+    given = options.provider_settings.items()
+    settings = ", ".join(f"{key}={PurePath(value).name or value}" for key, value in given)
     provider = (options.provider or "CPU") + (f" ({settings})" if settings else "")
     return f"on onnxruntime, provider {provider}, optimisation level {options.optimize or 'all'}"

@@ -4,18 +4,21 @@ from collections.abc import Sequence
 from functools import partial
 from importlib.resources import files
 from string import Template
+from typing import cast
 
 from inspector.base.errors import InspectorError
 from inspector.base.files import PathLike, write_atomically
 from inspector.base.guard import PAGE, Target, guard
 from inspector.base.progress import SILENT, Progress
 from inspector.base.version import VERSION
+from inspector.diff.investigation import Investigation
 from inspector.diff.results import Comparison
 from inspector.panels.diff.background import circumstances, glossary
 from inspector.panels.diff.changes import static_changes_table
 from inspector.panels.diff.comparison import comparison_panel
 from inspector.panels.diff.culprit import culprit_entries
 from inspector.panels.diff.error_plot import error_plot
+from inspector.panels.diff.privacy import without_data
 from inspector.panels.parts import Heading, Line, Notice, Panel, Part, Span
 from inspector.render.drawing.drawing import draw
 from inspector.render.html.markup import escaped
@@ -27,6 +30,8 @@ _BOXES_SIDE_BY_SIDE = 40
 
 def write_report(comparison: Comparison, path: PathLike, progress: Progress = SILENT) -> None:
     guard(Target(path, PAGE), reads=[comparison])
+    with_data = cast(Investigation, comparison._investigation).options.with_data
+    comparison = comparison if with_data else without_data(comparison)
     template = (files("inspector.render.html") / "report.html").read_text(encoding="utf-8")
     page = Template(template).substitute(
         title=escaped(f"{comparison.reference} against {comparison.candidate}"),
