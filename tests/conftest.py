@@ -38,5 +38,9 @@ def pytest_fixture_setup():
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_runtest_call():
+def pytest_runtest_call(item):
+    """A test draws the same numbers, whichever tests ran before it in its process."""
     seed_everything()
+    for value in vars(item.module).values():
+        if isinstance(value, np.random.Generator):
+            value.bit_generator.state = np.random.default_rng(0).bit_generator.state

@@ -1,4 +1,4 @@
-"""Whatever writes, and wherever it is pointed, no byte that was read is lost."""
+"""Whatever writes, and wherever it is pointed, nothing of the user's is lost."""
 
 import os
 import shutil
@@ -15,6 +15,7 @@ from onnx import helper
 
 import inspector
 from inspector.base.errors import WriteError
+from inspector.base.files import atomic_writer
 from inspector.base.guard import MODEL, Target, guard
 from inspector.cli.main import COMMANDS, build_parser
 from inspector.runtime.inputs import InputOptions
@@ -39,7 +40,20 @@ LINKS = {
 }
 FRESH = ("new.onnx", "new.npz", "new.npy", "new.html", "new.svg", "new.csv", "new", "no/new")
 ROUNDABOUT = ("hard.npz", "alias/inputs.npz", "store/../ref.bin", "new/inputs.npz", "new.onnx.data")
-PATHS = (*ALL, *LINKS, *FRESH, *ROUNDABOUT, "w.npy", "d", "old", ".")
+# No command reads these. Each may give way only to the kind of result that it is, if any.
+UNREAD = {
+    "other.onnx": "model",
+    "weights.bin": None,
+    "values.npz": "npz",
+    "tensor.pb": None,
+    "notes": None,
+    "notes.txt": None,
+    "data.json": None,
+    "letter.dot": None,
+    "photos.zip": None,
+    "project/reference.onnx": "model",
+}
+PATHS = (*ALL, *LINKS, *FRESH, *ROUNDABOUT, *UNREAD, "w.npy", "d", "old", "project", ".")
 
 DIFF = "diff ref.onnx cand.onnx --inputs d"
 # For each way to write: the files that it reads, and what each of its paths must then hold.
@@ -71,12 +85,18 @@ WRITERS = COMMAND_LINES | VIEW_COMMANDS | METHODS
 
 
 def make_scene():
-    for (name, data), scale in ((REFERENCE, 1), (CANDIDATE, 2)):
+    for (name, data), scale in ((REFERENCE, 1), (CANDIDATE, 2), (("other.onnx", "weights.bin"), 3)):
         node = helper.make_node("Mul", ["x", "w"], ["y"], "scale")
         model = make_model([node], {"x": [400]}, {"y": [400]}, {"w": WEIGHT * scale})
         onnx.save(model, name, save_as_external_data=True, location=data)
-    for folder in ("d", "store", "old"):
+    for folder in ("d", "store", "old", "project"):
         Path(folder).mkdir()
+    shutil.copy("other.onnx", "project/reference.onnx")
+    np.savez("values.npz", z=WEIGHT)
+    onnx.save_tensor(onnx.numpy_helper.from_array(WEIGHT), "tensor.pb")
+    for name in ("notes", "notes.txt", "data.json", "letter.dot"):
+        Path(name).write_text('{"my": "own"}')
+    shutil.make_archive("photos", "zip", "project")
     np.savez("d/inputs.npz", x=WEIGHT)
     np.savez("store/sample.npz", x=WEIGHT + 1)
     np.save("w.npy", -WEIGHT)
@@ -161,6 +181,8 @@ def check_write(writer, paths):
         after = contents()
         assert before.keys() <= after.keys()
         assert [name for name in reads if after[name] != before[name]] == []
+        named = set(zip(paths, kinds, strict=True))
+        assert {(n, kind) for n, kind in UNREAD.items() if after[n] != before[n]} <= named
         if wrote:
             for path, kind in zip(paths, kinds, strict=True):
                 # An unknown extension promises no format.
@@ -189,7 +211,15 @@ def check_write(writer, paths):
 @example("Drawing.save", ("link.svg",))
 @example("Comparison.repair", ("ref.bin",))
 @example("Comparison.write_reproducer", ("d",))
-def test_no_byte_that_was_read_is_lost(writer, paths):
+@example("run cand.onnx --inputs d -o {}", ("weights.bin",))
+@example("run cand.onnx --inputs d -o {}", ("photos.zip",))
+@example("show ref.onnx y --inputs d -o {}", ("values.npz",))
+@example("Model.save", ("tensor.pb",))
+@example("Model.save", ("data.json",))
+@example("Drawing.save", ("letter.dot",))
+@example("report", ("notes.txt",))
+@example("Comparison.write_reproducer", ("project",))
+def test_nothing_is_lost(writer, paths):
     check_write(writer, paths)
 
 
@@ -226,12 +256,32 @@ def test_a_replaced_model_s_data_stays_and_is_called_unused(scene, caplog):
         DIFF + " --report d/report.txt --reproducer d/bug --repair 1 -o d/repaired.onnx",
         "run ref.onnx -o values.npy",
         "run ref.onnx -o values.data",
+        *(f"draw ref.onnx -o picture.{kind}" for kind in ("svg", "png", "dot")),
+        *(f"edit ref.onnx --sort -o copy.{kind}" for kind in ("json", "txtpb", "onnxtxt", "bin")),
     ],
 )
 def test_a_result_that_is_not_read_can_be_written_again(scene, line):
     for _ in range(2):
         assert run_cli(*line.split()).code != 2
     assert Path(line.split()[-1]).is_file()
+
+
+def test_a_reproducer_that_the_user_has_changed_stays(scene):
+    line = f"{DIFF} --reproducer bug".split()
+    assert run_cli(*line).code == 1
+    np.savez("bug/inputs.npz", x=WEIGHT * 7)
+    before = contents()
+    assert "not a file that an earlier run left" in run_cli(*line).refusal()
+    assert contents() == before
+
+
+def test_a_private_file_is_never_open_to_others(scene):
+    Path("cand.onnx").chmod(0o600)
+    with atomic_writer("cand.onnx"):
+        [partial] = Path().glob(".*.partial")
+        assert partial.stat().st_mode & 0o777 == 0o600
+    inspector.load("ref.onnx").save("cand.onnx")
+    assert {file.stat().st_mode & 0o777 for file in Path().glob("cand.onnx.1.data")} == {0o600}
 
 
 def test_a_tilde_that_names_no_user_is_part_of_the_name(scene):

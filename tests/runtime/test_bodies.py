@@ -242,3 +242,18 @@ def test_show_says_which_pass_it_took(tmp_path):
     )
     run_cli("show", path, "twice#3", "-o", tmp_path / "v.npy", *given)
     np.testing.assert_array_equal(np.load(tmp_path / "v.npy"), 2 * (X + 6))
+
+
+def test_the_budget_of_passes_holds_across_nested_loops():
+    def nested(op):
+        body = f"o8 = {op}(v8)"
+        for n in range(8, 0, -1):
+            ends = f"(int64 i{n}, bool c{n}, float[4] v{n}) => (bool e{n}, float[4] o{n})"
+            inner = f"b{n} {ends} {{ e{n} = Identity(c{n}) {body} }}"
+            body = f"o{n - 1} = Loop(three, yes, v{n - 1}) <body = {inner}>"
+        constants = "<int64 three = {3}, bool yes = {1}>"
+        return parse_model(f"g (float[4] v0) => (float[4] o0) {constants} {{ {body} }}")
+
+    result = inspector.compare(nested("Sin"), nested("Cos"))
+    assert len(result.pairs) < 100
+    assert [culprit.node for culprit in result.culprits] == ["@0" + "/body/1" * 8]

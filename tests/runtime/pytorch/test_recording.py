@@ -278,6 +278,38 @@ def test_all_that_a_module_holds_is_put_back():
     assert (module.last, module.sizes, random_states()) == (fresh.last, set(), before)
 
 
+@pytest.mark.parametrize("is_child", [False, True])
+def test_a_compiled_module_stays_compiled(is_child):
+    calls = []
+
+    def backend(graph, example):
+        return lambda *args: calls.append(args) or graph(*args)
+
+    torch.compiler.reset()
+    compiled = Calling(torch.sin)
+    compiled.compile(backend=backend)
+    module = nn.Sequential(compiled) if is_child else compiled
+    recorded(module)
+    module(X)
+    assert len(calls) == 1
+
+
+def test_gradients_flow_after_a_recording_inside_autocast():
+    module = nn.Linear(6, 6)
+    with torch.autocast("cpu"):
+        recorded(module)
+        module(X).sum().backward()
+    assert module.weight.grad.abs().sum() > 0
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_frozen_script_module_is_recorded():
+    module = nn.Linear(6, 6).eval()
+    model = recorded(torch.jit.freeze(torch.jit.script(module)))
+    [got] = inspector.run(model, {"x": OTHER.numpy()}).values()
+    np.testing.assert_allclose(got, module(OTHER).detach(), atol=1e-5)
+
+
 def test_a_lazy_module_is_refused():
     with pytest.raises(InputError, match="lazy parameters"):
         recorded(nn.LazyLinear(3))
