@@ -232,7 +232,9 @@ def _check_content(target: Target) -> None:
             f"{target.path}: would be replaced, and is not a file that an earlier run left. "
             "Move it, or choose another place."
         )
-    form = target.format or next((f for f in _PICTURES if file.suffix.lower() in f.extensions), None)
+    form = target.format or next(
+        (f for f in _PICTURES if file.suffix.lower() in f.extensions), None
+    )
     if form is not None and not _holds(file, form):
         raise WriteError(
             f"{target.path}: exists, and is not {form.noun}. Choose another name, or delete it."

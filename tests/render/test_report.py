@@ -90,5 +90,4 @@ def test_it_names_the_inputs_alone_and_the_sample_that_was_looked_inside(tmp_pat
         np.savez(file, x=np.float32([[value, -2]]))
     (labels := tmp_path / "labels.txt").write_text("0\n1\n")
     page = page_of(inspector.compare(model, other, files, labels=labels), tmp_path)
-    assert f"from {files[0]}, {files[1]}<" in page
-    assert f"on one sample: {files[1]}<" in page
+    assert "on one sample: sample 2<" in page

@@ -4,7 +4,7 @@ import onnxruntime
 import pytest
 from onnx import numpy_helper
 
-from inspector import run
+from inspector import compare, run
 from inspector.base.errors import InputError, RunError, UnknownNameError
 from inspector.graph.loader import load
 from inspector.graph.protos import all_nodes
@@ -254,6 +254,6 @@ def test_the_budget_of_passes_holds_across_nested_loops():
         constants = "<int64 three = {3}, bool yes = {1}>"
         return parse_model(f"g (float[4] v0) => (float[4] o0) {constants} {{ {body} }}")
 
-    result = inspector.compare(nested("Sin"), nested("Cos"))
+    result = compare(nested("Sin"), nested("Cos"))
     assert len(result.pairs) < 100
     assert [culprit.node for culprit in result.culprits] == ["@0" + "/body/1" * 8]

@@ -6,7 +6,7 @@ from onnx import ValueInfoProto, helper
 
 from inspector.base.errors import WriteError
 from inspector.base.files import PathLike, expanded
-from inspector.base.guard import reproducer_targets
+from inspector.base.guard import recording, reproducer_targets
 from inspector.base.progress import Progress
 from inspector.diff.findings import Suspect
 from inspector.diff.outputs.whole import ModelSides
@@ -44,9 +44,10 @@ def write_reproducer(
         raise WriteError(
             f"{folder}: cannot be made a folder: {error.strerror}. Choose another place."
         ) from error
-    for model, file in zip(models, files, strict=False):
-        model.save(file, progress=progress)
-    write_npz(files[2], inputs)
+    with recording(reproducer_targets(folder)):
+        for model, file in zip(models, files, strict=False):
+            model.save(file, progress=progress)
+        write_npz(files[2], inputs)
     return Reproducer(target, files, culprit)
 
 

@@ -25,7 +25,9 @@ def stand_in(value: Any, random: np.random.Generator) -> Any:
     plain = as_native(value)
     if not is_float(plain.dtype.name):
         # Shuffled tokens would still be the prompt's words.
-        made = random.integers(min(int(plain.min()), 0), int(plain.max()), value.size, endpoint=True)
+        made = random.integers(
+            min(int(plain.min()), 0), int(plain.max()), value.size, endpoint=True
+        )
     elif value.size >= _CROWD:
         # Sorted first: whoever knows the seed could undo a plain shuffle.
         made = random.permutation(np.sort(plain, axis=None))

@@ -26,14 +26,18 @@ def without_data(comparison: Comparison) -> Comparison:
     if inputs is not None and not inputs.made_up:
         # What the readers say may quote any file, title or cell.
         said = {*inputs.warnings, *inputs.notes}
-        notice = f"Samples and remarks on them are left out. {option('with_data', True)} keeps them."
+        notice = (
+            f"Samples and remarks on them are left out. {option('with_data', True)} keeps them."
+        )
         comparison = replace(
             comparison,
             warnings=tuple(text for text in comparison.warnings if text not in said),
             notes=(*(text for text in comparison.notes if text not in said), notice),
         )
     numbers = {r.sample: f"sample {r._index + 1}" for r in comparison.by_sample if _is_file(r)}
-    sentences = {f.name: getattr(comparison, f.name) for f in fields(comparison) if f.name in _SENTENCES}
+    sentences = {
+        f.name: getattr(comparison, f.name) for f in fields(comparison) if f.name in _SENTENCES
+    }
     quoted: list[str] = []
     _edited(tuple(sentences.values()), quoted.append)
     stand_ins = dict(_private_words(investigation, inputs)) | numbers
@@ -54,7 +58,9 @@ def without_data(comparison: Comparison) -> Comparison:
         comparison,
         **{name: _edited(value, hidden) for name, value in sentences.items()},
         by_sample=tuple(
-            SampleResult(numbers.get(r.sample, r.sample), r.match, r.error, r.measures, _index=r._index)
+            SampleResult(
+                numbers.get(r.sample, r.sample), r.match, r.error, r.measures, _index=r._index
+            )
             for r in comparison.by_sample
         ),
         decoding=decoding,
@@ -67,7 +73,9 @@ def _is_file(result: SampleResult) -> bool:
     return result._file is not None or re.search(r"[/\\]|\.[a-zA-Z]", result.sample) is not None
 
 
-def _private_words(investigation: Investigation, inputs: Inputs | None) -> Iterator[tuple[str, str]]:
+def _private_words(
+    investigation: Investigation, inputs: Inputs | None
+) -> Iterator[tuple[str, str]]:
     """Each with what takes its place."""
     for path in paths_in(investigation.reads):
         for folder in (path.parent, path.absolute().parent):
@@ -95,7 +103,9 @@ def _edited(value: Any, edit: Callable[[str], Any]) -> Any:
     if isinstance(value, tuple):
         return tuple(_edited(item, edit) for item in value)
     if is_dataclass(value) and not isinstance(value, type):
-        return replace(value, **{f.name: _edited(getattr(value, f.name), edit) for f in fields(value)})
+        return replace(
+            value, **{f.name: _edited(getattr(value, f.name), edit) for f in fields(value)}
+        )
     return value
 
 
