@@ -1,45 +1,76 @@
-"""Findings: what a look inside both sides shows, on one sample."""
+"""Findings: what a look inside both sides shows, on one sample. All of it is data."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from inspector.diff.causes.cause import Cause
+from inspector.diff.causes.statement import Statement
 from inspector.diff.links import Link
-from inspector.diff.regions.region import Region
-from inspector.diff.results import Amplifier, Coverage, Culprit, Pair
+from inspector.diff.region import labels
+from inspector.diff.results import Amplifier, Coverage, Pair
 from inspector.graph.node import Node
+from inspector.runtime.bodies.flat import Choice, Flat
 
 
-class Suspect(NamedTuple):
-    """A culprit, with the region that it names. Saved tensors have no region."""
+class NodeFailure(NamedTuple):
+    """The first node of a side that does not run on its own."""
 
-    culprit: Culprit
-    region: Region | None = None
-    # It does more harm than its figures show.
-    is_grave: bool = False
-    # The reference's nodes that its cause lies in, and the names of such weights.
-    at_fault: Sequence[Node] = ()
-    weights: Sequence[str] = ()
+    in_candidate: bool
+    model: str
+    node: str
+    reason: str
+
+
+class UnexercisedDifference(NamedTuple):
+    """A difference between the graphs that the sample did not bring out."""
+
+    # The label of its node, or the name of an input. Empty at an output.
+    place: str
+    statement: Statement
+    # The values or sizes on which its region showed it, if it took a run to tell.
+    shown_by: Statement | None = None
+
+
+class UnrunBranch(NamedTuple):
+    """A branch or a body that no sample ran, and in which the models differ."""
+
+    choice: Choice
+    graph: str
+    # Of the outputs, with both models forced to run it. None if that could not be done.
+    error: float | None
+    # How many samples were looked at, if not all.
+    samples: int | None
 
 
 @dataclass(frozen=True)
 class Findings:
-    """The pairs and the suspects, with what the look could not show."""
+    """The pairs and the causes, with what the look could not show."""
 
     # In the reference's order.
     pairs: Sequence[Pair] = ()
     # Worst first.
-    suspects: Sequence[Suspect] = ()
+    causes: Sequence[Cause] = ()
     amplifiers: Sequence[Amplifier] = ()
     coverage: Coverage | None = None
-    # What could not be looked at, and what a passing verdict would not show.
-    warnings: Sequence[str] = ()
-    alerts: Sequence[str] = ()
     # Both by the candidate's name, with the outputs that are not tensors.
     links: Mapping[str, Link] = field(default_factory=dict)
     created: Mapping[str, float | None] = field(default_factory=dict)
-    # Where the reference's first NaN or infinity comes from, if an output has one.
-    nonfinite: str | None = None
     # Each side's outputs when it ran node by node.
     expected: Mapping[str, Any] = field(default_factory=dict)
     got: Mapping[str, Any] = field(default_factory=dict)
+    # Where the reference's first NaN or infinity comes from, if an output has one.
+    nonfinite: str | None = None
+    # The runtime's message, if there could be no look at all.
+    error: str | None = None
+    failures: Sequence[NodeFailure] = ()
+    unexercised: Sequence[UnexercisedDifference] = ()
+    # The reference and the candidate laid flat, which is what the causes' nodes are of.
+    flats: tuple[Flat, Flat] | None = None
+    unrun_branches: Sequence[UnrunBranch] = ()
+    # The reference's If nodes of which the candidate has kept only the other branch.
+    fixed_branches: Sequence[Choice] = ()
+
+    def labels(self, nodes: Sequence[Node], in_candidate: bool) -> tuple[str, ...]:
+        """What the user's model calls some nodes of a cause."""
+        return self.flats[in_candidate].origins(labels(nodes)) if self.flats else labels(nodes)

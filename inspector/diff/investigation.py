@@ -12,12 +12,11 @@ from inspector.base.errors import FileChangedError, InputError, ModelFileError, 
 from inspector.base.files import PathLike
 from inspector.base.meanwhile import Chore, importing, meanwhile
 from inspector.base.progress import SILENT, Progress
-from inspector.diff.causes.crossed_outputs import with_crossed_outputs
 from inspector.diff.caveats import Caveats
 from inspector.diff.caveats.about_findings import about_findings, about_nonfinite
 from inspector.diff.caveats.about_verdict import about_verdict
 from inspector.diff.caveats.hidden_faults import hidden_fault, other_suspect_sample
-from inspector.diff.findings import Findings, Suspect
+from inspector.diff.findings import Findings
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions
 from inspector.diff.outputs.whole import ModelSides, Outputs, run_whole
@@ -33,6 +32,7 @@ from inspector.diff.results import (
 )
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
+from inspector.diff.wording.causes import culprits_of
 from inspector.graph.model import Model
 from inspector.runtime.connection import SetupError
 from inspector.runtime.inputs import Inputs, Sample
@@ -103,12 +103,11 @@ class Investigation:
 
         result = self.comparison
         if self._blamed is None and result.culprits:
-            sides, suspects = self.model_sides("blame"), self.findings.suspects
-            blame = measure_recovered(sides, suspects, self.options.trials, progress)
-            self.findings = replace(self.findings, suspects=blame.suspects)
+            sides = self.model_sides("blame")
+            blame = measure_recovered(sides, result.culprits, self.options.trials, progress)
             self._blamed = replace(
                 result,
-                culprits=tuple(suspect.culprit for suspect in blame.suspects),
+                culprits=tuple(blame.culprits),
                 groups=blame.groups,
                 warnings=(*result.warnings, *blame.warnings),
                 notes=(*result.notes, *blame.notes),
@@ -122,15 +121,17 @@ class Investigation:
 
         sides = self.model_sides("repair")
         check_repair(sides, culprits, count)
-        self.blamed(progress)
-        suspects, generated = self._suspects(culprits), self.comparison.generated
-        return restore_worst(sides, suspects, count, path, generated, self.options, progress)
+        # In the order that blame gives them.
+        ends = {culprit.candidate for culprit in culprits}
+        ranked = [c for c in self.blamed(progress).culprits if c.candidate in ends]
+        generated = self.comparison.generated
+        return restore_worst(sides, ranked, count, path, generated, self.options, progress)
 
     def reproducer(self, culprit: Culprit, folder: PathLike, progress: Progress) -> Reproducer:
         from inspector.diff.repair.reproducer import write_reproducer
 
         sides = self.model_sides("reproduce")
-        return write_reproducer(sides, self._suspects([culprit])[0], folder, progress)
+        return write_reproducer(sides, culprit, folder, progress)
 
     def alone(self, result: SampleResult, progress: Progress) -> Comparison:
         only = self.inputs, self.inputs.sample(result._index)
@@ -196,7 +197,7 @@ class Investigation:
 
     def _chores(self) -> Iterator[Chore]:
         """What the look inside will need, and can be made ready while the whole models run."""
-        yield from map(importing, ("inspector.diff.bodies.inside", "inspector.diff.look_inside"))
+        yield importing("inspector.diff.look_inside")
         for side in (self.candidate, self.reference):
             if isinstance(side, ModelSide) and side.editable is not None:
                 yield from (partial(getattr, side, name) for name in ("skeleton", "flow"))
@@ -208,9 +209,8 @@ class Investigation:
         except SetupError:
             raise
         except RunError as error:
-            findings = Findings(warnings=[f"Inner tensors could not be compared: {error}."])
+            findings = Findings(error=str(error))
         outputs = self.outputs or outputs
-        findings = replace(findings, suspects=with_crossed_outputs(findings.suspects, outputs))
         self.findings = findings
         self._add(about_nonfinite(*self._given, outputs, findings, progress))
         keys = self._given[0].keys
@@ -224,33 +224,29 @@ class Investigation:
             about_findings(self.candidate, outputs, findings, self.comparison.match),
             outputs=tuple(ends),
             pairs=tuple(pairs.values()),
-            culprits=tuple(suspect.culprit for suspect in findings.suspects),
+            culprits=culprits_of(findings),
             amplifiers=tuple(findings.amplifiers),
             coverage=findings.coverage,
         )
 
     def _findings(self, outputs: Outputs, progress: Progress) -> Findings:
-        from inspector.diff.bodies.inside import look_inside_bodies
-        from inspector.diff.regions.culprits import value_suspects
+        from inspector.diff.look_inside import look_at_values, look_inside
 
         interface, sample, options = self.interface, outputs.worst, self.options
         if not isinstance(self.candidate, ModelSide):
-            links, pairs = self.candidate.value_pairs(
+            paired = self.candidate.value_pairs(
                 self.reference, interface, sample, options, progress
             )
-            suspects = value_suspects(self.reference.flow, pairs)
-            created = {pair.candidate: pair.created for pair in pairs}
-            return Findings(pairs, suspects, links=links, created=created)
+            return look_at_values(self.reference.flow, paired, outputs)
         whole = ModelSides(self.reference, self.candidate, interface, self.workload, outputs)
-        sides, findings, caveats = look_inside_bodies(whole, options, progress)
+        sides, findings = look_inside(whole, options, progress)
         hidden = hidden_fault(sides, findings, options, progress)
         if not hidden and (other := other_suspect_sample(whole, findings, options, progress)):
-            again = look_inside_bodies(replace(whole, outputs=other), options, progress)
+            again = look_inside(replace(whole, outputs=other), options, progress)
             if hidden := hidden_fault(again[0], again[1], options, progress):
-                sides, findings, caveats = again
+                sides, findings = again
                 self._take_verdict(other)
         self._inside = sides.reference, sides.candidate
-        self._add(caveats)
         if hidden:
             self._add(Caveats([hidden]), match=False)
         return findings
@@ -272,11 +268,6 @@ class Investigation:
         if reference.editable is None and purpose != "blame":
             raise InputError(f"{name}: to {purpose} it, the reference must be an ONNX model too.")
         return ModelSides(reference, candidate, self.interface, self.workload, self.outputs)
-
-    def _suspects(self, culprits: Sequence[Culprit]) -> list[Suspect]:
-        """Those of these culprits, in the order that blame may have given them since."""
-        ends = {culprit.candidate for culprit in culprits}
-        return [suspect for suspect in self.findings.suspects if suspect.culprit.candidate in ends]
 
     def _add(self, caveats: Caveats | None = None, **fields: Any) -> None:
         result = self.comparison

@@ -1,80 +1,137 @@
-"""The look inside: pairing, regions and causes in turn, on one sample."""
+"""The look inside, on one sample: pairing, regions and causes in turn."""
 
-import math
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from inspector.base.progress import Progress
-from inspector.base.text import plural
-from inspector.diff.causes.unexercised import unexercised_differences
-from inspector.diff.findings import Findings
+from inspector.diff.bodies.alignment import flat_sides, pass_borders
+from inspector.diff.bodies.branches import Branches
+from inspector.diff.bodies.culprits import in_original_terms
+from inspector.diff.causes.cause import Cause, ends_of
+from inspector.diff.causes.crossed_outputs import with_crossed_outputs
+from inspector.diff.causes.culprits import find_causes, value_causes, worst_first
+from inspector.diff.causes.lost_channels import with_flattened_channels
+from inspector.diff.causes.torch_source import in_source_terms
+from inspector.diff.findings import Findings, NodeFailure
 from inspector.diff.links import Link
-from inspector.diff.pairing.breaks import pair_first_break
+from inspector.diff.options import CompareOptions
+from inspector.diff.outputs.whole import ModelSides, Outputs
 from inspector.diff.pairing.figures import own_figures
-from inspector.diff.pairing.trace import Trace
-from inspector.diff.pairing.walk import Walk
-from inspector.diff.regions.culprits import Suspects, amplifiers_of
+from inspector.diff.pairing.offsets import with_offsets_settled
+from inspector.diff.pairing.trace import ReferenceTrace
+from inspector.diff.pairing.walk import pair_tensors
+from inspector.diff.regions.amplifiers import amplifiers_of
 from inspector.diff.regions.partition import Partition
+from inspector.diff.search.unexercised import unexercised_differences
+from inspector.diff.sides.side import ValuePairs
+from inspector.runtime.connection import open_worker
 from inspector.runtime.evaluation import Evaluation
+from inspector.runtime.flow import Flow
 from inspector.runtime.nonfinite import is_nonfinite, nonfinite_in
+from inspector.runtime.stepper import StepCache
 
 
-class Brief(NamedTuple):
-    """What a look inside is asked for."""
-
-    # The links that the interface or the user settled.
-    given: Sequence[Link]
-    # The smallest error that the user minds.
-    tolerance: float = math.inf
-    # The outputs pass, so any difference that they did not bring out must be told.
-    passes: bool = False
-
-
-def look_inside(trace: Trace, candidate: Evaluation, brief: Brief, progress: Progress) -> Findings:
-    """The findings of two runs of the candidate: on the reference's values, and on its own."""
-    alone = candidate.restarted()
-    pairing = Walk(trace, candidate, brief.given).run(progress)
-    pair_first_break(trace, candidate, pairing)
-    suspects = Suspects(Partition(trace, candidate, pairing), brief.tolerance, progress)
-    partition = suspects.partition
-    pairs = own_figures(trace, alone, pairing, progress)
-    expected, got = trace.evaluation.fetched_outputs(), alone.fetched_outputs()
-    ends = (pairing.links[name] for name in got.keys() & pairing.links.keys())
-    suspects.find_flattened_channels(
-        expected, {link.reference: link.relation.to_reference(got[link.candidate]) for link in ends}
-    )
-    is_spoilt = any(map(is_nonfinite, expected.values()))
-    found = nonfinite_in(trace.evaluation, progress) if is_spoilt else None
-    return Findings(
-        pairs=trace.in_order(pairs.values()),
-        suspects=suspects.ranked(brief.passes),
-        amplifiers=amplifiers_of(partition, pairs),
-        coverage=partition.coverage(),
-        warnings=[*_failures(trace.evaluation, candidate)],
-        alerts=[*suspects.warnings, *_unexercised(suspects, brief.passes)],
-        links=pairing.links,
-        created={name: pairing.created(name) for name in pairing.links},
-        nonfinite=found.sentence if found else None,
-        expected=expected,
-        got=got,
-    )
+def look_inside(
+    whole: ModelSides, options: CompareOptions, progress: Progress
+) -> tuple[ModelSides, Findings]:
+    """The sides laid flat along the worst sample, and the findings in the originals' terms."""
+    sides = flat_sides(whole, progress)
+    findings = look_at_graphs(sides, options, progress)
+    branches = Branches(sides, progress)
+    unrun, fixed = branches.unrun(), branches.fixed(findings.causes)
+    if fixed:
+        # The fault is then the lost If, and not what is in its branch.
+        sides = flat_sides(whole, progress, closed=[choice.key for choice in fixed])
+        findings = look_at_graphs(sides, options, progress)
+    findings = replace(findings, unrun_branches=unrun, fixed_branches=fixed)
+    return sides, in_original_terms(findings, sides.reference.flat, sides.candidate.flat)
 
 
-def _unexercised(suspects: Suspects, passes: bool) -> Iterable[str]:
-    """A failure that is all put down to rounding must not hide a difference either."""
-    if not passes and suspects.faulty:
-        return
-    found = list(unexercised_differences(suspects.partition, suspects.exercised, thorough=passes))
-    if found:
-        more = f" And {plural(len(found) - 1, 'more place')} like it." * (len(found) > 1)
-        yield f"These inputs do not bring out a difference at {found[0]}{more}"
+def look_at_graphs(sides: ModelSides, options: CompareOptions, progress: Progress) -> Findings:
+    """The findings on two main graphs. An If, a loop or a call in them is one node."""
+    reference, sample, passes = sides.reference, sides.worst, sides.outputs.passes
+    with open_worker(progress) as worker:
+        cache = StepCache(worker, options.memory_bytes)
+        trace = ReferenceTrace(reference.evaluation(cache, sample), progress, reference.recording)
+        candidate = sides.candidate.evaluation(cache, sides.interface.for_candidate(sample))
+        alone, given = candidate.restarted(), _given_pairs(sides, options.mapping)
+        partition, causes = _culprits(
+            trace, candidate, given, options.tolerances.smallest, progress
+        )
+        pairing = partition.pairing
+        pairs = own_figures(trace, alone, pairing, progress)
+        expected, got = trace.evaluation.fetched_outputs(), alone.fetched_outputs()
+        converted = _as_in_reference(got, pairing.links)
+        causes = with_flattened_channels(causes, partition, expected, converted)
+        unexercised = unexercised_differences(partition, causes, passes)
+        is_spoilt = any(map(is_nonfinite, expected.values()))
+        nonfinite = nonfinite_in(trace.evaluation, progress) if is_spoilt else None
+        # Where the candidate passes, the noise that any two runs in float32 have is no culprit.
+        causes = worst_first(cause for cause in causes if not (passes and cause.is_noise))
+        if not reference.knows_nodes:
+            causes = [replace(cause, untested=()) for cause in causes]
+        if trace.recording is not None:
+            causes = in_source_terms(causes, trace.recording, trace.flow)
+        return Findings(
+            pairs=trace.in_order(pairs.values()),
+            causes=with_crossed_outputs(causes, expected, converted),
+            amplifiers=amplifiers_of(partition, pairs),
+            coverage=partition.coverage(),
+            links=pairing.links,
+            created={name: pairing.created(name) for name in pairing.links},
+            expected=expected,
+            got=got,
+            nonfinite=nonfinite.sentence if nonfinite else None,
+            failures=list(_failures(trace.evaluation, candidate)),
+            unexercised=unexercised,
+        )
 
 
-def _failures(*evaluations: Evaluation) -> Iterable[str]:
-    for evaluation in evaluations:
-        if failure := evaluation.first_failure():
+def look_at_values(reference: Flow, paired: ValuePairs, outputs: Outputs) -> Findings:
+    """The findings on a candidate that has values, but no nodes to run."""
+    links, pairs = paired
+    causes = worst_first(value_causes(reference, pairs))
+    causes = with_crossed_outputs(causes, outputs.expected, _as_in_reference(outputs.got, links))
+    return Findings(pairs, causes, links=links, created={p.candidate: p.created for p in pairs})
+
+
+def _culprits(
+    trace: ReferenceTrace,
+    candidate: Evaluation,
+    given: Sequence[Link],
+    tolerance: float,
+    progress: Progress,
+) -> tuple[Partition, list[Cause]]:
+    """Pairs, regions and causes, and all three once more if an error is taken back later on."""
+    pairing = pair_tensors(trace, candidate, given, progress)
+    partition = Partition(trace, candidate, pairing)
+    causes = find_causes(partition, tolerance, progress)
+    faulty = ends_of(cause for cause in causes if not cause.is_rounding)
+    ranged = ends_of(cause for cause in causes if cause.is_rounding and cause.proof)
+    settled = with_offsets_settled(trace, candidate, pairing, faulty, ranged)
+    if settled is not pairing:
+        partition = Partition(trace, candidate, settled)
+        causes = find_causes(partition, tolerance, progress, earlier=causes)
+    return partition, causes
+
+
+def _given_pairs(sides: ModelSides, mapping: Mapping[str, str]) -> list[Link]:
+    """Those that the interface, the user or the passes of a loop settle."""
+    taken = {*mapping, *mapping.values()}
+    borders = [Link(name, name, "name") for name in pass_borders(sides) if name not in taken]
+    flows = sides.reference.flow, sides.candidate.flow
+    return [*borders, *sides.interface.given_links(mapping, *flows)]
+
+
+def _as_in_reference(values: Mapping[str, Any], links: Mapping[str, Link]) -> dict[str, Any]:
+    """Values of the candidate, under their partners' names and in their layouts."""
+    paired = (links[name] for name in values if name in links)
+    return {link.reference: link.relation.to_reference(values[link.candidate]) for link in paired}
+
+
+def _failures(reference: Evaluation, candidate: Evaluation) -> Iterator[NodeFailure]:
+    for side in (reference, candidate):
+        if failure := side.first_failure():
             step, reason = failure
-            yield (
-                f"{evaluation.flow.model.name}: {step.node.label} does not run on its own "
-                f"({reason}), so little that depends on it was compared."
-            )
+            yield NodeFailure(side is candidate, side.flow.model.name, step.node.label, reason)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from numpy.typing import NDArray
 
@@ -21,6 +21,11 @@ from inspector.graph.model import Model
 
 if TYPE_CHECKING:
     from inspector.analysis.source_lines import Source
+    from inspector.diff.region import Region
+
+# "rounding": simulated rounding accounts for the error. "approximation": converters do this on
+# purpose, and it stays close. "unexplained": no trial passed. "fault": a trial proved a mistake.
+CulpritKind: TypeAlias = Literal["rounding", "approximation", "unexplained", "fault"]
 
 
 @dataclass(frozen=True)
@@ -158,6 +163,14 @@ class Culprit:
     proof: Proof | None = None
     # With no cause: the region's differences, none of which a trial bore out.
     untested: tuple[str, ...] = ()
+    _: KW_ONLY
+    kind: CulpritKind
+    _region: Region = field(repr=False, compare=False)
+
+    @property
+    def _flattens(self) -> bool:
+        """Whether it flattens channels, which is more harm than its figures show."""
+        return self.kind == "fault" and self.proof is not None and "range" in self.proof.kinds
 
 
 @dataclass(frozen=True)

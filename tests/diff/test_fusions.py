@@ -9,7 +9,7 @@ import pytest
 from onnx import numpy_helper
 
 import inspector
-from inspector.diff.caveats import fusions
+from inspector.diff.causes import fusions
 from tests.support.building import parse_model
 
 RANDOM = np.random.default_rng(0)

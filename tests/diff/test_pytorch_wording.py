@@ -33,9 +33,9 @@ def undone(comparison):
 def test_a_proof_names_what_was_undone():
     module = Classifier().eval()
     export = traced(module, (IMAGE,))
-    folded = "this batch_norm folded in as PyTorch runs it"
+    folded = "the weight put right"
     assert undone(inspector.compare(module.train(), export, [IMAGE])) == {
-        "drop": "this dropout run as in PyTorch",
+        "drop": "the operator put right",
         "norm": folded,
     }
     module.eval().norm.eps = 0.1

@@ -6,7 +6,7 @@ import pytest
 from onnxruntime import quantization
 
 import inspector
-from inspector.diff.causes import cause
+from inspector.diff.causes import examination
 from tests.diff.test_proof import faults, model, normal, statically_quantised
 from tests.support.building import saved
 
@@ -168,12 +168,15 @@ def test_a_slight_fault_that_other_values_make_grave_is_warned_of():
 
 
 def test_a_trial_that_breaks_finds_no_cause(monkeypatch):
-    monkeypatch.setattr(cause, "differences_in", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(examination, "differences_in", lambda *_, **__: 1 / 0)
     pair = model(SQUARE % "y = Sin(x)"), model(SQUARE % "y = Cos(x)")
     with pytest.raises(ZeroDivisionError):
         inspector.compare(*pair)
     monkeypatch.delenv("ONNX_INSPECTOR_DEBUG")
-    [culprit] = inspector.compare(*pair).culprits
+    with pytest.raises(RuntimeWarning, match="A trial broke"):
+        inspector.compare(*pair)
+    with pytest.warns(RuntimeWarning, match="ZeroDivisionError"):
+        [culprit] = inspector.compare(*pair).culprits
     assert culprit.cause.startswith("No cause was found") and not culprit.expected
 
 

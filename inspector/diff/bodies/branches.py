@@ -1,6 +1,6 @@
 """The branches and bodies that no sample ran, and what they would have given."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -11,8 +11,9 @@ import numpy as np
 from inspector.analysis.shapes.engine import trace_model
 from inspector.analysis.shapes.trace import Trace
 from inspector.base.progress import Progress
-from inspector.base.terms import option
 from inspector.diff.bodies.alignment import counterparts
+from inspector.diff.causes.cause import Cause
+from inspector.diff.findings import UnrunBranch
 from inspector.diff.outputs.whole import ModelSides, Outputs, judged
 from inspector.diff.outputs.workload import answered
 from inspector.diff.sides.onnx_model import ModelSide
@@ -27,6 +28,7 @@ from inspector.runtime.inputs.entries import Sample
 # Each costs a part of a run, and each trial a whole one.
 _MOST_SAMPLES = 64
 _MOST_TRIALS = 4
+_MOST_FOUND = 3
 # The share of the error that may be left when its cause is undone.
 _LEFT = 0.1
 
@@ -59,34 +61,36 @@ class Branches:
         self._gaps: dict[_Gap, tuple[_Course, Choice]] = {}
         self._settled: set[_Gap] = set()
 
-    def warnings(self) -> Iterator[str]:
-        """The warnings for what differs and never ran.
-
-        What matches when forced was only rewritten.
-        """
+    def unrun(self) -> list[UnrunBranch]:
+        """What differs and never ran. What matches when it is forced was only rewritten."""
         if self._sides.reference.editable is None:
-            return  # A recording has only what ran.
+            return []  # A recording has only what ran.
         self._note(self._worst)
-        none = "No sample" if self._note_samples() else f"None of the first {_MOST_SAMPLES} samples"
+        samples = None if self._note_samples() else _MOST_SAMPLES
+        found: list[UnrunBranch] = []
         trials = 0
-        while self._gaps:
+        while self._gaps and len(found) < _MOST_FOUND:
             gap, (course, choice) = next(iter(self._gaps.items()))
             forced = self._other_way(gap, course, choice)
             trials += 1
             outputs = self._forced(course.sample, forced) if trials <= _MOST_TRIALS else None
             if outputs is None or not outputs.passes:
-                shown = (
-                    f": forced to run it, they have an error of {_error(outputs):.2g}"
-                    if outputs is not None
-                    else ""
-                )
-                yield (
-                    f"{none} ran the {gap.graph.rpartition('/')[2]} of {choice.title}, and the "
-                    f"models differ there{shown}. Give inputs that lead there, with "
-                    f"{option('inputs')}."
-                )
+                error = None if outputs is None else _error(outputs)
+                found.append(UnrunBranch(choice, gap.graph.rpartition("/")[2], error, samples))
+        return found
 
-    def is_fixed(self, choice: Choice) -> bool:
+    def fixed(self, causes: Iterable[Cause]) -> list[Choice]:
+        """The reference's If nodes that the candidate lacks, and whose other branch it computes."""
+        flat = self._sides.reference.flat
+        paired = {choice for choice, _ in counterparts(*self._worst.flats)}
+        nodes = (n for c in causes if not c.is_rounding for n in c.region.reference_nodes)
+        places = filter(None, (flat.places.get(node.label) for node in nodes))
+        owners = {scope.owner for place in places for scope in place.scope.chain}
+        lone = [c for c in flat.choices.values() if c.op == "If" and c not in paired]
+        suspected = [choice for choice in lone if choice.place in owners]
+        return list(filter(self._is_fixed, suspected[:_MOST_FOUND]))
+
+    def _is_fixed(self, choice: Choice) -> bool:
         """Whether the candidate computes the branch that the reference did not take."""
         sample = self._worst.sample
         forced = self._forced(sample, ({choice.key: int(not choice.outcome)}, {}))

@@ -2,11 +2,10 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
-from inspector.diff.findings import Findings, Suspect
-from inspector.diff.regions.region import Region
-from inspector.diff.results import Amplifier, Culprit
+from inspector.diff.causes.cause import Cause
+from inspector.diff.findings import Findings
+from inspector.diff.region import Region, labels
 from inspector.graph.node import node_reads
 from inspector.graph.tensor import Constant
 from inspector.runtime.bodies.flat import Flat
@@ -14,45 +13,40 @@ from inspector.runtime.bodies.flat import Flat
 # Over many passes, rounding may add up to this many times that of one.
 _ADDING_UP = 10
 
-_Named = TypeVar("_Named", Culprit, Amplifier)
-
 
 def in_original_terms(findings: Findings, reference: Flat, candidate: Flat) -> Findings:
-    """The findings, told of the original models.
-
-    Nodes go by their own names, and a fault that many passes or calls repeat is one culprit.
-    """
+    """Nodes go by their own names, and a fault that many passes or calls repeat is one cause."""
     if reference.is_original and candidate.is_original:
         return findings
     flats = reference, candidate
-    suspects = [s for s in findings.suspects if not _is_echo(s, findings.suspects, candidate)]
-    suspects = [_merged(group, flats) for group in _groups(suspects, flats)]
-    amplifiers = [_renamed(amplifier, flats) for amplifier in findings.amplifiers]
-    ends = {suspect.culprit.reference for suspect in suspects}
+    causes = [c for c in findings.causes if not _is_echo(c, findings.causes, candidate)]
+    causes = [_merged(group, flats) for group in _groups(causes, flats)]
+    ends = {cause.region.outputs[0].reference for cause in causes}
+    pairs = [p for p in findings.pairs if p.reference in ends or reference.addresses(p.reference)]
+    amplifiers = {}
+    for amplifier in findings.amplifiers:
+        own = reference.origins(amplifier.reference_nodes)
+        other = candidate.origins(amplifier.candidate_nodes)
+        amplifiers[own, other] = replace(amplifier, reference_nodes=own, candidate_nodes=other)
     return replace(
-        findings,
-        pairs=[
-            p for p in findings.pairs if p.reference in ends or reference.addresses(p.reference)
-        ],
-        suspects=suspects,
-        amplifiers=list({(a.reference_nodes, a.candidate_nodes): a for a in amplifiers}.values()),
+        findings, pairs=pairs, causes=causes, amplifiers=[*amplifiers.values()], flats=flats
     )
 
 
-def _is_echo(suspect: Suspect, suspects: Sequence[Suspect], flat: Flat) -> bool:
+def _is_echo(cause: Cause, causes: Sequence[Cause], flat: Flat) -> bool:
     """Whether it only repeats, less exactly, what was found in other passes.
 
     The passes that are not laid out are one node. And in a first pass, what is computed from a
     constant start is a constant too, so the region has the next node as well.
     """
-    closure = suspect.region.candidate_closure if suspect.region and flat.places else ()
+    closure = cause.region.candidate_closure if flat.places else ()
     late = [flat.places[node.name] for node in closure if node.name in flat.glue and node.subgraphs]
     first = {p.id for node in closure if (p := flat.places[node.name]).scope.route[-1:] == (0,)}
-    own = {flat.places[name].id for name in suspect.culprit.candidate_nodes} if first else set()
-    for other in suspects if late or first else ():
-        is_alike = suspect.culprit.created < _ADDING_UP * other.culprit.created
-        if is_alike or suspect.culprit.expected or not other.culprit.expected:
-            places = [flat.places[name] for name in other.culprit.candidate_nodes]
+    own = {flat.places[node.name].id for node in cause.region.candidate_nodes} if first else set()
+    for other in causes if late or first else ():
+        is_alike = cause.region.created < _ADDING_UP * other.region.created
+        if is_alike or cause.is_rounding or not other.is_rounding:
+            places = [flat.places[node.name] for node in other.region.candidate_nodes]
             if any(scope.owner in late for place in places for scope in place.scope.chain):
                 return True
             ids = {place.id for place in places if place.scope.route[-1:] != (0,)}
@@ -61,64 +55,50 @@ def _is_echo(suspect: Suspect, suspects: Sequence[Suspect], flat: Flat) -> bool:
     return False
 
 
-def _groups(suspects: Iterable[Suspect], flats: tuple[Flat, Flat]) -> list[list[Suspect]]:
-    """The suspects, grouped by the node at which they end.
+def _groups(causes: Iterable[Cause], flats: tuple[Flat, Flat]) -> list[list[Cause]]:
+    """The causes, grouped by the node at which their regions end.
 
     Calls with weights of their own are layers, and stay apart unless their cause is the same.
     """
-    groups: list[list[Suspect]] = []
-    known: dict[Hashable, list[Suspect]] = {}
-    for suspect in suspects:
-        culprit = _renamed(suspect.culprit, flats)
-        end = culprit.candidate_nodes[-1:] or culprit.reference_nodes, culprit.expected
-        marks: list[Hashable] = [(end, _weights(suspect.region))]
-        marks += [] if culprit.expected else [(end, culprit.cause)]
-        group = next((known[mark] for mark in marks if mark in known), [])
-        if any(_steps(other.culprit, flats) == _steps(suspect.culprit, flats) for other in group):
+    groups: list[list[Cause]] = []
+    known: dict[Hashable, list[Cause]] = {}
+    for cause in causes:
+        reference, candidate = _origins(cause.region, flats)
+        end = candidate[-1:] or reference, cause.is_rounding
+        keys: list[Hashable] = [(end, _weights(cause.region))]
+        if not cause.is_rounding:
+            keys.append((end, *cause.statements))
+        group = next((known[key] for key in keys if key in known), [])
+        if any(_pass_of(other.region, flats) == _pass_of(cause.region, flats) for other in group):
             group = []
         if not group:
             groups.append(group)
-        group.append(suspect)
-        known.update(dict.fromkeys(marks, group))
+        group.append(cause)
+        known.update(dict.fromkeys(keys, group))
     return groups
 
 
-def _weights(region: Region | None) -> frozenset[str]:
+def _weights(region: Region) -> frozenset[str]:
     """The names of a region's weights. A single number may be a pass's counter."""
-    nodes = region.candidate_closure if region else ()
-    read = (tensor for node in nodes for tensor in node_reads(node))
+    read = (tensor for node in region.candidate_closure for tensor in node_reads(node))
     return frozenset(t.name for t in read if isinstance(t, Constant) and t.shape not in ((), (1,)))
 
 
-def _merged(group: Sequence[Suspect], flats: tuple[Flat, Flat]) -> Suspect:
-    """One suspect for a group. It has the figures and the cause of the worst."""
-    worst = group[0]
-    node, proof = worst.culprit.node, worst.culprit.proof
-    node = node and flats[worst.culprit.in_candidate].origins([node])[0]
-    proof = proof and replace(proof, nodes=flats[1].origins(proof.nodes))
-    steps = tuple(filter(None, (_steps(suspect.culprit, flats) for suspect in group)))
+def _merged(group: Sequence[Cause], flats: tuple[Flat, Flat]) -> Cause:
+    """One cause for a group: that of its worst."""
+    worst, *others = regions = [cause.region for cause in group]
     # A region that starts elsewhere in one pass would be another change to the same body.
-    nodes = [flats[1].origins(suspect.culprit.candidate_nodes) for suspect in group]
-    repeats = tuple(
-        s.region
-        for s, its in zip(group[1:], nodes[1:], strict=True)
-        if s.region and its == nodes[0]
-    )
-    return worst._replace(
-        culprit=replace(_renamed(worst.culprit, flats), steps=steps, node=node, proof=proof),
-        region=worst.region and replace(worst.region, repeats=repeats),
-    )
+    repeats = (r for r in others if _origins(r, flats)[1] == _origins(worst, flats)[1])
+    passes = tuple(filter(None, (_pass_of(region, flats) for region in regions)))
+    return replace(group[0], region=replace(worst, repeats=tuple(repeats)), passes=passes)
 
 
-def _steps(culprit: Culprit, flats: tuple[Flat, Flat]) -> str:
-    sides = zip(flats, (culprit.reference_nodes, culprit.candidate_nodes), strict=True)
-    places = (flat.places.get(name) for flat, names in sides for name in reversed(names))
+def _pass_of(region: Region, flats: tuple[Flat, Flat]) -> str:
+    sides = zip(flats, (region.reference_nodes, region.candidate_nodes), strict=True)
+    places = (flat.places.get(node.label) for flat, nodes in sides for node in reversed(nodes))
     return next((place.scope.steps for place in places if place and place.scope.steps), "")
 
 
-def _renamed(item: _Named, flats: tuple[Flat, Flat]) -> _Named:
-    return replace(
-        item,
-        reference_nodes=flats[0].origins(item.reference_nodes),
-        candidate_nodes=flats[1].origins(item.candidate_nodes),
-    )
+def _origins(region: Region, flats: tuple[Flat, Flat]) -> list[tuple[str, ...]]:
+    sides = zip(flats, (region.reference_nodes, region.candidate_nodes), strict=True)
+    return [flat.origins(labels(nodes)) for flat, nodes in sides]

@@ -9,13 +9,13 @@ import numpy as np
 from inspector.analysis.operands import COMMUTATIVE, plain_op
 from inspector.analysis.slots import node_schema, slot_names
 from inspector.analysis.source_lines import source_of
-from inspector.base.text import listed
 from inspector.diff.causes.fused import fused_differences
 from inspector.diff.causes.kernels import kernel_differences
-from inspector.diff.causes.lineup import Operand, Operation, Result, Source
-from inspector.diff.causes.parameters import packed_sentence, weight_sentence
+from inspector.diff.causes.lineup import Argument, Operation, Result, Source
+from inspector.diff.causes.parameters import packed_statement, weight_statement
 from inspector.diff.causes.scales import misread_tensors
-from inspector.diff.causes.trials import Alteration, Bench, fetched
+from inspector.diff.causes.statement import Statement
+from inspector.diff.causes.trials import Alteration, Trials, fetched
 from inspector.diff.causes.undos import Difference, input_undo, node_undo, output_undo, weight_undo
 from inspector.diff.differences.attributes import (
     attribute_differences,
@@ -28,7 +28,6 @@ from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.operators import is_random_node
 from inspector.graph.weights import constant_of, element_count, read_values
-from inspector.runtime.recording import Recording
 
 # A constant of more elements goes by its own name, and a smaller one by its operand's.
 _SMALL = 8
@@ -39,21 +38,21 @@ _MOST_UNROLLED = 20_000
 _WINDOW = ("strides", "dilations", "pads")
 
 
-def differences_in(bench: Bench, *, thorough: bool) -> list[Difference]:
+def differences_in(trials: Trials, *, thorough: bool) -> list[Difference]:
     """Unless `thorough`, a large weight is read in full only if a glance shows it to differ."""
-    finder = _Finder(bench, thorough)
-    found: dict[str, Difference] = {}
+    finder = _Finder(trials, thorough)
+    found: dict[Statement, Difference] = {}
     for difference in finder.all():
         # What feeds two nodes is found at both.
-        if (earlier := found.get(difference.sentence)) is not None:
+        if (earlier := found.get(difference.statement)) is not None:
             difference = replace(earlier, undo=Alteration.joined([earlier.undo, difference.undo]))
-        found[difference.sentence] = difference
+        found[difference.statement] = difference
     return list(found.values())
 
 
-def settings_in(bench: Bench) -> list[Difference]:
+def settings_in(trials: Trials) -> list[Difference]:
     """Only those in attributes, for which no weight is read."""
-    return list(_Finder(bench, thorough=False).settings())
+    return list(_Finder(trials, thorough=False).settings())
 
 
 def period_of(ops: Sequence[str]) -> int:
@@ -64,9 +63,10 @@ def period_of(ops: Sequence[str]) -> int:
 
 
 class _Finder:
-    def __init__(self, bench: Bench, thorough: bool) -> None:
-        self._bench, self._lineup, self._thorough = bench, bench.lineup, thorough
-        self._models = bench.reference.flow.model, bench.candidate.flow.model
+    def __init__(self, trials: Trials, thorough: bool) -> None:
+        self._trials, self._lineup, self._thorough = trials, trials.lineup, thorough
+        self._models = trials.reference.flow.model, trials.candidate.flow.model
+        self._recording = trials.trace.recording
 
     def settings(self) -> Iterator[Difference]:
         for pair in self._lineup.pairs:
@@ -77,17 +77,17 @@ class _Finder:
         """The narrow ones first, for the first that passes is the cause."""
         lineup = self._lineup
         yield from self.settings()
-        yield from misread_tensors(self._bench)
+        yield from misread_tensors(self._trials)
         # Before the operands: a constant that such a kernel computes differs only through it.
-        yield from kernel_differences(self._bench) if self._thorough else ()
+        yield from kernel_differences(self._trials) if self._thorough else ()
         for pair in sorted(lineup.pairs, key=lambda pair: pair[0].is_live):
             yield from self._operands(*pair)
-        yield from fused_differences(self._bench, self._thorough)
-        for link in self._bench.region.outputs:
+        yield from fused_differences(self._trials, self._thorough)
+        for link in self._trials.region.outputs:
             first = lineup.reference.sources.get(link.reference)
             second = lineup.candidate.sources.get(link.candidate)
             if first is not None and second is not None and lineup.in_reference(second) != first:
-                yield self._path(first, second, output_undo(self._bench, link), None)
+                yield self._path(first, second, output_undo(self._trials, link), None)
 
     def _attributes(self, reference: Operation, candidate: Operation) -> Iterator[Difference]:
         nodes = reference.node, candidate.node
@@ -99,7 +99,7 @@ class _Finder:
             _settings(model, node, is_reworked)
             for model, node in zip(self._models, nodes, strict=True)
         )
-        whole = node_undo(self._bench, reference, candidate)
+        whole = node_undo(self._trials, reference, candidate)
         for found in attribute_differences(first, second):
             name, value, present = found
             # A fused or quantised form has attributes of its own, and lacks others.
@@ -109,18 +109,17 @@ class _Finder:
                 continue
             is_blunt = is_reworked or plain_op(reference.node.op) != plain_op(candidate.node.op)
             undo = whole if is_blunt else Alteration({(id(candidate.node), name): value})
-            sentence = f"{reference.node.op}'s attribute {found.text}."
-            subject = f"the whole {candidate.node.op}" if is_blunt else f"the attribute {name}"
+            said = Statement("attribute", op=reference.node.op, how=found)
+            subject = Statement("the_attribute", name=name)
+            if is_blunt:
+                subject = Statement("the_node", op=candidate.node.op)
             yield Difference(
-                sentence, ("attribute",), undo, nodes[:1], nodes[1:], is_blunt, subject=subject
+                said, ("attribute",), undo, nodes[:1], nodes[1:], is_blunt, subject=subject
             )
         if is_reworked:
             opsets = [model.opsets.get(reference.node.domain or "") for model in self._models]
-            sentence = (
-                f"{reference.node.op} is of opset {opsets[1]} instead of {opsets[0]}, "
-                "where it means something else."
-            )
-            yield Difference(sentence, ("opset",), whole, nodes[:1], nodes[1:], True, is_guess=True)
+            said = Statement("opset", op=reference.node.op, wanted=opsets[0], got=opsets[1])
+            yield Difference(said, ("opset",), whole, nodes[:1], nodes[1:], True, is_guess=True)
 
     def _operands(self, reference: Operation, candidate: Operation) -> Iterator[Difference]:
         first, second = reference.operands, self._aligned(reference, candidate)
@@ -132,8 +131,8 @@ class _Finder:
         ]
         if self._is_swap(reference, second, bool(wrong)):
             undos = (self._feed(reference, candidate, *b) for b in zip(first, second, strict=True))
-            sentence = f"{candidate.node.op}'s inputs are swapped."
-            yield Difference(sentence, ("wiring",), Alteration.joined(undos), *nodes)
+            said = Statement("swapped", op=candidate.node.op)
+            yield Difference(said, ("wiring",), Alteration.joined(undos), *nodes)
         for own, other in zip(first, second, strict=False):
             undo = self._feed(reference, candidate, own, other)
             if isinstance(other.source, Weight) and _stands_for(own.source, other.source):
@@ -145,22 +144,23 @@ class _Finder:
         if reference.node.op == candidate.node.op and len(first) != len(second):
             yield self._optional_inputs(reference, candidate)
 
-    def _aligned(self, reference: Operation, candidate: Operation) -> list[Operand]:
+    def _aligned(self, reference: Operation, candidate: Operation) -> list[Argument]:
         """The candidate's operands, turned round if their order does not matter and that helps."""
 
-        def agreement(operands: list[Operand]) -> int:
+        def agreement(operands: list[Argument]) -> int:
             both = zip(reference.operands, operands, strict=False)
             return sum(self._key(a.source) == self._key(b.source, True) for a, b in both)
 
-        orders = [candidate.operands, *[candidate.operands[::-1]] * (reference.op in COMMUTATIVE)]
-        return max(orders, key=agreement)
+        if reference.op not in COMMUTATIVE:
+            return candidate.operands
+        return max(candidate.operands, candidate.operands[::-1], key=agreement)
 
     def _key(self, source: Source, in_candidate: bool = False) -> Any:
         if _is_plumbing(source):
             return None
         return self._lineup.in_reference(source) if in_candidate else source
 
-    def _is_swap(self, reference: Operation, operands: list[Operand], differ: bool) -> bool:
+    def _is_swap(self, reference: Operation, operands: list[Argument], differ: bool) -> bool:
         if reference.op in COMMUTATIVE or len(reference.operands) != len(operands):
             return False
         if differ:
@@ -173,37 +173,33 @@ class _Finder:
         return start_alike(first[0], second[1]) and start_alike(first[1], second[0])
 
     def _feed(
-        self, reference: Operation, candidate: Operation, own: Operand, other: Operand
+        self, reference: Operation, candidate: Operation, own: Argument, other: Argument
     ) -> Alteration:
         if (tensor := reference.tensor(own)) is None or other.slot is None:
-            return node_undo(self._bench, reference, candidate)
-        return input_undo(self._bench, candidate.node, other.slot, tensor)
+            return node_undo(self._trials, reference, candidate)
+        return input_undo(self._trials, candidate.node, other.slot, tensor)
 
     def _weights(
-        self, reference: Operation, candidate: Operation, own: Operand, other: Weight
+        self, reference: Operation, candidate: Operation, own: Argument, other: Weight
     ) -> Iterator[Difference]:
         weight = own.source
         assert isinstance(weight, Weight)
         if not self._thorough and looks_equal(weight, other):
             return
         if (found := weight_difference(weight, other)) is not None:
-            model, operand, subject = self._models[0], self._operand_name(reference, own), ""
-            if not isinstance(model, Recording):
-                is_small = weight.size <= _SMALL
-                title = (
-                    f"{operand} ({weight.name!r})" if is_small else f"The weight {weight.name!r}"
-                )
-                sentence, subject = f"{title} {found.text}.", operand * is_small
-            elif weight.name in model.literals:
-                sentence, subject = f"{operand} {found.text}.", operand
+            recording, operand, subject = self._recording, self._operand(reference, own), None
+            if recording and weight.name in recording.literals:
+                said, subject = Statement("operand", operand=operand, how=found), operand
+            elif not recording and weight.size <= _SMALL:
+                said = Statement("constant", operand=operand, name=weight.name, how=found)
+                subject = operand
             else:
-                sentence = packed_sentence(
-                    model, weight.name, weight.whole, other.whole
-                ) or weight_sentence(model, weight.name, found.text)
+                packed = packed_statement(recording, weight.name, weight.whole, other.whole)
+                said = packed or weight_statement(recording, weight.name, found)
             yield Difference(
-                sentence,
+                said,
                 ("weight", *found.kinds),
-                weight_undo(self._bench, weight, other, candidate.node),
+                weight_undo(self._trials, weight, other, candidate.node),
                 [reference.node],
                 [candidate.node],
                 is_diffuse=found.is_diffuse,
@@ -215,28 +211,30 @@ class _Finder:
         self,
         reference: Operation,
         candidate: Operation,
-        own: Operand,
-        other: Operand,
+        own: Argument,
+        other: Argument,
         undo: Alteration,
     ) -> Iterator[Difference]:
         """An operand that at least one side computes, though not from the inputs' values."""
         tensors = reference.tensor(own), candidate.tensor(other)
-        sides = self._bench.reference, self._bench.candidate
+        sides = self._trials.reference, self._trials.candidate
         first, second = (
             fetched(side.value(tensor.name)) if tensor is not None and tensor.name else None
             for side, tensor in zip(sides, tensors, strict=True)
         )
         if (found := values_difference(first, second)) is not None:
-            model, subject = self._models[0], self._operand_name(reference, own)
-            sentence = f"{subject} {found.text}."
-            if isinstance(model, Recording) and isinstance(own.source, Weight):
+            operand, packed = self._operand(reference, own), None
+            if isinstance(own.source, Weight):
                 # The export computes its weight, as when it packs a large recurrent one.
-                packed = packed_sentence(model, own.source.name, lambda: first, lambda: second)
-                sentence, subject = (packed, "") if packed else (sentence, subject)
+                packed = packed_statement(
+                    self._recording, own.source.name, lambda: first, lambda: second
+                )
+            said = packed or Statement("operand", operand=operand, how=found)
+            subject = None if packed else operand
             nodes = [reference.node], [candidate.node]
             is_diffuse = found.is_diffuse and np.asarray(first).dtype.kind == "f"
             yield Difference(
-                sentence, ("weight",), undo, *nodes, is_diffuse=is_diffuse, subject=subject
+                said, ("weight",), undo, *nodes, is_diffuse=is_diffuse, subject=subject
             )
 
     def _optional_inputs(self, reference: Operation, candidate: Operation) -> Difference:
@@ -246,18 +244,16 @@ class _Finder:
         for operand in lacked:
             tensor = reference.tensor(operand)
             if tensor is not None and tensor.name and operand.slot is not None:
-                fed = input_undo(self._bench, candidate.node, operand.slot, tensor)
+                fed = input_undo(self._trials, candidate.node, operand.slot, tensor)
                 undo = Alteration.joined([undo, fed])
         longer, model = (reference, self._models[0]) if lacked else (candidate, self._models[1])
         names = [slot_names(model, longer.node)[0][o.slot or 0] for o in lacked or added]
-        sentence = (
-            f"{longer.node.op} {'lacks' if lacked else 'also has'} the input {listed(names)}."
-        )
-        return Difference(sentence, ("wiring",), undo, [reference.node], [candidate.node])
+        said = Statement("lacks_input" if lacked else "adds_input", op=longer.node.op, names=names)
+        return Difference(said, ("wiring",), undo, [reference.node], [candidate.node])
 
-    def _operand_name(self, operation: Operation, operand: Operand) -> str:
+    def _operand(self, operation: Operation, operand: Argument) -> Statement:
         name = slot_names(self._models[0], operation.node)[0][operand.slot or 0]
-        return f"{operation.node.op}'s input {name}"
+        return Statement("the_input", op=operation.node.op, name=name)
 
     def _path(
         self, own: Source, other: Source, undo: Alteration, readers: tuple[Operation, ...] | None
@@ -267,27 +263,27 @@ class _Finder:
         other_starts = set(map(self._lineup.in_reference, other_starts))
         nodes = [o.node for o in missing], [o.node for o in extra]
         # The passes of a loop in PyTorch are a few calls, however often it runs.
-        is_recorded = isinstance(self._models[0], Recording) and len(missing) <= _MOST_UNROLLED
+        is_recorded = self._recording is not None and len(missing) <= _MOST_UNROLLED
         lacked = {source_of(node) for node in nodes[0]} if is_recorded and not extra else missing
         added = period_of([o.op for o in extra]) if is_recorded and not missing else len(extra)
         if max(len(lacked), added) > _MOST_REPLACED:
             undo = Alteration()
         if missing and not extra and other_starts <= starts:
-            return Difference(
-                f"The candidate lacks the {_ops(missing)}.", ("operator",), undo, *nodes
-            )
+            return Difference(Statement("lacks", ops=_ops(missing)), ("operator",), undo, *nodes)
         if extra and not missing and starts <= other_starts:
-            return Difference(f"The candidate adds {_ops(extra)}.", ("operator",), undo, *nodes)
+            return Difference(Statement("adds", ops=_ops(extra)), ("operator",), undo, *nodes)
         if len(missing) == len(extra) == 1 and missing[0].op != extra[0].op:
-            sentence = f"The operator is {_ops(extra)} instead of {_ops(missing)}."
-            return Difference(sentence, ("operator",), undo, *nodes, is_blunt=True)
+            said = Statement("operator", got=_ops(extra), wanted=_ops(missing))
+            return Difference(said, ("operator",), undo, *nodes, is_blunt=True)
         if missing and extra:
-            sentence = f"The candidate computes {_ops(extra)} in place of {_ops(missing)}."
-            return Difference(sentence, ("nodes",), undo, *nodes, is_blunt=True)
-        reader = f"{readers[1].node.op} reads" if readers else "The region ends in"
-        sentence = f"{reader} {_source_text(other)} instead of {_source_text(own)}."
+            said = Statement("nodes", got=_ops(extra), wanted=_ops(missing))
+            return Difference(said, ("nodes",), undo, *nodes, is_blunt=True)
+        got, wanted = _name_of(other), _name_of(own)
+        said = Statement("ends_in", got=got, wanted=wanted)
+        if readers:
+            said = Statement("reads", op=readers[1].node.op, got=got, wanted=wanted)
         ends = ([operation.node] for operation in readers) if readers else nodes
-        return Difference(sentence, ("wiring",), undo, *ends)
+        return Difference(said, ("wiring",), undo, *ends)
 
 
 def _stands_for(own: Source, other: Weight) -> bool:
@@ -318,18 +314,18 @@ def _settings(model: Model, node: Node, with_inputs: bool) -> dict[str, Any]:
     return settings
 
 
-def _source_text(source: Source) -> str:
+def _name_of(source: Source) -> str:
     if isinstance(source, Result):
-        node = source.operation.node
-        return repr(node.outputs[source.output].name)
-    return repr(source if isinstance(source, str) else source.name)
+        return source.operation.node.outputs[source.output].name
+    return source if isinstance(source, str) else source.name
 
 
-def _ops(operations: Iterable[Operation]) -> str:
-    names = [
-        f"bias of {o.node.op}" if o.built_in and o.op == "Add"
-        else "Dropout in training mode" if o.op == "Dropout" and is_random_node(o.node)
-        else o.op
-        for o in operations
-    ]  # fmt: skip
-    return ", ".join(names) if len(names) <= 5 else f"{len(names)} nodes ({listed(names)})"
+def _ops(operations: Iterable[Operation]) -> list[Statement | str]:
+    def named(operation: Operation) -> Statement | str:
+        if operation.built_in and operation.op == "Add":
+            return Statement("bias", op=operation.node.op)
+        if operation.op == "Dropout" and is_random_node(operation.node):
+            return Statement("training_dropout")
+        return operation.op
+
+    return list(map(named, operations))

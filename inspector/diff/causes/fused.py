@@ -1,15 +1,16 @@
 """Differences inside fused operators, whose nodes do not line up but whose constants still do."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from inspector.diff.causes.lineup import Operation, Result
-from inspector.diff.causes.parameters import own_names, weight_sentence
-from inspector.diff.causes.trials import Alteration, Bench
+from inspector.diff.causes.parameters import own_names, weight_statement
+from inspector.diff.causes.statement import Statement
+from inspector.diff.causes.trials import Alteration, Trials
 from inspector.diff.causes.undos import Difference, input_undo, weight_undo
 from inspector.diff.differences.attributes import (
     default_attributes,
@@ -25,40 +26,40 @@ _MOST_RIVALS = 4
 _MOST_SCALARS = 8
 
 
-class _Held(NamedTuple):
+class _Reading(NamedTuple):
     """A weight of the reference, and the operation that reads it."""
 
     operation: Operation
     weight: Weight
 
 
-def fused_differences(bench: Bench, thorough: bool) -> Iterator[Difference]:
-    lineup = bench.lineup
-    lone = [_Held(operation, w) for operation in lineup.missing for w in operation.weights]
+def fused_differences(trials: Trials, thorough: bool) -> Iterator[Difference]:
+    lineup = trials.lineup
+    lone = [_Reading(operation, w) for operation in lineup.missing for w in operation.weights]
     for operation in lineup.extra:
         for weight in operation.weights:
             rivals = [held for held in lone if held.weight.size == weight.size]
             if thorough or not any(looks_equal(held.weight, weight) for held in rivals):
-                yield from _by_size(bench, rivals[:_MOST_RIVALS], operation, weight)
+                yield from _by_size(trials, rivals[:_MOST_RIVALS], operation, weight)
     if not thorough:
         return
     for operation in lineup.candidate.operations:
         partner = lineup.partners.get(operation)
         for weight in operation.weights:
-            yield from _joined(bench, operation, weight)
+            yield from _joined(trials, operation, weight)
         if partner is None or partner.node.op != operation.node.op:
-            yield from _scalar_attributes(bench, operation, lone)
+            yield from _scalar_attributes(trials, operation, lone)
     for operation in lineup.extra:
-        yield from _lacking_before(bench, operation)
-        yield from _optional_modes(bench, operation)
+        yield from _lacking_before(trials, operation)
+        yield from _optional_modes(trials, operation)
     for operation in lineup.missing:
         if operation.op == "BatchNormalization" and len(operation.weights) == 4:
-            yield from _folded_norm(bench, operation)
+            yield from _folded_norm(trials, operation)
 
 
-def _folded_norm(bench: Bench, norm: Operation) -> Iterator[Difference]:
+def _folded_norm(trials: Trials, norm: Operation) -> Iterator[Difference]:
     """A product that has taken in the norm after it is compared with what folding gives."""
-    lineup, source = bench.lineup, norm.operands[0].source
+    lineup, source = trials.lineup, norm.operands[0].source
     if not isinstance(source, Result):
         return
     node = source.operation.node
@@ -83,11 +84,11 @@ def _folded_norm(bench: Bench, norm: Operation) -> Iterator[Difference]:
     for values, name, (operation, other) in zip(folded, ("weight", "bias"), present, strict=True):
         wanted = Weight(Constant("", np.ascontiguousarray(values)), reshaped=name == "bias")
         if how := weight_difference(wanted, other):
-            found.append((name, how, weight_undo(bench, wanted, other, operation.node)))
+            found.append((name, how, weight_undo(trials, wanted, other, operation.node)))
     if found:
         name, how, _ = found[0]
         yield Difference(
-            f"With the BatchNormalization folded in, {node.op}'s {name} {how.text}.",
+            Statement("folded_weight", op=node.op, role=name, how=how),
             ("weight", *how.kinds),
             Alteration.joined(undo for *_, undo in found),
             [node, norm.node] if name == "weight" else [norm.node, node],
@@ -97,15 +98,14 @@ def _folded_norm(bench: Bench, norm: Operation) -> Iterator[Difference]:
         )
 
 
-def _optional_modes(bench: Bench, fused: Operation) -> Iterator[Difference]:
+def _optional_modes(trials: Trials, fused: Operation) -> Iterator[Difference]:
     """A mode that the fused nodes did not have, such as the approximation of a Gelu."""
-    node, missing = fused.node, [operation.node for operation in bench.lineup.missing]
-    defaults = default_attributes(bench.candidate.flow.model, node)
+    node, missing = fused.node, [operation.node for operation in trials.lineup.missing]
+    defaults = default_attributes(trials.candidate.flow.model, node)
     for name, present in node.attrs.items() if len(missing) > 1 else ():
         if isinstance(present, str | int) and (value := defaults.get(name, present)) != present:
             yield Difference(
-                f"{node.op}'s attribute {name} is {value_text(present)}, "
-                f"where the reference's nodes need {value_text(value)}.",
+                Statement("fused_mode", op=node.op, name=name, got=present, wanted=value),
                 ("attribute",),
                 Alteration({(id(node), name): value}),
                 candidate=[node],
@@ -113,9 +113,9 @@ def _optional_modes(bench: Bench, fused: Operation) -> Iterator[Difference]:
             )
 
 
-def _lacking_before(bench: Bench, fused: Operation) -> Iterator[Difference]:
+def _lacking_before(trials: Trials, fused: Operation) -> Iterator[Difference]:
     """The first of the nodes that do not line up may be lost, and only the rest fused."""
-    lineup = bench.lineup
+    lineup = trials.lineup
     if len(lineup.missing) < 2:
         return
     for source, slot in fused.operands:
@@ -124,30 +124,30 @@ def _lacking_before(bench: Bench, fused: Operation) -> Iterator[Difference]:
         for lost in readers[:_MOST_RIVALS]:
             if slot is not None and lost.is_live and (result := lost.results.get(0)) is not None:
                 yield Difference(
-                    f"The candidate lacks the {lost.op} before its {fused.node.op}.",
+                    Statement("lacks_before", lost=lost.op, op=fused.node.op),
                     ("operator",),
-                    input_undo(bench, fused.node, slot, result),
+                    input_undo(trials, fused.node, slot, result),
                     [lost.node],
                     is_guess=True,
                 )
 
 
 def _by_size(
-    bench: Bench, rivals: list[_Held], operation: Operation, weight: Weight
+    trials: Trials, rivals: list[_Reading], operation: Operation, weight: Weight
 ) -> Iterator[Difference]:
     """A weight that equals none of those of its size."""
-    found = [_difference(bench, held, operation, weight) for held in rivals]
+    found = [_difference(trials, held, operation, weight) for held in rivals]
     for difference in found if all(found) else ():
         if difference is not None:
             yield replace(difference, is_guess=len(found) > 1)
 
 
-def _joined(bench: Bench, operation: Operation, weight: Weight) -> Iterator[Difference]:
+def _joined(trials: Trials, operation: Operation, weight: Weight) -> Iterator[Difference]:
     """A weight that holds several side by side, as those of queries, keys and values are."""
-    lineup = bench.lineup
+    lineup = trials.lineup
     present = [w for other in lineup.candidate.operations for w in other.weights]
     parts = [
-        _Held(reader, own)
+        _Reading(reader, own)
         for reader in lineup.reference.operations
         for own in reader.weights
         if own.is_real and own.size > 1 and own.shape[:-1] == weight.shape[:-1]
@@ -163,39 +163,41 @@ def _joined(bench: Bench, operation: Operation, weight: Weight) -> Iterator[Diff
         return
     values, arrays = weight.whole(), {held: held.weight.whole() for held in parts}
 
-    def gaps(order: tuple[_Held, ...]) -> list[float]:
+    def gaps(order: tuple[_Reading, ...]) -> list[float]:
         ends = np.cumsum([held.weight.shape[-1] for held in order])
         pieces = np.split(values, ends[:-1], axis=-1)
         return [float(np.linalg.norm(p - arrays[h])) for p, h in zip(pieces, order, strict=True)]
 
     order = min(orders, key=lambda each: sum(gaps(each)))
     whole = Weight(Constant("", np.concatenate([arrays[held] for held in order], axis=-1)))
-    worst = _Held(order[int(np.argmax(gaps(order)))].operation, whole)
-    names = ", ".join(own_names(bench.reference.flow.model, held.weight.name) for held in order)
-    if difference := _difference(bench, worst, operation, weight, joins=names):
+    worst = _Reading(order[int(np.argmax(gaps(order)))].operation, whole)
+    names = [name for held in order for name in own_names(trials.trace.recording, held.weight.name)]
+    if difference := _difference(trials, worst, operation, weight, joins=names):
         yield difference
 
 
 def _difference(
-    bench: Bench, own: _Held, operation: Operation, weight: Weight, joins: str = ""
+    trials: Trials, own: _Reading, operation: Operation, weight: Weight, joins: Sequence[str] = ()
 ) -> Difference | None:
     found = weight_difference(own.weight, weight)
     return found and Difference(
-        f"The weight that joins {joins} {found.text}."
+        Statement("joined_weight", names=joins, how=found)
         if joins
-        else weight_sentence(bench.reference.flow.model, own.weight.name, found.text),
+        else weight_statement(trials.trace.recording, own.weight.name, found),
         ("weight", *found.kinds),
-        weight_undo(bench, own.weight, weight, operation.node),
+        weight_undo(trials, own.weight, weight, operation.node),
         [own.operation.node],
         [operation.node],
         is_diffuse=found.is_diffuse,
     )
 
 
-def _scalar_attributes(bench: Bench, fused: Operation, lone: list[_Held]) -> Iterator[Difference]:
+def _scalar_attributes(
+    trials: Trials, fused: Operation, lone: list[_Reading]
+) -> Iterator[Difference]:
     """An attribute, such as `epsilon`, may stand for any number in the nodes that were fused."""
-    node, models = fused.node, (bench.reference.flow.model, bench.candidate.flow.model)
-    settings = [(o, effective_attributes(models[0], o.node)) for o in bench.lineup.missing]
+    node, models = fused.node, (trials.reference.flow.model, trials.candidate.flow.model)
+    settings = [(o, effective_attributes(models[0], o.node)) for o in trials.lineup.missing]
     scalars = [(o, w.whole().item()) for o, w in lone if w.size == 1 and w.is_real]
     for name, present in effective_attributes(models[1], node).items():
         values = [
@@ -206,8 +208,14 @@ def _scalar_attributes(bench: Bench, fused: Operation, lone: list[_Held]) -> Ite
         for origin, value in values[:_MOST_SCALARS]:
             if type(value) is type(present) and value_text(value) != value_text(present):
                 yield Difference(
-                    f"{node.op}'s attribute {name} is {value_text(present)}, "
-                    f"where the reference's {origin.node.op} needs {value_text(value)}.",
+                    Statement(
+                        "fused_attribute",
+                        op=node.op,
+                        name=name,
+                        got=present,
+                        wanted=value,
+                        origin=origin.node.op,
+                    ),
                     ("attribute",),
                     Alteration({(id(node), name): value}),
                     [origin.node],

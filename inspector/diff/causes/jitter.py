@@ -1,6 +1,6 @@
 """The size of the candidate's rounding, measured on the candidate itself.
 
-A weight that was rescaled before it was quantised, as by SmoothQuant or AWQ, has no twin whose
+A weight that was rescaled before it was quantised, as by SmoothQuant or AWQ, has no original whose
 rounding could be simulated. Nor has a constant that quantised nodes compute. So the stored integers
 are moved as far as rounding moves a value.
 """
@@ -14,7 +14,7 @@ import numpy as np
 
 from inspector.analysis.operands import plain_inputs, result_of
 from inspector.analysis.values.packing import packed
-from inspector.diff.causes.trials import Alteration, Bench, Supply, Trial, fetched
+from inspector.diff.causes.trials import Alteration, Supply, Trial, Trials, fetched
 from inspector.diff.differences.weights import Array, Weight, weight_behind
 from inspector.runtime.held import Held
 from inspector.runtime.inputs.elements import integer_range
@@ -23,17 +23,17 @@ from inspector.runtime.inputs.elements import integer_range
 _ONE_IN = 12
 
 
-def jitter_error(bench: Bench, seed: int) -> float:
+def jitter_error(trials: Trials, seed: int) -> float:
     """How far the region's results move."""
     chance = np.random.default_rng(seed)
     values: dict[str, Supply] = {}
-    for node in bench.region.candidate_closure:
+    for node in trials.region.candidate_closure:
         for weight in map(weight_behind, plain_inputs(node)):
             if weight is not None and weight.levels is not None:
                 values[weight.name] = partial(_moved_weight, weight, chance)
         if result_of(node) is not None or node.op == "DynamicQuantizeLinear":
             values[node.outputs[0].name] = partial(_moved_result, node.outputs[0].name, chance)
-    return (bench.candidate_change(Alteration(values=values)) or 0.0) if values else 0.0
+    return (trials.candidate_change(Alteration(values=values)) or 0.0) if values else 0.0
 
 
 def _moved_weight(weight: Weight, chance: np.random.Generator, trial: Trial) -> Held:

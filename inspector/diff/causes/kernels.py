@@ -9,21 +9,17 @@ from functools import partial
 import numpy as np
 
 from inspector.analysis.operands import operands_of, plain_op
-from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched
+from inspector.diff.causes.statement import Statement
+from inspector.diff.causes.trials import Alteration, Trial, Trials, fetched
 from inspector.diff.causes.undos import Difference
 from inspector.graph.value_type import declared_type
 from inspector.graph.weights import constant_of
 from inspector.runtime.held import Held
 
-_SENTENCE = (
-    "{op}'s int8 kernel overflows on this processor: the same weights as uint8 give the right "
-    "result. Quantise with reduce_range=True, or with uint8 weights."
-)
 
-
-def kernel_differences(bench: Bench) -> Iterator[Difference]:
+def kernel_differences(trials: Trials) -> Iterator[Difference]:
     """For each integer product with int8 weights, the same numbers 128 higher."""
-    for node in bench.region.candidate_nodes:
+    for node in trials.region.candidate_nodes:
         operands = operands_of(node)
         if plain_op(node.op) not in ("Conv", "Gemm", "MatMul") or len(operands) < 2:
             continue
@@ -34,8 +30,8 @@ def kernel_differences(bench: Bench) -> Iterator[Difference]:
         names = [node.inputs[s].name if s < len(node.inputs) else "" for s in (slot, zero_point)]
         raised = zip((slot, zero_point), names, strict=True)
         undo = Alteration(inputs={(id(node), s): partial(_raised, name) for s, name in raised})
-        sentence = _SENTENCE.format(op=node.op)
-        yield Difference(sentence, ("kernel",), undo, candidate=[node], is_guess=True)
+        said = Statement("kernel_overflows", op=node.op)
+        yield Difference(said, ("kernel",), undo, candidate=[node], is_guess=True)
 
 
 def _raised(name: str, trial: Trial) -> Held | None:

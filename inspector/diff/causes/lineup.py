@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 from inspector.analysis.operands import before_conversion, converted_input, operands_of, plain_op
 from inspector.diff.differences.weight_equality import start_alike
 from inspector.diff.differences.weights import Weight, weight_behind
-from inspector.diff.regions.region import Region
+from inspector.diff.region import Region
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import dtype_name
@@ -28,7 +28,7 @@ class Result(NamedTuple):
 Source: TypeAlias = Weight | Result | str | Tensor
 
 
-class Operand(NamedTuple):
+class Argument(NamedTuple):
     """One input of an operation, and where it comes from."""
 
     source: Source
@@ -42,14 +42,14 @@ class Operation:
 
     op: str
     node: Node
-    operands: list[Operand]
+    operands: list[Argument]
     is_live: bool
     # A bias or an activation that `node` has built in. The attributes belong to its main part.
     built_in: bool = False
     # The tensors that hold its outputs, once converted back. Only a node's last part has any.
     results: dict[int, Tensor] = field(default_factory=dict)
 
-    def tensor(self, operand: Operand) -> Tensor | None:
+    def tensor(self, operand: Argument) -> Tensor | None:
         return None if operand.slot is None else self.node.inputs[operand.slot]
 
     @property
@@ -69,7 +69,7 @@ class Lineup:
     """The operations that both sides have, in pairs, and those that one side has alone."""
 
     def __init__(self, region: Region, reference: Flow, candidate: Flow) -> None:
-        relaid = any(link.relation.axes for link in (*region.inputs, *region.outputs))
+        relaid = any(link.relation.axes for link in region.borders)
         names = {link.reference: link.reference for link in region.inputs}
         self.reference = _program(reference, region.reference_nodes, names, relaid)
         names = {link.candidate: link.reference for link in region.inputs}
@@ -130,7 +130,7 @@ def _program(
             continue
         passed = node.inputs[0] if relaid and node.op == "Transpose" else converted_input(node)
         if passed is None or (node.op == "Cast" and not is_float_cast(node)):
-            operands = [Operand(source_of(node.inputs[o.slot]), o.slot) for o in operands_of(node)]
+            operands = [Argument(source_of(node.inputs[o.slot]), o.slot) for o in operands_of(node)]
             operations += _parts(node, operands, outputs[0][1].name in flow.level)
             operations[-1].results.update(outputs)
             sources.update((t.name, Result(operations[-1], index)) for index, t in outputs)
@@ -149,22 +149,22 @@ def is_float_cast(node: Node) -> bool:
     return node.op == "Cast" and "float" in (dtype_name(node.attrs.get("to", 0)) or "")
 
 
-def _parts(node: Node, operands: list[Operand], is_live: bool) -> Iterator[Operation]:
+def _parts(node: Node, operands: list[Argument], is_live: bool) -> Iterator[Operation]:
     op = plain_op(node.op)
     flipped = (1, 2) if node.op == "DynamicQuantizeLSTM" else (1,) * node.attrs.get("transB", 0)
     for position, (source, slot) in enumerate(operands):
         if position in flipped and isinstance(source, Weight):
-            operands[position] = Operand(source.transposed(), slot)
+            operands[position] = Argument(source.transposed(), slot)
     if op not in ("Conv", "Gemm", "MatMul"):
         yield Operation(op, node, operands, is_live)
         return
     yield (last := Operation("Conv" if op == "Conv" else "MatMul", node, operands[:2], is_live))
     for addend in operands[2:]:
         if addend.slot is not None and node.inputs[addend.slot].name:
-            both = [Operand(Result(last), None), addend]
+            both = [Argument(Result(last), None), addend]
             yield (last := Operation("Add", node, both, is_live, built_in=True))
     if activation := node.attrs.get("activation"):
-        yield Operation(str(activation), node, [Operand(Result(last), None)], is_live, True)
+        yield Operation(str(activation), node, [Argument(Result(last), None)], is_live, True)
 
 
 def _lined_up(*sides: list[Operation]) -> list[tuple[Operation, Operation]]:

@@ -1,18 +1,28 @@
 """Ranges that flatten small channels, while large ones hide that in the norm."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from inspector.analysis.operands import result_of
 from inspector.analysis.statistics import as_native
-from inspector.diff.causes.cause import Cause
-from inspector.diff.causes.ranges import finite_values, span_text
+from inspector.diff.causes.cause import Cause, PassedTrial
+from inspector.diff.causes.ranges import finite_values
 from inspector.diff.causes.simulation import Simulation
-from inspector.diff.causes.trials import Alteration, Bench, Trial, constantly, fetched
-from inspector.diff.differences.weight_patterns import places_text
+from inspector.diff.causes.statement import Statement
+from inspector.diff.causes.trials import (
+    Alteration,
+    Trial,
+    Trials,
+    constantly,
+    fetched,
+    inconclusive_on_error,
+)
 from inspector.diff.differences.weights import Array
-from inspector.diff.results import Proof
+from inspector.diff.regions.partition import Partition
 from inspector.helpers.grids import Grid, rounded
 
 # Fewer elements say nothing about a channel.
@@ -23,9 +33,39 @@ _LOST = 0.5
 _LEAST_SHARE = 0.04
 # With more error than this, nothing is hidden.
 _PLAIN_ERROR = 0.2
+# Each costs a run of the rest of the reference.
+_MOST_TRIED = 8
 
 
-def has_lost_channels(expected: Any, got: Any) -> bool:
+def with_flattened_channels(
+    causes: Sequence[Cause],
+    partition: Partition,
+    expected: Mapping[str, Any],
+    got: Mapping[str, Any],
+) -> list[Cause]:
+    """The causes, with a fault in the place of each rounding that ruins channels of an output.
+
+    `expected` and `got` are the outputs, both by the reference's names.
+    """
+    faults: dict[Cause, Cause] = {}
+    with inconclusive_on_error():
+        lost = {k: v for k, v in expected.items() if _has_lost_channels(v, got.get(k))}
+        # Every product has a range that is set at run time, so those wait for a surer sign.
+        is_sure = any(_has_constant_channels(value, got[name]) for name, value in lost.items())
+        found = (
+            (cause, trials, *flattening)
+            for cause in (causes if lost else ())
+            if cause.is_rounding and (is_sure or any(map(result_of, cause.region.candidate_nodes)))
+            for trials in [Trials(cause.region, partition)]
+            for flattening in _flattened_channels(trials)
+        )
+        for cause, trials, fault, name, damaged in islice(found, _MOST_TRIED):
+            if output := _ruined_output(trials, name, damaged, lost):
+                faults[cause] = replace(fault, flattens=output)
+    return [faults.get(cause, cause) for cause in causes]
+
+
+def _has_lost_channels(expected: Any, got: Any) -> bool:
     """Whether an output, or some of its channels, says nothing of the reference's any more."""
     arrays = [v for v in (expected, got) if isinstance(v, np.ndarray) and v.dtype.kind == "f"]
     if len(arrays) < 2 or expected.shape != got.shape or not expected.size:
@@ -35,85 +75,88 @@ def has_lost_channels(expected: Any, got: Any) -> bool:
     )
 
 
-def has_constant_channels(expected: Array, got: Array) -> bool:
+def _has_constant_channels(expected: Array, got: Array) -> bool:
     """Whether some channels of an output that has lost some do not vary at all."""
     rows = (_by_channel(got, axis)[_lost_along(expected, got, axis)] for axis in _channel_axes(got))
     return any((np.ptp(lost, axis=1) == 0).any() for lost in rows)
 
 
-def flattened_channels(bench: Bench) -> Iterator[tuple[Cause, str, Array]]:
+def _flattened_channels(trials: Trials) -> Iterator[tuple[Cause, str, Array]]:
     """Each range that flattens channels: its cause, tensor, and value with that damage alone."""
-    simulation = Simulation(bench)
-    for rounding in simulation.values if bench.region.created < _PLAIN_ERROR else ():
+    simulation = Simulation(trials)
+    for rounding in simulation.values if trials.region.created < _PLAIN_ERROR else ():
         grid, node = rounding.grid, rounding.node
         is_one_range = isinstance(grid.step, float) or (grid.levels and not grid.blocks)
         if node is None or not is_one_range or rounding.relation.scale:
             continue
-        value = bench.array(rounding.name)
+        value = trials.array(rounding.name)
         if (values := finite_values(value)) is None:
             continue
-        step, span = _range_of(grid, values)
+        spacing, span = _range_of(grid, values)
         stored = rounded(value := as_native(value), grid)
         for axis in _channel_axes(value):
             rows = _by_channel(value, axis)
-            flat = (np.ptp(rows, axis=1) <= 2 * step) & _lost_along(value, stored, axis)
+            flat = (np.ptp(rows, axis=1) <= 2 * spacing) & _lost_along(value, stored, axis)
             if rows.shape[1] < _FEWEST:
-                flat &= _whole_parts(bench, rounding.name, flat)
+                flat &= _whole_parts(trials, rounding.name, flat)
             if _LEAST_SHARE <= flat.mean() < 1:
-                sentence = (
-                    f"Quantisation range {span} flattens "
-                    f"{places_text('channel', np.flatnonzero(flat))} of {rounding.name!r} "
-                    f"(axis {axis}): they reach {np.abs(rows[flat]).max():.3g}, "
-                    f"and one step is {step:.3g}."
+                said = Statement(
+                    "flattens",
+                    range=Statement("the_range", span=span),
+                    channels=np.flatnonzero(flat),
+                    tensor=rounding.name,
+                    axis=axis,
+                    peak=np.abs(rows[flat]).max(),
+                    spacing=spacing,
                 )
                 own = dict.fromkeys(simulation.values, Grid(levels=256, axis=axis))
                 left = simulation.error(simulation.values, regrid=own)
-                proof = Proof("a range for each channel", left, ("range",), (node.label,))
+                proof = PassedTrial(Statement("channel_ranges"), left, ("range",), [node])
                 chosen = flat.reshape([-1 if a == axis else 1 for a in range(value.ndim)])
-                cause = Cause(sentence, proof=proof, candidate=[node], is_grave=True)
+                cause = Cause(trials.region, "fault", [said], proof, candidate=[node])
                 yield cause, rounding.name, np.where(chosen, stored, value)
                 break
 
 
-def _range_of(grid: Grid, values: Array) -> tuple[float, str]:
-    """The step and the span of a range that is fixed, or that is taken from the values."""
+def _range_of(grid: Grid, values: Array) -> tuple[float, tuple[float, float]]:
+    """The spacing and the ends of a range that is fixed, or that is taken from the values."""
     if not grid.levels:
-        return grid.step, span_text(grid.low * grid.step, grid.high * grid.step)
+        return grid.step, (grid.low * grid.step, grid.high * grid.step)
     low, high = float(values.min(initial=0)), float(values.max(initial=0))
-    return (high - low) / (grid.levels - 1), span_text(low, high)
+    return (high - low) / (grid.levels - 1), (low, high)
 
 
-def _whole_parts(bench: Bench, name: str, flat: Array) -> Array:
+def _whole_parts(trials: Trials, name: str, flat: Array) -> Array:
     """The channels of those inputs of a Concat that are `flat` throughout.
 
     Any other few numbers may be small by chance.
     """
-    maker = bench.reference.flow.maker.get(name)
+    maker = trials.reference.flow.maker.get(name)
     parts = maker.node.inputs if maker is not None and maker.op == "Concat" else ()
-    sizes = np.array([np.size(bench.array(part.name)) for part in parts], int)
+    sizes = np.array([np.size(trials.array(part.name)) for part in parts], int)
     counts = sizes * len(flat) // max(sizes.sum(), 1)
     if counts.sum() != len(flat):
         return np.zeros_like(flat)
     return np.repeat([part.all() for part in np.split(flat, np.cumsum(counts)[:-1])], counts)
 
 
-def ruined_output(
-    bench: Bench, name: str, damaged: Array, outputs: Mapping[str, Any]
+def _ruined_output(
+    trials: Trials, name: str, damaged: Array, outputs: Mapping[str, Any]
 ) -> str | None:
     """One of the reference's `outputs` that loses channels when one tensor alone is `damaged`."""
-    flow = bench.reference.flow
+    flow = trials.reference.flow
     reached, steps = {name}, []
     for step in flow.varying_steps:
         if not reached.isdisjoint(step.live_reads):
             reached.update(step.outputs)
             steps.append(step)
-    held = bench.reference.value(name)
-    given = held and bench.reference.stepper.hold(damaged).converted(held.type)
-    trial = Trial(bench.reference, steps, Alteration(values={name: constantly(given)}))
+    held = trials.reference.value(name)
+    given = held and trials.reference.stepper.hold(damaged).converted(held.type)
+    trial = Trial(trials.reference, steps, Alteration(values={name: constantly(given)}))
     lost = (
         o
         for o in outputs
-        if o in reached and has_lost_channels(outputs[o], fetched(trial.value(o)))
+        if o in reached and _has_lost_channels(outputs[o], fetched(trial.value(o)))
     )
     return next(lost, None)
 

@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched
+from inspector.diff.causes.statement import Statement
+from inspector.diff.causes.trials import Alteration, Trial, Trials, fetched
 from inspector.graph.node import Node
-from inspector.runtime.recording import Recording
 from inspector.runtime.worker.errors import relative_error
-
-MASK_UNDONE = "the mask put right"
 
 _MASKING = ("Add", "Where")
 # Masks take scores to -10000, or anything down to minus infinity.
@@ -19,11 +17,13 @@ _FAR = 5000
 _ROUNDING = 0.02
 
 
-def mask_sentence(bench: Bench, reference: Sequence[Node], candidate: Sequence[Node]) -> str | None:
+def mask_statement(
+    trials: Trials, reference: Sequence[Node], candidate: Sequence[Node]
+) -> Statement | None:
     """How the results of the nodes at fault differ, if it is only in what they mask."""
-    if not isinstance(bench.reference.flow.model, Recording):
+    if trials.trace.recording is None:
         return None
-    scores = _scores(bench, reference, candidate)
+    scores = _scores(trials, reference, candidate)
     if not all(isinstance(s, np.ndarray) and s.dtype.kind == "f" and s.ndim > 1 for s in scores):
         return None
     if (
@@ -40,25 +40,21 @@ def mask_sentence(bench: Bench, reference: Sequence[Node], candidate: Sequence[N
         return None
     only_own, only_other = own & ~other, other & ~own
     if only_own.any() and only_other.any():
-        sentence = (
-            f"The masks differ: of {own.size:,} scores, only PyTorch masks {only_own.sum():,}, "
-            f"and only the export {only_other.sum():,}."
-        )
+        how = Statement("other_masks", size=own.size, own=only_own.sum(), other=only_other.sum())
     elif only_own.any():
-        sentence = _one_sided("PyTorch", own, "the export", other)
+        how = _one_sided(own, other, in_export=False)
     else:
-        sentence = _one_sided("The export", other, "PyTorch", own)
-    is_vast = bench.region.created > 100
-    return sentence + " The mask's own size is what makes the error so large." * is_vast
+        how = _one_sided(other, own, in_export=True)
+    return Statement("mask", how=how, is_vast=trials.region.created > 100)
 
 
-def _scores(bench: Bench, reference: Sequence[Node], candidate: Sequence[Node]) -> list[Any]:
+def _scores(trials: Trials, reference: Sequence[Node], candidate: Sequence[Node]) -> list[Any]:
     """Each side's values after its nodes. A side with none has those that the other's read."""
     nodes = [*reference[-1:], *candidate[-1:]]
     if not nodes or any(node.op not in _MASKING for node in nodes):
         return []
-    trial = Trial(bench.candidate, bench.candidate_steps, Alteration())
-    sides = (bench.reference, reference, bench.reference), (trial, candidate, bench.candidate)
+    trial = Trial(trials.candidate, trials.candidate_steps, Alteration())
+    sides = (trials.reference, reference, trials.reference), (trial, candidate, trials.candidate)
     after, before = [], None
     for values, own, side in sides:
         after.append(fetched(values.value(own[-1].outputs[0].name)) if own else None)
@@ -69,10 +65,10 @@ def _scores(bench: Bench, reference: Sequence[Node], candidate: Sequence[Node]) 
     return [before if value is None else value for value in after]
 
 
-def _one_sided(masker: str, more: Any, other: str, fewer: Any) -> str:
+def _one_sided(more: Any, fewer: Any, in_export: bool) -> Statement:
     queries, keys = more.shape[-2:]
     later = np.triu(np.ones((queries, keys), bool), 1 + max(keys - queries, 0))
     if (more == (fewer | later)).all() and not (fewer & later).any():
-        return f"{masker} applies a causal mask to these scores, and {other} does not."
+        return Statement("causal_mask", in_export=in_export)
     count = int((more & ~fewer).sum())
-    return f"{masker} masks {count:,} of these {more.size:,} scores that {other} leaves."
+    return Statement("wider_mask", in_export=in_export, count=count, size=more.size)

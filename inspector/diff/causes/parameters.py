@@ -1,51 +1,43 @@
-"""A recording's weights in the terms of the module, which may keep them in another layout."""
+"""A weight in the terms of the user, whose PyTorch module may keep it in another layout."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from inspector.base.text import listed
-from inspector.diff.differences.weight_patterns import values_difference
-from inspector.graph.model import Model
-from inspector.runtime.recording import Origin, Recording
-
-_ABOUT_LAYOUT = re.compile(r"\b(?:rows?|columns?|ax[ie]s|shape)\b")
+from inspector.diff.causes.statement import Statement
+from inspector.diff.differences.weight_patterns import WeightDifference, values_difference
+from inspector.runtime.recording import Recording
 
 
-def own_names(reference: Model, name: str) -> str:
-    """What the user calls a weight of the reference, in quotes."""
-    origin = _origin(reference, name)
-    return listed([repr(own) for own in (origin.names if origin else [name])])
+def own_names(recording: Recording | None, name: str) -> Sequence[str]:
+    """What the user calls a weight of the reference."""
+    origin = recording.origins.get(name) if recording else None
+    return origin.names if origin else [name]
 
 
-def weight_sentence(reference: Model, name: str, text: str) -> str:
-    """`text` is what is said of the reference's weight `name`."""
-    origin, names = _origin(reference, name), own_names(reference, name)
-    if origin is None:
-        return f"The weight {names} {text}."
-    if origin.how == "transposed":
-        which = "transpose of the weight" if _ABOUT_LAYOUT.search(text) else "weight"
-        return f"The {which} {names} {text}."
-    return f"The weight that is {origin.how} from {names} {text}."
+def weight_statement(recording: Recording | None, name: str, how: WeightDifference) -> Statement:
+    origin, names = recording.origins.get(name) if recording else None, own_names(recording, name)
+    if origin and origin.how != "transposed":
+        return Statement("derived_weight", made=origin.how, names=names, how=how)
+    if origin and how.names_axes:
+        return Statement("transposed_weight", names=names, how=how)
+    return Statement("weight", names=names, how=how)
 
 
-def packed_sentence(recording: Recording, name: str, *readers: Callable[[], Any]) -> str | None:
+def packed_statement(
+    recording: Recording | None, name: str, *readers: Callable[[], Any]
+) -> Statement | None:
     """Which of the parameters that a weight is packed from differ. Each side has a reader."""
-    origin = recording.origins.get(name)
+    origin = recording.origins.get(name) if recording else None
     if origin is None or not origin.places:
         return None
     expected, got = (read() for read in readers)
     if expected.shape != got.shape:
         return None
     found = {
-        repr(own): difference.text
+        own: how
         for own, place in zip(origin.names, origin.places, strict=True)
-        if (difference := values_difference(expected[place], got[place])) is not None
+        if (how := values_difference(expected[place], got[place])) is not None
     }
     if len(found) > 1:
-        return f"The weights {listed(list(found), 4)} differ."
-    return next((f"The weight {own} {text}." for own, text in found.items()), None)
-
-
-def _origin(reference: Model, name: str) -> Origin | None:
-    return reference.origins.get(name) if isinstance(reference, Recording) else None
+        return Statement("weights", names=list(found))
+    return next((Statement("weight", names=[own], how=how) for own, how in found.items()), None)

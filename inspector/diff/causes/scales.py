@@ -7,9 +7,9 @@ import numpy as np
 
 from inspector.analysis.operands import operands_of
 from inspector.analysis.quantisation import Quantisation, quantisation_at, writer_of
-from inspector.diff.causes.trials import Alteration, Bench, Trial, fetched
+from inspector.diff.causes.statement import Statement
+from inspector.diff.causes.trials import Alteration, Trial, Trials, fetched
 from inspector.diff.causes.undos import Difference
-from inspector.diff.differences.attributes import value_text
 from inspector.diff.differences.weight_patterns import values_difference
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
@@ -17,8 +17,8 @@ from inspector.graph.weights import constant_of, read_values
 from inspector.runtime.held import Held
 
 
-def misread_tensors(bench: Bench) -> Iterator[Difference]:
-    for node in bench.region.candidate_closure:
+def misread_tensors(trials: Trials) -> Iterator[Difference]:
+    for node in trials.region.candidate_closure:
         for operand in operands_of(node):
             tensor = node.inputs[operand.slot]
             read = None if operand.scale is None else quantisation_at(node, operand)
@@ -26,37 +26,40 @@ def misread_tensors(bench: Bench) -> Iterator[Difference]:
             if read is None or found is None:
                 continue
             writer, made = found
-            start, nodes = f"{node.op} reads {tensor.name!r}", [node, writer]
+            nodes = [node, writer]
             for kind, slot, wanted, present in (
                 ("scale", operand.scale, made.scale, read.scale),
                 ("zero point", operand.zero_point, made.zero_point, read.zero_point),
             ):
-                if slot is not None and (text := _mismatch(bench, kind, wanted, present)):
+                if slot is not None and (how := _mismatch(trials, kind, wanted, present)):
                     supply = None if wanted is None else partial(_value, wanted.name)
                     undo = Alteration(inputs={(id(node), slot): supply})
-                    yield Difference(f"{start} with {text}.", (kind,), undo, candidate=nodes)
+                    said = Statement("misread", op=node.op, tensor=tensor.name, how=how)
+                    yield Difference(said, (kind,), undo, candidate=nodes)
             if _has_other_axis(node, read, made):
+                how = Statement("other_axis", read=read.axis, written=made.axis)
                 yield Difference(
-                    f"{start} with a scale for each place along axis {read.axis}, "
-                    f"but it was written with one along axis {made.axis}.",
+                    Statement("misread", op=node.op, tensor=tensor.name, how=how),
                     ("scale",),
                     Alteration({(id(node), "axis"): made.axis}),
                     candidate=nodes,
                 )
 
 
-def _mismatch(bench: Bench, kind: str, wanted: Tensor | None, present: Tensor | None) -> str | None:
+def _mismatch(
+    trials: Trials, kind: str, wanted: Tensor | None, present: Tensor | None
+) -> Statement | None:
     if wanted is present:
         return None
-    written, read = (_numbers(bench, tensor) for tensor in (wanted, present))
+    written, read = (_numbers(trials, tensor) for tensor in (wanted, present))
     if written is None or read is None or (written.size == read.size and (written == read).all()):
         return None
     if written.size == read.size > 1 and (found := values_difference(written, read)):
-        return f"another {kind} than it was written with: it {found.text}"
-    return f"the {kind} {value_text(read)}, but it was written with {value_text(written)}"
+        return Statement("other_numbers", what=kind, how=found)
+    return Statement("other_number", what=kind, read=read, written=written)
 
 
-def _numbers(bench: Bench, tensor: Tensor | None) -> np.ndarray | None:
+def _numbers(trials: Trials, tensor: Tensor | None) -> np.ndarray | None:
     """A zero point that is left out is 0."""
     if tensor is None:
         return np.zeros(1)
@@ -64,7 +67,7 @@ def _numbers(bench: Bench, tensor: Tensor | None) -> np.ndarray | None:
     value = (
         read_values(constant)
         if constant is not None
-        else fetched(bench.candidate.value(tensor.name))
+        else fetched(trials.candidate.value(tensor.name))
     )
     return None if value is None else np.ravel(value)
 

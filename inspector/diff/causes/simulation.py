@@ -13,7 +13,7 @@ from inspector.analysis.operands import INT8_COMPUTE, SELF_QUANTISING, result_of
 from inspector.analysis.quantisation import quantisation_at
 from inspector.analysis.values.dequantiser import Dequantiser
 from inspector.diff.causes.lineup import Operation, Result, Source
-from inspector.diff.causes.trials import Alteration, Bench, Trial
+from inspector.diff.causes.trials import Alteration, Trial, Trials
 from inspector.diff.differences.weight_equality import start_alike
 from inspector.diff.differences.weights import NARROW_FLOATS, Weight, dequantiser_for
 from inspector.diff.links import SAME, Link, Relation
@@ -39,8 +39,8 @@ class Rounding:
     name: str
     role: Role
     grid: Grid
-    # "float16", or "256 levels".
-    target: str
+    # A type, or a number of levels.
+    target: str | int
     # The candidate's node that rounds it, if that lies in the region.
     node: Node | None = None
     # The grid is for the values as the candidate has them.
@@ -53,9 +53,9 @@ class Rounding:
 class Simulation:
     """The roundings of one region, and what error they make."""
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench, self._region = bench, bench.region
-        self.narrow_float = next((t for t in self._candidate_types() if _is_narrow(t)), None)
+    def __init__(self, trials: Trials) -> None:
+        self._trials, self._region = trials, trials.region
+        self.narrow_float = next((t for t in self._candidate_types() if t in NARROW_FLOATS), None)
         self.values = [*self._float_roundings(), *self._quantised_values()]
 
     @cached_property
@@ -80,17 +80,17 @@ class Simulation:
                 (rounding, (regrid or {}).get(rounding, rounding.grid))
             )
         values = {name: partial(_rounded, name, each, dither) for name, each in by_name.items()}
-        return self._bench.reference_error(Alteration(values=dict(values))) or 0.0
+        return self._trials.reference_error(Alteration(values=dict(values))) or 0.0
 
     def float32_roundings(self) -> list[Rounding]:
         return [Rounding(name, "values", _FLOAT32, "float32") for name in self._live_names()]
 
     def _live_names(self) -> list[str]:
-        made = (name for s in self._bench.reference_steps if s.live_reads for name in s.outputs)
+        made = (name for s in self._trials.reference_steps if s.live_reads for name in s.outputs)
         return list(dict.fromkeys((*(link.reference for link in self._region.inputs), *made)))
 
     def _candidate_types(self) -> Iterator[str | None]:
-        for link in (*self._region.inputs, *self._region.outputs):
+        for link in self._region.borders:
             yield link.candidate_type.dtype
         for node in self._region.candidate_closure:
             if node.op == "Cast":
@@ -106,8 +106,8 @@ class Simulation:
         grid = _float_grid(dtype)
         yield from (Rounding(name, "values", grid, dtype) for name in self._live_names())
         # What shape arithmetic computes in floats, such as positions, is rounded too.
-        for step in self._bench.reference_steps:
-            if not step.live_reads and step.outputs[0] in self._bench.reference.flow.varying:
+        for step in self._trials.reference_steps:
+            if not step.live_reads and step.outputs[0] in self._trials.reference.flow.varying:
                 yield from (Rounding(name, "values", grid, dtype) for name in step.outputs)
 
     def _quantised_values(self) -> Iterator[Rounding]:
@@ -116,21 +116,21 @@ class Simulation:
             if relation.zero_point is not None:
                 levels = integer_range(numpy_dtype(link.candidate_type.dtype))
                 grid = _fixed_grid(relation.scale[0], relation.zero_point, levels)
-                yield Rounding(link.reference, "inputs", grid, f"{len(levels):,} levels")
+                yield Rounding(link.reference, "inputs", grid, len(levels))
         for node in self._region.candidate_nodes:
             if (own := _own_grid(node)) is not None:
                 if place := self._place(node.inputs[0]):
-                    yield Rounding(place[0], "inputs", own, "256 levels", node, place[1])
+                    yield Rounding(place[0], "inputs", own, 256, node, place[1])
                 if node.op == "DynamicQuantizeLSTM":
                     # The state that it feeds back is rounded too.
                     end = self._region.outputs[0].reference
-                    yield Rounding(end, "values", own, "256 levels", node)
+                    yield Rounding(end, "values", own, 256, node)
             elif result_of(node) is not None and node.outputs[0].name in self._live_in_candidate:
                 yield from self._static_rounding(node)
 
     @property
     def _live_in_candidate(self) -> dict[str, int]:
-        return self._bench.candidate.flow.level
+        return self._trials.candidate.flow.level
 
     def _static_rounding(self, node: Node) -> Iterator[Rounding]:
         result = result_of(node)
@@ -139,7 +139,7 @@ class Simulation:
         if found is None or place is None:
             return
         name, relation = place
-        held = self._bench.reference.value(name)
+        held = self._trials.reference.value(name)
         shape = None if held is None else held.preview().shape
         dequantiser = dequantiser_for(found, permuted(shape or (), inverse(relation.axes)))
         zero_point = found.zero_point and declared_type(found.zero_point).dtype
@@ -152,11 +152,11 @@ class Simulation:
             return
         levels = integer_range(numpy_dtype(stored))
         grid = _grid_of(dequantiser, levels)
-        yield Rounding(name, "values", grid, f"{len(levels):,} levels", node, relation)
+        yield Rounding(name, "values", grid, len(levels), node, relation)
 
     def _place(self, tensor: Tensor, is_result: bool = False) -> tuple[str, Relation] | None:
         """The reference's tensor that a tensor of the candidate stands for, and how."""
-        lineup = self._bench.lineup
+        lineup = self._trials.lineup
         source = lineup.candidate.sources.get(tensor.name)
         # The region's end comes first: a range that starts at zero may stand in for a Relu.
         for link in self._region.outputs if is_result else ():
@@ -171,11 +171,11 @@ class Simulation:
         return None if source is None else (self._region.outputs[0].reference, _UNPLACED)
 
     def _partner_result(self, source: Source) -> str | None:
-        found = self._bench.lineup.in_reference(source)
+        found = self._trials.lineup.in_reference(source)
         if found is source or not isinstance(found, Result):
             return None
         # A clamp that follows was folded into the range.
-        missing = self._bench.lineup.missing
+        missing = self._trials.lineup.missing
         for operation in missing:
             if operation.op in ("Relu", "Clip") and operation.operands[0].source == found:
                 found = Result(operation)
@@ -183,7 +183,7 @@ class Simulation:
         return None if result is None else result.name
 
     def _weight_roundings(self) -> Iterator[Rounding]:
-        lineup = self._bench.lineup
+        lineup = self._trials.lineup
         lone: list[Weight] = [w for operation in lineup.extra for w in operation.weights]
         placed = set()
         for reference, candidate in lineup.pairs:
@@ -197,7 +197,7 @@ class Simulation:
                     continue
                 placed.add(own.name)
                 yield _weight_rounding(own, other, reference.node, candidate.node)
-        # A weight that was folded or fused has no twin, but the same share of its size is lost.
+        # A weight that was folded or fused has no original, but the same share of its size is lost.
         coarse = [weight for weight in lone if weight.is_coarse and weight.size > 1]
         coarse = [weight for weight in coarse if weight.dtype != "int32"]
         share = max((weight.relative_step for weight in coarse), default=0.0)
@@ -271,9 +271,9 @@ def _rounded_tensor(weight: Weight, reader: Node) -> str:
     return reader.outputs[0].name if reader.op == "Gather" else weight.name
 
 
-def _target(weight: Weight) -> str:
+def _target(weight: Weight) -> str | int:
     levels = weight.rounder and weight.rounder[1]
-    return f"{len(levels):,} levels" if levels else weight.dtype
+    return len(levels) if levels else weight.dtype
 
 
 def _grid_of(dequantiser: Dequantiser, levels: range) -> Grid:
@@ -291,10 +291,6 @@ def _float_grid(dtype: str) -> Grid:
     limits = ml_dtypes.finfo(numpy_dtype(dtype))  # type: ignore[no-untyped-call]
     finest, largest = float(limits.smallest_subnormal), float(limits.max)
     return Grid(digits=limits.nmant + 1, high=largest, finest=finest)
-
-
-def _is_narrow(dtype: str | None) -> bool:
-    return dtype in NARROW_FLOATS
 
 
 def _unquantised(link: Link) -> Relation:

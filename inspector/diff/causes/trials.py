@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,8 +15,8 @@ from onnx import NodeProto, helper, numpy_helper
 
 from inspector.base.errors import InspectorError, is_debugging
 from inspector.diff.causes.lineup import Lineup
-from inspector.diff.pairing.trace import Trace
-from inspector.diff.regions.region import Region
+from inspector.diff.region import Region
+from inspector.diff.regions.partition import Partition
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant
 from inspector.graph.weights import read_values
@@ -98,13 +99,13 @@ class Trial:
         return proto, fed
 
 
-class Bench:
+class Trials:
     """One region, ready for trials of either side."""
 
-    def __init__(self, region: Region, trace: Trace, candidate: Evaluation) -> None:
-        self.region, self.trace = region, trace
-        # Forks, so that what the trials compute goes with the bench.
-        self.reference, self.candidate = trace.evaluation.fork(), candidate.fork()
+    def __init__(self, region: Region, partition: Partition) -> None:
+        self.region, self.trace = region, partition.trace
+        # Forks, so that what the trials compute is freed with them.
+        self.reference, self.candidate = self.trace.evaluation.fork(), partition.evaluation.fork()
 
     @cached_property
     def lineup(self) -> Lineup:
@@ -145,6 +146,10 @@ class Bench:
         values = {key: constantly(held) for key, held in given.items() if key not in made}
         return Trial(self.reference, steps, Alteration(values=values)).value(name)
 
+    def result(self, name: str) -> Held | None:
+        """What the candidate's nodes make for a tensor, of the reference's values."""
+        return Trial(self.candidate, self.candidate_steps, Alteration()).value(name)
+
     def array(self, name: str) -> Any:
         """A value of the reference, or None."""
         return fetched(self.reference.value(name))
@@ -173,7 +178,10 @@ class Bench:
 
 @contextmanager
 def inconclusive_on_error() -> Iterator[None]:
-    """A trial that breaks has shown nothing. That must not cost the user the whole report."""
+    """A trial that breaks has shown nothing. That must not cost the user the whole report.
+
+    A bug of ours gives a warning, which the tests turn into an error.
+    """
     try:
         with np.errstate(all="ignore"):
             yield
@@ -182,6 +190,7 @@ def inconclusive_on_error() -> Iterator[None]:
     except Exception as error:
         if isinstance(error, InspectorError) or is_debugging():
             raise
+        warnings.warn(f"A trial broke: {error!r}", RuntimeWarning, stacklevel=1)
 
 
 def constantly(held: Held | None) -> Supply:

@@ -12,7 +12,8 @@ from inspector.analysis.quantisation import quantisation_at, quantisation_of
 from inspector.analysis.values.dequantiser import Dequantiser
 from inspector.analysis.values.packing import packed
 from inspector.diff.causes.lineup import Operation, is_float_cast
-from inspector.diff.causes.trials import Alteration, Bench, Supply, Trial, fetched
+from inspector.diff.causes.statement import Statement
+from inspector.diff.causes.trials import Alteration, Supply, Trial, Trials, fetched
 from inspector.diff.differences.weights import Array, Weight
 from inspector.diff.links import SAME, Link, Relation
 from inspector.diff.pairing.previews import family
@@ -27,7 +28,7 @@ from inspector.runtime.held import Held
 class Difference:
     """Something that the candidate's region has otherwise than the reference's."""
 
-    sentence: str
+    statement: Statement
     kinds: tuple[str, ...]
     undo: Alteration
     # The nodes that it lies in. The first of the reference, if there is any, heads the culprit.
@@ -43,56 +44,56 @@ class Difference:
     # The names of the reference's stored weights that it lies in.
     weights: tuple[str, ...] = ()
     # What its undo puts right, where its kind does not say: a size is no weight.
-    subject: str = ""
+    subject: Statement | None = None
 
 
-def input_undo(bench: Bench, node: Node, slot: int, tensor: Tensor) -> Alteration:
+def input_undo(trials: Trials, node: Node, slot: int, tensor: Tensor) -> Alteration:
     """A node reads what the reference's nodes make for `tensor`, of the candidate's values."""
-    if slot < len(node.inputs) and (first := _first_conversion(bench, node.inputs[slot], 1)):
+    if slot < len(node.inputs) and (first := _first_conversion(trials, node.inputs[slot], 1)):
         node, slot = first, 0
 
     def supply(trial: Trial) -> Held | None:
-        value = bench.reference_value(tensor.name, _shared_values(bench, trial))
+        value = trials.reference_value(tensor.name, _shared_values(trials, trial))
         name = node.inputs[slot].name if slot < len(node.inputs) else ""
         if value is None or not name or (present := trial.value(name)) is None:
             return value
         operand = next((o for o in operands_of(node) if o.slot == slot), None)
         relation = operand and Relation.quantised(quantisation_at(node, operand))
-        return _like(bench, value, present, relation or SAME)
+        return _like(trials, value, present, relation or SAME)
 
     return Alteration(inputs={(id(node), slot): supply})
 
 
-def output_undo(bench: Bench, link: Link) -> Alteration:
+def output_undo(trials: Trials, link: Link) -> Alteration:
     """The region ends in what the reference's last nodes make of the candidate's values."""
-    end = bench.candidate.flow.model.tensor(link.candidate)
+    end = trials.candidate.flow.model.tensor(link.candidate)
     is_plain = link.relation.axes is None and len(link.relation.scale) < 2
-    if is_plain and (first := _first_conversion(bench, end, len(end.consumers))):
-        return input_undo(bench, first, 0, bench.reference.flow.model.tensor(link.reference))
+    if is_plain and (first := _first_conversion(trials, end, len(end.consumers))):
+        return input_undo(trials, first, 0, trials.reference.flow.model.tensor(link.reference))
 
     def supply(trial: Trial) -> Held | None:
-        value = bench.reference_value(link.reference, _shared_values(bench, trial))
+        value = trials.reference_value(link.reference, _shared_values(trials, trial))
         wanted = replace(link.candidate_type, shape=None)
         return value and link.relation.held_to_candidate(value, wanted)
 
     return Alteration(values={link.candidate: supply})
 
 
-def node_undo(bench: Bench, reference: Operation, candidate: Operation) -> Alteration:
+def node_undo(trials: Trials, reference: Operation, candidate: Operation) -> Alteration:
     """The reference's node runs in place of the candidate's, on the candidate's operands."""
-    last, replaced = _last_part(bench, reference), _last_part(bench, candidate)
+    last, replaced = _last_part(trials, reference), _last_part(trials, candidate)
 
     def supplier(wanted: Tensor, result: Tensor) -> Supply:
         def supply(trial: Trial) -> Held | None:
-            given = _shared_values(bench, trial)
+            given = _shared_values(trials, trial)
             for tensor in reference.node.outputs:
                 given.pop(tensor.name, None)
             if reference.node.op == candidate.node.op:
                 for own, other in zip(reference.node.inputs, candidate.node.inputs, strict=False):
-                    if own.name and other.name and (held := _for(bench, trial, own, other)):
+                    if own.name and other.name and (held := _for(trials, trial, own, other)):
                         given[own.name] = held
-            value, present = bench.reference_value(wanted.name, given), trial.value(result.name)
-            return value and present and _like(bench, value, present, _relation(result, present))
+            value, present = trials.reference_value(wanted.name, given), trial.value(result.name)
+            return value and present and _like(trials, value, present, _relation(result, present))
 
         return supply
 
@@ -100,7 +101,7 @@ def node_undo(bench: Bench, reference: Operation, candidate: Operation) -> Alter
     return Alteration(values={r.name: supplier(w, r) for w, r in both if w is not None})
 
 
-def weight_undo(bench: Bench, reference: Weight, candidate: Weight, node: Node) -> Alteration:
+def weight_undo(trials: Trials, reference: Weight, candidate: Weight, node: Node) -> Alteration:
     """The candidate's constant holds the reference's values, stored in the candidate's way."""
 
     def supply(trial: Trial) -> Held:
@@ -186,13 +187,13 @@ def _zero_points(dequantiser: Dequantiser) -> Array:
     return np.zeros(()) if zero_point is None else zero_point.whole().astype(np.float32)
 
 
-def _first_conversion(bench: Bench, tensor: Tensor, readers: int) -> Node | None:
+def _first_conversion(trials: Trials, tensor: Tensor, readers: int) -> Node | None:
     """The first of the conversions that make a tensor. An undo keeps their rounding."""
-    inside = {id(node) for node in bench.region.candidate_nodes}
+    inside = {id(node) for node in trials.region.candidate_nodes}
     first = None
     while (maker := tensor.producer) is not None and id(maker) in inside:
         is_conversion = maker.op in QUANTISING or is_float_cast(maker)
-        if maker.op == "Cast" and (held := bench.candidate.value(maker.inputs[0].name)):
+        if maker.op == "Cast" and (held := trials.candidate.value(maker.inputs[0].name)):
             # What is cast from an integer has lost more than a rounding.
             is_conversion &= family(held.type.dtype or "") == "float"
         if not is_conversion or len(tensor.consumers) > readers:
@@ -203,29 +204,29 @@ def _first_conversion(bench: Bench, tensor: Tensor, readers: int) -> Node | None
     return first
 
 
-def _shared_values(bench: Bench, trial: Trial) -> dict[str, Held]:
+def _shared_values(trials: Trials, trial: Trial) -> dict[str, Held]:
     """The candidate's results so far, for the tensors of the reference that they stand for."""
     values = {}
-    for reference, candidate in bench.lineup.pairs:
+    for reference, candidate in trials.lineup.pairs:
         for index, result in candidate.results.items():
             own = reference.results.get(index)
             if result.name not in trial.values and result_of(candidate.node) is not None:
                 # It has not been dequantised yet.
                 result = candidate.node.outputs[index]
             is_made = candidate.is_live and result.name in trial.values
-            if own is not None and is_made and (held := _for(bench, trial, own, result)):
+            if own is not None and is_made and (held := _for(trials, trial, own, result)):
                 values[own.name] = held
     return values
 
 
-def _for(bench: Bench, trial: Trial, reference: Tensor, candidate: Tensor) -> Held | None:
+def _for(trials: Trials, trial: Trial, reference: Tensor, candidate: Tensor) -> Held | None:
     """A value of the candidate in the type and layout of the reference's tensor."""
-    held, own = trial.value(candidate.name), bench.reference.value(reference.name)
+    held, own = trial.value(candidate.name), trials.reference.value(reference.name)
     if held is None or own is None:
         return None
     if family(own.type.dtype or "") == "float":
         held = _relation(candidate, held).held_to_reference(held)
-    return _like(bench, held, own, SAME)
+    return _like(trials, held, own, SAME)
 
 
 def _relation(tensor: Tensor, held: Held) -> Relation:
@@ -233,17 +234,17 @@ def _relation(tensor: Tensor, held: Held) -> Relation:
     return SAME if is_float else Relation.quantised(quantisation_of(tensor)) or SAME
 
 
-def _like(bench: Bench, value: Held, model: Held, relation: Relation) -> Held:
+def _like(trials: Trials, value: Held, model: Held, relation: Relation) -> Held:
     """A value in the type of `model` and, in a region between two layouts, in its layout too."""
     if value.type.kind != "tensor" or model.type.kind != "tensor":
         return value
-    if any(link.relation.axes for link in (*bench.region.inputs, *bench.region.outputs)):
+    if any(link.relation.axes for link in trials.region.borders):
         shape, wanted = value.preview().shape or (), model.preview().shape
         fitting = (a for a in (None, *channel_moves(len(shape))) if permuted(shape, a) == wanted)
         value = value.converted(value.type, next(fitting, None))
     return relation.held_to_candidate(value, model.type)
 
 
-def _last_part(bench: Bench, operation: Operation) -> Operation:
-    sides = bench.lineup.reference, bench.lineup.candidate
+def _last_part(trials: Trials, operation: Operation) -> Operation:
+    sides = trials.lineup.reference, trials.lineup.candidate
     return [o for side in sides for o in side.operations if o.node is operation.node][-1]

@@ -1,7 +1,6 @@
 """The warnings and notes that follow from a look inside."""
 
 import math
-import re
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -18,6 +17,12 @@ from inspector.diff.pairing.thresholds import ROUNDING
 from inspector.diff.results import Pair
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
+from inspector.diff.wording.findings import (
+    branch_warnings,
+    failure_sentence,
+    hidden_differences,
+    loop_notes,
+)
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
@@ -32,7 +37,6 @@ _MASK_GAP = 5000
 _LEAST_GAP = 1e-4
 _SELECTORS = ("TopK", "NonMaxSuppression")
 _MAGNIFIES = 10
-_REASON = re.compile(r"(?<=on its own) \(.*\)(?=, so )", re.S)
 
 
 def about_nonfinite(
@@ -63,12 +67,14 @@ def about_findings(
     if not isinstance(candidate, ModelSide):
         return Caveats(objection="" if match else _objection(outputs))
     warnings = [
-        *findings.alerts,
-        *(_told_once(warning, outputs) for warning in findings.warnings),
+        *branch_warnings(findings),
+        *hidden_differences(findings),
+        *_failures(findings, outputs),
         *_diverging_shapes(outputs.standard.model, findings.pairs),
     ]
-    is_rounding = all(suspect.culprit.expected for suspect in findings.suspects)
+    is_rounding = all(cause.is_rounding for cause in findings.causes)
     notes = [
+        *loop_notes(findings),
         *_selection_notes(outputs.standard.model, findings.pairs, is_rounding),
         *_float16_note(candidate, findings.pairs),
     ]
@@ -77,7 +83,7 @@ def about_findings(
         low, high = sorted(_errors_between(outputs, findings))
         is_notable = low < _NOTABLE_SHARE * high and high > _NOTABLE_ERROR
         (warnings if is_notable else notes).append(remark)
-    if not findings.suspects and not all(pair.match for pair in outputs.pairs if pair.judged):
+    if not findings.causes and not all(pair.match for pair in outputs.pairs if pair.judged):
         warnings += _no_culprit(outputs, findings)
     return Caveats(warnings, notes, "" if match else _objection(outputs))
 
@@ -93,11 +99,13 @@ def _objection(outputs: Outputs) -> str:
     return "But that is only because onnxruntime hides a fault."
 
 
-def _told_once(warning: str, outputs: Outputs) -> str:
+def _failures(findings: Findings, outputs: Outputs) -> Iterator[str]:
     """The verdict's own warning has onnxruntime's reason for a sample that was refused."""
+    if findings.error is not None:
+        yield f"Inner tensors could not be compared: {findings.error}."
     is_refused = any(sample.index == outputs.worst.index for sample, _ in outputs.refused)
-    is_about_it = is_refused and warning.startswith(outputs.standard.interface.candidate_name)
-    return _REASON.sub("", warning) if is_about_it else warning
+    for failure in findings.failures:
+        yield failure_sentence(failure, with_reason=not (is_refused and failure.in_candidate))
 
 
 def _stepwise_gap(outputs: Outputs, findings: Findings) -> str | None:
@@ -127,7 +135,7 @@ def _errors_between(outputs: Outputs, findings: Findings) -> tuple[float, float]
 
 
 def _no_culprit(outputs: Outputs, findings: Findings) -> Iterator[str]:
-    if findings.warnings or findings.coverage is None:
+    if findings.failures or findings.coverage is None:
         return
     whole, stepwise = _errors_between(outputs, findings)
     start = "No region creates more error than rounding explains"

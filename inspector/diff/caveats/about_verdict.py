@@ -8,7 +8,7 @@ from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.base.text import listed, plural, share_text
 from inspector.diff.caveats import Caveats
-from inspector.diff.caveats.fusions import levels_warning
+from inspector.diff.caveats.levels import levels_warning
 from inspector.diff.outputs.whole import Outputs
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side

@@ -5,12 +5,13 @@ from dataclasses import replace
 from inspector.base.errors import RunError
 from inspector.base.progress import Progress
 from inspector.base.terms import option
-from inspector.diff.caveats.fusions import fusion_in
+from inspector.diff.caveats.levels import fusion_in
 from inspector.diff.findings import Findings
 from inspector.diff.options import CompareOptions
 from inspector.diff.outputs.sheet import Sheet
 from inspector.diff.outputs.whole import ModelSides, Outputs
 from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.wording.causes import culprits_of
 from inspector.runtime.inputs.entries import Values
 
 # As written, the models must be this many times farther apart than they are as deployed.
@@ -22,7 +23,7 @@ def hidden_fault(
 ) -> str | None:
     """Why a match is none after all. A level that the user has named is all that is asked about."""
     outputs = sides.outputs
-    fault = next((s.culprit for s in findings.suspects if not s.culprit.expected), None)
+    fault = next((culprit for culprit in culprits_of(findings) if not culprit.expected), None)
     if fault is None or not outputs.passes or options.candidate_run.optimize is not None:
         return None
 

@@ -66,8 +66,8 @@ def value_text(value: Any) -> str:
     if isinstance(value, np.ndarray | np.generic):
         value = value.ravel().tolist() if value.size != 1 else value.item()
     if isinstance(value, list | tuple):
-        items = [*map(value_text, value[:8]), *["…"] * (len(value) > 8)]
-        return f"[{', '.join(items)}]"
+        more = ", …" if len(value) > 8 else ""
+        return f"[{', '.join(map(value_text, value[:8]))}{more}]"
     if isinstance(value, float):
         return f"{value:.7g}"
     return "unset" if value is None else shorten(str(value), 40)

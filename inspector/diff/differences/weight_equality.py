@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inspector.diff.differences.weights import Array, Block, Weight
+from inspector.diff.differences.weights import Array, Weight, WeightBlock
 from inspector.graph.weights import CHUNK_ELEMENTS, read_chunks
 
 GLANCE = 2048
@@ -55,7 +55,7 @@ class WeightPair:
         return next(self._compared([corners], 1, 0, 0)).wrong
 
     def _compared(
-        self, both: Iterable[tuple[Block, ...]], factor: float, shift: float, slack: float
+        self, both: Iterable[tuple[WeightBlock, ...]], factor: float, shift: float, slack: float
     ) -> Iterator[Piece]:
         precision = max(self.reference.precision, self.candidate.precision)
         if "float16" in (self.reference.dtype, self.candidate.dtype):
@@ -88,7 +88,7 @@ def are_comparable(reference: Weight, candidate: Weight) -> bool:
 
 
 def start_alike(reference: Weight, candidate: Weight) -> bool:
-    """A quick look, to tell which of several weights is a weight's twin."""
+    """A quick look, to tell which of several weights is a weight's original."""
     reference, candidate = as_stored(reference, candidate)
     if not (
         reference.size
@@ -168,10 +168,9 @@ def is_transposed(reference: Weight, candidate: Weight) -> bool:
     rank = len(candidate.shape)
     if rank < 2 or not 0 < reference.size <= MOST_IN_MEMORY:
         return False
-    options = [
-        candidate.transposed(),
-        *[candidate.transposed((1, 0, *range(2, rank)))] * (rank > 2),
-    ]
+    options = [candidate.transposed()]
+    if rank > 2:
+        options.append(candidate.transposed((1, 0, *range(2, rank))))
     return any(
         other.shape == reference.shape and WeightPair(reference, other).agree() for other in options
     )

@@ -44,6 +44,8 @@ class WeightDifference(NamedTuple):
     kinds: tuple[str, ...] = ()
     # It has no pattern and no place.
     is_diffuse: bool = False
+    # It speaks of rows, columns or axes, and so holds for one layout only.
+    names_axes: bool = False
 
 
 # The static changes and the causes ask about the same weights, which are slow to read. An answer
@@ -98,7 +100,8 @@ def _difference(reference: Weight, candidate: Weight) -> WeightDifference | None
         )
     if not alike:
         return WeightDifference(
-            f"has shape {shape_text(candidate.shape)} instead of {shape_text(reference.shape)}"
+            f"has shape {shape_text(candidate.shape)} instead of {shape_text(reference.shape)}",
+            names_axes=True,
         )
     survey = _Survey(both)
     if survey.clipped_at is not None:
@@ -230,10 +233,10 @@ class _Survey:
         if self.zeros == self.count and not self._top:
             return WeightDifference("is all zeros")
         if not where and (scaled := _channel_factors(self._both)):
-            return WeightDifference(scaled, is_diffuse=True)
-        kinds, is_diffuse = ("rows",) * bool(where), not where
+            return WeightDifference(scaled, is_diffuse=True, names_axes=True)
+        is_diffuse, names_axes = not where, bool(where) and len(shape) > 1
         where = where or f"{self.count:,} of {plural(self._both.reference.size, 'element')}"
-        text = f"differs in {where}" + (f", by up to {self.widest_gap:.3g}" * bool(self.widest_gap))
+        text = f"differs in {where}"
         if self.not_finite:
             text = f"is NaN or infinite in {where}"
         elif self.zeros == self.count:
@@ -243,7 +246,9 @@ class _Survey:
                 f"differs in {where}: {value_text(self._last[1])} instead of "
                 f"{value_text(self._last[0])}"
             )
-        return WeightDifference(text, kinds, is_diffuse)
+        elif self.widest_gap:
+            text += f", by up to {self.widest_gap:.3g}"
+        return WeightDifference(text, () if is_diffuse else ("rows",), is_diffuse, names_axes)
 
 
 def _linear_change(both: WeightPair, survey: _Survey) -> WeightDifference | None:
@@ -253,10 +258,14 @@ def _linear_change(both: WeightPair, survey: _Survey) -> WeightDifference | None
     factor, shift = xy / xx if xx else 1.0, (y - x) / both.reference.size
     slack, is_quantised = survey.widest_gap * 0.02, both.candidate.dequantiser is not None
     if factor and both.agree(factor, 0, slack):
-        return WeightDifference(f"is scaled by {factor_text(factor)}", ("scale",) * is_quantised)
+        return WeightDifference(
+            f"is scaled by {factor_text(factor)}", ("scale",) if is_quantised else ()
+        )
     if both.agree(1, shift, slack):
-        text = f"is shifted by {shift:+.3g}" + ", as by a wrong zero point" * is_quantised
-        return WeightDifference(text, ("zero point",) * is_quantised)
+        text = f"is shifted by {shift:+.3g}"
+        if is_quantised:
+            return WeightDifference(f"{text}, as by a wrong zero point", ("zero point",))
+        return WeightDifference(text)
     return None
 
 
@@ -269,7 +278,9 @@ def _reversal(both: WeightPair) -> WeightDifference | None:
     for axes in dict.fromkeys([*((a,) for a in range(len(shape))), tuple(range(2, len(shape)))]):
         if axes and _holds(both.candidate, np.flip(values, axes)):
             where = f"axis {axes[0]}" if len(axes) == 1 else f"axes {axes[0]}–{axes[-1]}"
-            return WeightDifference(f"holds the same values in another order: {where} reversed")
+            return WeightDifference(
+                f"holds the same values in another order: {where} reversed", names_axes=True
+            )
     return None
 
 
@@ -310,4 +321,4 @@ def places_text(noun: str, places: Array) -> str:
     if len(runs) > 4:
         return f"{plural(len(places), noun)} from {places[0]} to {places[-1]}"
     joined = " and ".join(filter(None, [", ".join(texts[:-1]), texts[-1]]))
-    return f"{noun}{'s' * (len(places) > 1)} {joined}"
+    return f"{noun}s {joined}" if len(places) > 1 else f"{noun} {joined}"

@@ -30,7 +30,7 @@ _LONGEST_CHAIN = 8
 SLACK_STEPS = 0.6
 
 
-class Block(NamedTuple):
+class WeightBlock(NamedTuple):
     """A run of a weight's real values."""
 
     values: Array
@@ -151,7 +151,7 @@ class Weight:
         vars(moved)["_numbers"] = self._numbers
         return moved
 
-    def blocks(self, rows: int, elements: int) -> Iterator[Block]:
+    def blocks(self, rows: int, elements: int) -> Iterator[WeightBlock]:
         """The values as a matrix of as many rows, in pieces that do not depend on the storage."""
         width = self.size // rows
         height = max(1, elements // width)
@@ -160,30 +160,30 @@ class Weight:
         for start in range(0, rows, height):
             stop = min(start + height, rows)
             if whole is not None:
-                yield Block(whole.values[start:stop], _rows_of(whole.slack, start, stop))
+                yield WeightBlock(whole.values[start:stop], _rows_of(whole.slack, start, stop))
                 continue
             values, slack = self._read(start, stop)
             if np.ndim(slack):
                 slack = np.broadcast_to(slack, values.shape).reshape(-1, width)
-            yield Block(values.reshape(-1, width), slack)
+            yield WeightBlock(values.reshape(-1, width), slack)
 
-    def corner(self, elements: int) -> Block:
+    def corner(self, elements: int) -> WeightBlock:
         """About so many of its first values, which are quick to read however it is stored."""
         sizes = [size for size in self.shape if size > 1]
         side = math.ceil(elements ** (1 / len(sizes[:2]))) if sizes else 1
         rows = min(side, (self.stored.shape or (1,))[0])
         values, slack = self._read(0, rows, side)
         parts = values, np.broadcast_to(slack, values.shape)
-        return Block(*(part.transpose(self.order or range(part.ndim)) for part in parts))
+        return WeightBlock(*(part.transpose(self.order or range(part.ndim)) for part in parts))
 
-    def sample(self) -> Iterator[Block]:
+    def sample(self) -> Iterator[WeightBlock]:
         """Some stored rows from all over the weight."""
         rows = (self.stored.shape or (1,))[0]
         height = max(1, _SAMPLED_ELEMENTS // _SAMPLED_PLACES // (self.size // rows))
         for start in range(0, rows, max(height, rows // _SAMPLED_PLACES)):
             yield self._read(start, min(start + height, rows))
 
-    def _whole(self, rows: int) -> Block:
+    def _whole(self, rows: int) -> WeightBlock:
         values, slack = self._read(0, (self.stored.shape or (1,))[0])
 
         def arranged(array: Array) -> Array:
@@ -191,9 +191,9 @@ class Weight:
 
         if np.ndim(slack):
             slack = arranged(np.broadcast_to(slack, values.shape))
-        return Block(arranged(values), slack)
+        return WeightBlock(arranged(values), slack)
 
-    def _read(self, start: int, stop: int, most: int | None = None) -> Block:
+    def _read(self, start: int, stop: int, most: int | None = None) -> WeightBlock:
         """Stored rows `start` to `stop`, with at `most` so many places along each other axis."""
         shape = self.stored.shape
         width = math.prod(shape[1:])
@@ -202,7 +202,9 @@ class Weight:
         stored = stored.reshape((stop - start, *shape[1:]) if shape else ())
         stored = stored[(..., *[slice(most)] * (stored.ndim - 1))]
         if self.dequantiser is None:
-            return Block(stored.astype(np.float32) if stored.dtype == np.float16 else stored, 0.0)
+            return WeightBlock(
+                stored.astype(np.float32) if stored.dtype == np.float16 else stored, 0.0
+            )
         places = [range(start, stop), *map(range, stored.shape[1:])][: len(shape)]
         scale, offset = (most is None and self._common_line) or self.dequantiser.line(places)
         values = np.asarray(stored, np.float32) * scale
@@ -211,7 +213,7 @@ class Weight:
         if self.dequantiser.quantisation.packing and (levels := self.levels):
             # With so few levels, quantisers give up a step at one end to use them all.
             slack = np.where((stored == 0) | (stored == levels[-1]), 1.8 * slack, slack)
-        return Block(np.asarray(values), slack if slack.size > 1 else slack.item())
+        return WeightBlock(np.asarray(values), slack if slack.size > 1 else slack.item())
 
     @cached_property
     def _common_line(self) -> tuple[Array, Array] | None:

@@ -1,14 +1,15 @@
 """The node at which the candidate fails, or first gives another shape: no value can pair it."""
 
 import math
+from dataclasses import replace
 
 from inspector.diff.links import Link
 from inspector.diff.pairing.pairing import Pairing
-from inspector.diff.pairing.trace import Trace
+from inspector.diff.pairing.trace import ReferenceTrace
 from inspector.runtime.evaluation import Evaluation
 
 
-def pair_first_break(trace: Trace, candidate: Evaluation, pairing: Pairing) -> None:
+def with_first_break(trace: ReferenceTrace, candidate: Evaluation, pairing: Pairing) -> Pairing:
     """Above an output that is lost or misshapen, it pairs with the one twin that it has."""
     links, flow = pairing.links, candidate.flow
 
@@ -29,10 +30,13 @@ def pair_first_break(trace: Trace, candidate: Evaluation, pairing: Pairing) -> N
         *_, alike = trace.twins(step, name, partners, candidate.previews[name])
         twins = [twin for twin in alike if twin not in taken]
         if len(twins) == 1 and is_broken(name, twins[0]):
-            links.setdefault(name, Link(twins[0], name, "structure"))
             # What lies below it was fed nothing that could be right.
-            for end in ends:
-                if step in flow.ancestors([end], sound.__contains__, live_only=True)[0]:
-                    pairing.errors.pop(end, None)
-            pairing.errors[name] = math.inf
-            return
+            below = [
+                e
+                for e in ends
+                if step in flow.ancestors([e], sound.__contains__, live_only=True)[0]
+            ]
+            errors = {key: error for key, error in pairing.errors.items() if key not in below}
+            link = links.get(name) or Link(twins[0], name, "structure")
+            return replace(pairing, links={**links, name: link}, errors={**errors, name: math.inf})
+    return pairing

@@ -11,19 +11,21 @@ from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.previews import Form, form_of, is_distinctive
 from inspector.diff.pairing.proposals import Proposal, Unpaired
 from inspector.diff.pairing.thresholds import CLOSE, LEAD
-from inspector.diff.pairing.trace import Trace
+from inspector.diff.pairing.trace import ReferenceTrace
 from inspector.runtime.flow import Flow
 from inspector.runtime.held import Held
 
 
-def pair_by_value(trace: Trace, held: Mapping[str, Held], mapping: Mapping[str, str]) -> Pairing:
+def pair_by_value(
+    trace: ReferenceTrace, held: Mapping[str, Held], mapping: Mapping[str, str]
+) -> Pairing:
     """The pairing of saved tensors.
 
     With no candidate to feed, the reference is fed the candidate's values to get `created`.
     """
     tensors = {key: Unpaired(trace, value, turned=True) for key, value in held.items()}
     links = _Partners(trace, tensors, mapping).links
-    pairing = Pairing({link.candidate: link for link in links.values()}, given={*mapping.values()})
+    errors = {}
     evaluation = trace.evaluation.restarted()
     for step in trace.flow.varying_steps:
         evaluation.advance(step, look=False)
@@ -31,10 +33,11 @@ def pair_by_value(trace: Trace, held: Mapping[str, Held], mapping: Mapping[str, 
             if (link := links.get(name)) is None or (made := evaluation.made(name)) is None:
                 continue
             got = link.relation.held_to_reference(held[link.candidate])
-            pairing.errors[link.candidate] = made.error_of(got)
+            errors[link.candidate] = made.error_of(got)
             if got.preview().shape == made.preview().shape:
                 evaluation.replace(name, partial(got.converted, made.type))
-    return pairing
+    by_key = {link.candidate: link for link in links.values()}
+    return Pairing(by_key, errors, given={*mapping.values()})
 
 
 class _Partners:
@@ -44,7 +47,7 @@ class _Partners:
     """
 
     def __init__(
-        self, trace: Trace, tensors: Mapping[str, Unpaired], mapping: Mapping[str, str]
+        self, trace: ReferenceTrace, tensors: Mapping[str, Unpaired], mapping: Mapping[str, str]
     ) -> None:
         self._trace, self._tensors = trace, tensors
         self._results = _module_results(trace.flow)
@@ -134,7 +137,7 @@ def _results_of(key: str, results: Mapping[str, list[str]]) -> list[str]:
     return results[paths[0]] if len(paths) == 1 else []
 
 
-def _clear_winner(trace: Trace, proposals: list[Proposal]) -> str | None:
+def _clear_winner(trace: ReferenceTrace, proposals: list[Proposal]) -> str | None:
     if not proposals or proposals[0].distance >= CLOSE:
         return None
     best = proposals[0]

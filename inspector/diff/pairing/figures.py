@@ -5,7 +5,7 @@ import math
 from inspector.base.progress import Progress
 from inspector.diff.links import Link
 from inspector.diff.pairing.pairing import Pairing
-from inspector.diff.pairing.trace import Trace
+from inspector.diff.pairing.trace import ReferenceTrace
 from inspector.diff.results import Pair
 from inspector.helpers.distance import MISMATCH, Distance
 from inspector.runtime.connection import ModelError
@@ -16,7 +16,7 @@ from inspector.runtime.held import Held
 class PendingFigures:
     """The figures of one link, which the child may still be working on."""
 
-    def __init__(self, trace: Trace, link: Link, held: Held) -> None:
+    def __init__(self, trace: ReferenceTrace, link: Link, held: Held) -> None:
         self._link = link
         self._expected, self._got = trace.preview(link.reference), held.preview()
         expected, got = trace.held(link.reference), link.relation.held_to_reference(held)
@@ -48,7 +48,7 @@ class PendingFigures:
 
 
 def own_figures(
-    trace: Trace, evaluation: Evaluation, pairing: Pairing, progress: Progress
+    trace: ReferenceTrace, evaluation: Evaluation, pairing: Pairing, progress: Progress
 ) -> dict[str, Pair]:
     """The pairs, by the candidate's name, from a run in which no value is replaced."""
     steps, outputs = evaluation.flow.varying_steps, set(evaluation.flow.outputs)

@@ -22,7 +22,7 @@ from inspector.diff.pairing.thresholds import (
     RELATED,
     SMALLEST_DISTANCE,
 )
-from inspector.diff.pairing.trace import Trace
+from inspector.diff.pairing.trace import ReferenceTrace
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Step
 from inspector.runtime.held import Held
@@ -36,7 +36,7 @@ class Lookahead:
 
     def __init__(
         self,
-        trace: Trace,
+        trace: ReferenceTrace,
         evaluation: Evaluation,
         name: str,
         turned: bool,

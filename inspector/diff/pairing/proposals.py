@@ -17,7 +17,7 @@ from inspector.diff.pairing.previews import (
     rounding,
 )
 from inspector.diff.pairing.thresholds import HIGHEST_RANK
-from inspector.diff.pairing.trace import Trace
+from inspector.diff.pairing.trace import ReferenceTrace
 from inspector.runtime.flow import Flow
 from inspector.runtime.held import Held
 
@@ -51,7 +51,7 @@ class Unpaired:
     """A value of the candidate, in each layout that it might have in the reference."""
 
     def __init__(
-        self, trace: Trace, held: Held, turned: bool, quantised: Relation | None = None
+        self, trace: ReferenceTrace, held: Held, turned: bool, quantised: Relation | None = None
     ) -> None:
         self._trace = trace
         self.held, self.quantised = held, quantised

@@ -22,7 +22,7 @@ from inspector.diff.pairing.thresholds import (
     ROUNDING,
     STEPS_PER_STEP,
 )
-from inspector.diff.pairing.trace import Trace
+from inspector.diff.pairing.trace import ReferenceTrace
 from inspector.graph.value_type import ValueType
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Step
@@ -42,7 +42,7 @@ class SureRules:
     A *twin* is what the same operator makes in the reference, from the partners of the same inputs.
     """
 
-    def __init__(self, trace: Trace, evaluation: Evaluation) -> None:
+    def __init__(self, trace: ReferenceTrace, evaluation: Evaluation) -> None:
         self._trace = trace
         self._evaluation = evaluation
         self._flow = evaluation.flow

@@ -17,18 +17,23 @@ from inspector.diff.results import Pair
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Step
 from inspector.runtime.held import Held, Preview
+from inspector.runtime.recording import Recording
 
 
-class Trace:
+class ReferenceTrace:
     """The reference's live values, by what makes them and by what lies below them.
 
     Exporters repeat nodes, and optimisers merge them. So equal tensors that one operator makes
     from the same inputs form a *group*, which its first member leads.
     """
 
-    def __init__(self, evaluation: Evaluation, progress: Progress) -> None:
+    def __init__(
+        self, evaluation: Evaluation, progress: Progress, recording: Recording | None = None
+    ) -> None:
         self.evaluation = evaluation
         self.flow = flow = evaluation.flow
+        # The graph, if it is the record of one run. It then knows the calls that it came from.
+        self.recording = recording
         kept = {*flow.varying, *flow.outputs}
         with evaluation.stepper.remembering():
             for step in flow.varying_steps:

@@ -12,14 +12,25 @@ from inspector.analysis.layouts import permuted
 from inspector.base.progress import Progress
 from inspector.diff.links import SAME, Link
 from inspector.diff.measures.nearness import value_error
+from inspector.diff.pairing.borders import with_repeats_told_apart
+from inspector.diff.pairing.breaks import with_first_break
 from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.proposals import Ancestry, Proposal, Unpaired, stored_as
 from inspector.diff.pairing.rules import Rules
 from inspector.diff.pairing.sure_rules import Decision
-from inspector.diff.pairing.trace import Trace
+from inspector.diff.pairing.trace import ReferenceTrace
+from inspector.runtime.connection import Reply
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Step
 from inspector.runtime.held import Held
+
+
+def pair_tensors(
+    trace: ReferenceTrace, candidate: Evaluation, given: Iterable[Link], progress: Progress
+) -> Pairing:
+    """The pairing of two graphs. It leaves the reference's values in `candidate`."""
+    pairing = with_first_break(trace, candidate, _Walk(trace, candidate, given).run(progress))
+    return with_repeats_told_apart(trace, candidate.flow, pairing)
 
 
 @dataclass(order=True)
@@ -32,18 +43,21 @@ class _Parked:
     proposals: list[Proposal] = field(compare=False)
 
 
-class Walk:
+class _Walk:
     """One such run, which pairs as it goes. The interface or the user settled `given`."""
 
-    def __init__(self, trace: Trace, evaluation: Evaluation, given: Iterable[Link]) -> None:
+    def __init__(
+        self, trace: ReferenceTrace, evaluation: Evaluation, given: Iterable[Link]
+    ) -> None:
         self._trace = trace
         self._evaluation = evaluation
         self._flow = flow = evaluation.flow
         self._rules = Rules(trace, evaluation)
         self._given = {link.candidate: link for link in given}
-        self._pairing = Pairing(self._rules.links, given=set(self._given))
+        self._errors: dict[str, Reply | float] = {}
+        self._same: set[str] = set()
         for link in self._given.values():
-            if link.paired_by == "map":
+            if link.paired_by == "map" or link.candidate not in flow.outputs:
                 self._rules.reserve(link.reference)
         self._ancestries: dict[str, Ancestry] = {}
         self._parked: list[_Parked] = []
@@ -67,7 +81,7 @@ class Walk:
                 self._reconsider(heapq.heappop(self._parked))
         for name in self._given.keys() - self._rules.links.keys():
             self._impose(name, self._evaluation.value(name))  # It depends on no input.
-        return self._pairing
+        return Pairing(self._rules.links, self._errors, self._same, set(self._given))
 
     def _take(self, step: Step) -> None:
         self._evaluation.advance(step)
@@ -126,7 +140,7 @@ class Walk:
         if got.shape is None or expected.shape is None:
             # The child measures only tensors. An output may be a sequence or a map too.
             values = self._trace.held(link.reference).fetch(), held.fetch()
-            self._pairing.errors[name] = value_error(*values)
+            self._errors[name] = value_error(*values)
         elif expected.elements is None or got.elements is None:
             self._measure(link, held)
         elif permuted(got.shape, link.relation.axes) == expected.shape:
@@ -142,11 +156,9 @@ class Walk:
     def _measure(self, link: Link, held: Held) -> None:
         got = link.relation.held_to_reference(held)
         expected = self._trace.held(link.reference)
-        self._pairing.errors[link.candidate] = expected.error_of(
-            got, link.candidate in self._flow.exposed
-        )
+        self._errors[link.candidate] = expected.error_of(got, link.candidate in self._flow.exposed)
         if got is expected:
-            self._pairing.same.add(link.candidate)
+            self._same.add(link.candidate)
 
     def _substitute(self, link: Link, held: Held) -> None:
         self._measure(link, held)

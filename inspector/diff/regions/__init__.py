@@ -1,1 +1,1 @@
-"""The nodes between pairs: found, ranked, cut out and put back."""
+"""The nodes between pairs: found, cut out and put back."""

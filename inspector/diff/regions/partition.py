@@ -1,15 +1,16 @@
 """The partition: both graphs, cut into regions at the paired tensors."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 from inspector.analysis.operands import is_quantised
 from inspector.diff.links import Link
+from inspector.diff.pairing.borders import Borders
 from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.previews import family
-from inspector.diff.pairing.trace import Trace
-from inspector.diff.regions.region import Region
+from inspector.diff.pairing.trace import ReferenceTrace
+from inspector.diff.region import Region
 from inspector.diff.results import Coverage
 from inspector.graph.links import unique
 from inspector.graph.node import Node, node_reads
@@ -22,69 +23,60 @@ _SHAPES = ("integer", "bool")
 SMALL_REGION = 12
 
 
-@dataclass(frozen=True)
-class Span:
-    """The live steps that lead to a pair, and the pairs that the candidate's steps read."""
-
-    link: Link
-    reference_steps: tuple[Step, ...]
-    candidate_steps: tuple[Step, ...]
-    inputs: tuple[Link, ...]
-
-
 class Partition:
-    """The spans of all links, from which a region is made when one is needed."""
+    """The live steps that lead to each pair, by the candidate's name.
 
-    def __init__(self, trace: Trace, evaluation: Evaluation, pairing: Pairing) -> None:
+    A `Region` costs more, so one is made only when it is needed.
+    """
+
+    def __init__(self, trace: ReferenceTrace, evaluation: Evaluation, pairing: Pairing) -> None:
         self.trace, self.evaluation, self.pairing = trace, evaluation, pairing
-        self._links = pairing.links
-        self._by_leader: defaultdict[str, list[str]] = defaultdict(list)
-        for name, link in self._links.items():
-            self._by_leader[trace.leader(link.reference)].append(name)
-        inputs = {tensor.name for tensor in evaluation.flow.model.graph.inputs}
-        # Readers come first, for they tell which member of a group a tensor stands for.
-        computed = [name for name in self._links if name not in inputs]
-        self.spans = [self._span(self._links[name]) for name in reversed(computed)][::-1]
+        self._borders = Borders(trace, evaluation.flow, pairing.links)
+        self.reference_steps: dict[str, list[Step]] = {}
+        self.candidate_steps: dict[str, list[Step]] = {}
+        # The pairs that the candidate's steps read.
+        self.reads: dict[str, list[Link]] = {}
+        for name in self._borders.ends:
+            end = [pairing.links[name]]
+            self.candidate_steps[name], self.reads[name] = self._borders.candidate_steps(end)
+            self.reference_steps[name], _ = self._borders.reference_steps(end, self.reads[name])
 
-    def groups(self) -> list[list[Span]]:
-        """The spans of each region: the outputs of one node make one. The worst comes first."""
-        by_steps: defaultdict[object, list[Span]] = defaultdict(list)
-        for span in self.spans:
-            if self.pairing.created(span.link.candidate) is not None:
-                steps = span.candidate_steps or span.link.candidate
-                by_steps[steps, span.reference_steps].append(span)
-        return [sorted(spans, key=lambda span: -self.created(span)) for spans in by_steps.values()]
+    def ends(self) -> list[list[str]]:
+        """The tensors at which each region ends, worst first. One node's outputs share a region."""
+        by_steps: defaultdict[object, list[str]] = defaultdict(list)
+        for name, steps in self.candidate_steps.items():
+            if self.pairing.created(name) is not None:
+                by_steps[tuple(steps) or name, tuple(self.reference_steps[name])].append(name)
+        return [sorted(names, key=self.created, reverse=True) for names in by_steps.values()]
 
-    def created(self, span: Span) -> float:
-        return self.pairing.created(span.link.candidate) or 0.0
+    def created(self, name: str) -> float:
+        return self.pairing.created(name) or 0.0
+
+    def sizes(self, name: str) -> tuple[int, int]:
+        return len(self.reference_steps[name]), len(self.candidate_steps[name])
 
     def coverage(self) -> Coverage:
         trace, reference, candidate = self.trace, self.trace.flow, self.evaluation.flow
-        small = [
-            span
-            for span in self.spans
-            if self.pairing.created(span.link.candidate) is not None
-            and min(len(span.reference_steps), len(span.candidate_steps)) <= SMALL_REGION
-        ]
+        measured = (name for name in self.reads if self.pairing.created(name) is not None)
+        small = [name for name in measured if min(self.sizes(name)) <= SMALL_REGION]
         # A repeated node is covered with the one that it repeats.
-        made = (name for span in small for step in span.reference_steps for name in step.outputs)
+        made = (n for end in small for step in self.reference_steps[end] for n in step.outputs)
+        partners = (self.pairing.links[name].reference for name in self.reads)
         return Coverage(
             _share_of_steps(reference, {reference.maker[m] for n in made for m in trace.group(n)}),
-            _share_of_steps(candidate, {step for span in small for step in span.candidate_steps}),
-            _share_of_tensors(
-                reference, {m for s in self.spans for m in trace.group(s.link.reference)}
-            ),
-            _share_of_tensors(candidate, {span.link.candidate for span in self.spans}),
+            _share_of_steps(candidate, {s for end in small for s in self.candidate_steps[end]}),
+            _share_of_tensors(reference, {m for name in partners for m in trace.group(name)}),
+            _share_of_tensors(candidate, set(self.reads)),
         )
 
-    def region(self, spans: Sequence[Span], created: float) -> Region:
-        """The region of spans that share their steps, as a node's several outputs do."""
-        ends = [span.link for span in spans]
-        candidate, candidate_reads = self._candidate_steps(ends, live_only=False)
-        reference, reference_reads = self._reference_steps(ends, candidate_reads, candidate)
+    def region(self, names: Sequence[str]) -> Region:
+        """The region of one item of `ends`."""
+        ends, borders = [self.pairing.links[name] for name in names], self._borders
+        candidate, candidate_reads = borders.candidate_steps(ends, live_only=False)
+        reference, reference_reads = borders.reference_steps(ends, candidate_reads, candidate)
         inputs = {self._border(link): None for link in candidate_reads}
         for name in reference_reads:
-            partners = [self._links[n] for n in self._by_leader[self.trace.leader(name)]]
+            partners = borders.pairs_of(name)
             partner = next((link for link in partners if link in candidate_reads), partners[0])
             inputs[self._border(partner, name)] = None
         shown_reference, shown_candidate = self._shown(reference, candidate, ends)
@@ -95,48 +87,8 @@ class Partition:
             candidate_closure=_with_constants(self.evaluation.flow, candidate),
             inputs=tuple(inputs),
             outputs=tuple(map(self._border, ends)),
-            created=created,
+            created=self.created(names[0]),
         )
-
-    def _span(self, link: Link) -> Span:
-        candidate, reads = self._candidate_steps([link], live_only=True)
-        reference, reference_reads = self._reference_steps([link], reads)
-        by_leader = defaultdict(list)
-        for name in reference_reads:
-            by_leader[self.trace.leader(name)].append(name)
-        for read in reads:
-            leader = self.trace.leader(read.reference)
-            members = by_leader[leader]
-            if not reference and self.trace.leader(link.reference) == leader:
-                members = [link.reference]
-            is_settled = read.reference == read.candidate or read.candidate in self.pairing.given
-            if len(members) == 1 and members[0] != read.reference and not is_settled:
-                self._links[read.candidate] = replace(read, reference=members[0])
-        return Span(link, tuple(reference), tuple(candidate), tuple(reads))
-
-    def _candidate_steps(
-        self, ends: Sequence[Link], *, live_only: bool
-    ) -> tuple[list[Step], list[Link]]:
-        names = [link.candidate for link in ends]
-        paired = self._links.__contains__
-        steps, border = self.evaluation.flow.ancestors(names, paired, live_only=live_only)
-        return steps, [self._links[name] for name in border]
-
-    def _reference_steps(
-        self, ends: Sequence[Link], reads: Iterable[Link], whole: Sequence[Step] | None = None
-    ) -> tuple[list[Step], list[str]]:
-        """The live steps or, beside the candidate's `whole` side of a region, all steps."""
-        leader = self.trace.leader
-        starts = {leader(link.reference) for link in reads}
-        names = [link.reference for link in ends if leader(link.reference) not in starts]
-        # A fused node may give out a tensor that it also goes on with. That is no border.
-        made = (self._links.get(name) for step in whole or () for name in step.outputs)
-        inside = {leader(link.reference) for link in made if link is not None} - starts
-
-        def is_border(name: str) -> bool:
-            return leader(name) in self._by_leader and leader(name) not in inside
-
-        return self.trace.flow.ancestors(names, is_border, live_only=whole is None)
 
     def _border(self, link: Link, reference: str | None = None) -> Link:
         reference = reference or link.reference
@@ -157,18 +109,18 @@ class Partition:
         ]
         if all(step.live_reads for step in (*reference, *candidate)):
             return list(reference), list(candidate)
-        suspects = [
+        lone = [
             _unexplained(evaluation, steps, names, _plumbing_values(*other[:2]))
             for (evaluation, steps, names), other in zip(sides, sides[::-1], strict=True)
         ]
         # Shape arithmetic that only one side has was folded away by the other.
         both_reckon = all(
             any(_reckons(evaluation, step) for step in found)
-            for (evaluation, _, _), found in zip(sides, suspects, strict=True)
+            for (evaluation, _, _), found in zip(sides, lone, strict=True)
         )
         first, second = (
             [step for step in found if both_reckon or not _reckons(evaluation, step)] or found
-            for (evaluation, _, _), found in zip(sides, suspects, strict=True)
+            for (evaluation, _, _), found in zip(sides, lone, strict=True)
         )
         return first, second
 

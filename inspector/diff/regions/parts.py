@@ -8,7 +8,7 @@ from onnx import GraphProto, NodeProto, helper, numpy_helper
 
 from inspector.analysis.layouts import Axes, inverse
 from inspector.diff.links import SAME, Link, Relation
-from inspector.diff.regions.region import Region
+from inspector.diff.region import Region
 from inspector.edit.subgraphs import extract_nodes
 from inspector.graph.model import Model
 from inspector.graph.node import Node

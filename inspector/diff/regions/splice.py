@@ -6,9 +6,9 @@ from weakref import WeakKeyDictionary
 from onnx import GraphProto, ModelProto, helper
 
 from inspector.base.new_names import unused
+from inspector.diff.region import Region
 from inspector.diff.regions.opsets import under_opsets
 from inspector.diff.regions.parts import Port, embed, reference_part
-from inspector.diff.regions.region import Region
 from inspector.graph.model import Model
 from inspector.graph.operators import opsets_of
 from inspector.graph.protos import all_nodes, given_names

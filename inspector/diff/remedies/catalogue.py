@@ -11,10 +11,10 @@ from inspector.analysis.ranges import ranges_of
 from inspector.analysis.spread import Spread
 from inspector.base.progress import Progress
 from inspector.base.text import share_text
-from inspector.diff.findings import Findings, Suspect
+from inspector.diff.links import Link
 from inspector.diff.outputs.whole import ModelSides
+from inspector.diff.region import Region
 from inspector.diff.regions.opsets import PER_AXIS_OPSET, can_raise
-from inspector.diff.regions.region import Region
 from inspector.diff.remedies.observations import Observations
 from inspector.diff.remedies.original_weights import Original, Originals
 from inspector.diff.remedies.overflow import WideStretch, overflowing_stretches
@@ -23,6 +23,7 @@ from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatResidua
 from inspector.diff.remedies.restored import Roles, UndoneFault, restored_region
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.remedies.working_copy import Edit
+from inspector.diff.results import Culprit
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, read_values
@@ -50,9 +51,14 @@ class Catalogue:
     """The edits that the search may choose from, sorted by what they should cost."""
 
     def __init__(
-        self, sides: ModelSides, findings: Findings, samples: Sequence[Sample], progress: Progress
+        self,
+        sides: ModelSides,
+        culprits: Sequence[Culprit],
+        links: Mapping[str, Link],
+        samples: Sequence[Sample],
+        progress: Progress,
     ) -> None:
-        self._sides, self._links = sides, findings.links
+        self._sides, self._links = sides, links
         self._reference, self._candidate = sides.reference.model, sides.candidate.model
         self._originals, self._roles = Originals(self._reference), Roles(self._reference)
         progress.report("Matching the weights")
@@ -85,21 +91,19 @@ class Catalogue:
         ]
         self.last_resort: list[Edit] = []
         self.needed: list[list[Edit]] = []
-        self._add_regions(findings.suspects, stretches)
+        self._add_regions(culprits, stretches)
 
-    def _add_regions(self, suspects: Sequence[Suspect], stretches: list[WideStretch]) -> None:
+    def _add_regions(self, culprits: Sequence[Culprit], stretches: list[WideStretch]) -> None:
         """A proved fault is undone. A region that has another remedy is the last resort."""
         covered = {label for edit in self.costly for label in edit.nodes}
         faults: list[Edit] = []
         flat: list[Edit] = []
-        for suspect in suspects:
-            culprit, region = suspect.culprit, suspect.region
-            if region is None:
-                continue
-            edit = restored_region(suspect, self._roles.of_region(region))
+        for culprit in culprits:
+            region = culprit._region
+            edit = restored_region(culprit, self._roles.of_region(region))
             if culprit.proof and not _OF_PRECISION.issuperset(culprit.proof.kinds):
                 faults.append(UndoneFault(**vars(edit)))
-            elif culprit.proof and suspect.is_grave:
+            elif culprit.proof and culprit._flattens:
                 # A goal on the overall error would pass with its channels still flat.
                 at_fault = set(culprit.proof.nodes)
                 floats = [e for e in self.costly if isinstance(e, FloatTensor)]

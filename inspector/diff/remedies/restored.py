@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from inspector.analysis.hierarchy import module_tree
 from inspector.analysis.layers import WEIGHTED
 from inspector.analysis.operands import plain_op
-from inspector.diff.findings import Suspect
 from inspector.diff.outputs.whole import ModelSides
-from inspector.diff.regions.region import Region
+from inspector.diff.region import Region
 from inspector.diff.regions.splice import with_regions_restored
 from inspector.diff.remedies.ranges import FittedRange
 from inspector.diff.remedies.weights import ChannelScales
 from inspector.diff.remedies.working_copy import Edit, InPlace, WorkingCopy
+from inspector.diff.results import Culprit
 from inspector.edit.cleanup import tidied
 from inspector.graph.model import Model
 from inspector.graph.node import Node
@@ -51,9 +51,8 @@ class Roles:
         return self.of(nodes[0]) if nodes else region.candidate_nodes[0].op
 
 
-def restored_region(suspect: Suspect, role: str = "") -> RestoredRegion:
-    culprit, region = suspect.culprit, suspect.region
-    assert region is not None
+def restored_region(culprit: Culprit, role: str = "") -> RestoredRegion:
+    region = culprit._region
     return RestoredRegion(culprit.candidate_nodes, role, culprit.cause, region)
 
 

@@ -11,16 +11,14 @@ from inspector.base.errors import EditError, RunError
 from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.base.text import plural
-from inspector.diff.findings import Suspect
 from inspector.diff.outputs.whole import ModelSides, judged
 from inspector.diff.outputs.workload import answered
-from inspector.diff.regions.culprits import worst_first
 from inspector.diff.regions.splice import with_regions_restored
 from inspector.diff.remedies.restored import Roles
 from inspector.diff.repair.attempts import Quiet, without_decoding
 from inspector.diff.repair.results import Group
 from inspector.diff.repair.samples import held
-from inspector.diff.results import recovered_share
+from inspector.diff.results import Culprit, recovered_share
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.runtime.bodies.patch import patched
 from inspector.runtime.connection import SetupError
@@ -32,9 +30,9 @@ _SMALLEST_GROUP = 3
 
 @dataclass(frozen=True)
 class Blame:
-    """The suspects in their new order, each with `recovered` if it could be tried."""
+    """The culprits in their new order, each with `recovered` if it could be tried."""
 
-    suspects: Sequence[Suspect]
+    culprits: Sequence[Culprit]
     groups: tuple[Group, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -62,9 +60,9 @@ class Restorations:
             answers = answered(sides.reference, itertools.islice(found, len(wanted)), progress)
             self.samples = held(answers) or self.samples
 
-    def harm(self, suspects: Sequence[Suspect]) -> Harm:
+    def harm(self, culprits: Sequence[Culprit]) -> Harm:
         side = self._sides.candidate
-        regions = [suspect.region for suspect in suspects if suspect.region is not None]
+        regions = [culprit._region for culprit in culprits]
         model = with_regions_restored(self._sides.reference.model, side.model, regions)
         # Only the original follows other branches, and runs the passes that are not laid out.
         try:
@@ -79,7 +77,7 @@ class Restorations:
         return Harm(loss, math.sqrt(outputs.loss) if self._aim.goals else loss)
 
     def harms(
-        self, batches: Sequence[Sequence[Suspect]], noun: str, failures: list[str]
+        self, batches: Sequence[Sequence[Culprit]], noun: str, failures: list[str]
     ) -> Iterator[Harm | None]:
         """None for a batch that cannot be restored, whose reason joins the `failures`."""
         for done, batch in enumerate(batches):
@@ -94,26 +92,25 @@ class Restorations:
 
 
 def measure_recovered(
-    sides: ModelSides, suspects: Sequence[Suspect], trials: int, progress: Progress = SILENT
+    sides: ModelSides, culprits: Sequence[Culprit], trials: int, progress: Progress = SILENT
 ) -> Blame:
-    """Blame for the first `trials` suspects, each alone, and for those of one role together."""
+    """Blame for the first `trials` culprits, each alone, and for those of one role together."""
     if not sides.outputs.got:
-        return Blame(suspects, notes=("The candidate fails, so there is no error to recover.",))
+        return Blame(culprits, notes=("The candidate fails, so there is no error to recover.",))
     runs, aim = Restorations(sides, progress), sides.outputs.aim
     before = runs.harm([])
     if before.judged == 0:
-        return Blame(suspects, notes=("The outputs are equal, so there is nothing to recover.",))
+        return Blame(culprits, notes=("The outputs are equal, so there is nothing to recover.",))
     failures: list[str] = []
-    alone = list(runs.harms([[suspect] for suspect in suspects[:trials]], "region", failures))
-    roles = dict(itertools.islice(_by_role(sides, suspects), trials))
+    alone = list(runs.harms([[culprit] for culprit in culprits[:trials]], "region", failures))
+    roles = dict(itertools.islice(_by_role(sides, culprits), trials))
     together = runs.harms(list(roles.values()), "group", [])
 
     def share(harm: Harm | None) -> float | None:
         return None if harm is None else recovered_share(before.judged, harm.judged)
 
-    ranked = worst_first(
-        suspect._replace(culprit=replace(suspect.culprit, recovered=share(harm)))
-        for suspect, harm in itertools.zip_longest(suspects, alone)
+    ranked = _most_recovered_first(
+        [replace(c, recovered=share(h)) for c, h in itertools.zip_longest(culprits, alone)]
     )
     groups = [
         Group(role, len(members), recovered)
@@ -123,28 +120,34 @@ def measure_recovered(
     groups.sort(key=lambda group: -group.recovered)
     notes, warnings = [], []
     if aim.goals:
-        harms = {s.culprit.candidate: harm for s, harm in zip(suspects, alone, strict=False)}
-        ranked.sort(key=lambda s: harms.get(s.culprit.candidate) or (math.inf, math.inf))
+        harms = {s.candidate: harm for s, harm in zip(culprits, alone, strict=False)}
+        ranked.sort(key=lambda s: harms.get(s.candidate) or (math.inf, math.inf))
         notes.append(f"Blame goes by {aim}, on {plural(len(runs.samples), 'sample')}.")
     if math.isinf(before.judged):
         notes.append(
             "The output error is infinite, so a region recovers 100% if restoring it makes the "
             "error finite, and 0% if not."
         )
-    if trials < len(suspects):
+    if trials < len(culprits):
         warnings.append(
-            f"Blame stopped after {trials:,} of {len(suspects):,} regions. "
-            f"{option('trials', len(suspects))} tries them all."
+            f"Blame stopped after {trials:,} of {len(culprits):,} regions. "
+            f"{option('trials', len(culprits))} tries them all."
         )
     if failures:
         warnings.append(f"{plural(len(failures), 'region')} could not be restored. {failures[0]}")
     return Blame(ranked, tuple(groups), tuple(notes), tuple(warnings))
 
 
-def _by_role(sides: ModelSides, suspects: Sequence[Suspect]) -> Iterator[tuple[str, list[Suspect]]]:
+def _most_recovered_first(culprits: list[Culprit]) -> list[Culprit]:
+    """Flattened channels, and the proved faults before them, keep their places."""
+    kept = max((place + 1 for place, c in enumerate(culprits) if c._flattens), default=0)
+    others = sorted(culprits[kept:], key=lambda c: (c.recovered is None, -(c.recovered or 0)))
+    return culprits[:kept] + others
+
+
+def _by_role(sides: ModelSides, culprits: Sequence[Culprit]) -> Iterator[tuple[str, list[Culprit]]]:
     """Only a role with a number in it is that of repeated modules."""
     roles, found = Roles(sides.reference.model), defaultdict(list)
-    for suspect in suspects:
-        if suspect.region is not None:
-            found[roles.of_region(suspect.region)].append(suspect)
+    for culprit in culprits:
+        found[roles.of_region(culprit._region)].append(culprit)
     return (both for both in found.items() if "*" in both[0] and len(both[1]) >= _SMALLEST_GROUP)

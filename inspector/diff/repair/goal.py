@@ -161,7 +161,9 @@ def _repair(
     observed = [sample for sample in fitted if not sample.step][:_OBSERVED]
     # Its models show all inner tensors, and would hold on to the memory for them.
     with keeping_sessions(False):
-        catalogue = Catalogue(sides, found.findings, observed, progress)
+        catalogue = Catalogue(
+            sides, found.comparison.culprits, found.findings.links, observed, progress
+        )
     attempts = Attempts(sides, fitted, _is_small(models[0]), progress)
     moves = min(max(_BYTES_OF_ALL_MOVES // size, _FEWEST_MOVES), max(options.trials, 1))
     search = Search(attempts, limit, moves, progress)

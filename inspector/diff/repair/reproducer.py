@@ -8,11 +8,10 @@ from inspector.base.errors import WriteError
 from inspector.base.files import PathLike, expanded
 from inspector.base.guard import recording, reproducer_targets
 from inspector.base.progress import Progress
-from inspector.diff.findings import Suspect
 from inspector.diff.outputs.whole import ModelSides
+from inspector.diff.region import Region
 from inspector.diff.regions.parts import Port, candidate_part, embed, reference_part
-from inspector.diff.regions.region import Region
-from inspector.diff.results import Reproducer
+from inspector.diff.results import Culprit, Reproducer
 from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton
 from inspector.graph.value_type import ValueType
@@ -21,14 +20,13 @@ from inspector.runtime.runs import run_model
 
 
 def write_reproducer(
-    sides: ModelSides, suspect: Suspect, folder: PathLike, progress: Progress
+    sides: ModelSides, culprit: Culprit, folder: PathLike, progress: Progress
 ) -> Reproducer:
     """Write a region's two sides and their inputs.
 
     Both models take the reference's names, types and layouts, so any tool can compare them.
     """
-    culprit, region, side = suspect.culprit, suspect.region, sides.reference
-    assert region is not None
+    region, side = culprit._region, sides.reference
     reference, candidate = side.model, sides.candidate.model
     target = expanded(folder)
     files = tuple(written.file for written in reproducer_targets(folder))

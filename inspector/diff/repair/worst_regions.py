@@ -8,13 +8,12 @@ from inspector.base.errors import EditError, InputError
 from inspector.base.files import PathLike
 from inspector.base.progress import Progress
 from inspector.base.terms import option
-from inspector.diff.bodies.owners import owning_suspects
-from inspector.diff.findings import Suspect
 from inspector.diff.options import DEFAULT_TRIALS, CompareOptions
 from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.remedies.restored import restored_region
 from inspector.diff.repair.blame import Restorations
 from inspector.diff.repair.outcome import written_repair
+from inspector.diff.repair.owners import owning_culprits
 from inspector.diff.results import Culprit, Repair
 from inspector.runtime.bodies.patch import ControlFlowError
 from inspector.runtime.connection import ModelError
@@ -33,7 +32,7 @@ def check_repair(sides: ModelSides, culprits: Sequence[Culprit], count: int) -> 
 
 def restore_worst(
     sides: ModelSides,
-    ranked: Sequence[Suspect],
+    ranked: Sequence[Culprit],
     count: int,
     path: PathLike,
     generated: Sequence[str],
@@ -46,7 +45,7 @@ def restore_worst(
     try:
         repair = _restored(sides, chosen, path, generated, progress)
     except ControlFlowError as refusal:
-        whole, owners = owning_suspects(sides, chosen, options, progress)
+        whole, owners = owning_culprits(sides, chosen, options, progress)
         if not owners:
             raise
         repair = _restored(whole, owners, path, generated, progress)
@@ -57,40 +56,38 @@ def restore_worst(
 
 def _restored(
     sides: ModelSides,
-    suspects: Sequence[Suspect],
+    culprits: Sequence[Culprit],
     path: PathLike,
     generated: Sequence[str],
     progress: Progress,
 ) -> Repair:
-    edits = [restored_region(suspect) for suspect in suspects if suspect.region is not None]
+    edits = [restored_region(culprit) for culprit in culprits]
     return written_repair(sides, edits, path, sides.workload, generated, progress)
 
 
 def _best_together(
-    ranked: list[Suspect], count: int, runs: Restorations, progress: Progress
-) -> list[Suspect]:
+    ranked: list[Culprit], count: int, runs: Restorations, progress: Progress
+) -> list[Culprit]:
     """The first `count`, unless others do clearly better together.
 
     Errors hide each other: while one range saturates, restoring the next may recover nothing. So
     those that create most are tried too, and each region is judged on top of those before it.
     """
 
-    def error_of(suspects: list[Suspect]) -> float:
+    def error_of(culprits: list[Culprit]) -> float:
         try:
-            return runs.harm(suspects).smooth
+            return runs.harm(culprits).smooth
         except (EditError, ModelError):
             return math.inf
 
-    creating = sorted(
-        ranked, key=lambda suspect: (suspect.culprit.expected, -suspect.culprit.created)
-    )
-    alternating = (suspect for both in zip(ranked, creating, strict=True) for suspect in both)
+    creating = sorted(ranked, key=lambda culprit: (culprit.expected, -culprit.created))
+    alternating = (culprit for both in zip(ranked, creating, strict=True) for culprit in both)
     waiting = list({id(c): c for c in alternating}.values())[1 : min(3 * count, DEFAULT_TRIALS)]
     kept, error = ranked[:1], error_of(ranked[:1])
-    for done, suspect in enumerate(waiting):
+    for done, culprit in enumerate(waiting):
         progress.report("Combining regions", done, len(waiting))
-        if len(kept) < count and (after := error_of([*kept, suspect])) < error * _HELPS:
-            kept, error = [*kept, suspect], after
-    kept += [suspect for suspect in creating if suspect not in kept][: count - len(kept)]
+        if len(kept) < count and (after := error_of([*kept, culprit])) < error * _HELPS:
+            kept, error = [*kept, culprit], after
+    kept += [culprit for culprit in creating if culprit not in kept][: count - len(kept)]
     best = min(((error_of(plan), plan) for plan in (kept, creating[:count])), key=lambda p: p[0])
     return best[1] if best[0] < error_of(ranked[:count]) * _HELPS else ranked[:count]

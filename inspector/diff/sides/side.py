@@ -130,12 +130,12 @@ def paired_values(
 ) -> ValuePairs:
     from inspector.diff.pairing.by_value import pair_by_value
     from inspector.diff.pairing.figures import PendingFigures
-    from inspector.diff.pairing.trace import Trace
+    from inspector.diff.pairing.trace import ReferenceTrace
     from inspector.runtime.sessions import explained
 
     with explained(reference.name), open_worker(progress) as worker:
         cache = StepCache(worker, options.memory_bytes)
-        trace = Trace(reference.evaluation(cache, sample), progress)
+        trace = ReferenceTrace(reference.evaluation(cache, sample), progress)
         held = {key: trace.evaluation.stepper.hold(value) for key, value in values.items()}
         pairing = pair_by_value(trace, held, options.mapping)
         figures = [PendingFigures(trace, link, held[key]) for key, link in pairing.links.items()]

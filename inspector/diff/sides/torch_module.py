@@ -12,7 +12,6 @@ from inspector.analysis.source_lines import Source
 from inspector.base.errors import InputError
 from inspector.base.progress import Progress
 from inspector.base.text import listed
-from inspector.diff.causes.batch_norms import DESPITE_EVAL
 from inspector.diff.measures.nearness import value_error
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
@@ -99,7 +98,10 @@ class ModuleSide(ModelSide):
         if places := _places(call for call in modes if modes[call]):
             yield f"{self.name} is in training mode at {places}. Call eval() on it first."
         if places := _places(call for call in modes if not modes[call]):
-            yield f"{self.name} is in training mode at {places}, {DESPITE_EVAL}"
+            yield (
+                f"{self.name} is in training mode at {places}, even after eval(). "
+                "Make that call follow self.training."
+            )
         if places := _places(recording.random):
             yield f"{self.name} draws random numbers at {places}, and no export draws the same."
 

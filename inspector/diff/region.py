@@ -1,6 +1,7 @@
 """A region: the nodes between paired tensors, in both models."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from inspector.diff.links import Link
 from inspector.graph.node import Node
@@ -27,3 +28,14 @@ class Region:
     created: float
     # The same nodes in other passes or calls. They are restored together.
     repeats: "tuple[Region, ...]" = ()
+
+    @property
+    def borders(self) -> tuple[Link, ...]:
+        return *self.inputs, *self.outputs
+
+    def repeated_by(self, others: "Iterable[Region]") -> "Region":
+        return replace(self, repeats=(*self.repeats, *others))
+
+
+def labels(nodes: Iterable[Node]) -> tuple[str, ...]:
+    return tuple(node.label for node in nodes)

@@ -7,7 +7,6 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -15,16 +14,12 @@ from typing import Any
 from onnx import ModelProto
 
 from inspector.base.progress import Progress
-from inspector.base.text import listed
 from inspector.diff.measures.nearness import value_error, values_match
 from inspector.diff.measures.tolerances import Tolerance
-from inspector.diff.outputs.whole import Outputs
 from inspector.diff.sides.onnx_model import ModelSide
-from inspector.diff.sides.side import Side
 from inspector.graph.protos import all_nodes
 from inspector.runtime.connection import ModelError, Worker, open_worker
 from inspector.runtime.inputs.entries import Sample, Values
-from inspector.runtime.options import OPTIMIZE_LEVELS
 from inspector.runtime.runs import load_session
 from inspector.runtime.sessions import LoadedModel, explained
 
@@ -64,51 +59,10 @@ class Fusion:
     # The operators that they take out of the graph, and those that they put in.
     removed: tuple[str, ...] = ()
     added: tuple[str, ...] = ()
-    # As it is written in Python, and the error with it.
-    setting: str | None = None
+    # A setting of the session that does as well as turning them off, and keeps their speed.
+    config_entry: tuple[str, str] | None = None
+    # The error with that setting, or without those optimisers.
     remaining: float | None = None
-
-    def __str__(self) -> str:
-        start = f"onnxruntime's level {self.level} gives other outputs than {self.plain_level}"
-        if self.setting is None:
-            return f"{start}. No setting was found that removes the difference."
-        removed, added = listed(self.removed), listed(self.added)
-        change = f"{removed} to {added}" if removed and added else f"adding {added}"
-        change = change if added else f"removing {removed}" if removed else "rewiring nodes"
-        return (
-            f"{start}, because of {', '.join(self.optimizers)} ({change}). With {self.setting} "
-            f"they match: on this sample the error falls from {self.error:.2g} to "
-            f"{self.remaining:.2g}."
-        )
-
-
-def levels_warning(
-    reference: ModelSide, candidate: Side, outputs: Outputs, progress: Progress
-) -> str | None:
-    """The warning for sides that fail at two levels: what the higher level does to its side."""
-    if outputs.passes or reference.editable is None or not isinstance(candidate, ModelSide):
-        return None
-    if _level(reference) == _level(candidate):
-        return None
-    plain, side = sorted((reference, candidate), key=lambda s: OPTIMIZE_LEVELS.index(_level(s)))
-    fusion = fusion_in(side, side is candidate, _level(plain), outputs, progress)
-    return None if fusion is None else f"{side.name}: {fusion}"
-
-
-def fusion_in(
-    side: ModelSide, is_candidate: bool, plain_level: str, outputs: Outputs, progress: Progress
-) -> Fusion | None:
-    """`find_fusion` for one side of a verdict, on its worst sample and by its tolerances."""
-    standard = outputs.standard
-    sample = standard.interface.for_candidate(outputs.worst) if is_candidate else outputs.worst
-    tolerances = {
-        pair.candidate if is_candidate else pair.reference: standard.tolerances[pair.reference]
-        for pair in outputs.pairs
-        if pair.judged
-    }
-    with suppress(ModelError):
-        return find_fusion(side, sample, plain_level, tolerances, progress)
-    return None
 
 
 def find_fusion(
@@ -128,22 +82,21 @@ def find_fusion(
         usual = runs.outputs()
         if runs.matches(usual):
             return None
-        levels, error = (_level(side), plain_level), runs.error(usual)
+        levels, error = (level_of(side), plain_level), runs.error(usual)
         optimizers = _fewest(runs.optimizers(), runs.matches_without)
         if not optimizers:
             return Fusion(*levels, error)
-        setting = f"InferenceSession(..., disabled_optimizers={list(optimizers)})"
-        got = runs.outputs(disabled_optimizers=optimizers)
+        config_entry, got = None, runs.outputs(disabled_optimizers=optimizers)
         for entry in _GENTLER.get(optimizers[0], ()):
             if runs.matches(gentler := runs.outputs(config_entries=[entry])):
-                setting, got = f"SessionOptions.add_session_config_entry{entry}", gentler
+                config_entry, got = entry, gentler
                 break
         fused, unfused = runs.operators(()), runs.operators(optimizers)
     removed, added = tuple(unfused - fused), tuple(fused - unfused)
-    return Fusion(*levels, error, optimizers, removed, added, setting, runs.error(got))
+    return Fusion(*levels, error, optimizers, removed, added, config_entry, runs.error(got))
 
 
-def _level(side: ModelSide) -> str:
+def level_of(side: ModelSide) -> str:
     return side.options.optimize or "all"
 
 

@@ -4,8 +4,8 @@ Such a tensor only looks like its partner. So it gets a relation that fits, or l
 """
 
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -13,9 +13,12 @@ import numpy as np
 
 from inspector.analysis.statistics import as_native
 from inspector.diff.links import SAME, Link, Relation
+from inspector.diff.pairing.borders import Borders, with_repeats_told_apart
+from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.thresholds import MOST_UNPAIRED, ROUNDING, SCALED_FIT, TAKEN_BACK
-from inspector.diff.regions.partition import Partition, Span
+from inspector.diff.pairing.trace import ReferenceTrace
 from inspector.runtime.connection import ModelError
+from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.held import Held
 from inspector.runtime.worker.errors import relative_error
 
@@ -25,65 +28,83 @@ _EXACT_FIT = 100 * ROUNDING
 _DEVIATIONS, _LEAST_FALL = 4, 0.92
 
 
-def settle_offsets(partition: Partition, faulty: Collection[str], ranged: Collection[str]) -> bool:
-    """Whether any link has changed.
+@np.errstate(all="ignore")
+def with_offsets_settled(
+    trace: ReferenceTrace,
+    candidate: Evaluation,
+    pairing: Pairing,
+    faulty: Collection[str],
+    ranged: Collection[str],
+) -> Pairing:
+    """The pairing without such errors, or `pairing` itself if it has none.
 
     A fault ends at the candidate's `faulty` tensors, and an ill-fitting range at the `ranged`.
     """
-    maker = partition.evaluation.flow.maker
-    spans = [span for span in partition.spans if span.link.candidate in maker]
-    spans.sort(key=lambda span: maker[span.link.candidate].index)
-    starts = [index for index, span in enumerate(spans) if span.link.candidate in faulty]
+    if not faulty:
+        return pairing
+    maker, borders = candidate.flow.maker, Borders(trace, candidate.flow, pairing.links)
+    names = sorted(filter(maker.__contains__, borders.ends), key=lambda name: maker[name].index)
+    reads = {name: borders.candidate_steps([pairing.links[name]])[1] for name in names}
     settled: set[str] = set()
     failures = 0
-    for index in starts:
-        if spans[index].link.candidate not in settled and failures < _MOST_TRIED:
-            try:
-                found = _Offset(partition, faulty, ranged).follow(spans[index:])
-            except ModelError:
-                found = set()
-            settled |= found
-            failures += not found
-    return bool(settled)
+    for index, name in enumerate(names):
+        if name not in faulty or name in settled or failures == _MOST_TRIED:
+            continue
+        offset = _Offset(trace, candidate, pairing, faulty, ranged)
+        if offset.is_taken_back(names[index:], reads):
+            pairing = offset.settle()
+            settled |= offset.finished
+        else:
+            failures += 1
+    return with_repeats_told_apart(trace, candidate.flow, pairing) if settled else pairing
 
 
+@dataclass
 class _Offset:
     """One error, followed on the candidate's own values until it has gone, or has not."""
 
-    def __init__(
-        self, partition: Partition, faulty: Collection[str], ranged: Collection[str]
-    ) -> None:
-        self._trace, self._evaluation = partition.trace, partition.evaluation
-        self._pairing, self._faulty = partition.pairing, faulty
-        # A range that was calibrated on the faulty values suits them better, but mends nothing.
-        self._ranged = ranged
-        self._is_taken_back = False
-        # What the tensors hold that still carry the error.
-        self._carrying: dict[str, Held] = {}
-        # The new link of each tensor that was looked at, or None, and its new `created`.
-        self._outcomes: dict[str, tuple[Link | None, float]] = {}
+    _trace: ReferenceTrace
+    _evaluation: Evaluation
+    _pairing: Pairing
+    _faulty: Collection[str]
+    # A range that was calibrated on the faulty values suits them better, but mends nothing.
+    _ranged: Collection[str]
+    _has_fallen: bool = False
+    # What the tensors hold that still carry the error.
+    _carrying: dict[str, Held] = field(default_factory=dict)
+    # The new link of each tensor that was looked at, or None, and its new `created`.
+    _outcomes: dict[str, tuple[Link | None, float]] = field(default_factory=dict)
 
-    def follow(self, spans: Sequence[Span]) -> set[str]:
-        """The tensors that it settles: none, unless the error is taken back on every way down."""
-        for span in spans:
-            is_reached = any(read.candidate in self._carrying for read in span.inputs)
-            if (is_reached or not self._outcomes) and not self._take(span.link.candidate):
-                return set()
-        if not self._is_taken_back:
-            return set()
+    def is_taken_back(self, names: Iterable[str], reads: Mapping[str, list[Link]]) -> bool:
+        """Whether the error at the first of `names` is taken back on every way down."""
+        try:
+            for name in names:
+                is_reached = any(read.candidate in self._carrying for read in reads[name])
+                if (is_reached or not self._outcomes) and not self._take(name):
+                    return False
+        except ModelError:
+            return False
+        return self._has_fallen
+
+    @property
+    def finished(self) -> set[str]:
+        """The tensors that it settles. What is left at an end may start another such error."""
+        outcomes = self._outcomes.items()
+        return {name for name, (_, left) in outcomes if left <= ROUNDING or name in self._carrying}
+
+    def settle(self) -> Pairing:
+        links, errors = dict(self._pairing.links), dict(self._pairing.errors)
         for name, (link, created) in self._outcomes.items():
             if link is None:
-                del self._pairing.links[name]
+                del links[name]
                 self._evaluation.restore(name)
                 continue
-            self._pairing.links[name], self._pairing.errors[name] = link, created
+            links[name], errors[name] = link, created
             if name in self._carrying:
                 expected, value_type = self._trace.held(link.reference), self._carrying[name].type
                 stand_in = partial(link.relation.held_to_candidate, expected, value_type)
                 self._evaluation.replace(name, stand_in)
-        # What is left at an end may be the start of the next such stretch.
-        ends = {name for name, (_, left) in self._outcomes.items() if left > ROUNDING}
-        return set(self._outcomes) - (ends - set(self._carrying))
+        return replace(self._pairing, links=links, errors=errors)
 
     def _take(self, name: str) -> bool:
         link, before = self._pairing.links.get(name), self._pairing.created(name)
@@ -96,7 +117,7 @@ class _Offset:
         allowed = share * before if name in self._faulty else 1.2 * before
         if self._outcomes and error <= max(allowed, ROUNDING) and np.isfinite(error):
             has_fallen = before > ROUNDING and error <= share * before and name not in self._ranged
-            self._is_taken_back |= has_fallen or name in self._faulty
+            self._has_fallen |= has_fallen or name in self._faulty
             self._outcomes[name] = link, error
             return True
         if name in self._pairing.given:

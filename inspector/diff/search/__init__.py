@@ -1,0 +1,1 @@
+"""The search for inputs that show a difference which the samples hide."""

@@ -1,0 +1,59 @@
+"""Causes as users see them: culprits, each with its sentence."""
+
+from collections.abc import Sequence
+
+from inspector.base.text import listed
+from inspector.diff.causes.cause import Cause
+from inspector.diff.causes.fusions import Fusion
+from inspector.diff.findings import Findings
+from inspector.diff.results import Culprit, Proof
+from inspector.diff.wording.statements import words
+
+
+def culprits_of(findings: Findings) -> tuple[Culprit, ...]:
+    return tuple(_culprit(cause, findings) for cause in findings.causes)
+
+
+def _culprit(cause: Cause, findings: Findings) -> Culprit:
+    region, node, proof = cause.region, cause.node, None
+    if (trial := cause.proof) is not None:
+        altered = tuple(dict.fromkeys(findings.labels(trial.nodes, in_candidate=True)))
+        proof = Proof(words(trial.undone), trial.created, trial.kinds, altered)
+    return Culprit(
+        reference_nodes=findings.labels(region.reference_nodes, in_candidate=False),
+        candidate_nodes=findings.labels(region.candidate_nodes, in_candidate=True),
+        created=region.created,
+        recovered=None,
+        cause=words(*cause.statements),
+        expected=cause.is_rounding,
+        kind=cause.kind,
+        reference=region.outputs[0].reference,
+        candidate=region.outputs[0].candidate,
+        steps=cause.passes,
+        source=cause.source,
+        node="" if node is None else findings.labels([node], cause.in_candidate)[0],
+        in_candidate=cause.in_candidate,
+        proof=proof,
+        untested=tuple(map(words, cause.untested)),
+        _region=region,
+    )
+
+
+def fusion_sentence(fusion: Fusion) -> str:
+    start = f"onnxruntime's level {fusion.level} gives other outputs than {fusion.plain_level}"
+    if fusion.remaining is None:
+        return f"{start}. No setting was found that removes the difference."
+    setting = f"InferenceSession(..., disabled_optimizers={list(fusion.optimizers)})"
+    if fusion.config_entry is not None:
+        setting = f"SessionOptions.add_session_config_entry{fusion.config_entry}"
+    change = _change(fusion.removed, fusion.added)
+    return (
+        f"{start}, because of {', '.join(fusion.optimizers)} ({change}). With {setting} they "
+        f"match: on this sample the error falls from {fusion.error:.2g} to {fusion.remaining:.2g}."
+    )
+
+
+def _change(removed: Sequence[str], added: Sequence[str]) -> str:
+    if added:
+        return f"{listed(removed)} to {listed(added)}" if removed else f"adding {listed(added)}"
+    return f"removing {listed(removed)}" if removed else "rewiring nodes"

@@ -1,0 +1,221 @@
+"""The words for each kind of statement that a cause is made of.
+
+Each is a template for `str.format`, with two additions: `{figure:form}` writes a figure in one of
+`_FORMS`, and `{flag:this|that}` chooses.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from string import Formatter
+from typing import Any
+
+from inspector.base.text import listed, small_share_text
+from inspector.diff.causes.statement import Statement
+from inspector.diff.differences.attributes import value_text
+from inspector.diff.differences.weight_patterns import factor_text, places_text
+from inspector.graph.value_type import shape_text
+
+SENTENCES = {
+    # Attributes, operators and wires
+    "attribute": "{op}'s attribute {how.text}.",
+    "opset": "{op} is of opset {got} instead of {wanted}, where it means something else.",
+    "swapped": "{op}'s inputs are swapped.",
+    "lacks_input": "{op} lacks the input {names:list}.",
+    "adds_input": "{op} also has the input {names:list}.",
+    "lacks": "The {of_export:export|candidate} lacks the {ops:ops}.",
+    "lacks_before": "The {of_export:export|candidate} lacks the {lost} before its {op}.",
+    "adds": "The {of_export:export|candidate} adds {ops:ops}.",
+    "operator": "The operator is {got:ops} instead of {wanted:ops}.",
+    "nodes": "The {of_export:export|candidate} computes {got:ops} in place of {wanted:ops}.",
+    "reads": "{op} reads {got!r} instead of {wanted!r}.",
+    "ends_in": "The region ends in {got!r} instead of {wanted!r}.",
+    "fused_mode": (
+        "{op}'s attribute {name} is {got:value}, where the reference's nodes need {wanted:value}."
+    ),
+    "fused_attribute": (
+        "{op}'s attribute {name} is {got:value}, where the reference's {origin} needs "
+        "{wanted:value}."
+    ),
+    "crossed": (
+        "The outputs are mixed up: {output!r} holds the values of the reference's {other!r}. "
+        "Check the order of their names."
+    ),
+    "bias": "bias of {op}",
+    "training_dropout": "Dropout in training mode",
+    # Weights
+    "weight": "The weight {names:names} {how.text}.",
+    "weights": "The weights {names:names} differ.",
+    "transposed_weight": "The transpose of the weight {names:names} {how.text}.",
+    "derived_weight": "The weight that is {made} from {names:names} {how.text}.",
+    "joined_weight": "The weight that joins {names:names} {how.text}.",
+    "folded_weight": "With the BatchNormalization folded in, {op}'s {role} {how.text}.",
+    "operand": "{operand} {how.text}.",
+    "constant": "{operand} ({name!r}) {how.text}.",
+    # Quantised tensors and narrow types
+    "misread": "{op} reads {tensor!r} with {how}.",
+    "other_number": "the {what} {read:value}, but it was written with {written:value}",
+    "other_numbers": "another {what} than it was written with: it {how.text}",
+    "other_axis": (
+        "a scale for each place along axis {read}, but it was written with one along axis {written}"
+    ),
+    "kernel_overflows": (
+        "{op}'s int8 kernel overflows on this processor: the same weights as uint8 give the right "
+        "result. Quantise with reduce_range=True, or with uint8 weights."
+    ),
+    "overflows": "{dtype} overflows: {tensor!r} reaches {peak:.3g}, past {limit:.5g}.",
+    "underflows": "{dtype} underflows: {tensor!r} stays within ±{peak:.2g}.",
+    "wraps": "{dtype} overflows: {tensor!r} reaches {peak:,}.",
+    # Rounding and ranges
+    "quantisation": "Rounding {roles:roles}.",
+    "own_rounding": "Rounding of the candidate's quantised numbers.",
+    "float_rounding": "Rounding to {dtype}.",
+    "magnified_rounding": "Rounding to {dtype}, which {ops:and} magnifies.",
+    "the_range": "Quantisation range {span:span}",
+    "the_weight_range": "Quantisation range",
+    "saturates": (
+        "{range} saturates: {share:share} of the {role} are clipped, as far as {farthest:.3g}."
+    ),
+    "too_wide": (
+        "{range} is too wide: the {role} span {span:span}, only {used} of {levels:,} levels."
+    ),
+    "outliers": (
+        "{range} is wasted on outliers: 99% of the {role} share {used} of {levels:,} levels."
+    ),
+    "drowned": (
+        "{range} is wasted on large channels: {drowned} of {count} others stay below one step."
+    ),
+    "flattens": (
+        "{range} flattens {channels:channels} of {tensor!r} (axis {axis}): they reach {peak:.3g}, "
+        "and one step is {spacing:.3g}."
+    ),
+    # No cause
+    "no_cause": "No cause was found.",
+    "untried": "No cause was found: the region's trials could not be run.",
+    "no_nodes": "No cause was found: saved tensors come with no nodes to compare.",
+    "less_rounding": "Rounding would make only {error:.2g}.",
+    "result_shape": "Its result has shape {got:shape}, not {wanted:shape}.",
+    "result_not_finite": "Its result is NaN or infinite.",
+    "result_scaled": "Its result is {factor:factor} times the reference's.",
+    "result_shifted": "Its result is shifted by {shift:+.3g}.",
+    # PyTorch and its export
+    "in_export": "In the export:",
+    "some_nodes": "{ops:list} ({first}{ops:more})",
+    "other_calls": "PyTorch computes {ops:list} here. The export computes {nodes}.",
+    "lacks_calls": "PyTorch computes {ops:list} here, and the export does not.",
+    "lacks_write": "PyTorch writes through a view here, and the export lacks that write.",
+    "lacks_passes": (
+        "PyTorch calls {op} here {total:,} times, and the export lacks {count:,} of them, as when "
+        "tracing unrolls a loop."
+    ),
+    "adds_call": "The export computes {nodes} {where}, and PyTorch does not.",
+    "adds_passes": (
+        "The export computes {nodes} {times:,} more times {where} than PyTorch, as when tracing "
+        "unrolls a loop."
+    ),
+    "idle_call": "This {op} changes nothing in PyTorch, but the export's {nodes} does.",
+    "export_trains": "The export runs this {op} in training mode. Export again after eval().",
+    "module_trains": "PyTorch runs this {op} in training mode. Call eval() on the module.",
+    "both_train": "Both sides run this {op} in training mode. Call eval(), and export again.",
+    "always_trains": (
+        "{in_export:Both sides run|PyTorch runs} this {op} in training mode, even after eval(). "
+        "Make that call follow self.training."
+    ),
+    "also_trains": "That goes for the {op} after it too.",
+    "folded": "The export has this {op} folded into {node}",
+    "folded_epsilon": (
+        "{folded}, with an epsilon near {got:.1g}, not {wanted:.2g}"
+        "{is_open:, or else it or {name!r} is scaled as a whole|}."
+    ),
+    "folded_shift": (
+        "{folded}, with another bias or running_mean{has_bias: (or the bias before it)|}."
+    ),
+    "folded_scale": (
+        "{folded}, with another {is_only_scale:weight or running_var|set of parameters}."
+    ),
+    "weight_before_norm": "The weight {name!r} differs from the export's.",
+    "weight_and_norm": (
+        "The weight {name!r} differs from the export's. So does {has_bias:its bias, or |}the norm "
+        "that is folded into it."
+    ),
+    "weight_or_norm": "The weight {name!r}, or the norm after it, is scaled otherwise.",
+    "mask": "{how}{is_vast: The mask's own size is what makes the error so large.|}",
+    "other_masks": (
+        "The masks differ: of {size:,} scores, only PyTorch masks {own:,}, and only the export "
+        "{other:,}."
+    ),
+    "causal_mask": (
+        "{in_export:The export|PyTorch} applies a causal mask to these scores, and "
+        "{in_export:PyTorch|the export} does not."
+    ),
+    "wider_mask": (
+        "{in_export:The export|PyTorch} masks {count:,} of these {size:,} scores that "
+        "{in_export:PyTorch|the export} leaves."
+    ),
+    # Differences that the sample did not bring out
+    "unread_input": "The candidate never reads it, and the reference does.",
+    "other_values": "{factor:larger} values",
+    "other_size": "a size of {size} along axis {axis} of {tensor!r}",
+    # What a trial did. Each follows "with".
+    "put_right": "{subjects:and} put right",
+    "the": "the {what}",
+    "the_attribute": "the attribute {name}",
+    "the_input": "{op}'s input {name}",
+    "the_node": "the whole {op}",
+    "no_limit": "no limit to the type's range",
+    "fitting_range": "a fitting range",
+    "channel_ranges": "a range for each channel",
+    "other_partner": "{other!r} as its partner",
+}
+
+
+def words(*statements: Statement) -> str:
+    return " ".join(
+        _Figures().vformat(SENTENCES[s.kind], (), {"of_export": False, **s.figures})
+        for s in statements
+    )
+
+
+class _Figures(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec in _FORMS:
+            return _FORMS[format_spec](value)
+        if "|" in format_spec:
+            if_true, _, if_false = format_spec.rpartition("|")
+            return if_true if value else if_false
+        return words(value) if isinstance(value, Statement) else format(value, format_spec)
+
+
+def _texts(items: Sequence[Statement | str]) -> list[str]:
+    return [item if isinstance(item, str) else words(item) for item in items]
+
+
+def _ops(ops: Sequence[Statement | str]) -> str:
+    names = _texts(ops)
+    return ", ".join(names) if len(names) <= 5 else f"{len(names)} nodes ({listed(names)})"
+
+
+def _roles(roles: Mapping[str | int, set[str]]) -> str:
+    parts = []
+    for target, names in roles.items():
+        what = " and ".join(sorted(names - {"inputs"} if "values" in names else names))
+        grid = target if isinstance(target, str) else f"{target:,} levels"
+        parts.append(f"of the {what} to {grid}")
+    return ", and ".join(parts)
+
+
+_FORMS: dict[str, Callable[[Any], str]] = {
+    "and": lambda items: " and ".join(_texts(items)),
+    "channels": lambda places: places_text("channel", places),
+    "factor": factor_text,
+    "larger": lambda by: {1: "other", 1000: "much larger"}.get(
+        by, "larger" if by > 1 else "smaller"
+    ),
+    "list": lambda items: listed(items, 5),
+    "more": lambda items: " …" if len(items) > 1 else "",
+    "names": lambda names: listed([repr(name) for name in names], 4),
+    "ops": _ops,
+    "roles": _roles,
+    "shape": shape_text,
+    "share": small_share_text,
+    "span": lambda ends: f"[{ends[0] + 0.0:.3g}, {ends[1]:.3g}]",
+    "value": value_text,
+}
