@@ -3,7 +3,13 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import TYPE_CHECKING, Any
 
-from inspector.cli.options import add_labels_and_steps, add_settings, input_options, run_options
+from inspector.cli.options import (
+    add_labels_and_steps,
+    add_settings,
+    completes_paths,
+    input_options,
+    run_options,
+)
 from inspector.cli.tolerances import KEYWORDS, add_tolerances, given_tolerance
 
 if TYPE_CHECKING:
@@ -16,6 +22,13 @@ def add_comparison_options(parser: ArgumentParser) -> None:
         "--judge", action="append", metavar="OUTPUT", help="go by this output alone; repeats"
     )
     add_labels_and_steps(group)
+    completes_paths(
+        group.add_argument(
+            "--postprocess",
+            metavar="FILE.py:FUNCTION",
+            help="turns one sample's outputs into boxes, scores and labels",
+        )
+    )
     group.add_argument(
         "--map",
         action="append",
@@ -51,6 +64,7 @@ def compare_options(args: Namespace, **own: Any) -> "CompareOptions":
         candidate_optimize=args.candidate_optimize,
         **{name: given_tolerance(getattr(args, name)) for name in KEYWORDS},
         judge=args.judge,
+        postprocess=args.postprocess,
         steps=args.steps,
         **own,
     )

@@ -85,7 +85,9 @@ def test_a_masks_classes_are_where_its_convolution_puts_them(order):
     text = f"g (float[1,6,3,4] x) => (float[a,b,c,d] y) {{ s = Conv(x, w) y = Transpose<perm={list(order)}>(s) }}"  # noqa: E501
     models = [weighted(text, w=w.T[..., None, None].copy()) for w in (W, NOISY)]
     first, second = (image[0].reshape(6, -1).T @ w for w in (W, NOISY))
-    measures = compare(*models, {"x": image}).outputs[0].measures
+    # Nothing shows that it is more than a feature map, until a goal does.
+    assert list(compare(*models, {"x": image}).outputs[0].measures) == ["cosine"]
+    measures = compare(*models, {"x": image}, min_top1=0.5).outputs[0].measures
     assert measures["top1"] == np.mean(first.argmax(1) == second.argmax(1))
     assert measures["kl"] == pytest.approx(kl(first, second).mean(), rel=1e-4)
 
@@ -107,18 +109,23 @@ def test_accuracy_is_for_each_side():
 
 
 @pytest.mark.parametrize(
-    ("names", "accuracy"), [(None, 1 / 3), (["Red", "green, lime", "blue"], 1)]
+    ("folders", "names"),
+    [
+        ("abc", None),
+        (["red", "lime", "blue"], ["Red", "green, lime", "blue"]),
+        (["1", "10", "02"], ["1", "10", "02"]),
+    ],
 )
-def test_folders_are_classes_by_name_or_else_in_order(tmp_path, names, accuracy):
-    for colour in ("red", "lime", "blue"):
-        (tmp_path / "photos" / colour).mkdir(parents=True)
-        Image.new("RGB", (2, 2), colour).save(tmp_path / "photos" / colour / "a.png")
+def test_folders_are_classes_by_name_or_else_in_order(tmp_path, folders, names):
+    for folder, colour in zip(folders, ("red", "lime", "blue"), strict=True):
+        (tmp_path / "photos" / folder).mkdir(parents=True)
+        Image.new("RGB", (2, 2), colour).save(tmp_path / "photos" / folder / "a.png")
     if names:
         (tmp_path / "config.json").write_text(json.dumps({"id2label": dict(enumerate(names))}))
     text = "g (float[1,3,2,2] x) => (float[1,3] y) { p = GlobalMaxPool(x) y = Flatten(p) }"
     model = saved(text, tmp_path / "m.onnx")
     result = compare(model, model, tmp_path / "photos", std=1)
-    assert result.outputs[0].measures["accuracy"]["reference"] == accuracy
+    assert result.outputs[0].measures["accuracy"]["reference"] == 1
     assert any("alphabetical" in note for note in result.notes) == (names is None)
 
 

@@ -56,7 +56,7 @@ def about_verdict(
 
 
 def _untested(outputs: Outputs) -> Iterator[str]:
-    for name, goal in outputs.standard.unmeasured(outputs.marks)[:1]:
+    for name, goal in outputs.standard.unmeasured(outputs.tallies)[:1]:
         cause = {"boxes": "neither model finds a box", "accuracy": "no label suits it"}
         yield (
             f"{goal} could not be shown for {name}: "
@@ -83,7 +83,7 @@ def _worst_sample(outputs: Outputs, looks_inside: bool) -> Iterator[str]:
 
 def _empty_outputs(outputs: Outputs, inputs: Inputs) -> Iterator[str]:
     judged = (pair.reference for pair in outputs.pairs if pair.judged)
-    if names := [name for name in judged if outputs.marks[name].is_empty]:
+    if names := [name for name in judged if outputs.tallies[name].is_empty]:
         what, it = ("are", "them") if names[1:] else ("is", "it")
         advice = f"Give real inputs with {option('inputs')}" if inputs.generated else "Add a sample"
         yield (

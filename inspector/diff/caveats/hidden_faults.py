@@ -8,7 +8,7 @@ from inspector.base.terms import option
 from inspector.diff.caveats.levels import fusion_in
 from inspector.diff.findings import Findings
 from inspector.diff.options import CompareOptions
-from inspector.diff.outputs.sheet import Sheet
+from inspector.diff.outputs.figures import tallied
 from inspector.diff.outputs.whole import ModelSides, Outputs
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.wording.causes import culprits_of
@@ -28,10 +28,10 @@ def hidden_fault(
         return None
 
     standard = outputs.standard
-    deployed = Sheet(standard).marked(outputs.worst, outputs.got)
+    deployed = tallied(standard, outputs.worst, outputs.got)
 
     def differ(expected: Values, got: Values) -> bool:
-        written = Sheet(standard).marked(replace(outputs.worst, expected=expected), got)
+        written = tallied(standard, replace(outputs.worst, expected=expected), got)
         failing = standard.failing(written)
         return any(written[name].error > _FARTHER * deployed[name].error for name in failing)
 

@@ -17,6 +17,17 @@ class Boxes(NamedTuple):
     corners: NDArray[Any]
     scores: NDArray[Any]
     labels: NDArray[Any]
+    # A row of pixels for each box. It is empty where the model gives no masks.
+    masks: NDArray[Any]
+    # Where each is in the model's output.
+    rows: NDArray[Any]
+
+    @classmethod
+    def of(cls, corners: Any, scores: Any, labels: Any, masks: Any = None) -> "Boxes":
+        masks = np.zeros((len(scores), 0), bool) if masks is None else masks
+        # Quantising an output moves the labels that it holds a little.
+        labels = labels.round() if labels.dtype.kind == "f" else labels
+        return cls(corners, scores.astype(np.float32), labels, masks, np.arange(len(scores)))
 
     def taken(self, rows: NDArray[Any]) -> "Boxes":
         return Boxes(*(column[rows] for column in self))
@@ -27,7 +38,8 @@ def are_corners(boxes: NDArray[Any]) -> bool:
 
     Of centres and sizes, some size would be less than its centre.
     """
-    return bool(np.mean(boxes[..., 2:] >= boxes[..., :2]) > 0.95) if boxes.size else True
+    boxes = boxes[(boxes > 0).any(-1)]
+    return bool(np.mean(boxes[:, 2:] >= boxes[:, :2]) > 0.95) if boxes.size else True
 
 
 def corners_of(centred: NDArray[Any]) -> NDArray[Any]:
@@ -61,7 +73,7 @@ def partners(expected: Boxes, got: Boxes, floor: float) -> NDArray[np.intp]:
 
     They prefer a box on their own side of the score `floor`.
     """
-    if all(a.shape == b.shape and _are_near(a, b) for a, b in zip(expected, got, strict=True)):
+    if all(map(_are_near, expected[:3], got[:3])):
         # Boxes with no area, or with a NaN, would overlap nothing.
         return np.arange(len(expected.scores))
     found = np.full(len(expected.scores), -1)
@@ -79,7 +91,7 @@ def partners(expected: Boxes, got: Boxes, floor: float) -> NDArray[np.intp]:
 
 
 def _are_near(first: NDArray[Any], second: NDArray[Any]) -> bool:
-    if first.dtype.kind != "f":
+    if first.dtype.kind != "f" or first.shape != second.shape:
         return np.array_equal(first, second)
     return np.allclose(first, second, 1e-3, 1e-4, equal_nan=True)
 
@@ -89,10 +101,14 @@ def agreement(
 ) -> tuple[int, int]:
     """Two counts of both sides' boxes from the score `least` on: those with a partner, and all.
 
-    A partner that scores less than `floor` is none, and a NaN is the partner of a NaN alone.
+    A partner that scores less than `floor` is none, nor is one with another mask. A NaN is the
+    partner of a NaN alone.
     """
     counted = ~(np.concatenate((expected.scores, got.scores)) < least)
     own, other = expected.scores, np.append(got.scores, -np.inf)[found]
     holds = (np.minimum(own, other) >= floor) | (np.isnan(own) & np.isnan(other))
+    if expected.masks.size and got.masks.size:
+        masks = expected.masks, got.masks[found]
+        holds &= (masks[0] & masks[1]).sum(1) >= OVERLAP * (masks[0] | masks[1]).sum(1)
     matched = np.concatenate((holds, np.isin(np.arange(len(got.scores)), found[holds])))
     return int((counted & matched).sum()), int(counted.sum())

@@ -1,226 +1,208 @@
-"""Which outputs hold a detector's boxes, and in what form."""
+"""A detector's boxes: the layout that passes its control, and how far two sides agree by it."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from inspector.base.errors import InputError
+from inspector.base.terms import option
 from inspector.base.text import listed
-from inspector.diff.measures.boxes import (
-    OVERLAP,
-    Boxes,
-    agreement,
-    are_corners,
-    corners_of,
-    partners,
-    suppressed,
+from inspector.diff.measures.boxes import OVERLAP, Boxes, agreement, partners, suppressed
+from inspector.diff.measures.exporters import has_nms, proposed_layouts
+from inspector.diff.measures.layouts import (
+    Head,
+    Layout,
+    Listing,
+    OwnLayout,
+    Postprocess,
+    Queries,
+    Size,
+    Values,
 )
-from inspector.diff.measures.output_kinds import maker_of
 from inspector.graph.model import Model
 from inspector.runtime.worker.errors import relative_error
 
 CONFIDENT = 0.25
 # A partner may score a little less: a box that crosses the threshold by rounding is not lost.
 _PARTNER = 0.2
-_BOX_NAME = re.compile(r"box|dets|detection|rois|rects|coord|locations", re.IGNORECASE)
-_LABEL_NAME = re.compile(r"label|class|categor", re.IGNORECASE)
-_COUNT_NAME = re.compile(r"num_?det|count|valid_det", re.IGNORECASE)
-_FEWEST_ANCHORS = 16
+# Boxes that a blank picture gives too agree whatever the candidate does. With this share of them,
+# losing a third of the others still leaves less than 90%.
+_MOST_ON_BLANK = 0.25
+# Ultralytics' prototypes have a cell for each 4 × 4 pixels.
+_PROTOTYPE_STRIDE = 4
+# What outputs of other shapes raise, when they are read by a layout.
+_MISFITS = (ValueError, IndexError, AttributeError, TypeError)
 
-Outputs = Mapping[str, Any]
+# The reference's outputs on other inputs, or None if it cannot be run on them.
+Rerun = Callable[[Values], Values | None]
+
+
+class UnreadBoxes(InputError):
+    """The outputs cannot be trusted to hold boxes in any known layout."""
+
+    def __init__(self, reason: str, layout: Layout | None = None) -> None:
+        advice = f"Decode them with {option('postprocess', 'FILE.py:FUNCTION')}."
+        if isinstance(layout, OwnLayout):
+            advice = f"Have {option('postprocess')} return the corners and odds of objects alone."
+        how = f"read as {layout.title}, " if layout else ""
+        super().__init__(f"Boxes cannot be compared: {how}{reason}. {advice}")
 
 
 @dataclass(frozen=True)
 class Detector:
-    """The outputs that hold detections.
+    """A layout, and the score from which its boxes count."""
 
-    A `list` has a row for each detection. A `head` has one for each anchor or query.
-    """
-
-    form: Literal["list", "head"]
-    # With no other output named, the fields after its first four are the scores and the label.
-    boxes: str
-    scores: str | None = None
-    labels: str | None = None
-    count: str | None = None
-    # Of a YOLO head: whether its fields come before its anchors, and the fifth is objectness.
-    fields_first: bool = False
-    objectness: bool = False
-    # Of class scores: how they become probabilities.
-    activation: Literal["", "sigmoid", "softmax"] = ""
-    # The score from which a box counts. A graph with its own NMS has already decided.
+    layout: Layout
     least: float = CONFIDENT
 
-    @property
-    def names(self) -> list[str]:
-        return [name for name in (self.boxes, self.scores, self.labels, self.count) if name]
-
     def __str__(self) -> str:
-        how = ""
-        if self.form == "head":
-            scores = "objectness × class score" if self.objectness else "class scores"
-            how = f" as a head with {self.activation and self.activation + ' '}{scores}, after NMS"
-        least = f", from a score of {self.least:g}" if self.least > 0 else ""
+        masks = " Their masks must overlap as much." if self.layout.prototypes else ""
+        least = f", from a score of {self.least:g}" if self.least else ""
         return (
-            f"Boxes are read from {listed(self.names, 4)}{how}, and matched by label and an "
-            f"overlap of {OVERLAP:g}{least}."
+            f"Boxes are read from {listed(self.layout.names, 4)} as {self.layout.title}, and "
+            f"matched by label and an overlap of {OVERLAP:g}{least}.{masks}"
         )
 
-    def compared(self, expected: Outputs, got: Outputs) -> tuple[int, int, dict[str, Any]]:
+    def compared(
+        self, feeds: Values, expected: Values, got: Values
+    ) -> tuple[int, int, dict[str, Any]]:
         """The boxes that have a partner, all boxes, and a list's outputs with partners in line."""
-        wanted = self._table(expected)
-        is_cornered = are_corners(wanted[..., :4])
-        pictures = list(self._pictures(expected, is_cornered))
+        size, layout = _size(feeds), self.layout
+        wanted = self._checked(expected, size)
         try:
-            both = list(zip(pictures, self._pictures(got, is_cornered), strict=True))
-        except (ValueError, IndexError, AttributeError):
-            # The candidate's outputs have other forms.
-            return 0, max(sum(len(boxes.scores) for boxes in pictures), 1), {}
+            pictures = list(zip(wanted, self._found(got, size), strict=True))
+        except _MISFITS:
+            return 0, max(sum(len(boxes.scores) for boxes in wanted), 1), {}
         floor = min(_PARTNER, self.least)
-        found = [partners(*pair, floor) for pair in both]
-        counts = [
-            agreement(*pair, rows, self.least, floor)
-            for pair, rows in zip(both, found, strict=True)
-        ]
+        found = [(*both, partners(*both, floor)) for both in pictures]
+        counts = [agreement(*picture, self.least, floor) for picture in found]
         lined = {}
-        if self.form == "list":
-            for name in filter(None, (self.boxes, self.scores, self.labels)):
-                sides = [_batched(side[name], expected[self.boxes]) for side in (expected, got)]
-                if found and sides[0].shape[2:] == sides[1].shape[2:]:
+        if isinstance(layout, Listing) and found:
+            for name in filter(None, (layout.boxes, layout.scores, layout.labels)):
+                sides = [layout.batched(side, name) for side in (expected, got)]
+                if sides[0].shape[2:] == sides[1].shape[2:]:
                     rows = zip(*map(_in_line, *sides, found), strict=True)
                     lined[name] = tuple(map(np.concatenate, rows))
         return sum(n for n, _ in counts), sum(n for _, n in counts), lined
 
-    def score_error(self, expected: Outputs, got: Outputs) -> float:
+    def score_error(self, expected: Values, got: Values) -> float:
         """That of a head's scores alone, which its boxes drown in the output's error."""
-        is_packed = self.form == "head" and self.scores is None
-        if not is_packed or np.shape(got[self.boxes]) != expected[self.boxes].shape:
+        head = self.layout
+        if not isinstance(head, Head) or np.shape(got[head.boxes]) != expected[head.boxes].shape:
             return 0.0
-        return relative_error(self._table(expected)[..., 4:], self._table(got)[..., 4:])
+        return relative_error(head.table(expected)[..., 4:], head.table(got)[..., 4:])
 
-    def _table(self, outputs: Outputs) -> NDArray[Any]:
-        table = _batched(outputs[self.boxes], outputs[self.boxes])
-        return table.swapaxes(1, 2) if self.fields_first else table
+    def control(self, feeds: Values, outputs: Values, rerun: Rerun) -> None:
+        """Refuses a layout that counts padding or background: a blank picture has those too."""
+        wanted = self._checked(outputs, _size(feeds))
+        blank = {name: np.zeros_like(v) for name, v in _pictures(feeds).items() if v.any()}
+        count = sum(int((boxes.scores >= self.least).sum()) for boxes in wanted)
+        if not (count and blank) or (idle := rerun({**feeds, **blank})) is None:
+            return
+        same = 0
+        for boxes, others in zip(wanted, self._found(idle, _size(feeds)), strict=False):
+            boxes, others = (side.taken(side.scores >= self.least) for side in (boxes, others))
+            same += int((partners(boxes, others, 0) >= 0).sum())
+        if same > _MOST_ON_BLANK * count:
+            reason = f"{same:,} of {count:,} boxes are found in a blank picture too"
+            raise UnreadBoxes(reason, self.layout)
 
-    def _pictures(self, outputs: Outputs, is_cornered: bool) -> Iterator[Boxes]:
-        def column(name: str | None, picture: int, otherwise: NDArray[Any]) -> NDArray[Any]:
-            return _batched(outputs[name], outputs[self.boxes])[picture] if name else otherwise
+    def _checked(self, outputs: Values, size: Size) -> list[Boxes]:
+        """The reference's boxes, which must look like boxes on every sample."""
+        try:
+            pictures = list(self.layout.read(outputs, size))
+        except _MISFITS as error:
+            raise UnreadBoxes("the outputs have other shapes", self.layout) from error
+        for boxes in pictures:
+            counted = boxes.taken(boxes.scores >= self.least)
+            if ((boxes.scores < 0) | (boxes.scores > 1)).any():
+                raise UnreadBoxes("their scores are not from 0 to 1", self.layout)
+            if (counted.corners[:, 2:] < counted.corners[:, :2]).any(1).sum() * 4 > len(counted[0]):
+                raise UnreadBoxes("they end before they start", self.layout)
+            if self._has_anchors and len(counted.scores) * 2 > len(boxes.scores):
+                raise UnreadBoxes("most anchors would be objects", self.layout)
+        return self._kept(pictures, outputs)
 
-        for picture, rows in enumerate(self._table(outputs)):
-            corners = rows[:, :4].astype(np.float64)
-            corners = corners if is_cornered else corners_of(corners)
-            scores: Any = column(self.scores, picture, rows[:, 4:]).astype(np.float32)
-            if self.form == "head":
-                odds = self._odds(scores)
-                yield suppressed(Boxes(corners, odds.max(1), odds.argmax(1)), _PARTNER)
-                continue
-            if self.scores is None:
-                scores = scores[:, 0] if scores.shape[1] else np.ones(len(rows))
-            last = rows[:, 5] if rows.shape[1] > 5 else np.zeros(len(rows))
-            labels = column(self.labels, picture, last)
-            boxes = Boxes(corners, scores.reshape(len(rows)), labels.reshape(len(rows)))
-            if self.count is not None:
-                # Rows past the count are padding.
-                boxes.scores[int(outputs[self.count].flat[picture]) :] = -np.inf
-            yield boxes
+    def _found(self, outputs: Values, size: Size) -> list[Boxes]:
+        return self._kept(list(self.layout.read(outputs, size)), outputs)
 
-    def _odds(self, scores: NDArray[Any]) -> NDArray[Any]:
-        if self.activation == "softmax":
-            raised = np.exp(scores - scores.max(1, keepdims=True))
-            # The last class is "no object".
-            return np.asarray(raised / raised.sum(1, keepdims=True))[:, :-1]
-        if self.activation == "sigmoid":
-            return np.asarray(1 / (1 + np.exp(-scores)))
-        return scores[:, 1:] * scores[:, :1] if self.objectness else scores
+    @property
+    def _has_anchors(self) -> bool:
+        """Whether several rows see one object. DETR learns to give each to one query."""
+        layout = self.layout
+        return isinstance(layout, Head) or (isinstance(layout, Queries) and not layout.activation)
+
+    def _kept(self, pictures: list[Boxes], outputs: Values) -> list[Boxes]:
+        if self._has_anchors:
+            pictures = [suppressed(boxes, _PARTNER) for boxes in pictures]
+        elif not isinstance(self.layout, Listing):
+            pictures = [boxes.taken(~(boxes.scores < _PARTNER)) for boxes in pictures]
+        if self.layout.prototypes is None:
+            return pictures
+        return list(map(_with_masks, pictures, outputs[self.layout.prototypes]))
 
 
-def detector_of(outputs: Outputs, model: Model | None) -> Detector | None:
+def detector_of(
+    model: Model, feeds: Values, outputs: Values, rerun: Rerun, postprocess: Postprocess | None
+) -> Detector:
     """The detector, as told from the reference's outputs on one sample."""
-    arrays = {name: value for name, value in outputs.items() if isinstance(value, np.ndarray)}
-    nodes = model.graph.nodes if model is not None else ()
-    least = 0 if any("NMS" in n.op or n.op == "NonMaxSuppression" for n in nodes) else CONFIDENT
-    makers = {t.name: maker_of(t) for t in model.graph.outputs} if model is not None else {}
-    tables = [name for name, v in arrays.items() if v.ndim in (2, 3) and v.dtype.kind == "f"]
-    for name in sorted(tables, key=lambda name: not _BOX_NAME.search(name)):
-        is_joined = (maker := makers.get(name)) is not None and maker.op == "Concat"
-        is_likely = bool(_BOX_NAME.search(name)) or not least
-        found = _separate(name, arrays, is_likely, least) or _packed(
-            name, arrays[name], is_likely or is_joined, least
-        )
-        if found is not None:
-            return found
-    return None
+    if postprocess is not None:
+        own = Detector(OwnLayout(title="your function gives them", boxes="", function=postprocess))
+        own.control(feeds, outputs, rerun)
+        return own
+    refusals = []
+    for layout in proposed_layouts(model, outputs, _size(feeds)):
+        # A graph with its own NMS has already decided which boxes count.
+        has_chosen = isinstance(layout, Listing) and has_nms(model)
+        detector = Detector(layout, 0 if has_chosen else CONFIDENT)
+        try:
+            detector.control(feeds, outputs, rerun)
+        except UnreadBoxes as refusal:
+            refusals.append(refusal)
+        else:
+            return detector
+    unknown = f"neither the graph nor its metadata shows boxes in {listed(list(outputs))}"
+    raise next(iter(refusals), UnreadBoxes(unknown))
 
 
-def _separate(name: str, arrays: Outputs, is_likely: bool, least: float) -> Detector | None:
-    boxes = arrays[name]
-    if boxes.shape[-1] not in (4, 5):
-        return None
-    rows = boxes.shape[:-1]
-    others = {n: value for n, value in arrays.items() if n != name}
-    count = next((n for n, value in others.items() if _COUNT_NAME.search(n)), None)
-    columns = [n for n, v in others.items() if v.shape in (rows, (*rows, 1)) and n != count]
-    floats = [n for n in columns if others[n].dtype.kind == "f"]
-    scores = next((n for n in floats if "score" in n.lower() or not _LABEL_NAME.search(n)), None)
-    labels = next(
-        (n for n in columns if n not in floats or (_LABEL_NAME.search(n) and n != scores)), None
-    )
-    dense = next((n for n, v in others.items() if v.shape[:-1] == rows and n not in columns), None)
-    if is_likely and dense and not (scores or labels) and others[dense].size:
-        values = others[dense]
-        has_background = np.mean(values.argmax(-1) == values.shape[-1] - 1) > 0.5
-        activation: Any = "" if _are_odds(values) else "softmax" if has_background else "sigmoid"
-        return Detector("head", name, dense, activation=activation)
-    # A classifier of four classes may have such outputs too.
-    is_complete = scores and labels and are_corners(boxes[..., :4])
-    if (is_likely and (scores or labels or "box" in name.lower())) or is_complete:
-        return Detector("list", name, scores, labels, count, least=least)
-    return None
+def _pictures(feeds: Values) -> dict[str, NDArray[Any]]:
+    return {
+        name: value
+        for name, value in feeds.items()
+        if getattr(value, "ndim", 0) in (3, 4) and value.dtype.kind in "fu"
+    }
 
 
-def _packed(name: str, value: NDArray[Any], is_likely: bool, least: float) -> Detector | None:
-    """One output in which the scores follow the box."""
-
-    def holds_boxes(table: NDArray[Any]) -> bool:
-        # Pixels tell boxes from probabilities. Shares of the picture do not.
-        return is_likely or (table.size > 0 and table[..., :4].max() > 2)
-
-    is_listed = value.shape[-1] == 6 and np.array_equal(value[..., 5], value[..., 5].round())
-    is_listed = is_listed and (is_likely or are_corners(value[..., :4]))
-    if is_listed and _are_odds(value[..., 4]) and holds_boxes(value):
-        return Detector("list", name, least=least)
-    for first in sorted((True, False), key=lambda f: value.shape[1 if f else -1]):
-        table = value.swapaxes(1, 2) if first and value.ndim == 3 else value
-        if value.ndim < 3 or table.shape[1] < _FEWEST_ANCHORS or table.shape[2] < 5:
-            continue
-        if _are_odds(table[..., 4:]) and holds_boxes(table):
-            # Where objectness is apart, an anchor of background still has a likely class.
-            is_apart = table.shape[2] > 5 and np.median(table[..., 5:].max(-1)) > 0.1
-            return Detector("head", name, fields_first=first, objectness=not first and is_apart)
-    return None
+def _size(feeds: Values) -> Size:
+    shape = next((value.shape[-3:] for value in _pictures(feeds).values()), None)
+    return shape and (shape[1:] if shape[0] <= shape[-1] else shape[:2])
 
 
-def _are_odds(values: NDArray[Any]) -> bool:
-    return bool(((values >= 0) & (values <= 1)).all())
-
-
-def _batched(value: NDArray[Any], boxes: NDArray[Any]) -> NDArray[Any]:
-    return value if boxes.ndim == 3 else value[None]
+def _with_masks(boxes: Boxes, prototypes: NDArray[Any]) -> Boxes:
+    """A mask is where the mix of the prototypes is positive, inside the box."""
+    depth, height, width = prototypes.shape
+    masks = boxes.masks.astype(np.float32) @ prototypes.reshape(depth, -1) > 0
+    rows, columns = np.indices((height, width)).reshape(2, -1)
+    left, top, right, bottom = boxes.corners.T[..., None] / _PROTOTYPE_STRIDE
+    inside = (left <= columns) & (columns < right) & (top <= rows) & (rows < bottom)
+    return boxes._replace(masks=masks & inside)
 
 
 def _in_line(
-    expected: NDArray[Any], got: NDArray[Any], found: NDArray[np.intp]
+    expected: NDArray[Any], got: NDArray[Any], picture: tuple[Boxes, Boxes, NDArray[np.intp]]
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Each row beside its partner, and a row with none beside zeros."""
-    extra = np.setdiff1d(np.arange(len(got)), found)
+    """Each row beside its partner, and a row with none beside zeros. Padding is left out."""
+    own, others, found = picture
+    extra = np.setdiff1d(np.arange(len(others.rows)), found)
 
     def taken(rows: NDArray[Any], places: NDArray[Any]) -> NDArray[Any]:
         return np.take(
             np.concatenate((rows, np.zeros((1, *rows.shape[1:]), rows.dtype))), places, 0
         )
 
-    own = np.concatenate((np.arange(len(expected)), np.full(len(extra), -1)))
-    return taken(expected, own), taken(got, np.concatenate((found, extra)))
+    places = np.concatenate((np.arange(len(own.rows)), np.full(len(extra), -1)))
+    other_places = np.concatenate((found, extra))
+    return taken(expected[own.rows], places), taken(got[others.rows], other_places)

@@ -1,5 +1,6 @@
 """The meter: it knows which measures suit each output, and takes them on one sample."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -7,12 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inspector.analysis.statistics import as_native
+from inspector.base.errors import InputError
+from inspector.base.terms import option
+from inspector.base.text import listed
 from inspector.diff.measures import scores
-from inspector.diff.measures.detections import detector_of
-from inspector.diff.measures.goals import Measure
-from inspector.diff.measures.labels import Classes
+from inspector.diff.measures.detections import Detector, Rerun, UnreadBoxes, detector_of
+from inspector.diff.measures.labels import Classes, aligned
 from inspector.diff.measures.output_kinds import Reading, class_labels, reading_of
+from inspector.diff.measures.padding import real_places, unpadded
 from inspector.diff.measures.tally import Tally
+from inspector.diff.measures.tolerances import OTHERS, Tolerances
 from inspector.graph.model import Model
 from inspector.runtime.inputs import Inputs, Sample
 from inspector.runtime.inputs.data.labels import class_of
@@ -25,6 +30,10 @@ _SUITED = {
     "features": ("cosine",),
     "detections": ("boxes",),
 }
+_NO_GOALS = Tolerances()
+
+# An output of the reference, and the candidate's.
+Pairs = dict[str, tuple[Any, Any]]
 
 
 def map_keys(value: Any) -> list[Any]:
@@ -37,9 +46,10 @@ def as_table(value: Any, keys: Sequence[Any] = ()) -> Any:
     """A ZipMap's output as an array with a column for each of `keys`. Others stay as they are."""
     own = map_keys(value)
     columns = keys or own
-    if not own or any(row.keys() != set(columns) for row in value):
+    wanted = set(columns)
+    if not own or any(row.keys() != wanted for row in value):
         return value
-    return np.array([[row[key] for key in columns] for row in value], np.float32)
+    return np.array([[row[key] for row in value] for key in columns], np.float32).T.copy()
 
 
 class Meter:
@@ -53,40 +63,50 @@ class Meter:
         model: Model,
         inputs: Inputs,
         first: Sample,
-        as_scores: Collection[str] = (),
-        own: Mapping[str, Measure] = {},
+        tolerances: Tolerances = _NO_GOALS,
+        rerun: Rerun = lambda _: None,
     ) -> None:
-        """A meter for a model's outputs.
-
-        `first` has the model's outputs as `expected`. The user has called `as_scores` scores.
-        """
+        """A meter for a model's outputs, which `first` has as `expected`."""
         written = first.expected or {}
         self._keys = {name: map_keys(value) for name, value in written.items()}
         expected = {name: _plain(as_table(value)) for name, value in written.items()}
-        tensors = {tensor.name: tensor for tensor in model.graph.outputs}
-        self.readings = {
-            name: reading_of(name, value, tensors.get(name), name in as_scores)
-            for name, value in expected.items()
-        }
-        for name, reading in self.readings.items():
-            if reading.has_scores and not self._keys[name]:
-                self._keys[name] = class_labels(tensors.get(name), expected[name].shape[-1])
-        free = {name: value for name, value in expected.items() if name not in as_scores}
-        self.detector = detector_of(free, model)
-        for name in self.detector.names if self.detector else ():
-            self.readings[name] = Reading("detections")
+        self._tensors = {tensor.name: tensor for tensor in model.graph.outputs}
+        self._decoder, self._own = inputs.decoder, tolerances.own_measures
         self.classes = Classes(inputs)
-        self._decoder, self._own = inputs.decoder, own
+        self.readings: dict[str, Reading] = {}
+        scored = {*tolerances.given("min_top1"), *tolerances.given("max_kl")}
+        self._read(expected, as_scores=scored)
+
+        self._needs_boxes = bool(tolerances.given("min_boxes") or tolerances.postprocess)
+        self.detector: Detector | None = None
+        free = {name: value for name, value in expected.items() if name not in scored}
+        try:
+            self.detector = detector_of(model, first.feeds, free, rerun, tolerances.postprocessor)
+            self.readings |= dict.fromkeys(self.detector.layout.names, Reading("detections"))
+        except UnreadBoxes:
+            if self._needs_boxes:
+                raise
+
+        # A goal or labels say that there are scores. If no output shows it, one that may be does.
+        unsure = {name: expected[name] for name, r in self.readings.items() if r.may_be_scores}
+        if OTHERS in scored and not any(self.suits("top1", name) for name in expected):
+            self._read(unsure, as_scores=[n for n, v in unsure.items() if v.size > len(v)])
         is_text = self._decoder is not None and self._decoder.tokens not in inputs.generated
         self._predictors = {
             n for n in expected if is_text and self._predicts(n, first, expected[n])
         }
-        self._classifiers = {
-            name
-            for name, value in expected.items()
-            if first.truth and "accuracy" in _SUITED.get(self.readings[name].kind, ())
-            if self._chosen(name, value).size == len(first.truth)
-        }
+        self._classifiers = self._labelled(first, expected)
+        has_classes = getattr(inputs, "labels_given", False)
+        has_classes = has_classes or tolerances.given("max_accuracy_drop")
+        if first.truth and not self._classifiers and (has_classes or len(inputs.folders) == 2):
+            self._read(unsure, as_scores=unsure)
+            self._classifiers = self._labelled(first, expected)
+        if getattr(inputs, "labels_given", False) and first.truth and not self._classifiers:
+            outputs = listed([f"{n} {list(np.shape(value))}" for n, value in expected.items()])
+            raise InputError(
+                f"{option('labels')}: fit no output of {model.name} ({outputs}). Give one for each "
+                "row or token that it finds a class for, or leave them out."
+            )
 
     def suits(self, measure: str, name: str) -> bool:
         kind = self.readings[name].kind
@@ -97,26 +117,34 @@ class Meter:
             name in self._classifiers if measure == "accuracy" else measure in _SUITED.get(kind, ())
         )
 
+    @property
+    def takes_batches(self) -> bool:
+        """Whether it can tell the samples apart that are the rows of one batch."""
+        return not (self.detector or self._own or (self._decoder and self._decoder.mask))
+
+    def check_labels(self, goals: Mapping[str, float], must_hold: bool) -> list[str]:
+        """As `Classes.check`. The outputs that it gives have no accuracy from then on."""
+        dropped = self.classes.check(goals, must_hold)
+        self._classifiers -= set(dropped)
+        return dropped
+
     def measured(
-        self, sample: Sample, values: Mapping[str, tuple[Any, Any]]
-    ) -> tuple[dict[str, Tally], dict[str, tuple[Any, Any]]]:
+        self, sample: Sample, values: Pairs, batch: int = 1
+    ) -> tuple[dict[str, Tally], Pairs]:
         """Each output's tally, and its two values as they should be compared element-wise."""
-        pairs = {
-            name: (_plain(as_table(expected)), _plain(as_table(got, self._keys[name])))
-            for name, (expected, got) in values.items()
-        }
-        tallies = {name: Tally() for name in pairs}
+        pairs = {}
+        for name, (expected, got) in values.items():
+            expected, got = _plain(as_table(expected)), _plain(as_table(got, self._keys[name]))
+            places = self._real_places(name, sample, expected)
+            if places and np.shape(got) == expected.shape:
+                expected, got = unpadded(expected, places), unpadded(got, places)
+            pairs[name] = expected, got
+        tallies = {name: Tally(batch) for name in pairs}
         with np.errstate(all="ignore"):
             for name, (expected, got) in pairs.items():
                 self._add_figures(tallies[name], name, sample, expected, got)
-            if self.detector is not None and pairs.keys() >= set(self.detector.names):
-                sides = [{name: both[side] for name, both in pairs.items()} for side in (0, 1)]
-                matched, count, lined = self.detector.compared(*sides)
-                pairs |= lined
-                error = self.detector.score_error(*sides)
-                tallies[self.detector.boxes].add("_squared_scores", error * error, 1)
-                for name in self.detector.names:
-                    tallies[name].add("boxes", matched, count)
+            if self.detector is not None and pairs.keys() >= set(self.detector.layout.names):
+                pairs |= self._add_boxes(tallies, self.detector, sample, pairs)
         return tallies, pairs
 
     def measured_alone(self, sample: Sample) -> dict[str, Tally]:
@@ -124,21 +152,67 @@ class Meter:
         values, names = sample.expected or {}, self._classifiers | self._predictors
         return self.measured(sample, {n: (values[n], values[n]) for n in values if n in names})[0]
 
-    def best(self, name: str, value: Any) -> int | str | None:
-        """The class that wins in an output with one row of scores."""
+    def chosen_classes(self, name: str, value: Any, rows: int = 1) -> list[Any] | None:
+        """The class that an output gives for each row, or that wins among its scores."""
         reading, table = self.readings[name], _plain(as_table(value, self._keys[name]))
-        is_row = getattr(table, "ndim", 0) in (1, 2) and table.size and table.dtype != object
-        if not (is_row and reading.has_scores and reading.axis == -1):
+        is_table = getattr(table, "ndim", 0) in (1, 2) and table.size and table.dtype != object
+        if reading.kind != "classes" and not (is_table and reading.has_scores):
             return None
-        [number, *others] = self._chosen(name, table).tolist()
-        return None if others or number < 0 else self.classes.name(number, self._keys[name])
+        if (chosen := self._chosen(name, table)).size != rows:
+            return None
+        found = chosen.tolist()
+        named: dict[Any, Any] = {key: class_of(key) for key in set(found)}
+        for key, number in named.items():
+            if isinstance(number, int) and number >= 0:
+                named[key] = self.classes.name(number, self._keys[name])
+            elif reading.has_scores:
+                named[key] = None
+        return [named.get(key) for key in found]
 
-    def chosen_class(self, name: str, value: Any) -> int | str | None:
-        """The class that an output gives for one row, or that wins among its scores."""
-        if self.readings[name].kind != "classes" or np.size(value) != 1:
-            return self.best(name, value)
-        found = class_of(np.ravel(value).tolist()[0])
-        return self.classes.name(found, ()) if isinstance(found, int) and found >= 0 else found
+    def best(self, name: str, value: Any) -> Any:
+        """The class that wins in an output with one row of scores."""
+        found = self.chosen_classes(name, value) if self.readings[name].has_scores else None
+        return found[0] if found else None
+
+    def _read(self, values: Mapping[str, Any], as_scores: Collection[str]) -> None:
+        for name, value in values.items():
+            tensor = self._tensors.get(name)
+            reading = self.readings[name] = reading_of(name, value, tensor, name in as_scores)
+            if reading.has_scores and not self._keys[name]:
+                self._keys[name] = class_labels(tensor, value.shape[-1])
+
+    def _real_places(self, name: str, sample: Sample, value: Any) -> dict[int, NDArray[np.bool_]]:
+        if _padding(sample) is None or sample.step:
+            return {}
+        tokens = sample.feeds.get(self._decoder.tokens) if self._decoder else None
+        are_tokens = getattr(tokens, "shape", None) == _padding(sample).shape
+        return real_places(name, value, self.readings[name], _padding(sample), are_tokens)
+
+    def _labelled(self, sample: Sample, values: Mapping[str, Any]) -> set[str]:
+        """The outputs that choose a class for each label."""
+        found = set()
+        for name, value in values.items() if sample.truth else ():
+            if "accuracy" in _SUITED.get(self.readings[name].kind, ()):
+                real = unpadded(value, self._real_places(name, sample, value))
+                if self._truth(name, sample, real):
+                    found.add(name)
+        return found
+
+    def _add_boxes(
+        self, tallies: Mapping[str, Tally], detector: Detector, sample: Sample, pairs: Pairs
+    ) -> Pairs:
+        sides = [{name: both[side] for name, both in pairs.items()} for side in (0, 1)]
+        try:
+            matched, count, lined = detector.compared(sample.feeds, *sides)
+        except UnreadBoxes:
+            if self._needs_boxes:
+                raise
+            return {}
+        for name in detector.layout.names:
+            tallies[name].add("boxes", matched, count)
+        if error := detector.score_error(*sides):
+            tallies[detector.layout.boxes].add("_squared_scores", error * error)
+        return lined
 
     def _add_figures(
         self, tally: Tally, name: str, sample: Sample, expected: Any, got: Any
@@ -146,18 +220,19 @@ class Meter:
         reading = self.readings[name]
         for title, measure in self._own.items():
             if self.suits(title, name):
-                tally.add(title, float(measure.function(expected, got)), 1)
+                tally.add(title, float(measure.function(expected, got)))
         if reading.kind in ("cache", "detections", "other") or not np.size(expected):
             return
         is_alike = isinstance(got, np.ndarray) and got.shape == expected.shape
-        if reading.kind == "classes":
-            tally.add("top1", (expected == got).sum() if is_alike else 0, expected.size)
-        else:
+        if not is_alike or (reading.kind != "classes" and got.dtype.kind not in "fiub"):
             # Of another shape, or not numbers: it agrees in nothing.
-            got = got if is_alike and got.dtype.kind in "fiub" else np.full(expected.shape, np.nan)
+            got = np.full(expected.shape, np.nan)
+        if reading.kind == "classes":
+            tally.add("top1", expected == got)
+        else:
             self._add_scores(tally, name, sample, expected, got)
         if name in self._classifiers and sample.truth:
-            self._add_accuracy(tally, name, sample.truth, expected, got)
+            self._add_accuracy(tally, name, sample, expected, got)
 
     def _add_scores(
         self, tally: Tally, name: str, sample: Sample, expected: NDArray[Any], got: NDArray[Any]
@@ -165,39 +240,55 @@ class Meter:
         reading = self.readings[name]
         whole = [scores.rows_of(value, reading) for value in (expected, got)]
         rows = [table.reshape(-1, table.shape[-1]) for table in whole]
-        counted = self._counted(sample, whole[0])
+        counted = self._counted(sample, whole[0].shape[:-1])
         if counted is not None and not counted.all():
             rows = [table[counted.ravel()] for table in rows]
-        count = len(rows[0])
         if reading.has_scores:
             first, second = map(scores.winners, rows)
-            tally.add("top1", ((first == second) & (first >= 0)).sum(), count)
+            tally.add("top1", (first == second) & (first >= 0))
         if reading.kind == "odds":
             # Without the column that `rows_of` puts before a single score.
             width = 1 if reading.is_column else expected.shape[reading.axis]
-            own = (table[:, -width:] for table in rows)
-            tally.add("kl", scores.independent_kl_sum(*own), count)
+            tally.add("kl", scores.independent_kls(*(table[:, -width:] for table in rows)))
         elif self.suits("kl", name):
-            follows = name in self._predictors and counted is not None and not sample.step
-            following = self._following(sample, counted) if follows else np.full(count, -1)
-            divergence, *surprises = scores.likelihood_sums(rows[0], rows[1], following, reading)
-            tally.add("kl", divergence, count)
-            for side, total in zip(("reference", "candidate"), surprises, strict=True):
-                tally.add("perplexity", total, (following >= 0).sum(), side)
-        tally.add("cosine", scores.cosine_sum(*rows), count)
+            following = np.full(len(rows[0]), -1)
+            if name in self._predictors and counted is not None and not sample.step:
+                tokens = np.where(counted, self._tokens(sample, counted.shape)[0], -1)
+                following = np.pad(tokens[:, 1:], ((0, 0), (0, 1)), constant_values=-1)[counted]
+            divergences, *surprises = scores.likelihoods(rows[0], rows[1], following, reading)
+            tally.add("kl", divergences)
+            if name in self._predictors:
+                for side, figures in zip(("reference", "candidate"), surprises, strict=True):
+                    tally.add("perplexity", figures, following >= 0, side)
+        tally.add("cosine", scores.cosines(*rows))
 
     def _add_accuracy(
-        self, tally: Tally, name: str, truth: Sequence[Any], expected: NDArray[Any], got: Any
+        self, tally: Tally, name: str, sample: Sample, expected: NDArray[Any], got: Any
     ) -> None:
-        reading = self.readings[name]
-        wanted: Sequence[Any] = truth
-        if expected.dtype.kind not in "OU":
-            count = scores.rows_of(expected, reading).shape[-1] if reading.has_scores else None
+        reading, truth = self.readings[name], self._truth(name, sample, expected)
+        if truth is None:
+            raise InputError(
+                f"{sample.label}: its labels do not fit {name}, which chooses "
+                f"{self._chosen(name, expected).size:,} classes. Give one for each."
+            )
+        count = scores.rows_of(expected, reading).shape[-1] if reading.has_scores else None
+        sides = [self._chosen(name, value).tolist() for value in (expected, got)]
+        wanted = truth
+        if expected.dtype.kind in "OU":
+            classes = {text: class_of(text) for text in {*sides[0], *sides[1]}}
+            sides = [list(map(classes.get, chosen)) for chosen in sides]
+        else:
             wanted = self.classes.numbers(truth, count, self._keys[name])
-        for side, value in (("reference", expected), ("candidate", got)):
-            chosen = map(class_of, self._chosen(name, value).tolist())
-            right = sum(a == b for a, b in zip(wanted, chosen, strict=False) if a is not None)
-            tally.add("accuracy", right, sum(label is not None for label in wanted), side)
+        self.classes.record(name, count, truth, wanted, sides[0])
+        is_known = np.array([label is not None for label in wanted])
+        for side, chosen in zip(("reference", "candidate"), sides, strict=True):
+            right = np.array(wanted, object) == np.array(chosen, object)
+            tally.add("accuracy", right & is_known, is_known, side)
+
+    def _truth(self, name: str, sample: Sample, value: NDArray[Any]) -> list[Any] | None:
+        reading = self.readings[name]
+        shape = scores.rows_of(value, reading).shape[:-1] if reading.has_scores else value.shape
+        return aligned(sample.truth or (), math.prod(shape), self._counted(sample, shape))
 
     def _chosen(self, name: str, value: Any) -> NDArray[Any]:
         reading = self.readings[name]
@@ -205,29 +296,37 @@ class Meter:
             scores.winners(scores.rows_of(value, reading)) if reading.has_scores else value
         )
 
-    def _counted(self, sample: Sample, rows: NDArray[Any]) -> NDArray[np.bool_] | None:
-        """Where there is a row for each token: which are not padding."""
-        if self._decoder is None or rows.ndim != 3:
-            return None
-        counted = self._decoder.counted(sample.feeds)
-        return counted if counted.shape == rows.shape[:2] else None
+    def _counted(self, sample: Sample, shape: tuple[int, ...]) -> NDArray[np.bool_] | None:
+        """Where there is a row for each token: which the user's mask lets count."""
+        return self._tokens(sample, shape)[1] if self._decoder and len(shape) == 2 else None
 
-    def _following(self, sample: Sample, counted: Any) -> NDArray[Any]:
-        """The token after each one that is counted, or -1."""
+    def _tokens(self, sample: Sample, shape: tuple[int, ...]) -> tuple[Any, Any]:
+        """The tokens that an output of this shape has rows for, and which of them count."""
         assert self._decoder is not None
-        tokens = np.where(counted, sample.feeds[self._decoder.tokens], -1)
-        return np.asarray(np.pad(tokens[:, 1:], ((0, 0), (0, 1)), constant_values=-1)[counted])
+        tokens, counted = sample.feeds[self._decoder.tokens], self._decoder.counted(sample.feeds)
+        if np.shape(_padding(sample)) == tokens.shape and _padding(sample) is not None:
+            counted = counted & ~_padding(sample)
+            if shape != tokens.shape:
+                real = ~_padding(sample).all(0)
+                tokens, counted = tokens[:, real], counted[:, real]
+        return (tokens, counted) if tokens.shape == shape else (None, None)
 
     def _predicts(self, name: str, sample: Sample, value: Any) -> bool:
         """Whether it scores the next token. A masked language model scores the same one."""
         decoder = self._decoder
-        if decoder is None or not self.suits("kl", name) or self._counted(sample, value) is None:
+        if decoder is None or not self.suits("kl", name):
+            return False
+        if (counted := self._counted(sample, value.shape[:-1])) is None or not counted.any():
             return False
         tokens = sample.feeds[decoder.tokens]
         if value.shape[-1] < 0.9 * (decoder.vocabulary or tokens.max() + 1):
             return False
-        return bool(decoder.caches) or bool(np.mean(value.argmax(-1) == tokens) < 0.5)
+        return bool(decoder.caches) or bool(np.mean((value.argmax(-1) == tokens)[counted]) < 0.5)
 
 
 def _plain(value: Any) -> Any:
     return as_native(value) if isinstance(value, np.ndarray) and value.dtype.kind != "O" else value
+
+
+def _padding(sample: Sample) -> Any:
+    return getattr(sample, "padding", None)

@@ -12,6 +12,9 @@ from inspector.runtime.worker.errors import relative_error
 
 Arrays: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
 
+# Nothing above this is taken for an attention mask, which the error treats apart.
+_NO_MASK = -1000
+
 
 def values_match(expected: Any, got: Any, tolerance: Tolerance) -> bool:
     leaves = leaves_of(expected, got)
@@ -23,6 +26,33 @@ def value_error(expected: Any, got: Any) -> float:
     leaves = leaves_of(expected, got)
     errors = (relative_error(*both, whole=True) for both in leaves or ())
     return math.inf if leaves is None else max(errors, default=0.0)
+
+
+def rows_compared(
+    expected: NDArray[Any], got: NDArray[Any], tolerance: Tolerance
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """`value_error` and `values_match` for each row. Ordinary ones are taken all at once."""
+    count = len(expected)
+    first, second = (_plain(side).reshape(count, -1) for side in (expected, got))
+    is_done = (first == second).all(1)
+    errors, matches = np.zeros(count), is_done.copy()
+    if first.dtype.kind == second.dtype.kind and first.dtype.kind in "fi":
+        with np.errstate(all="ignore"):
+            wide = first.astype(np.float64)
+            plain = np.linalg.norm(second - wide, axis=1) / np.linalg.norm(wide, axis=1)
+        is_plain = np.isfinite(plain) & (first.min(1, initial=0) > _NO_MASK)
+        if first.dtype.kind == "f":
+            near = _are_close(first, second, tolerance).all(1)
+            near = near if tolerance.max_error is None else plain <= tolerance.max_error
+            matches |= near & is_plain
+        elif first.itemsize == 1:
+            is_plain[:] = False
+        errors[is_plain] = plain[is_plain]
+        is_done |= is_plain
+    for row in np.flatnonzero(~is_done).tolist():
+        both = expected[row : row + 1], got[row : row + 1]
+        errors[row], matches[row] = value_error(*both), values_match(*both, tolerance)
+    return errors, matches
 
 
 def leaves_of(expected: Any, got: Any) -> list[Arrays] | None:
@@ -52,10 +82,14 @@ def _arrays_match(expected: NDArray[Any], got: NDArray[Any], tolerance: Toleranc
         return relative_error(expected, got, whole=True) <= tolerance.max_error
     if not are_floats:
         return bool(np.array_equal(expected, got))
+    return bool(_are_close(expected, got, tolerance).all())
+
+
+def _are_close(expected: NDArray[Any], got: NDArray[Any], tolerance: Tolerance) -> NDArray[Any]:
     # In float16, the bound itself would be rounded.
     wide = np.result_type(expected, got, np.float32)
     expected, got = np.asarray(expected, wide), np.asarray(got, wide)
     with np.errstate(all="ignore"):
         if tolerance.scaled_by_candidate:
             expected, got = got, expected
-        return np.allclose(got, expected, tolerance.rtol, tolerance.atol, equal_nan=True)
+        return np.asarray(np.isclose(got, expected, tolerance.rtol, tolerance.atol, equal_nan=True))

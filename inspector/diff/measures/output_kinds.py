@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -27,6 +28,7 @@ _CONVERTERS = frozenset(("Identity", "Cast", "QuantizeLinear", "DequantizeLinear
 _KEEP_AXES = _CONVERTERS | {"Add", "Mul", "Div", "Relu", "Sigmoid", "Tanh", "Clip", "Resize", "Pad"}
 _MOVERS = _CONVERTERS | {"Flatten", "Reshape", "Resize", "Squeeze", "Transpose", "Unsqueeze"}
 _NORMALISERS = re.compile(r"Normalization|Pool")
+_ACTIVATIONS = frozenset(("Relu", "LeakyRelu", "PRelu", "Elu", "Gelu", "HardSwish", "Tanh", "Clip"))
 _FOLLOWED = 12
 
 
@@ -41,6 +43,8 @@ class Reading:
     is_assumed_binary: bool = False
     # Whether its only axis is the batch, so that each row has one score.
     is_column: bool = False
+    # Whether nothing shows that it holds scores, and nothing that it does not.
+    may_be_scores: bool = False
 
     @property
     def has_scores(self) -> bool:
@@ -63,24 +67,45 @@ def reading_of(name: str, value: Any, tensor: Tensor | None, as_scores: bool = F
         return Reading("classes" if is_chosen or as_scores else "other")
     if value.ndim == 0 or value.dtype.kind == "c":
         return Reading("other")
+    return _of_numbers(name, value, tensor, op, as_scores)
+
+
+def _of_numbers(
+    name: str, value: NDArray[Any], tensor: Tensor | None, op: str, as_scores: bool
+) -> Reading:
+    """Scores or features. `op` is that of the node that computes them."""
     axis = _class_axis(tensor, value.shape)
     axis = -1 if axis == value.ndim - 1 else axis
     moved = next((node.op for node in _makers(tensor) if node.op not in _MOVERS), "")
     declared = declared_type(tensor).shape if tensor is not None else None
-    if moved == "Sigmoid" and value.ndim == 1 and declared and not isinstance(declared[0], int):
+    is_batch = value.ndim == 1 and (value.size == 1 or not isinstance((declared or [0])[0], int))
+    if is_batch and moved == "Sigmoid" and declared and not isinstance(declared[0], int):
         return Reading("odds", is_column=True)
+    if is_batch and as_scores:
+        kind: Kind = "odds" if "prob" in name or moved == "Sigmoid" else "logits"
+        return Reading(kind, is_assumed_binary=moved != "Sigmoid", is_column=True)
+    is_named = as_scores or "Softmax" in op or re.search("logit|score|prob", name)
+    is_hinted = is_named or _SCORES.search(name)
+    # A value for each pixel or frame is a feature map far more often than it is a class's score.
+    is_map = value.ndim > 2 and value.size > len(value) * value.shape[axis]
     is_sigmoid = (moved if value.ndim > 1 else op) == "Sigmoid"
-    if is_sigmoid and (value.shape[axis] == 1 or not _FEATURES.search(name)):
+    is_features = _FEATURES.search(name) or (is_map and not is_hinted)
+    if is_sigmoid and (value.shape[axis] == 1 or as_scores or not is_features):
         return Reading("odds", axis)
     if value.shape[axis] == 1 and as_scores:
         return Reading("odds" if "prob" in name else "logits", axis, is_assumed_binary=True)
+    may_be_scores = not (_FEATURES.search(name) or _NORMALISERS.search(op))
     if value.shape[axis] < 2:
-        return Reading("features" if max(value.shape[1:], default=1) > 1 else "other")
-    is_vector = _FEATURES.search(name) or _NORMALISERS.search(op) or "Regressor" in op
-    is_named = as_scores or "Softmax" in op or re.search("logit|score|prob", name)
-    if not is_named and (is_vector or (value.ndim == 1 and not _SCORES.search(name))):
+        is_row = max(value.shape[1:], default=1) > 1
+        return Reading("features" if is_row else "other", may_be_scores=may_be_scores)
+    if not is_named and (not may_be_scores or "Regressor" in op):
         return Reading("features")
-    return Reading("probabilities" if _adds_up(value, axis) else "logits", axis)
+    if adds_up(value, axis) and (is_hinted or value.ndim > 1):
+        return Reading("probabilities", axis)
+    is_projected = value.ndim == 3 and any("MatMul" in n.op for n in islice(_makers(tensor), 2))
+    if not is_hinted and (value.ndim == 1 or op in _ACTIVATIONS or (is_map and not is_projected)):
+        return Reading("features", may_be_scores=True)
+    return Reading("logits", axis)
 
 
 def maker_of(tensor: Tensor | None) -> Node | None:
@@ -123,7 +148,7 @@ def _class_axis(tensor: Tensor | None, shape: tuple[int, ...]) -> int:
     return 1 if rank > 3 and (shape[1] <= shape[-1] or shape[-1] == shape[-2]) else rank - 1
 
 
-def _adds_up(value: NDArray[Any], axis: int) -> bool:
+def adds_up(value: NDArray[Any], axis: int) -> bool:
     """Loosely, since quantised probabilities lose their small ones."""
     if value.dtype.kind != "f" or not value.size or not value.min() >= 0:
         return False

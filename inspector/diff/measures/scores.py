@@ -1,6 +1,5 @@
 """Top-1 agreement, KL divergence, cosine and perplexity, of rows of scores."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,51 +32,47 @@ def winners(rows: NDArray[Any]) -> NDArray[np.intp]:
     return np.where(top == top, best, -1)
 
 
-def cosine_sum(expected: NDArray[Any], got: NDArray[Any]) -> float:
-    """The sum of the rows' cosines.
-
-    Two rows of zeros are alike. A row of zeros, or one with a NaN, is like no other.
-    """
-    total = 0.0
-    for reference, candidate in _chunks(expected, got):
+def cosines(expected: NDArray[Any], got: NDArray[Any]) -> NDArray[np.float64]:
+    """Each row's. Two rows of zeros are alike. Zeros, or a row with a NaN, are like no other."""
+    found = np.empty(len(expected))
+    for rows, (reference, candidate) in _chunks(expected, got):
         masked = np.isinf(reference) & (reference == candidate)
         reference[masked] = candidate[masked] = 0
         dot, a, b = (
             np.einsum("ij,ij->i", *both)
             for both in ((reference, candidate), (reference, reference), (candidate, candidate))
         )
-        cosines = np.where(a + b == 0, 1, np.nan_to_num(dot / np.sqrt(a) / np.sqrt(b)))
-        total += cosines.clip(-1, 1).sum()
-    return total
+        found[rows] = np.where(a + b == 0, 1, dot / np.sqrt(a) / np.sqrt(b))
+    return np.where(np.isnan(found), 0, found.clip(-1, 1))
 
 
-def likelihood_sums(
+def likelihoods(
     expected: NDArray[Any], got: NDArray[Any], tokens: NDArray[Any], reading: Reading
-) -> list[float]:
-    """The sums of KL(reference ‖ candidate), and of each side's surprise at each row's token, in
-    nats.
+) -> NDArray[np.float64]:
+    """For each row, in nats: KL(reference ‖ candidate), and each side's surprise at its token.
 
-    A row whose token is negative adds no surprise.
+    A row whose token is negative has no surprise.
     """
-    sums = np.zeros(3)
-    for reference, candidate, wanted in _chunks(expected, got, tokens[:, None]):
-        logs = [_log_probabilities(rows, reading) for rows in (reference, candidate)]
+    found = np.zeros((3, len(expected)))
+    for rows, both in _chunks(expected, got):
+        logs = [_log_probabilities(side, reading) for side in both]
         gaps = logs[0] - logs[1]
         gaps[logs[0] == -np.inf] = 0
-        sums[0] += np.einsum("ij,ij->i", np.exp(logs[0]), gaps).clip(0).sum()
-        rows = np.flatnonzero((wanted >= 0) & (wanted < reference.shape[1]))
-        sums[1:] -= [side[rows, wanted[rows, 0].astype(int)].sum() for side in logs]
-    return [math.inf if math.isnan(total) else total for total in sums.tolist()]
+        found[0, rows] = np.einsum("ij,ij->i", np.exp(logs[0]), gaps).clip(0)
+        wanted = tokens[rows]
+        known = np.flatnonzero((wanted >= 0) & (wanted < expected.shape[1]))
+        found[1:, rows.start + known] = [-side[known, wanted[known]] for side in logs]
+    return np.where(np.isnan(found), np.inf, found)
 
 
-def independent_kl_sum(expected: NDArray[Any], got: NDArray[Any]) -> float:
-    """The sum of KL(reference ‖ candidate), where each probability is of a yes or no of its own."""
-    total = 0.0
-    for reference, candidate in _chunks(expected, got):
+def independent_kls(expected: NDArray[Any], got: NDArray[Any]) -> NDArray[np.float64]:
+    """Each row's KL(reference ‖ candidate), where each probability is of a yes or no of its own."""
+    found = np.empty(len(expected))
+    for rows, (reference, candidate) in _chunks(expected, got):
         outcomes = ((reference, candidate), (1 - reference, 1 - candidate))
         floored = ([np.maximum(p, _LEAST_PROBABILITY) for p in both] for both in outcomes)
-        total += np.sum([p * np.log(p / q) for p, q in floored], 0).clip(0).sum()
-    return math.inf if math.isnan(total) else total
+        found[rows] = np.sum([p * np.log(p / q) for p, q in floored], 0).clip(0).sum(1)
+    return np.where(np.isnan(found), np.inf, found)
 
 
 def _log_probabilities(rows: NDArray[np.float64], reading: Reading) -> NDArray[np.float64]:
@@ -87,8 +82,9 @@ def _log_probabilities(rows: NDArray[np.float64], reading: Reading) -> NDArray[n
     return np.asarray(rows - np.log(np.exp(rows).sum(-1, keepdims=True)))
 
 
-def _chunks(*tables: NDArray[Any]) -> Iterator[list[NDArray[np.float64]]]:
+def _chunks(*tables: NDArray[Any]) -> Iterator[tuple[slice, list[NDArray[np.float64]]]]:
     """Copies of the same rows of each table."""
     step = max(_CHUNK // max(tables[0].shape[1], 1), 1)
     for start in range(0, len(tables[0]), step):
-        yield [table[start : start + step].astype(np.float64) for table in tables]
+        rows = slice(start, start + step)
+        yield rows, [table[rows].astype(np.float64) for table in tables]

@@ -4,9 +4,11 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from inspector.base.errors import InputError
+from inspector.base.functions import load_function, names_function
 from inspector.base.terms import command, option
 from inspector.base.text import did_you_mean
 from inspector.diff.measures.goals import BUILT_IN, KEYWORDS, Goal, Measure
@@ -51,6 +53,8 @@ class Tolerances:
     measures: Mapping[str, Measure | Callable[[Any, Any], float]] = field(default_factory=dict)
     # The outputs that the verdict goes by. None stands for all.
     judge: str | Sequence[str] | None = None
+    # From one sample's outputs to its boxes: a function, or FILE.py:FUNCTION.
+    postprocess: str | Callable[[Any], Any] | None = None
     # The drivers' protocol scales `rtol` by their values, where `diff` takes the reference's.
     scaled_by_candidate: bool = False
 
@@ -66,6 +70,11 @@ class Tolerances:
                 if not value >= 0 or (is_share and value > 1):
                     advice = "a share from 0 to 1" if is_share else "0 or more"
                     raise InputError(f"{option(keyword, value)}: is no tolerance. Give {advice}.")
+                if keyword == "max_accuracy_drop" and value == 1:
+                    raise InputError(
+                        f"{option(keyword, value)}: cannot fail, since 1 is all of it. "
+                        "Give a share, such as 0.01 for one point."
+                    )
                 check_name(name, option(keyword, {name: value}))
         for title, measure in self.own_measures.items():
             if title in BUILT_IN:
@@ -97,6 +106,15 @@ class Tolerances:
         """The smallest relative error that the user has said they mind, with room for several."""
         stricter = (rtol for rtol in self.given("rtol").values() if rtol < RTOL)
         return min((*self.given("max_error").values(), *stricter), default=math.inf) / 2
+
+    @cached_property
+    def postprocessor(self) -> Callable[[Any], Any] | None:
+        if self.postprocess is None or callable(self.postprocess):
+            return self.postprocess
+        if not names_function(self.postprocess):
+            given = option("postprocess", self.postprocess)
+            raise InputError(f"{given}: names no function. Give FILE.py:FUNCTION.")
+        return load_function(self.postprocess)
 
     def given(self, keyword: str) -> Mapping[str, float]:
         return _by_name(getattr(self, keyword))

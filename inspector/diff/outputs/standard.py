@@ -1,7 +1,7 @@
 """The standard: which outputs a candidate is judged on, and by what."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,15 +9,24 @@ from inspector.base.errors import InputError
 from inspector.base.terms import option
 from inspector.base.text import listed
 from inspector.diff.interface.interface import Interface
-from inspector.diff.measures.goals import KEYWORDS, Goal
+from inspector.diff.measures.detections import Rerun
+from inspector.diff.measures.goals import BUILT_IN, KEYWORDS, Goal
 from inspector.diff.measures.meter import Meter
+from inspector.diff.measures.tally import Tallies, Tally
 from inspector.diff.measures.tolerances import OTHERS, Tolerances
-from inspector.diff.outputs.figures import Mark
 from inspector.graph.model import Model
 from inspector.runtime.decoding import Greedy
 from inspector.runtime.inputs import Inputs, Sample
 
-Marks = Mapping[str, Mark]
+# Of the measures that are the same for both sides, these are worse when they are lower.
+_AGREEMENTS = ("top1", "cosine", "boxes")
+_HOLDS = {
+    "cache": "a cache",
+    "classes": "classes that are already chosen",
+    "detections": "boxes",
+    "features": "features",
+    "other": "neither scores nor vectors",
+}
 
 
 @dataclass(frozen=True)
@@ -30,21 +39,21 @@ class Aim:
     def __str__(self) -> str:
         return " and ".join(dict.fromkeys(goal.title for _, goal in self.goals)) or "error"
 
-    def loss(self, marks: Marks) -> float:
-        """How far the marks are from the aim.
+    def loss(self, tallies: Tallies) -> float:
+        """How far the tallies are from the aim.
 
         With no goals, the root of the sum of the squared errors: with one output, its error.
         """
         if not self.goals:
-            return math.hypot(*(marks[name].error for name in self.outputs if name in marks))
-        return sum(goal.loss(marks[n].tally.measures()) for n, goal in self.goals if n in marks)
+            return math.hypot(*(tallies[name].error for name in self.outputs if name in tallies))
+        return sum(goal.loss(tallies[n].measures()) for n, goal in self.goals if n in tallies)
 
-    def smooth_loss(self, marks: Marks) -> float:
+    def smooth_loss(self, tallies: Tallies) -> float:
         """KL stands in for the counts of classes, and the squared error for the rest."""
-        total = 0.0
-        for name in filter(marks.__contains__, self.outputs):
-            tally = marks[name].tally
-            measures = {goal.measure for output, goal in self.goals if output == name}
+        total, asked = 0.0, {(name, goal.measure) for name, goal in self.goals}
+        for name in filter(tallies.__contains__, self.outputs):
+            tally = tallies[name]
+            measures = {measure for measure in BUILT_IN if (name, measure) in asked}
             if measures & {"top1", "kl", "accuracy"} and (kl := tally.mean("kl")) is not None:
                 total += kl
             elif "cosine" in measures and (cosine := tally.mean("cosine")) is not None:
@@ -68,14 +77,14 @@ class Standard:
         inputs: Inputs,
         first: Sample,
         greedy: Greedy | None = None,
+        rerun: Rerun = lambda _: None,
     ) -> None:
         """The standard for one reference.
 
         `model` is the graph that makes the reference's outputs, which `first` has.
         """
         self.model, self.interface, self.greedy = model, interface, greedy
-        scored = {*tolerances.given("min_top1"), *tolerances.given("max_kl")}
-        self.meter = Meter(model, inputs, first, scored, tolerances.own_measures)
+        self.meter = Meter(model, inputs, first, tolerances, rerun)
         names = [link.reference for link in interface.outputs]
         self.tolerances = {
             name: tolerances.of(name, partial(self.meter.suits, name=name)) for name in names
@@ -88,8 +97,10 @@ class Standard:
         bounded = {*tolerances.given("rtol"), *tolerances.given("atol")}
         spared = [n for n in self.caches - bounded if self.tolerances[n].max_error is None]
         spared = [n for n in spared if self._goals and not self.tolerances[n].goals]
-        self.judged = [n for n in names if (n not in spared if chosen is None else n in chosen)]
-        self._goals = [(name, goal) for name, goal in self._goals if name in self.judged]
+        judged = set(names).difference(spared) if chosen is None else set(chosen)
+        self.judged = [name for name in names if name in judged]
+        self._goals = [(name, goal) for name, goal in self._goals if name in judged]
+        self.rising = {*_AGREEMENTS, *(goal.measure for _, goal in self._goals if goal.is_least)}
         self._check_goals(tolerances, first)
         leading = [name for name in self.judged if name not in self.caches]
         self.by_error = Aim(tuple(leading or self.judged))
@@ -107,20 +118,26 @@ class Standard:
             return next(iter(groups))
         return "; ".join(f"{listed(names, 2)}: {bound}" for bound, names in groups.items())
 
-    def failing(self, marks: Marks) -> list[str]:
-        judged = (name for name in self.judged if name in marks)
-        return [name for name in judged if not marks[name].passes(self.tolerances[name])]
+    def passes(self, name: str, tally: Tally) -> bool:
+        """A goal that had nothing to measure is not missed."""
+        goals = self.tolerances[name].goals
+        measures = tally.measures() if goals else {}
+        return tally.is_near and all(goal.holds(measures) is not False for goal in goals)
 
-    def unmeasured(self, marks: Marks) -> list[tuple[str, Goal]]:
+    def failing(self, tallies: Tallies) -> list[str]:
+        judged = (name for name in self.judged if name in tallies)
+        return [name for name in judged if not self.passes(name, tallies[name])]
+
+    def unmeasured(self, tallies: Tallies) -> list[tuple[str, Goal]]:
         """The goals that no sample gave a figure for."""
-        return [(n, g) for n, g in self._goals if g.holds(marks[n].tally.measures()) is None]
+        return [(n, g) for n, g in self._goals if g.holds(tallies[n].measures()) is None]
 
-    def aim_for(self, marks: Marks) -> Aim:
+    def aim_for(self, tallies: Tallies) -> Aim:
         """The aim for a candidate that did so. Caches count only where nothing else fails."""
-        failing = self.failing(marks)
-        if failing and not any(name in failing for name, _ in self._goals):
+        failing = self.failing(tallies)
+        if failing and set(failing).isdisjoint(name for name, _ in self._goals):
             return Aim(tuple([name for name in failing if name not in self.caches] or failing))
-        return self.aim if self.aim.loss(marks) else self.by_error
+        return self.aim if self.aim.loss(tallies) else self.by_error
 
     def notes(self) -> Iterator[str]:
         if self.meter.detector is not None:
@@ -141,10 +158,21 @@ class Standard:
                     f"{option(keyword)}: needs the true class of each sample. "
                     f"Give {option('labels')}."
                 )
-            reached = any(goal.measure == measure for _, goal in self._goals)
-            if OTHERS in given and not reached and self.judged:
-                advice = f"Name one, as in {option(keyword, {self.judged[0]: given[OTHERS]})}."
+            own = [name for name, goal in self._goals if goal.measure == measure]
+            if unsuited := [name for name in own if not self.meter.suits(measure, name)]:
+                what = f"does not suit it: {self._holds(unsuited)}"
+                given_for = option(keyword, {unsuited[0]: given[unsuited[0]]})
+                raise InputError(f"{given_for}: {what}. Choose another measure.")
+            if OTHERS in given and not own and self.judged:
+                advice = "Choose another measure."
+                if measure in ("top1", "kl"):
+                    named = option(keyword, {self.judged[0]: given[OTHERS]})
+                    advice = f"If it holds scores after all, name it: {named}."
                 raise InputError(
-                    f"{option(keyword)}: suits no output that is judged ({listed(self.judged)}). "
-                    + (advice if measure in ("top1", "kl") else "Choose another measure.")
+                    f"{option(keyword)}: suits no output that is judged: "
+                    f"{self._holds(self.judged)}. {advice}"
                 )
+
+    def _holds(self, names: Sequence[str]) -> str:
+        readings = self.meter.readings
+        return listed([f"{n} holds {_HOLDS.get(readings[n].kind, 'scores')}" for n in names])

@@ -58,7 +58,7 @@ def figures_of(outputs: Outputs) -> tuple[float, Measures]:
     """The error of the judged outputs, and the candidate's measures."""
     sided = outputs.measures.items()
     measures = {name: f["candidate"] if isinstance(f, dict) else f for name, f in sided}
-    return outputs.standard.by_error.loss(outputs.marks), measures
+    return outputs.standard.by_error.loss(outputs.tallies), measures
 
 
 def file_bytes(model: Model) -> int:

@@ -73,7 +73,7 @@ class Restorations:
                 raise
         restored = ModelSide(model, side.options)
         outputs = judged(restored, self.samples, self._standard, self._progress)
-        loss = self._aim.loss(outputs.marks)
+        loss = self._aim.loss(outputs.tallies)
         return Harm(loss, math.sqrt(outputs.loss) if self._aim.goals else loss)
 
     def harms(

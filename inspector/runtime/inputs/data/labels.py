@@ -36,9 +36,9 @@ class Truth:
         self._taken = 0
         self._unlisted: list[str] = []
         if isinstance(found, Mapping):
-            self._by_file = {_key(str(file)): class_of(label) for file, label in found.items()}
-        elif (array := as_array(found)).ndim and array.size == len(array):
-            self._in_order = [class_of(label) for label in array.ravel().tolist()]
+            self._by_file = {_key(str(file)): _of_row(label) for file, label in found.items()}
+        elif isinstance(found, list | tuple) or as_array(found).ndim:
+            self._in_order = list(classes_of(found))
         else:
             raise InputError(f"{self._name}: is not a list of classes. Give one for each sample.")
 
@@ -76,8 +76,22 @@ class Truth:
             )
 
 
+def classes_of(rows: Any) -> tuple[Any, ...]:
+    """The label of each row: a class, or a tuple with one for each token or pixel."""
+    return tuple(map(_of_row, rows if isinstance(rows, list | tuple) else as_array(rows).tolist()))
+
+
+def _of_row(label: Any) -> Any:
+    if label is None or isinstance(label, str | int | float):
+        return class_of(label)
+    classes = tuple(map(class_of, as_array(label).ravel().tolist()))
+    return classes[0] if len(classes) == 1 else classes
+
+
 def class_of(label: Any) -> int | str | None:
     """A number where it reads as one, or else a name. None for a blank."""
+    if label is None or type(label) is int:
+        return label
     text = str(int(label) if isinstance(label, bool) else label).strip()
     if re.fullmatch(r"-?\d+([.,]\d*)?(e\+?\d\d?)?", text, re.IGNORECASE):
         number = float(text.replace(",", "."))
