@@ -1,9 +1,10 @@
 """The line of PyTorch code behind a node, as torch's dynamo exporter notes it."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 from inspector.analysis.hierarchy.scopes import module_in, noted_module
 from inspector.graph.node import Node
@@ -23,7 +24,7 @@ class Source:
     # Empty, with line 0, if only torch's own code ran.
     file: str
     line: int
-    # The text of that line, if it is known. With no line, the layer as torch prints it.
+    # The text of its statement, if it is known. With no line, the layer as torch prints it.
     code: str = ""
 
     @property
@@ -33,6 +34,13 @@ class Source:
         # A notebook's kernel makes up a file for each cell.
         name = "cell" if path.parent.name.startswith("ipykernel_") else path.name
         return f"{name}:{self.line}" if name else ""
+
+    @property
+    def path(self) -> str:
+        """The place with its folder, which an editor can open: from here, if it lies below."""
+        if not self.file.endswith(self.place.rpartition(":")[0]) or not self.file:
+            return self.place
+        return f"{self.file.removeprefix(str(Path.cwd()) + os.sep)}:{self.line}"
 
 
 def source_of(node: Node) -> Source | None:

@@ -34,15 +34,22 @@ def runtime_version() -> str:
 def unsupported(
     model: Model, options: RunOptions = DEFAULT_OPTIONS, progress: Progress = SILENT
 ) -> list[Lack]:
-    """Every missing version and operator or, if none is, why a real load fails."""
+    """Nothing, if it loads. Else every missing version and operator or, if none is, why not."""
     progress.report("Asking onnxruntime")
     try:
         with open_worker(progress) as worker:
             runtime = f"onnxruntime {worker.call('version')}"
+            try:
+                Session(worker, skeleton_of(model), options)
+                return []
+            except ModelFileError:
+                refusals = []  # Weights that cannot be read are no lack of onnxruntime's.
+            except ModelError as error:
+                refusals = [_refusal(str(error), model, runtime)]
             lacks = [*_versions(worker, model, options, runtime)]
             if options.custom_ops is None:
                 lacks += _operators(worker, model, runtime)
-            return lacks or [*_refusal(worker, model, options, runtime)]
+            return lacks or refusals
     except CrashError as error:
         return [(None, f"{error} while it loaded the model. Try {option('optimize', 'none')}.")]
 
@@ -83,15 +90,9 @@ def _operators(worker: Worker, model: Model, runtime: str) -> Iterator[Lack]:
         )
 
 
-def _refusal(worker: Worker, model: Model, options: RunOptions, runtime: str) -> Iterator[Lack]:
-    try:
-        LoadedModel(worker, skeleton_of(model), options)
-    except ModelFileError:
-        return  # Weights that cannot be read are no lack of onnxruntime's.
-    except ModelError as error:
-        reason = str(error)
-        named = (n for n in model.graph.walk() if n.name and _mentions(reason, n.name))
-        yield next(named, None), f"{runtime} refuses the model: {reason}. Mend that, or upgrade it."
+def _refusal(reason: str, model: Model, runtime: str) -> Lack:
+    named = (n for n in model.graph.walk() if n.name and _mentions(reason, n.name))
+    return next(named, None), f"{runtime} refuses the model: {reason}. Mend that, or upgrade it."
 
 
 def _mentions(reason: str, name: str) -> bool:

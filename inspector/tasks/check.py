@@ -8,8 +8,8 @@ from onnx import helper
 
 from inspector.analysis.checks import overflow, specification, target
 from inspector.analysis.checks.results import Check, Problem, error
-from inspector.analysis.checks.shape_conflicts import shape_problems
-from inspector.analysis.checks.structure import structure_problems
+from inspector.analysis.checks.shape_conflicts import STALE, shape_problems
+from inspector.analysis.checks.structure import REPEATED, structure_problems
 from inspector.analysis.checks.training import training_problems
 from inspector.analysis.checks.weights import UNREADABLE, weight_problems
 from inspector.analysis.shapes import infer_shapes
@@ -68,14 +68,19 @@ def check(
             *_problems_in_file(loaded, sizes, progress),
         ]
     notes = []
+    is_readable = all(problem.kind != UNREADABLE for problem in problems)
     try:
-        lacks = unsupported(_with_weights_as_inputs(loaded), options, progress)
+        light = _with_weights_as_inputs(loaded)
+        lacks = unsupported(light, options, progress)
+        if lacks and light is not loaded and is_readable:
+            # Some operators take a weight only as a constant, so the file itself decides.
+            lacks = unsupported(loaded, options, progress)
     except RunError as failure:
         if provider is not None or custom_ops is not None:
             raise  # The question was about these, and has no answer.
         notes.append(f"What onnxruntime lacks was not checked. {failure}")
     else:
-        if not lacks and all(problem.kind != UNREADABLE for problem in problems):
+        if not lacks and is_readable:
             problems = list(map(_given_that_it_loads, problems))
         problems += [
             error("unsupported", node and loaded.node(node.id), why) for node, why in lacks
@@ -105,8 +110,9 @@ def _problems_in_file(model: Model, dims: Mapping[str, int], progress: Progress)
 
 
 def _given_that_it_loads(problem: Problem) -> Problem:
-    """What only onnx's checker objects to does not stop the model from running."""
-    return replace(problem, severity="warning") if problem.kind == specification.KIND else problem
+    """These are errors only because they stop a model from loading."""
+    is_harmless = problem.kind in (specification.KIND, REPEATED, STALE)
+    return replace(problem, severity="warning") if is_harmless else problem
 
 
 def _with_weights_as_inputs(model: Model) -> Model:

@@ -192,3 +192,33 @@ def test_an_operator_defined_by_others_may_leave_out_its_attributes():
 def test_what_was_asked_about_must_be_there(flags, tmp_path):
     path = saved("g (float[2] x) => (float[2] y) { y = Neg(x) }", tmp_path / "m.onnx")
     assert flags[1] in run_cli("check", path, *flags).refusal()
+
+
+def test_a_repeated_name_is_an_error_only_if_onnxruntime_refuses_it():
+    nodes = "a = Constant<value_float=1.0>() b = Constant<value_float=2.0>() c = Add(x, a) y = Mul(c, b)"
+    for first, loads in ((0, True), (2, False)):
+        model = parse_model(f"g (float[2] x) => (float[2] y) {{ {nodes} }}")
+        model.graph.node[first].name = model.graph.node[first + 1].name = "same"
+        result = inspector.check(model)
+        assert "repeated-name" in [problem.kind for problem in result.problems]
+        assert result.ok == loads
+
+
+@pytest.mark.parametrize(
+    ("weights", "node", "needed"),
+    [
+        (
+            "int8[2] q = {1, 2}, float[1] s = {1}",
+            "DequantizeLinear<axis=0, block_size=2>(q, s)",
+            21,
+        ),
+        ("int16[2] q = {1, 2}, float s = {1}", "DequantizeLinear(q, s)", 21),
+        ("float[2] q = {1, 2}", "Mish(q)", 18),
+    ],
+)
+def test_the_opset_that_a_node_needs_is_named(weights, node, needed):
+    model = parse_model(
+        f"g (float[2] x) => (float[2] y) <{weights}> {{ w = {node} y = Add(x, w) }}", 17
+    )
+    messages = [problem.message for problem in inspector.check(model).problems]
+    assert any(f"needs opset {needed}, and the model has 17" in text for text in messages)

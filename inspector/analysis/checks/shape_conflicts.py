@@ -15,7 +15,7 @@ from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import UNKNOWN, declared_type
 
 MISMATCH = "shape-mismatch"
-_CONFLICT = "stale-declaration"
+STALE = "stale-declaration"
 _ADVICE = "Correct the declaration, or drop it."
 
 
@@ -63,12 +63,12 @@ def _conflict(tensor: Tensor, fact: Fact, free: set[str]) -> Problem | None:
     inferred = fact.value_type(shown_name)
     both = f"It is declared as {declared}, but its node gives {inferred}."
     if declared.dtype and inferred.dtype and declared.dtype != inferred.dtype:
-        return error(_CONFLICT, tensor, f"{both} {_ADVICE}")
+        return error(STALE, tensor, f"{both} {_ADVICE}")
     if declared.shape is None or fact.shape is None:
         return None
     if contradicts(declared.shape, fact.shape):
-        return warning(_CONFLICT, tensor, f"{both} {_ADVICE}")
+        return warning(STALE, tensor, f"{both} {_ADVICE}")
     for stated, found in zip(declared.shape, fact.shape, strict=True):
         if isinstance(stated, int) and (names := symbols_in(found)) and names <= free:
-            return warning(_CONFLICT, tensor, f"{both} That holds at one size only. {_ADVICE}")
+            return warning(STALE, tensor, f"{both} That holds at one size only. {_ADVICE}")
     return None

@@ -1,6 +1,7 @@
 """What onnx's checker objects to. It stops at the first fault, so it is asked piece by piece."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 import onnx
@@ -13,8 +14,11 @@ from inspector.graph.functions import function_opsets
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
 from inspector.graph.node import Node
+from inspector.graph.operators import plain_domain, schema_of
 from inspector.graph.protos import all_graphs, all_tensors, subgraphs
 from inspector.graph.storage.skeleton import skeleton_of
+from inspector.graph.tensor import Constant
+from inspector.graph.value_type import declared_type, dtype_code
 
 KIND = "checker"
 
@@ -74,8 +78,8 @@ def _nodes(
         progress.check()
         bodies = subgraphs(its_proto) if node.subgraphs else []
         alone = _without_bodies(its_proto) if bodies else its_proto
-        if objection := _objection(onnx.checker.check_node, alone, context):
-            yield _node_problem(node, objection)
+        if objection := _node_objection(node, alone, context):
+            yield _node_problem(node, objection, _needed_opset(node, alone, context))
         for body, body_proto in zip(node.subgraphs.values(), bodies, strict=False):
             yield from _nodes(body, body_proto, context, progress)
 
@@ -88,7 +92,43 @@ def _without_bodies(proto: NodeProto) -> NodeProto:
     return alone
 
 
-def _node_problem(node: Node, objection: str) -> Problem:
+def _node_objection(node: Node, proto: NodeProto, context: Any) -> str | None:
+    """The checker does not look at types, so those of the weights are looked at here."""
+    if objection := _objection(onnx.checker.check_node, proto, context):
+        return objection
+    opset = context.opset_imports.get("", 0)
+    taken = () if plain_domain(node.domain) else _input_types(node.op, opset)
+    for tensor, types in zip(node.inputs, taken, strict=False):
+        dtype = declared_type(tensor).dtype if isinstance(tensor, Constant) else None
+        if dtype and f"tensor({TensorProto.DataType.Name(dtype_code(dtype)).lower()})" not in types:
+            return f"{node.op} does not take {tensor.name!r} as {dtype}"
+    return None
+
+
+@cache
+def _input_types(op: str, opset: int) -> tuple[set[str], ...]:
+    schema = schema_of(op, "", opset)
+    return tuple(formal.types for formal in schema.inputs) if schema else ()
+
+
+def _needed_opset(node: Node, proto: NodeProto, context: Any) -> tuple[int, int] | None:
+    """The model's opset, and the first later one in which the node is sound."""
+    opset, later = context.opset_imports.get("", 0), onnx.checker.C.CheckerContext()
+    later.ir_version = context.ir_version
+    for version in range(opset + 1, onnx.defs.onnx_opset_version() + 1) if opset else ():
+        later.opset_imports = {**context.opset_imports, "": version}
+        if not _node_objection(node, proto, later):
+            return opset, version
+    return None
+
+
+def _node_problem(node: Node, objection: str, opsets: tuple[int, int] | None) -> Problem:
+    if opsets is not None:
+        has, needs = opsets
+        advice = (
+            f"That needs opset {needs}, and the model has {has}. Export it at {needs} or later."
+        )
+        return error(KIND, node, f"{objection}. {advice}")
     if objection.startswith("No Op registered") and (node.domain or "", node.op) in FUSED_RULES:
         return warning(KIND, node, f"{objection}. Only onnxruntime runs it: export it unfused.")
     return error(KIND, node, f"{objection}. Compare the node with {node.op}'s specification.")

@@ -13,6 +13,8 @@ from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.weights import byte_count
 
+REPEATED = "repeated-name"
+
 # Each costs a pass over all names.
 _MAX_SUGGESTIONS = 5
 
@@ -117,10 +119,10 @@ def _repeated_nodes(graph: Graph) -> Iterator[Problem]:
     for name, nodes in by_name.items():
         if name and len(nodes) > 1:
             yield error(
-                "repeated-name",
+                REPEATED,
                 nodes[1],
                 f"{len(nodes):,} nodes are named {name!r} ({listed([n.id for n in nodes])}), "
-                f"which onnxruntime refuses. Use {command('edit --rename-node')}.",
+                f"which the specification forbids. Use {command('edit --rename-node')}.",
             )
 
 
@@ -131,7 +133,7 @@ def _repeated_tensors(graph: Graph) -> Iterator[Problem]:
     for name, count in Counter(tensor.name for tensor in defined).items():
         if name and count > 1:
             message = f"The tensor {name!r} is defined {count} times. Give each its own name."
-            yield error("repeated-name", tensors[name], message)
+            yield error(REPEATED, tensors[name], message)
 
 
 def _dead_nodes(graph: Graph) -> Iterator[Problem]:

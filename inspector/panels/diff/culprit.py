@@ -167,7 +167,7 @@ def _source_line(culprit: Culprit) -> list[Part]:
     if (source := culprit.source) is None:
         return []
     code = ("  " if source.place else "") + source.code[:_CAUSE_LENGTH]
-    return [Line((source.place, Span(code, "muted")), indent=3)]
+    return [Line((source.path, Span(code, "muted")), indent=3)]
 
 
 def _steps_text(culprit: Culprit) -> str:

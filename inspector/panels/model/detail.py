@@ -95,7 +95,7 @@ def tensor_link(tensor: Tensor) -> Span:
 
 
 def source_rows(source: Source) -> list[tuple[str, Words]]:
-    place = source.place, Span(("  " if source.place else "") + source.op, "muted")
+    place = source.path, Span(("  " if source.place else "") + source.op, "muted")
     return [("source", place), *([("", _excerpt(source.code))] if source.code else [])]
 
 

@@ -1,16 +1,37 @@
 """Calls that no single ONNX operator stands for, spelt in those that one does.
 
 The exporters split them in much the same way, so the steps in between find partners too. The
-recorder uses a spelling only if it gives the call's own result.
+recorder uses a spelling only if it gives the call's own result. A call that has none here goes
+through torch's own decomposition.
 """
 
 import math
 from collections.abc import Callable
+from functools import cache
 from types import SimpleNamespace as Call
 from typing import Any
 
 import torch
+from torch._decomp import decomposition_table
 from torch.nn import functional
+
+_MOST_COMPARED = 2**24
+
+
+@cache
+def decomposition(func: Any, op: str) -> Callable[..., Any] | None:
+    """torch's own spelling. `op` is the call's plain name, so one in place gets its pure twin's."""
+    if getattr(func, "namespace", "") != "aten":
+        return None
+    pure = getattr(getattr(torch.ops.aten, op, None), func._overloadname, func)
+    pure = pure if func._schema.is_mutable else func
+    if pure._schema.is_mutable:
+        return None
+    is_composite = pure.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd)
+    found: Callable[..., Any] | None = (
+        pure.decompose if is_composite else decomposition_table.get(pure)
+    )
+    return found
 
 
 def _promoted(c: Call) -> Any:
@@ -33,13 +54,44 @@ def _widened(c: Call) -> Any:
 
 
 def _index(c: Call) -> Any:
-    """Indexing by tensors. Several leading axes are indexed as one."""
-    if len(c.indices) < 2 or any(i is None or i.dtype != torch.int64 for i in c.indices):
+    """Indexing by tensors. Several neighbouring axes are indexed as one."""
+    start = next(axis for axis, index in enumerate(c.indices) if index is not None)
+    flat, *others = indices = c.indices[start:]
+    if not others or any(i is None or i.dtype != torch.int64 for i in indices):
         return None
-    flat = c.indices[0]
-    for size, index in zip(c.self.shape[1:], c.indices[1:], strict=False):
+    for size, index in zip(c.self.shape[start + 1 :], others, strict=False):
         flat = flat * size + index
-    return c.self.flatten(0, len(c.indices) - 1)[flat]
+    return c.self.flatten(start, len(c.indices) - 1)[(*[slice(None)] * start, flat)]
+
+
+def _index_put(c: Call) -> Any:
+    """Along one axis, by a list of places."""
+    *before, index = c.indices
+    if any(i is not None for i in before) or index.ndim != 1 or index.dtype != torch.int64:
+        return None
+    axis, shape = len(before), list(c.self.shape)
+    shape[axis] = len(index)
+    places = index.view(-1, *[1] * (len(shape) - axis - 1)).expand(shape)
+    scatter = torch.scatter_add if c.accumulate else torch.scatter
+    return scatter(c.self, axis, places, c.values.expand(shape))
+
+
+def _variance(c: Call) -> Any:
+    axes = getattr(c, "dim", None) or list(range(c.self.ndim))
+    squares = (c.self - c.self.mean(axes, keepdim=True)) ** 2
+    total = squares.sum(axes, keepdim=getattr(c, "keepdim", False))
+    lost = 1 if c.correction is None else c.correction
+    return total / (c.self.numel() // total.numel() - lost)
+
+
+def _scatter_add(c: Call) -> Any:
+    """For opsets whose ScatterElements cannot add: each place sums what is addressed to it."""
+    axis = c.dim % c.self.ndim
+    if c.index.numel() * c.self.shape[axis] > _MOST_COMPARED:
+        return None
+    places = torch.arange(c.self.shape[axis]).view(-1, *[1] * (c.self.ndim - axis))
+    is_here = c.index.unsqueeze(axis) == places
+    return c.self + (is_here.to(c.src.dtype) * c.src.unsqueeze(axis)).sum(axis + 1)
 
 
 def _gelu(c: Call) -> Any:
@@ -94,19 +146,19 @@ COMPOSITES: dict[str, Callable[[Call], Any]] = {
     **dict.fromkeys(["add", "sub", "mul", "div"], _promoted),
     **dict.fromkeys(["softmax", "log_softmax", "sum", "mean", "cumsum"], _widened),
     "linear": lambda c: None if c.bias is None else functional.linear(c.input, c.weight) + c.bias,
-    "silu": lambda c: c.self * torch.sigmoid(c.self),
     "rsqrt": lambda c: torch.sqrt(c.self).reciprocal(),
-    "square": lambda c: c.self**2,
     "ne": lambda c: ~(c.self == c.other),
-    "clamp_min": lambda c: torch.clamp(c.self, min=c.min),
-    "clamp_max": lambda c: torch.clamp(c.self, max=c.max),
+    "scatter_add": _scatter_add,
     "index": _index,
+    "index_put": _index_put,
+    "var": _variance,
+    "std": lambda c: _variance(c).sqrt(),
+    "log1p": lambda c: torch.log(c.self + 1),
     "gelu": _gelu,
     "layer_norm": _layer_norm,
     "rms_norm": lambda c: _scaled(_normalised(c.input, c), c.weight),
     "group_norm": _group_norm,
     "scaled_dot_product_attention": _attention,
-    "baddbmm": lambda c: c.batch1 @ c.batch2 + c.self,
     "stack": lambda c: torch.cat([part.unsqueeze(c.dim) for part in c.tensors], c.dim),
     "unbind": lambda c: [c.self.select(c.dim, index) for index in range(len(c.results))],
     "copy": lambda c: c.src.to(c.self.dtype).expand(c.self.shape),

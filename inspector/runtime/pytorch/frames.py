@@ -1,7 +1,9 @@
 """Where in the user's code a call was made, read from Python's stack."""
 
+import ast
 import linecache
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -22,6 +24,7 @@ class Places:
 
     def __init__(self, module: Any) -> None:
         self._module = module
+        self._statements: dict[str, dict[int, str]] = {}
         self._root = f": {type(module).__name__}"
         # A parametrisation, such as a weight norm, is part of the module whose weight it makes.
         named = module.named_modules()
@@ -51,9 +54,27 @@ class Places:
         file, line = own or ("", 0)
         # A bare Sequential runs no line of the user's, so the layer stands in for one.
         layer = self._module if innermost is None else innermost
-        text = linecache.getline(file, line).strip() if own else _described(layer)
+        text = self._code(file, line) if own else _described(layer)
         namespace = "/".join([self._root, *reversed(modules.values())])
         return Source(next(iter(modules), ""), op, file, line, text), namespace
+
+    def _code(self, file: str, line: int) -> str:
+        if file not in self._statements:
+            self._statements[file] = _long_statements(linecache.getlines(file))
+        return self._statements[file].get(line) or linecache.getline(file, line).strip()
+
+
+def _long_statements(lines: list[str]) -> dict[int, str]:
+    """For each line of a plain statement that takes several: all of them, as one."""
+    found: dict[int, str] = {}
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse("".join(lines))):
+            if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return | ast.Expr):
+                numbers = range(node.lineno, (node.end_lineno or 0) + 1)
+                if numbers[1:]:
+                    text = " ".join(lines[number - 1].strip() for number in numbers)
+                    found |= dict.fromkeys(numbers, text)
+    return found
 
 
 def _described(layer: Any) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from inspector.helpers.arrays import as_array
 from inspector.runtime.pytorch.forms import Form, Rule, Transposed, alike, for_each, ints
 
+_GRID_SAMPLE_OF_ANY_RANK = 20
 _SPATIAL = "conv{0}d conv_transpose{0}d", "max_pool{0}d avg_pool{0}d adaptive_avg_pool{0}d"
 
 
@@ -80,6 +81,15 @@ def _resize(c: Call) -> Form:
     return Form("Resize", [c.input, None, None, ints(c.results[0].shape)], attributes)
 
 
+def _grid_sample(c: Call) -> Form:
+    mode = ("linear", "nearest", "cubic")[c.interpolation_mode]
+    if c.opset < _GRID_SAMPLE_OF_ANY_RANK and mode != "nearest":
+        mode = f"bi{mode}"
+    padding = ("zeros", "border", "reflection")[c.padding_mode]
+    attributes = {"mode": mode, "padding_mode": padding, "align_corners": int(c.align_corners)}
+    return Form("GridSample", [c.input, c.grid], attributes)
+
+
 def _affine(c: Call, shape: Sequence[int]) -> list[Any]:
     """A norm's scale and bias, which torch may leave out."""
     return [
@@ -119,6 +129,7 @@ LAYERS: dict[str, Rule] = {
     **{op: _pool for axes in "123" for op in _SPATIAL[1].format(axes).split()},
     **for_each("upsample_nearest1d upsample_nearest2d upsample_nearest3d", _resize),
     **for_each("upsample_linear1d upsample_bilinear2d upsample_bicubic2d", _resize),
+    "grid_sampler_2d": _grid_sample,
     "batch_norm": _batch_norm,
     "instance_norm": _instance_norm,
     "layer_norm": _layer_norm,

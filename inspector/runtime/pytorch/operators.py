@@ -1,11 +1,13 @@
 """The ONNX operator that does what an ATen call did, where one does."""
 
+import math
 from types import SimpleNamespace as Call
 from typing import Any
 
 import numpy as np
 import torch
 
+from inspector.helpers.arrays import as_array
 from inspector.helpers.dtypes import torch_dtype_to_onnx_dtype
 from inspector.runtime.pytorch.forms import Form, Rule, alike, for_each, ints
 from inspector.runtime.pytorch.layers import LAYERS
@@ -17,6 +19,14 @@ BLIND = frozenset(
     + ["zero"]
 )
 _REDUCTIONS_TAKE_AXES = 18
+# By torch's name: ONNX's, and the first opset that has it.
+_SCATTER_REDUCTIONS = {
+    None: (None, 11),
+    "sum": ("add", 16),
+    "prod": ("mul", 16),
+    "amax": ("max", 18),
+    "amin": ("min", 18),
+}
 
 
 def form_of(call: Call) -> Form | None:
@@ -130,6 +140,22 @@ def _index(c: Call) -> Form | None:
     return Form("Gather", [c.self, given[0][1]], {"axis": given[0][0]})
 
 
+def _scatter(c: Call) -> Form | None:
+    wanted = "sum" if c.op == "scatter_add" else getattr(c, "reduce", None)
+    reduction, opset = _SCATTER_REDUCTIONS.get(wanted, (None, math.inf))
+    updates = c.src if hasattr(c, "src") else as_array(c.self.new_full(c.index.shape, c.value))
+    if c.opset < opset or updates.shape != c.index.shape or not getattr(c, "include_self", True):
+        return None
+    return Form(
+        "ScatterElements", [c.self, c.index, updates], {"axis": c.dim, "reduction": reduction}
+    )
+
+
+def _flip(c: Call) -> Form:
+    start, end, step = ([n] * len(c.dims) for n in (-1, -np.iinfo(np.int64).max, -1))
+    return Form("Slice", [c.self, *map(ints, (start, end, c.dims, step))])
+
+
 def _pad(c: Call) -> Form | None:
     mode = {"replicate": "edge"}.get(mode := getattr(c, "mode", "constant"), mode)
     pads = [*c.pad, *[0] * (2 * c.self.ndim - len(c.pad))]
@@ -171,7 +197,6 @@ _RULES: dict[str, Rule] = {
     "masked_fill": lambda c: _where(c.mask, c.results[0], c.value, c.self),
     "clamp": _clamp,
     "hardtanh": _same("Clip", "self", "min_val", "max_val"),
-    "relu6": lambda c: alike("Clip", c.self.dtype, c.self, 0, 6),
     "hardsigmoid": _same("HardSigmoid", alpha=1 / 6),
     "leaky_relu": lambda c: Form("LeakyRelu", [c.self], {"alpha": float(c.negative_slope)}),
     "elu": lambda c: Form("Elu", [c.self], {"alpha": float(c.alpha)}),
@@ -198,6 +223,8 @@ _RULES: dict[str, Rule] = {
         Form("Tile", [c.self, ints(c.repeats)]) if len(c.repeats) == c.self.ndim else None
     ),
     "slice": _slice,
+    "flip": _flip,
+    **for_each("scatter scatter_add scatter_reduce", _scatter),
     "select": lambda c: Form("Gather", [c.self, ints(c.index)], {"axis": c.dim}),
     "index": _index,
     "index_select": lambda c: (

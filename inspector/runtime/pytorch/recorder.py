@@ -2,9 +2,10 @@
 
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,7 +18,7 @@ from inspector.analysis.source_lines import Source, noted
 from inspector.base.errors import InspectorError
 from inspector.base.progress import Progress
 from inspector.graph.operators import schema_of
-from inspector.runtime.pytorch.composites import COMPOSITES
+from inspector.runtime.pytorch.composites import COMPOSITES, decomposition
 from inspector.runtime.pytorch.forms import Form, Packed, Transposed
 from inspector.runtime.pytorch.frames import Places
 from inspector.runtime.pytorch.guard import Guard
@@ -50,7 +51,8 @@ class Recorder(Guard):
         self._places = Places(module)
         self._place = (Source("", "", "", 0, ""), "")
         self._calls = 0
-        self._in_composite = False
+        # The calls that are being recorded as simpler ones, outermost first.
+        self._spelling: list[Any] = []
         self._memories: Any = WeakIdKeyDictionary()
         self._owned = {(storage_of(t), View.of(t)): n for n, t in reversed(self.state.items())}
         self._transposed: dict[str, str] = {}
@@ -79,11 +81,16 @@ class Recorder(Guard):
             name = self._draft.weight(owned or "constant", self._value(tensor))
             self._draft.literals.update([] if owned else [name])
         elif not name or not np.array_equal(self._draft.value(name), array_of(tensor)):
-            whole, indices = memory.views[memory.whole][0], view.indices_in(memory.whole)
-            form = Form("GatherND", [whole, indices])
-            [name] = self._add(_opaque("view", [whole]) if indices is None else form, [tensor])
+            name = self._gathered(tensor)
         self.bind(tensor, name)
         return name
+
+    def _gathered(self, tensor: Any) -> str:
+        """Any view, as the elements that it picks from its whole memory."""
+        memory = self._memories[storage_of(tensor)]
+        whole, indices = memory.views[memory.whole][0], View.of(tensor).indices_in(memory.whole)
+        form = _opaque("view", [whole]) if indices is None else Form("GatherND", [whole, indices])
+        return self._add(form, [tensor])[0]
 
     def call(
         self, func: Any, args: Any, kwargs: Any, arguments: dict[str, Any], written: list[Any]
@@ -92,13 +99,14 @@ class Recorder(Guard):
         # It gives the same view again. torch calls it on each new tensor, and that is no use of it.
         if op == "detach" and storage_of(args[0]) is not args[0]:
             return func(*args, **kwargs)
-        if not self._in_composite:
+        if not self._spelling:
             self._place = self._places.of(op, traceback.walk_stack(sys._getframe()))
             self._calls += 1
         reads = [self.name_of(tensor) for tensor in leaves(arguments).values()]
         if written and written[0] is arguments.get("self"):
             arguments["self"] = torch.clone(written[0])
             self.bind(arguments["self"], reads[0])
+        given = (arguments["self"], *args[1:]) if args and "self" == next(iter(arguments)) else args
         tags = getattr(func, "tags", ())
         is_seeded = torch.Tag.nondeterministic_seeded in tags
         source, draws = self._place[0], self._draws(op, arguments, is_seeded)
@@ -108,11 +116,11 @@ class Recorder(Guard):
         if torch.Tag.inplace_view in tags:
             written = []
         if not written and all(map(self._is_named, results)):
-            if reads and results and not self._in_composite:
+            if reads and results and not self._spelling:
                 self._draft.idle.setdefault(reads[0], []).append(source)
             return result
         with _replaying(random_state):
-            names = self._translated(_plain(op), arguments, results, reads)
+            names = self._translated(func, arguments, results, reads, given, kwargs)
         for tensor, name in zip(results, names, strict=True):
             is_written = any(tensor is target for target in written)
             (self._write if is_written else self.bind)(tensor, name)
@@ -126,7 +134,7 @@ class Recorder(Guard):
         switches = [
             v for k, v in arguments.items() if k in _SWITCHES and isinstance(v, int | float)
         ]
-        if self._in_composite or not all(switches) or arguments.get("p") == 0:
+        if self._spelling or not all(switches) or arguments.get("p") == 0:
             return False
         # A batch norm with no running statistics is the same in either mode.
         has_statistics = op == "batch_norm" and arguments["running_mean"] is not None
@@ -140,8 +148,16 @@ class Recorder(Guard):
         return memory and memory.views.get(View.of(tensor), ("", -1))[1] == memory.writes  # type: ignore[no-any-return]
 
     def _translated(
-        self, op: str, arguments: dict[str, Any], results: list[Any], reads: list[str]
+        self,
+        func: Any,
+        arguments: dict[str, Any],
+        results: list[Any],
+        reads: list[str],
+        args: Any,
+        kwargs: Any,
     ) -> list[str]:
+        op = _plain(func.__name__.partition(".")[0])
+        is_fixed = op in BLIND or self._draft.live.isdisjoint(reads)
         call = SimpleNamespace(**arguments, op=op, opset=self._draft.opset, results=results)
         tensors = [*leaves(arguments).values(), *results]
         if not any(t.is_complex() or t.is_quantized or storage_of(t) is t for t in tensors):
@@ -150,28 +166,43 @@ class Recorder(Guard):
                 return [self.name_of(form.inputs[0])]
             if form is not None and schema_of(form.op, "", call.opset):
                 return self._add(form, results)
-            if (op in COMPOSITES or op in RECURRENT) and (names := self._composed(call)):
+            is_spelt = op in COMPOSITES or op in RECURRENT
+            if is_spelt and (names := self._composed(func, results, partial(self._spelt, call))):
                 return names
-        if op in BLIND or self._draft.live.isdisjoint(reads):
+            # A decomposition may well end in the call that it started from.
+            parts = None if is_fixed or func in self._spelling else decomposition(func, op)
+            if parts and "out" not in kwargs:
+                spell = partial(self._recorded, parts, *args, **kwargs)
+                if names := self._composed(func, results, spell):
+                    return names
+            if not is_fixed and getattr(func, "is_view", False) and all(storage_of(t) in self._memories for t in results):
+                return list(map(self._gathered, results))
+        if is_fixed:
             return [self._add(Form("Constant", []), [tensor])[0] for tensor in results]
         return self._add(_opaque(op, reads, arguments), results)
 
-    def _composed(self, call: SimpleNamespace) -> list[str] | None:
+    def _composed(
+        self, func: Any, results: list[Any], spell: Callable[[], Any]
+    ) -> list[str] | None:
         """Records simpler calls in its place, provided that they give what it gave."""
-        was_inside, self._in_composite, before = self._in_composite, True, len(self._draft.nodes)
+        before = len(self._draft.nodes)
+        self._spelling.append(func)
         try:
-            parts = list(leaves(self._spelt(call)).values())
+            parts = list(leaves(spell()).values())
         except InspectorError:
             raise
-        except (RuntimeError, IndexError, TypeError, AttributeError):
+        except (RuntimeError, IndexError, TypeError, AttributeError, ValueError, AssertionError):
             return None  # Another overload, or torch lacks a step for this type.
         finally:
-            self._in_composite = was_inside
-        if len(parts) != len(call.results) or not all(map(_is_near, parts, call.results)):
+            self._spelling.pop()
+        if len(parts) != len(results) or not all(map(_is_near, parts, results)):
             return None
         names = list(map(self.name_of, parts))
+        # One opaque node says more than several.
+        if any(node.domain for node in self._draft.nodes[before:]):
+            return None
         if any(names[-1] in node.output for node in self._draft.nodes[before:]):
-            self._draft.keep(names[-1], array_of(call.results[-1]))
+            self._draft.keep(names[-1], array_of(results[-1]))
         return names
 
     def _spelt(self, call: SimpleNamespace) -> Any:
@@ -182,8 +213,11 @@ class Recorder(Guard):
 
         if call.op in RECURRENT:
             return recurrent(call, add)
+        return self._recorded(COMPOSITES[call.op], call)
+
+    def _recorded(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         with self:
-            return COMPOSITES[call.op](call)
+            return function(*args, **kwargs)
 
     def _write(self, tensor: Any, name: str) -> None:
         """The other views of its memory find their new values in the whole, once they are read."""

@@ -151,12 +151,39 @@ def test_a_write_reaches_every_view_of_its_memory(steps):
     assert_replays(function)
 
 
+@pytest.mark.parametrize("opset", [13, 20])
+def test_calls_with_no_operator_of_their_own_are_spelt_in_others(opset):
+    places, rows = torch.randint(0, 4, X.shape), torch.tensor([0, 0, 1, 2])
+
+    def function(x):
+        moved = [F.pixel_unshuffle(x, 2), x.roll(2, 2), x.flip(1, 2), F.unfold(x, 2)]
+        viewed = [(x + 1).as_strided((3, 4), (2, 5), 1), x.unfold(2, 3, 2), x.diagonal(0, 2, 3)]
+        summed = [torch.zeros_like(x).scatter_add_(1, places, x), x.index_add(1, rows, x)]
+        computed = [x.std(1), x.var(2, correction=0), F.normalize(x), F.silu(x + 1, inplace=True)]
+        sampled = F.grid_sample(x, x[..., :2].tanh(), align_corners=True)
+        return [*moved, *viewed, *summed, *computed, sampled]
+
+    assert_replays(function, opset)
+
+
+def test_a_call_has_every_line_of_its_statement():
+    def function(x):
+        return (
+            x.sin()  # first
+            + 1
+        )
+
+    source = source_of(recorded(Calling(function)).graph.nodes[0])
+    assert source.code == "return ( x.sin()  # first + 1 )"
+    assert source.path.endswith(f"pytorch/test_recording.py:{line_of(function, 'x.sin')}")
+
+
 def test_an_unknown_call_keeps_its_name_its_inputs_and_its_value():
-    recording = recorded(Calling(lambda x: torch.fft.rfft(x.roll(1, 2)).abs()))
-    roll, transform, _ = recording.graph.nodes
-    assert (roll.op, roll.domain, roll.attrs["shifts"]) == ("roll", "aten", "[1]")
-    assert transform.inputs == roll.outputs
-    expected = np.abs(np.fft.rfft(np.roll(X.numpy(), 1, 2)))
+    recording = recorded(Calling(lambda x: torch.fft.rfft(x.cumprod(2)).abs()))
+    product, transform, _ = recording.graph.nodes
+    assert (product.op, product.domain, product.attrs["dim"]) == ("cumprod", "aten", "2")
+    assert transform.inputs == product.outputs
+    expected = np.abs(np.fft.rfft(np.cumprod(X.numpy(), 2)))
     np.testing.assert_allclose(recording.values["y0"].read(), expected, atol=1e-5)
 
 
