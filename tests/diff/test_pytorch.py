@@ -16,11 +16,6 @@ X = torch.randn(2, 5, 4, generator=torch.Generator().manual_seed(0))
 IMAGE = torch.randn(2, 3, 8, 8, generator=torch.Generator().manual_seed(0))
 
 
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
-
-
 class Classifier(nn.Module):
     def __init__(self):
         super().__init__()
@@ -282,11 +277,29 @@ def test_what_tracing_loses_is_found_from_the_example_that_was_traced(function, 
 
 
 def test_a_call_with_no_operator_is_named_and_blamed_but_given_no_cause():
-    export = traced(module := Around(lambda x: x.roll(1, 1)), (X,))
-    module.function = lambda x: x.roll(2, 1)
+    export = traced(module := Around(lambda x: x.sort(1)[0]), (X,))
+    module.function = lambda x: x.sort(2)[0]
     [culprit] = inspector.compare(module, export, (X,), blame=True).culprits
-    assert (culprit.source.op, culprit.proof) == ("roll", None)
+    assert (culprit.source.op, culprit.proof) == ("sort", None)
     assert culprit.recovered > 0.99
+
+
+PLACES = torch.zeros(2, 5, 4, dtype=torch.int64)
+
+
+@pytest.mark.parametrize(
+    ("op", "right", "wrong"),
+    [
+        ("roll", lambda x: x.roll(2, 1), lambda x: x.roll(1, 1)),
+        ("scatter_add", lambda x: x.scatter_add(1, PLACES, x), lambda x: x.scatter(1, PLACES, x)),
+        ("as_strided", *(lambda x, n=n: x.as_strided((3, 4), (2, n)) for n in (5, 4))),
+    ],
+)
+def test_a_call_that_is_spelt_in_others_has_a_cause(op, right, wrong):
+    export = traced(module := Around(wrong), (X,))
+    module.function = right
+    [culprit] = inspector.compare(module, export, (X,)).culprits
+    assert culprit.source.op == op and culprit.proof is not None
 
 
 def test_bfloat16_makes_only_rounding():
