@@ -39,13 +39,15 @@ class LoadedModel:
         skeleton: Skeleton,
         options: RunOptions,
         room: int = 0,
+        keeps_names: bool = False,
         **settings: Any,
     ) -> None:
         self._worker, self._room = worker, room
         self.key = worker.new_key()
         weakref.finalize(self, worker.release, self.key)
         graph = skeleton.proto.graph
-        _make_node_names_unique(skeleton.proto)
+        if not keeps_names:
+            _make_node_names_unique(skeleton.proto)
         if options.random_seed is not None:
             _seed(skeleton.proto, options.random_seed)
         self._wide_inputs = _widen_inputs(graph)

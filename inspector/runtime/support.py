@@ -40,7 +40,7 @@ def unsupported(
         with open_worker(progress) as worker:
             runtime = f"onnxruntime {worker.call('version')}"
             try:
-                LoadedModel(worker, skeleton_of(model), options)
+                LoadedModel(worker, skeleton_of(model), options, keeps_names=True)
                 return []
             except ModelFileError:
                 refusals = []  # Weights that cannot be read are no lack of onnxruntime's.

@@ -195,7 +195,7 @@ def test_what_was_asked_about_must_be_there(flags, tmp_path):
 
 
 def test_a_repeated_name_is_an_error_only_if_onnxruntime_refuses_it():
-    nodes = "a = Constant<value_float=1.0>() b = Constant<value_float=2.0>() c = Add(x, a) y = Mul(c, b)"
+    nodes = "a=Constant<value_float=1.0>() b=Constant<value_float=2.0>() c=Add(x,a) y=Mul(c,b)"
     for first, loads in ((0, True), (2, False)):
         model = parse_model(f"g (float[2] x) => (float[2] y) {{ {nodes} }}")
         model.graph.node[first].name = model.graph.node[first + 1].name = "same"

@@ -106,7 +106,7 @@ class Recorder(Guard):
         if written and written[0] is arguments.get("self"):
             arguments["self"] = torch.clone(written[0])
             self.bind(arguments["self"], reads[0])
-        given = (arguments["self"], *args[1:]) if args and "self" == next(iter(arguments)) else args
+        given = (arguments["self"], *args[1:]) if args and next(iter(arguments)) == "self" else args
         tags = getattr(func, "tags", ())
         is_seeded = torch.Tag.nondeterministic_seeded in tags
         source, draws = self._place[0], self._draws(op, arguments, is_seeded)
@@ -175,7 +175,8 @@ class Recorder(Guard):
                 spell = partial(self._recorded, parts, *args, **kwargs)
                 if names := self._composed(func, results, spell):
                     return names
-            if not is_fixed and getattr(func, "is_view", False) and all(storage_of(t) in self._memories for t in results):
+            is_known = all(storage_of(tensor) in self._memories for tensor in results)
+            if not is_fixed and is_known and getattr(func, "is_view", False):
                 return list(map(self._gathered, results))
         if is_fixed:
             return [self._add(Form("Constant", []), [tensor])[0] for tensor in results]
