@@ -34,7 +34,8 @@ def _beside_nncf(name, samples, keyword, bound):
         inspector.repair(reference, candidate, paths[0], given, **{keyword: bound})
         seconds = time.perf_counter() - start
         harm = measure if is_kl else lambda *both: 1 - measure(*both)
-        peer_seconds = _nncf(reference, paths[1], given, harm, bound if is_kl else 1 - bound)
+        most, is_transformer = bound if is_kl else 1 - bound, name == "minilm"
+        peer_seconds = quantised_by_nncf(reference, paths[1], given, harm, most, is_transformer)
         expected = unseen.outputs(reference, others)
         ours, peer = (measure(expected, unseen.outputs(path, others)) for path in paths)
         *both, original = unseen.latencies([*paths, reference], others[0])
@@ -46,7 +47,7 @@ def _beside_nncf(name, samples, keyword, bound):
     yield Result(f"{name}: time to the goal", seconds, "s", peer_seconds, _PEER, at_most=0.5)
 
 
-def _nncf(reference, target, samples, harm, most) -> float:
+def quantised_by_nncf(reference, target, samples, harm, most, is_transformer) -> float:
     """Its seconds. It starts from the float model, and is told each sample's right answer."""
     # Otherwise it sends telemetry.
     os.environ["NNCF_CI"] = "1"
@@ -62,7 +63,6 @@ def _nncf(reference, target, samples, harm, most) -> float:
         each = [1 - harm([a], [b]) for a, b in zip(expected, got, strict=True)]
         return 1 - harm(expected, got), each
 
-    is_transformer = "input_ids" in samples[0]
     start = time.perf_counter()
     model = onnx.load(reference)
     # Below 13 it has one scale for each weight, where `repair` raises the opset itself.
