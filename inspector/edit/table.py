@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Edit:
+class EditCommand:
     name: str
     # "" for an edit that takes no argument.
     syntax: str
@@ -33,18 +33,18 @@ class Edit:
 
 
 EDITS = (
-    Edit("rename", "OLD=NEW", "rename a tensor, or else a node", "either"),
-    Edit("rename-node", "NODE=NEW", "rename a node", "node"),
-    Edit("add-output", "TENSOR", "make a tensor an output", "tensor"),
-    Edit("remove-output", "TENSOR", "take a tensor off the outputs", "tensor"),
-    Edit("fix-dim", "SYMBOL=N", "give a free dimension a size"),
-    Edit("free-dim", "INPUT:AXIS=SYMBOL", "let an axis of an input take any size", "tensor"),
-    Edit("set-attribute", "NODE:NAME=VALUE", "set an attribute of a node", "node"),
-    Edit("set-metadata", "KEY=VALUE", "set an entry of the model's metadata"),
-    Edit("replace-weight", "WEIGHT=FILE.npy", "give a weight new values", "tensor"),
-    Edit("bypass", "NODE", "remove a node and join its input to its readers", "node"),
-    Edit("remove-dead-nodes", "", "drop the nodes and weights that no output needs"),
-    Edit("sort", "", "put each node after those that it reads from"),
+    EditCommand("rename", "OLD=NEW", "rename a tensor, or else a node", "either"),
+    EditCommand("rename-node", "NODE=NEW", "rename a node", "node"),
+    EditCommand("add-output", "TENSOR", "make a tensor an output", "tensor"),
+    EditCommand("remove-output", "TENSOR", "take a tensor off the outputs", "tensor"),
+    EditCommand("fix-dim", "SYMBOL=N", "give a free dimension a size"),
+    EditCommand("free-dim", "INPUT:AXIS=SYMBOL", "let an axis of an input take any size", "tensor"),
+    EditCommand("set-attribute", "NODE:NAME=VALUE", "set an attribute of a node", "node"),
+    EditCommand("set-metadata", "KEY=VALUE", "set an entry of the model's metadata"),
+    EditCommand("replace-weight", "WEIGHT=FILE.npy", "give a weight new values", "tensor"),
+    EditCommand("bypass", "NODE", "remove a node and join its input to its readers", "node"),
+    EditCommand("remove-dead-nodes", "", "drop the nodes and weights that no output needs"),
+    EditCommand("sort", "", "put each node after those that it reads from"),
 )
 
 

@@ -10,7 +10,7 @@ from inspector.session.entries import Entries
 PAIR_ORDERS = ("error", "created", "graph order")
 
 
-class Findings:
+class ComparisonReport:
     """Made by the job, which is the place for all that is slow."""
 
     def __init__(self, comparison: Comparison) -> None:

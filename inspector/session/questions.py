@@ -21,7 +21,7 @@ from inspector.runtime.inputs import InputOptions, prepare_inputs
 from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.recording import Recording
 from inspector.session.document import Document
-from inspector.session.findings import Findings
+from inspector.session.findings import ComparisonReport
 from inspector.session.origin import Origin
 from inspector.session.screen.module_figures import Totals
 from inspector.session.state import Failure, Job, Place, Setup, State
@@ -276,14 +276,14 @@ class PairValuesOf(Question[Viewed]):
 
 
 @dataclass(frozen=True)
-class ComparisonOf(Question[Findings]):
+class ComparisonOf(Question[ComparisonReport]):
     reference: Document | Origin
     candidate: Document | Path
     setup: Setup
     title = "Comparing"
     changed: ClassVar[dict[str, Any]] = {}
 
-    def work(self, progress: Progress) -> Findings:
+    def work(self, progress: Progress) -> ComparisonReport:
         from inspector.diff.compare import comparison_of
 
         other = self.candidate.model if isinstance(self.candidate, Document) else self.candidate
@@ -292,9 +292,9 @@ class ComparisonOf(Question[Findings]):
         else:
             reference, inputs = self.reference.model, inputs_for(self.reference, self.setup)
         options = replace(self.setup.compare, inputs=inputs, run=self.setup.run, **self.changed)
-        return Findings(comparison_of(reference, other, options, progress))
+        return ComparisonReport(comparison_of(reference, other, options, progress))
 
-    def finish(self, state: State, outcome: Findings | Failure) -> State:
+    def finish(self, state: State, outcome: ComparisonReport | Failure) -> State:
         """The graph of an origin comes with its comparison."""
         state = super().finish(state, outcome)
         if not isinstance(self.reference, Origin) or isinstance(outcome, Failure):
@@ -313,22 +313,22 @@ class ChangesOf(ComparisonOf):
 
 
 @dataclass(frozen=True)
-class BlameOf(Question[Findings]):
+class BlameOf(Question[ComparisonReport]):
     comparison: Comparison
     title = "Measuring blame"
 
-    def work(self, progress: Progress) -> Findings:
-        return Findings(self.comparison._investigation.blamed(progress))
+    def work(self, progress: Progress) -> ComparisonReport:
+        return ComparisonReport(self.comparison._investigation.blamed(progress))
 
 
 @dataclass(frozen=True)
-class SampleOf(Question[Findings]):
+class SampleOf(Question[ComparisonReport]):
     comparison: Comparison
     row: int
     title = "Looking inside the sample"
 
-    def work(self, progress: Progress) -> Findings:
-        return Findings(self.comparison.look_inside(self.row, progress=progress))
+    def work(self, progress: Progress) -> ComparisonReport:
+        return ComparisonReport(self.comparison.look_inside(self.row, progress=progress))
 
 
 def shapes_of(state: State) -> Shapes:
@@ -342,7 +342,7 @@ def comparison_question(state: State, kind: type[ComparisonOf] = ComparisonOf) -
     return kind(reference.origin or reference, state.models.candidate, state.setup)
 
 
-def whole_findings(state: State) -> Findings | None:
+def whole_findings(state: State) -> ComparisonReport | None:
     """The comparison over all samples."""
     return comparison_question(state).known(state) if state.comparing else None
 
@@ -359,7 +359,7 @@ def blame_question(state: State) -> BlameOf | None:
     return None if findings is None else BlameOf(findings.comparison)
 
 
-def findings_of(state: State) -> Findings | None:
+def findings_of(state: State) -> ComparisonReport | None:
     """The comparison, or that of the chosen sample, with blame once that is measured."""
     question = blame_question(state)
     return None if question is None else question.known(state) or _unblamed(state)
@@ -384,7 +384,7 @@ def _unlike_its_file(side: object) -> str:
     return ""
 
 
-def _unblamed(state: State) -> Findings | None:
+def _unblamed(state: State) -> ComparisonReport | None:
     question = sample_question(state)
     return (question and question.known(state)) or whole_findings(state)
 

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 from inspector import load
 from inspector.panels.drawing.composition import compose
-from inspector.panels.drawing.figure import Box, Figure, Frame, Link
+from inspector.panels.drawing.figure import Arrow, Box, Figure, Frame
 from inspector.panels.drawing.options import DrawOptions
 from inspector.render.diagram.diagram import Diagram, diagram_lines
 from tests.support import models
@@ -61,7 +61,7 @@ def figures(draw):
     ends = st.integers(0, count - 1)
     pairs = draw(st.lists(st.tuples(ends, ends, st.integers(0, 9)), max_size=30))
     pairs = {tuple(sorted((a, b), reverse=turn == 9)) for a, b, turn in pairs if a != b}
-    links = tuple(Link(f"n{a}", f"n{b}") for a, b in sorted(pairs))
+    links = tuple(Arrow(f"n{a}", f"n{b}") for a, b in sorted(pairs))
     return Figure("", tuple(boxes), tuple(frames), links, (), (), {})
 
 

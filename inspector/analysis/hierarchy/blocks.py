@@ -6,7 +6,7 @@ from itertools import pairwise, takewhile
 from statistics import median_high
 
 from inspector.analysis.hierarchy.idioms import FIRST_OPERATORS, LONGEST_IDIOM, idiom_at_start
-from inspector.analysis.hierarchy.order import Flow
+from inspector.analysis.hierarchy.order import NodeLinks
 from inspector.analysis.hierarchy.tandem import Stretch, tandem_repeats
 from inspector.analysis.modules import Module, Repeat
 from inspector.analysis.operands import CONVERSIONS
@@ -32,7 +32,7 @@ class _Piece:
 class BlockFinder:
     """Regroups the modules of one graph, given the place of each node in flow order."""
 
-    def __init__(self, flow: Flow, plumbing: Plumbing, place: Callable[[Node], int]) -> None:
+    def __init__(self, flow: NodeLinks, plumbing: Plumbing, place: Callable[[Node], int]) -> None:
         self._flow, self._plumbing, self._place = flow, plumbing, place
         self._tokens = {
             id(node): self._token(node) for node in flow.order if id(node) in flow.feeders

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from inspector.analysis.hierarchy.order import Flow
+from inspector.analysis.hierarchy.order import NodeLinks
 from inspector.analysis.plumbing import Plumbing
 from inspector.graph.node import Node
 
@@ -25,7 +25,9 @@ LONGEST_IDIOM = max(len(spelling) for _, spelling in _IDIOMS)
 FIRST_OPERATORS = frozenset(spelling[0].rstrip("*") for _, spelling in _IDIOMS)
 
 
-def idiom_at_start(nodes: Sequence[Node], flow: Flow, plumbing: Plumbing) -> tuple[str, int] | None:
+def idiom_at_start(
+    nodes: Sequence[Node], flow: NodeLinks, plumbing: Plumbing
+) -> tuple[str, int] | None:
     """The name and length of the layer that `nodes` begin with, if they do."""
     words = [node.op + ("*" if plumbing.weights(node) else "") for node in nodes]
     for name, spelling in _IDIOMS:
@@ -34,7 +36,7 @@ def idiom_at_start(nodes: Sequence[Node], flow: Flow, plumbing: Plumbing) -> tup
     return None
 
 
-def _is_closed(nodes: Sequence[Node], flow: Flow) -> bool:
+def _is_closed(nodes: Sequence[Node], flow: NodeLinks) -> bool:
     """Whether one node feeds them, and only the last is read from outside."""
     inside = {id(node) for node in nodes}
     feeders = {id(feeder) for node in nodes for feeder in flow.feeders[id(node)]}

@@ -16,7 +16,7 @@ T = TypeVar("T")
 _FAR_APART = 8
 
 
-class Flow:
+class NodeLinks:
     """The links between the nodes of one graph. Only `order` includes plumbing."""
 
     def __init__(self, graph: Graph, plumbing: Plumbing) -> None:

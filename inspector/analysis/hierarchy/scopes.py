@@ -7,7 +7,7 @@ from functools import cache
 from itertools import takewhile
 from typing import TypeAlias
 
-from inspector.analysis.hierarchy.order import Flow
+from inspector.analysis.hierarchy.order import NodeLinks
 from inspector.graph.node import Node
 
 Scope: TypeAlias = tuple[str, ...]
@@ -21,7 +21,7 @@ _CALL_SUFFIX = re.compile(r"(.+)_(\d{1,4})")
 _SCOPES_THAT_PROVE_CALLS = 3
 
 
-def read_scopes(flow: Flow) -> tuple[dict[int, Scope], dict[Scope, str]]:
+def read_scopes(flow: NodeLinks) -> tuple[dict[int, Scope], dict[Scope, str]]:
     """The scope of every node of a graph, by identity, and the classes that the file names."""
     scopes: dict[int, Scope] = {}
     classes: dict[Scope, str] = {}
@@ -79,7 +79,7 @@ def _name_with_scope(node: Node) -> str:
     return next((first for name in names if "/" in (first := name.partition(";")[0])), "")
 
 
-def _separate_calls(nodes: list[Node], scopes: dict[int, Scope], flow: Flow) -> None:
+def _separate_calls(nodes: list[Node], scopes: dict[int, Scope], flow: NodeLinks) -> None:
     """Give each call of a module that runs many times, as ALBERT's layer does, its own scope.
 
     torch's tracer numbers only the innermost module: "attention/query_3" is in the fourth call.
@@ -122,7 +122,7 @@ def _modules_called_whole(calls: dict[Scope, set[int]]) -> set[Scope]:
     }
 
 
-def _adopt_unnamed(scopes: dict[int, Scope], flow: Flow) -> None:
+def _adopt_unnamed(scopes: dict[int, Scope], flow: NodeLinks) -> None:
     """Put each stretch of unnamed nodes in the smallest module that holds its neighbours.
 
     Plumbing, and what a quantiser made of a node, belongs with its readers instead.
@@ -143,7 +143,7 @@ def _adopt_unnamed(scopes: dict[int, Scope], flow: Flow) -> None:
 
 
 def _unnamed_stretch(
-    start: Node, scopes: dict[int, Scope], flow: Flow
+    start: Node, scopes: dict[int, Scope], flow: NodeLinks
 ) -> tuple[list[Node], list[Scope]]:
     """The unnamed nodes that are linked with `start`, and the scopes at their border."""
     stretch, seen, around = [start], {id(start)}, []

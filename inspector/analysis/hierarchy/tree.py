@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from inspector.analysis.hierarchy.blocks import BlockFinder
-from inspector.analysis.hierarchy.order import Flow
+from inspector.analysis.hierarchy.order import NodeLinks
 from inspector.analysis.hierarchy.scopes import MAX_DEPTH, Scope, common_start, read_scopes
 from inspector.analysis.modules import Module, path_key
 from inspector.analysis.plumbing import Plumbing
@@ -79,7 +79,7 @@ class ModuleTree:
         return self._callers[id(function)]
 
     def _add_graph(self, graph: Graph, top: Module, outer: Scope) -> None:
-        flow = Flow(graph, self.constants)
+        flow = NodeLinks(graph, self.constants)
         scopes, classes = read_scopes(flow)
         top.kind = top.kind or classes.get((), "")
         modules: dict[Scope, Module] = {(): top}
@@ -128,7 +128,7 @@ class ModuleTree:
         self._numbers[parent.path, stem] += 1
         return f"{stem}.{self._numbers[parent.path, stem] - 1}"
 
-    def _follow_readers(self, flow: Flow, named: list[Module]) -> None:
+    def _follow_readers(self, flow: NodeLinks, named: list[Module]) -> None:
         """Move plumbing into the inferred module that alone reads it."""
         homes = {id(node): m for m in named[0].walk() for node in m.nodes}
         for node in reversed(flow.order):

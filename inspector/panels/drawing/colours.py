@@ -113,7 +113,7 @@ def _with_hidden_feeders(units: Sequence[Unit], plumbing: Plumbing) -> Iterator[
         yield nodes
 
 
-class Blame:
+class ComparisonMarks:
     """A comparison, seen from one of its two models. `beside` says that both are drawn."""
 
     def __init__(self, model: Model, comparison: Comparison, beside: bool = False) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, count
 
-from inspector.panels.drawing.figure import Box, Figure, Link
+from inspector.panels.drawing.figure import Arrow, Box, Figure
 
 # Estimates in points, from before layout.
 _BOX_HEIGHT, _LINE_HEIGHT, _COLUMN_WIDTH = 40, 12, 380
@@ -49,7 +49,7 @@ def _depths(figure: Figure) -> dict[str, float]:
     return depths
 
 
-def _far_links(figure: Figure) -> Iterator[Link]:
+def _far_links(figure: Figure) -> Iterator[Arrow]:
     """Those of the values that many boxes read."""
     depths = _depths(figure)
     leaving = defaultdict(list)
@@ -62,7 +62,7 @@ def _far_links(figure: Figure) -> Iterator[Link]:
             yield from far
 
 
-def tagged(figure: Figure, links: Sequence[Link]) -> Figure:
+def tagged(figure: Figure, links: Sequence[Arrow]) -> Figure:
     """With a number at both ends of these links, in their place."""
     numbers = {source: at for at, source in enumerate(dict.fromkeys(e.source for e in links), 1)}
     tags = defaultdict(list, {source: [f"{number}›"] for source, number in numbers.items()})
@@ -81,7 +81,7 @@ def _wrap(figure: Figure, cuts: list[int], numbers: Iterator[str]) -> Figure:
         box.id: replace(box, column=sum(cut <= index for cut in cuts))
         for index, box in enumerate(figure.boxes)
     }
-    links: dict[tuple[str, str], Link] = {}
+    links: dict[tuple[str, str], Arrow] = {}
     ends: dict[str, Box] = {}
     for link in figure.links:
         source, target = boxes[link.source], boxes[link.target]

@@ -17,10 +17,16 @@ from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.panels.drawing.boxes import UnitBoxes, frames_of, port_box, stand_ins
-from inspector.panels.drawing.colours import Blame, Colouring, by_cost, by_kind, is_candidate
+from inspector.panels.drawing.colours import (
+    Colouring,
+    ComparisonMarks,
+    by_cost,
+    by_kind,
+    is_candidate,
+)
 from inspector.panels.drawing.columns import tidy
 from inspector.panels.drawing.edges import Terminal, Wiring
-from inspector.panels.drawing.figure import Box, Figure, Link
+from inspector.panels.drawing.figure import Arrow, Box, Figure
 from inspector.panels.drawing.folds import Folding, Unit, Wishes
 from inspector.panels.drawing.groups import Group
 from inspector.panels.drawing.labels import Labeller, tooltip
@@ -67,7 +73,9 @@ class _Composer:
         self._tree = options.tree or module_tree(model)
         self._choice = choose(model, self._tree, options)
         self._shapes = options.shapes or infer_shapes(model, options.dims, progress=progress)
-        self._blame = None if options.comparison is None else Blame(model, options.comparison)
+        self._blame = (
+            None if options.comparison is None else ComparisonMarks(model, options.comparison)
+        )
         self._cost = options.cost
         if self._cost is None and options.colour_by != "kind":
             from inspector.tasks.cost import cost
@@ -143,18 +151,18 @@ class _Composer:
         return text
 
 
-def _links(wiring: Wiring, ports: list[Terminal], types: TypeWriter) -> Iterator[Link]:
+def _links(wiring: Wiring, ports: list[Terminal], types: TypeWriter) -> Iterator[Arrow]:
     def hint(tensors: Iterable[Tensor]) -> str:
         return tooltip([types.in_full(tensor) for tensor in tensors])
 
     for (source, target), tensors in wiring.links.items():
         captured = (source, target) in wiring.captured
-        yield Link(f"n{source}", f"n{target}", hint(tensors.values()), captured)
+        yield Arrow(f"n{source}", f"n{target}", hint(tensors.values()), captured)
     for at, port in enumerate(ports):
         carried = hint(port.tensors)
         for unit in port.units:
             start, end = (f"p{at}", f"n{unit}") if port.enters else (f"n{unit}", f"p{at}")
-            yield Link(start, end, carried, unit in port.captured)
+            yield Arrow(start, end, carried, unit in port.captured)
 
 
 def _title(model: Model, selector: Selector) -> str:

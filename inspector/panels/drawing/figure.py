@@ -57,7 +57,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Link:
+class Arrow:
     source: str
     target: str
     tooltip: str = ""
@@ -70,7 +70,7 @@ class Figure:
     title: str
     boxes: tuple[Box, ...]
     frames: tuple[Frame, ...]
-    links: tuple[Link, ...]
+    links: tuple[Arrow, ...]
     # Pairs of a colour and its meaning.
     legend: tuple[tuple[str, str], ...]
     notes: tuple[str, ...]

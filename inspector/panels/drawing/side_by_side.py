@@ -16,8 +16,8 @@ from inspector.base.progress import Progress
 from inspector.base.text import plural
 from inspector.diff.results import Change, Comparison
 from inspector.graph.node import Node
-from inspector.panels.drawing.colours import CULPRIT_COLOURS, MARK_COLOURS, Blame, Paint
-from inspector.panels.drawing.figure import SLOT_KEY, Box, Figure, Link, Role, candidate_key
+from inspector.panels.drawing.colours import CULPRIT_COLOURS, MARK_COLOURS, ComparisonMarks, Paint
+from inspector.panels.drawing.figure import SLOT_KEY, Arrow, Box, Figure, Role, candidate_key
 from inspector.panels.drawing.labels import NAME_WIDTH, Labeller, tooltip
 from inspector.panels.drawing.options import DrawOptions
 from inspector.panels.drawing.slots import Alignment, Item, Slot
@@ -58,16 +58,16 @@ def side_by_side(comparison: Comparison, options: DrawOptions, progress: Progres
     known = _BASES.get(comparison._investigation)
     if known is None or known[0] != settings:
         known = _BASES[comparison._investigation] = settings, _Basis(comparison, options, progress)
-    return _Composer(comparison, known[1], options).figure()
+    return _PairComposer(comparison, known[1], options).figure()
 
 
-class _Composer:
+class _PairComposer:
     def __init__(self, comparison: Comparison, basis: _Basis, options: DrawOptions) -> None:
         self._comparison, self._basis, self._options = comparison, basis, options
         self._slots = basis.alignment.slots
         self._index = {slot: at for at, slot in enumerate(self._slots)}
         self._types = [TypeWriter(*each) for each in zip(basis.shapes, basis.symbols, strict=True)]
-        self._blames = [Blame(model, comparison, beside=True) for model in basis.models]
+        self._blames = [ComparisonMarks(model, comparison, beside=True) for model in basis.models]
         self._marked = self._named(0, [options.selected] if options.selected else [])
 
     def figure(self) -> Figure:
@@ -105,7 +105,7 @@ class _Composer:
             f"{names[0]} against {names[1]}",
             tuple(boxes),
             (),
-            tuple(Link(f"{'nc'[side]}{a}", f"{'nc'[side]}{b}") for side, a, b in edges),
+            tuple(Arrow(f"{'nc'[side]}{a}", f"{'nc'[side]}{b}") for side, a, b in edges),
             tuple((fill, meaning) for fill, meaning in meanings.items() if fill in fills),
             tuple(filter(None, (self._counts(), *dict.fromkeys(t.key for t in self._types)))),
             {name: keys[group_of[slot]] for slot in self._slots for name in _addresses(slot)},

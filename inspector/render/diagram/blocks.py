@@ -13,7 +13,7 @@ PIN = 2
 
 
 @dataclass(eq=False)
-class Block:
+class Tile:
     """A box, a frame with all that it holds, or else one row's piece of a long edge.
 
     A value goes by the id of the box that makes it.
@@ -41,8 +41,8 @@ class Block:
 class Edge(NamedTuple):
     """From one row to the next."""
 
-    upper: Block
-    lower: Block
+    upper: Tile
+    lower: Tile
     value: str
 
 
@@ -58,7 +58,7 @@ class Wire(NamedTuple):
 class Level:
     """The contents of one frame, or of the whole figure."""
 
-    blocks: list[Block]
+    blocks: list[Tile]
     wires: list[Wire]
     entries: dict[str, int]
     exits: dict[str, int]

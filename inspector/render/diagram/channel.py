@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from inspector.render.diagram.blocks import Block, Edge, Wire
+from inspector.render.diagram.blocks import Edge, Tile, Wire
 
 
 @dataclass(eq=False)
@@ -53,7 +53,7 @@ def _start(edge: Edge) -> int:
 
 def _choose_entries(edges: Sequence[Edge]) -> None:
     """A box takes an edge anywhere along its top, and straight down where it can."""
-    arriving: dict[Block, list[Edge]] = defaultdict(list)
+    arriving: dict[Tile, list[Edge]] = defaultdict(list)
     for edge in sorted(edges, key=_start):
         if edge.lower.box is not None:
             arriving[edge.lower].append(edge)

@@ -12,7 +12,7 @@ from rich.text import Text
 from inspector.base.progress import SILENT, Progress
 from inspector.base.text import shorten, visible
 from inspector.panels.drawing.figure import Box, Figure, Frame
-from inspector.render.diagram.blocks import PIN, Block, Cell, Level, Wire
+from inspector.render.diagram.blocks import PIN, Cell, Level, Tile, Wire
 from inspector.render.diagram.labels import FOLDED, cut
 from inspector.render.diagram.layout import MARGIN, SIDES_APART, inner_frames, lay_out
 
@@ -29,7 +29,7 @@ _INK, _MUTED, _TYPE, _CHOSEN = "#14171c", "inspector.muted", "inspector.type", "
 _NARROWEST = 24
 
 
-class Place(NamedTuple):
+class Rectangle(NamedTuple):
     x: int
     y: int
     width: int
@@ -56,7 +56,7 @@ class Diagram:
         self.figure, self._compact = figure, compact
         self.boxes = {box.id: box for box in figure.boxes}
         self.by_target = {(box.column, box.target): box for box in reversed(figure.boxes)}
-        self.places: dict[str, Place] = {}
+        self.places: dict[str, Rectangle] = {}
         self.sources: dict[str, list[str]] = defaultdict(list)
         self.readers: dict[str, list[str]] = defaultdict(list)
         for link in figure.links:
@@ -133,7 +133,7 @@ class Diagram:
                 return name
         return ""
 
-    def _flattened(self, level: Level, left: int, top: int) -> Iterator[Block]:
+    def _flattened(self, level: Level, left: int, top: int) -> Iterator[Tile]:
         for wire in level.wires:
             start, end = ((x + left, y + top) for x, y in (wire.start, wire.end))
             self._lay(Wire(wire.value, start, end))
@@ -149,7 +149,7 @@ class Diagram:
         cells = [(column, row) for row in range(y, to_y + 1) for column in across]
         self._trails[wire.value].update((after, before) for before, after in pairwise(cells))
 
-    def _paint(self, blocks: list[Block]) -> None:
+    def _paint(self, blocks: list[Tile]) -> None:
         for block in blocks:
             if block.frame is not None:
                 self._paint_frame(block, block.frame)
@@ -181,14 +181,16 @@ class Diagram:
                 row[x - 1] = row[x - 1][0] + character, style
             x += size
 
-    def _outline(self, name: str, block: Block, strokes: str) -> None:
-        x, y, width, height = self.places[name] = Place(block.x, block.y, block.width, block.height)
+    def _outline(self, name: str, block: Tile, strokes: str) -> None:
+        x, y, width, height = self.places[name] = Rectangle(
+            block.x, block.y, block.width, block.height
+        )
         self._write(x, y, strokes[0] + strokes[4] * (width - 2) + strokes[1], _MUTED)
         self._write(x, y + height - 1, strokes[2] + strokes[4] * (width - 2) + strokes[3], _MUTED)
         for row in range(y + 1, y + height - 1):
             self._grid[row][x] = self._grid[row][x + width - 1] = strokes[5], _MUTED
 
-    def _paint_frame(self, block: Block, frame: Frame) -> None:
+    def _paint_frame(self, block: Tile, frame: Frame) -> None:
         self._outline(frame.id, block, _OUTLINES["repeat"] if frame.repeat_key else _FRAME)
         pins = [0, *sorted(block.entries.values()), block.width - 1]
         start, stop = max(pairwise(pins), key=lambda gap: gap[1] - gap[0])
@@ -200,14 +202,14 @@ class Diagram:
             if note and cell_len(title + note) < room:
                 self._write(block.x + start + 4 + cell_len(title), block.y, f"{note} ", _MUTED)
 
-    def _paint_box(self, block: Block, box: Box) -> None:
+    def _paint_box(self, block: Tile, box: Box) -> None:
         *lines, shape = block.label
         x, y, width, bottom = block.x, block.y, block.width, block.y + block.height - 1
         self._has_tags |= bool(box.tags)
         self._ends |= {(value, box.id): (x + at, y) for value, at in block.entries.items()}
         paper = f"{_INK} on {box.fill}" if box.fill else ""
         if self._compact:
-            self.places[box.id] = Place(x, y, width, len(lines))
+            self.places[box.id] = Rectangle(x, y, width, len(lines))
         else:
             self._outline(box.id, block, _OUTLINES.get(box.role, _ROUNDED))
             for at in block.entries.values():
@@ -223,7 +225,7 @@ class Diagram:
         if shape:
             self._write(x + PIN + 1, bottom, f" {shape}" + " " * (not self._compact), _TYPE)
 
-    def _divide(self, blocks: list[Block], width: int) -> Text:
+    def _divide(self, blocks: list[Tile], width: int) -> Text:
         """Draws the line between two graphs, and gives their names."""
         left = {block.box.id for block in blocks if block.box is not None and not block.side}
         reach = [block.x + block.width for block in blocks if not block.side]

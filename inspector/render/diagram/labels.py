@@ -7,7 +7,7 @@ from rich.cells import cell_len, set_cell_size
 from inspector.base.names import elide
 from inspector.base.text import visible
 from inspector.panels.drawing.figure import ARROW, Box
-from inspector.render.diagram.blocks import PIN, Block
+from inspector.render.diagram.blocks import PIN, Tile
 
 NARROWEST_BOX = 18
 FOLDED = "▸"
@@ -16,7 +16,7 @@ _WIDEST_BOX = 64
 _PADDING = 4
 
 
-def fit(block: Block, width: int, compact: bool) -> None:
+def fit(block: Tile, width: int, compact: bool) -> None:
     """Gives a box its size and its label, whose last line is the shape beside the leaving edge."""
     box = block.box
     assert box is not None

@@ -13,8 +13,8 @@ from rich.cells import cell_len
 from inspector.base.progress import Progress
 from inspector.base.text import visible
 from inspector.panels.drawing.columns import tagged
-from inspector.panels.drawing.figure import Box, Figure, Link
-from inspector.render.diagram.blocks import PIN, Block, Edge, Level
+from inspector.panels.drawing.figure import Arrow, Box, Figure
+from inspector.render.diagram.blocks import PIN, Edge, Level, Tile
 from inspector.render.diagram.channel import route
 from inspector.render.diagram.labels import NARROWEST_BOX, fit
 from inspector.render.diagram.strands import GAP, arrange
@@ -49,7 +49,7 @@ def lay_out(figure: Figure, width: int, compact: bool, progress: Progress) -> Le
         lanes, depth = lanes // 2, depth if lanes > 2 else depth // 2
 
 
-def _undrawable(figure: Figure, lanes: int) -> list[Link]:
+def _undrawable(figure: Figure, lanes: int) -> list[Arrow]:
     """The links that would run upwards, and the longest of those that need too many lanes."""
     read = {link.target for link in figure.links}
     index = {box.id: at for at, box in enumerate(figure.boxes)}
@@ -129,7 +129,7 @@ class _Layout:
         given = [box.id for box in boxes if not inside.issuperset(self._readers[box.id])]
         return sorted(set(taken), key=self._index.__getitem__), given
 
-    def _blocks(self, boxes: Sequence[Box], depth: int, width: int) -> Iterator[Block]:
+    def _blocks(self, boxes: Sequence[Box], depth: int, width: int) -> Iterator[Tile]:
         groups: dict[str, list[Box]] = {}
         for box in boxes:
             groups.setdefault((*box.frames, box.id)[depth], []).append(box)
@@ -140,11 +140,11 @@ class _Layout:
                 yield self._frame(key, group, depth, width - lanes * _LANE)
             else:
                 entries, exits = dict.fromkeys(taken, PIN), dict.fromkeys(given, PIN)
-                block = Block(entries, exits, box=group[0], side=group[0].column)
+                block = Tile(entries, exits, box=group[0], side=group[0].column)
                 fit(block, NARROWEST_BOX, self._compact)
                 yield block
 
-    def _frame(self, frame_id: str, boxes: list[Box], depth: int, width: int) -> Block:
+    def _frame(self, frame_id: str, boxes: list[Box], depth: int, width: int) -> Tile:
         frame, inner = self._frames[frame_id], self.level(boxes, depth + 1, width - 2 * MARGIN)
         entries, exits = (
             {value: x + MARGIN for value, x in pins.items()}
@@ -154,9 +154,9 @@ class _Layout:
         needed = cell_len(visible(frame.title)) + 4
         titled = 0 if max(gaps, default=0) >= needed else sum(gaps) + needed + 1
         outer = max(inner.width + 2 * MARGIN, min(titled, width))
-        return Block(entries, exits, outer, inner.height + 2, frame=frame, inner=inner)
+        return Tile(entries, exits, outer, inner.height + 2, frame=frame, inner=inner)
 
-    def _fit_boxes(self, row: list[Block], width: int) -> None:
+    def _fit_boxes(self, row: list[Tile], width: int) -> None:
         """Each has its narrowest form, and they share the room that is left."""
         boxes = [block for block in row if block.box is not None]
         spare = width - sum(block.width + GAP for block in row) + GAP
@@ -179,14 +179,14 @@ def _passing(ends: list[tuple[list[str], list[str]]], leaving: list[str]) -> lis
 
 
 def _rows(
-    blocks: list[Block], entering: list[str], leaving: list[str], width: int, is_given: bool
-) -> list[list[Block]]:
+    blocks: list[Tile], entering: list[str], leaving: list[str], width: int, is_given: bool
+) -> list[list[Tile]]:
     """With lanes for the long edges. The first and last rows hold only the level's own ends."""
     numbers = (
         {b: b.box.row for b in blocks if b.box} if is_given else _ranks(blocks, leaving, width)
     )
     last = max(numbers.values(), default=0) + 1
-    rows: list[list[Block]] = [[] for _ in range(last + 1)]
+    rows: list[list[Tile]] = [[] for _ in range(last + 1)]
     reads = dict.fromkeys(leaving, last + 1)
     for block in blocks:
         rows[numbers[block]].append(block)
@@ -195,25 +195,25 @@ def _rows(
     makers = [(value, numbers[block] + 1, block.side) for block in blocks for value in block.exits]
     for value, first, side in (*((value, 0, 0) for value in entering), *makers):
         for row in rows[first : reads[value]]:
-            row.append(Block({value: 0}, {value: 0}, side=side))
+            row.append(Tile({value: 0}, {value: 0}, side=side))
     return rows
 
 
-def _ranks(blocks: list[Block], leaving: list[str], width: int) -> dict[Block, int]:
+def _ranks(blocks: list[Tile], leaving: list[str], width: int) -> dict[Tile, int]:
     """Each block goes in the first row with room. An input waits until it is about to be read."""
     makers = {value: block for block in blocks for value in block.exits}
     passing = _passing([(list(b.entries), list(b.exits)) for b in blocks], leaving)
     lanes = dict(zip(blocks, passing, strict=True))
-    ranks: dict[Block, int] = {}
+    ranks: dict[Tile, int] = {}
     filled: Counter[int] = Counter()
 
-    def put(block: Block, row: int) -> None:
+    def put(block: Tile, row: int) -> None:
         while filled[row] and filled[row] + block.width + lanes[block] * _LANE > width:
             row += 1
         ranks[block] = row
         filled[row] += block.width + GAP
 
-    def below(feeders: Iterable[Block]) -> int:
+    def below(feeders: Iterable[Tile]) -> int:
         return max((ranks.get(feeder, 0) for feeder in feeders), default=0) + 1
 
     for block in blocks:
@@ -230,6 +230,6 @@ def _ranks(blocks: list[Block], leaving: list[str], width: int) -> dict[Block, i
     return ranks
 
 
-def _edges(upper: list[Block], lower: list[Block]) -> list[Edge]:
+def _edges(upper: list[Tile], lower: list[Tile]) -> list[Edge]:
     makers = {value: block for block in upper for value in block.exits}
     return [Edge(makers[value], block, value) for block in lower for value in block.entries]

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from itertools import combinations, pairwise
 from statistics import fmean
 
-from inspector.render.diagram.blocks import Block, Edge
+from inspector.render.diagram.blocks import Edge, Tile
 
 GAP = 1
 # The steps that one improvement may take. This keeps the time in proportion to the figure.
 _EFFORT = 20_000
 _PASSES = 2
 # What is kept straight: each later choice needs less room.
-_STIFFNESS: tuple[Callable[[Block], bool], ...] = (
+_STIFFNESS: tuple[Callable[[Tile], bool], ...] = (
     lambda block: True,
     lambda block: block.inner is None,
     lambda block: block.is_lane,
@@ -28,13 +28,13 @@ _STIFFNESS: tuple[Callable[[Block], bool], ...] = (
 class _Strand:
     first_row: int
     # With each block, where its left side is from the strand's.
-    offsets: dict[Block, int] = field(default_factory=dict)
+    offsets: dict[Tile, int] = field(default_factory=dict)
     # Only the order of these matters.
     rank: float = 0
     least: int = 0
 
 
-def arrange(rows: Sequence[list[Block]], channels: Sequence[list[Edge]], width: int) -> int:
+def arrange(rows: Sequence[list[Tile]], channels: Sequence[list[Edge]], width: int) -> int:
     """Sets each block's `x`, and gives the width used. Channel n lies below row n."""
     strands = _strands(rows, channels, _STIFFNESS[0])
     _untangle(strands, rows, channels)
@@ -47,9 +47,9 @@ def arrange(rows: Sequence[list[Block]], channels: Sequence[list[Edge]], width: 
 
 
 def _strands(
-    rows: Sequence[list[Block]], channels: Sequence[list[Edge]], is_stiff: Callable[[Block], bool]
-) -> dict[Block, _Strand]:
-    strands: dict[Block, _Strand] = {}
+    rows: Sequence[list[Tile]], channels: Sequence[list[Edge]], is_stiff: Callable[[Tile], bool]
+) -> dict[Tile, _Strand]:
+    strands: dict[Tile, _Strand] = {}
     for number, row in enumerate(rows):
         edges = channels[number - 1] if number else []
         fan_out = Counter(edge.upper for edge in edges)
@@ -67,7 +67,7 @@ def _strands(
 
 
 def _untangle(
-    strands: dict[Block, _Strand], rows: Sequence[list[Block]], channels: Sequence[list[Edge]]
+    strands: dict[Tile, _Strand], rows: Sequence[list[Tile]], channels: Sequence[list[Edge]]
 ) -> None:
     """Each strand starts just right of what feeds it, then moves to where the fewest cross."""
     feeders = defaultdict(list)
@@ -109,7 +109,7 @@ def _untangle(
 
 class _Packer:
     def __init__(
-        self, strands: dict[Block, _Strand], rows: Sequence[list[Block]], ranks: dict[Block, float]
+        self, strands: dict[Tile, _Strand], rows: Sequence[list[Tile]], ranks: dict[Tile, float]
     ) -> None:
         self._strands = strands
         self._order = list(

@@ -17,7 +17,7 @@ from inspector.session.commands.links import open_selected, select_in
 from inspector.session.commands.prompts import path_in
 from inspector.session.commands.views import choice_after, guarded, writing
 from inspector.session.document import Document
-from inspector.session.findings import PAIR_ORDERS, Findings
+from inspector.session.findings import PAIR_ORDERS, ComparisonReport
 from inspector.session.questions import (
     blame_question,
     comparison_question,
@@ -223,5 +223,5 @@ def write_report(state: State, text: str) -> State:
     return writing(state, text, "Writing the report", write, PAGE)
 
 
-def _findings(state: State) -> Findings:
+def _findings(state: State) -> ComparisonReport:
     return findings_of(state) or comparison_question(state).answer(state)

@@ -10,7 +10,7 @@ from inspector.base.guard import MODEL, Target, guard, same_file
 from inspector.base.names import elide
 from inspector.base.progress import Progress
 from inspector.base.text import listed, plural, shorten, visible
-from inspector.edit.table import Edit
+from inspector.edit.table import EditCommand
 from inspector.graph.loader import load
 from inspector.graph.model import Model
 from inspector.graph.node import Node
@@ -53,12 +53,12 @@ def about_saved(state: State) -> str:
     return _about(state, to_save(state))
 
 
-def subject_of(state: State, edit: Edit) -> Node | Tensor | None:
+def subject_of(state: State, edit: EditCommand) -> Node | Tensor | None:
     subjects = (_subject_at(item, edit) for item in _selected_places(state))
     return next((subject for subject in subjects if subject is not None), None)
 
 
-def editor(edit: Edit) -> Handler:
+def editor(edit: EditCommand) -> Handler:
     def run_edit(state: State, argument: str) -> State:
         argument = argument or edit.prefill(name_of(subject_of(state, edit)))
 
@@ -169,7 +169,7 @@ def _selected_places(state: State) -> list[Node | Tensor]:
     return [] if (item := focus(state)) is None else [item]
 
 
-def _subject_at(item: Node | Tensor, edit: Edit) -> Node | Tensor | None:
+def _subject_at(item: Node | Tensor, edit: EditCommand) -> Node | Tensor | None:
     if isinstance(item, Tensor):
         return item.producer if edit.subject == "node" else item
     if edit.name == "replace-weight":

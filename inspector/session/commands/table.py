@@ -8,7 +8,7 @@ from inspector.base.errors import UnknownNameError
 from inspector.base.terms import caller
 from inspector.base.text import did_you_mean
 from inspector.diff.results import SampleResult
-from inspector.edit.table import EDITS, Edit
+from inspector.edit.table import EDITS, EditCommand
 from inspector.graph.node import Node
 from inspector.session.commands import (
     comparison,
@@ -89,7 +89,7 @@ _RECURRENT = Condition(
 )
 
 
-def _edit_command(edit: Edit) -> Command:
+def _edit_command(edit: EditCommand) -> Command:
     def has_subject(state: State) -> bool:
         return edit.subject is None or edits.subject_of(state, edit) is not None
 

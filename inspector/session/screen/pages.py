@@ -17,7 +17,7 @@ from inspector.panels.model.module import module_panel
 from inspector.panels.model.summary import summary_panel
 from inspector.panels.parts import Action, Fields, Heading, Line, Notice, Panel, Part, Span, Words
 from inspector.session.drawings import as_drawn
-from inspector.session.findings import Findings
+from inspector.session.findings import ComparisonReport
 from inspector.session.needs import stats_question, values_question
 from inspector.session.questions import (
     ChangesOf,
@@ -55,7 +55,7 @@ def page_panel(state: State, columns: int) -> Panel:
     return state.result or _card(state)
 
 
-def _findings(state: State) -> Findings:
+def _findings(state: State) -> ComparisonReport:
     return findings_of(state) or comparison_question(state).answer(state)
 
 
@@ -175,12 +175,12 @@ def _comparison_card(state: State, subject: Pair | Culprit) -> Panel:
     return _with(card, *_titled_plot(findings))
 
 
-def _titled_plot(findings: Findings) -> tuple[Part, ...]:
+def _titled_plot(findings: ComparisonReport) -> tuple[Part, ...]:
     pairs = findings.comparison.pairs
     return (Heading("Error along the graph"), findings.plot) if pairs[1:] else ()
 
 
-def _plot(findings: Findings, state: State) -> tuple[Part, ...]:
+def _plot(findings: ComparisonReport, state: State) -> tuple[Part, ...]:
     from inspector.panels.diff.pair import max_diff_fields
 
     about = Span("Each pair, from first to last. Culprits are marked. A click opens one.", "muted")
