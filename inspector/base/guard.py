@@ -106,7 +106,7 @@ def guard(*targets: Target, reads: Iterable[object]) -> None:
             )
     for first, second in itertools.permutations(targets, 2):
         # A model may put its weights beside itself.
-        names = [first.file, *[Path(f"{first.file}.data")] * (first.format is MODEL)]
+        names = [first.file, Path(f"{first.file}.data")] if first.format is MODEL else [first.file]
         if any(_place(second.file).is_relative_to(_place(name)) for name in names):
             raise WriteError(f"{first.path}: is given for two results. Give each its own name.")
     for target in targets:

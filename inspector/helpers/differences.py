@@ -27,7 +27,7 @@ def max_diff(
     d / (|expected| + 0.001)), `sum`, `n` (elements) and `dnan` (NaNs on one side only).
     All five are infinite when the two differ in shape or structure.
     """
-    walk = _Walk(
+    walk = _Descent(
         flatten=flatten,
         unwrap_got=allow_unique_tensor_with_list_of_one_element,
         first=begin - _index,
@@ -49,7 +49,7 @@ def string_diff(diff: Mapping[str, float]) -> str:
 
 
 @dataclass(frozen=True)
-class _Walk:
+class _Descent:
     """One level of the descent through both values."""
 
     flatten: bool

@@ -130,10 +130,15 @@ def to_stored(real: Array, scale: Any, zero_point: int, dtype: DTypeLike) -> Arr
     if np.dtype(dtype).kind not in "iu":
         return np.asarray(real / scale, dtype)
     limits: Any = np.iinfo(np.dtype(dtype).name)
+    levels = range(limits.min - zero_point, limits.max + 1 - zero_point)
+    return np.asarray(nearest_levels(real / scale, levels) + zero_point, dtype, order="C")
+
+
+def nearest_levels(counts: Array, levels: range) -> Array:
+    """Whole numbers within the levels, as floats."""
     # float32 would round the ends of a wide type out of its range.
-    exact = np.float64 if limits.bits > 16 else np.float32
-    counts = np.rint(real / scale).astype(exact, copy=False) + zero_point
-    return np.asarray(np.clip(counts, limits.min, limits.max), dtype, order="C")
+    exact = np.float64 if levels.stop > 2**16 else np.float32
+    return np.asarray(np.rint(counts).astype(exact, copy=False).clip(levels[0], levels[-1]))
 
 
 def symmetric_scale(largest: Array, top: int) -> Array:

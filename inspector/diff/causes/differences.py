@@ -21,7 +21,8 @@ from inspector.diff.differences.attributes import (
     attribute_differences,
     effective_attributes,
 )
-from inspector.diff.differences.weight_equality import are_comparable, looks_equal, start_alike
+from inspector.diff.differences.originals import start_alike
+from inspector.diff.differences.weight_equality import are_comparable, looks_equal
 from inspector.diff.differences.weight_patterns import values_difference, weight_difference
 from inspector.diff.differences.weights import Weight
 from inspector.graph.model import Model

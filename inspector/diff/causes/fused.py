@@ -17,10 +17,12 @@ from inspector.diff.differences.attributes import (
     effective_attributes,
     value_text,
 )
-from inspector.diff.differences.weight_equality import looks_equal, start_alike
+from inspector.diff.differences.originals import start_alike
+from inspector.diff.differences.weight_equality import looks_equal
 from inspector.diff.differences.weight_patterns import weight_difference
 from inspector.diff.differences.weights import Weight
 from inspector.graph.tensor import Constant
+from inspector.runtime.folds import NormedProduct
 
 _MOST_RIVALS = 4
 _MOST_SCALARS = 8
@@ -70,16 +72,15 @@ def _folded_norm(trials: Trials, norm: Operation) -> Iterator[Difference]:
         (operation, w) for operation in itertools.islice(after, 2) for w in operation.weights
     ]
     scale, shift, mean, variance = (weight.whole() for weight in norm.weights)
-    factors = scale / np.sqrt(variance + norm.node.attrs.get("epsilon", 1e-5))
-    if not own or len(present) != 2 or present[1][1].size != factors.size:
+    if not own or len(present) != 2 or present[1][1].size != scale.size:
         return
-    weight, axis = own[0].whole(), 0 if products[0].op == "Conv" else -1
-    if weight.shape[axis] != factors.size:
+    axis = 0 if products[0].op == "Conv" else -1
+    if own[0].shape[axis] != scale.size:
         return
-    folded = (
-        np.moveaxis(np.moveaxis(weight, axis, -1) * factors, -1, axis),
-        shift + factors * (sum(bias.whole().ravel() for bias in own[1:]) - mean),
-    )
+    bias = np.asarray(sum(each.whole().ravel() for each in own[1:]))
+    product = NormedProduct(own[0].whole, axis, bias, scale, shift)
+    factors = product.factors(variance, norm.node.attrs.get("epsilon", 1e-5))
+    folded = product.folded_weight(factors), product.folded_bias(factors, mean)
     found = []
     for values, name, (operation, other) in zip(folded, ("weight", "bias"), present, strict=True):
         wanted = Weight(Constant("", np.ascontiguousarray(values)), reshaped=name == "bias")

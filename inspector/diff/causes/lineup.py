@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from inspector.analysis.operands import before_conversion, converted_input, operands_of, plain_op
-from inspector.diff.differences.weight_equality import start_alike
+from inspector.diff.differences.originals import start_alike
 from inspector.diff.differences.weights import Weight, weight_behind
 from inspector.diff.region import Region
 from inspector.graph.node import Node

@@ -8,11 +8,10 @@ import numpy as np
 from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Alteration, Trial, Trials, fetched
 from inspector.graph.node import Node
+from inspector.helpers.masks import MASK
 from inspector.runtime.worker.errors import relative_error
 
 _MASKING = ("Add", "Where")
-# Masks take scores to -10000, or anything down to minus infinity.
-_FAR = 5000
 # The other scores must agree, but for the rounding of a narrow type.
 _ROUNDING = 0.02
 
@@ -29,10 +28,10 @@ def mask_statement(
     if (
         not scores
         or scores[0].shape != scores[1].shape
-        or not all(np.all(s < _FAR) for s in scores)
+        or not all(np.all(s < -MASK) for s in scores)
     ):
         return None
-    own, other = (values <= -_FAR for values in scores)
+    own, other = (values <= MASK for values in scores)
     kept = ~(own | other)
     if (own == other).all() or not kept.any():
         return None

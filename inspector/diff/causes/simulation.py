@@ -14,7 +14,7 @@ from inspector.analysis.quantisation import quantisation_at
 from inspector.analysis.values.dequantiser import Dequantiser
 from inspector.diff.causes.lineup import Operation, Result, Source
 from inspector.diff.causes.trials import Alteration, Trial, Trials
-from inspector.diff.differences.weight_equality import start_alike
+from inspector.diff.differences.originals import start_alike
 from inspector.diff.differences.weights import NARROW_FLOATS, Weight, dequantiser_for
 from inspector.diff.links import SAME, Link, Relation
 from inspector.graph.node import Node

@@ -20,7 +20,7 @@ from inspector.diff.pairing.previews import family
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, read_values
-from inspector.helpers.grids import spread
+from inspector.helpers.grids import nearest_levels, spread, symmetric_scale
 from inspector.runtime.held import Held
 
 
@@ -141,7 +141,7 @@ def _quantised(trial: Trial, values: Array, weight: Weight, node: Node) -> Array
             scale, middle = _refitted(trial, values, weight, node)
             counts = values / spread(scale, dequantiser.blocks, values.shape) + middle
     if levels is not None:
-        counts = np.clip(np.rint(counts).astype(np.float64), levels[0], levels[-1])
+        counts = nearest_levels(counts, levels)
     if found.packing is not None:
         return packed(counts, found.packing.bits, weight.constant.shape)
     return np.asarray(counts).astype(weight.constant.dtype)
@@ -156,7 +156,7 @@ def _refitted(trial: Trial, values: Array, weight: Weight, node: Node) -> tuple[
     for axis, (count, block) in enumerate(zip(old.shape, dequantiser.blocks, strict=True)):
         starts = np.arange(count) * block if count > 1 else [0]
         largest = np.maximum.reduceat(largest, starts, axis)
-    scale = np.maximum(largest / (len(levels) // 2 - 1), 1e-30).astype(np.float32)
+    scale = symmetric_scale(largest, len(levels) // 2 - 1)
     _replace(trial, found.scale, scale)
     for operand in operands_of(node):
         bias = constant_of(node.inputs[operand.slot]) if operand.second_scale is not None else None

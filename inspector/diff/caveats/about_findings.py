@@ -27,13 +27,13 @@ from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import shape_text
+from inspector.helpers.masks import MASK
 from inspector.runtime.inputs.entries import Sample
 from inspector.runtime.nonfinite import first_nonfinite, is_nonfinite
 
 # Of the error between the models. Less than this changes no conclusion.
 _NOTABLE_SHARE = 0.25
 _NOTABLE_ERROR = 0.01
-_MASK_GAP = 5000
 _LEAST_GAP = 1e-4
 _SELECTORS = ("TopK", "NonMaxSuppression")
 _MAGNIFIES = 10
@@ -142,7 +142,7 @@ def _no_culprit(outputs: Outputs, findings: Findings) -> Iterator[str]:
     if findings.amplifiers:
         places = [(a.reference_nodes or a.candidate_nodes)[-1] for a in findings.amplifiers]
         # Only masked elements, which no error counts, can be so far apart at no error.
-        masks = (p.reference for p in findings.pairs if p.error <= ROUNDING and p.abs > _MASK_GAP)
+        masks = (p.reference for p in findings.pairs if p.error <= ROUNDING and p.abs > -MASK)
         if (mask := next(masks, None)) and any(a.error_in == 0 for a in findings.amplifiers):
             yield (
                 f"{start}, but the models mask with other values, first at {mask}. That matters "

@@ -87,18 +87,6 @@ def are_comparable(reference: Weight, candidate: Weight) -> bool:
     return reference.is_real == candidate.is_real
 
 
-def start_alike(reference: Weight, candidate: Weight) -> bool:
-    """A quick look, to tell which of several weights is a weight's original."""
-    reference, candidate = as_stored(reference, candidate)
-    if not (
-        reference.size
-        and same_layout(reference, candidate)
-        and are_comparable(reference, candidate)
-    ):
-        return False
-    return bool(WeightPair(reference, candidate).glance().mean() < 0.5)
-
-
 def looks_equal(reference: Weight, candidate: Weight) -> bool:
     """Whether a glance at a large weight shows nothing wrong. A small one gets no glance."""
     reference, candidate = as_stored(reference, candidate)

@@ -8,11 +8,11 @@ from typing import TypeAlias
 
 import numpy as np
 
+from inspector.diff.differences.originals import correlate
 from inspector.diff.pairing.thresholds import (
     COARSE_ROUNDING,
     FEWEST_INTEGERS,
     ROUNDING,
-    SAME_WEIGHTS,
 )
 from inspector.runtime.held import Preview
 from inspector.runtime.worker.errors import relative_error
@@ -62,5 +62,4 @@ def _correlated(reference: Preview, candidate: Preview) -> bool:
     expected, got = reference.elements, candidate.elements
     if reference.shape != candidate.shape or expected is None or got is None:
         return False
-    with np.errstate(all="ignore"):
-        return bool(np.corrcoef(expected, got)[0, 1] > SAME_WEIGHTS)
+    return correlate(expected, got)

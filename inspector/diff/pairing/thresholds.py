@@ -21,9 +21,7 @@ CLOSE = 0.1
 PLAUSIBLE = 0.3
 # With no graph to confirm it, a partner must be this many times nearer than the next.
 LEAD = 2
-# Quantised weights correlate with their originals by 0.99, and unrelated ones by about 0.
-SAME_WEIGHTS = 0.9
-# Fewer elements correlate by chance.
+# Weights of fewer elements correlate by chance.
 SMALLEST_WEIGHT = 16
 
 # Where to look

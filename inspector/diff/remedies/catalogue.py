@@ -11,12 +11,12 @@ from inspector.analysis.ranges import ranges_of
 from inspector.analysis.spread import Spread
 from inspector.base.progress import Progress
 from inspector.base.text import share_text
+from inspector.diff.differences.originals import Original, Originals
 from inspector.diff.links import Link
 from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.region import Region
 from inspector.diff.regions.opsets import PER_AXIS_OPSET, can_raise
 from inspector.diff.remedies.observations import Observations
-from inspector.diff.remedies.original_weights import Original, Originals
 from inspector.diff.remedies.overflow import WideStretch, overflowing_stretches
 from inspector.diff.remedies.processor import int8_overflows
 from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatResidual, FloatTensor
@@ -39,7 +39,7 @@ _OF_PRECISION = frozenset({"range", "overflow", "kernel"})
 _INTEGER_TO_FLOAT = ("Gemm", "MatMul")
 
 
-class _Weight(NamedTuple):
+class _QuantisedWeight(NamedTuple):
     """The layers of one quantised weight, what it was made from, and a layer that has that."""
 
     layers: list[Layer]
@@ -119,7 +119,7 @@ class Catalogue:
 
     def _fitted(
         self,
-        weights: list[_Weight],
+        weights: list[_QuantisedWeight],
         ranges: Mapping[Range, Mapping[Tensor, Tensor]],
         samples: Sequence[Sample],
         progress: Progress,
@@ -143,7 +143,7 @@ class Catalogue:
         stretches = overflowing_stretches(self._candidate, feeds, sides.candidate.options, progress)
         return [wide, *channels, biases, clipping], stretches
 
-    def _channels(self, weights: list[_Weight], progress: Progress) -> list[list[Edit]]:
+    def _channels(self, weights: list[_QuantisedWeight], progress: Progress) -> list[list[Edit]]:
         """Batches with 8 bits, then with 7 if those overflow here.
 
         With a scale for each row, onnxruntime dequantises all of a QDQ table in every run. So one
@@ -169,11 +169,11 @@ class Catalogue:
                     batches[any(map(_is_dequantised_table, layers)), is_narrow].append(edit)
         return [batches[key] for key in sorted(batches)]
 
-    def _about(self, weight: _Weight, detail: str) -> tuple[tuple[str, ...], str, str]:
+    def _about(self, weight: _QuantisedWeight, detail: str) -> tuple[tuple[str, ...], str, str]:
         labels = tuple(layer.node.label for layer in weight.layers)
         return labels, self._roles.of(weight.source.node), detail
 
-    def _weights(self) -> Iterator[_Weight]:
+    def _weights(self) -> Iterator[_QuantisedWeight]:
         sources = {layer.weight.name: layer for layer in layers_of(self._reference)}
         by_weight = defaultdict(list)
         for layer in layers_of(self._sides.candidate.flat.original):
@@ -181,7 +181,7 @@ class Catalogue:
         for layers in by_weight.values():
             original = self._originals.of(layers[0].weight)
             if original is not None and original.tensor.name in sources:
-                yield _Weight(layers, original, sources[original.tensor.name])
+                yield _QuantisedWeight(layers, original, sources[original.tensor.name])
 
     def _partners(self, tensors: list[Tensor]) -> dict[Tensor, Tensor]:
         """What each tensor of integers stands for, or nothing unless that is known of all.

@@ -8,7 +8,7 @@ import numpy as np
 from inspector.analysis.layers import Layer
 from inspector.analysis.operands import operands_of, plain_op, result_of
 from inspector.analysis.quantisation import quantisation_of
-from inspector.diff.remedies.original_weights import Original
+from inspector.diff.differences.originals import Original
 from inspector.diff.remedies.working_copy import InPlace, WorkingCopy, scaling_of
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor

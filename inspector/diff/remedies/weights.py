@@ -10,8 +10,8 @@ from inspector.analysis.layers import Layer, input_at
 from inspector.analysis.operands import INT8_COMPUTE, INTEGER_PRODUCTS
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.values.elements import Array
+from inspector.diff.differences.originals import Original, real_values
 from inspector.diff.regions.opsets import PER_AXIS_OPSET
-from inspector.diff.remedies.original_weights import Original, real_values
 from inspector.diff.remedies.working_copy import InPlace, WorkingCopy, bias_place, real_bias
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor, Variable

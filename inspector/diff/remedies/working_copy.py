@@ -13,8 +13,8 @@ from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.ranges import range_of, ranges_of
 from inspector.analysis.values.elements import Array
 from inspector.base.new_names import NamePool
+from inspector.diff.differences.originals import Original, real_values
 from inspector.diff.regions.opsets import raise_opset
-from inspector.diff.remedies.original_weights import Original, real_values
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
 from inspector.graph.node import Node

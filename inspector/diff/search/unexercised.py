@@ -23,7 +23,7 @@ from inspector.diff.causes.trials import (
     inconclusive_on_error,
 )
 from inspector.diff.causes.undos import Difference
-from inspector.diff.differences.weight_equality import start_alike
+from inspector.diff.differences.originals import start_alike
 from inspector.diff.differences.weight_patterns import weight_difference
 from inspector.diff.differences.weights import Array, Weight, weight_behind
 from inspector.diff.findings import UnexercisedDifference
@@ -34,6 +34,7 @@ from inspector.diff.regions.partition import SMALL_REGION, Partition
 from inspector.graph.node import Node
 from inspector.graph.operators import is_random_node
 from inspector.graph.weights import element_count
+from inspector.helpers.masks import MASK
 from inspector.runtime.connection import ModelError
 from inspector.runtime.flow import Flow
 
@@ -45,7 +46,6 @@ _MOST_ABOVE = 6
 _LARGEST = 2**22
 # Less than this may be rounding, on values that the model was not made for.
 _CLEAR, _CLEAR_IF_NARROW, _CLEAR_IF_QUANTISED = 1e-3, 5e-2, 0.2
-_MASK = -5000
 # A sound model repeats the same few rewrites in every layer.
 _MOST_PROBED = 48
 _RESHAPING = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Split"}
@@ -219,7 +219,7 @@ def _is_free(trials: Trials, name: str, value: Array) -> bool:
     is_open = (
         step is None or len(step.live_reads) > 1 or _start(trials.reference.flow, name) == name
     )
-    return is_open and bool(value.min() > _MASK)
+    return is_open and bool(value.min() > MASK)
 
 
 def _differ(trials: Trials, values: dict[str, Array], bar: float) -> bool:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from inspector.analysis.operands import converted_input, plain_inputs, plain_op
 from inspector.base.progress import Progress
-from inspector.diff.differences.weight_equality import start_alike
+from inspector.diff.differences.originals import start_alike
 from inspector.diff.differences.weights import weight_behind
 from inspector.diff.static.value_numbers import Numbering, working_nodes
 from inspector.graph.graph import Graph

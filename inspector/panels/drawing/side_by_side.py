@@ -129,7 +129,7 @@ class _PairComposer:
             return
         for culprit in self._comparison.culprits:
             ends = (culprit.reference_nodes or [culprit.reference], culprit.candidate_nodes)
-            head = self._named(culprit.in_candidate, [culprit.node] * bool(culprit.node))
+            head = self._named(culprit.in_candidate, [culprit.node] if culprit.node else [])
             yield head + [slot for side in (0, 1) for slot in self._named(side, ends[side])]
         differing = (slot for slot in self._slots if slot.mark != "equal")
         for slot in sorted(differing, key=lambda slot: (slot.is_routine, not slot.details)):
@@ -171,7 +171,8 @@ class _PairComposer:
         across = across if width is None else max(1, width // _CELLS_PER_BOX)
         feeders: list[list[int]] = [[] for _ in groups]
         for _, source, target in edges:
-            feeders[target] += [source] * (source < target)
+            if source < target:
+                feeders[target].append(source)
         rows: list[int] = []
         filled: Counter[tuple[int, int]] = Counter()
         for at, group in enumerate(groups):
@@ -204,7 +205,7 @@ class _PairComposer:
         held = list(tree.module_of(item).all_nodes()) if tree.is_holder(item) else [item]
         paint = self._blames[side].verdict(held) or Paint(fill)
         settings, result = labeller.node_lines(item)
-        hint = tooltip(slot.details, [paint.remark] * bool(paint.remark))
+        hint = tooltip(slot.details, [paint.remark] if paint.remark else [])
         lines = (self._name(item, side), settings, *details, paint.line, result)
         return Box(
             "",
@@ -240,10 +241,10 @@ class _PairComposer:
             "",
             "folded",
             title if ops else plural(len(items), "tensor"),
-            lines=(*lines, *[cut(summary, _DETAIL_WIDTH)] * bool(marks)),
+            lines=(*lines, *([cut(summary, _DETAIL_WIDTH)] if marks else [])),
             fill=MARK_COLOURS["mixed" if differing else "equal"][0],
             tooltip=tooltip(
-                [summary] * bool(marks), [f"{n:,} {op}" for op, n in ops.most_common()]
+                [summary] if marks else [], [f"{n:,} {op}" for op, n in ops.most_common()]
             ),
         )
 

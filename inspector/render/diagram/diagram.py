@@ -214,7 +214,7 @@ class Diagram:
             self._outline(box.id, block, _OUTLINES.get(box.role, _ROUNDED))
             for at in block.entries.values():
                 self._write(x + at, y, "▼", "")
-            self._write(x + PIN, bottom, "┬" * bool(block.exits), "")
+            self._write(x + PIN, bottom, "┬" if block.exits else "", "")
         for row, line in enumerate(lines, y + (not self._compact)):
             if self._compact:
                 self._write(x, row, f"[{'':{width - 2}}]", paper or _MUTED)
@@ -223,7 +223,7 @@ class Diagram:
         title = lines[0].partition("  ")[0]
         self._write(x + 2, y + (not self._compact), title, f"bold {paper}".strip())
         if shape:
-            self._write(x + PIN + 1, bottom, f" {shape}" + " " * (not self._compact), _TYPE)
+            self._write(x + PIN + 1, bottom, f" {shape}" if self._compact else f" {shape} ", _TYPE)
 
     def _divide(self, blocks: list[Tile], width: int) -> Text:
         """Draws the line between two graphs, and gives their names."""

@@ -125,7 +125,8 @@ class Recorder(Guard):
             is_written = any(tensor is target for target in written)
             (self._write if is_written else self.bind)(tensor, name)
         if draws and source not in self._draft.training:
-            self._draft.random += [source] * bool(written)
+            if written:
+                self._draft.random.append(source)
             self._drawn |= dict.fromkeys(names, source)
         return result
 

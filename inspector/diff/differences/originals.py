@@ -1,4 +1,7 @@
-"""The real values of stored weights, and the reference's weights that they were made from."""
+"""Which weight of the reference a weight of the candidate was made from.
+
+Pairing has only previews, a cause two weights in one place, and a repair all the weights to search.
+"""
 
 import math
 from collections import defaultdict
@@ -9,6 +12,13 @@ import numpy as np
 
 from inspector.analysis.values.dequantiser import stored_numbers
 from inspector.analysis.values.elements import Array, Elements
+from inspector.diff.differences.weight_equality import (
+    WeightPair,
+    are_comparable,
+    as_stored,
+    same_layout,
+)
+from inspector.diff.differences.weights import Weight
 from inspector.graph.model import Model
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.value_type import declared_type
@@ -17,6 +27,26 @@ from inspector.graph.weights import constant_of, read_values
 # Four bits leave about 0.1, and two unrelated weights are 1.4 apart.
 _SAME_WEIGHT = 0.5
 _COMPARED_ROWS = 8
+# Quantised weights correlate with their originals by 0.99, and unrelated ones by about 0.
+_CORRELATED = 0.9
+
+
+@np.errstate(all="ignore")
+def correlate(reference: Array, candidate: Array) -> bool:
+    """Whether the same elements of two weights rise and fall together, at whatever scale."""
+    return bool(np.corrcoef(reference, candidate)[0, 1] > _CORRELATED)
+
+
+def start_alike(reference: Weight, candidate: Weight) -> bool:
+    """A quick look, to tell which of several weights is a weight's original."""
+    reference, candidate = as_stored(reference, candidate)
+    if not (
+        reference.size
+        and same_layout(reference, candidate)
+        and are_comparable(reference, candidate)
+    ):
+        return False
+    return bool(WeightPair(reference, candidate).glance().mean() < 0.5)
 
 
 class Original(NamedTuple):
