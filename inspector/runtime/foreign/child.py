@@ -48,10 +48,10 @@ class ForeignChild(ExitStack):
         """Call any method of the runtime's service."""
         try:
             return self._started().call(method, *arguments)
-        except CrashError:
+        except CrashError as crash:
             self._worker, self._folder, self._is_loaded = None, None, False
-            with self.pop_all():
-                raise
+            self.__exit__(CrashError, crash, crash.__traceback__)
+            raise
 
     def _started(self) -> Worker:
         if self._worker is None:
