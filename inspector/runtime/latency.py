@@ -83,8 +83,7 @@ def settle(
     for turn in range(1, _MOST_TURNS + 1):
         progress.report(stage)
         for watch in watches:
-            if watch.take_turn():
-                order.append(watch)
+            order += [watch] * watch.take_turn()
         if turn >= _FEWEST_TURNS and (
             all(watch.is_settled for watch in watches)
             or sum(watch.spent for watch in watches) > patience * len(watches)

@@ -8,12 +8,10 @@ from numpy.typing import NDArray
 
 from inspector.analysis.statistics import as_native
 from inspector.diff.measures.tolerances import Tolerance
+from inspector.helpers.masks import MASK
 from inspector.runtime.worker.errors import relative_error
 
 Arrays: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
-
-# Nothing above this is taken for an attention mask, which the error treats apart.
-_NO_MASK = -1000
 
 
 def values_match(expected: Any, got: Any, tolerance: Tolerance) -> bool:
@@ -40,7 +38,7 @@ def rows_compared(
         with np.errstate(all="ignore"):
             wide = first.astype(np.float64)
             plain = np.linalg.norm(second - wide, axis=1) / np.linalg.norm(wide, axis=1)
-        is_plain = np.isfinite(plain) & (first.min(1, initial=0) > _NO_MASK)
+        is_plain = np.isfinite(plain) & (first.min(1, initial=0) > MASK)
         if first.dtype.kind == "f":
             near = _are_close(first, second, tolerance).all(1)
             near = near if tolerance.max_error is None else plain <= tolerance.max_error
