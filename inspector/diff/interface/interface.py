@@ -39,16 +39,28 @@ class Interface:
     candidate_name: str
     inputs: tuple[Link, ...] = ()
     outputs: tuple[Link, ...] = ()
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    # Every output of the reference has a partner.
-    complete: bool = True
+    # The outputs that only the reference has, and those that only the candidate has.
+    lost: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    # The reference's inputs that the candidate has no use for.
+    unused: tuple[str, ...] = ()
+    # Inputs that follow from the tokens and the cache: the reference's alone, and the candidate's.
+    counted: tuple[str, ...] = ()
+    told: tuple[str, ...] = ()
+    # Guesses that would hide a fault if they were wrong: partners against their order, and
+    # channels that are moved on one end of the model only.
+    crossing: tuple[Link, ...] = ()
+    moved: tuple[Link, ...] = ()
     # The candidate's inputs that nothing of the reference stands for.
     unfed: tuple[str, ...] = ()
     # Inputs with a default on either side, and whether the candidate takes a value for each.
     defaulted: Mapping[str, bool] = field(default_factory=dict)
     # Adds what the reference works out for itself, and the candidate must be told.
     implied: Generator | None = None
+
+    @property
+    def complete(self) -> bool:
+        return not self.lost
 
     @property
     def dims(self) -> dict[str, int]:
@@ -146,49 +158,26 @@ def match_interfaces(
             reference.graph.outputs, candidate.graph.outputs, mapping, making_op
         )
     ]
-    lost = _left(reference.graph.outputs, {link.reference for link in outputs})
     optional = defaulted_inputs(candidate)
     unused = _left(reference.graph.inputs, {link.reference for link in inputs})
     unfed = _left(candidate.graph.inputs, {link.candidate for link in inputs})
     defaulted = {name: name in optional or name in unfed for name in defaulted_inputs(reference)}
     defaulted |= {name: True for name in unused if name in optional}
     counted, told = _implied(reference, unused), _implied(candidate, unfed)
-    unused = [name for name in unused if name not in (*counted, *defaulted)]
-    crossing = [
-        *against_order(inputs, candidate.graph.inputs),
-        *against_order(outputs, candidate.graph.outputs),
-    ]
-    moved = moved_on_one_end(inputs, outputs)
-    added = _left(candidate.graph.outputs, {link.candidate for link in outputs})
-    guessed = [link for link in (*inputs, *outputs) if link.paired_by == "order"]
-    warnings = (
-        lost
-        and f"The candidate has no output for {listed(lost)}. Name one with {option('mapping')}.",
-        unused and f"The candidate has no input for {listed(unused)}.",
-        guessed
-        and f"Only their order pairs {listed(list(map(_arrow, guessed)))}. "
-        f"If that is wrong, use {option('mapping')}.",
-        crossing
-        and f"Paired against their order: {listed(list(map(_arrow, crossing)))}. A caller that "
-        f"goes by position gets them swapped. {option('mapping')} settles which is which.",
-        moved
-        and f"The channels of {listed(list(map(_arrow, moved)))} were moved, and none on the "
-        "other end of the model. Unless the candidate is meant to have that layout, it is a fault.",
-    )
-    notes = (
-        _conversions("Inputs", inputs),
-        _conversions("Outputs", outputs),
-        counted and f"The candidate takes no {listed(counted)}.",
-        told and f"The candidate gets {listed(told)} to suit its tokens and its cache.",
-        added and f"Only the candidate has the output {listed(added)}.",
-    )
     return Interface(
         candidate.name,
         tuple(inputs),
         tuple(outputs),
-        notes=tuple(note for note in notes if isinstance(note, str) and note),
-        warnings=tuple(warning for warning in warnings if isinstance(warning, str)),
-        complete=not lost,
+        lost=_left(reference.graph.outputs, {link.reference for link in outputs}),
+        added=_left(candidate.graph.outputs, {link.candidate for link in outputs}),
+        unused=tuple(name for name in unused if name not in (*counted, *defaulted)),
+        counted=tuple(counted),
+        told=tuple(told),
+        crossing=(
+            *against_order(inputs, candidate.graph.inputs),
+            *against_order(outputs, candidate.graph.outputs),
+        ),
+        moved=tuple(moved_on_one_end(inputs, outputs)),
         unfed=tuple(name for name in unfed if name not in told),
         defaulted=defaulted,
         implied=Generator(Needs.of(candidate), {}, 0) if told else None,
@@ -214,26 +203,5 @@ def _check_mapping(mapping: Mapping[str, str], inputs: Sequence[Tensor], candida
             )
 
 
-def _left(tensors: Sequence[Tensor], paired: set[str]) -> list[str]:
-    return [tensor.name for tensor in tensors if tensor.name not in paired]
-
-
-def _conversions(title: str, links: Sequence[Link]) -> str:
-    items = []
-    for link in links:
-        reference, candidate = link.reference_type.dtype, link.candidate_type.dtype
-        facts = [
-            f"by {link.paired_by}" if link.reference != link.candidate else "",
-            f"{reference} as {candidate}"
-            if reference and candidate and reference != candidate
-            else "",
-            "channels moved" if link.relation.axes else "",
-        ]
-        if any(facts):
-            items.append(f"{_arrow(link)} ({', '.join(filter(None, facts))})")
-    return f"{title} matched: {listed(items)}." if items else ""
-
-
-def _arrow(link: Link) -> str:
-    is_same = link.reference == link.candidate
-    return link.reference if is_same else f"{link.reference} → {link.candidate}"
+def _left(tensors: Sequence[Tensor], paired: set[str]) -> tuple[str, ...]:
+    return tuple(tensor.name for tensor in tensors if tensor.name not in paired)

@@ -73,18 +73,11 @@ class PredictionsSide(Side):
         note = f"{self.name}: {'; '.join(given)}."
         if spare:
             note += f" Left out: {listed(spare)}."
-        lost = [name for name in first if name not in self._columns]
-        chosen = options.tolerances.chosen(first)
-        warning = (
-            f"No column of {self.name} stands for the output {listed(lost)}. "
-            f"{option('judge', next(iter(self._columns)))} goes by that one alone."
-        )
+        self.notes = (note,)
         return Interface(
             self.name,
             outputs=tuple(Link(name, name, "column") for name in first if name in self._columns),
-            notes=(note,),
-            warnings=(warning,) if set(lost) & set(chosen or lost) else (),
-            complete=not lost,
+            lost=tuple(name for name in first if name not in self._columns),
         )
 
     def loaded(self, progress: Progress) -> AbstractContextManager[Run]:

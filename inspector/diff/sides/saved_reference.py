@@ -33,7 +33,7 @@ class SavedReference(RecordedSide):
     ) -> None:
         saved = SavedSide(source)
         turned = replace(options, mapping={name: key for key, name in options.mapping.items()})
-        interface = saved.interface(candidate, turned, progress)
+        saved.interface(candidate, turned, progress)
         self._inputs = saved.inputs()
         sample = self._inputs.first
         # Both by the candidate's name.
@@ -57,7 +57,7 @@ class SavedReference(RecordedSide):
         recording = draft.finished({names[name]: names[name] for name in judged})
         outputs = {names[name]: draft.value(names[name]) for name in judged}
         super().__init__(recording, candidate.options, lambda _: nullcontext(lambda _: outputs))
-        self.path, self.warnings = saved.path, interface.warnings
+        self.path, self.warnings = saved.path, saved.warnings
         self.mapping = {names[name]: name for name in links if names[name] in self.flow.maker}
 
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:

@@ -87,7 +87,7 @@ class SavedSide(Side):
             for p in pairs
         }
         outputs = reference.flow.outputs
-        lost = [name for name in outputs if name not in links]
+        lost = tuple(name for name in outputs if name not in links)
         paired = {pair.candidate: self._tensors[pair.candidate] for pair in pairs}
         # A module often returns the very tensor that its last child did.
         unpaired = [
@@ -95,12 +95,9 @@ class SavedSide(Side):
             for key, value in self._tensors.items()
             if key not in paired and not any(_repeats(value, other) for other in paired.values())
         ]
-        return Interface(
-            self.name,
-            outputs=tuple(links[name] for name in outputs if name in links),
-            warnings=(*self._warnings(unpaired, lost),),
-            complete=not lost,
-        )
+        self.warnings = tuple(self._warnings(unpaired))
+        found = tuple(links[name] for name in outputs if name in links)
+        return Interface(self.name, outputs=found, lost=lost)
 
     def _check_mapping(self, reference: ModelSide, mapping: Mapping[str, str]) -> None:
         inputs = {tensor.name for tensor in reference.model.graph.inputs}
@@ -128,14 +125,12 @@ class SavedSide(Side):
             )
         return inputs
 
-    def _warnings(self, unpaired: list[str], lost: list[str]) -> Iterator[str]:
+    def _warnings(self, unpaired: list[str]) -> Iterator[str]:
         if self._inputs.generated:
             where = f"in it or with {option('inputs')}"
             yield f"Inputs were generated. Give those that made {self.name}, {where}."
         if unpaired:
             yield f"Nothing in the model pairs with {listed(unpaired)}. Use {option('mapping')}."
-        if lost:
-            yield f"Nothing in {self.name} stands for the output {listed(lost)}."
 
 
 def _repeats(value: Any, other: Any) -> bool:
