@@ -9,13 +9,11 @@ from importlib import import_module
 
 from inspector.base.errors import InspectorError
 
-Chore = Callable[[], object]
-
-_chores: ContextVar[tuple[deque[Chore], ...]] = ContextVar("chores", default=())
+_chores: ContextVar[tuple[deque[Callable[[], object]], ...]] = ContextVar("chores", default=())
 
 
 @contextmanager
-def meanwhile(*chores: Chore) -> Iterator[None]:
+def meanwhile(*chores: Callable[[], object]) -> Iterator[None]:
     """A block whose waits may be spent on `chores`. Nothing may rely on their being done."""
     token = _chores.set((deque(chores), *_chores.get()))
     try:
@@ -24,7 +22,7 @@ def meanwhile(*chores: Chore) -> Iterator[None]:
         _chores.reset(token)
 
 
-def importing(module: str) -> Chore:
+def importing(module: str) -> Callable[[], object]:
     return partial(import_module, module)
 
 

@@ -21,6 +21,12 @@ def add_comparison_options(parser: ArgumentParser) -> None:
     group.add_argument(
         "--judge", action="append", metavar="OUTPUT", help="go by this output alone; repeats"
     )
+    group.add_argument(
+        "--allow",
+        action="append",
+        metavar="QUERY",
+        help="judge the faults at these nodes by the tolerance, as they are meant; repeats",
+    )
     add_labels_and_steps(group)
     completes_paths(
         group.add_argument(
@@ -64,10 +70,16 @@ def compare_options(args: Namespace, **own: Any) -> "CompareOptions":
         candidate_optimize=args.candidate_optimize,
         **{name: given_tolerance(getattr(args, name)) for name in KEYWORDS},
         judge=args.judge,
+        allow=args.allow,
         postprocess=args.postprocess,
         steps=args.steps,
         **own,
     )
+
+
+def exit_code(match: bool | None) -> int:
+    """2 where neither a match nor a difference was shown."""
+    return {True: 0, False: 1, None: 2}[match]
 
 
 def _mapping(text: str) -> tuple[str, str]:

@@ -43,6 +43,7 @@ def compare(
     max_accuracy_drop: Setting = None,
     measures: Mapping[str, Measure | Callable[[Any, Any], float]] | None = None,
     judge: str | Sequence[str] | None = None,
+    allow: str | Sequence[str] = (),
     mapping: Mapping[str, str] | None = None,
     static: bool = False,
     blame: bool = False,
@@ -65,6 +66,7 @@ def compare(
     A tolerance is a number, or a mapping from output names, in which "*" stands for the others.
     So are the goals, from `min_top1` on, which replace the element-wise test. `judge` names the
     outputs that count. `steps` decodes that many tokens after each prompt.
+    A proved fault is a mismatch whatever the tolerance, unless a query in `allow` finds its node.
     `mapping` pairs tensors by name, from the reference to the candidate. `blame` restores up to
     `trials` regions, one at a time, to measure what each costs. `static` runs nothing.
     """
@@ -84,6 +86,7 @@ def compare(
         run=RunOptions(provider, optimize, custom_ops, provider_options=provider_options),
         tolerances=Tolerances(rtol, atol, max_error, *goals, measures or {}, judge),
         steps=steps,
+        allow=allow,
         mapping=mapping or {},
         static=static,
         blame=blame,

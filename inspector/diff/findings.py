@@ -30,6 +30,8 @@ class UnexercisedDifference(NamedTuple):
     statement: Statement
     # The values or sizes on which its region showed it, if it took a run to tell.
     shown_by: Statement | None = None
+    # Of a table: some rows that differ.
+    rows: Sequence[int] = ()
 
 
 class UnrunBranch(NamedTuple):
@@ -41,6 +43,8 @@ class UnrunBranch(NamedTuple):
     error: float | None
     # How many samples were looked at, if not all.
     samples: int | None
+    # Forced that way, the outputs differ clearly, but within the tolerance.
+    passes: bool = False
 
 
 @dataclass(frozen=True)

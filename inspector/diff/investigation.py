@@ -1,8 +1,12 @@
-"""The one pipeline: interface, verdict, a look inside, and then whatever is asked for."""
+"""The one pipeline, and what can be asked of it afterwards.
 
-from collections.abc import Iterator, Sequence
+sides → interface → outputs → look inside → search → verdict → wording
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +14,9 @@ from numpy.typing import NDArray
 
 from inspector.base.errors import FileChangedError, InputError, ModelFileError, RunError
 from inspector.base.files import PathLike
-from inspector.base.meanwhile import Chore, importing, meanwhile
+from inspector.base.meanwhile import importing, meanwhile
 from inspector.base.progress import SILENT, Progress
-from inspector.diff.caveats import Caveats
-from inspector.diff.caveats.about_findings import about_findings, about_nonfinite
-from inspector.diff.caveats.about_verdict import about_verdict
-from inspector.diff.caveats.hidden_faults import hidden_fault, other_suspect_sample
+from inspector.diff.evidence import Evidence
 from inspector.diff.findings import Findings
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions
@@ -30,12 +31,19 @@ from inspector.diff.results import (
     Reproducer,
     SampleResult,
 )
+from inspector.diff.search.explanations import explained
+from inspector.diff.search.faults import allowed_nodes
+from inspector.diff.search.search import Search
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
-from inspector.diff.wording.causes import culprits_of
+from inspector.diff.verdict import decide, decide_unrun
+from inspector.diff.wording.comparison import worded
+from inspector.diff.wording.interface import interface_notes, interface_warnings
+from inspector.diff.wording.reasons import reasons_of
 from inspector.graph.model import Model
 from inspector.runtime.connection import SetupError
 from inspector.runtime.inputs import Inputs, Sample
+from inspector.runtime.inputs.entries import Values
 
 
 class Investigation:
@@ -53,48 +61,125 @@ class Investigation:
         only: tuple[Inputs, Sample] | None = None,
     ) -> None:
         """The whole pipeline. `only` narrows it to one sample of another investigation."""
-        self._given, self._only = (reference, candidate), only
         self.reference, self.candidate, self.options = reference, candidate, options
+        self.evidence: Evidence | None = None
+        self._only = only
+        self._changes: tuple[Change, ...] | None = None
+        self._blamed: Comparison | None = None
         # What no result may be written over.
         paths = reference.path, candidate.path, options.inputs.source, options.run.custom_ops
         self.reads = (*self.models, *paths)
         options.tolerances.check([tensor.name for tensor in reference.model.graph.outputs])
+        if reference.editable and options.candidate_optimize is None:
+            # A query that finds nothing is refused before the slow work.
+            allowed_nodes(options.allow, *self.models)
         self.interface = candidate.interface(reference, options, progress)
-        self.outputs: Outputs | None = None
-        self.findings = Findings()
-        # The sides that `findings` is about: laid flat, where a model has bodies or functions.
-        self._inside: tuple[ModelSide, Side] = reference, candidate
-        self._changes: tuple[Change, ...] | None = None
-        self._blamed: Comparison | None = None
-        self.comparison = Comparison(
-            reference=reference.name,
-            candidate=candidate.name,
+        self.comparison = self._compared(progress)
+        if options.blame:
+            self.comparison = self.blamed(progress)
+
+    def _compared(self, progress: Progress) -> Comparison:
+        if self.options.static:
+            return self._unrun(None, progress)
+        try:
+            outputs = self._run_whole(progress)
+        except (RunError, ModelFileError) as error:
+            has_graphs = self.candidate.model is not None and self.reference.editable is not None
+            if not has_graphs or isinstance(error, SetupError | FileChangedError):
+                raise
+            return self._unrun(str(error), progress)
+        evidence = self._look_inside(outputs, progress)
+        if self._only is None:
+            evidence = self._searched(evidence, progress)
+        self.evidence = evidence = explained(evidence, progress)
+        return worded(self._bare(), evidence, decide(evidence))
+
+    def _run_whole(self, progress: Progress) -> Outputs:
+        reference, candidate, options = self.reference, self.candidate, self.options
+        if self._only is None:
+            self.inputs = candidate.inputs(reference, self.interface, options, progress)
+            self.workload = candidate.workload(self.inputs)
+        else:
+            self.inputs, self.workload = self._only[0], [self._only[1]]
+        with meanwhile(*self._preparations()):
+            return run_whole(
+                reference, candidate, self.workload, self.inputs, self.interface, options, progress
+            )
+
+    def _preparations(self) -> Iterator[Callable[[], object]]:
+        """What the look inside will need, and can be made ready while the whole models run."""
+        yield importing("inspector.diff.look_inside")
+        for side in filter(None, (self.candidate.editable, self.reference.editable)):
+            yield from (partial(getattr, side, name) for name in ("skeleton", "flow"))
+
+    def _look_inside(self, outputs: Outputs, progress: Progress) -> Evidence:
+        """Pairs, regions and causes, on the worst sample of `outputs`."""
+        from inspector.diff.look_inside import look_at_values, look_inside
+
+        interface, sample, options = self.interface, outputs.worst, self.options
+        reference = self.reference.graph(sample, progress)
+        candidate = flat = None
+        try:
+            candidate = self.candidate.graph(interface.for_candidate(sample), progress)
+            if candidate is None:
+                paired = self.candidate.value_pairs(reference, interface, sample, options, progress)
+                findings = look_at_values(reference.flow, paired, outputs)
+            else:
+                if candidate.level != reference.level:
+                    # Single nodes are never fused, so each side becomes what its level makes.
+                    reference, candidate = (s.optimized(progress) for s in (reference, candidate))
+                whole = ModelSides(reference, candidate, interface, self.workload, outputs)
+                flat, findings = look_inside(whole, options, progress)
+        except SetupError:
+            raise
+        except RunError as error:
+            findings = Findings(error=str(error))
+        sides, graphs = (self.reference, self.candidate), (reference, candidate)
+        evidence = Evidence(*sides, self.inputs, outputs, findings, graphs, flat)
+        return replace(evidence, allowed=allowed_nodes(options.allow, *evidence.models))
+
+    def _searched(self, evidence: Evidence, progress: Progress) -> Evidence:
+        """The look inside again, for each sample that may show a fault which the first did not."""
+        search = Search(evidence, self.workload, progress)
+        for outputs in search.suspects():
+            if found := search.confirmed(self._look_inside(outputs, progress)):
+                return found
+        return search.concluded()
+
+    def _bare(self) -> Comparison:
+        """What can be said before anything has run."""
+        return Comparison(
+            reference=self.reference.name,
+            candidate=self.candidate.name,
             match=None,
-            warnings=self.interface.warnings,
-            notes=self.interface.notes,
+            warnings=tuple(interface_warnings(self.interface)),
+            notes=tuple(interface_notes(self.interface)),
             _investigation=self,
         )
-        if options.static:
-            self._add(match=not self.changes(progress), static=True)
-        elif (outputs := self._judge(progress)) is not None:
-            self._look_inside(outputs, progress)
-            if options.blame:
-                self.comparison = self.blamed(progress)
+
+    def _unrun(self, failure: str | None, progress: Progress) -> Comparison:
+        """With no run, or none that ended, only `changes` are told."""
+        verdict = decide_unrun(len(self.changes(progress)), failure)
+        reasons, static = reasons_of(verdict, None), self.options.static
+        bare = self._bare()
+        return replace(bare, match=verdict.match, reasons=reasons, failure=failure, static=static)
 
     @property
     def models(self) -> tuple[Model, Model | None]:
-        return self.reference.model, self.candidate.model
+        if self.evidence is None:
+            return self.reference.model, self.candidate.model
+        return self.evidence.models
 
     def addresses(self, name: str, in_candidate: bool) -> Sequence[str]:
-        side = self._inside[1] if in_candidate else self._inside[0]
-        return side.flat.addresses(name) if isinstance(side, ModelSide) else [name]
+        flats = self.evidence and self.evidence.findings.flats
+        return flats[in_candidate].addresses(name) if flats else [name]
 
     def changes(self, progress: Progress = SILENT) -> tuple[Change, ...]:
-        if self._changes is None and self.candidate.model and self.reference.editable is not None:
+        if self._changes is None and self.candidate.editable and self.reference.editable:
             from inspector.diff.static.changes import static_changes
 
-            models = self.reference.model, self.candidate.model
-            self._changes = static_changes(*models, progress, self.interface)
+            reference, candidate = self.models
+            self._changes = candidate and static_changes(reference, candidate, progress, self.interface)
         return self._changes or ()
 
     def blamed(self, progress: Progress) -> Comparison:
@@ -134,145 +219,51 @@ class Investigation:
         return write_reproducer(sides, culprit, folder, progress)
 
     def alone(self, result: SampleResult, progress: Progress) -> Comparison:
-        only = self.inputs, self.inputs.sample(result._index)
-        return Investigation(
-            *self._given, replace(self.options, blame=False), progress, only
-        ).comparison
+        evidence = self._evidence()
+        if evidence.is_found and result._index == evidence.outputs.worst.index:
+            sample = evidence.outputs.worst
+        else:
+            sample = self.inputs.sample(result._index)
+        options, only = replace(self.options, blame=False), (self.inputs, sample)
+        return Investigation(self.reference, self.candidate, options, progress, only).comparison
 
     def arrays(self, pair: Pair, progress: Progress = SILENT) -> tuple[NDArray[Any], NDArray[Any]]:
         """A pair's values on the worst sample, as its figures saw them."""
-        if self.outputs is None:
-            raise InputError("Nothing was run, so there are no values. Compare with a run.")
-        sample = self.outputs.worst
-        link = self.findings.links.get(pair.candidate)
-        if isinstance(pair, OutputPair) and self.outputs.got:
-            expected, got = self.outputs.expected[pair.reference], self.outputs.got[pair.candidate]
+        evidence = self._evidence()
+        outputs, flat = evidence.outputs, evidence.flat
+        link = evidence.findings.links.get(pair.candidate)
+        if isinstance(pair, OutputPair) and outputs.got:
+            expected, got = outputs.expected[pair.reference], outputs.got[pair.candidate]
             expected, got = as_table(expected), as_table(got, map_keys(expected))
             link = next(k for k in self.interface.outputs if k.reference == pair.reference)
         else:
-            expected = self._inside[0].value(pair.reference, sample, progress)
-            converted = self.interface.for_candidate(sample)
-            got = self._inside[1].value(pair.candidate, converted, progress)
+            reference = flat.reference if flat else evidence.graphs[0]
+            candidate = flat.candidate if flat else self.candidate
+            expected = reference.value(pair.reference, outputs.worst, progress)
+            converted = self.interface.for_candidate(outputs.worst)
+            got = candidate.value(pair.candidate, converted, progress)
         if link is None or not (isinstance(expected, np.ndarray) and isinstance(got, np.ndarray)):
             raise InputError(f"{pair.reference!r} is not a tensor. Choose a pair of tensors.")
         return expected, link.checked(expected, got).relation.to_reference(got)
 
-    def _judge(self, progress: Progress) -> Outputs | None:
-        """The verdict, or None if one of two models cannot run: only `changes` are then told."""
-        reference, candidate, options = self.reference, self.candidate, self.options
-        only = self._only
-        inputs = self.inputs = (
-            only[0] if only else candidate.inputs(reference, self.interface, options, progress)
-        )
-        self.workload = [only[1]] if only else candidate.workload(inputs)
-        try:
-            with meanwhile(*self._chores()):
-                outputs = run_whole(
-                    reference, candidate, self.workload, inputs, self.interface, options, progress
-                )
-        except (RunError, ModelFileError) as error:
-            are_written = candidate.model is not None and reference.editable is not None
-            if not are_written or isinstance(error, SetupError | FileChangedError):
-                raise
-            self.changes(progress)
-            self._add(failure=str(error))
-            return None
-        self._take_verdict(outputs)
-        reference = self.reference = reference.graph(outputs.worst, progress)
-        self.comparison = replace(self.comparison, notes=(*inputs.notes, *self.comparison.notes))
-        self._add(
-            about_verdict(reference, candidate, inputs, outputs, progress),
-            match=outputs.passes,
-            criterion=outputs.standard.text(self._given[0].keys),
-            samples=outputs.samples,
-            by_sample=outputs.by_sample,
-            decoding=outputs.decoding,
-            generated=inputs.generated,
-        )
-        return outputs
-
-    def _take_verdict(self, outputs: Outputs) -> None:
-        self.outputs, index = outputs, outputs.worst.index
-        self._add(worst_sample=sum(r._index < index for r in outputs.by_sample), _worst_index=index)
-
-    def _chores(self) -> Iterator[Chore]:
-        """What the look inside will need, and can be made ready while the whole models run."""
-        yield importing("inspector.diff.look_inside")
-        for side in (self.candidate, self.reference):
-            if isinstance(side, ModelSide) and side.editable is not None:
-                yield from (partial(getattr, side, name) for name in ("skeleton", "flow"))
-
-    def _look_inside(self, outputs: Outputs, progress: Progress) -> None:
-        try:
-            self._take_optimized_graphs(progress)
-            findings = self._findings(outputs, progress)
-        except SetupError:
-            raise
-        except RunError as error:
-            findings = Findings(error=str(error))
-        outputs = self.outputs or outputs
-        self.findings = findings
-        self._add(about_nonfinite(*self._given, outputs, findings, progress))
-        keys = self._given[0].keys
-        ends = [
-            replace(p, created=findings.created.get(p.candidate), key=keys.get(p.reference))
-            for p in outputs.pairs
-        ]
-        # An output keeps the figures of the verdict.
-        pairs = {(pair.reference, pair.candidate): pair for pair in (*findings.pairs, *ends)}
-        self._add(
-            about_findings(self.candidate, outputs, findings, self.comparison.match),
-            outputs=tuple(ends),
-            pairs=tuple(pairs.values()),
-            culprits=culprits_of(findings),
-            amplifiers=tuple(findings.amplifiers),
-            coverage=findings.coverage,
-        )
-
-    def _findings(self, outputs: Outputs, progress: Progress) -> Findings:
-        from inspector.diff.look_inside import look_at_values, look_inside
-
-        interface, sample, options = self.interface, outputs.worst, self.options
-        if not isinstance(self.candidate, ModelSide):
-            paired = self.candidate.value_pairs(
-                self.reference, interface, sample, options, progress
-            )
-            return look_at_values(self.reference.flow, paired, outputs)
-        whole = ModelSides(self.reference, self.candidate, interface, self.workload, outputs)
-        sides, findings = look_inside(whole, options, progress)
-        hidden = hidden_fault(sides, findings, options, progress)
-        if not hidden and (other := other_suspect_sample(whole, findings, options, progress)):
-            again = look_inside(replace(whole, outputs=other), options, progress)
-            if hidden := hidden_fault(again[0], again[1], options, progress):
-                sides, findings = again
-                self._take_verdict(other)
-        self._inside = sides.reference, sides.candidate
-        if hidden:
-            self._add(Caveats([hidden]), match=False)
-        return findings
-
-    def _take_optimized_graphs(self, progress: Progress) -> None:
-        """Swaps in the graph that each level makes, since single nodes are never fused."""
-        if isinstance(self.candidate, ModelSide) and self.candidate.level != self.reference.level:
-            self.reference, self.candidate = (
-                side.optimized(progress) for side in (self.reference, self.candidate)
-            )
-            note = "Nodes and changes are those of the graphs that onnxruntime makes at each level."
-            self._add(Caveats(notes=[note]))
+    def feeds(self, in_candidate: bool) -> Values:
+        """What one side was fed, on the sample that was looked into."""
+        sample = self._evidence().outputs.worst
+        return (self.interface.for_candidate(sample) if in_candidate else sample).feeds
 
     def model_sides(self, purpose: str) -> ModelSides:
-        name = self.candidate.name
-        reference, candidate = self._inside
-        if self.outputs is None or not isinstance(candidate, ModelSide):
-            raise InputError(f"{name}: to {purpose} it, two models must have run.")
-        if reference.editable is None and purpose != "blame":
+        """The two models laid flat, for what changes them and runs them again."""
+        name, evidence = self.candidate.name, self.evidence
+        reference, candidate = self.reference.editable, self.candidate.editable
+        if evidence is None or candidate is None:
+            raise InputError(f"{name}: to {purpose} it, two ONNX models must have run.")
+        if reference is None and purpose != "blame":
             raise InputError(f"{name}: to {purpose} it, the reference must be an ONNX model too.")
-        return ModelSides(reference, candidate, self.interface, self.workload, self.outputs)
+        return evidence.flat or ModelSides(
+            evidence.graphs[0], candidate, self.interface, self.workload, evidence.outputs
+        )
 
-    def _add(self, caveats: Caveats | None = None, **fields: Any) -> None:
-        result = self.comparison
-        if caveats is not None:
-            fields["warnings"] = tuple(dict.fromkeys((*result.warnings, *caveats.warnings)))
-            fields["notes"] = (*result.notes, *caveats.notes)
-            fields["_objection"] = caveats.objection or result._objection
-        self.comparison = replace(result, **fields)
+    def _evidence(self) -> Evidence:
+        if self.evidence is None:
+            raise InputError("Nothing was run, so there are no values. Compare with a run.")
+        return self.evidence

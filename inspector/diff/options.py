@@ -1,7 +1,7 @@
 """The settings of one comparison, checked."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -34,9 +34,13 @@ class CompareOptions:
     candidate_provider_options: Mapping[str, object] | None = None
     candidate_optimize: str | None = None
     steps: int = 0
+    # Queries for the nodes whose faults are meant.
+    allow: Sequence[str] = ()
     with_data: bool = False
 
     def __post_init__(self) -> None:
+        if isinstance(self.allow, str):
+            object.__setattr__(self, "allow", (self.allow,))
         if self.blame and self.trials < 1:
             raise InputError(f"{option('trials', self.trials)}: would try nothing. Give 1 or more.")
         # Both refuse what is wrong with them.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
@@ -174,6 +174,14 @@ class Culprit:
 
 
 @dataclass(frozen=True)
+class Reason:
+    """One reason why a verdict is no match. `docs/finding-a-fault.md` lists the kinds."""
+
+    kind: str
+    message: str
+
+
+@dataclass(frozen=True)
 class Change:
     """A difference in structure or weights. A side that lacks the thing is None."""
 
@@ -265,6 +273,7 @@ class Inquiry(Protocol):
     def addresses(self, name: str, in_candidate: bool) -> Sequence[str]:
         """The tensors of a model that one side of a pair is a value of."""
 
+    def feeds(self, in_candidate: bool) -> Mapping[str, Any]: ...
     def changes(self, progress: Progress = ...) -> tuple[Change, ...]: ...
     def alone(self, result: SampleResult, progress: Progress) -> Comparison: ...
     def blamed(self, progress: Progress) -> Comparison: ...
@@ -282,8 +291,11 @@ class Comparison(Report):
     # The two files' names.
     reference: str
     candidate: str
-    # None when a model could not run. `failure` then says why.
+    # None where neither a match nor a difference was shown.
     match: bool | None
+    # Why it is no match, and what to do.
+    reasons: tuple[Reason, ...] = ()
+    # Why a model could not run.
     failure: str | None = None
     # Nothing was run: `match` means that there are no `changes`.
     static: bool = False
@@ -299,6 +311,8 @@ class Comparison(Report):
     amplifiers: tuple[Amplifier, ...] = ()
     coverage: Coverage | None = None
     samples: int = 0
+    # The samples that could not be read or run, and were left out.
+    skipped: int = 0
     # Counted from 0. Inner tensors are compared on this sample.
     worst_sample: int = 0
     # Worst first.
@@ -311,8 +325,6 @@ class Comparison(Report):
 
     # The `_index` of the worst sample. It also counts generated ones that the reference refused.
     _worst_index: int = 0
-    # Why it is a mismatch, though each judged output passes.
-    _objection: str = ""
     _investigation: Inquiry
 
     @property
@@ -342,7 +354,7 @@ class Comparison(Report):
         return self._investigation.changes()
 
     def __bool__(self) -> bool:
-        """The verdict. Models that could not be compared do not match."""
+        """The verdict. One that was not shown is no match."""
         return bool(self.match)
 
     def look_inside(self, sample: int, *, progress: Progress = SILENT) -> Comparison:

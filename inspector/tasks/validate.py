@@ -15,7 +15,7 @@ from inspector.base.terms import option
 from inspector.diff.investigation import Investigation
 from inspector.diff.measures.tolerances import Setting, Tolerances
 from inspector.diff.options import CompareOptions
-from inspector.diff.results import OutputPair
+from inspector.diff.results import OutputPair, Reason
 from inspector.diff.sides.driver import DriverSide, Layout
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.loader import ModelLike, load
@@ -33,11 +33,13 @@ class Validation(Report):
     # The names of the ONNX file and of the converted one.
     reference: str
     candidate: str
-    match: bool
+    match: bool | None
+    reasons: tuple[Reason, ...]
     criterion: str
     # In the ONNX model's order. A pair's `candidate` is the file that the driver wrote.
     outputs: tuple[OutputPair, ...]
     samples: int
+    skipped: int
     worst_sample: int
     warnings: tuple[str, ...]
     notes: tuple[str, ...]

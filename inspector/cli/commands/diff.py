@@ -9,7 +9,7 @@ from inspector.base.errors import InputError, RunError
 from inspector.base.guard import MODEL, PAGE, reproducer_targets
 from inspector.base.meanwhile import importing, meanwhile
 from inspector.cli import options
-from inspector.cli.comparison import add_comparison_options, compare_options
+from inspector.cli.comparison import add_comparison_options, compare_options, exit_code
 from inspector.cli.output import note, print_json, print_panel, progress_bar, warn
 from inspector.cli.targets import writes, writes_several
 
@@ -97,7 +97,7 @@ def run(args: Namespace) -> int:
         warn(text)
     if not comparison.culprits and (args.repair or args.reproducer):
         note("There is no culprit, so no model was written.")
-    return 0 if comparison.match else 1
+    return exit_code(comparison.match)
 
 
 def _check(args: Namespace) -> None:

@@ -31,6 +31,8 @@ _MOST_TRIALS = 4
 _MOST_FOUND = 3
 # The share of the error that may be left when its cause is undone.
 _LEFT = 0.1
+# A branch that was only rewritten may round otherwise by this much.
+_LEAST_ERROR = 1e-4
 
 # On each side, outcomes by the key of their node.
 _Forced = tuple[Mapping[str, int], Mapping[str, int]]
@@ -68,15 +70,17 @@ class Branches:
         self._note(self._worst)
         samples = None if self._note_samples() else _MOST_SAMPLES
         found: list[UnrunBranch] = []
-        trials = 0
-        while self._gaps and len(found) < _MOST_FOUND:
+        trials, clear = 0, max(_error(self._sides.outputs) / _LEFT, _LEAST_ERROR)
+        while self._gaps and sum(not branch.passes for branch in found) < _MOST_FOUND:
             gap, (course, choice) = next(iter(self._gaps.items()))
             forced = self._other_way(gap, course, choice)
             trials += 1
             outputs = self._forced(course.sample, forced) if trials <= _MOST_TRIALS else None
-            if outputs is None or not outputs.passes:
-                error = None if outputs is None else _error(outputs)
-                found.append(UnrunBranch(choice, gap.graph.rpartition("/")[2], error, samples))
+            name = gap.graph.rpartition("/")[2]
+            if outputs is None:
+                found.append(UnrunBranch(choice, name, None, samples))
+            elif not outputs.passes or _error(outputs) > clear:
+                found.append(UnrunBranch(choice, name, _error(outputs), samples, outputs.passes))
         return found
 
     def fixed(self, causes: Iterable[Cause]) -> list[Choice]:

@@ -177,7 +177,7 @@ def match_interfaces(
             *against_order(inputs, candidate.graph.inputs),
             *against_order(outputs, candidate.graph.outputs),
         ),
-        moved=tuple(moved_on_one_end(inputs, outputs)),
+        moved=tuple(k for k in moved_on_one_end(inputs, outputs) if k.paired_by != "map"),
         unfed=tuple(name for name in unfed if name not in told),
         defaulted=defaulted,
         implied=Generator(Needs.of(candidate), {}, 0) if told else None,

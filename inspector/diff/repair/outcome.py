@@ -7,7 +7,7 @@ from dataclasses import replace
 from inspector.base.files import PathLike, expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
-from inspector.diff.caveats.about_verdict import poor_measures
+from inspector.diff.wording.outputs import poor_measures
 from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.outputs.workload import Skip, never
 from inspector.diff.remedies.overflow import WideStretch

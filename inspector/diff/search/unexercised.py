@@ -140,7 +140,7 @@ def _unread_rows(region: Region) -> UnexercisedDifference | None:
         found = [weight_difference(own, other) for own in alike]
         if found and all(found) and found[0] and "rows" in found[0].kinds:
             said = Statement("weight", names=[alike[0].name], how=found[0])
-            return UnexercisedDifference(node.label, said)
+            return UnexercisedDifference(node.label, said, rows=found[0].rows)
     return None
 
 

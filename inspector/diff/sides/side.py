@@ -93,9 +93,12 @@ class Side(ABC):
     ) -> Inputs:
         """The reference's inputs, of sizes that this side takes too."""
         dims = {**interface.dims, **options.inputs.dims}
+        return reference.prepared(replace(options.inputs, dims=dims), self.partner(interface))
+
+    def partner(self, interface: Interface) -> Partner | None:
+        """Its graph, for inputs that are made to suit both sides."""
         sources = {k.candidate: (k.reference, k.relation.axes) for k in interface.inputs}
-        partner = None if self.model is None else Partner(self.model, sources)
-        return reference.prepared(replace(options.inputs, dims=dims), partner)
+        return None if self.model is None else Partner(self.model, sources)
 
     def workload(self, inputs: Inputs) -> Workload:
         return inputs

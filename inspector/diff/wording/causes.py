@@ -14,8 +14,12 @@ def culprits_of(findings: Findings) -> tuple[Culprit, ...]:
     return tuple(_culprit(cause, findings) for cause in findings.causes)
 
 
+def node_of(cause: Cause, findings: Findings) -> str:
+    return "" if cause.node is None else findings.labels([cause.node], cause.in_candidate)[0]
+
+
 def _culprit(cause: Cause, findings: Findings) -> Culprit:
-    region, node, proof = cause.region, cause.node, None
+    region, proof = cause.region, None
     if (trial := cause.proof) is not None:
         altered = tuple(dict.fromkeys(findings.labels(trial.nodes, in_candidate=True)))
         proof = Proof(words(trial.undone), trial.created, trial.kinds, altered)
@@ -31,7 +35,7 @@ def _culprit(cause: Cause, findings: Findings) -> Culprit:
         candidate=region.outputs[0].candidate,
         steps=cause.passes,
         source=cause.source,
-        node="" if node is None else findings.labels([node], cause.in_candidate)[0],
+        node=node_of(cause, findings),
         in_candidate=cause.in_candidate,
         proof=proof,
         untested=tuple(map(words, cause.untested)),

@@ -1,9 +1,13 @@
 """The warnings and notes that tell findings other than culprits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from inspector.base.terms import option
-from inspector.base.text import plural
+from inspector.base.text import listed, plural
+from inspector.diff.evidence import Evidence
+from inspector.diff.verdict import Verdict
+from inspector.diff.search.faults import open_faults
+from inspector.diff.wording.causes import node_of
 from inspector.diff.bodies.alignment import counterparts
 from inspector.diff.findings import Findings, NodeFailure, UnexercisedDifference, UnrunBranch
 from inspector.diff.wording.statements import words
@@ -13,31 +17,45 @@ from inspector.runtime.bodies.flat import Flat, branch_name
 _MOST = 3
 
 
-def hidden_differences(findings: Findings) -> Iterator[str]:
-    """What a passing verdict would not show."""
-    for cause in [cause for cause in findings.causes if cause.flattens][:1]:
+def findings_warnings(evidence: Evidence, verdict: Verdict) -> Iterator[str]:
+    findings = evidence.findings
+    yield from _branches(findings)
+    if findings.unexercised and verdict.match is False:
+        yield f"These inputs do not bring out a difference at {_unexercised(findings.unexercised)}"
+    yield from _failures(evidence)
+
+
+def findings_notes(evidence: Evidence, verdict: Verdict) -> Iterator[str]:
+    findings = evidence.findings
+    if verdict.match is not False:
+        unreached = "No input was found on which an output shows the difference at"
+        for cause in open_faults(evidence)[:_MOST]:
+            yield f"{unreached} {node_of(cause, findings)}: {words(*cause.statements)}"
+        if findings.unexercised and not any(evidence.allowed):
+            yield f"{unreached} {_unexercised(findings.unexercised)}"
+    faults = (cause for cause in findings.causes if cause.kind == "fault")
+    if allowed := [node_of(cause, findings) for cause in faults if evidence.is_allowed(cause)]:
+        yield f"Allowed, and so judged by the tolerance: {listed(allowed)}."
+    yield from _loops(findings)
+
+
+def _failures(evidence: Evidence) -> Iterator[str]:
+    findings, outputs = evidence.findings, evidence.outputs
+    if findings.error is not None:
+        yield f"Inner tensors could not be compared: {findings.error}."
+    # The verdict has onnxruntime's reason for a sample that was refused.
+    is_refused = any(sample.index == outputs.worst.index for sample, _ in outputs.refused)
+    for failure in findings.failures:
+        reason = "" if is_refused and failure.in_candidate else f" ({failure.reason})"
         yield (
-            f"{words(*cause.statements)} That alone ruins channels of the output "
-            f"{cause.flattens!r}, however small the overall error is."
+            f"{failure.model}: {failure.node} does not run on its own{reason}, so little that "
+            "depends on it was compared."
         )
-    if findings.unexercised:
-        first, *others = findings.unexercised
-        more = f" And {plural(len(others), 'more place')} like it." if others else ""
-        yield f"These inputs do not bring out a difference at {_unexercised(first)}{more}"
 
 
-def failure_sentence(failure: NodeFailure, with_reason: bool = True) -> str:
-    reason = f" ({failure.reason})" if with_reason else ""
-    return (
-        f"{failure.model}: {failure.node} does not run on its own{reason}, so little that depends "
-        "on it was compared."
-    )
-
-
-def branch_warnings(findings: Findings) -> Iterator[str]:
+def _branches(findings: Findings) -> Iterator[str]:
     if findings.flats is not None:
         yield from _other_ways(*findings.flats)[:_MOST]
-    yield from map(_unrun, findings.unrun_branches)
     for choice in findings.fixed_branches:
         yield (
             f"The reference's {choice.title} {choice.deed}, but the candidate computes its "
@@ -46,7 +64,7 @@ def branch_warnings(findings: Findings) -> Iterator[str]:
         )
 
 
-def loop_notes(findings: Findings) -> list[str]:
+def _loops(findings: Findings) -> list[str]:
     choices = next((flat.choices for flat in findings.flats or () if flat.choices), {})
     notes = {
         c.place.id: f"{c.title} {c.deed}. Inner tensors were compared in {c.opened} of them."
@@ -56,21 +74,12 @@ def loop_notes(findings: Findings) -> list[str]:
     return list(notes.values())[:_MOST]
 
 
-def _unexercised(found: UnexercisedDifference) -> str:
+def _unexercised(differences: Sequence[UnexercisedDifference]) -> str:
+    found, *others = differences
+    more = f" And {plural(len(others), 'more place')} like it." if others else ""
     place = f"the input {found.place}" if found.statement.kind == "unread_input" else found.place
     shown = f" That shows with {words(found.shown_by)}." if found.shown_by else ""
-    return f"{place or 'an output'}: {words(found.statement)}{shown}"
-
-
-def _unrun(branch: UnrunBranch) -> str:
-    none = "No sample" if branch.samples is None else f"None of the first {branch.samples} samples"
-    shown = ""
-    if branch.error is not None:
-        shown = f": forced to run it, they have an error of {branch.error:.2g}"
-    return (
-        f"{none} ran the {branch.graph} of {branch.choice.title}, and the models differ "
-        f"there{shown}. Give inputs that lead there, with {option('inputs')}."
-    )
+    return f"{place or 'an output'}: {words(found.statement)}{shown}{more}"
 
 
 def _other_ways(reference: Flat, candidate: Flat) -> list[str]:

@@ -81,11 +81,11 @@ def _circumstances(comparison: Comparison) -> Iterator[tuple[str, Words]]:
         versions["onnxruntime"] = runtime_version()
         yield "inputs", _inputs(comparison, options.inputs, options.with_data)
         # Other kinds of side are run by other means, or hold saved values.
-        if type(investigation.reference) is ModelSide:
+        if investigation.reference.editable:
             yield "reference runs", _run(options.reference_run)
         elif torch := sys.modules.get("torch"):
             versions["torch"] = torch.__version__
-        if type(investigation.candidate) is ModelSide:
+        if investigation.candidate.editable:
             yield "candidate runs", _run(options.candidate_run)
         if comparison.pairs[len(comparison.outputs) :]:
             inside = (r.sample for r in comparison.by_sample if r._index == comparison._worst_index)

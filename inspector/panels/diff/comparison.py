@@ -12,6 +12,7 @@ from inspector.panels.diff.culprit import culprit_entries
 from inspector.panels.diff.groups import group_parts
 from inspector.panels.diff.outputs import output_parts
 from inspector.panels.diff.samples import on_generated, sample_parts
+from inspector.panels.diff.verdict import reason_parts, verdict_line
 from inspector.panels.figures import error_span
 from inspector.panels.parts import (
     Action,
@@ -38,9 +39,7 @@ _REMARK_LENGTH = 300
 
 def comparison_panel(comparison: Comparison, *, on_command_line: bool = False) -> Panel:
     """The command line has flags to point to, and prints warnings apart, in the room left."""
-    head = [*_basis(comparison), *output_parts(comparison.outputs)]
-    if comparison._objection and comparison.outputs:
-        head.append(Line(Span(comparison._objection, "error"), indent=3))
+    head = [*_basis(comparison), *reason_parts(comparison), *output_parts(comparison.outputs)]
     head += sample_parts(comparison)
     notes = _notes(comparison.notes)
     # Any of them may be the one that matters, so culprits give way instead.
@@ -48,7 +47,7 @@ def comparison_panel(comparison: Comparison, *, on_command_line: bool = False) -
     if comparison.failure is not None:
         warned.insert(0, Notice(comparison.failure, "error"))
     foot = [*_coverage(comparison), *notes]
-    title = _verdict(comparison)
+    title = verdict_line(comparison)
     room = _LINES - _height([Line(title), *head, Line(), *foot, *warned])
     groups = group_parts(comparison.groups)
     room -= _height(groups)
@@ -64,17 +63,6 @@ def comparison_panel(comparison: Comparison, *, on_command_line: bool = False) -
     ]
     foot += [] if on_command_line else warned
     return Panel(title, (*head, *body, *([Line()] if foot else []), *foot))
-
-
-def _verdict(comparison: Comparison) -> Words:
-    reference, candidate = comparison.reference, comparison.candidate
-    if reference == candidate:
-        reference, candidate = f"the reference ({reference})", "the candidate"
-    if comparison.match is None:
-        return Span("? Not compared: ", "warning"), f"{candidate} against {reference}"
-    if comparison.match:
-        return Span("✓ Match: ", "good"), f"{candidate} agrees with {reference}"
-    return Span("✗ Mismatch: ", "error"), f"{candidate} differs from {reference}"
 
 
 def _basis(comparison: Comparison) -> list[Part]:

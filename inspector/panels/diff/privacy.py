@@ -16,7 +16,7 @@ from inspector.runtime.inputs.data.dataset import Dataset
 
 _LEFT_OUT = "…"
 # The other fields hold figures, and the names of nodes and tensors.
-_SENTENCES = ("reference", "candidate", "failure", "warnings", "notes", "reasons", "_objection")
+_SENTENCES = ("reference", "candidate", "failure", "warnings", "notes", "reasons")
 
 
 def without_data(comparison: Comparison) -> Comparison:

@@ -3,6 +3,7 @@
 from inspector.diff.results import OutputPair
 from inspector.graph.value_type import shape_text
 from inspector.panels.diff.pair import max_diff_table
+from inspector.panels.diff.verdict import reason_parts, verdict_line
 from inspector.panels.parts import Heading, Line, Notice, Panel, Part, Span, Words
 from inspector.tasks.validate import Validation
 
@@ -10,6 +11,7 @@ from inspector.tasks.validate import Validation
 def validation_panel(validation: Validation) -> Panel:
     samples = f", over {validation.samples:,} samples" if validation.samples > 1 else ""
     parts: list[Part] = [Line(Span(f"Judged by {validation.criterion}{samples}.", "muted"), 2)]
+    parts += reason_parts(validation)
     for index, pair in enumerate(validation.outputs):
         parts += _output(index, pair)
     remarks = [
@@ -18,14 +20,7 @@ def validation_panel(validation: Validation) -> Panel:
     ]
     if remarks:
         parts += [Line(), *remarks]
-    return Panel(_verdict(validation), tuple(parts))
-
-
-def _verdict(validation: Validation) -> Words:
-    reference, candidate = validation.reference, validation.candidate
-    if validation.match:
-        return Span("✓ Match: ", "good"), f"{candidate} agrees with {reference}"
-    return Span("✗ Mismatch: ", "error"), f"{candidate} differs from {reference}"
+    return Panel(verdict_line(validation), tuple(parts))
 
 
 def _output(index: int, pair: OutputPair) -> list[Part]:

@@ -15,12 +15,14 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
     document = public_fields(comparison) | {"changes": comparison.changes}
     for key in ("outputs", "pairs", "culprits", "groups", "changes", "amplifiers", "by_sample"):
         document[key] = [public_fields(item) for item in document[key]]
+    document["reasons"] = list(map(public_fields, comparison.reasons))
     document["decoding"] = comparison.decoding and asdict(comparison.decoding)
     return document | {"coverage": comparison.coverage and public_fields(comparison.coverage)}
 
 
 def validation_json(validation: "Validation") -> dict[str, Any]:
-    return public_fields(validation) | {"outputs": list(map(public_fields, validation.outputs))}
+    document = public_fields(validation)
+    return document | {k: list(map(public_fields, document[k])) for k in ("outputs", "reasons")}
 
 
 def repair_json(repair: "Repair") -> dict[str, Any]:

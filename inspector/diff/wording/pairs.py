@@ -1,14 +1,16 @@
-"""The warnings and notes that follow from a look inside."""
+"""The warnings and notes that follow from the pairs' figures."""
 
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from inspector.analysis.layouts import permuted
 from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.base.text import plural
-from inspector.diff.caveats import Caveats
+from inspector.diff.evidence import Evidence
+from inspector.base.walks import reachable
+from inspector.helpers.masks import MASK
 from inspector.diff.findings import Findings
 from inspector.diff.measures.nearness import value_error, values_match
 from inspector.diff.measures.tolerances import Tolerance
@@ -17,12 +19,6 @@ from inspector.diff.pairing.thresholds import ROUNDING
 from inspector.diff.results import Pair
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
-from inspector.diff.wording.findings import (
-    branch_warnings,
-    failure_sentence,
-    hidden_differences,
-    loop_notes,
-)
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
@@ -39,76 +35,42 @@ _SELECTORS = ("TopK", "NonMaxSuppression")
 _MAGNIFIES = 10
 
 
-def about_nonfinite(
-    reference: ModelSide, candidate: Side, outputs: Outputs, findings: Findings, progress: Progress
-) -> Caveats:
-    """Where each side's NaNs and infinities come from. Those that both have are traced once."""
-
-    def traced(side: Side, sample: Sample) -> str | None:
-        if not isinstance(side, ModelSide) or side.editable is None:
-            return None
-        found = first_nonfinite(side.model, sample.feeds, side.options, progress)
-        return None if found is None else found.sentence
-
-    sentences = []
-    if any(map(is_nonfinite, outputs.expected.values())):
-        sentences.append((reference.name, findings.nonfinite or traced(reference, outputs.worst)))
-    is_own = not sentences or any(pair.error == math.inf for pair in outputs.pairs)
-    if is_own and any(map(is_nonfinite, outputs.got.values())):
-        sample = outputs.standard.interface.for_candidate(outputs.worst)
-        sentences.append((candidate.name, traced(candidate, sample)))
-    return Caveats([f"{name}: {sentence}" for name, sentence in sentences if sentence])
-
-
-def about_findings(
-    candidate: Side, outputs: Outputs, findings: Findings, match: bool | None
-) -> Caveats:
-    """The caveats. `match` is not the verdict's where a hidden fault has overturned that."""
-    if not isinstance(candidate, ModelSide):
-        return Caveats(objection="" if match else _objection(outputs))
-    warnings = [
-        *branch_warnings(findings),
-        *hidden_differences(findings),
-        *_failures(findings, outputs),
-        *_diverging_shapes(outputs.standard.model, findings.pairs),
-    ]
-    is_rounding = all(cause.is_rounding for cause in findings.causes)
-    notes = [
-        *loop_notes(findings),
-        *_selection_notes(outputs.standard.model, findings.pairs, is_rounding),
-        *_float16_note(candidate, findings.pairs),
-    ]
-    if match == outputs.passes and (remark := _stepwise_gap(outputs, findings)):
-        # Rounding falls otherwise from one run to the other, which changes no conclusion.
-        low, high = sorted(_errors_between(outputs, findings))
-        is_notable = low < _NOTABLE_SHARE * high and high > _NOTABLE_ERROR
-        (warnings if is_notable else notes).append(remark)
+def pairs_warnings(evidence: Evidence) -> Iterator[str]:
+    outputs, findings = evidence.outputs, evidence.findings
+    if evidence.flat is None:
+        return
+    yield from _diverging_shapes(outputs.standard.model, findings.pairs)
+    if _is_gap_notable(outputs, findings):
+        yield from _stepwise_gap(evidence)
     if not findings.causes and not all(pair.match for pair in outputs.pairs if pair.judged):
-        warnings += _no_culprit(outputs, findings)
-    return Caveats(warnings, notes, "" if match else _objection(outputs))
+        yield from _no_culprit(outputs, findings)
 
 
-def _objection(outputs: Outputs) -> str:
-    if not all(pair.match for pair in outputs.pairs if pair.judged):
-        return ""
-    if failed := len(outputs.refused):
-        ran = plural(outputs.samples - failed, "sample")
-        return f"That is on {ran}. On {plural(failed, 'other')}, the candidate does not run."
-    if not outputs.standard.is_complete:
-        return "But the candidate lacks another output."
-    return "But that is only because onnxruntime hides a fault."
+def pairs_notes(evidence: Evidence) -> Iterator[str]:
+    outputs, findings, candidate = evidence.outputs, evidence.findings, evidence.candidate.editable
+    if evidence.flat is None:
+        return
+    if candidate is not None and evidence.graphs[1] is not candidate:
+        yield "Nodes and changes are those of the graphs that onnxruntime makes at each level."
+    is_rounding = all(cause.is_rounding for cause in findings.causes)
+    yield from _selection_notes(outputs.standard.model, findings.pairs, is_rounding)
+    if candidate is not None:
+        yield from _float16_note(candidate, findings.pairs)
+    if not _is_gap_notable(outputs, findings):
+        yield from _stepwise_gap(evidence)
 
 
-def _failures(findings: Findings, outputs: Outputs) -> Iterator[str]:
-    """The verdict's own warning has onnxruntime's reason for a sample that was refused."""
-    if findings.error is not None:
-        yield f"Inner tensors could not be compared: {findings.error}."
-    is_refused = any(sample.index == outputs.worst.index for sample, _ in outputs.refused)
-    for failure in findings.failures:
-        yield failure_sentence(failure, with_reason=not (is_refused and failure.in_candidate))
+def _is_gap_notable(outputs: Outputs, findings: Findings) -> bool:
+    """Rounding falls otherwise from one run to the other, which changes no conclusion."""
+    low, high = sorted(_errors_between(outputs, findings))
+    return low < _NOTABLE_SHARE * high and high > _NOTABLE_ERROR
 
 
-def _stepwise_gap(outputs: Outputs, findings: Findings) -> str | None:
+def _stepwise_gap(evidence: Evidence) -> Iterator[str]:
+    outputs, findings = evidence.outputs, evidence.findings
+    # The verdict tells of a gap that hides a difference, and another runtime has gaps of its own.
+    if evidence.hiding is not None or evidence.candidate.editable is None:
+        return
     gaps = {
         value_error(whole[name], value): role
         for role, whole, stepwise in (
@@ -119,9 +81,9 @@ def _stepwise_gap(outputs: Outputs, findings: Findings) -> str | None:
         if name in whole and not values_match(whole[name], value, Tolerance())
     }
     if not gaps or (gap := max(gaps)) < _LEAST_GAP:
-        return None
+        return
     amount = f"by {gap:.2g}" if gap < math.inf else "in shape, NaNs or infinities"
-    return (
+    yield (
         f"Exposing inner tensors changes the {gaps[gap]}'s outputs {amount}. "
         "The verdict is from the unmodified models."
     )
@@ -205,16 +167,13 @@ def _selection_notes(model: Model, pairs: Sequence[Pair], is_rounding: bool) -> 
 
 def _nearest(node: Node, errors: Mapping[str, float], upstream: bool) -> float | None:
     """The largest error of the first paired tensors on each way from the node."""
-    waiting: deque[Tensor] = deque(node.inputs if upstream else node.outputs)
-    seen, found = set(), []
-    while waiting:
-        if id(tensor := waiting.popleft()) in seen:
-            continue
-        seen.add(id(tensor))
+
+    def onward(tensor: Tensor) -> Iterable[Tensor]:
         if tensor.name in errors:
-            found.append(errors[tensor.name])
-        elif upstream:
-            waiting += tensor.producer.inputs if tensor.producer else ()
-        else:
-            waiting += (result for reader in tensor.consumers for result in reader.outputs)
-    return max(found, default=None)
+            return ()
+        if upstream:
+            return tensor.producer.inputs if tensor.producer else ()
+        return (result for reader in tensor.consumers for result in reader.outputs)
+
+    reached = reachable(node.inputs if upstream else node.outputs, onward)
+    return max((errors[tensor.name] for tensor in reached if tensor.name in errors), default=None)

@@ -1,0 +1,57 @@
+"""The evidence: all that the runs have shown, from which the verdict is decided."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from inspector.diff.causes.cause import Cause
+from inspector.diff.causes.levels import Hiding, LevelGap
+from inspector.diff.findings import Findings
+from inspector.diff.outputs.whole import ModelSides, Outputs
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.side import Side
+from inspector.graph.model import Model
+from inspector.runtime.inputs import Inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Two sides, how their outputs did, and what a look inside showed on one sample."""
+
+    reference: ModelSide
+    candidate: Side
+    inputs: Inputs
+    outputs: Outputs
+    findings: Findings
+    # The graphs that were looked into: the sides themselves, a recording, or what onnxruntime
+    # makes of them. A candidate may have none.
+    graphs: tuple[ModelSide, ModelSide | None]
+    # The same two, laid flat. The findings' regions are of these.
+    flat: ModelSides | None = None
+    # The labels and ids of the nodes whose faults are meant, in the reference and the candidate.
+    allowed: tuple[frozenset[str], frozenset[str]] = (frozenset(), frozenset())
+    # The search has added the sample that was looked into.
+    is_found: bool = False
+    # The outputs in which nothing was compared, though the graphs that make them differ.
+    blank: Sequence[str] = ()
+    # What onnxruntime's whole run does: it hides a difference, or one of its levels makes one.
+    hiding: Hiding | None = None
+    level_gap: LevelGap | None = None
+    # By a side's name: where its first NaN or infinity comes from.
+    nonfinite: Sequence[tuple[str, str]] = ()
+
+    @property
+    def models(self) -> tuple[Model, Model | None]:
+        """The graphs that users know the nodes by."""
+        reference, candidate = self.graphs
+        is_own = candidate is not None and self.candidate.editable is not None
+        return reference.model, candidate.model if candidate and is_own else self.candidate.model
+
+    def is_allowed(self, cause: Cause) -> bool:
+        """Whether the user has named a node at fault, or failing one, a node of its region."""
+        nodes = [*cause.reference], [*cause.candidate, *(cause.proof.nodes if cause.proof else ())]
+        if not (cause.reference or cause.candidate):
+            nodes = [*cause.region.reference_nodes], [*cause.region.candidate_nodes]
+        return any(
+            not self.allowed[side].isdisjoint(self.findings.labels(nodes[side], bool(side)))
+            for side in (0, 1)
+        )

@@ -1,0 +1,53 @@
+"""The last runs before the verdict, which say why the outputs are as they are."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from inspector.base.progress import Progress
+from inspector.diff.causes.levels import Hiding, hiding_in, level_gap
+from inspector.diff.evidence import Evidence
+from inspector.diff.search.blank import blank_outputs
+from inspector.diff.search.faults import is_hidden
+from inspector.diff.sides.side import Side
+from inspector.runtime.inputs.entries import Sample
+from inspector.runtime.nonfinite import first_nonfinite, is_nonfinite
+
+
+def explained(evidence: Evidence, progress: Progress) -> Evidence:
+    reference, candidate = evidence.reference.editable, evidence.candidate.editable
+    gap = reference and candidate and level_gap(reference, candidate, evidence.outputs, progress)
+    return replace(
+        evidence,
+        blank=blank_outputs(evidence, progress),
+        hiding=_hiding(evidence, progress),
+        level_gap=gap,
+        nonfinite=list(_nonfinite(evidence, progress)),
+    )
+
+
+def _hiding(evidence: Evidence, progress: Progress) -> Hiding | None:
+    if evidence.flat is None or not is_hidden(evidence):
+        return None
+    if any(cause.overflowing for cause in evidence.findings.causes):
+        return Hiding("float32")
+    return hiding_in(evidence.flat, progress)
+
+
+def _nonfinite(evidence: Evidence, progress: Progress) -> Iterator[tuple[str, str]]:
+    """Where each side's NaNs and infinities come from. Those that both have are traced once."""
+
+    def traced(side: Side, sample: Sample) -> Iterator[tuple[str, str]]:
+        own = side.editable
+        if own and (found := first_nonfinite(own.model, sample.feeds, own.options, progress)):
+            yield side.name, found.sentence
+
+    outputs = evidence.outputs
+    is_spoilt = any(map(is_nonfinite, outputs.expected.values()))
+    if is_spoilt and evidence.findings.nonfinite:
+        yield evidence.reference.name, evidence.findings.nonfinite
+    elif is_spoilt:
+        yield from traced(evidence.reference, outputs.worst)
+    is_own = not is_spoilt or any(pair.error == math.inf for pair in outputs.pairs)
+    if is_own and any(map(is_nonfinite, outputs.got.values())):
+        yield from traced(evidence.candidate, outputs.standard.interface.for_candidate(outputs.worst))

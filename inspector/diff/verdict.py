@@ -1,0 +1,71 @@
+"""The verdict: match, mismatch or not shown. It is decided here, once, from all the evidence."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from inspector.diff.causes.statement import Statement
+from inspector.diff.evidence import Evidence
+from inspector.diff.search.faults import failing_faults
+
+# One bad file in a folder is normal. With more than one in this many, the rest are another test.
+_SKIPPED_ONE_IN = 20
+
+
+class Verdict(NamedTuple):
+    """`match` is None where neither a match nor a difference was shown."""
+
+    match: bool | None
+    # Why it is no match. The differences come first.
+    reasons: tuple[Statement, ...] = ()
+
+
+def decide(evidence: Evidence) -> Verdict:
+    differences, doubts = tuple(_differences(evidence)), tuple(_doubts(evidence))
+    if differences:
+        return Verdict(False, differences + doubts)
+    return Verdict(None if doubts else True, doubts)
+
+
+def decide_unrun(changes: int, failure: str | None) -> Verdict:
+    """With no run, the verdict is on structure and weights, unless a run was tried and failed."""
+    if failure is not None:
+        return Verdict(None, (Statement("failure", message=failure),))
+    return Verdict(False, (Statement("changes", count=changes),)) if changes else Verdict(True)
+
+
+def _differences(evidence: Evidence) -> Iterator[Statement]:
+    """What the runs have shown the candidate to get wrong."""
+    outputs, standard = evidence.outputs, evidence.outputs.standard
+    failing = [pair for pair in outputs.pairs if pair.judged and not pair.match]
+    found = outputs.worst.label if evidence.is_found else None
+    if failing:
+        yield Statement("output", outputs=failing, found=found)
+    if not standard.is_complete:
+        yield Statement("lost output", names=standard.interface.lost)
+    if outputs.refused:
+        yield Statement("refused sample", samples=outputs.refused)
+    faults = failing_faults(evidence)
+    if faults:
+        yield Statement("fault", causes=faults, found=found, hiding=evidence.hiding)
+    elif evidence.hiding is not None:
+        yield Statement("hidden", hiding=evidence.hiding)
+
+
+def _doubts(evidence: Evidence) -> Iterator[Statement]:
+    """What a match would rest on, and was not compared or had to be guessed."""
+    outputs, inputs = evidence.outputs, evidence.inputs
+    interface = outputs.standard.interface
+    if evidence.blank:
+        yield Statement("nothing compared", names=evidence.blank)
+    for name, goal in outputs.standard.unmeasured(outputs.tallies)[:1]:
+        yield Statement("unmeasured goal", name=name, goal=goal)
+    total = outputs.samples + inputs.skipped
+    if inputs.skipped > 1 and inputs.skipped * _SKIPPED_ONE_IN > total:
+        yield Statement("skipped", count=inputs.skipped, total=total)
+    for branch in evidence.findings.unrun_branches:
+        if not (branch.passes or any(branch.choice.place.id in ids for ids in evidence.allowed)):
+            yield Statement("branch", branch=branch)
+    if interface.crossing:
+        yield Statement("order", links=interface.crossing)
+    if interface.moved:
+        yield Statement("layout", links=interface.moved)

@@ -1,0 +1,118 @@
+"""The warnings and notes that follow from the inputs and the whole runs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from inspector.base.progress import Progress
+from inspector.base.terms import option
+from inspector.base.text import listed, plural, share_text
+from inspector.diff.evidence import Evidence
+from inspector.diff.wording.causes import fusion_sentence
+from inspector.runtime.options import RunOptions
+from inspector.diff.outputs.whole import Outputs
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.side import Side
+from inspector.graph.model import Model
+from inspector.graph.operators import is_random_node
+from inspector.graph.value_type import shape_text
+from inspector.runtime.inputs import Inputs, absurd_values_warning
+from inspector.runtime.inputs.entries import Sample
+
+# A match is warned of if a measure that nobody asked about is below this.
+_POOR = 0.8
+
+
+def outputs_warnings(evidence: Evidence) -> Iterator[str]:
+    inputs, outputs = evidence.inputs, evidence.outputs
+    yield from inputs.warnings
+    if absurd := absurd_values_warning(inputs, outputs.expected):
+        yield absurd
+    for side in _sides(evidence):
+        yield from side.warnings
+    if evidence.reference.editable is None:
+        yield from _tracing(inputs.first, outputs)
+    if (gap := evidence.level_gap) is not None:
+        yield f"{gap.side}: {fusion_sentence(gap.fusion)}"
+    yield from _random_operators(evidence)
+    yield from outputs.standard.meter.classes.remarks()[0]
+    yield from poor_measures(outputs, inputs.generated)
+    yield from (f"{side}: {sentence}" for side, sentence in evidence.nonfinite)
+
+
+def outputs_notes(evidence: Evidence) -> Iterator[str]:
+    outputs = evidence.outputs
+    yield from outputs.standard.meter.classes.remarks()[1]
+    yield from outputs.standard.notes()
+    yield from _worst_sample(outputs, looks_inside=evidence.candidate.model is not None)
+    for side in _sides(evidence):
+        yield from side.notes
+    yield from _tf32(graph.options for graph in evidence.graphs if graph is not None)
+
+
+def _sides(evidence: Evidence) -> Iterator[Side]:
+    return filter(None, (evidence.reference, evidence.candidate, *evidence.graphs))
+
+
+def _worst_sample(outputs: Outputs, looks_inside: bool) -> Iterator[str]:
+    if outputs.samples > 1 or outputs.decoding is not None:
+        failing = sum(not result.match for result in outputs.by_sample)
+        count = f"{failing:,} of {plural(outputs.samples, 'sample')} differ. "
+        is_worst = outputs.decoding or outputs.by_sample[0]._index == outputs.worst.index
+        compared = f"Inner tensors were compared on{' the worst' if is_worst else ''}:"
+        where = compared if looks_inside else "The worst sample is"
+        yield f"{count * (outputs.samples > 1)}{where} {outputs.worst.title}."
+
+
+def poor_measures(outputs: Outputs, generated: Sequence[str]) -> Iterator[str]:
+    """A warning for a match that agrees poorly. Noise gives near ties, which are spared."""
+    for pair in outputs.pairs if outputs.passes else ():
+        asked = {goal.measure for goal in outputs.standard.tolerances[pair.reference].goals}
+        for measure, what in (("top1", "its best class agrees"), ("boxes", "boxes agree")):
+            share = pair.measures.get(measure, 1)
+            is_telling = measure == "boxes" or not generated
+            if pair.judged and share < _POOR and is_telling and not asked:
+                yield (
+                    f"{pair.reference} passes, yet {what} only {share_text(share)} of the time. "
+                    f"{option(f'min_{measure}')} judges by that."
+                )
+                return
+
+
+def _tracing(first: Sample, outputs: Outputs) -> Iterator[str]:
+    if outputs.passes or not any(r.match for r in outputs.by_sample if r._index == first.index):
+        return
+    for name, value in first.feeds.items():
+        shapes = np.shape(value), np.shape(outputs.worst.feeds[name])
+        if shapes[0] != shapes[1]:
+            yield (
+                f"They agree where {name} is {shape_text(shapes[0])}, and not where it is "
+                f"{shape_text(shapes[1])}. Tracing fixes each `if`, loop and `int()` as the "
+                "example had it."
+            )
+            return
+
+
+def _tf32(runs: Iterable[RunOptions]) -> Iterator[str]:
+    names = {str(run.provider).casefold() for run in runs if run.uses_tf32}
+    if names:
+        switch = option("provider_options", {"use_tf32": 0})
+        if any("tensorrt" in name for name in names):
+            switch = "NVIDIA_TF32_OVERRIDE=0 in the environment"
+        yield (
+            "Recent NVIDIA GPUs compute float32 products in TF32, which alone can make errors "
+            f"near 0.001. {switch} turns that off."
+        )
+
+
+def _random_operators(evidence: Evidence) -> Iterator[str]:
+    reference, candidate = evidence.reference.editable, evidence.candidate.editable
+    graphs = (graph for side in (reference, candidate) if side for graph in side.model.graphs())
+    ops = ", ".join(sorted({n.op for graph in graphs for n in graph.nodes if is_random_node(n)}))
+    if ops and reference and candidate:
+        yield (
+            f"Random operators ({ops}) were given the same values on both sides. "
+            "Left alone, such a model differs from itself."
+        )
+    elif ops:
+        yield f"Random operators ({ops}) draw other values on another runtime."
