@@ -1,7 +1,7 @@
 """The evidence: all that the runs have shown, from which the verdict is decided."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from inspector.diff.causes.cause import Cause
 from inspector.diff.causes.levels import Hiding, LevelGap

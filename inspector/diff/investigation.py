@@ -3,10 +3,9 @@
 sides → interface → outputs → look inside → search → verdict → wording
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -175,11 +174,12 @@ class Investigation:
         return flats[in_candidate].addresses(name) if flats else [name]
 
     def changes(self, progress: Progress = SILENT) -> tuple[Change, ...]:
-        if self._changes is None and self.candidate.editable and self.reference.editable:
+        reference, candidate = self.models
+        are_editable = self.reference.editable and self.candidate.editable
+        if self._changes is None and candidate and are_editable:
             from inspector.diff.static.changes import static_changes
 
-            reference, candidate = self.models
-            self._changes = candidate and static_changes(reference, candidate, progress, self.interface)
+            self._changes = static_changes(reference, candidate, progress, self.interface)
         return self._changes or ()
 
     def blamed(self, progress: Progress) -> Comparison:

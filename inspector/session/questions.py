@@ -30,7 +30,6 @@ from inspector.tasks.sizes import given_dims
 if TYPE_CHECKING:
     from inspector.analysis.values.pair import PairValues
     from inspector.analysis.values.tensor import TensorValues
-    from inspector.diff.investigation import Investigation
 
 _Answer = TypeVar("_Answer")
 
@@ -249,12 +248,8 @@ class ValuesOf(Question[Viewed]):
 
         model, note = self.document.model, _inputs_note(self.document, self.setup)
         if self.comparison is not None:
-            investigation = cast("Investigation", self.comparison._investigation)
-            assert investigation.outputs is not None
-            sample = investigation.outputs.worst
-            if self.in_candidate:
-                sample = investigation.interface.for_candidate(sample)
-            return sample.feeds, (f"{note}. {origin_text(self.comparison)}".strip(),)
+            feeds = self.comparison._investigation.feeds(self.in_candidate)
+            return feeds, (f"{note}. {origin_text(self.comparison)}".strip(),)
         inputs = prepare_inputs(model, inputs_for(self.document, self.setup))
         first = f", the first of {count:,} samples" if (count := inputs.total(0)) else ""
         return inputs.first.feeds, (f"{note}{first}.", *inputs.warnings)

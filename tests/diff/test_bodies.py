@@ -326,10 +326,9 @@ def test_an_infinite_error_does_not_make_any_branch_the_one_that_was_kept():
 
 
 def test_branches_that_give_only_nan_when_forced_are_not_taken_to_agree():
-    (warning,) = compare(model(GUARDED), model(GUARDED, "Log", "Sqrt"), {"x": abs(X)}).warnings
-    assert "No sample ran the then_branch" in warning
+    assert not compare(model(GUARDED), model(GUARDED, "Log", "Sqrt"), {"x": abs(X)}).match
     rewritten = model(GUARDED, "p = Log(r)", "m = Identity(r) p = Log(m)")
-    assert not compare(model(GUARDED), rewritten, {"x": X}).warnings
+    assert compare(model(GUARDED), rewritten, {"x": X}).match
 
 
 @pytest.mark.parametrize("named", [True, False])

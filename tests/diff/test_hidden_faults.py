@@ -15,6 +15,16 @@ def pair(text, reference, candidate, **weights):
     return model(text % reference, **weights), model(text % candidate, **weights)
 
 
+def reasons(result):
+    return " ".join(reason.message for reason in result.reasons)
+
+
+def assert_found(result, words):
+    """A mismatch on a sample of the search, with its cause."""
+    assert result.match is False and result.by_sample[0].sample.startswith("found: ")
+    assert result.samples == 2 and words in result.culprits[0].cause
+
+
 def test_a_dropout_in_training_that_the_optimiser_removes():
     models = pair(
         "t = Sin(x) d = %s y = Neg(d)",
@@ -26,12 +36,13 @@ def test_a_dropout_in_training_that_the_optimiser_removes():
     result = inspector.compare(*models, X)
     assert result.outputs[0].error == 0 and result.match is False
     assert "training" in result.culprits[0].cause
-    assert any("its optimiser removes it (EliminateDropout)" in text for text in result.warnings)
+    assert "its optimiser removes it (EliminateDropout)" in reasons(result)
     assert inspector.compare(*models, X, optimize="all").match
     # The cosine as written is about 0.9.
     for goal, is_met in ((0.5, True), (0.99, False)):
-        assert inspector.compare(*models, X, min_cosine=goal, optimize="none").match is is_met
-        assert inspector.compare(*models, X, min_cosine=goal).match is is_met
+        meant = {"min_cosine": goal, "allow": "op:Dropout"}
+        assert inspector.compare(*models, X, optimize="none", **meant).match is is_met
+        assert inspector.compare(*models, X, **meant).match is is_met
 
 
 def test_a_swapped_sub_that_fuses_away():
@@ -56,7 +67,7 @@ def test_an_overflow_that_float32_hides():
     result = inspector.compare(*models, X, max_error=0.01)
     assert result.outputs[0].match and result.match is False
     assert result.culprits[0].proof.kinds == ("overflow",) and result.culprits[0].node == "make s"
-    assert any("float16 in float32" in text for text in result.warnings)
+    assert "float16 in float32" in reasons(result)
 
 
 @pytest.mark.parametrize(("large", "match"), [(512, False), (128, True)])
@@ -64,11 +75,11 @@ def test_an_overflow_in_a_sample_whose_outputs_are_the_best(large, match):
     half = "h = Cast<to=10>(x) s = Mul(h, h) r = Sqrt(s) y = Cast<to=1>(r)"
     models = pair("%s", "s = Mul(x, x) y = Sqrt(s)", half)
     # A power of two is exact in float16, and 512 squared is past its limit.
-    samples = [X, {"x": np.full_like(X["x"], large)}, {"x": X["x"] / 3}]
+    samples = [*[X] * 40, {"x": np.full_like(X["x"], large)}, {"x": X["x"] / 3}]
     result = inspector.compare(*models, samples, max_error=0.01)
     assert result.outputs[0].match and result.match is match
-    assert (result.worst_sample == 1) is not match
-    assert any("float16 in float32" in text for text in result.warnings) is not match
+    assert (result.worst_sample == 40) is not match
+    assert ("float16 in float32" in reasons(result)) is not match
 
 
 WEIGHTS = {
@@ -88,8 +99,7 @@ WEIGHTS = {
 )
 def test_a_difference_that_the_inputs_do_not_bring_out(reference, candidate, words):
     result = inspector.compare(*pair("%s", reference, candidate, **WEIGHTS), {"x": np.abs(X["x"])})
-    [warning] = result.warnings
-    assert result.match and words in warning
+    assert_found(result, words)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +125,7 @@ def test_a_row_of_a_table_that_no_input_asked_for():
     result = inspector.compare(
         model(text, table=table), model(text, table=wrong), {"x": np.arange(5)}
     )
-    assert result.match and "is zero in row 777" in result.warnings[0]
+    assert_found(result, "is zero in row 777")
 
 
 @pytest.mark.parametrize("size", ["h", "8"])
@@ -125,7 +135,10 @@ def test_a_rounding_mode_that_only_other_sizes_would_show(size):
         + "{ y = MaxPool<kernel_shape=[2], strides=[2], ceil_mode=%d>(x) }"
     )
     result = inspector.compare(model(text % 1), model(text % 0), {"x": normal(0, 1, 2, 8)})
-    assert result.match and any("ceil_mode" in text for text in result.warnings) == (size == "h")
+    if size == "h":
+        assert_found(result, "ceil_mode")
+    else:
+        assert result.match and not result.warnings
 
 
 @pytest.mark.parametrize("max_error", [0.5, 1e-6])
@@ -137,14 +150,18 @@ def test_an_attribute_that_sizes_hide_among_integer_operators(max_error, tmp_pat
     form = QuantFormat.QOperator
     candidate = statically_quantised(model(text % 0, w=w), [feeds], tmp_path, quant_format=form)
     result = inspector.compare(model(text % 1, w=w), candidate, feeds, max_error=max_error)
-    assert "ceil_mode is 0 instead of 1. That shows with a size of 9" in " ".join(result.warnings)
+    if max_error == 0.5:
+        assert_found(result, "ceil_mode is 0 instead of 1")
+    else:
+        told = "ceil_mode is 0 instead of 1. That shows with a size of 9"
+        assert result.match is False and told in " ".join(result.warnings)
 
 
 def test_an_input_that_the_candidate_ignores():
     text = "g (float[6] x, float[6] mask) => (float[6] y) { %s }"
     models = model(text % "m = Mul(x, mask) y = Sin(m)"), model(text % "y = Sin(x)")
     result = inspector.compare(*models, {"x": normal(0, 6), "mask": np.ones(6, "f")})
-    assert result.match and "mask: The candidate never reads it" in " ".join(result.warnings)
+    assert_found(result, "lacks the Mul")
 
 
 def test_a_large_negative_that_is_only_moved_to_an_output_is_no_mask():
@@ -167,7 +184,7 @@ def test_rows_of_a_table_that_only_a_longer_input_reads():
     w = normal(0, 200, 4)
     models = (model(text, w=t, start=[0]) for t in (w, w * (np.arange(200) < 150)[:, None]))
     result = inspector.compare(*models, {"x": normal(1, 5, 4)})
-    assert result.match and "'w' is zero in rows 150–199" in " ".join(result.warnings)
+    assert_found(result, "'w' is zero in rows 150–199")
 
 
 def test_other_mask_values_are_not_called_rounding():

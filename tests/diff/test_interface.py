@@ -1,5 +1,7 @@
 """Two models' inputs and outputs are matched across names, order, types and layouts."""
 
+import ast
+
 import numpy as np
 import pytest
 
@@ -65,12 +67,12 @@ DOUBTFUL = {
     "inputs": (
         "g (float[2] a, float[2] b) => (float[2] y) { y = Sub(a, b) }",
         "g (float[2] p, float[2] q) => (float[2] y) { y = Sub(q, p) }",
-        "against their order: a → q",
+        "do not say so: a → q",
     ),
     "outputs": (
         "g (float[2] x) => (float[2] s, float[2] c) { s = Sin(x) c = Cos(x) }",
         "g (float[2] x) => (float[2] u, float[2] v) { u = Cos(x) v = Sin(x) }",
-        "against their order: s → v",
+        "do not say so: s → v",
     ),
     "a first Transpose": (
         "g (float[1, 4, 4, 4] x) => (float[1, 64] y) { y = Flatten(x) }",
@@ -87,10 +89,13 @@ DOUBTFUL = {
 
 
 @pytest.mark.parametrize("kind", DOUBTFUL)
-def test_a_match_that_rests_on_a_rearrangement_warns(kind):
+def test_a_match_that_rests_on_a_rearrangement_is_not_shown(kind):
     *texts, words = DOUBTFUL[kind]
     result = compared(*texts)
-    assert result.match and words in result.warnings[0]
+    assert result.match is None and words in result.reasons[0].message
+    # What the reason advises settles it.
+    mapping = ast.literal_eval(result.reasons[0].message.partition("mapping=")[2].rstrip("."))
+    assert compared(*texts, mapping=mapping).match
 
 
 def test_positions_may_be_an_input_of_one_model_and_counted_by_the_other():

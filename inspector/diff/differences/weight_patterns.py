@@ -46,6 +46,8 @@ class WeightDifference(NamedTuple):
     is_diffuse: bool = False
     # It speaks of rows, columns or axes, and so holds for one layout only.
     names_axes: bool = False
+    # The first rows that differ.
+    rows: tuple[int, ...] = ()
 
 
 # The static changes and the causes ask about the same weights, which are slow to read. An answer
@@ -248,7 +250,8 @@ class _Survey:
             )
         elif self.widest_gap:
             text += f", by up to {self.widest_gap:.3g}"
-        return WeightDifference(text, () if is_diffuse else ("rows",), is_diffuse, names_axes)
+        kinds = () if is_diffuse else ("rows",)
+        return WeightDifference(text, kinds, is_diffuse, names_axes, tuple(rows[:8].tolist()))
 
 
 def _linear_change(both: WeightPair, survey: _Survey) -> WeightDifference | None:

@@ -153,16 +153,16 @@ def _repair(
     sampled = _Sampled(models[1], options.candidate_run)
     options = replace(options, static=False, blame=False)
     found = Investigation(ModelSide(models[0], options.reference_run), sampled, options, progress)
-    if found.outputs is None:
+    if found.evidence is None:
         raise RunError(found.comparison.failure)
     sides, split = found.model_sides("repair"), sampled.split
-    greedy = found.outputs.standard.greedy
+    greedy = found.evidence.outputs.standard.greedy
     fitted = held(answered(sides.reference, split.fitted, progress, greedy, sampled.given.skip))
     observed = [sample for sample in fitted if not sample.step][:_OBSERVED]
     # Its models show all inner tensors, and would hold on to the memory for them.
     with keeping_sessions(False):
         catalogue = Catalogue(
-            sides, found.comparison.culprits, found.findings.links, observed, progress
+            sides, found.comparison.culprits, found.evidence.findings.links, observed, progress
         )
     attempts = Attempts(sides, fitted, _is_small(models[0]), progress)
     moves = min(max(_BYTES_OF_ALL_MOVES // size, _FEWEST_MOVES), max(options.trials, 1))
@@ -188,7 +188,7 @@ def _repair(
         held_out=result.samples * is_held_out,
         curve=tuple(_curve(search, attempts, options.candidate_run)),
     )
-    rewritten = [_REWRITTEN] * (found.candidate is not sampled)
+    rewritten = [_REWRITTEN] * (found.evidence.graphs[1] is not sampled)
     warnings = *sampled.given.warnings, *_warnings(result, split, search, limit)
     if any(edit not in search.best.edits for batch in catalogue.needed for edit in batch):
         warnings += (_LEFT_OUT,)

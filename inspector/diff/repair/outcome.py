@@ -7,7 +7,6 @@ from dataclasses import replace
 from inspector.base.files import PathLike, expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
-from inspector.diff.wording.outputs import poor_measures
 from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.outputs.workload import Skip, never
 from inspector.diff.remedies.overflow import WideStretch
@@ -19,6 +18,7 @@ from inspector.diff.repair.before_after import file_bytes, standings
 from inspector.diff.repair.converter_settings import nodes_to_exclude, settings_for, settings_notes
 from inspector.diff.repair.results import Remedy
 from inspector.diff.results import Repair
+from inspector.diff.wording.outputs import poor_measures
 from inspector.graph.loader import load
 from inspector.graph.model import Model
 from inspector.runtime.inputs.entries import Workload

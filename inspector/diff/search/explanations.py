@@ -16,7 +16,9 @@ from inspector.runtime.nonfinite import first_nonfinite, is_nonfinite
 
 def explained(evidence: Evidence, progress: Progress) -> Evidence:
     reference, candidate = evidence.reference.editable, evidence.candidate.editable
-    gap = reference and candidate and level_gap(reference, candidate, evidence.outputs, progress)
+    gap = None
+    if reference and candidate:
+        gap = level_gap(reference, candidate, evidence.outputs, progress)
     return replace(
         evidence,
         blank=blank_outputs(evidence, progress),
@@ -50,4 +52,6 @@ def _nonfinite(evidence: Evidence, progress: Progress) -> Iterator[tuple[str, st
         yield from traced(evidence.reference, outputs.worst)
     is_own = not is_spoilt or any(pair.error == math.inf for pair in outputs.pairs)
     if is_own and any(map(is_nonfinite, outputs.got.values())):
-        yield from traced(evidence.candidate, outputs.standard.interface.for_candidate(outputs.worst))
+        yield from traced(
+            evidence.candidate, outputs.standard.interface.for_candidate(outputs.worst)
+        )

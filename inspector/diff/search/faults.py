@@ -94,7 +94,10 @@ def _moves(pair: OutputPair, evidence: Evidence, least: float) -> bool:
     written = findings.expected.get(pair.reference), findings.got.get(pair.candidate)
     if written[0] is None or written[1] is None:
         return False
-    return value_error(written[0], findings.links[pair.candidate].relation.to_reference(written[1])) > least
+    return (
+        value_error(written[0], findings.links[pair.candidate].relation.to_reference(written[1]))
+        > least
+    )
 
 
 def _upstream(evidence: Evidence, outputs: Iterable[str]) -> set[str]:

@@ -39,7 +39,7 @@ def other_inputs(
     arrays = {k: v for k, v in start.items() if k in needs.roles and isinstance(v, np.ndarray)}
     arrays = {name: value for name, value in arrays.items() if value.size}
     chance = np.random.default_rng(generator.seed)
-    graphs = [
+    graphs: list[tuple[Needs, Mapping[str, str]]] = [
         (needs, {name: name for name in needs.types}),
         (Needs.of(partner.model), {name: source for name, (source, _) in partner.sources.items()}),
     ]

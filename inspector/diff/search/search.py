@@ -1,6 +1,5 @@
 """The search for a sample that shows a fault, in models whose outputs pass on the given ones."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,8 +8,6 @@ import numpy as np
 
 from inspector.base.progress import Progress
 from inspector.diff.evidence import Evidence
-from inspector.diff.findings import UnrunBranch
-from inspector.diff.options import CompareOptions
 from inspector.diff.outputs.whole import Outputs, judged
 from inspector.diff.outputs.workload import answered
 from inspector.diff.results import SampleResult
@@ -153,5 +150,10 @@ def _with_sample(given: Outputs, alone: Outputs) -> Outputs:
     )
     by_sample = (*alone.by_sample, *given.by_sample)
     return replace(
-        given, passes=alone.passes, pairs=pairs, by_sample=by_sample, worst=alone.worst, got=alone.got
+        given,
+        passes=alone.passes,
+        pairs=pairs,
+        by_sample=by_sample,
+        worst=alone.worst,
+        got=alone.got,
     )

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from inspector.base.terms import option
 from inspector.base.text import listed, plural
-from inspector.diff.evidence import Evidence
-from inspector.diff.verdict import Verdict
-from inspector.diff.search.faults import open_faults
-from inspector.diff.wording.causes import node_of
 from inspector.diff.bodies.alignment import counterparts
-from inspector.diff.findings import Findings, NodeFailure, UnexercisedDifference, UnrunBranch
+from inspector.diff.evidence import Evidence
+from inspector.diff.findings import Findings, UnexercisedDifference
+from inspector.diff.search.faults import open_faults
+from inspector.diff.verdict import Verdict
+from inspector.diff.wording.causes import node_of
 from inspector.diff.wording.statements import words
 from inspector.runtime.bodies.flat import Flat, branch_name
 

@@ -4,20 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from inspector.base.progress import Progress
 from inspector.base.terms import option
-from inspector.base.text import listed, plural, share_text
+from inspector.base.text import plural, share_text
 from inspector.diff.evidence import Evidence
-from inspector.diff.wording.causes import fusion_sentence
-from inspector.runtime.options import RunOptions
 from inspector.diff.outputs.whole import Outputs
-from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
-from inspector.graph.model import Model
+from inspector.diff.wording.causes import fusion_sentence
 from inspector.graph.operators import is_random_node
 from inspector.graph.value_type import shape_text
-from inspector.runtime.inputs import Inputs, absurd_values_warning
+from inspector.runtime.inputs import absurd_values_warning
 from inspector.runtime.inputs.entries import Sample
+from inspector.runtime.options import RunOptions
 
 # A match is warned of if a measure that nobody asked about is below this.
 _POOR = 0.8

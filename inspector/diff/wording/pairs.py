@@ -1,16 +1,12 @@
 """The warnings and notes that follow from the pairs' figures."""
 
 import math
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from inspector.analysis.layouts import permuted
-from inspector.base.progress import Progress
 from inspector.base.terms import option
-from inspector.base.text import plural
-from inspector.diff.evidence import Evidence
 from inspector.base.walks import reachable
-from inspector.helpers.masks import MASK
+from inspector.diff.evidence import Evidence
 from inspector.diff.findings import Findings
 from inspector.diff.measures.nearness import value_error, values_match
 from inspector.diff.measures.tolerances import Tolerance
@@ -18,14 +14,11 @@ from inspector.diff.outputs.whole import Outputs
 from inspector.diff.pairing.thresholds import ROUNDING
 from inspector.diff.results import Pair
 from inspector.diff.sides.onnx_model import ModelSide
-from inspector.diff.sides.side import Side
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import shape_text
 from inspector.helpers.masks import MASK
-from inspector.runtime.inputs.entries import Sample
-from inspector.runtime.nonfinite import first_nonfinite, is_nonfinite
 
 # Of the error between the models. Less than this changes no conclusion.
 _NOTABLE_SHARE = 0.25

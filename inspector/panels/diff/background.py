@@ -14,7 +14,6 @@ from inspector.base.text import listed, plural, short_count
 from inspector.base.version import VERSION
 from inspector.diff.investigation import Investigation
 from inspector.diff.results import Comparison
-from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.model import Model
 from inspector.panels.parts import Fields, Words
 from inspector.runtime.inputs import InputOptions

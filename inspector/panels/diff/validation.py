@@ -4,7 +4,7 @@ from inspector.diff.results import OutputPair
 from inspector.graph.value_type import shape_text
 from inspector.panels.diff.pair import max_diff_table
 from inspector.panels.diff.verdict import reason_parts, verdict_line
-from inspector.panels.parts import Heading, Line, Notice, Panel, Part, Span, Words
+from inspector.panels.parts import Heading, Line, Notice, Panel, Part, Span
 from inspector.tasks.validate import Validation
 
 

@@ -153,6 +153,11 @@ class Inputs:
         truths = tuple(place.truth[0] for place in self._places if place.truth)
         return Sample(plural(len(self.labels), "row"), feeds, truth=truths or None)
 
+    def generator(self) -> Generator:
+        """One for further samples, which leaves no trace in what is said of these."""
+        own = self._generator
+        return Generator(own.needs, own.dims, own.seed)
+
     def add_further(self, progress: Progress = SILENT) -> None:
         """Append optional samples, generated to show what those so far would hide."""
         from inspector.runtime.inputs.probes.samples import further_samples
@@ -163,7 +168,7 @@ class Inputs:
             self._first_optional, added = 1, []
             known = [sample.feeds for sample in self]
         else:
-            made = Generator(made.needs, made.dims, made.seed)
+            made = self.generator()
             self._first_optional, added = count, made.samples()
             known = [values for _, values in added]
         probes = further_samples(made, known, self._partner, progress)
@@ -199,6 +204,10 @@ class Inputs:
         """
         count = self.expected_count
         return count if count is not None and max(done, 1) < count else None
+
+    @property
+    def skipped(self) -> int:
+        return len(self._skipped)
 
     @property
     def available(self) -> list[int]:

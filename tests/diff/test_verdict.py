@@ -1,0 +1,160 @@
+"""The verdict: a match is a claim, a mismatch a difference that was shown, and null neither."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+import inspector
+from inspector.base.errors import InputError
+from inspector.cli.main import main
+from tests.diff.test_proof import model, normal, statically_quantised
+
+X = {"x": normal(0, 4, 8)}
+W = normal(1, 8, 8)
+ROWS = "g (float[n,8] x) => (float[n,8] y) { %s }"
+
+
+def pair(text, reference, candidate, **weights):
+    return model(text % reference, **weights), model(text % candidate, **weights)
+
+
+def kinds(result):
+    return [reason.kind for reason in result.reasons]
+
+
+def leaky():
+    return pair(ROWS % "a = MatMul(x, w) y = LeakyRelu<alpha=%s>(a)", 0.01, 0.05, w=W)
+
+
+@pytest.mark.parametrize("goal", [{"max_error": 1}, {"min_cosine": 0.5}, {"atol": 10}])
+def test_no_tolerance_passes_a_proved_fault(goal):
+    result = inspector.compare(*leaky(), X, **goal)
+    assert result.outputs[0].match and result.match is False and kinds(result) == ["fault"]
+    assert "allow='make y'" in result.reasons[0].message and "make y" in str(result)
+
+
+@pytest.mark.parametrize("query", ["op:LeakyRelu", ["make y"], "@1"])
+def test_an_allowed_fault_is_judged_by_the_tolerance(query):
+    assert inspector.compare(*leaky(), X, max_error=0.1, allow=query).match
+    assert kinds(inspector.compare(*leaky(), X, max_error=0.001, allow=query)) == ["output"]
+
+
+def test_to_allow_one_node_allows_no_other():
+    assert kinds(inspector.compare(*leaky(), X, max_error=0.1, allow="op:MatMul")) == ["fault"]
+    with pytest.raises(InputError, match="finds no node"):
+        inspector.compare(*leaky(), X, allow="op:Conv")
+
+
+def test_a_fault_counts_only_for_the_outputs_that_it_reaches():
+    text = "g (float[n,8] x) => (float[n,8] y, float[n,8] z) { y = Sin(x) z = %s(x) }"
+    models = pair(text, "Tanh", "Erf")
+    assert inspector.compare(*models, X, max_error=1).match is False
+    result = inspector.compare(*models, X, judge="y")
+    assert result.match and not result.culprits and "make z" in " ".join(result.notes)
+
+
+def test_a_fault_behind_labels_that_happen_to_agree():
+    text = "g (float[n,8] x) => (int64[n,1] y) { a = %s b = MatMul(a, w) y = ArgMax<axis=1>(b) }"
+    models = pair(text, "LeakyRelu<alpha=0.01>(x)", "LeakyRelu<alpha=0.2>(x)", w=W)
+    x = X["x"][:1]
+    labels = [(np.where(x > 0, x, alpha * x) @ W).argmax() for alpha in (0.01, 0.2)]
+    assert labels[0] == labels[1]
+    assert inspector.compare(*models, {"x": x}).match is False
+
+
+def test_a_fault_that_these_inputs_multiply_by_zero():
+    text = "g (float[n,8] x, float[n,8] k) => (float[n,8] y) { a = %s(x) y = Mul(a, k) }"
+    result = inspector.compare(*pair(text, "Tanh", "Sin"), {**X, "k": np.zeros((4, 8), "f")})
+    assert result.match is False and result.culprits[0].node == "make a"
+
+
+BOUNDS = {"low": np.float32(0), "high": np.float32(6), "five": np.float32(5)}
+
+
+@pytest.mark.parametrize("goal", [{}, {"max_error": 1}])
+def test_the_search_reaches_a_ceiling_deep_in_a_model(goal):
+    text = ROWS % "a = MatMul(x, w) b = Relu(a) c = MatMul(b, w) d = %s y = MatMul(d, w)"
+    models = pair(text, "Clip(c, low, high)", "Relu(c)", w=W / 4, **BOUNDS)
+    result = inspector.compare(*models, X, **goal)
+    assert result.match is False and result.culprits[0].node == "make d"
+    assert [r.match for r in result.by_sample] == [bool(goal), True]
+    assert result.look_inside(0).culprits[0].node == "make d" and result.look_inside(1).match
+    assert inspector.compare(*models, X, allow="op:Clip", **goal).match
+
+
+def test_a_ceiling_that_no_input_reaches_is_no_difference():
+    text = ROWS % "s = Softmax(x) m = MatMul(s, w) a = Mul(m, five) y = %s"
+    weights = {"w": np.abs(W) / np.abs(W).max(), **BOUNDS}
+    result = inspector.compare(*pair(text, "Clip(a, low, high)", "Relu(a)", **weights), X)
+    assert result.match and not result.warnings and result.samples == 1
+
+
+def test_a_range_that_made_up_values_saturate_is_no_finding(tmp_path):
+    """The ceiling is a lead for the search, whose larger values pass the quantised range."""
+    text = ROWS % "m = MatMul(x, w) s = Softmax(m) t = MatMul(s, v) a = Mul(t, five) y = %s"
+    weights = {"w": W / 4, "v": np.abs(W) / np.abs(W).max(), **BOUNDS}
+    reference, other = pair(text, "Clip(a, low, high)", "Relu(a)", **weights)
+    candidate = statically_quantised(other, [X], tmp_path, nodes_to_quantize=["make m"])
+    assert inspector.compare(reference, candidate, X, max_error=0.05).match
+
+
+GATED = """g (float[n,8] x) => (float[n,8] y) {
+    s = ReduceSum<keepdims=0>(x)  c = %s(s, bar)
+    y = If(c) <then_branch = t () => (float[n,8] p) { p = LeakyRelu<alpha=%s>(x) },
+               else_branch = e () => (float[n,8] q) { q = Tanh(x) }> }"""
+
+
+@pytest.mark.parametrize("goal", [{}, {"max_error": 1}])
+def test_the_search_takes_the_other_branch(goal):
+    models = pair(GATED, ("Less", 0.1), ("Less", 0.2), bar=np.float32(-200))
+    result = inspector.compare(*models, X, **goal)
+    assert result.match is False and "alpha" in result.culprits[0].cause
+
+
+def test_a_differing_branch_that_no_input_was_found_for():
+    models = pair(GATED, ("Equal", 0.1), ("Equal", 0.2), bar=np.float32(123.5))
+    result = inspector.compare(*models, X)
+    assert result.match is None and kinds(result) == ["branch"]
+    assert inspector.compare(*models, X, allow="op:If").match
+
+
+KEPT = """g (float[n,8] x) => (float[?] kept, float[n,8] y) {
+    large = Greater(x, limit)  flat = Reshape(large, all)  a = %s(x)  kept = Compress(a, flat)
+    y = %s }"""
+
+
+def test_an_empty_output_is_shown_only_by_equal_graphs():
+    weights = {"limit": np.float32(1e9), "all": [-1]}
+    same = pair(KEPT, ("Sin", "Neg(x)"), ("Sin", "Sub(zero, x)"), zero=np.float32(0), **weights)
+    assert inspector.compare(*same, X).match
+    other = model(KEPT % ("Sin", "Neg(x)"), **weights | {"limit": np.float32(2e9)})
+    result = inspector.compare(same[0], other, X)
+    assert result.match is None and kinds(result) == ["nothing compared"]
+    assert inspector.compare(same[0], other, X, judge="y").match
+
+
+def test_outputs_of_nothing_but_nan():
+    text = ROWS % "a = Abs(x) n = Sub(k, a) b = Sqrt(n) y = MatMul(b, w)"
+    one, other = (model(text, k=np.float32(-1), w=w) for w in (W, W.T))
+    assert inspector.compare(one, one, X).match
+    assert kinds(inspector.compare(one, other, X)) == ["nothing compared"]
+
+
+@pytest.mark.parametrize(("bad", "code"), [(1, 0), (2, 0), (3, 2)])
+def test_too_many_skipped_samples(bad, code, tmp_path, capsys):
+    onnx.save(model(ROWS % "y = Sin(x)"), path := tmp_path / "m.onnx")
+    (folder := tmp_path / "samples").mkdir()
+    for number in range(40):
+        np.save(folder / f"{number:02}.npy", X["x"] + number)
+    for number in range(40 - bad, 40):
+        (folder / f"{number:02}.npy").write_text("cut off")
+    command = ["diff", str(path), str(path), "--inputs", str(folder)]
+    assert main(command) == code
+    title = capsys.readouterr().out.split("Judged")[0]
+    assert title.startswith("? Not shown" if code else "✓ Match") and f"({bad} sample" in title
+    assert main([*command, "--json"]) == code
+    document = json.loads(capsys.readouterr().out)
+    assert document["skipped"] == bad and document["match"] is (None if code else True)
+    assert [reason["kind"] for reason in document["reasons"]] == (["skipped"] if code else [])
