@@ -32,6 +32,8 @@ class UnexercisedDifference(NamedTuple):
     shown_by: Statement | None = None
     # Of a table: some rows that differ.
     rows: Sequence[int] = ()
+    # False where its region could not be probed, so that it may well be a harmless rewrite.
+    is_seen: bool = True
 
 
 class UnrunBranch(NamedTuple):

@@ -151,7 +151,8 @@ def test_an_attribute_that_sizes_hide_among_integer_operators(max_error, tmp_pat
     candidate = statically_quantised(model(text % 0, w=w), [feeds], tmp_path, quant_format=form)
     result = inspector.compare(model(text % 1, w=w), candidate, feeds, max_error=max_error)
     if max_error == 0.5:
-        assert_found(result, "ceil_mode is 0 instead of 1")
+        assert result.match is False and result.culprits[0].node == "make p"
+        assert "ceil_mode is 0 instead of 1" in str(result)
     else:
         told = "ceil_mode is 0 instead of 1. That shows with a size of 9"
         assert result.match is False and told in " ".join(result.warnings)

@@ -147,7 +147,7 @@ def test_a_missing_output_is_no_match():
     result = compared(
         PAIRS["order"][0], "g (float[2] a, float[2] b) => (float[2] s) { s = Add(a, b) }"
     )
-    assert result.match is False and "no output for d" in result.warnings[0]
+    assert result.match is False and "no output for d" in result.reasons[0].message
 
 
 def test_an_input_that_nothing_feeds_is_refused():

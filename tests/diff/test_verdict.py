@@ -70,6 +70,24 @@ def test_a_fault_that_these_inputs_multiply_by_zero():
     assert result.match is False and result.culprits[0].node == "make a"
 
 
+@pytest.mark.parametrize(
+    ("text", "reference", "candidate", "given"),
+    [
+        (ROWS % "y = %s(x)", "Tanh", "Sin", {"x": np.zeros((4, 8), "f")}),
+        ("g (int64[n] x) => (int64[n] y) { y = %s(x) }", "Abs", "Identity", {"x": np.arange(5)}),
+        (
+            "g (float[n,8] x, float[n,8] mask) => (float[n,8] y) "
+            "{ a = Mul(x, mask) b = Sin(a) c = Cos(b) d = %s y = Tanh(d) }",
+            "Mul(c, mask)",
+            "Identity(c)",
+            {**X, "mask": np.ones((4, 8), "f")},
+        ),
+    ],
+)
+def test_inputs_too_plain_to_show_a_difference(text, reference, candidate, given):
+    assert inspector.compare(*pair(text, reference, candidate), given).match is False
+
+
 BOUNDS = {"low": np.float32(0), "high": np.float32(6), "five": np.float32(5)}
 
 
@@ -79,7 +97,7 @@ def test_the_search_reaches_a_ceiling_deep_in_a_model(goal):
     models = pair(text, "Clip(c, low, high)", "Relu(c)", w=W / 4, **BOUNDS)
     result = inspector.compare(*models, X, **goal)
     assert result.match is False and result.culprits[0].node == "make d"
-    assert [r.match for r in result.by_sample] == [bool(goal), True]
+    assert result.samples == 2 and result.by_sample[1].match
     assert result.look_inside(0).culprits[0].node == "make d" and result.look_inside(1).match
     assert inspector.compare(*models, X, allow="op:Clip", **goal).match
 

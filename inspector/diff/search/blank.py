@@ -28,4 +28,4 @@ def _depends_on(side: ModelSide, output: str, places: set[str]) -> bool:
     """A place that is no step of the main graph, as in a body or a function, may bear on any."""
     steps, _ = side.flow.ancestors([output], lambda _: False)
     apart = {step.node.id for step in side.flow.steps} - {step.node.id for step in steps}
-    return not places <= apart
+    return not places <= apart | (set(side.flow.outputs) - {output})

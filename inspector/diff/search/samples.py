@@ -28,6 +28,18 @@ _LONGEST = 4096
 _MOST_OF_A_KIND = 8
 
 
+def quick_inputs(generator: Generator, start: Values) -> list[Change]:
+    """A few labelled variations of `start`, in which each input has other values once."""
+    needs = generator.needs
+    arrays, chance = _arrays(start, needs), np.random.default_rng(generator.seed)
+    changes = [
+        *switches.flag_changes(needs, arrays),
+        *_each_input(arrays, needs, chance),
+        next(_other_values(arrays, needs, chance)),
+    ]
+    return [(label, {**start, **changed}) for label, changed in changes if changed]
+
+
 def other_inputs(
     generator: Generator, partner: Partner, start: Values, rows: Sequence[int], progress: Progress
 ) -> Iterator[list[Change]]:
@@ -36,9 +48,7 @@ def other_inputs(
     They are variations of `start`, and then generated ones. `rows` differ in some table.
     """
     needs = generator.needs
-    arrays = {k: v for k, v in start.items() if k in needs.roles and isinstance(v, np.ndarray)}
-    arrays = {name: value for name, value in arrays.items() if value.size}
-    chance = np.random.default_rng(generator.seed)
+    arrays, chance = _arrays(start, needs), np.random.default_rng(generator.seed)
     graphs: list[tuple[Needs, Mapping[str, str]]] = [
         (needs, {name: name for name in needs.types}),
         (Needs.of(partner.model), {name: source for name, (source, _) in partner.sources.items()}),
@@ -57,6 +67,11 @@ def other_inputs(
         known = [feeds for _, feeds in generated]
         yield [*generated, *further_samples(generator, known, partner, progress).samples]
         yield list(_long_enough(rows, generator))
+
+
+def _arrays(feeds: Values, needs: Needs) -> dict[str, Any]:
+    arrays = {k: v for k, v in feeds.items() if k in needs.roles and isinstance(v, np.ndarray)}
+    return {name: value for name, value in arrays.items() if value.size}
 
 
 def _asking_for(rows: Sequence[int], arrays: Mapping[str, Any], needs: Needs) -> Iterator[Change]:

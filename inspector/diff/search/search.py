@@ -1,6 +1,7 @@
 """The search for a sample that shows a fault, in models whose outputs pass on the given ones."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from inspector.diff.results import SampleResult
 from inspector.diff.search.faults import failing_faults, is_hidden, open_faults
 from inspector.runtime.connection import CrashError, ModelError
 from inspector.runtime.inputs.entries import Sample, Values, Workload
+from inspector.runtime.inputs.probes.switches import Change
 from inspector.runtime.nonfinite import is_nonfinite
 
 # A sample is looked into if its error is this many times that of the one it was made from.
@@ -26,7 +28,7 @@ _OF_RANGES = {"range", "overflow"}
 
 
 class Search:
-    """It runs only where the look inside has left a lead, so a sound pair costs nothing."""
+    """It runs only where the look inside has left a lead, and is brief where that is faint."""
 
     def __init__(self, evidence: Evidence, workload: Workload, progress: Progress) -> None:
         self._evidence, self._workload, self._progress = evidence, workload, progress
@@ -43,10 +45,10 @@ class Search:
         with suppress(ModelError, CrashError):
             yield from self._overflowing()
         findings = evidence.findings
-        has_lead = findings.unexercised or findings.unrun_branches or open_faults(evidence)
-        if has_lead and evidence.reference.takes_any_sample:
-            for _, outputs in zip(range(_MOST_LOOKS), self._made_up(), strict=False):
-                yield outputs
+        is_seen = any(difference.is_seen for difference in findings.unexercised)
+        is_sure = bool(is_seen or findings.unrun_branches or open_faults(evidence))
+        if (is_sure or findings.unexercised) and evidence.reference.takes_any_sample:
+            yield from itertools.islice(self._made_up(is_sure), _MOST_LOOKS)
 
     def confirmed(self, again: Evidence) -> Evidence | None:
         """The evidence from a suspect's look inside, if that shows a fault."""
@@ -87,8 +89,8 @@ class Search:
                 alone = self._judged(answers)
                 yield replace(outputs, worst=alone.worst, got=alone.got)
 
-    def _made_up(self) -> Iterator[Outputs]:
-        from inspector.diff.search.samples import other_inputs
+    def _made_up(self, is_sure: bool) -> Iterator[Outputs]:
+        from inspector.diff.search.samples import other_inputs, quick_inputs
 
         evidence, interface = self._evidence, self._evidence.outputs.standard.interface
         partner = evidence.candidate.partner(interface)
@@ -98,7 +100,10 @@ class Search:
         start = evidence.inputs.first if evidence.outputs.worst.step else evidence.outputs.worst
         generator = evidence.inputs.generator()
         rows = [row for difference in evidence.findings.unexercised for row in difference.rows]
-        for group in other_inputs(generator, partner, start.feeds, rows, self._progress):
+        groups: Iterable[list[Change]] = [quick_inputs(generator, start.feeds)]
+        if is_sure:
+            groups = other_inputs(generator, partner, start.feeds, rows, self._progress)
+        for group in groups:
             self._progress.report("Searching for an input that shows a difference")
             samples = [self._sample(label, feeds, start) for label, feeds in group]
             with suppress(ModelError, CrashError):

@@ -78,8 +78,10 @@ def unexercised_differences(
                 found.append(rows)
             elif differences and (probed := probed + 1) <= _MOST_PROBED:
                 place, said = _place(differences[0]), differences[0].statement
-                if shown_by := _probe(trials, shapes):
+                if _reads_alike(trials) and (shown_by := _probe(trials, shapes)):
                     found.append(UnexercisedDifference(place, said, shown_by))
+                elif not (_reads_alike(trials) and _has_free_values(trials)):
+                    found.append(UnexercisedDifference(place, said, is_seen=False))
     return found
 
 
@@ -156,18 +158,26 @@ def _place(difference: Difference) -> str:
     return nodes[0].label if nodes else ""
 
 
+def _reads_alike(trials: Trials) -> bool:
+    """A probe could not keep two tensors in step of which only one side reads the second."""
+    read = {name for step in trials.candidate_steps for name in step.live_reads}
+    borders = (link for link in trials.region.inputs if _is_live_read(trials, link))
+    return not read or all(link.candidate in read for link in borders)
+
+
+def _has_free_values(trials: Trials) -> bool:
+    """Where it has not, only other inputs of the whole models can tell what a difference does."""
+    borders = (link for link in trials.region.inputs if _is_live_read(trials, link))
+    starts = (_start(trials.reference.flow, link.reference) for link in borders)
+    return _is_quantised(trials.region) or all(_is_free(trials, name) for name in starts)
+
+
 def _probe(trials: Trials, shapes: Callable[[], Shapes]) -> Statement | None:
     """The kind of values on which the two sides differ, if any is found."""
-    read = {name for step in trials.candidate_steps for name in step.live_reads}
-    # The probe could not keep two tensors in step of which only one side reads the second.
-    if read and any(
-        k.candidate not in read for k in trials.region.inputs if _is_live_read(trials, k)
-    ):
-        return None
     starts = {_start(trials.reference.flow, link.reference) for link in trials.region.inputs}
     values = {name: trials.array(name) for name in sorted(starts)}
     values = {k: v for k, v in values.items() if isinstance(v, np.ndarray) and v.size <= _LARGEST}
-    free = {k: v for k, v in values.items() if _is_free(trials, k, v)}
+    free = {k: v for k, v in values.items() if _is_free(trials, k)}
     chance = np.random.default_rng(0)
     bar = _CLEAR_IF_NARROW if Simulation(trials).narrow_float else _CLEAR
     if _is_quantised(trials.region):
@@ -210,10 +220,12 @@ def _start(flow: Flow, name: str) -> str:
     return name
 
 
-def _is_free(trials: Trials, name: str, value: Array) -> bool:
+def _is_free(trials: Trials, name: str) -> bool:
     """Whether a tensor could hold any numbers. A mask cannot, and nor can an index."""
-    preview = trials.trace.evaluation.previews.get(name)
-    if value.dtype.kind != "f" or preview is None or not is_distinctive(preview):
+    value, preview = trials.array(name), trials.trace.evaluation.previews.get(name)
+    if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
+        return False
+    if preview is None or not is_distinctive(preview):
         return False
     step = trials.reference.flow.maker.get(name)
     is_open = (

@@ -58,7 +58,7 @@ def static_changes(
 def changed_places(
     reference: Model, candidate: Model, interface: Interface, progress: Progress
 ) -> tuple[set[str], set[str]]:
-    """The ids of the nodes that differ, and the scopes whose outputs do, on each side.
+    """The ids of the nodes that differ, and the outputs or their scopes that do, on each side.
 
     It does not work out how weights differ, which makes it quicker than `static_changes`.
     """
@@ -145,7 +145,9 @@ class _Differ:
             yield Change("added", None, node.label, f"{node.op} is only in the candidate")
         for expected, got in outputs:
             if self._is_rewired(expected, got, lone):
-                self._mark([scope_name(reference)], [scope_name(candidate)])
+                self._mark(
+                    [scope_name(reference) or expected.name], [scope_name(candidate) or got.name]
+                )
                 yield Change("wiring", expected.name, got.name, "the output is another value")
 
     def paired(
