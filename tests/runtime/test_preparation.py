@@ -105,6 +105,12 @@ def test_settings_that_do_not_suit_the_model_are_refused(folder, settings):
     assert not (folder / "ran").exists()
 
 
+def test_free_channels_do_not_hide_a_wrong_size():
+    settle(**VIT | {"size": 64})
+    with pytest.raises(InputError, match=r"makes \[1,3,64,64\]"):
+        read("float[n, c, 32, 32] x", "a.png")
+
+
 def test_settings_beside_another_model_are_not_taken(folder):
     settle(**VIT)
     (folder / "small").mkdir()

@@ -51,11 +51,13 @@ class Generator:
         second = first | {name: np.zeros_like(first[name]) for name in conditions}
         return [(f"{conditions[0]} true", first), (f"{conditions[0]} false", second)]
 
-    def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
+    def complete(self, given: Mapping[str, Any], number: int = 0) -> dict[str, Any]:
+        """A `number` above 0 always gives the same values, so that nobody has to keep them."""
         sizes = Sizes(self._types, self.dims, given)
         missing = [name for name in self._types if name not in given]
         values = dict(given)
         if missing:
+            self._rng = np.random.default_rng([self.seed, number]) if number else self._rng
             sizes.choose(self.needs)
             self._check_size(missing, sizes)
             try:
@@ -71,9 +73,8 @@ class Generator:
         """The user's data with the inputs that follow from it. Any other is asked for."""
         values, sizes = dict(data), Sizes(self._types, self.dims, data)
         if missing := [name for name in self._types if name not in data]:
-            sizes.choose(
-                self.needs, max(map(np.shape, data.values()), key=math.prod, default=()) or (1,)
-            )
+            shapes = (getattr(value, "shape", ()) for value in data.values())
+            sizes.choose(self.needs, max(shapes, key=math.prod, default=()) or (1,))
             self._check_size(missing, sizes)
         for name in missing:
             if (value := self._following(name, sizes, padding)) is None:
@@ -109,19 +110,6 @@ class Generator:
         # A mask such as that of inpainting is the user's to give.
         is_drawn = "mask" in role.kind and len(shape) > 2 and not re.search("attention|pad", name)
         return None if is_drawn or is_state else _implied(name, role, sizes)
-
-    @property
-    def state(self) -> Mapping[str, Any]:
-        """Where it is in its random numbers."""
-        return self._rng.bit_generator.state
-
-    def again(self, state: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-        """What `complete` gave in an earlier state, so that nobody has to keep that."""
-        now, self._rng.bit_generator.state = self.state, state
-        try:
-            return self.complete(given)
-        finally:
-            self._rng.bit_generator.state = now
 
     def notes(self) -> list[str]:
         alike: dict[str, list[str]] = {}

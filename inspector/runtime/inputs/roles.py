@@ -36,27 +36,9 @@ Use: TypeAlias = tuple[str, int]
 
 # The values at these inputs reach the output unchanged.
 _FIRST_PASSES = {
-    *(
-        "Cast",
-        "CastLike",
-        "Expand",
-        "Flatten",
-        "Gather",
-        "GatherND",
-        "Identity",
-        "OptionalGetElement",
-    ),
-    *(
-        "Pad",
-        "Reshape",
-        "SequenceAt",
-        "Slice",
-        "Split",
-        "Squeeze",
-        "Tile",
-        "Transpose",
-        "Unsqueeze",
-    ),
+    *("Cast", "CastLike", "Expand", "Flatten", "Gather", "GatherND", "Identity", "Pad", "Reshape"),
+    *("OptionalGetElement", "SequenceAt", "Slice", "Split", "Squeeze", "Tile", "Transpose"),
+    "Unsqueeze",
 }
 _INDEXING = {
     (op, 1)

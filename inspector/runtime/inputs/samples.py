@@ -19,9 +19,9 @@ from inspector.graph.model import Model
 from inspector.runtime.inputs.data.columns import Rows
 from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.inputs.data.labels import Truth
-from inspector.runtime.inputs.data.sidecars import Sidecars
+from inspector.runtime.inputs.data.sidecars import Preparation, Sidecars
 from inspector.runtime.inputs.decoder import Decoder, decoder_of
-from inspector.runtime.inputs.entries import Entry, Padding, Prepared, Remarks, Sample, Values
+from inspector.runtime.inputs.entries import Entry, Prepared, Remarks, Sample
 from inspector.runtime.inputs.fitter import Fitter
 from inspector.runtime.inputs.generator import Generator, MissingInputError
 from inspector.runtime.inputs.needs import Needs, Partner
@@ -53,8 +53,6 @@ class _Place(NamedTuple):
     part: int
     row: int
     truth: tuple[Any, ...] | None
-    # The generator's, before it made what the entry lacks.
-    state: Mapping[str, Any]
     entry_number: int
 
 
@@ -96,7 +94,8 @@ class Inputs:
             entries = [Entry.holding(*labelled) for labelled in self._generator.samples()]
             self.expected_count = len(entries)
         else:
-            sources = Sources(model, types, options.dims, data, self.sidecars, self._remarks)
+            given = Preparation(model, types, options.dims, data, self.sidecars, self._remarks)
+            sources = Sources(given)
             entries, self.expected_count = sources.entries()
             self._table = sources.table
             self.folders = sorted(sources.folders) if data.labels is None else []
@@ -134,21 +133,19 @@ class Inputs:
             raise InputError(
                 f"{place.label}: came from an iterable, and is no longer held. Give a list."
             )
-        row = self._fitted(place.entry)[place.part]
-        values = self._generator.again(place.state, row.feeds)
-        return self._sample(place, place.entry, index, values, row.padding)
+        return self._sample(index, place.entry, self._fitted(place.entry)[place.part])
 
     def stacked(self) -> Sample | None:
         """All samples as one batch, if they are the rows of one table. Its row i is sample i."""
         if self._table is None or (found := self._table.stacked()) is None:
             return None
-        (feeds, bad), state = found, self._generator.state
+        feeds, bad = found
         for entry, at in zip(self._entries, self._entry_numbers, strict=False):
             if at in bad:
                 self._pass_over(entry, bad[at])
                 continue
             truth = None if self._truth is None else self._truth.take(entry, 1)
-            self._places.append(_Place(entry.label, entry, 0, self.rows, truth, state, at))
+            self._places.append(_Place(entry.label, entry, 0, self.rows, truth, at))
             self.rows += 1
         truths = tuple(place.truth[0] for place in self._places if place.truth)
         return Sample(plural(len(self.labels), "row"), feeds, truth=truths or None)
@@ -261,16 +258,13 @@ class Inputs:
             self.is_passing |= entry.passing
             kept = self._held(entry, rows) if entry.passing else entry
             for number, row in enumerate(rows):
-                state, count = self._generator.state, replace(row, file=entry.file).rows
-                values = self._generator.complete(row.feeds)
+                count = replace(row, file=entry.file).rows
                 truth = entry.truth and (entry.truth[number:][:1] if rows[1:] else entry.truth)
                 if self._truth is not None:
                     truth = self._truth.take(entry, count)
-                self._places.append(_Place(row.label, kept, number, self.rows, truth, state, at))
+                self._places.append(_Place(row.label, kept, number, self.rows, truth, at))
                 self.rows += count
-                yield self._sample(
-                    self._places[-1], entry, len(self._places) - 1, values, row.padding
-                )
+                yield self._sample(len(self._places) - 1, entry, row)
         if self._truth is not None and self._places:
             self._truth.check_count()
 
@@ -284,12 +278,11 @@ class Inputs:
     def _is_available(self, index: int) -> bool:
         return index == 0 or (self._places[index].entry is not None and index not in self._dropped)
 
-    def _sample(
-        self, place: _Place, entry: Entry, index: int, values: Values, padding: Padding
-    ) -> Sample:
+    def _sample(self, index: int, entry: Entry, row: Sample) -> Sample:
+        place, values = self._places[index], self._generator.complete(row.feeds, index)
         facts = place.truth, entry.file, entry.text, index >= self._first_optional
         return Sample(
-            place.label, values, None, index, place.row, 0, *facts, place.entry_number, padding
+            place.label, values, None, index, place.row, 0, *facts, place.entry_number, row.padding
         )
 
     def _fitted(self, entry: Entry) -> list[Sample]:

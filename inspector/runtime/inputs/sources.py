@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,20 +17,17 @@ from inspector.base.functions import load_function, names_function, users_code
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
 from inspector.base.text_files import read_lines
-from inspector.graph.model import Model
 from inspector.helpers.arrays import as_array
 from inspector.runtime.inputs import tensor_files
 from inspector.runtime.inputs.data import tables
 from inspector.runtime.inputs.data.columns import Rows, named_columns, row_shape, text_columns
-from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.inputs.data.images import Images
 from inspector.runtime.inputs.data.labels import class_of
-from inspector.runtime.inputs.data.sidecars import Sidecars
+from inspector.runtime.inputs.data.sidecars import Preparation
 from inspector.runtime.inputs.data.sounds import Sounds
 from inspector.runtime.inputs.data.texts import Texts
 from inspector.runtime.inputs.decoder import decoder_of
-from inspector.runtime.inputs.entries import Entry, Prepared, Remarks, Values
-from inspector.runtime.inputs.signature import Signature
+from inspector.runtime.inputs.entries import Entry, Prepared, Values
 from inspector.runtime.inputs.tensor_files import Loose, gathered, only_input
 
 _FORMATS = (
@@ -51,17 +48,10 @@ def readable(what: object) -> Iterator[None]:
 class Sources:
     """The entries for one model. The user's data is prepared as it is read."""
 
-    def __init__(
-        self,
-        model: Model,
-        types: Signature,
-        dims: Mapping[str, int],
-        data: Dataset,
-        sidecars: Sidecars,
-        remarks: Remarks,
-    ) -> None:
-        self._model, self._types, self._dims = model, types, dims
-        self._data, self._sidecars, self._remarks = data, sidecars, remarks
+    def __init__(self, given: Preparation) -> None:
+        self._given, self._model, self._types = given, given.model, given.types
+        self._data, self._remarks = given.data, given.remarks
+        self._readers: dict[type, Any] = {}
         # Those that are each taken to hold one class.
         self.folders: set[str] = set()
         # That whose rows are the only entries.
@@ -88,13 +78,11 @@ class Sources:
 
     def _with_shared(self, entries: list[Entry]) -> list[Entry]:
         """Beside pictures, texts or sound, tensors for other inputs go into every sample."""
-        fed = {
-            vars(self)[key].name for key in ("_images", "_texts", "_sounds") if key in vars(self)
-        }
+        fed = {reader.name for reader in self._readers.values()}
         shared: dict[str, Any] = {}
         own = []
         for entry in entries:
-            is_data = not fed or entry.file or entry.text is not None
+            is_data = not fed or entry.skippable or entry.text is not None
             if is_data or not fed.isdisjoint(values := entry.read()):
                 own.append(entry)
             else:
@@ -120,10 +108,10 @@ class Sources:
                 return self._path(expanded(item))
         if self._function is not None:
             return [Entry(label, partial(self._called, label, item))]
-        if isinstance(item, list | tuple) and len(item) == 2 and hasattr(item[0], "getbands"):
-            return [Entry(label, partial(self._images.read, item[0]), truth=_classes(item[1]))]
-        if hasattr(item, "getbands"):
-            return [Entry(label, partial(self._images.read, item))]
+        picture, *label_of = item if isinstance(item, list | tuple) and len(item) == 2 else [item]
+        if hasattr(picture, "getbands"):
+            classes = _classes(label_of[0]) if label_of else None
+            return [Entry(label, partial(self._reader(Images), picture), True, truth=classes)]
         truth = None
         if self._is_batch(item) and len(item) == len(self._types.required) + 1:
             truth = _classes(item[-1])
@@ -190,8 +178,8 @@ class Sources:
     def _file(self, path: Path, skippable: bool, truth: tuple[Any, ...] | None = None) -> Entry:
         read: Callable[[], Values] = partial(self._called, str(path), path)
         if self._function is None:
-            reader = self._sounds if path.suffix.lower() in SOUND_SUFFIXES else self._images
-            read = partial(reader.read, path)
+            kind = Sounds if path.suffix.lower() in SOUND_SUFFIXES else Images
+            read = partial(self._reader(kind), path)
         return Entry(str(path), read, skippable, path, truth=truth)
 
     def _text(self, label: str, skippable: bool, *texts: str) -> Entry:
@@ -204,7 +192,7 @@ class Sources:
         elif self._data.chat and texts[1:]:
             raise InputError(f"{option('chat')}: {label} is a pair of texts. Give one for a turn.")
         else:
-            read = partial(self._texts.read, label, *texts)
+            read = partial(self._reader(Texts), label, *texts)
         return Entry(label, read, skippable, text=text)
 
     def _rows(self, path: Path) -> list[Entry]:
@@ -247,12 +235,10 @@ class Sources:
         return Prepared(self._named(label, result))
 
     def _check_flags(self) -> None:
-        for flag in ("mean", "std", "bgr", "chat"):
-            value, kind = getattr(self._data, flag), "texts" if flag == "chat" else "images"
-            if value is not None and value is not False and f"_{kind}" not in vars(self):
-                raise InputError(
-                    f"{option(flag)}: is only for {kind} that we prepare. Leave it out."
-                )
+        for flag, kind in (("mean", Images), ("std", Images), ("bgr", Images), ("chat", Texts)):
+            value = getattr(self._data, flag)
+            if value is not None and value is not False and kind not in self._readers:
+                raise InputError(f"{option(flag)}: applies to none of these inputs. Leave it out.")
 
     @cached_property
     def _function(self) -> Callable[[Any], Any] | None:
@@ -264,24 +250,11 @@ class Sources:
         self._remarks.note(f"Inputs: prepared by {name}.")
         return function
 
-    @cached_property
-    def _images(self) -> Images:
-        types = self._types.required
-        return Images(self._model, types, self._dims, self._data, self._sidecars, self._remarks)
-
-    @cached_property
-    def _sounds(self) -> Sounds:
-        types = self._types.required
-        return Sounds(self._model.name, types, self._dims, self._sidecars, self._remarks)
-
-    @cached_property
-    def _texts(self) -> Texts:
-        if (decoder := decoder_of(self._model)) is None:
-            raise InputError(
-                f"{self._model.name}: has no input that takes tokens. Turn each text into inputs "
-                f"with {option('preprocess', 'FILE.py:FUNCTION')}."
-            )
-        return Texts(decoder, self._dims, self._data.chat, self._sidecars, self._remarks)
+    def _reader(self, kind: type[Images | Sounds | Texts]) -> Callable[..., Prepared]:
+        """Made on first use, so that settings which suit no sample are refused at once."""
+        if kind not in self._readers:
+            self._readers[kind] = kind(self._given)
+        return cast(Callable[..., Prepared], self._readers[kind].read)
 
 
 def _joined(entry: Entry, shared: Values) -> Values:

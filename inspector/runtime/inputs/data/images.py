@@ -10,7 +10,6 @@ import numpy as np
 from inspector.analysis.caches import is_cache
 from inspector.base.errors import InputError
 from inspector.base.terms import option
-from inspector.graph.model import Model
 from inspector.graph.value_type import ValueType, shape_text
 from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.inputs.data.pictures import as_seen, open_picture
@@ -18,12 +17,13 @@ from inspector.runtime.inputs.data.processor import Processor
 from inspector.runtime.inputs.data.recipe import Recipe, timm_recipe, ultralytics_recipe
 from inspector.runtime.inputs.data.sidecars import (
     PROCESSOR_FILES,
+    Preparation,
     Sidecars,
     short_path,
     ways_to_prepare,
 )
 from inspector.runtime.inputs.elements import is_float
-from inspector.runtime.inputs.entries import Prepared, Remarks
+from inspector.runtime.inputs.entries import Prepared
 from inspector.runtime.inputs.fitter import fits
 from inspector.runtime.inputs.sizes import fixed_dims
 
@@ -36,15 +36,9 @@ _MODES = {1: "L", 3: "RGB"}
 class Images:
     """The preparation of pictures for one model, with notes that say how."""
 
-    def __init__(
-        self,
-        model: Model,
-        types: Mapping[str, ValueType],
-        dims: Mapping[str, int],
-        data: Dataset,
-        sidecars: Sidecars,
-        remarks: Remarks,
-    ) -> None:
+    def __init__(self, given: Preparation) -> None:
+        model, signature, dims, data, sidecars, remarks = given
+        types = signature.required
         self._model, self._types, self._remarks, self._bgr = model, types, remarks, data.bgr
         self.name = _image_input(model.name, types)
         wanted = types[self.name]
@@ -52,7 +46,9 @@ class Images:
         self._channels_last = sizes[-3] not in _MODES and sizes[-1] in _MODES
         self._channels = sizes.pop(-1 if self._channels_last else -3) or 3
         self._size = (sizes[-2], sizes[-1]) if sizes[-2] and sizes[-1] else None
-        self._is_resized = bool(self._size) and fixed_dims(self.name, wanted, {}).count(None) > 1
+        # Whether the user chose the size, which then wins over that of the settings.
+        declared = (wanted.shape or ())[-3:-1] if self._channels_last else (wanted.shape or ())[-2:]
+        self._is_resized = self._size not in (None, declared)
         self._flags = self._checked_flags(data)
         self._advice = (
             f"Give {option('mean', 0)} {option('std', 1)} to stretch pictures and feed pixels in "
@@ -75,10 +71,8 @@ class Images:
         if not how:
             self._prepare = Recipe(self._size, **self._flags)
             how = "stretched to {}×{}".format(*self._size) if self._size else "at their own size"
-        given = [
-            (key, self._flags[key]) for key in ("mean", "std") if getattr(data, key) is not None
-        ]
-        steps = [how, *(f"{key} {','.join(f'{v:g}' for v in values)}" for key, values in given)]
+        given_flags = self._flags.items() if is_float(wanted.dtype) else ()
+        steps = [how, *(f"{k} {','.join(f'{v:g}' for v in values)}" for k, values in given_flags)]
         remarks.note(f"Images: {', '.join([*steps, 'BGR'] if data.bgr else steps)}.")
 
     def read(self, picture: "Path | Image") -> Prepared:

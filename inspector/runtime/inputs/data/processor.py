@@ -1,7 +1,7 @@
 """A model's own tokenizer or processor, which `transformers` runs in a child process."""
 
 import json
-import uuid
+import time
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ class Processor:
     def __init__(self, loader: str, file: Path, advice: str, **settings: Any) -> None:
         self.file, self._advice = file, advice
         # The last item keeps the child from using files that it read before they were changed.
-        self._which = json.dumps([loader, str(file.parent.absolute()), settings, uuid.uuid4().hex])
+        self._which = json.dumps([loader, str(file.parent.absolute()), settings, time.time_ns()])
         self.name: str = self._ask("load")
 
     def get(self, attribute: str) -> Any:

@@ -1,17 +1,21 @@
 """The Hugging Face files that come with a model."""
 
 import os
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from inspector.base.errors import InputError
 from inspector.base.files import expanded
 from inspector.base.functions import names_function
 from inspector.base.terms import option
-from inspector.runtime.inputs.data.dataset import Preprocess
+from inspector.graph.model import Model
+from inspector.runtime.inputs.data.dataset import Dataset, Preprocess
 from inspector.runtime.inputs.data.processor import Processor
+from inspector.runtime.inputs.entries import Remarks
 from inspector.runtime.inputs.formats import read_json
+from inspector.runtime.inputs.signature import Signature
 
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 # With settings alone, `transformers` makes a tokenizer that knows no word.
@@ -84,6 +88,17 @@ class Sidecars:
         if beside.name.lower() != "onnx" and any(beside.parent.glob("*.onnx")):
             return [beside]
         return [beside, beside.parent]
+
+
+class Preparation(NamedTuple):
+    """All that says how the user's data becomes one model's inputs, with the notes on it."""
+
+    model: Model
+    types: Signature
+    dims: Mapping[str, int]
+    data: Dataset
+    sidecars: Sidecars
+    remarks: Remarks
 
 
 def ways_to_prepare() -> str:

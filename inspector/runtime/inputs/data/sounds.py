@@ -1,16 +1,15 @@
 """Sound files, turned into the model's waveform or features."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from inspector.base.errors import InputError
-from inspector.graph.value_type import ValueType, shape_text
+from inspector.graph.value_type import shape_text
 from inspector.runtime.inputs.data.processor import Processor
-from inspector.runtime.inputs.data.sidecars import PROCESSOR_FILES, Sidecars, ways_to_prepare
-from inspector.runtime.inputs.entries import Prepared, Remarks
+from inspector.runtime.inputs.data.sidecars import PROCESSOR_FILES, Preparation, ways_to_prepare
+from inspector.runtime.inputs.entries import Prepared
 from inspector.runtime.inputs.fitter import fits
 from inspector.runtime.inputs.sizes import fixed_dims
 
@@ -38,14 +37,9 @@ def read_sound(path: Path, rate: int) -> np.ndarray:
 class Sounds:
     """The preparation of sound for one model, with notes that say how."""
 
-    def __init__(
-        self,
-        model_name: str,
-        types: Mapping[str, ValueType],
-        dims: Mapping[str, int],
-        sidecars: Sidecars,
-        remarks: Remarks,
-    ) -> None:
+    def __init__(self, given: Preparation) -> None:
+        model, signature, dims, _, sidecars, remarks = given
+        model_name, types = model.name, signature.required
         if (path := sidecars.find(*PROCESSOR_FILES)) is None:
             raise sidecars.lacks(model_name, PROCESSOR_FILES[0])
         advice = f"Give {ways_to_prepare()}."

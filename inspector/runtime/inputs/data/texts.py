@@ -1,15 +1,14 @@
 """Texts and pairs of texts, turned into the model's tokens."""
 
 import re
-from collections.abc import Mapping
 
 import numpy as np
 
 from inspector.base.errors import InputError
 from inspector.base.terms import option
-from inspector.runtime.inputs.data.sidecars import Sidecars, short_path
-from inspector.runtime.inputs.decoder import Decoder
-from inspector.runtime.inputs.entries import Prepared, Remarks
+from inspector.runtime.inputs.data.sidecars import Preparation, short_path
+from inspector.runtime.inputs.decoder import decoder_of
+from inspector.runtime.inputs.entries import Prepared
 from inspector.runtime.inputs.sizes import fixed_dims
 
 # Attention over so many tokens already takes 4 GB for each head.
@@ -21,27 +20,31 @@ _MOST_CHARACTERS = 2_000_000
 class Texts:
     """The preparation of texts for one model, with notes that say how."""
 
-    def __init__(
-        self, decoder: Decoder, dims: Mapping[str, int], chat: bool, files: Sidecars, said: Remarks
-    ) -> None:
-        if (tokenizer := files.tokenizer) is None:
-            raise files.lacks(decoder.model_name, "tokenizer.json")
+    def __init__(self, given: Preparation) -> None:
+        model, chat = given.model, given.data.chat
+        if (decoder := decoder_of(model)) is None:
+            raise InputError(
+                f"{model.name}: has no input that takes tokens. Turn each text into inputs "
+                f"with {option('preprocess', 'FILE.py:FUNCTION')}."
+            )
+        if (tokenizer := given.sidecars.tokenizer) is None:
+            raise given.sidecars.lacks(model.name, "tokenizer.json")
         if chat and not tokenizer.get("chat_template"):
             raise InputError(f"{option('chat')}: {tokenizer.file} has no template. Leave it out.")
         self.name, self._decoder, self._tokenizer = decoder.tokens, decoder, tokenizer
-        self._chat, self._remarks = chat, said
-        self._fixed = fixed_dims(self.name, decoder.types[self.name], dims)[1]
+        self._chat, self._remarks = chat, given.remarks
+        self._fixed = fixed_dims(self.name, decoder.types[self.name], given.dims)[1]
         limits = (self._fixed, tokenizer.get("model_max_length"), decoder.longest, 2**31)
         self._longest = int(min(filter(None, limits)))
         padded = f", and padded to {self._fixed} tokens" if self._fixed else ""
         put = "put in the chat template, " if chat else ""
-        said.note(f"Texts: {put}tokenised by {short_path(tokenizer.file)}{padded}.")
+        given.remarks.note(f"Texts: {put}tokenised by {short_path(tokenizer.file)}{padded}.")
 
     def read(self, label: str, *texts: str) -> Prepared:
         """The inputs for one text, or for a pair."""
         decoder, made = self._decoder, self._tokenised(label, texts)
         tokens, count = made["input_ids"], made["input_ids"].size
-        if not count:
+        if not (count and "".join(texts).strip()):
             raise InputError(f"{label}: gives no tokens. Write some text.")
         if decoder.vocabulary is not None and tokens.max() >= decoder.vocabulary:
             raise InputError(
