@@ -107,7 +107,7 @@ def _other_integers(value: Any, role: Role, chance: np.random.Generator) -> Any:
     limits = integer_range(value.dtype)
     if role.kind != "plain":
         low, high = 0, role.limit or int(value.max()) + 2
-    elif len(limits) <= 256:
+    elif value.itemsize == 1:
         # Bytes are pixels or quantised values, which use their whole range.
         low, high = limits.start, limits.stop
     else:

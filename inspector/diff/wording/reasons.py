@@ -29,7 +29,7 @@ def _output(evidence: Evidence, outputs: Sequence[OutputPair], found: str | None
     subject = f"The outputs {names} fail" if outputs[1:] else f"The output {names} fails"
     if found is None:
         return f"{subject}."
-    return f"{subject} on a sample that was made to bring a difference out ({found})."
+    return f"{subject} on the sample {found!r}, which was made to bring a difference out."
 
 
 def _lost_output(evidence: Evidence, names: Sequence[str]) -> str:
@@ -55,7 +55,7 @@ def _fault(
     nodes = list(dict.fromkeys(node_of(cause, evidence.findings) for cause in causes))
     text = f"{'Faults were' if causes[1:] else 'A fault was'} proved at {listed(nodes, 3)}"
     if found is not None and evidence.outputs.passes:
-        text += f", on a sample that was made to bring it out ({found})"
+        text += f", on the sample {found!r}, which was made to bring it out"
     if hiding is not None:
         text += f". {_hidden(evidence, hiding)}"
     elif causes[0].flattens is not None:
