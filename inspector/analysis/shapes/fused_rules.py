@@ -1,5 +1,6 @@
 """Types and shapes where onnx infers none: onnxruntime's own operators, and some classical ones."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -135,7 +136,24 @@ def _group_query_attention(call: Call) -> list[Fact]:
 
 def _regression(call: Call) -> list[Fact]:
     rows = call.shape()[0] if len(call.shape()) > 1 else 1
-    return [tensor_fact("float32", [rows, call.attrs.get("targets", 1)])]
+    targets = call.attrs.get("targets", call.attrs.get("n_targets", 1))
+    return [tensor_fact("float32", [rows, targets])]
+
+
+def _classification(call: Call) -> list[Fact]:
+    rows, attrs = call.shape()[0] if len(call.shape()) > 1 else 1, call.attrs
+    [key] = [key for key in attrs if key.startswith("classlabels") and attrs[key]]
+    scores = len(attrs[key])
+    # Without probabilities, a support vector machine scores each pair of classes.
+    if sum(attrs.get("vectors_per_class", ())) and not attrs.get("prob_a") and scores > 2:
+        scores = math.comb(scores, 2)
+    label = tensor_fact("string" if key.endswith("strings") else "int64", [rows])
+    return [label, tensor_fact("float32", [rows, scores])]
+
+
+def _extracted(call: Call) -> list[Fact]:
+    shape = [*(call.shape()[:-1] or [1]), math.prod(call.shape(1))]
+    return [tensor_fact(call.fact(0).dtype, shape)]
 
 
 def _as_floats(call: Call) -> list[Fact]:
@@ -180,6 +198,10 @@ FUSED_RULES: dict[tuple[str, str], FusedRule] = {
     **{(MICROSOFT, op): rule for op, rule in _MICROSOFT_RULES.items()},
     (ML, "LinearRegressor"): _regression,
     (ML, "SVMRegressor"): _regression,
+    (ML, "TreeEnsembleRegressor"): _regression,
+    (ML, "TreeEnsembleClassifier"): _classification,
+    (ML, "SVMClassifier"): _classification,
+    (ML, "ArrayFeatureExtractor"): _extracted,
     (ML, "Scaler"): _as_floats,
     (ML, "Normalizer"): _as_floats,
     (ML, "Imputer"): _like_input,

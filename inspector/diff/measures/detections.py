@@ -74,6 +74,8 @@ class Detector:
         wanted = self._checked(expected, size)
         try:
             pictures = list(zip(wanted, self._found(got, size), strict=True))
+        except InputError:
+            raise
         except _MISFITS:
             return 0, max(sum(len(boxes.scores) for boxes in wanted), 1), {}
         floor = min(_PARTNER, self.least)
@@ -114,6 +116,8 @@ class Detector:
         """The reference's boxes, which must look like boxes on every sample."""
         try:
             pictures = list(self.layout.read(outputs, size))
+        except InputError:
+            raise
         except _MISFITS as error:
             raise UnreadBoxes("the outputs have other shapes", self.layout) from error
         for boxes in pictures:

@@ -1,9 +1,10 @@
 """Goals: the bounds that measures must keep, for outputs to match."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from inspector.diff.measures.tally import Measures
 
@@ -57,19 +58,25 @@ class Goal:
 
     def holds(self, measures: Measures) -> bool | None:
         """Whether the goal is met. None if there was nothing to measure."""
-        if (figure := self.figure(measures)) is None:
-            return None
-        gap = figure - self.bound
-        return bool(gap >= -_SLACK if self.is_least else gap <= _SLACK)
+        figure = self.figure(measures)
+        return None if figure is None else bool(self.is_met_by(figure))
 
     def loss(self, measures: Measures) -> float:
-        """How far the figure is from perfect, in units of what the goal allows."""
         figure = self.figure(measures)
-        if figure is None or math.isnan(figure):
-            return 0.0 if figure is None else math.inf
+        return 0.0 if figure is None else float(self.loss_at(figure))
+
+    def is_met_by(self, figures: Any) -> Any:
+        """For one figure, or for each of an array."""
+        gap = figures - self.bound
+        return gap >= -_SLACK if self.is_least else gap <= _SLACK
+
+    def loss_at(self, figures: Any) -> Any:
+        """How far each figure is from perfect, in units of what the goal allows."""
         if not self.is_least:
-            return max(figure, 0) / max(abs(self.bound), 1e-6)
-        if self.measure in BUILT_IN:
-            return (1 - figure) / max(1 - self.bound, 1e-6)
-        # Nobody says what is perfect for a measure such as PSNR.
-        return math.exp(min((self.bound - figure) / max(abs(self.bound), 1e-6), 700))
+            loss = np.maximum(figures, 0) / max(abs(self.bound), 1e-6)
+        elif self.measure in BUILT_IN:
+            loss = (1 - figures) / max(1 - self.bound, 1e-6)
+        else:
+            # Nobody says what is perfect for a measure such as PSNR.
+            loss = np.exp(np.minimum((self.bound - figures) / max(abs(self.bound), 1e-6), 700))
+        return np.where(np.isnan(figures), np.inf, loss)

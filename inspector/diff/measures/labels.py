@@ -132,7 +132,7 @@ class Classes:
     def _fault(self, name: str, goals: Mapping[str, float]) -> str | None:
         record = self._records[name]
         known, lacking = record.pairs.total(), record.missing + record.unknown.total()
-        is_strict = name in goals or getattr(self._inputs, "labels_given", False)
+        is_strict = name in goals or self._inputs.labels_given
         if record.unknown and (is_strict or lacking >= known):
             advice = "Give numbers from 0, or the names that id2label in config.json has."
             if record.classes and not any(isinstance(label, str) for label in record.unknown):

@@ -96,12 +96,11 @@ class Meter:
             n for n in expected if is_text and self._predicts(n, first, expected[n])
         }
         self._classifiers = self._labelled(first, expected)
-        has_classes = getattr(inputs, "labels_given", False)
-        has_classes = has_classes or tolerances.given("max_accuracy_drop")
+        has_classes = inputs.labels_given or tolerances.given("max_accuracy_drop")
         if first.truth and not self._classifiers and (has_classes or len(inputs.folders) == 2):
             self._read(unsure, as_scores=unsure)
             self._classifiers = self._labelled(first, expected)
-        if getattr(inputs, "labels_given", False) and first.truth and not self._classifiers:
+        if inputs.labels_given and first.truth and not self._classifiers:
             outputs = listed([f"{n} {list(np.shape(value))}" for n, value in expected.items()])
             raise InputError(
                 f"{option('labels')}: fit no output of {model.name} ({outputs}). Give one for each "
@@ -182,11 +181,11 @@ class Meter:
                 self._keys[name] = class_labels(tensor, value.shape[-1])
 
     def _real_places(self, name: str, sample: Sample, value: Any) -> dict[int, NDArray[np.bool_]]:
-        if _padding(sample) is None or sample.step:
+        if sample.padding is None or sample.step:
             return {}
         tokens = sample.feeds.get(self._decoder.tokens) if self._decoder else None
-        are_tokens = getattr(tokens, "shape", None) == _padding(sample).shape
-        return real_places(name, value, self.readings[name], _padding(sample), are_tokens)
+        are_tokens = getattr(tokens, "shape", None) == sample.padding.shape
+        return real_places(name, value, self.readings[name], sample.padding, are_tokens)
 
     def _labelled(self, sample: Sample, values: Mapping[str, Any]) -> set[str]:
         """The outputs that choose a class for each label."""
@@ -304,10 +303,10 @@ class Meter:
         """The tokens that an output of this shape has rows for, and which of them count."""
         assert self._decoder is not None
         tokens, counted = sample.feeds[self._decoder.tokens], self._decoder.counted(sample.feeds)
-        if np.shape(_padding(sample)) == tokens.shape and _padding(sample) is not None:
-            counted = counted & ~_padding(sample)
+        if sample.padding is not None and sample.padding.shape == tokens.shape:
+            counted = counted & ~sample.padding
             if shape != tokens.shape:
-                real = ~_padding(sample).all(0)
+                real = ~sample.padding.all(0)
                 tokens, counted = tokens[:, real], counted[:, real]
         return (tokens, counted) if tokens.shape == shape else (None, None)
 
@@ -326,7 +325,3 @@ class Meter:
 
 def _plain(value: Any) -> Any:
     return as_native(value) if isinstance(value, np.ndarray) and value.dtype.kind != "O" else value
-
-
-def _padding(sample: Sample) -> Any:
-    return getattr(sample, "padding", None)

@@ -59,7 +59,7 @@ class Tally:
 
     @property
     def is_empty(self) -> bool:
-        """Whether neither side gave a single element."""
+        """Whether nothing was compared: neither side gave an element that is not NaN."""
         return self.mean("_filled") == 0
 
     def mean(self, name: str) -> float | None:
@@ -77,12 +77,19 @@ class Tally:
     def measures_of_each(self) -> list[Measures]:
         """The same for each sample of a batch."""
         found: list[Measures] = [{} for _ in range(self.batch)]
-        for (name, side), (totals, counts) in self.each.items():
-            if not name.startswith("_"):
-                means = (totals / np.maximum(counts, 1)).tolist()
-                for row in np.flatnonzero(counts).tolist():
-                    _put(found[row], name, side, means[row])
+        for name, side in self.each:
+            means = [] if name.startswith("_") else self.means_of_each(name, side).tolist()
+            for measures, mean in zip(found, means, strict=False):
+                if side and mean == mean:
+                    _put(measures, name, side, mean)
+                elif not side:
+                    measures[name] = mean
         return found
+
+    def means_of_each(self, name: str, side: str = "") -> NDArray[Any]:
+        """NaN for a sample that had nothing to count, such as one with no label."""
+        totals, counts = self.each[name, side]
+        return np.asarray(totals / np.where(counts, counts, np.nan))
 
 
 def _put(measures: Measures, name: str, side: str, mean: float) -> None:

@@ -3,17 +3,19 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from inspector.analysis.rows import widest_row
 from inspector.base.collector import paused_collector
 from inspector.diff.measures.meter import map_keys
-from inspector.diff.measures.tally import Tallies
+from inspector.diff.measures.tally import Measures, Tallies
 from inspector.diff.outputs.figures import tallied
 from inspector.diff.outputs.standard import Standard
-from inspector.diff.outputs.tallies import CandidateTallies, Rank, best_classes, worst_measures
+from inspector.diff.outputs.tallies import CandidateTallies, best_classes, worst_measures
 from inspector.diff.results import SampleResult
 from inspector.runtime.connection import ModelError
 from inspector.runtime.inputs import Inputs
@@ -31,7 +33,7 @@ def batches_of(inputs: Inputs, standard: Standard, models: Sequence[Any]) -> lis
     is_long = (inputs.expected_count or 0) >= _FEWEST_ROWS
     if not (is_long and standard.meter.takes_batches) or standard.greedy or standard.caches:
         return []
-    if (table := getattr(inputs, "stacked", lambda: None)()) is None:
+    if (table := inputs.stacked()) is None:
         return []
     links = (*standard.interface.inputs, *standard.interface.outputs)
     if any(link.relation.axes and link.relation.axes[0] for link in links):
@@ -62,6 +64,8 @@ class RowTallies(CandidateTallies):
     def __init__(self, standard: Standard, table: Inputs) -> None:
         super().__init__(standard)
         self._table, self._labels = table, table.labels
+        self._results: list[SampleResult] = []
+        self._ranks: list[NDArray[Any]] = []
 
     def add(self, sample: Sample, got: Values) -> None:
         standard, expected = self._standard, sample.expected or {}
@@ -73,18 +77,21 @@ class RowTallies(CandidateTallies):
         indices = range(sample.index, sample.index + count)
         with paused_collector():
             tallies = tallied(standard, sample, got, count)
-            ranks, errors, measures = _of_each(standard, tallies, count)
+            ranks, errors, measures = _of_each(standard, tallies)
             classes = best_classes(standard, sample, got, count)
-            self._samples += [
-                (rank, SampleResult(self._labels[n], not rank[0], error, own, n, None, None, best))
-                for n, rank, error, own, best in zip(
-                    indices, ranks, errors, measures, classes, strict=True
-                )
+            rows = zip(indices, (ranks[0] == 0).tolist(), errors, measures, classes, strict=True)
+            self._results += [
+                SampleResult(self._labels[n], match, error, own, n, None, None, best)
+                for n, match, error, own, best in rows
             ]
-        row = max(range(count), key=ranks.__getitem__)
+        self._ranks.append(ranks)
+        row = _worst_first(ranks)[0]
         expected, got = ({n: v[row : row + 1] for n, v in side.items()} for side in (expected, got))
         worst = replace(self._table.sample(indices[row]), expected=expected)
-        self._add_pooled(tallies, ranks[row], worst, got)
+        self._add_pooled(tallies, tuple(ranks[:, row]), worst, got)
+
+    def by_sample(self) -> tuple[SampleResult, ...]:
+        return tuple(self._results[row] for row in _worst_first(np.hstack(self._ranks)))
 
 
 def _shape(value: Any) -> tuple[object, ...]:
@@ -92,20 +99,24 @@ def _shape(value: Any) -> tuple[object, ...]:
     return (len(value), len(keys)) if keys else value.shape
 
 
-def _of_each(
-    standard: Standard, tallies: Tallies, count: int
-) -> tuple[list[Rank], list[float], list[dict[str, Any]]]:
+def _of_each(standard: Standard, tallies: Tallies) -> tuple[NDArray[Any], Any, list[Measures]]:
     """What `CandidateTallies` finds for one sample, for each row: rank, error and measures."""
-    measures = {name: tallies[name].measures_of_each() for name in standard.judged}
-    errors = np.sqrt([tallies[name].each["_squared", ""][0] for name in standard.judged])
-    fails = ~np.all([tallies[name].each["_near", ""][0] for name in standard.judged], 0)
+    judged = [tallies[name] for name in standard.judged]
+    errors = np.sqrt([tally.means_of_each("_squared") for tally in judged])
+    fails = ~np.all([tally.means_of_each("_near") for tally in judged], 0)
     by_error = np.hypot.reduce(errors, 0)
-    losses = np.zeros(count) if standard.aim.goals else by_error
+    losses = np.zeros(len(fails)) if standard.aim.goals else by_error
     for name, goal in standard.aim.goals:
-        fails |= [goal.holds(own) is False for own in measures[name]]
-        losses += [goal.loss(own) for own in measures[name]]
-    first, *others = measures.values()
+        means = partial(tallies[name].means_of_each, goal.measure)
+        figures = means("reference") - means("candidate") if goal.measure == "accuracy" else means()
+        is_known = ~np.isnan(figures)
+        fails |= is_known & ~goal.is_met_by(figures)
+        losses += np.where(is_known, goal.loss_at(figures), 0)
+    measures, *others = (tally.measures_of_each() for tally in judged)
     if others:
-        first = [worst_measures(standard, row) for row in zip(first, *others, strict=True)]
-    ranks: list[Rank] = list(zip(fails.tolist(), losses.tolist(), by_error.tolist(), strict=True))
-    return ranks, errors.max(0).tolist(), first
+        measures = [worst_measures(standard, row) for row in zip(measures, *others, strict=True)]
+    return np.array([fails, losses, by_error]), errors.max(0).tolist(), measures
+
+
+def _worst_first(ranks: NDArray[Any]) -> list[int]:
+    return list(np.lexsort(-ranks[::-1]).tolist())

@@ -76,7 +76,7 @@ def _add_nearness(tally: Tally, expected: Any, got: Any, tolerance: Tolerance) -
     with np.errstate(all="ignore"):
         tally.add("_squared", errors * errors)
         tally.add("_near", are_near)
-        is_filled = leaves is None or any(both[0].size for both in leaves)
+        is_filled = leaves is None or any(_has_number(side) for both in leaves for side in both)
         tally.add("_filled", np.full(tally.batch, is_filled))
         if leaves and len(leaves) == 1:
             _add_likeness(tally, *leaves[0])
@@ -95,6 +95,10 @@ def _add_likeness(tally: Tally, expected: NDArray[Any], got: NDArray[Any]) -> No
         tally.cosine = max(-1.0, min(float(cosines.min()), 1.0))
     if (expected.dtype.kind == "f" or expected.itemsize == 1) and expected.shape[-1] > 1:
         tally.add("_argmax", expected.argmax(-1) == got.argmax(-1))
+
+
+def _has_number(value: NDArray[Any]) -> bool:
+    return bool(value.size and (value.flat[0] == value.flat[0] or (value == value).any()))
 
 
 def _last(value: Any) -> Any:

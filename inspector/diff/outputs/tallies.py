@@ -130,10 +130,13 @@ def best_classes(
         if (name := link.reference) in judged:
             both = expected[name], got[link.candidate]
             first, second = (standard.meter.chosen_classes(name, side, batch) for side in both)
-            for row, (a, b) in enumerate(zip(first or (), second or (), strict=False)):
-                before = found[row]
-                if None not in (a, b) and (not before or (before[0] == before[1] and a != b)):
-                    found[row] = a, b
+            if first and second:
+                found = [
+                    new
+                    if None not in new and (not old or (old[0] == old[1] and new[0] != new[1]))
+                    else old
+                    for old, new in zip(found, zip(first, second, strict=True), strict=True)
+                ]
     return found
 
 

@@ -185,7 +185,7 @@ def _check_labels(outputs: Outputs, inputs: Inputs) -> None:
     """Refuses labels that cannot judge. Where none were asked for, their accuracy is withdrawn."""
     standard = outputs.standard
     goals = {name: goal.bound for name, goal in standard.aim.goals if goal.measure == "accuracy"}
-    if dropped := standard.meter.check_labels(goals, getattr(inputs, "labels_given", False)):
+    if dropped := standard.meter.check_labels(goals, inputs.labels_given):
         for name in dropped:
             for side in ("reference", "candidate"):
                 outputs.tallies[name].sums.pop(("accuracy", side), None)

@@ -22,7 +22,7 @@ from inspector.runtime.inputs import tensor_files
 from inspector.runtime.inputs.data import tables
 from inspector.runtime.inputs.data.columns import Rows, named_columns, row_shape, text_columns
 from inspector.runtime.inputs.data.images import Images
-from inspector.runtime.inputs.data.labels import class_of
+from inspector.runtime.inputs.data.labels import class_of, classes_of
 from inspector.runtime.inputs.data.sidecars import Preparation
 from inspector.runtime.inputs.data.sounds import Sounds
 from inspector.runtime.inputs.data.texts import Texts
@@ -265,10 +265,9 @@ def _joined(entry: Entry, shared: Values) -> Values:
 
 
 def _classes(value: Any) -> tuple[Any, ...] | None:
-    """The classes in a value. None unless it holds one whole number or name for each row."""
-    array = as_array(value)
-    is_flat = array.size == len(np.atleast_1d(array)) and array.dtype.kind in "iuU"
-    return tuple(map(class_of, array.ravel().tolist())) if is_flat else None
+    """The classes in a value. None unless it holds whole numbers or names."""
+    array = np.atleast_1d(as_array(value))
+    return classes_of(array) if array.dtype.kind in "iuU" else None
 
 
 def _length(source: Iterable[Any], more: int) -> int | None:

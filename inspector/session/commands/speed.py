@@ -72,7 +72,8 @@ def repair_to_goal(state: State, text: str) -> State:
         state.setup.compare, inputs=inputs_for(reference, state.setup), run=state.setup.run
     )
     if bounds:
-        options = replace(options, tolerances=Tolerances(judge=options.tolerances.judge, **bounds))
+        own = {name: getattr(options.tolerances, name) for name in ("judge", "postprocess")}
+        options = replace(options, tolerances=Tolerances(**own, **bounds))
 
     def run(progress: Progress) -> Callable[[State], State]:
         from inspector.diff.repair import goal

@@ -21,6 +21,8 @@ _SURE_LABELS = LABEL_NAMES[:4]
 _SECOND_TEXT = re.compile(
     r"textpair|passage|document|doc|context|hypothesis|positive|(text|sentence|question)[2b]"
 )
+# One odd cell sends this many rows the slow way.
+_AT_ONCE = 1000
 _ROW_NAME = re.compile(r"|id|idx|index|row|rowid|sample|unnamed\d+|file|filename|name")
 
 
@@ -140,14 +142,18 @@ class Rows:
         """The good rows as one batch, and what is wrong with each other. None if they make none."""
         if any(shape[:1] != (1,) for shape in self._shapes.values()):
             return None
-        good, bad = [], {}
-        numbers = np.empty((len(self._table.lines), len(self._numbers)))
-        for row in range(len(numbers)):
-            try:
-                numbers[row] = self._table.numbers(row, self._numbers)
-                good.append(row)
-            except InputError as error:
-                bad[row] = InputError(str(error))
+        bad, every = {}, range(len(self._table.lines))
+        numbers = np.empty((len(every), len(self._numbers)))
+        for rows in (every[start : start + _AT_ONCE] for start in every[::_AT_ONCE]):
+            if (plain := self._table.plain_numbers(rows, self._numbers)) is not None:
+                numbers[rows.start : rows.stop] = plain
+                continue
+            for row in rows:
+                try:
+                    numbers[row] = self._table.numbers(row, self._numbers)
+                except InputError as error:
+                    bad[row] = InputError(str(error))
+        good = [row for row in every if row not in bad]
         values = self._values(good, numbers[good])
         try:
             for name, value in values.items():
