@@ -26,7 +26,9 @@ from inspector.graph.model import Model
 from inspector.runtime.worker.errors import relative_error
 
 CONFIDENT = 0.25
-# A partner may score a little less: a box that crosses the threshold by rounding is not lost.
+# The first DETR's own threshold. Below it, its boxes are duplicates that come and go with rounding.
+_CONFIDENT_AFTER_SOFTMAX = 0.5
+# A partner may score less: a box that crosses the threshold by rounding is not lost.
 _PARTNER = 0.2
 # Boxes that a blank picture gives too agree whatever the candidate does. With this share of them,
 # losing a third of the others still leaves less than 90%.
@@ -159,9 +161,7 @@ def detector_of(
         return own
     refusals = []
     for layout in proposed_layouts(model, outputs, _size(feeds)):
-        # A graph with its own NMS has already decided which boxes count.
-        has_chosen = isinstance(layout, Listing) and has_nms(model)
-        detector = Detector(layout, 0 if has_chosen else CONFIDENT)
+        detector = Detector(layout, _least_score(layout, model))
         try:
             detector.control(feeds, outputs, rerun)
         except UnreadBoxes as refusal:
@@ -170,6 +170,13 @@ def detector_of(
             return detector
     unknown = f"neither the graph nor its metadata shows boxes in {listed(list(outputs))}"
     raise next(iter(refusals), UnreadBoxes(unknown))
+
+
+def _least_score(layout: Layout, model: Model) -> float:
+    if isinstance(layout, Queries) and layout.activation == "softmax":
+        return _CONFIDENT_AFTER_SOFTMAX
+    # A graph with its own NMS has already decided which boxes count.
+    return 0 if isinstance(layout, Listing) and has_nms(model) else CONFIDENT
 
 
 def _pictures(feeds: Values) -> dict[str, NDArray[Any]]:

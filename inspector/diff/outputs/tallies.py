@@ -72,9 +72,7 @@ class CandidateTallies:
 
     def pairs(self) -> tuple[OutputPair, ...]:
         standard, tallies = self._standard, self.by_output()
-        failing = {name for name, _ in standard.unmeasured(tallies)}
-        for phase in self._phases:
-            failing.update(name for name in phase if not standard.passes(name, phase[name]))
+        failing = {n for phase in self._phases for n in phase if not standard.passes(n, phase[n])}
         judged = set(standard.judged)
         return tuple(
             pair_of(link, tallies[name], name not in failing, name in judged)
