@@ -22,6 +22,7 @@ _SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _MINILM = "Xenova/all-MiniLM-L6-v2"
 _DETR = "facebook/detr-resnet-50"
 _DINOV2 = "facebook/dinov2-small"
+_RESNET50 = "microsoft/resnet-50"
 _FOR_TEXT = ("config.json", "tokenizer.json", "tokenizer_config.json")
 _FOR_IMAGES = ("config.json", "preprocessor_config.json")
 
@@ -94,8 +95,14 @@ SOURCES = {
     "resnet18": Source(
         _copy_of(models.resnet18),
         lambda seed: {"images": pixels(seed, 224, 224)},
-        "microsoft/resnet-50",
+        _RESNET50,
         ("preprocessor_config.json",),
+    ),
+    "resnet50": Source(
+        _imported_late("resnet50", "export", _RESNET50),
+        lambda seed: {"pixel_values": pixels(seed, 224, 224)},
+        _RESNET50,
+        _FOR_IMAGES,
     ),
     "minilm": Source(_copy_of(models.minilm), _sentences, _MINILM, _FOR_TEXT),
     "distilgpt2": _decoder("distilgpt2", _DISTILGPT2, decoders.export),

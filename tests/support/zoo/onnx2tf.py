@@ -1,0 +1,53 @@
+"""What onnx2tf makes of a model. It pins old packages, so it has an environment of its own."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from tests.support.cache import cached_folder
+from tests.support.models import Feeds
+
+_RELEASE = "onnx2tf==2.6.9"
+
+
+def converted(name: str, source: Path, samples: Sequence[Feeds], int8: bool = False) -> Path:
+    """A folder of `model_float32.tflite` and its kin, for inputs of the samples' shapes.
+
+    `int8` adds `model_integer_quant.tflite` and `model_full_integer_quant.tflite`. They are
+    calibrated on the samples, which must be images.
+    """
+
+    def write(folder: Path) -> None:
+        # onnx2tf overwrites the file that it is given.
+        onnx.save(onnx.load(source), folder / "model.onnx")
+        shapes = [f"{key}:{','.join(map(str, value.shape))}" for key, value in samples[0].items()]
+        flags = ["-i", "model.onnx", "-o", ".", "-tb", "flatbuffer_direct", "-n", "-ois", *shapes]
+        if int8:
+            [key] = samples[0]
+            images = np.concatenate([sample[key] for sample in samples])
+            np.save(folder / "calibration.npy", images.transpose(0, 2, 3, 1))
+            flags += ["-oiqt", "-cind", key, "calibration.npy", "0", "1"]
+        programs = _environment() / "bin"
+        path = os.pathsep.join([str(programs), os.environ["PATH"]])
+        variables = {**os.environ, "PATH": path, "ORT_DISABLE_TELEMETRY": "1"}
+        subprocess.run([programs / "onnx2tf", *flags], cwd=folder, env=variables, check=True)
+        for file in folder.iterdir():
+            if file.suffix != ".tflite" or "int16" in file.name:
+                shutil.rmtree(file) if file.is_dir() else file.unlink()
+
+    return cached_folder(f"onnx2tf-{name}", write)
+
+
+def _environment() -> Path:
+    def install(folder: Path) -> None:
+        uv = [sys.executable, "-m", "uv", "--quiet"]
+        subprocess.run([*uv, "venv", "--relocatable", "--python", "3.12", folder], check=True)
+        subprocess.run([*uv, "pip", "install", "--python", folder, _RELEASE], check=True)
+
+    return cached_folder("onnx2tf-environment", install)
