@@ -12,7 +12,7 @@ from inspector.base.errors import ModelFileError
 from inspector.graph.protos import all_tensors
 from inspector.graph.reader import wire
 from inspector.graph.reader.limits import INLINE_BYTES, MAX_PROTO_BYTES
-from inspector.graph.reader.other_formats import HEAD_BYTES, what_it_is
+from inspector.graph.reader.other_formats import HEAD_BYTES, lite_domain, what_it_is
 from inspector.graph.reader.text_formats import from_text, text_format
 from inspector.graph.storage.raw_names import escape_names
 from inspector.graph.storage.references import KEY_PREFIX, move_to_memory, refer
@@ -75,6 +75,11 @@ def _read(
 ) -> ReadModel:
     if source.size == 0:
         raise ModelFileError(f"{name}: is empty. Download or export it again.")
+    if domain := lite_domain(source.read(0, HEAD_BYTES)):
+        from inspector.graph.reader.lite_file import read_lite_file
+        from inspector.graph.reader.lite_graph import lite_skeleton
+
+        return Reading(lite_skeleton(read_lite_file(source, name), domain, name), {})
     blobs = blobs or {}
     try:
         data = _without_weights(source, blobs)

@@ -17,8 +17,6 @@ _IMPORT = re.compile(rb"^(from [\w.]+ )?import \w", re.MULTILINE)
 _SIGNATURES = (
     (0, b"version https://git-lfs", "a Git LFS pointer", "Fetch the model with `git lfs pull`"),
     (0, b"GGUF", "a GGUF file", "Use a GGUF tool, or export the original model to ONNX"),
-    (4, b"TFL3", "a TFLite model", "Convert it with tf2onnx first"),
-    (4, b"CIR0", "a Circle model", "Give it to `validate`, beside its ONNX twin"),
     (4, b"ORTM", "an onnxruntime .ort model", "Open the .onnx file that it was made from"),
     (0, b"\x89HDF", "an HDF5 (Keras) file", _EXPORT),
     (0, b"\x93NUMPY", "a numpy array", "Give it as the inputs"),
@@ -26,6 +24,13 @@ _SIGNATURES = (
     (0, b"\x80\x02\x8a\x0a\x6c\xfc", "a PyTorch checkpoint", _UNPICKLED),
     (8, b'{"', "a safetensors file, with weights but no graph", _EXPORT),
 )
+# The flatbuffers that open too: each one's identifier, and the domain of its operators.
+LITE_DOMAINS = {b"TFL3": "tflite", b"CIR0": "circle"}
+
+
+def lite_domain(head: bytes) -> str | None:
+    """From the first bytes: "tflite", "circle" or None."""
+    return LITE_DOMAINS.get(head[4:8])
 
 
 def what_it_is(head: bytes) -> str | None:

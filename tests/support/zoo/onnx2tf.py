@@ -25,7 +25,8 @@ def converted(name: str, source: Path, samples: Sequence[Feeds], int8: bool = Fa
 
     def write(folder: Path) -> None:
         # onnx2tf overwrites the file that it is given.
-        onnx.save(onnx.load(source), folder / "model.onnx")
+        model = onnx.load(source)
+        onnx.save(_with_zero_padded_pools(model) if int8 else model, folder / "model.onnx")
         shapes = [f"{key}:{','.join(map(str, value.shape))}" for key, value in samples[0].items()]
         flags = ["-i", "model.onnx", "-o", ".", "-tb", "flatbuffer_direct", "-n", "-ois", *shapes]
         if int8:
@@ -36,12 +37,30 @@ def converted(name: str, source: Path, samples: Sequence[Feeds], int8: bool = Fa
         programs = _environment() / "bin"
         path = os.pathsep.join([str(programs), os.environ["PATH"]])
         variables = {**os.environ, "PATH": path, "ORT_DISABLE_TELEMETRY": "1"}
-        subprocess.run([programs / "onnx2tf", *flags], cwd=folder, env=variables, check=True)
+        command = [programs / "onnx2tf", *flags]
+        done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr[-2000:]
         for file in folder.iterdir():
             if file.suffix != ".tflite" or "int16" in file.name:
                 shutil.rmtree(file) if file.is_dir() else file.unlink()
 
     return cached_folder(f"onnx2tf-{name}", write)
+
+
+def _with_zero_padded_pools(model: onnx.ModelProto) -> onnx.ModelProto:
+    """onnx2tf cannot quantise a MaxPool's own padding. After a Relu, zeros do the same."""
+    graph = model.graph
+    rectified = {node.output[0] for node in graph.node if node.op_type == "Relu"}
+    for place, node in reversed(list(enumerate(graph.node))):
+        pads = next((a.ints for a in node.attribute if a.name == "pads"), ())
+        if node.op_type == "MaxPool" and any(pads) and node.input[0] in rectified:
+            sizes, padded = f"{node.name}_pads", f"{node.name}_padded"
+            widths = np.array([0, 0, *pads[:2], 0, 0, *pads[2:]])
+            graph.initializer.append(onnx.numpy_helper.from_array(widths, sizes))
+            pad = onnx.helper.make_node("Pad", [node.input[0], sizes], [padded], f"{node.name}_pad")
+            node.input[0], pads[:] = padded, [0] * 4
+            graph.node.insert(place, pad)
+    return model
 
 
 def _environment() -> Path:

@@ -1,0 +1,122 @@
+"""Runs of a file on its own runtime: whole, or one operator at a time."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from inspector.base.progress import Progress
+from inspector.base.walks import reachable
+from inspector.graph.reader.lite_file import LiteGraph, LiteOperator, LiteTensor
+from inspector.graph.value_type import dtype_name
+from inspector.helpers.grids import to_real, to_stored
+from inspector.runtime.foreign.child import ForeignChild
+from inspector.runtime.process import Runtime
+from inspector.runtime.worker.wire import portable
+
+LITERT = Runtime(
+    "LiteRT",
+    "litert:LiteRtService",
+    "ai_edge_litert",
+    "Add the extra [litert]: `pip install ai-edge-litert`.",
+)
+ONERT = Runtime(
+    "onert",
+    "onert:OnertService",
+    "onert",
+    "Add the extra [circle], on Linux and in Python 3.12 or older: `pip install onert`.",
+)
+# The sets of kernels that can be chosen, and the runtime that has each.
+KERNELS = {"xnnpack": LITERT, "builtin": LITERT, "reference": LITERT, "cpu": ONERT}
+# By the format's domain.
+DEFAULT_KERNELS = {"tflite": "xnnpack", "circle": "cpu"}
+
+
+class LiteProgram:
+    """A file's main graph, and the kernels that it runs on."""
+
+    def __init__(self, path: Path, domain: str, graph: LiteGraph, kernels: str) -> None:
+        self.path, self.domain, self.graph, self.kernels = path, domain, graph, kernels
+        self.makers = {t: operator for operator in graph.operators for t in operator.outputs}
+
+    @property
+    def runtime(self) -> Runtime:
+        return KERNELS[self.kernels]
+
+    @cached_property
+    def varying(self) -> set[LiteTensor]:
+        """What depends on the inputs at all, if only on their shapes."""
+        return self._below_inputs(skipped=())
+
+    @cached_property
+    def live(self) -> set[LiteTensor]:
+        """What depends on the values of the inputs."""
+        return self._below_inputs(skipped=("SHAPE", "RANK"))
+
+    def fed(self, operator: LiteOperator) -> list[LiteTensor]:
+        """What the operator must be given to run alone."""
+        return [tensor for tensor in operator.reads if tensor in self.varying]
+
+    def with_constants(self, operator: LiteOperator) -> list[int]:
+        """Its index, after those that unpack its weights: a runtime picks its kernel by both."""
+
+        def earlier(reader: LiteOperator) -> list[LiteOperator]:
+            fixed = (tensor for tensor in reader.reads if tensor not in self.varying)
+            return [self.makers[tensor] for tensor in fixed if tensor in self.makers]
+
+        return sorted(found.index for found in reachable([operator], earlier))
+
+    def _below_inputs(self, skipped: tuple[str, ...]) -> set[LiteTensor]:
+        found = set(self.graph.inputs)
+        for operator in self.graph.operators:
+            if operator.op not in skipped and not found.isdisjoint(operator.reads):
+                found.update(operator.outputs)
+        return found
+
+
+class LiteRunner(ExitStack):
+    """A context for runs. A quantised tensor takes real or stored numbers, and gives stored ones.
+
+    A refusal raises ModelError, and a crash CrashError.
+    """
+
+    def __init__(self, program: LiteProgram, progress: Progress) -> None:
+        super().__init__()
+        self._program, self._progress = program, progress
+        self._children: dict[Runtime, ForeignChild] = {}
+
+    def load(self) -> None:
+        program = self._program
+        self._child(program.runtime).load(program.path, {"kernels": program.kernels})
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[LiteTensor, Any]:
+        graph = self._program.graph
+        given = {tensor.name: stored(tensor, feeds[tensor.name]) for tensor in graph.inputs}
+        return dict(zip(graph.outputs, self._child(self._program.runtime).run(given), strict=True))
+
+    def run_alone(
+        self, operator: LiteOperator, values: Mapping[LiteTensor, Any], kernels: str
+    ) -> dict[LiteTensor, Any]:
+        program, child = self._program, self._child(KERNELS[kernels])
+        feeds = {tensor.index: stored(tensor, values[tensor]) for tensor in program.fed(operator)}
+        # onert tells a format by the suffix.
+        files = str(program.path), str(child.folder / f"operator.{program.domain}")
+        places = program.with_constants(operator)
+        outputs = child.call("run_alone", *files, places, portable(feeds), {"kernels": kernels})
+        return dict(zip(operator.outputs, outputs, strict=True))
+
+    def _child(self, runtime: Runtime) -> ForeignChild:
+        if runtime not in self._children:
+            self._children[runtime] = self.enter_context(ForeignChild(runtime, self._progress))
+        return self._children[runtime]
+
+
+def real(tensor: LiteTensor, value: Any) -> Any:
+    return value if tensor.grid is None else to_real(value, *tensor.grid)
+
+
+def stored(tensor: LiteTensor, value: Any) -> Any:
+    if tensor.grid is None or value.dtype.kind != "f":
+        return value
+    return to_stored(value, *tensor.grid, str(dtype_name(tensor.dtype)))
