@@ -79,7 +79,7 @@ def _read(
         from inspector.graph.reader.lite_file import read_lite_file
         from inspector.graph.reader.lite_graph import lite_skeleton
 
-        return Reading(lite_skeleton(read_lite_file(source, name), domain, name), {})
+        return ReadModel(lite_skeleton(read_lite_file(source, name), domain, name), {})
     blobs = blobs or {}
     try:
         data = _without_weights(source, blobs)

@@ -128,7 +128,11 @@ class Draft:
         name = self._tensors.weight(tensor, seen)
         if scaling := scaling or tensor.scaling:
             axis = min(scaling.axis, len(shape) - 1) + len(padded) - len(shape)
-            along = {"axis": order.index(axis) if is_reshape else axis} if scaling.scale[1:].size else {}
+            along = (
+                {"axis": order.index(axis) if is_reshape else axis}
+                if scaling.scale[1:].size
+                else {}
+            )
             name = self.node("DequantizeLinear", name, *self.scaled(tensor, scaling), **along)
         return name if is_reshape else self.node("Transpose", name, perm=order)
 
@@ -154,7 +158,7 @@ class Draft:
     def node_with(
         self, count: int, op: str, *inputs: str | NDArray[Any], domain: str = "", **settings: Any
     ) -> list[str]:
-        """A node with so many outputs. A setting is an attribute or an input, as the opset has it."""
+        """The outputs of a node. A setting is an attribute or an input, as the opset has it."""
         tensors, title = self._tensors, self.operator.name
         schema = schema_of(op, domain, tensors.opset)
         given = list(inputs)
@@ -162,7 +166,9 @@ class Draft:
             if formal.name in settings:
                 given += [""] * (slot - len(given))
                 given.append(np.array(settings.pop(formal.name), np.int64))
-        reads = [x if isinstance(x, str) else tensors.constant(f"{title}:{op}_setting", x) for x in given]
+        reads = [
+            x if isinstance(x, str) else tensors.constant(f"{title}:{op}_setting", x) for x in given
+        ]
         name = tensors.names.claim(f"{title}:{op}")
         outputs = [tensors.names.claim(f"{name}_output") for _ in range(count)]
         self.nodes.append(helper.make_node(op, reads, outputs, name, domain=domain, **settings))

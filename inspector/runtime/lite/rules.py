@@ -146,7 +146,7 @@ def _batch_matmul(d: Draft) -> str:
         *batch, rows, columns = plain(len(d.shape(slot)))
         return d.read(slot, (*batch, columns, rows) if is_flipped else None)
 
-    flipped = (d.options.get(name, False) for name in ("adj_x", "adj_y"))
+    flipped = (d.options.get(name, False) for name in ("adjoint_lhs", "adjoint_rhs"))
     return d.node("MatMul", *map(factor, (0, 1), flipped))
 
 

@@ -6,13 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from inspector.base.errors import InputError
 from inspector.base.progress import Progress
+from inspector.base.terms import option
 from inspector.base.walks import reachable
-from inspector.graph.reader.lite_file import LiteGraph, LiteOperator, LiteTensor
+from inspector.graph.model import Model
+from inspector.graph.reader.lite_file import LiteGraph, LiteOperator, LiteTensor, read_lite_file
+from inspector.graph.reader.other_formats import HEAD_BYTES, lite_domain
 from inspector.graph.value_type import dtype_name
 from inspector.helpers.grids import to_real, to_stored
 from inspector.runtime.foreign.child import ForeignChild
-from inspector.runtime.process import Runtime
+from inspector.runtime.process import Runtime, require_installed
 from inspector.runtime.worker.wire import portable
 
 LITERT = Runtime(
@@ -38,6 +42,8 @@ class LiteProgram:
 
     def __init__(self, path: Path, domain: str, graph: LiteGraph, kernels: str) -> None:
         self.path, self.domain, self.graph, self.kernels = path, domain, graph, kernels
+        # The quantised inputs and outputs that the caller has as integers too.
+        self.stored_ends: set[LiteTensor] = set()
         self.makers = {t: operator for operator in graph.operators for t in operator.outputs}
 
     @property
@@ -75,29 +81,47 @@ class LiteProgram:
         return found
 
 
-class LiteRunner(ExitStack):
-    """A context for runs. A quantised tensor takes real or stored numbers, and gives stored ones.
+def program_of(model: Model, provider: str | None) -> LiteProgram:
+    """A model that was loaded from such a file. `provider` names other kernels than the usual."""
+    file = model._provenance.file
+    if file is None:
+        raise InputError(f"{model.name}: its runtime needs a file. Give the file's path.")
+    domain = lite_domain(file.read(0, HEAD_BYTES))
+    if domain is None:
+        raise InputError(f"{model.name}: has another runtime's operators. Give the original file.")
+    kernels = (provider or DEFAULT_KERNELS[domain]).casefold()
+    if kernels not in KERNELS:
+        raise InputError(
+            f"{option('candidate_provider', provider)}: {model.name} cannot run on it. "
+            "Choose LiteRT's xnnpack, builtin or reference, or onert's cpu."
+        )
+    require_installed(KERNELS[kernels])
+    return LiteProgram(file.path, domain, read_lite_file(file, model.name).graphs[0], kernels)
 
-    A refusal raises ModelError, and a crash CrashError.
-    """
+
+class LiteRunner(ExitStack):
+    """A context for runs. A refusal raises ModelError, and a crash CrashError."""
 
     def __init__(self, program: LiteProgram, progress: Progress) -> None:
         super().__init__()
         self._program, self._progress = program, progress
         self._children: dict[Runtime, ForeignChild] = {}
+        self._is_loaded = False
 
-    def load(self) -> None:
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         program = self._program
-        self._child(program.runtime).load(program.path, {"kernels": program.kernels})
-
-    def run(self, feeds: Mapping[str, Any]) -> dict[LiteTensor, Any]:
-        graph = self._program.graph
-        given = {tensor.name: stored(tensor, feeds[tensor.name]) for tensor in graph.inputs}
-        return dict(zip(graph.outputs, self._child(self._program.runtime).run(given), strict=True))
+        child = self._child(program.runtime)
+        if not self._is_loaded:
+            child.load(program.path, {"kernels": program.kernels})
+            self._is_loaded = True
+        given = {t.name: stored(t, feeds[t.name]) for t in program.graph.inputs}
+        got = zip(program.graph.outputs, child.run(given), strict=True)
+        return {t.name: value if t in program.stored_ends else real(t, value) for t, value in got}
 
     def run_alone(
         self, operator: LiteOperator, values: Mapping[LiteTensor, Any], kernels: str
     ) -> dict[LiteTensor, Any]:
+        """Its outputs as they are stored. The `values` may be stored or real."""
         program, child = self._program, self._child(KERNELS[kernels])
         feeds = {tensor.index: stored(tensor, values[tensor]) for tensor in program.fed(operator)}
         # onert tells a format by the suffix.

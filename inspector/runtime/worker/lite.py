@@ -4,6 +4,8 @@ import copy
 import mmap
 from abc import abstractmethod
 from collections import defaultdict
+from collections.abc import Callable
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -21,15 +23,10 @@ class LiteService(ForeignService):
     """Inputs and outputs go by their order, since names may repeat."""
 
     identifier: bytes
-    _parsed: tuple[str, Any] | None = None
 
     @abstractmethod
     def unpack(self, data: mmap.mmap) -> Any:
         """The model in the runtime's own schema, so that a cut loses no field that it reads."""
-
-    def reset(self) -> None:
-        self._parsed = None
-        super().reset()
 
     def run_alone(
         self,
@@ -40,16 +37,7 @@ class LiteService(ForeignService):
         settings: dict[str, Any],
     ) -> Any:
         """The last operator's outputs. `feeds` go by the index of each tensor."""
-        if self._parsed is None or self._parsed[0] != path:
-            with Path(path).open("rb") as file:
-                data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            self._parsed = path, self.unpack(data)
-            for buffer in self._parsed[1].buffers:
-                # Past 2 GB, the weights lie behind the flatbuffer.
-                if buffer.size:
-                    buffer.data = np.frombuffer(data, np.uint8, buffer.size, buffer.offset)
-                    buffer.offset = buffer.size = 0
-        model = _cut(self._parsed[1], operators, feeds)
+        model = _cut(_unpacked(self.unpack, path, Path(path).stat().st_mtime_ns), operators, feeds)
         weights = sum(len(buffer.data) for buffer in model.buffers if buffer.data is not None)
         builder = flatbuffers.Builder(weights + _TABLE_BYTES)
         builder.Finish(model.Pack(builder), self.identifier)
@@ -57,6 +45,19 @@ class LiteService(ForeignService):
         Path(scratch).unlink(missing_ok=True)
         Path(scratch).write_bytes(memoryview(builder.Bytes)[builder.Head() :])
         return self.open(scratch, settings)({str(key): value for key, value in feeds.items()})
+
+
+@lru_cache(maxsize=1)
+def _unpacked(unpack: Callable[[mmap.mmap], Any], path: str, modified: int) -> Any:
+    with Path(path).open("rb") as file:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    model = unpack(data)
+    for buffer in model.buffers:
+        # Past 2 GB, the weights lie behind the flatbuffer.
+        if buffer.size:
+            buffer.data = np.frombuffer(data, np.uint8, buffer.size, buffer.offset)
+            buffer.offset = buffer.size = 0
+    return model
 
 
 def _cut(model: Any, places: list[int], feeds: dict[int, Any]) -> Any:
@@ -69,8 +70,7 @@ def _cut(model: Any, places: list[int], feeds: dict[int, Any]) -> Any:
     options = (o.builtinOptions or o.builtinOptions2 for o in operators)
     has_bodies = any("ubgraph" in name for table in options if table for name in vars(table))
     # Buffer 0 is the empty one.
-    buffers, codes = _Numbering(), _Numbering()
-    buffers[0]
+    buffers, codes = defaultdict(count(1).__next__, {0: 0}), _numbering()
     graphs = [_with(main, tensors=tensors, operators=operators, **ends)]
     graphs += others if has_bodies else []
     return _with(
@@ -82,15 +82,13 @@ def _cut(model: Any, places: list[int], feeds: dict[int, Any]) -> Any:
     )
 
 
-class _Numbering(defaultdict[int, int]):
+def _numbering() -> dict[int, int]:
     """Gives each old index a new one, in the order in which they are asked for."""
-
-    def __init__(self) -> None:
-        super().__init__(count().__next__)
+    return defaultdict(count().__next__)
 
 
-def _compacted(graph: Any, buffers: _Numbering, codes: _Numbering) -> Any:
-    tensors = _Numbering()
+def _compacted(graph: Any, buffers: dict[int, int], codes: dict[int, int]) -> Any:
+    tensors = _numbering()
 
     def renumbered(table: Any, *fields: str) -> dict[str, list[int]]:
         lists = {f: getattr(table, f) for f in fields if getattr(table, f) is not None}

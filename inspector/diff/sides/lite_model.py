@@ -1,0 +1,131 @@
+"""A `.tflite` or `.circle` file. It runs on its own runtime, and is looked into as ONNX nodes."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+from inspector.base.errors import InputError, RunError
+from inspector.base.progress import Progress
+from inspector.base.terms import option
+from inspector.base.text import listed
+from inspector.diff.interface.interface import Interface, match_interfaces
+from inspector.diff.options import CompareOptions
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.side import Side
+from inspector.diff.sides.tried_layouts import tried_layouts
+from inspector.graph.model import Model
+from inspector.graph.storage.skeleton import model_from_skeleton
+from inspector.runtime.bodies.flat import Flat, Place, Scope
+from inspector.runtime.bodies.flattener import Plan
+from inspector.runtime.connection import CrashError, ModelError
+from inspector.runtime.decoding import Run
+from inspector.runtime.evaluation import Evaluation
+from inspector.runtime.inputs.elements import is_float
+from inspector.runtime.inputs.entries import Sample, Values
+from inspector.runtime.lite.meaning import LiteStepper, checked_translation, operator_by_operator
+from inspector.runtime.lite.runner import LiteRunner, program_of
+from inspector.runtime.lite.translation import Seen, Translation
+from inspector.runtime.options import RunOptions
+from inspector.runtime.process import warm_up
+from inspector.runtime.stepper import StepCache
+
+
+class LiteSide(Side):
+    """`model` has the file's own operators. To the pipeline, its quantised ends are real."""
+
+    model: Model
+
+    def __init__(self, model: Model, options: CompareOptions) -> None:
+        if options.static or options.blame:
+            asked = option("static" if options.static else "blame", True)
+            raise InputError(f"{model.name}: is no ONNX model, which {asked} needs. Leave it out.")
+        self.name, self.model, self._memory = model.name, model, options.memory_bytes
+        self.program = program_of(model, options.candidate_provider)
+        self._opset = 0
+        warm_up(self.program.runtime)
+
+    def interface(
+        self, reference: ModelSide, options: CompareOptions, progress: Progress
+    ) -> Interface:
+        self._opset, graph = reference.model.opsets.get("", 0), self.program.graph
+        for reference_name, candidate_name in options.mapping.items():
+            reference.model.tensor(reference_name)
+            self.model.tensor(candidate_name)
+        outline = self._outline()
+        found = match_interfaces(reference.model, outline, options.mapping)
+        links = (*found.inputs, *found.outputs)
+        whole = {link.candidate for link in links if not is_float(link.reference_type.dtype)}
+        ends = (*graph.inputs, *graph.outputs)
+        if stored := {tensor for tensor in ends if tensor.grid and tensor.name in whole}:
+            self.program.stored_ends = stored
+            outline = self._outline()
+            found = match_interfaces(reference.model, outline, options.mapping)
+        layouts = tried_layouts(reference, self, found, options, progress)
+        return match_interfaces(reference.model, outline, options.mapping, layouts)
+
+    @contextmanager
+    def loaded(self, progress: Progress) -> Iterator[Run]:
+        def run(sample: Sample) -> Values:
+            try:
+                return runner.run(sample.feeds)
+            except CrashError as crash:
+                raise CrashError(
+                    f"{self.name}: {self._placed(crash, sample, progress)}."
+                ) from crash
+            except ModelError as error:
+                title = self.program.runtime.title
+                raise ModelError(f"{self.name}: {title} failed: {error}.") from error
+
+        with LiteRunner(self.program, progress) as runner:
+            yield run
+
+    def graph(self, sample: Sample, progress: Progress) -> ModelSide:
+        checked = checked_translation(
+            self.program, self.model, self._opset, sample.feeds, self._memory, progress
+        )
+        return TranslatedSide(self, *checked)
+
+    def _outline(self) -> Model:
+        """The unchecked translation. Its ends are real, and its Transposes hint at their layout."""
+        skeleton = Translation(self.program, self._opset, Seen()).skeleton(self.name)
+        return model_from_skeleton(skeleton, self.model)
+
+    def _placed(self, crash: CrashError, sample: Sample, progress: Progress) -> RunError:
+        """The crash with its operator's name, if one crashes alone too."""
+        try:
+            with suppress(ModelError):
+                for _ in operator_by_operator(self.program, sample.feeds, progress):
+                    pass
+        except CrashError as placed:
+            return placed
+        return crash
+
+
+class TranslatedSide(ModelSide):
+    """The ONNX meaning of a file on one sample. Whole runs are still of the file."""
+
+    def __init__(self, file: LiteSide, translation: Translation, model: Model) -> None:
+        super().__init__(model, RunOptions())
+        self._file, scope = file, Scope()
+        scope.names.update({t.name: placed.name for t, placed in translation.placed.items()})
+        scope.names.update({t.name: t.name for t in (*model.graph.inputs, *model.graph.outputs)})
+        places = {node: Place(scope, o.index, o.name) for node, o in translation.owners.items()}
+        self.flat = Flat(file.model, model, places, scopes=(scope,))
+        if opaque := [n.op for n in model.graph.nodes if n.domain == file.program.domain]:
+            self.notes = (
+                f"{listed(list(dict.fromkeys(opaque)))} ran on {file.program.runtime.title} "
+                "throughout, for lack of a translation that agrees with it.",
+            )
+
+    @property
+    def editable(self) -> None:
+        return None
+
+    def flattened(self, sample: Sample, progress: Progress, plan: Plan) -> Flat:
+        return self.flat
+
+    def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
+        return self._file.loaded(progress)
+
+    def evaluation(self, cache: StepCache, sample: Sample) -> Evaluation:
+        stepper = LiteStepper(cache, self.skeleton, self._file.program)
+        return Evaluation.start(self.flow, stepper, sample.feeds)

@@ -1,0 +1,76 @@
+"""The layouts of a candidate's ends that their shapes do not tell: each is tried by a run."""
+
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice, product
+
+import numpy as np
+
+from inspector.analysis.layouts import Axes
+from inspector.base.progress import Progress
+from inspector.diff.interface.interface import Interface
+from inspector.diff.interface.layouts import fitting_layouts
+from inspector.diff.links import Link, Relation
+from inspector.diff.options import CompareOptions
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.side import Side
+from inspector.runtime.connection import CrashError, ModelError
+from inspector.runtime.worker.errors import relative_error
+
+# Each combination of the inputs' layouts costs a run.
+_MOST_RUNS = 27
+# A fault spoils every layout. So the one that the graph hints at yields only to a clear gain.
+_CLEAR = 0.5
+
+
+def tried_layouts(
+    reference: ModelSide,
+    candidate: Side,
+    interface: Interface,
+    options: CompareOptions,
+    progress: Progress,
+) -> dict[str, Axes]:
+    """The layout of each input and output, by the candidate's name."""
+    best = _layouts((*interface.inputs, *interface.outputs))
+    if all(len(_choices(link)) == 1 for link in (*interface.inputs, *interface.outputs)):
+        return best
+    # The user's samples may come from an iterator, and made-up ones tell a layout as well.
+    made_up = replace(options, inputs=replace(options.inputs, source=None))
+    # If a side does not run, the run for the verdict says so.
+    with suppress(ModelError, CrashError):
+        sample = next(iter(candidate.plain_inputs(reference, interface, made_up)))
+        with reference.loaded(progress) as run:
+            expected = run(sample)
+        least = math.inf
+        with candidate.loaded(progress) as run:
+            for inputs in islice(product(*map(_choices, interface.inputs)), _MOST_RUNS):
+                got = run(replace(interface, inputs=inputs).for_candidate(sample))
+                outputs = dict(_nearest(link, expected, got) for link in interface.outputs)
+                if (error := sum(outputs.values())) < _CLEAR * least:
+                    least, best = error, _layouts((*inputs, *outputs))
+    return best
+
+
+def _layouts(links: Iterable[Link]) -> dict[str, Axes]:
+    return {link.candidate: link.relation.axes for link in links}
+
+
+def _choices(link: Link) -> list[Link]:
+    """The link itself, and then in each other layout that fits."""
+    shapes = link.reference_type.shape, link.candidate_type.shape
+    fitting = fitting_layouts(shapes[0], shapes[1]) if shapes[0] and shapes[1] else []
+    others = (axes for axes in fitting if axes != link.relation.axes)
+    return [link, *(replace(link, relation=Relation(axes)) for axes in others)]
+
+
+def _nearest(
+    link: Link, expected: Mapping[str, object], got: Mapping[str, object]
+) -> tuple[Link, float]:
+    least = math.inf
+    for choice in _choices(link):
+        value = choice.relation.to_reference(got[link.candidate])
+        if (error := relative_error(np.asarray(expected[link.reference]), value)) < _CLEAR * least:
+            least, link = error, choice
+    return link, least
