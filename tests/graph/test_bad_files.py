@@ -35,7 +35,6 @@ FILES = {
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n",
     "HTML": b"\n<!DOCTYPE html><html><body>404</body></html>",
     "GGUF": b"GGUF\x03\x00\x00\x00" + bytes(40),
-    "TFLite": b"\x1c\x00\x00\x00TFL3" + bytes(40),
     ".ort model": b"\x14\x00\x00\x00ORTM" + bytes(40),
     "safetensors": safetensors.numpy.save({"w": np.ones(4)}),
     ".npz": npz(),

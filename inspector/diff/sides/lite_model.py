@@ -50,17 +50,14 @@ class LiteSide(Side):
         for reference_name, candidate_name in options.mapping.items():
             reference.model.tensor(reference_name)
             self.model.tensor(candidate_name)
-        outline = self._outline()
-        found = match_interfaces(reference.model, outline, options.mapping)
+        found = match_interfaces(reference.model, self._outline(), options.mapping)
         links = (*found.inputs, *found.outputs)
         whole = {link.candidate for link in links if not is_float(link.reference_type.dtype)}
         ends = (*graph.inputs, *graph.outputs)
         if stored := {tensor for tensor in ends if tensor.grid and tensor.name in whole}:
             self.program.stored_ends = stored
-            outline = self._outline()
-            found = match_interfaces(reference.model, outline, options.mapping)
-        layouts = tried_layouts(reference, self, found, options, progress)
-        return match_interfaces(reference.model, outline, options.mapping, layouts)
+            found = match_interfaces(reference.model, self._outline(), options.mapping)
+        return tried_layouts(reference, self, found, options, progress)
 
     @contextmanager
     def loaded(self, progress: Progress) -> Iterator[Run]:

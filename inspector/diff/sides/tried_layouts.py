@@ -1,14 +1,13 @@
 """The layouts of a candidate's ends that their shapes do not tell: each is tried by a run."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, product
 
 import numpy as np
 
-from inspector.analysis.layouts import Axes
 from inspector.base.progress import Progress
 from inspector.diff.interface.interface import Interface
 from inspector.diff.interface.layouts import fitting_layouts
@@ -31,9 +30,9 @@ def tried_layouts(
     interface: Interface,
     options: CompareOptions,
     progress: Progress,
-) -> dict[str, Axes]:
-    """The layout of each input and output, by the candidate's name."""
-    best = _layouts((*interface.inputs, *interface.outputs))
+) -> Interface:
+    """For a format that keeps its channels last, so that moving them is no sign of a fault."""
+    best = interface = replace(interface, moved=())
     if all(len(_choices(link)) == 1 for link in (*interface.inputs, *interface.outputs)):
         return best
     # The user's samples may come from an iterator, and made-up ones tell a layout as well.
@@ -49,12 +48,8 @@ def tried_layouts(
                 got = run(replace(interface, inputs=inputs).for_candidate(sample))
                 outputs = dict(_nearest(link, expected, got) for link in interface.outputs)
                 if (error := sum(outputs.values())) < _CLEAR * least:
-                    least, best = error, _layouts((*inputs, *outputs))
+                    least, best = error, replace(interface, inputs=inputs, outputs=tuple(outputs))
     return best
-
-
-def _layouts(links: Iterable[Link]) -> dict[str, Axes]:
-    return {link.candidate: link.relation.axes for link in links}
 
 
 def _choices(link: Link) -> list[Link]:

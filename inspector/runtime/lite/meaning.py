@@ -29,7 +29,7 @@ from inspector.runtime.options import RunOptions
 from inspector.runtime.stepper import StepCache, Stepper
 
 # The relative error between two sound kernels, by the type of their result.
-_ROOM = {TensorProto.FLOAT: 1e-4, TensorProto.FLOAT16: 1e-2}
+_ROOM: dict[int, float] = {TensorProto.FLOAT: 1e-4, TensorProto.FLOAT16: 1e-2}
 # With int8 weights and float inputs, LiteRT rounds the inputs too. ONNX has no such product.
 _HYBRID_ROOM = 0.05
 # Integer kernels round on the way, which moves a result by up to two steps.
@@ -127,8 +127,9 @@ def _disagreeing(
         for tensor in operator.outputs:
             name, order = placed[tensor]
             if tensor in made and (name in evaluation.flow.maker or trial.has(name)):
-                got = trial.value(name)
-                figures = got and made[tensor].figures_of(_moved(got, inverse(order) or ()))
+                figures = None
+                if (got := trial.value(name)) is not None:
+                    figures = made[tensor].figures_of(_moved(got, inverse(order) or ()))
                 asked.append((operator, tensor, figures))
     return (operator for operator, tensor, reply in asked if not _agrees(operator, tensor, reply))
 

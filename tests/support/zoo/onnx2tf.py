@@ -24,11 +24,14 @@ def converted(name: str, source: Path, samples: Sequence[Feeds], int8: bool = Fa
     """
 
     def write(folder: Path) -> None:
-        # onnx2tf overwrites the file that it is given.
         model = onnx.load(source)
-        onnx.save(_with_zero_padded_pools(model) if int8 else model, folder / "model.onnx")
         shapes = [f"{key}:{','.join(map(str, value.shape))}" for key, value in samples[0].items()]
         flags = ["-i", "model.onnx", "-o", ".", "-tb", "flatbuffer_direct", "-n", "-ois", *shapes]
+        if int8 and _pad_before_pools(model.graph):
+            # Its simplifier would fold the Pad back in.
+            flags.append("--not_use_onnxsim")
+        # onnx2tf overwrites the file that it is given.
+        onnx.save(model, folder / "model.onnx")
         if int8:
             [key] = samples[0]
             images = np.concatenate([sample[key] for sample in samples])
@@ -47,9 +50,9 @@ def converted(name: str, source: Path, samples: Sequence[Feeds], int8: bool = Fa
     return cached_folder(f"onnx2tf-{name}", write)
 
 
-def _with_zero_padded_pools(model: onnx.ModelProto) -> onnx.ModelProto:
+def _pad_before_pools(graph: onnx.GraphProto) -> bool:
     """onnx2tf cannot quantise a MaxPool's own padding. After a Relu, zeros do the same."""
-    graph = model.graph
+    count = len(graph.node)
     rectified = {node.output[0] for node in graph.node if node.op_type == "Relu"}
     for place, node in reversed(list(enumerate(graph.node))):
         pads = next((a.ints for a in node.attribute if a.name == "pads"), ())
@@ -60,7 +63,7 @@ def _with_zero_padded_pools(model: onnx.ModelProto) -> onnx.ModelProto:
             pad = onnx.helper.make_node("Pad", [node.input[0], sizes], [padded], f"{node.name}_pad")
             node.input[0], pads[:] = padded, [0] * 4
             graph.node.insert(place, pad)
-    return model
+    return len(graph.node) > count
 
 
 def _environment() -> Path:
