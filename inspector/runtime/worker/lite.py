@@ -65,7 +65,7 @@ def _cut(model: Any, places: list[int], feeds: dict[int, Any]) -> Any:
     operators = [main.operators[place] for place in places]
     tensors = list(main.tensors)
     for index, value in feeds.items():
-        tensors[index] = _with(tensors[index], shape=list(value.shape), shapeSignature=None)
+        tensors[index] = _fitted(tensors[index], value.shape)
     ends = {"inputs": list(feeds), "outputs": operators[-1].outputs}
     options = (o.builtinOptions or o.builtinOptions2 for o in operators)
     has_bodies = any("ubgraph" in name for table in options if table for name in vars(table))
@@ -80,6 +80,15 @@ def _cut(model: Any, places: list[int], feeds: dict[int, Any]) -> Any:
         operatorCodes=[model.operatorCodes[index] for index in codes],
         **dict.fromkeys(("metadata", "metadataBuffer", "signatureDefs")),
     )
+
+
+def _fitted(tensor: Any, shape: tuple[int, ...]) -> Any:
+    """onert works the outputs' shapes out again only if it sees a free size being chosen."""
+    declared = [] if tensor.shape is None else list(tensor.shape)
+    if len(declared) != len(shape):
+        return _with(tensor, shape=list(shape), shapeSignature=None)
+    free = [size if size == given else -1 for size, given in zip(declared, shape, strict=True)]
+    return _with(tensor, shapeSignature=free)
 
 
 def _numbering() -> dict[int, int]:
