@@ -14,15 +14,16 @@ import numpy as np
 from inspector import compare
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_MODEL
 from tests.benchmarks.harness import Result, inspector, measure
-from tests.benchmarks.lite_faults import FAULTS, planted
+from tests.benchmarks.lite_faults import FAULTS, planted, saturated_biases
 from tests.support import zoo
 from tests.support.zoo.onnx2tf import converted
 
 _FLOAT, _INT8 = ("float32",), ("integer_quant", "full_integer_quant")
-# onnx2tf quantises no transformer.
+# onnx2tf quantises no transformer, and LiteRT refuses the int8 detector that it writes.
 _FORMS = {
     "digits": _FLOAT + _INT8,
-    "yolo": _FLOAT + _INT8,
+    "yolo": _FLOAT,
+    "resnet18": _FLOAT + _INT8,
     "resnet50": _FLOAT + _INT8,
     "minilm": _FLOAT,
     "dinov2": _FLOAT,
@@ -56,30 +57,32 @@ def faults_of(comparison) -> list:
     return [c for c in comparison.culprits if c.kind in ("fault", "unexplained")]
 
 
-def soundness(case: Conversion) -> tuple[list, float]:
-    """The faults that are reported, and the share of the reference that was compared."""
+def soundness(case: Conversion) -> tuple[set[str], float]:
+    """The operators that are wrongly blamed or missed, and the share that was compared."""
     result = compare(case.reference, case.file, case.sample)
     faults, covered = faults_of(result), result.coverage.reference
     print(case.name, f"{covered:.0%}", [(c.candidate_nodes, c.cause) for c in faults], file=sys.stderr)
-    return faults, covered
+    real = saturated_biases(case.file)
+    blamed = [real & set(c.candidate_nodes) or {c.node} for c in faults]
+    return real ^ set().union(*blamed), covered
 
 
 def scores(case: Conversion) -> Iterator[Score]:
     with tempfile.TemporaryDirectory() as folder:
-        for fault, operator, file in planted(case.file, Path(folder)):
+        for fault, operators, file in planted(case.file, Path(folder)):
             result = compare(case.reference, file, case.sample)
             top = result.culprits[0] if result.culprits else None
             proved = [culprit for culprit in faults_of(result) if culprit.proof]
             true = [
                 culprit
                 for culprit in proved
-                if operator in culprit.candidate_nodes
+                if operators & set(culprit.candidate_nodes)
                 and set(culprit.proof.kinds) <= set(FAULTS[fault].kinds)
             ]
-            is_top = top is not None and operator in top.candidate_nodes and not top.expected
+            is_top = bool(top and operators & set(top.candidate_nodes) and not top.expected)
             score = Score(is_top, bool(true), len(proved) - len(true))
             causes = [(c.candidate_nodes, c.cause) for c in faults_of(result)]
-            print(case.name, fault, operator, tuple(score), causes, file=sys.stderr)
+            print(case.name, fault, operators, tuple(score), causes, file=sys.stderr)
             yield score
 
 
@@ -102,10 +105,11 @@ def speed() -> Result:
 def results(cases: list[Conversion]) -> Iterator[Result]:
     sound = [soundness(case) for case in cases]
     title = f"{len(cases)} conversions by onnx2tf"
-    yield Result(f"{title}: faults", sum(len(f) for f, _ in sound), "count", at_most=0)
+    yield Result(f"{title}: faults that are false or missed", sum(len(f) for f, _ in sound), "count", at_most=0)
     yield Result(f"{title}: least covered", min(c for _, c in sound), "share", at_least=0.9)
     # The two int8 forms differ only at their ends.
-    found = [s for case in cases if ":integer" not in case.name for s in scores(case)]
+    clean = [c for c in cases if ":integer" not in c.name and not saturated_biases(c.file)]
+    found = [score for case in clean for score in scores(case)]
     tops, proofs, false_causes = map(sum, zip(*found, strict=True))
     title = f"{len(found)} faults planted in .tflite files"
     yield Result(f"{title}: top culprit", tops / len(found), "share", at_least=0.95)

@@ -160,13 +160,27 @@ FAULTS = {
 }
 
 
-def planted(source: Path, folder: Path) -> Iterator[tuple[str, str, Path]]:
-    """Each fault that fits the file, at a place drawn by lot: its name, its operator, the file."""
+def _sites(data: bytes) -> list[Site]:
+    model = circle.Model.ModelT.InitFromPackedBuf(data)
+    return [Site(model, index) for index in range(len(model.subgraphs[0].operators))]
+
+
+def planted(source: Path, folder: Path) -> Iterator[tuple[str, set[str], Path]]:
+    """Each fault that fits the file, at a place drawn by lot: its name, its place, and the file."""
     data = source.read_bytes()
     for name, fault in FAULTS.items():
-        model = circle.Model.ModelT.InitFromPackedBuf(data)
-        sites = (Site(model, index) for index in range(len(model.subgraphs[0].operators)))
+        sites = _sites(data)
         if fitting := [s for s in sites if s.op in fault.ops.split() and fault.fits(s)]:
             site = random.Random(name).choice(fitting)
             fault.plant(site)
-            yield name, site.name, save_model(model, folder / "planted.tflite")
+            places = {site.name}
+            if name == "activation lost":
+                # What is missing lies between the operator and its readers.
+                places |= {s.name for s in sites if site.operator.outputs[0] in s.inputs}
+            yield name, places, save_model(site.model, folder / "planted.tflite")
+
+
+def saturated_biases(file: Path) -> set[str]:
+    """A fault of onnx2tf's own: the convolutions with a bias that int32 could not hold."""
+    convolutions = (site for site in _sites(file.read_bytes()) if site.op == "CONV_2D")
+    return {s.name for s in convolutions if np.abs(s.values(2).astype(float)).max() >= 2**31 - 1}

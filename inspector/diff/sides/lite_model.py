@@ -1,5 +1,6 @@
 """A `.tflite` or `.circle` file. It runs on its own runtime, and is looked into as ONNX nodes."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
@@ -69,8 +70,8 @@ class LiteSide(Side):
                     f"{self.name}: {self._placed(crash, sample, progress)}."
                 ) from crash
             except ModelError as error:
-                title = self.program.runtime.title
-                raise ModelError(f"{self.name}: {title} failed: {error}.") from error
+                title, advice = self.program.runtime.title, self._advice(sample, progress)
+                raise ModelError(f"{self.name}: {title} failed: {error}.{advice}") from error
 
         with LiteRunner(self.program, progress) as runner:
             yield run
@@ -85,6 +86,15 @@ class LiteSide(Side):
         """The unchecked translation. Its ends are real, and its Transposes hint at their layout."""
         skeleton = Translation(self.program, self._opset, Seen()).skeleton(self.name)
         return model_from_skeleton(skeleton, self.model)
+
+    def _advice(self, sample: Sample, progress: Progress) -> str:
+        """XNNPACK refuses some files that LiteRT's other kernels take."""
+        other = copy.copy(self.program)
+        other.kernels = "builtin"
+        with suppress(RunError), LiteRunner(other, progress) as runner:
+            if self.program.kernels == "xnnpack" and runner.run(sample.feeds):
+                return f" It runs without XNNPACK: give {option('candidate_provider', 'builtin')}."
+        return ""
 
     def _placed(self, crash: CrashError, sample: Sample, progress: Progress) -> RunError:
         """The crash with its operator's name, if one crashes alone too."""
