@@ -137,9 +137,9 @@ FAULTS = {
     ),
     "padded on one side": Fault(
         "PAD",
-        _always,
+        lambda site: site.tensor(0).type == 0,
         lambda site: site.change(1, lambda pads: pads.sum(1, keepdims=True) * [0, 1]),
-        ("attribute", "operator"),
+        ("attribute",),
     ),
     "subtracts": Fault("ADD", Site.has_twin_inputs, lambda site: site.become("SUB"), _OPERATOR),
     "averages": Fault("MAX_POOL_2D", _always, lambda s: s.become("AVERAGE_POOL_2D"), _OPERATOR),

@@ -23,6 +23,7 @@ from inspector.runtime.connection import CrashError, ModelError, Reply, open_wor
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Flow
 from inspector.runtime.held import Held
+from inspector.runtime.lite.pads import fold_pads
 from inspector.runtime.lite.runner import LiteProgram, LiteRunner, real, stored
 from inspector.runtime.lite.translation import Seen, Translation
 from inspector.runtime.options import RunOptions
@@ -65,13 +66,14 @@ def checked_translation(
         while True:
             translation = Translation(program, opset, Seen(shapes, known), opaque)
             skeleton = translation.skeleton(like.name)
-            model = model_from_skeleton(skeleton, like)
             stepper = LiteStepper(cache, skeleton, program)
-            evaluation = Evaluation(Flow(model), stepper, {})
+            evaluation = Evaluation(Flow(model_from_skeleton(skeleton, like)), stepper, {})
             # An operator that becomes opaque changes the layout in which others read its result.
             if not (wrong := set(_disagreeing(program, translation, evaluation, made, given))):
-                return translation, model
+                break
             opaque |= wrong
+    fold_pads(skeleton.proto.graph)
+    return translation, model_from_skeleton(skeleton, like)
 
 
 def operator_by_operator(
