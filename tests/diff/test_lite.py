@@ -259,3 +259,10 @@ def test_side_by_side_has_the_files_own_operators(tmp_path):
     run_cli("draw", source, "--against", file, "-o", tmp_path / "both.dot")
     drawn = (tmp_path / "both.dot").read_text()
     assert all(op in drawn for op in ("Elu", "ELU", "CONV_2D")) and "Transpose" not in drawn
+
+
+def test_an_edit_is_refused_since_the_runtime_would_not_see_it(tmp_path):
+    edited = inspector.load(converted(tmp_path / "m.tflite", SOFTMAX))
+    edited.node("SOFTMAX_1").attrs["beta"] = 2.0
+    with pytest.raises(inspector.InspectorError, match="was edited"):
+        inspector.compare(reference("r = Softmax<axis=1>(c)"), edited)

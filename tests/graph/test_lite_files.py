@@ -8,6 +8,7 @@ import pytest
 import inspector
 from inspector.base.errors import InspectorError, ModelFileError
 from tests.support.circle import sample_weights, write_sample_as_circle
+from tests.support.cli import run_cli
 from tests.support.lite import LiteBuilder, table
 
 
@@ -87,3 +88,9 @@ def test_a_damaged_file_opens_or_is_refused(tmp_path):
         except InspectorError:
             refused += 1
     assert 0 < refused < 400
+
+
+def test_it_is_neither_saved_nor_run_as_if_it_were_onnx(digits, tmp_path):
+    assert "cannot be run alone" in run_cli("run", digits).refusal()
+    with pytest.raises(ModelFileError, match="cannot be saved"):
+        inspector.load(digits).save(tmp_path / "m.onnx")

@@ -12,6 +12,7 @@ from inspector.analysis.source_lines import source_of
 from inspector.diff.causes.fused import fused_differences
 from inspector.diff.causes.kernels import kernel_differences
 from inspector.diff.causes.lineup import Argument, Operation, Result, Source
+from inspector.diff.causes.opaque import beside_opaque_nodes
 from inspector.diff.causes.parameters import packed_statement, weight_statement
 from inspector.diff.causes.scales import misread_tensors
 from inspector.diff.causes.statement import Statement
@@ -48,7 +49,7 @@ def differences_in(trials: Trials, *, thorough: bool) -> list[Difference]:
         if (earlier := found.get(difference.statement)) is not None:
             difference = replace(earlier, undo=Alteration.joined([earlier.undo, difference.undo]))
         found[difference.statement] = difference
-    return list(found.values())
+    return beside_opaque_nodes(trials.region, found.values())
 
 
 def settings_in(trials: Trials) -> list[Difference]:

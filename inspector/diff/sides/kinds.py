@@ -12,6 +12,7 @@ from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
 from inspector.graph.loader import load
 from inspector.graph.model import Model
+from inspector.graph.reader.other_formats import is_lite
 from inspector.runtime.graphless import (
     holds_predictions,
     holds_tensors,
@@ -38,14 +39,14 @@ def sides_of(
             f"{reference}: predictions can only be the candidate. Give the model first."
         )
     if not is_graphless(reference):
-        source = ModelSide(_own_copy(reference), options.reference_run)
+        source = ModelSide(_onnx_copy(reference, "can only be the candidate"), options.reference_run)
         return source, _candidate_side(candidate, options), options
     if holds_tensors(candidate) or holds_predictions(candidate):
         raise InputError("Neither side is an ONNX model. Give one as the candidate.")
     if options.static or (options.blame and holds_tensors(reference)):
         asked = option("static" if options.static else "blame", True)
         raise InputError(f"{asked}: needs the reference's nodes, and it has none. Leave it out.")
-    export = ModelSide(_own_copy(candidate), options.candidate_run)
+    export = ModelSide(_onnx_copy(candidate, "needs an ONNX model as its reference"), options.candidate_run)
     if holds_tensors(reference):
         from inspector.diff.sides.saved_reference import SavedReference
 
@@ -62,7 +63,11 @@ def sides_of(
 
 def _candidate_side(candidate: Any, options: CompareOptions) -> Side:
     if not (holds_tensors(candidate) or holds_predictions(candidate)):
-        return ModelSide(_own_copy(candidate), options.candidate_run)
+        if not is_lite((model := _own_copy(candidate)).opsets):
+            return ModelSide(model, options.candidate_run)
+        from inspector.diff.sides.lite_model import LiteSide
+
+        return LiteSide(model, options)
     from inspector.diff.sides.predictions import PredictionsSide
     from inspector.diff.sides.saved_tensors import SavedSide
 
@@ -71,6 +76,12 @@ def _candidate_side(candidate: Any, options: CompareOptions) -> Side:
         asked = option("static" if options.static else "blame", True)
         raise InputError(f"{side.name}: holds tensors, and {asked} needs a model. Leave it out.")
     return side
+
+
+def _onnx_copy(source: Any, otherwise: str) -> Model:
+    if is_lite((model := _own_copy(source)).opsets):
+        raise InputError(f"{model.name}: {otherwise}. Give the ONNX model that it came from first.")
+    return model
 
 
 def _own_copy(model: Any) -> Model:

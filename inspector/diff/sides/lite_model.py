@@ -42,6 +42,8 @@ class LiteSide(Side):
         self.name, self.model, self._memory = model.name, model, options.memory_bytes
         self.program = program_of(model, options.candidate_provider)
         self._opset = 0
+        # The level of the reference's, so that neither side is optimised before the look inside.
+        self.translated_run = RunOptions(optimize=options.reference_run.optimize)
         warm_up(self.program.runtime)
 
     def interface(
@@ -111,7 +113,7 @@ class TranslatedSide(ModelSide):
     """The ONNX meaning of a file on one sample. Whole runs are still of the file."""
 
     def __init__(self, file: LiteSide, translation: Translation, model: Model) -> None:
-        super().__init__(model, RunOptions())
+        super().__init__(model, file.translated_run)
         self._file, scope = file, Scope()
         scope.names.update({t.name: placed.name for t, placed in translation.placed.items()})
         scope.names.update({t.name: t.name for t in (*model.graph.inputs, *model.graph.outputs)})

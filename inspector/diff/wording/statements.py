@@ -96,6 +96,12 @@ SENTENCES = {
     "result_not_finite": "Its result is NaN or infinite.",
     "result_scaled": "Its result is {factor:factor} times the reference's.",
     "result_shifted": "Its result is shifted by {shift:+.3g}.",
+    # LiteRT and onert
+    "other_kernel": (
+        "The file is right, and the runtime's {own} kernel for {op} is wrong: LiteRT's {kernels} "
+        "kernel gives the right result."
+    ),
+    "the_kernel": "the kernel of {op}",
     # PyTorch and its export
     "in_export": "In the export:",
     "some_nodes": "{ops:list} ({first}{ops:more})",

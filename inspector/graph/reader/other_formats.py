@@ -1,6 +1,7 @@
 """Names what a file is, when it is not an ONNX model."""
 
 import re
+from collections.abc import Collection
 
 # How much of a file tells what it is.
 HEAD_BYTES = 512
@@ -31,6 +32,11 @@ LITE_DOMAINS = {b"TFL3": "tflite", b"CIR0": "circle"}
 def lite_domain(head: bytes) -> str | None:
     """From the first bytes: "tflite", "circle" or None."""
     return LITE_DOMAINS.get(head[4:8])
+
+
+def is_lite(domains: Collection[str]) -> bool:
+    """Whether a model that imports these domains was read from such a flatbuffer."""
+    return len(domains) == 1 and set(domains) <= set(LITE_DOMAINS.values())
 
 
 def what_it_is(head: bytes) -> str | None:

@@ -12,6 +12,7 @@ from onnx import ModelProto, SparseTensorProto, TensorProto
 from inspector.base.errors import FileChangedError, ModelFileError
 from inspector.graph.protos import all_graphs, all_nodes, all_tensors
 from inspector.graph.reader.limits import INLINE_BYTES, MAX_PROTO_BYTES
+from inspector.graph.reader.other_formats import is_lite
 from inspector.graph.storage.references import inline, point_at_range
 from inspector.graph.storage.sources import Blob, FileSource
 from inspector.graph.storage.tensors import StoredTensor, blob_key
@@ -69,11 +70,16 @@ class Skeleton:
             if is_setting and not blob.source.problem:
                 inline(tensor, blob)
 
+    def require_onnx(self, done: str, advice: str) -> None:
+        if is_lite([opset.domain for opset in self.proto.opset_import]):
+            raise ModelFileError(f"{self.name}: is no ONNX model, so it cannot be {done}. {advice}.")
+
     def for_runtime(self, *, whole: bool = False) -> tuple[bytes, str]:
         """The serialised model, and the folder that its external locations start from.
 
         A `whole` one has no such locations.
         """
+        self.require_onnx("run alone", "Compare it with the ONNX model that it came from")
         runnable = self.copy()
         runnable.inline_settings()
         references = list(runnable.references())

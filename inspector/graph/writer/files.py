@@ -44,6 +44,7 @@ def save_skeleton(
     skeleton: Skeleton, path: Path, loaded_from: Path | None, progress: Progress
 ) -> None:
     """The skeleton is used up."""
+    skeleton.require_onnx("saved", "Change the ONNX model, and convert it again")
     references = list(skeleton.references())
     blobs = skeleton.blobs.values()
     # It may replace its own file, but not another model's from which it has taken weights.

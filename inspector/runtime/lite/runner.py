@@ -12,7 +12,8 @@ from inspector.base.terms import option
 from inspector.base.walks import reachable
 from inspector.graph.model import Model
 from inspector.graph.reader.lite_file import LiteGraph, LiteOperator, LiteTensor, read_lite_file
-from inspector.graph.reader.other_formats import HEAD_BYTES, lite_domain
+from inspector.graph.reader.lite_graph import lite_skeleton
+from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.value_type import dtype_name
 from inspector.helpers.grids import to_real, to_stored
 from inspector.runtime.foreign.child import ForeignChild
@@ -83,12 +84,12 @@ class LiteProgram:
 
 def program_of(model: Model, provider: str | None) -> LiteProgram:
     """A model that was loaded from such a file. `provider` names other kernels than the usual."""
-    file = model._provenance.file
-    if file is None:
-        raise InputError(f"{model.name}: its runtime needs a file. Give the file's path.")
-    domain = lite_domain(file.read(0, HEAD_BYTES))
-    if domain is None:
-        raise InputError(f"{model.name}: has another runtime's operators. Give the original file.")
+    [domain], source = model.opsets, model._provenance.file
+    if source is None or (path := source.path_for_runtime()) is None:
+        raise InputError(f"{model.name}: its runtime reads the file as it is. Give the file's path.")
+    file = read_lite_file(source, model.name)
+    if lite_skeleton(file, domain, "").proto.graph.node != skeleton_of(model).proto.graph.node:
+        raise InputError(f"{model.name}: was edited, and only its file can be run. Undo the edits.")
     kernels = (provider or DEFAULT_KERNELS[domain]).casefold()
     if kernels not in KERNELS:
         raise InputError(
@@ -96,7 +97,7 @@ def program_of(model: Model, provider: str | None) -> LiteProgram:
             "Choose LiteRT's xnnpack, builtin or reference, or onert's cpu."
         )
     require_installed(KERNELS[kernels])
-    return LiteProgram(file.path, domain, read_lite_file(file, model.name).graphs[0], kernels)
+    return LiteProgram(path, domain, file.graphs[0], kernels)
 
 
 class LiteRunner(ExitStack):
