@@ -61,7 +61,9 @@ def soundness(case: Conversion) -> tuple[set[str], float]:
     """The operators that are wrongly blamed or missed, and the share that was compared."""
     result = compare(case.reference, case.file, case.sample)
     faults, covered = faults_of(result), result.coverage.reference
-    print(case.name, f"{covered:.0%}", [(c.candidate_nodes, c.cause) for c in faults], file=sys.stderr)
+    print(
+        case.name, f"{covered:.0%}", [(c.candidate_nodes, c.cause) for c in faults], file=sys.stderr
+    )
     real = saturated_biases(case.file)
     blamed = [real & set(c.candidate_nodes) or {c.node} for c in faults]
     return real ^ set().union(*blamed), covered
@@ -105,7 +107,12 @@ def speed() -> Result:
 def results(cases: list[Conversion]) -> Iterator[Result]:
     sound = [soundness(case) for case in cases]
     title = f"{len(cases)} conversions by onnx2tf"
-    yield Result(f"{title}: faults that are false or missed", sum(len(f) for f, _ in sound), "count", at_most=0)
+    yield Result(
+        f"{title}: faults that are false or missed",
+        sum(len(f) for f, _ in sound),
+        "count",
+        at_most=0,
+    )
     yield Result(f"{title}: least covered", min(c for _, c in sound), "share", at_least=0.9)
     # The two int8 forms differ only at their ends.
     clean = [c for c in cases if ":integer" not in c.name and not saturated_biases(c.file)]

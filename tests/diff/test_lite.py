@@ -204,7 +204,9 @@ FLOAT = one_convolution("(float[1,4,9,9] v) => (float[1,4,9,9] y)")
 
 
 def test_quantised_ends_take_and_give_real_numbers(tmp_path):
-    result = inspector.compare(FLOAT, quantised(tmp_path / "m.tflite"), {"v": IMAGE}, max_error=0.03)
+    result = inspector.compare(
+        FLOAT, quantised(tmp_path / "m.tflite"), {"v": IMAGE}, max_error=0.03
+    )
     assert result.match and {culprit.kind for culprit in result.culprits} == {"rounding"}
 
 
@@ -243,7 +245,9 @@ def test_an_operator_that_the_runtime_lacks_is_named(tmp_path):
 
 
 def test_a_missing_runtime_gets_the_command_to_install_it(tmp_path, monkeypatch):
-    monkeypatch.setattr("inspector.runtime.process.find_spec", lambda name: name != "ai_edge_litert" or None)
+    monkeypatch.setattr(
+        "inspector.runtime.process.find_spec", lambda name: name != "ai_edge_litert" or None
+    )
     file = converted(tmp_path / "m.tflite", single("TANH"))
     assert "pip install ai-edge-litert" in run_cli("diff", SAMPLE_MODEL, file).refusal()
 
@@ -256,7 +260,7 @@ def test_it_can_only_be_the_candidate(tmp_path):
 def test_side_by_side_has_the_files_own_operators(tmp_path):
     source = saved(reference("r = Elu<alpha=0.5>(c)"), tmp_path / "m.onnx")
     file = converted(tmp_path / "m.tflite", single("ELU"))
-    run_cli("draw", source, "--against", file, "-o", tmp_path / "both.dot")
+    run_cli("draw", source, "--against", file, "--side-by-side", "-o", tmp_path / "both.dot")
     drawn = (tmp_path / "both.dot").read_text()
     assert all(op in drawn for op in ("Elu", "ELU", "CONV_2D")) and "Transpose" not in drawn
 

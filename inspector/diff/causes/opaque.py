@@ -1,4 +1,4 @@
-"""Operators of a `.tflite` or `.circle` file that have no ONNX meaning, and run on their runtime."""
+"""Operators of a `.tflite` or `.circle` file that have no translation, and run as they are."""
 
 from collections.abc import Iterable
 

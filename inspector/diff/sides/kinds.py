@@ -39,14 +39,18 @@ def sides_of(
             f"{reference}: predictions can only be the candidate. Give the model first."
         )
     if not is_graphless(reference):
-        source = ModelSide(_onnx_copy(reference, "can only be the candidate"), options.reference_run)
+        source = ModelSide(
+            _onnx_copy(reference, "can only be the candidate"), options.reference_run
+        )
         return source, _candidate_side(candidate, options), options
     if holds_tensors(candidate) or holds_predictions(candidate):
         raise InputError("Neither side is an ONNX model. Give one as the candidate.")
     if options.static or (options.blame and holds_tensors(reference)):
         asked = option("static" if options.static else "blame", True)
         raise InputError(f"{asked}: needs the reference's nodes, and it has none. Leave it out.")
-    export = ModelSide(_onnx_copy(candidate, "needs an ONNX model as its reference"), options.candidate_run)
+    export = ModelSide(
+        _onnx_copy(candidate, "needs an ONNX model as its reference"), options.candidate_run
+    )
     if holds_tensors(reference):
         from inspector.diff.sides.saved_reference import SavedReference
 

@@ -14,12 +14,11 @@ from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
 from inspector.diff.sides.tried_layouts import tried_layouts
 from inspector.graph.model import Model
-from inspector.graph.storage.skeleton import model_from_skeleton
+from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton
 from inspector.runtime.bodies.flat import Flat, Place, Scope
 from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.connection import CrashError, ModelError
 from inspector.runtime.decoding import Run
-from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.inputs.elements import is_float
 from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.lite.meaning import LiteStepper, checked_translation, operator_by_operator
@@ -135,6 +134,5 @@ class TranslatedSide(ModelSide):
     def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
         return self._file.loaded(progress)
 
-    def evaluation(self, cache: StepCache, sample: Sample) -> Evaluation:
-        stepper = LiteStepper(cache, self.skeleton, self._file.program)
-        return Evaluation.start(self.flow, stepper, sample.feeds)
+    def stepper(self, cache: StepCache, skeleton: Skeleton) -> LiteStepper:
+        return LiteStepper(cache, skeleton, self._file.program)

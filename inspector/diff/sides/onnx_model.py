@@ -93,8 +93,11 @@ class ModelSide(Side):
 
     def evaluation(self, cache: StepCache, sample: Sample) -> Evaluation:
         """A run node by node, of which nothing has been done yet."""
-        stepper = Stepper(cache, self.skeleton, self.options)
-        return Evaluation.start(self.flow, stepper, sample.feeds)
+        return Evaluation.start(self.flow, self.whole.stepper(cache, self.skeleton), sample.feeds)
+
+    def stepper(self, cache: StepCache, skeleton: Skeleton) -> Stepper:
+        """What runs its nodes, or those of its flat form."""
+        return Stepper(cache, skeleton, self.options)
 
     def value(self, name: str, sample: Sample, progress: Progress) -> Any:
         with explained(self.name), open_worker(progress) as worker:

@@ -72,7 +72,9 @@ class Skeleton:
 
     def require_onnx(self, done: str, advice: str) -> None:
         if is_lite([opset.domain for opset in self.proto.opset_import]):
-            raise ModelFileError(f"{self.name}: is no ONNX model, so it cannot be {done}. {advice}.")
+            raise ModelFileError(
+                f"{self.name}: is no ONNX model, so it cannot be {done}. {advice}."
+            )
 
     def for_runtime(self, *, whole: bool = False) -> tuple[bytes, str]:
         """The serialised model, and the folder that its external locations start from.

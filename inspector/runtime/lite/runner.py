@@ -86,7 +86,9 @@ def program_of(model: Model, provider: str | None) -> LiteProgram:
     """A model that was loaded from such a file. `provider` names other kernels than the usual."""
     [domain], source = model.opsets, model._provenance.file
     if source is None or (path := source.path_for_runtime()) is None:
-        raise InputError(f"{model.name}: its runtime reads the file as it is. Give the file's path.")
+        raise InputError(
+            f"{model.name}: its runtime reads the file as it is. Give the file's path."
+        )
     file = read_lite_file(source, model.name)
     if lite_skeleton(file, domain, "").proto.graph.node != skeleton_of(model).proto.graph.node:
         raise InputError(f"{model.name}: was edited, and only its file can be run. Undo the edits.")

@@ -127,12 +127,15 @@ class Translation:
 
     def _add_output(self, tensor: LiteTensor) -> None:
         draft = self._end_draft(tensor)
-        if (name := draft.read(0)) == tensor.name:
-            return
         if tensor in self._program.stored_ends:
-            name = _quantised(draft, name, tensor)
-        _renamed(draft, name if draft.nodes else draft.node("Identity", name), tensor.name)
-        self._take(draft)
+            real, order = self.placed[tensor]
+            stored = next(node.input[0] for node in self._nodes if real in node.output)
+            name = draft.moved(Placed(stored, order), plain(len(order)))
+        else:
+            name = draft.read(0)
+        if name != tensor.name:
+            _renamed(draft, name if draft.nodes else draft.node("Identity", name), tensor.name)
+            self._take(draft)
 
     def _end_draft(self, tensor: LiteTensor) -> Draft:
         """What converts an input or an output counts with the operator next to it."""
