@@ -1,7 +1,10 @@
-"""The size of a tree ensemble, from its attributes."""
+"""The size and the thresholds of a tree ensemble, from its attributes."""
 
 from collections import Counter
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from inspector.graph.node import Node
 
@@ -25,6 +28,16 @@ def ensemble_of(node: Node) -> Ensemble | None:
     except (TypeError, ValueError):
         pass
     return None
+
+
+def thresholds_of(node: Node) -> dict[int, NDArray[np.float64]]:
+    """For each feature, the values that the splits compare it with."""
+    names = ("nodes_values", "nodes_values_as_tensor", "nodes_splits")
+    given = next((node.attrs[name] for name in names if name in node.attrs), [])
+    values = np.asarray(getattr(given, "values", given), np.float64)
+    features, modes = np.asarray(node.attrs["nodes_featureids"]), node.attrs["nodes_modes"]
+    is_split = ~np.isin(np.array(modes, str), "LEAF") if isinstance(modes, list) else True
+    return {int(n): values[is_split & (features == n)] for n in np.unique(features[is_split])}
 
 
 def _by_id(node: Node) -> Ensemble | None:

@@ -87,6 +87,25 @@ SENTENCES = {
         "{range} flattens {channels:channels} of {tensor!r} (axis {axis}): they reach {peak:.3g}, "
         "and one step is {spacing:.3g}."
     ),
+    # Trees against predictions
+    "tree_offset": (
+        "The candidate's {scale} is off by {offsets:list} in {is_all:every row|most rows}, as when "
+        "a converter loses the trees' base score."
+    ),
+    "tree_thresholds": (
+        "In {count:,} of the rows that are off, a feature sits on a threshold, to within what "
+        "float32 rounds, and the candidate takes the other branch."
+    ),
+    "tree_ties": (
+        "In {count:,} of the rows that are off, the best classes tie, and the candidate chooses "
+        "another of them."
+    ),
+    "tree_rest": "No cause was found for {count:,} more.",
+    "tree_sampled": "Only {count:,} of the samples were tried.",
+    "tree_undone": "{parts:and}",
+    "tree_offset_added": "that offset added",
+    "tree_other_branch": "those rows sent the other way",
+    "tree_ties_broken": "those ties broken the other way",
     # No cause
     "no_cause": "No cause was found.",
     "untried": "No cause was found: the region's trials could not be run.",
