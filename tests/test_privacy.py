@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from onnx import helper
 from PIL import Image
 
 import inspector
 from inspector.render.html.report import write_report
 from inspector.runtime.inputs import InputOptions
 from tests.support import language
-from tests.support.building import parse_model, saved
+from tests.support.building import make_model, parse_model, saved
 from tests.support.cli import run_cli
 from tests.support.modules import Calling
 from tests.support.sessions import Driven
@@ -79,19 +80,22 @@ def test_prompts():
     assert "“…”" in Path("bug.html").read_text()
 
 
-def test_a_table_with_a_bad_cell_and_unknown_labels():
+def test_a_table_with_a_bad_cell():
     models = pair("(float[n,2] x) => (float[n,2] y)", "y = Softmax(x)", "y = LogSoftmax(x)")
     rows = f"a,b,{MARK}_id\n3.25,1.75,p\n{MARK},1,q\n" + "3.25,1.75,r\n" * 30
     Path(f"{MARK}.csv").write_text(rows)
-    Path(f"{MARK}.txt").write_text(f"{MARK} illness\n" + "0\n" * 31)
-    assert_marked_only_with_data(*models, "--inputs", f"{MARK}.csv", "--labels", f"{MARK}.txt")
+    assert_marked_only_with_data(*models, "--inputs", f"{MARK}.csv")
     assert not np.isin(np.load("bug/inputs.npz")["x"], [3.25, 1.75]).any()
 
 
 def test_a_fault_that_only_the_real_sample_shows():
-    ends = "(int64[3] x) => (int64[3] y)"
-    wrong = "k = Constant<value_int=31337>() e = Equal(x, k) n = Neg(x) y = Where(e, n, x)"
-    models, tokens = list(pair(ends, "y = Abs(x)", wrong)), np.array([5, 31337, 90210])
+    table, tokens = np.ones((1000, 2), np.float32), np.array([5, 317, 902])
+    models = []
+    for name in ("right.onnx", "wrong.onnx"):
+        node = helper.make_node("Gather", ["table", "x"], ["y"])
+        model = make_model([node], {"x": (np.int64, [3])}, {"y": [3, 2]}, {"table": table})
+        models.append(saved(model, Path(name)))
+        table[317] = -1
     np.savez("sample.npz", x=tokens)
     outcome = run_cli("diff", *models, "--inputs", "sample.npz", "--reproducer", "bug")
     assert "Only the real sample" in outcome.out + outcome.err

@@ -49,6 +49,7 @@ def compare(
     blame: bool = False,
     trials: int = DEFAULT_TRIALS,
     memory: int | str | None = None,
+    with_data: bool = False,
     provider: str | None = None,
     provider_options: Mapping[str, object] | None = None,
     optimize: str | None = None,
@@ -69,6 +70,7 @@ def compare(
     A proved fault is a mismatch whatever the tolerance, unless a query in `allow` finds its node.
     `mapping` pairs tensors by name, from the reference to the candidate. `blame` restores up to
     `trials` regions, one at a time, to measure what each costs. `static` runs nothing.
+    `with_data` lets a reproducer or a report hold samples, their names and paths.
     """
     data = dataset(
         inputs,
@@ -92,6 +94,7 @@ def compare(
         blame=blame,
         trials=trials,
         memory=memory,
+        with_data=with_data,
         candidate_provider=candidate_provider,
         candidate_provider_options=candidate_provider_options,
         candidate_optimize=candidate_optimize,

@@ -113,6 +113,7 @@ class Investigation:
 
     def _look_inside(self, outputs: Outputs, progress: Progress) -> Evidence:
         """Pairs, regions and causes, on the worst sample of `outputs`."""
+        from inspector.diff.causes.ensembles import ensemble_causes
         from inspector.diff.look_inside import look_at_values, look_inside
 
         interface, sample, options = self.interface, outputs.worst, self.options
@@ -123,6 +124,11 @@ class Investigation:
             if candidate is None:
                 paired = self.candidate.value_pairs(reference, interface, sample, options, progress)
                 findings = look_at_values(reference.flow, paired, outputs)
+                if not findings.causes:
+                    causes = ensemble_causes(
+                        reference, self.candidate, self.inputs, outputs, progress
+                    )
+                    findings = replace(findings, causes=causes)
             else:
                 if candidate.level != reference.level:
                     # Single nodes are never fused, so each side becomes what its level makes.
@@ -212,11 +218,14 @@ class Investigation:
         generated = self.comparison.generated
         return restore_worst(sides, ranked, count, path, generated, self.options, progress)
 
-    def reproducer(self, culprit: Culprit, folder: PathLike, progress: Progress) -> Reproducer:
+    def reproducer(
+        self, culprit: Culprit, folder: PathLike, with_data: bool, progress: Progress
+    ) -> Reproducer:
         from inspector.diff.repair.reproducer import write_reproducer
 
         sides = self.model_sides("reproduce")
-        return write_reproducer(sides, culprit, folder, progress)
+        with_data = with_data or self.options.with_data
+        return write_reproducer(sides, culprit, folder, with_data, self.inputs.made_up, progress)
 
     def alone(self, result: SampleResult, progress: Progress) -> Comparison:
         evidence = self._evidence()

@@ -248,6 +248,7 @@ class Reproducer(Report):
     # The reference's side, the candidate's side and their inputs.
     files: tuple[Path, ...]
     culprit: Culprit
+    warnings: tuple[str, ...] = ()
 
     @property
     def command(self) -> str:
@@ -280,7 +281,9 @@ class Inquiry(Protocol):
     def repair(
         self, culprits: Sequence[Culprit], count: int, path: PathLike, progress: Progress
     ) -> Repair: ...
-    def reproducer(self, culprit: Culprit, folder: PathLike, progress: Progress) -> Reproducer: ...
+    def reproducer(
+        self, culprit: Culprit, folder: PathLike, with_data: bool, progress: Progress
+    ) -> Reproducer: ...
     def arrays(self, pair: Pair, progress: Progress = ...) -> tuple[NDArray[Any], NDArray[Any]]: ...
 
 
@@ -375,15 +378,23 @@ class Comparison(Report):
         return self._investigation.repair(self.culprits, count, path, progress)
 
     def write_reproducer(
-        self, folder: PathLike, culprit: int = 0, *, progress: Progress = SILENT
+        self,
+        folder: PathLike,
+        culprit: int = 0,
+        *,
+        with_data: bool = False,
+        progress: Progress = SILENT,
     ) -> Reproducer:
-        """Write a culprit, by default the worst, as two small models with their inputs."""
+        """Write a culprit, by default the worst, as two small models with their inputs.
+
+        Those are stand-in values, unless `with_data` is given here or to `compare`.
+        """
         if not self.culprits:
             raise InputError(f"{self.candidate}: has no culprit, so there is none to reproduce.")
         if not 0 <= culprit < len(self.culprits):
             raise InputError(f"culprit {culprit}: give one from 0 to {len(self.culprits) - 1}.")
         guard(*reproducer_targets(folder), reads=[self])
-        return self._investigation.reproducer(self.culprits[culprit], folder, progress)
+        return self._investigation.reproducer(self.culprits[culprit], folder, with_data, progress)
 
     def __repr__(self) -> str:
         return (

@@ -119,14 +119,14 @@ def test_a_fault_is_repaired_and_reproduced_across_conversions(how, tmp_path):
     result = inspector.compare(SAMPLE_MODEL, with_a_faulty_weight(how, tmp_path), SAMPLE_INPUTS)
     assert "scaled by 1.5" in result.culprits[0].cause
     assert result.repair(1, tmp_path / "repaired.onnx").recovered > 0.98
-    reference, candidate, inputs = result.write_reproducer(tmp_path / "bug").files
+    reference, candidate, inputs = result.write_reproducer(tmp_path / "bug", with_data=True).files
     got, expected = (output(path, np.load(inputs)) for path in (candidate, reference))
     assert error(got, expected) == pytest.approx(result.culprits[0].created, rel=0.01)
     assert len(onnx.load(reference).graph.node) <= 2
 
 
 def test_a_round_trip_through_int8_is_reproduced(digits, tmp_path):
-    reference, candidate, inputs = digits.write_reproducer(tmp_path).files
+    reference, candidate, inputs = digits.write_reproducer(tmp_path, with_data=True).files
     for path in (reference, candidate):
         onnx.checker.check_model(path, full_check=True)
     got, expected = (output(path, np.load(inputs)) for path in (candidate, reference))

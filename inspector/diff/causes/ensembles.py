@@ -14,8 +14,8 @@ from inspector.diff.causes.cause import Cause, PassedTrial
 from inspector.diff.causes.statement import Statement
 from inspector.diff.links import Link
 from inspector.diff.measures.meter import as_table, map_keys
-from inspector.diff.measures.ties import holds_scores, tied_rows
 from inspector.diff.measures.nearness import value_error
+from inspector.diff.measures.ties import holds_scores, tied_rows
 from inspector.diff.outputs.whole import Outputs
 from inspector.diff.outputs.workload import answered
 from inspector.diff.region import Region
@@ -127,7 +127,9 @@ class _Trial:
                 offset = np.median((scale.there(got) - scale.there(expected))[:typical], 0)
                 gaps = self._gaps(scale.back(scale.there(expected) + offset), got)
                 is_mended = gaps <= np.maximum(_LEFT * self._before, self._least)
-                if (self.off & is_mended)[:typical].mean() > 0.5 and is_mended[:typical].mean() > 0.5:
+                if (self.off & is_mended)[:typical].mean() > 0.5 and is_mended[
+                    :typical
+                ].mean() > 0.5:
                     fits.append((np.mean(gaps[is_mended]), is_mended, scale, offset))
         if fits:
             _, is_mended, scale, offset = min(fits, key=lambda fit: fit[0])
@@ -137,7 +139,9 @@ class _Trial:
             self._before, self._kind = self._gaps(self._expected, got), "fault"
             self.off = ~is_mended
             offsets = [f"{value:.4g}" for value in offset]
-            self.statements.append(Statement("tree_offset", scale=scale.name, offsets=offsets, is_all=is_mended.all()))
+            self.statements.append(
+                Statement("tree_offset", scale=scale.name, offsets=offsets, is_all=is_mended.all())
+            )
             self._undone.append(Statement("tree_offset_added"))
 
     def try_ties(self, is_tied: Array) -> None:

@@ -13,9 +13,10 @@ from inspector.analysis.rows import widest_row
 from inspector.base.collector import paused_collector
 from inspector.diff.measures.meter import map_keys
 from inspector.diff.measures.tally import Measures, Tallies
+from inspector.diff.measures.ties import holds_scores, tied_rows
 from inspector.diff.outputs.figures import tallied
 from inspector.diff.outputs.standard import Standard
-from inspector.diff.outputs.tallies import CandidateTallies, best_classes, worst_measures
+from inspector.diff.outputs.tallies import ONLY_TIED, CandidateTallies, best_classes, worst_measures
 from inspector.diff.results import SampleResult
 from inspector.runtime.connection import ModelError
 from inspector.runtime.inputs import Inputs
@@ -77,7 +78,7 @@ class RowTallies(CandidateTallies):
         indices = range(sample.index, sample.index + count)
         with paused_collector():
             tallies = tallied(standard, sample, got, count)
-            ranks, errors, measures = _of_each(standard, tallies)
+            ranks, errors, measures = _of_each(standard, tallies, expected)
             classes = best_classes(standard, sample, got, count)
             rows = zip(indices, (ranks[0] == 0).tolist(), errors, measures, classes, strict=True)
             self._results += [
@@ -99,7 +100,9 @@ def _shape(value: Any) -> tuple[object, ...]:
     return (len(value), len(keys)) if keys else value.shape
 
 
-def _of_each(standard: Standard, tallies: Tallies) -> tuple[NDArray[Any], Any, list[Measures]]:
+def _of_each(
+    standard: Standard, tallies: Tallies, expected: Values
+) -> tuple[NDArray[Any], Any, list[Measures]]:
     """What `CandidateTallies` finds for one sample, for each row: rank, error and measures."""
     judged = [tallies[name] for name in standard.judged]
     errors = np.sqrt([tally.means_of_each("_squared") for tally in judged])
@@ -115,7 +118,10 @@ def _of_each(standard: Standard, tallies: Tallies) -> tuple[NDArray[Any], Any, l
     measures, *others = (tally.measures_of_each() for tally in judged)
     if others:
         measures = [worst_measures(standard, row) for row in zip(measures, *others, strict=True)]
-    return np.array([fails, losses, by_error]), errors.max(0).tolist(), measures
+    scores = (tallies[name] for name in standard.judged if holds_scores(expected[name]))
+    is_near = np.all([tally.means_of_each("_near") for tally in scores], 0)
+    levels = np.where(fails & is_near & tied_rows(expected, len(fails)), ONLY_TIED, fails)
+    return np.array([levels, losses, by_error]), errors.max(0).tolist(), measures
 
 
 def _worst_first(ranks: NDArray[Any]) -> list[int]:

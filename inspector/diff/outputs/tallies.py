@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from inspector.diff.measures.tally import Measures, Tallies, Tally, pool
+from inspector.diff.measures.ties import holds_scores, tied_rows
 from inspector.diff.outputs.figures import pair_of, tallied
 from inspector.diff.outputs.standard import Standard
 from inspector.diff.results import OutputPair, SampleResult, StepResult
@@ -14,6 +15,9 @@ from inspector.runtime.inputs.entries import Sample, Values
 
 # A sample of odd size is looked into only if it is clearly worse than the usual one.
 _OPTIONAL_WEIGHT = 0.5
+
+# A row that fails only by which of its tied classes it names comes after all others that fail.
+ONLY_TIED = 0.5
 
 # Whether a sample fails, and its losses by the goals and by error. The worst is the greatest.
 Rank = tuple[float, ...]
@@ -40,6 +44,7 @@ class CandidateTallies:
         self.refused: list[tuple[Sample, str]] = []
         self._open: tuple[Sample, list[dict[str, Tally]]] | None = None
         self._classes: tuple[Any, ...] = ()
+        self._is_tied = False
 
     def add(self, sample: Sample, got: Values) -> None:
         tallies = tallied(self._standard, sample, got)
@@ -50,7 +55,11 @@ class CandidateTallies:
         _add_to_phase(self._open[1], sample.step, tallies)
         if self._standard.greedy is not None:
             pool(self._steps.setdefault(sample.step, {}), tallies)
-        self._add_pooled(tallies, self._rank(tallies), sample, got)
+        rank, expected = self._rank(tallies), sample.expected or {}
+        self._is_tied = bool(rank[0] and sample.rows == 1 and tied_rows(expected, 1)[0]) and all(
+            tallies[name].is_near for name in tallies if holds_scores(expected[name])
+        )
+        self._add_pooled(tallies, (ONLY_TIED, *rank[1:]) if self._is_tied else rank, sample, got)
 
     def refuse(self, sample: Sample, reason: str) -> None:
         self.refused.append((sample, reason))
@@ -65,7 +74,8 @@ class CandidateTallies:
             _, error, measures = summary(self._standard, tallies)
             facts = sample.index, sample.file, sample.text, self._classes
             result = SampleResult(sample.label, match, error, measures, *facts)
-            self._samples.append(((not match, *self._rank(tallies)[1:]), result))
+            fails = ONLY_TIED if self._is_tied else not match
+            self._samples.append(((fails, *self._rank(tallies)[1:]), result))
 
     def by_output(self) -> Tallies:
         return pool({}, *self._phases)

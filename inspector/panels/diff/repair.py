@@ -154,4 +154,7 @@ def _curve(repair: Repair) -> Table:
 
 def reproducer_panel(reproducer: Reproducer) -> Panel:
     gist = Span("  the culprit as two small models, with their inputs", "muted")
-    return Panel((f"Wrote {reproducer.folder}", gist), (Line(reproducer.command),))
+    return Panel(
+        (f"Wrote {reproducer.folder}", gist),
+        (Line(reproducer.command), *map(Notice, reproducer.warnings)),
+    )
