@@ -117,7 +117,7 @@ class _Trial:
         self._undone: list[Statement] = []
 
     def try_offset(self, typical: int) -> None:
-        """It is fitted to the first rows. Rows of one value would fit any offset, and prove none."""
+        """Fitted to the first rows. Rows of one value would fit any offset, and prove none."""
         if not self._are_scores or len(np.unique(self._expected, axis=0)) < 2:
             return
         expected, got = self._expected.astype(float), self._got.astype(float)
@@ -130,17 +130,20 @@ class _Trial:
                 if (self.off & is_mended)[:typical].mean() > 0.5 and is_mended[
                     :typical
                 ].mean() > 0.5:
-                    fits.append((np.mean(gaps[is_mended]), is_mended, scale, offset))
+                    fits.append((np.mean(gaps[is_mended]), scale, offset))
         if fits:
-            _, is_mended, scale, offset = min(fits, key=lambda fit: fit[0])
+            _, scale, offset = min(fits, key=lambda fit: fit[0])
             self._shifted = lambda rows: scale.back(scale.there(rows) + offset)
             with np.errstate(all="ignore"):
                 self._expected = self._shifted(expected)
             self._before, self._kind = self._gaps(self._expected, got), "fault"
-            self.off = ~is_mended
+            # The predictions may have been written with few digits.
+            self.off = self._before > max(self._least, np.median(self._before) / _LEFT)
             offsets = [f"{value:.4g}" for value in offset]
             self.statements.append(
-                Statement("tree_offset", scale=scale.name, offsets=offsets, is_all=is_mended.all())
+                Statement(
+                    "tree_offset", scale=scale.name, offsets=offsets, is_all=not self.off.any()
+                )
             )
             self._undone.append(Statement("tree_offset_added"))
 
