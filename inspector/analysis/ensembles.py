@@ -33,7 +33,7 @@ def ensemble_of(node: Node) -> Ensemble | None:
 def thresholds_of(node: Node) -> dict[int, NDArray[np.float64]]:
     """For each feature, the values that the splits compare it with."""
     names = ("nodes_values", "nodes_values_as_tensor", "nodes_splits")
-    given = next((node.attrs[name] for name in names if name in node.attrs), [])
+    given: Any = next((node.attrs[name] for name in names if name in node.attrs), [])
     values = np.asarray(getattr(given, "values", given), np.float64)
     features, modes = np.asarray(node.attrs["nodes_featureids"]), node.attrs["nodes_modes"]
     is_split = ~np.isin(np.array(modes, str), "LEAF") if isinstance(modes, list) else True

@@ -184,7 +184,7 @@ class _Trial:
 
     def _gaps(self, expected: Array, got: Array) -> Array:
         gaps = np.abs(expected - got) if self._are_scores else expected != got
-        return np.nan_to_num(gaps.max(1).astype(float), nan=np.inf)
+        return np.asarray(np.nan_to_num(gaps.max(1).astype(float), nan=np.inf))
 
 
 def _across_thresholds(
