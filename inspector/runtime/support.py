@@ -5,13 +5,14 @@ from typing import TypeAlias
 
 from onnx import TensorProto, helper
 
-from inspector.base.errors import ModelFileError
+from inspector.base.errors import ModelFileError, RunError
 from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.base.text import plural
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.operators import plain_domain
+from inspector.graph.reader.other_formats import is_lite
 from inspector.graph.storage.skeleton import Skeleton, skeleton_of
 from inspector.runtime.connection import CrashError, ModelError, Worker, open_worker
 from inspector.runtime.options import RunOptions
@@ -35,6 +36,8 @@ def unsupported(
     model: Model, options: RunOptions = DEFAULT_OPTIONS, progress: Progress = SILENT
 ) -> list[Lack]:
     """Nothing, if it loads. Else every missing version and operator or, if none is, why not."""
+    if is_lite(model.opsets):
+        raise RunError(f"{model.name}: is for another runtime.")
     progress.report("Asking onnxruntime")
     try:
         with open_worker(progress) as worker:

@@ -11,6 +11,7 @@ from onnx import numpy_helper
 
 import inspector
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_MODEL
+from inspector.runtime.foreign.child import ForeignChild
 from inspector.runtime.lite import rules
 from tests.support.building import parse_model, saved
 from tests.support.circle import CIRCLE_DRIVER, sample_weights, write_sample_as_circle
@@ -236,6 +237,26 @@ def test_the_verdict_takes_every_sample_and_a_goal(tmp_path):
     samples = [{"image": images[:3]}, {"image": images[3:]}]
     result = inspector.compare(SAMPLE_MODEL, file, samples, min_top1=1)
     assert (result.match, result.samples, result.outputs[0].measures["top1"]) == (True, 2, 1)
+
+
+def test_a_batch_runs_row_by_row_where_the_file_takes_one(tmp_path):
+    file = write_sample_as_circle(tmp_path / "m.tflite", sample_weights(), 1)
+    result = inspector.compare(SAMPLE_MODEL, file, SAMPLE_INPUTS)
+    assert (result.match, result.samples) == (True, 10)
+
+
+def test_a_crash_names_its_operator(tmp_path, monkeypatch):
+    call = ForeignChild.call
+
+    def crashing(child, method, *arguments):
+        if method == "run" or (method == "run_alone" and arguments[2] == [1]):
+            child._started()._child.kill()
+        return call(child, method, *arguments)
+
+    monkeypatch.setattr(ForeignChild, "call", crashing)
+    file = converted(tmp_path / "m.tflite", single("TANH"))
+    result = inspector.compare(reference("r = Tanh(c)"), file, {"x": IMAGE})
+    assert result.match is None and "at TANH_1, LiteRT was killed" in result.failure
 
 
 def test_an_operator_that_the_runtime_lacks_is_named(tmp_path):

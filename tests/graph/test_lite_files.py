@@ -7,6 +7,7 @@ import pytest
 
 import inspector
 from inspector.base.errors import InspectorError, ModelFileError
+from inspector.panels.drawing.kinds import Kind
 from tests.support.circle import sample_weights, write_sample_as_circle
 from tests.support.cli import run_cli
 from tests.support.lite import LiteBuilder, table
@@ -33,8 +34,13 @@ def test_a_node_has_its_options_weights_and_shapes(digits):
     assert tuple(node.outputs[0].shape) == (1, 8, 8, 16)
 
 
-def test_it_is_drawn(digits):
-    assert "FULLY_CONNECTED" in inspector.draw(digits).dot
+def test_it_is_drawn_in_the_colours_of_its_kinds(digits):
+    dot = inspector.draw(digits).dot
+    assert "FULLY_CONNECTED" in dot and Kind.POOLING.colour in dot and Kind.PRODUCT.colour in dot
+
+
+def test_check_does_not_ask_onnxruntime(digits):
+    assert not inspector.check(digits).problems
 
 
 def test_scales_show_on_the_node_and_free_sizes_stay_free(tmp_path):

@@ -67,8 +67,9 @@ def comparison_panel(comparison: Comparison, *, on_command_line: bool = False) -
 
 def _basis(comparison: Comparison) -> list[Part]:
     if comparison.failure is not None:
-        found = "These differ" if comparison.changes else "Nothing differs"
-        return [Line(Span(f"A model could not run. {found} in structure and weights.", "muted"), 2)]
+        # Not every candidate has a structure that can be compared.
+        found = " These differ in structure and weights." if comparison.changes else ""
+        return [Line(Span(f"A model could not run.{found}", "muted"), indent=2)]
     if comparison.static:
         return [Line(Span("By structure and weights. Nothing was run.", "muted"), indent=2)]
     basis = f"Judged by {comparison.criterion}"

@@ -32,11 +32,12 @@ MAJOR = frozenset({Kind.SEQUENCE, Kind.PRODUCT, Kind.NORMALISATION, Kind.LOOKUP,
 # Parts of names, so that fused and quantised variants are found too. The first that fits wins.
 _FRAGMENTS = {
     Kind.SEQUENCE: "Attention LSTM GRU RNN Softmax",
-    Kind.PRODUCT: "Conv MatMul Gemm Einsum",
+    Kind.PRODUCT: "Conv MatMul Matmul Gemm Einsum FullyConnected",
     Kind.NORMALISATION: "Norm LRN",
-    Kind.ACTIVATION: "Relu Gelu Sigmoid Swish Softplus Softsign",
+    Kind.ACTIVATION: "Relu Gelu Sigmoid Swish Softplus Softsign Logistic Prelu",
     Kind.POOLING: "Pool Reduce ArgM TopK CumSum",
-    Kind.LAYOUT: "Gather Scatter Constant Sequence Cast Split Concat Quantize Dequantize",
+    Kind.LAYOUT: """Gather Scatter Constant Sequence Cast Split Concat Quantize Dequantize Pad
+        Resize Slice""",
     Kind.ARITHMETIC: "Bitwise QLinear",
 }
 _NAMES = {
@@ -72,5 +73,8 @@ def kind_of_all(nodes: Sequence[Node], plumbing: Plumbing) -> Kind:
 
 @cache
 def _kind_of_op(op: str) -> Kind:
+    # LiteRT's and Circle's names: MAX_POOL_2D is much like MaxPool.
+    if op.isupper() and op not in ("GRU", "LRN", "LSTM", "RNN"):
+        op = op.title().replace("_", "")
     fitting = (kind for kind, parts in _FRAGMENTS.items() if any(p in op for p in parts.split()))
     return _BY_NAME.get(op) or next(fitting, Kind.OTHER)

@@ -13,14 +13,17 @@ from inspector.helpers.arrays import as_array
 from inspector.runtime.inputs.elements import converted
 from inspector.runtime.inputs.entries import Remarks, Sample
 from inspector.runtime.inputs.signature import Signature
+from inspector.runtime.inputs.sizes import fixed_dims
 
 
 class Fitter:
     """The fitting of samples to one model, with notes on what it changed."""
 
-    def __init__(self, model_name: str, types: Signature, remarks: Remarks) -> None:
+    def __init__(
+        self, model_name: str, types: Signature, dims: Mapping[str, int], remarks: Remarks
+    ) -> None:
         self._model_name = model_name
-        self._types = types
+        self._types, self._dims = types, dims
         self._remarks = remarks
 
     def fit(self, sample: Sample) -> list[Sample]:
@@ -92,7 +95,9 @@ class Fitter:
         counts = set()
         for name, value in values.items():
             shape = self._types[name].shape
-            is_row = shape and shape[0] == 1 and getattr(value, "ndim", None) == len(shape)
+            # The other model may be the one that fixes the batch size, as converted ones do.
+            is_single = shape and fixed_dims(name, self._types[name], self._dims)[0] == 1
+            is_row = is_single and getattr(value, "ndim", None) == len(shape or ())
             counts.add(len(value) if is_row else 0)
         batched = any(len(self._types[name].shape or ()) > 1 for name in values)
         return max(counts) if batched and len(counts) == 1 and max(counts) > 1 else 0

@@ -70,7 +70,7 @@ class Inputs:
         self._generator, self._partner = Generator(needs, options.dims, options.seed), partner
         self._first_optional = math.inf
         self._dropped: set[int] = set()
-        self._fitter = Fitter(model.name, types, self._remarks)
+        self._fitter = Fitter(model.name, types, options.dims, self._remarks)
         self._places: list[_Place] = []
         self._skipped: dict[str, InputError] = {}
         self._held_bytes = 0

@@ -121,7 +121,7 @@ def _card_of_nothing(state: State) -> Panel:
             return _report(state)
         case "changes":
             comparison_question(state, ChangesOf).answer(state)
-            return Panel("Changes", (Line("Nothing differs in structure and weights."),))
+            return Panel("Changes", (Line("No change in structure or weights to list."),))
         case "weights":
             return Panel("Weights", (Line("The model has no initializers."),))
         case "nodes" | "modules":
