@@ -171,6 +171,7 @@ def judged(
     pairs, refused = tallies.pairs(), tuple(tallies.refused)
     passes = standard.is_complete and not refused and all(p.match for p in pairs if p.judged)
     pooled, by_sample = tallies.by_output(), tallies.by_sample()
+    passes = passes and not standard.unmeasured(pooled)
     return Outputs(standard, passes, pairs, pooled, by_sample, decoding, worst, got, refused)
 
 
