@@ -113,7 +113,8 @@ def run_and_describe(
             )
             outcomes.append(Outcome(sample.label, computed, sample.text, text))
     assert meter is not None
-    meter.check_labels({}, must_hold=False)
+    for name in meter.check_labels({}, must_hold=False):
+        tallies[name].forget("accuracy")
     unknown, assumed = meter.classes.remarks()
     warnings = (*inputs.warnings, *unknown, *_oddities(inputs, suspect, options, progress))
     measures = {

@@ -168,3 +168,29 @@ def test_boxes_that_a_blank_picture_gives_too_are_refused():
     with pytest.raises(InputError, match=r"6 of 6 boxes .* blank picture.*postprocess"):
         share(model, model)
     assert "boxes" not in compare(model, model, PICTURE).outputs[0].measures
+
+
+def unknown(objects):
+    """Label and score come first, as Paddle has them."""
+    embedding = objects[:1, :4] * len(objects)
+    return seeing({"y": objects[:, [5, 4, 0, 1, 2, 3]], "embedding": embedding})
+
+
+def decode(outputs):
+    rows = outputs["y"]
+    rows[:, 2:] /= SIDE
+    return {"boxes": rows[:, 2:], "scores": rows[:, 1], "labels": rows[:, 0]}
+
+
+def test_an_unknown_layout_is_refused_until_a_function_reads_it(tmp_path):
+    models = unknown(OBJECTS), unknown(OBJECTS[:4])
+    with pytest.raises(InputError, match=r"neither the graph nor its metadata.*postprocess"):
+        share(*models)
+    assert share(*models, postprocess=decode) == (False, 0.8)
+    (tmp_path / "own.py").write_text("def f(o): return o['y'][:, 2:], o['y'][:, 1], o['y'][:, 0]")
+    result = compare(*models, PICTURE, min_boxes=0.8, postprocess=f"{tmp_path}/own.py:f")
+    # The function does not read the embedding, which so keeps its own test.
+    assert [pair.match for pair in result.outputs] == [True, False]
+    for function, words in ((lambda o: o["y"], "gave no boxes"), (lambda o: o["z"], "KeyError")):
+        with pytest.raises(InputError, match=words):
+            share(*models, postprocess=function)

@@ -290,3 +290,18 @@ def test_a_sample_shows_the_classes_that_differ():
     models = (weighted(text.format(op), w=W) for op in ("ArgMax", "ArgMin"))
     [sample] = compare(*models, ROWS[0]).by_sample
     assert sample._classes == ((X[0] @ W).argmax(), (X[0] @ W).argmin())
+
+
+@pytest.mark.parametrize("last", ["Identity", "Relu", "Sigmoid"])
+def test_a_feature_map_beside_scores_gets_only_a_cosine_and_keeps_its_test(last):
+    text = f"""g (float[1,6,3,4] x) => (float[1,5,3,4] y, float[1,5] logits)
+    {{ s = Conv(x, w) y = {last}(s) p = GlobalMaxPool(s) logits = Flatten(p) }}"""
+    models = [weighted(text, w=w.T[..., None, None].copy()) for w in (W, W * 2)]
+    maps, scores = compare(*models, {"x": X[:12].reshape(1, 6, 3, 4)}, min_top1=1).outputs
+    assert list(maps.measures) == ["cosine"] and not maps.match and scores.match
+
+
+def test_a_goal_that_names_an_output_which_it_does_not_suit_is_refused():
+    model = parse_model("g (float[2,3] x) => (int64[2,1] y) { y = ArgMax<axis=1>(x) }")
+    with pytest.raises(InputError, match="y holds classes that are already chosen"):
+        compare(model, model, min_cosine={"y": 0.9})

@@ -57,6 +57,9 @@ class Tally:
         if other.error > self.error or not self.forms:
             self.error, self.forms = other.error, other.forms
 
+    def forget(self, name: str) -> None:
+        self.sums = {key: sums for key, sums in self.sums.items() if key[0] != name}
+
     @property
     def is_empty(self) -> bool:
         """Whether nothing was compared: neither side gave an element that is not NaN."""

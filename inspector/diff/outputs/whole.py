@@ -188,8 +188,7 @@ def _check_labels(outputs: Outputs, inputs: Inputs) -> None:
     goals = {name: goal.bound for name, goal in standard.aim.goals if goal.measure == "accuracy"}
     if dropped := standard.meter.check_labels(goals, inputs.labels_given):
         for name in dropped:
-            for side in ("reference", "candidate"):
-                outputs.tallies[name].sums.pop(("accuracy", side), None)
+            outputs.tallies[name].forget("accuracy")
         pairs = (pair for pair in outputs.pairs if pair.reference in dropped)
         for measures in (*(p.measures for p in pairs), *(r.measures for r in outputs.by_sample)):
             measures.pop("accuracy", None)
