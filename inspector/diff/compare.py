@@ -41,6 +41,7 @@ def compare(
     min_cosine: Setting = None,
     min_boxes: Setting = None,
     max_accuracy_drop: Setting = None,
+    postprocess: str | Callable[[Any], Any] | None = None,
     measures: Mapping[str, Measure | Callable[[Any, Any], float]] | None = None,
     judge: str | Sequence[str] | None = None,
     allow: str | Sequence[str] = (),
@@ -68,6 +69,7 @@ def compare(
     So are the goals, from `min_top1` on, which replace the element-wise test. `judge` names the
     outputs that count. `steps` decodes that many tokens after each prompt.
     A proved fault is a mismatch whatever the tolerance, unless a query in `allow` finds its node.
+    `postprocess` turns one sample's outputs into `boxes`, `scores` and `labels`.
     `mapping` pairs tensors by name, from the reference to the candidate. `blame` restores up to
     `trials` regions, one at a time, to measure what each costs. `static` runs nothing.
     `with_data` lets a reproducer or a report hold samples, their names and paths.
@@ -86,7 +88,7 @@ def compare(
     options = CompareOptions(
         inputs=InputOptions(data, dims or {}, seed),
         run=RunOptions(provider, optimize, custom_ops, provider_options=provider_options),
-        tolerances=Tolerances(rtol, atol, max_error, *goals, measures or {}, judge),
+        tolerances=Tolerances(rtol, atol, max_error, *goals, measures or {}, judge, postprocess),
         steps=steps,
         allow=allow,
         mapping=mapping or {},
