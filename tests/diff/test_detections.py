@@ -104,7 +104,7 @@ def test_lost_scores_are_warned_of_and_no_boxes_prove_nothing():
     lost = compare(head(ALL), head(ALL, scores=SCORES * 0 + 0.1), max_error=0.1)
     assert lost and any("boxes agree only 0%" in warning for warning in lost.warnings)
     empty = compare(head([]), head([]), min_boxes=0.9)
-    assert not empty and "neither model finds a box" in empty.warnings[0]
+    assert empty.match is None and "neither model finds a box" in empty.reasons[0].message
 
 
 def test_a_topk_that_magnifies_error_is_named_with_the_error_before_it():

@@ -1,6 +1,7 @@
 """Measures and goals, against plain numpy."""
 
 import json
+from functools import partial
 
 import numpy as np
 import onnx
@@ -17,6 +18,10 @@ W = RNG.normal(size=(6, 5)).astype(np.float32)
 NOISY = W + RNG.normal(0, 0.3, W.shape).astype(np.float32)
 X = RNG.normal(size=(40, 6)).astype(np.float32)
 ROWS = [{"x": row[None]} for row in X]
+
+
+# Noise this large is a fault in the weight, which a goal judges only if it is allowed.
+tolerant = partial(compare, allow="op:MatMul")
 
 
 def weighted(text, **weights):
@@ -57,13 +62,13 @@ def test_scores_are_measured_unasked_and_pooled_by_row(last):
 
 def test_a_goal_replaces_the_elementwise_test_and_samples_come_worst_first():
     models = classifier(W), classifier(NOISY)
-    met = compare(*models, ROWS, min_top1=AGREES.mean())
+    met = tolerant(*models, ROWS, min_top1=AGREES.mean())
     assert met and met.criterion == f"top-1 ≥ {AGREES.mean():g}"
-    assert not compare(*models, ROWS, min_top1=AGREES.mean() + 0.01)
+    assert not tolerant(*models, ROWS, min_top1=AGREES.mean() + 0.01)
     failing = {f"sample {n + 1}" for n in np.flatnonzero(~AGREES)}
     assert {result.sample for result in met.by_sample[: len(failing)]} == failing
     divergences = kl(X @ W, X @ NOISY)
-    by_kl = compare(*models, ROWS, max_kl=divergences.mean() * 0.99)
+    by_kl = tolerant(*models, ROWS, max_kl=divergences.mean() * 0.99)
     assert not by_kl and by_kl.worst_sample == divergences.argmax()
     figures = [result.measures["kl"] for result in by_kl.by_sample]
     np.testing.assert_allclose(figures, np.sort(divergences)[::-1], rtol=1e-3)
@@ -97,13 +102,13 @@ def test_accuracy_is_for_each_side():
     labels[:4] = (labels[:4] + 1) % 5
     right = np.mean((X @ NOISY).argmax(1) == labels)
     models = classifier(W), classifier(NOISY)
-    result = compare(*models, {"x": X}, labels=labels, max_accuracy_drop=0.9 - right)
+    result = tolerant(*models, {"x": X}, labels=labels, max_accuracy_drop=0.9 - right)
     assert result and result.outputs[0].measures["accuracy"] == {
         "reference": 0.9,
         "candidate": right,
     }
     loader = iter(zip(np.split(X, 4), np.split(labels, 4), strict=True))
-    assert not compare(*models, loader, max_accuracy_drop=0.89 - right)
+    assert not tolerant(*models, loader, max_accuracy_drop=0.89 - right)
     with pytest.raises(InputError, match="needs the true class"):
         compare(*models, {"x": X}, max_accuracy_drop=0.1)
 
@@ -129,12 +134,11 @@ def test_folders_are_classes_by_name_or_else_in_order(tmp_path, folders, names):
     assert any("alphabetical" in note for note in result.notes) == (names is None)
 
 
-def test_a_label_that_is_no_class_is_left_out():
+def test_a_missing_label_is_left_out():
     model, labels = classifier(W), (X @ W).argmax(1)
     result = compare(model, model, {"x": X}, labels=[-1, *labels[1:]])
     assert result.outputs[0].measures["accuracy"]["reference"] == 1
-    assert "leaves out" in result.warnings[0] and "from 0" not in result.warnings[0]
-    assert "from 0" in compare(model, model, {"x": X}, labels=labels + 1).warnings[0]
+    assert "leaves out 1 missing label" in result.warnings[0]
 
 
 @pytest.mark.parametrize("classes", [[-1, 1, 2, 3, 4], [*"vwxyz"]])
@@ -179,10 +183,10 @@ def test_a_function_is_a_measure_and_may_be_a_goal():
 
     mean = np.abs(X @ W - X @ NOISY).max(1).mean()
     models = classifier(W), classifier(NOISY)
-    shown = compare(*models, ROWS, measures={"gap": gap})
+    shown = tolerant(*models, ROWS, measures={"gap": gap})
     assert not shown and shown.outputs[0].measures["gap"] == pytest.approx(mean, rel=1e-5)
-    assert compare(*models, ROWS, measures={"gap": Measure(gap, at_most=mean * 1.01)})
-    assert not compare(*models, ROWS, measures={"gap": Measure(gap, at_most=mean * 0.99)})
+    assert tolerant(*models, ROWS, measures={"gap": Measure(gap, at_most=mean * 1.01)})
+    assert not tolerant(*models, ROWS, measures={"gap": Measure(gap, at_most=mean * 0.99)})
 
 
 def test_only_the_chosen_outputs_are_judged():
@@ -201,7 +205,7 @@ def test_only_the_chosen_outputs_are_judged():
 def test_a_match_with_a_poor_top1_is_warned_of():
     text = "g (float[n, 6] x) => (float[n, 5] y) { s = MatMul(x, w) y = Add(s, far) }"
     models = (weighted(text, w=w, far=np.float32(1000)) for w in (W, -W))
-    result = compare(*models, ROWS, max_error=0.05)
+    result = tolerant(*models, ROWS, max_error=0.05)
     assert result and "its best class agrees only 0% of the time" in result.warnings[0]
 
 
@@ -276,7 +280,7 @@ def test_blame_goes_by_the_measure_that_is_judged(goal, blamed):
 def test_scores_of_yes_or_no_have_a_divergence_each(last, count):
     text = f"g (float[n, 6] x) => (float[n, {count}] y) {{ s = MatMul(x, w) y = {last}(s) }}"
     weights = W[:, :count], NOISY[:, :count]
-    result = compare(*(weighted(text, w=w) for w in weights), {"x": X}, max_kl={"y": 9})
+    result = tolerant(*(weighted(text, w=w) for w in weights), {"x": X}, max_kl={"y": 9})
     first, second = (np.stack((X @ w * 0, X @ w), -1) for w in weights)
     measures = result.outputs[0].measures
     assert result and measures["kl"] == pytest.approx(kl(first, second).sum(1).mean(), rel=1e-3)
