@@ -9,6 +9,7 @@ from typing import Any
 
 from inspector.base.errors import InputError
 from inspector.base.folders import Ends, tensor_sets
+from inspector.base.text import did_you_mean
 from inspector.runtime.inputs.entries import Entry
 from inspector.runtime.inputs.formats import container_name, read_json, read_npy, read_npz, read_pb
 from inspector.runtime.inputs.signature import Signature
@@ -107,6 +108,9 @@ def _meant(name: str, types: Signature) -> str | None:
 
 
 def only_input(label: str, types: Signature) -> str:
+    # A file that is nearly named after an input with a default is not meant for the other.
+    if near := did_you_mean(Path(label).stem, types.keys() - (types.required or types).keys()):
+        raise InputError(f"{label}: is named after no input. {near}")
     if len(types.required or types) == 1:
         return next(iter(types))
     if not types:
