@@ -48,6 +48,8 @@ def add_comparison_options(parser: ArgumentParser) -> None:
     )
     help = "let a report or a reproducer hold your samples, their names and paths"
     group.add_argument("--with-data", action="store_true", help=help)
+    help = "run the candidate on openvino, or through FILE.py:FUNCTION"
+    completes_paths(group.add_argument("--candidate-runtime", metavar="RUNTIME", help=help))
     for flag, metavar in (("provider", "PROVIDER"), ("optimize", "LEVEL")):
         help = f"--{flag} for the candidate alone"
         group.add_argument(f"--candidate-{flag}", metavar=metavar, help=help)
@@ -65,6 +67,7 @@ def compare_options(args: Namespace, **own: Any) -> "CompareOptions":
         mapping=dict(args.map),
         memory=args.memory,
         with_data=args.with_data,
+        candidate_runtime=args.candidate_runtime,
         candidate_provider=args.candidate_provider,
         candidate_provider_options=dict(args.candidate_provider_option) or None,
         candidate_optimize=args.candidate_optimize,

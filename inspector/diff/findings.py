@@ -11,6 +11,7 @@ from inspector.diff.region import labels
 from inspector.diff.results import Amplifier, Coverage, Pair
 from inspector.graph.node import Node
 from inspector.runtime.bodies.flat import Choice, Flat
+from inspector.runtime.foreign.setups import Setup
 
 
 class NodeFailure(NamedTuple):
@@ -76,6 +77,9 @@ class Findings:
     unrun_branches: Sequence[UnrunBranch] = ()
     # The reference's If nodes of which the candidate has kept only the other branch.
     fixed_branches: Sequence[Choice] = ()
+    # How another runtime was set up for the look, and what there is to say of that.
+    setup: Setup | None = None
+    remarks: Sequence[Statement] = ()
 
     def labels(self, nodes: Sequence[Node], in_candidate: bool) -> tuple[str, ...]:
         """What the user's model calls some nodes of a cause."""

@@ -6,7 +6,7 @@ sides → interface → outputs → look inside → search → verdict → wordi
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,13 @@ from inspector.base.errors import FileChangedError, InputError, ModelFileError, 
 from inspector.base.files import PathLike
 from inspector.base.meanwhile import importing, meanwhile
 from inspector.base.progress import SILENT, Progress
+from inspector.base.terms import option
 from inspector.diff.evidence import Evidence
 from inspector.diff.findings import Findings
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions
 from inspector.diff.outputs.whole import ModelSides, Outputs, run_whole
+from inspector.diff.region import Region
 from inspector.diff.results import (
     Change,
     Comparison,
@@ -36,13 +38,18 @@ from inspector.diff.search.search import Search
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
 from inspector.diff.verdict import decide, decide_unrun
+from inspector.diff.wording.causes import culprits_of
 from inspector.diff.wording.comparison import worded
 from inspector.diff.wording.interface import interface_notes, interface_warnings
 from inspector.diff.wording.reasons import reasons_of
+from inspector.diff.wording.runtimes import placed_failure
 from inspector.graph.model import Model
 from inspector.runtime.connection import SetupError
 from inspector.runtime.inputs import Inputs, Sample
 from inspector.runtime.inputs.entries import Values
+
+if TYPE_CHECKING:
+    from inspector.diff.repair.reproducer import Miniatures
 
 
 class Investigation:
@@ -63,6 +70,7 @@ class Investigation:
         self.reference, self.candidate, self.options = reference, candidate, options
         self.evidence: Evidence | None = None
         self._only = only
+        self._of_failure = Findings()
         self._changes: tuple[Change, ...] | None = None
         self._blamed: Comparison | None = None
         # What no result may be written over.
@@ -86,7 +94,7 @@ class Investigation:
             has_graphs = self.candidate.model is not None and self.reference.editable is not None
             if not has_graphs or isinstance(error, SetupError | FileChangedError):
                 raise
-            return self._unrun(str(error), progress)
+            return self._failed(str(error), progress)
         evidence = self._look_inside(outputs, progress)
         if self._only is None:
             evidence = self._searched(evidence, progress)
@@ -121,7 +129,11 @@ class Investigation:
         candidate = flat = None
         try:
             candidate = self.candidate.graph(interface.for_candidate(sample), progress)
-            if candidate is None:
+            if layered := self.candidate.layered:
+                from inspector.diff.runtimes.ir import look_at_ir
+
+                findings = look_at_ir(layered, reference, interface, outputs, options, progress)
+            elif candidate is None:
                 paired = self.candidate.value_pairs(reference, interface, sample, options, progress)
                 findings = look_at_values(reference.flow, paired, outputs)
                 if not findings.causes:
@@ -135,6 +147,10 @@ class Investigation:
                     reference, candidate = (s.optimized(progress) for s in (reference, candidate))
                 whole = ModelSides(reference, candidate, interface, self.workload, outputs)
                 flat, findings = look_inside(whole, options, progress)
+                if foreign := self.candidate.foreign:
+                    from inspector.diff.runtimes.look import look_at_runtime
+
+                    findings = look_at_runtime(foreign, flat, findings, options, progress)
         except SetupError:
             raise
         except RunError as error:
@@ -168,6 +184,15 @@ class Investigation:
         reasons, static = reasons_of(verdict, None), self.options.static
         bare = self._bare()
         return replace(bare, match=verdict.match, reasons=reasons, failure=failure, static=static)
+
+    def _failed(self, failure: str, progress: Progress) -> Comparison:
+        """Another runtime's crash or refusal is narrowed down to its nodes."""
+        if foreign := self.candidate.foreign:
+            from inspector.diff.runtimes.look import look_at_failure
+
+            self._of_failure = look_at_failure(foreign, self.reference, self.options, progress)
+        culprits = culprits_of(self._of_failure)
+        return replace(self._unrun(placed_failure(failure, culprits), progress), culprits=culprits)
 
     @property
     def models(self) -> tuple[Model, Model | None]:
@@ -223,9 +248,27 @@ class Investigation:
     ) -> Reproducer:
         from inspector.diff.repair.reproducer import write_reproducer
 
-        sides = self.model_sides("reproduce")
         with_data = with_data or self.options.with_data
-        return write_reproducer(sides, culprit, folder, with_data, self.inputs.made_up, progress)
+        small = self._miniatures(culprit._region, with_data, progress)
+        return write_reproducer(small, culprit, folder, with_data or self.inputs.made_up, progress)
+
+    def _miniatures(self, region: Region, with_data: bool, progress: Progress) -> "Miniatures":
+        from inspector.diff.repair.reproducer import excerpt_miniatures, region_miniatures
+
+        evidence = self.evidence
+        setup = (evidence.findings if evidence else self._of_failure).setup
+        if setup is None:
+            return region_miniatures(self.model_sides("reproduce"), region, with_data, progress)
+        if region.excerpt is not None:
+            return excerpt_miniatures(region.excerpt, setup, progress)
+        if evidence and evidence.flat and region.candidate_closure and self.reference.editable:
+            return region_miniatures(evidence.flat, region, with_data, progress)
+        advice = f"Compare the ONNX file itself, with {option('candidate_runtime', 'openvino')}"
+        if not region.candidate_nodes:
+            advice = "Its cause says what to change"
+        raise InputError(
+            f"{self.candidate.name}: this culprit has no ONNX nodes to write. {advice}."
+        )
 
     def alone(self, result: SampleResult, progress: Progress) -> Comparison:
         evidence = self._evidence()
@@ -247,7 +290,9 @@ class Investigation:
             link = next(k for k in self.interface.outputs if k.reference == pair.reference)
         else:
             reference = flat.reference if flat else evidence.graphs[0]
-            candidate = flat.candidate if flat else self.candidate
+            candidate: Side = flat.candidate if flat else self.candidate
+            if (foreign := self.candidate.foreign) and evidence.findings.setup:
+                candidate = foreign.with_setup(evidence.findings.setup)
             expected = reference.value(pair.reference, outputs.worst, progress)
             converted = self.interface.for_candidate(outputs.worst)
             got = candidate.value(pair.candidate, converted, progress)

@@ -90,7 +90,7 @@ def look_at_graphs(sides: ModelSides, options: CompareOptions, progress: Progres
 
 def look_at_values(reference: Flow, paired: ValuePairs, outputs: Outputs) -> Findings:
     """The findings on a candidate that has values, but no nodes to run."""
-    links, pairs = paired
+    links, pairs, _ = paired
     causes = worst_first(value_causes(reference, pairs))
     causes = with_crossed_outputs(causes, outputs.expected, _as_in_reference(outputs.got, links))
     return Findings(pairs, causes, links=links, created={p.candidate: p.created for p in pairs})

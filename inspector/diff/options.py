@@ -33,6 +33,7 @@ class CompareOptions:
     candidate_provider: str | None = None
     candidate_provider_options: Mapping[str, object] | None = None
     candidate_optimize: str | None = None
+    candidate_runtime: str | None = None
     steps: int = 0
     # Queries for the nodes whose faults are meant.
     allow: Sequence[str] = ()
@@ -61,6 +62,9 @@ class CompareOptions:
     @property
     def candidate_run(self) -> RunOptions:
         """How the candidate is run. Options for one named provider do not go to another."""
+        if self.candidate_runtime is not None:
+            # The candidate's provider is then a device of that runtime.
+            return self.reference_run
         names = {name.casefold() for name in (self.run.provider, self.candidate_provider) if name}
         shared = self.run.provider_options if len(names) < 2 else None
         return replace(

@@ -1,10 +1,23 @@
 """A region: the nodes between paired tensors, in both models."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from inspector.diff.links import Link
+from inspector.graph.model import Model
 from inspector.graph.node import Node
+from inspector.graph.storage.skeleton import Skeleton
+from inspector.runtime.options import RunOptions
+
+
+class Excerpt(NamedTuple):
+    """The model of a few nodes that showed a fault, and the run that its inputs came from."""
+
+    part: Skeleton
+    whole: Model
+    feeds: Mapping[str, Any]
+    options: RunOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +41,8 @@ class Region:
     created: float
     # The same nodes in other passes or calls. They are restored together.
     repeats: "tuple[Region, ...]" = ()
+    # Where the fault is another runtime's.
+    excerpt: Excerpt | None = None
 
     @property
     def borders(self) -> tuple[Link, ...]:

@@ -249,12 +249,15 @@ class Reproducer(Report):
     files: tuple[Path, ...]
     culprit: Culprit
     warnings: tuple[str, ...] = ()
+    # Those that put the candidate on another runtime.
+    _flags: tuple[str, ...] = ()
 
     @property
     def command(self) -> str:
         # An absolute path, or one from ".", cannot be taken for a flag.
         paths = [f"./{file}" if str(file).startswith("-") else str(file) for file in self.files]
-        return shell_line(["onnx-inspector", "diff", *paths[:2], "--inputs", paths[2]])
+        words = ["onnx-inspector", "diff", *paths[:2], "--inputs", paths[2], *self._flags]
+        return shell_line(words)
 
 
 def recovered_share(before: float, after: float) -> float:

@@ -34,7 +34,7 @@ class Evaluation:
         self.stepper = stepper
         self._sources = sources
         self._values: MutableMapping[str, Held] = {} if values is None else values
-        self._given_defaults: list[str] = []
+        self.given_defaults: list[str] = []
         self._readers_done: dict[str, int] = {}
         self._replies: list[tuple[Step, Reply | ModelError]] = []
 
@@ -48,7 +48,7 @@ class Evaluation:
                 evaluation.replace(tensor.name, _constantly(held))
         for name in flow.constants.keys() & feeds.keys():
             evaluation.replace(name, _constantly(stepper.hold(feeds[name])))
-            evaluation._given_defaults.append(name)
+            evaluation.given_defaults.append(name)
         return evaluation
 
     def restarted(self) -> Evaluation:
@@ -58,9 +58,9 @@ class Evaluation:
             if tensor.name in self._sources:
                 evaluation.previews[tensor.name] = self.previews[tensor.name]
                 evaluation.replace(tensor.name, self._sources[tensor.name])
-        for name in self._given_defaults:
+        for name in self.given_defaults:
             evaluation.replace(name, self._sources[name])
-        evaluation._given_defaults = self._given_defaults
+        evaluation.given_defaults = self.given_defaults
         return evaluation
 
     def fork(self, replaced: Mapping[str, Held] | None = None) -> Evaluation:

@@ -24,6 +24,11 @@ def holds_predictions(source: object) -> bool:
     return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in tables.SUFFIXES
 
 
+def names_ir(source: object) -> bool:
+    """Whether it is an OpenVINO IR, whose graph is not ONNX's."""
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".xml"
+
+
 def is_graphless(source: object) -> bool:
     return names_module(source) or holds_tensors(source)
 

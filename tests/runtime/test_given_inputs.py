@@ -169,7 +169,6 @@ REFUSED = {
     "in.xlsx": ("1,2", "Give a .txt or .csv file, or images"),
     "name.npz": (npz(x=X, idz=IDS), "no input 'idz'. Did you mean 'ids'"),
     "shape.npz": (npz(x=X.T), r"shape \[3,2\].*float32\[n,3\]"),
-    "batch.npz": (npz(x=X[0]), "Add the batch axis"),
     "fraction.npz": (npz(ids=np.array([0.5])), "0.5, which int64 cannot hold"),
     "overflow.npz": (npz(x=X.astype(float) * 1e300), "float32 cannot hold"),
     "text.json": ('{"ids": ["one"]}', "'one', which is not a number"),

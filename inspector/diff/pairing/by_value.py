@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
+from inspector.analysis.layouts import channel_moves, permuted
 from inspector.analysis.modules import path_key
 from inspector.analysis.source_lines import module_path
 from inspector.diff.links import SAME, Link
@@ -38,6 +40,20 @@ def pair_by_value(
                 evaluation.replace(name, partial(got.converted, made.type))
     by_key = {link.candidate: link for link in links.values()}
     return Pairing(by_key, errors, given={*mapping.values()})
+
+
+def with_batch_axes(trace: ReferenceTrace, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values, with a first axis of 1 for those that were saved without it."""
+    shapes = {shape for shape, _ in trace.forms}
+
+    def fits(key: str, shape: tuple[int, ...]) -> bool:
+        known = {trace.preview(key).shape} if trace.is_pairable(key) else shapes
+        return any(permuted(shape, axes) in known for axes in (None, *channel_moves(len(shape))))
+
+    return {
+        key: value[None] if fits(key, (1, *value.shape)) and not fits(key, value.shape) else value
+        for key, value in values.items()
+    }
 
 
 class _Partners:

@@ -125,6 +125,10 @@ def repair_to_goal(
     warm_up()
     if is_graphless(reference):
         raise InputError("A repair takes nodes from the reference. Give its float ONNX export.")
+    if options.candidate_runtime is not None:
+        raise InputError(
+            f"{option('candidate_runtime')}: a repair runs on onnxruntime. Leave it out."
+        )
     models = load(reference), load(candidate)
     guard(Target(path, MODEL), reads=[*models, options.inputs.source, options.run.custom_ops])
     if (size := min(model_bytes(models[1]), file_bytes(models[1]))) > limit:

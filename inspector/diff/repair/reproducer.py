@@ -1,7 +1,8 @@
 """A culprit as two small models and the inputs on which they differ."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from onnx import ValueInfoProto, helper
@@ -13,50 +14,74 @@ from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.diff.measures.nearness import value_error
 from inspector.diff.outputs.whole import ModelSides
-from inspector.diff.region import Region
+from inspector.diff.region import Excerpt, Region
 from inspector.diff.regions.parts import Port, candidate_part, embed, reference_part
 from inspector.diff.repair.stand_ins import drop_remarks, stand_in
 from inspector.diff.results import Culprit, Reproducer
+from inspector.diff.sides.foreign import RuntimeSide
+from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton
 from inspector.graph.value_type import ValueType
 from inspector.runtime.archives import write_npz
+from inspector.runtime.foreign.setups import Setup
+from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.runs import run_model
 
 # Stand-in values show the fault if they give this share of the error that the real ones give.
 _SHOWN = 0.1
 
 
-def write_reproducer(
-    sides: ModelSides,
-    culprit: Culprit,
-    folder: PathLike,
-    with_data: bool,
-    is_made_up: bool,
-    progress: Progress,
-) -> Reproducer:
-    """Write a region's two sides and their inputs.
+class Miniatures(NamedTuple):
+    """What a reproducer holds: two small models, each as it is run, and the real inputs."""
 
-    Both models take the reference's names, types and layouts, so any tool can compare them.
-    """
-    region, side = culprit._region, sides.reference
-    reference, candidate = side.model, sides.candidate.model
-    target = expanded(folder)
-    files = tuple(written.file for written in reproducer_targets(folder))
+    reference: ModelSide
+    candidate: ModelSide
+    inputs: Values
+    # How the candidate is run, if not on onnxruntime.
+    setup: Setup | None = None
+
+
+def region_miniatures(
+    sides: ModelSides, region: Region, with_data: bool, progress: Progress
+) -> Miniatures:
+    """Both take the reference's names, types and layouts, so any tool can compare them."""
+    reference, candidate = sides.reference, sides.candidate
     names = [border.reference for border in region.inputs]
-    inputs = run_model(reference, sides.worst.feeds, names, side.options, progress)
-    parts = reference_part(reference, region), candidate_part(candidate, region)
+    inputs = run_model(reference.model, sides.worst.feeds, names, reference.options, progress)
+    parts = reference_part(reference.model, region), candidate_part(candidate.model, region)
     for part in () if with_data else parts:
         drop_remarks(part.proto)
     models = (
-        _standalone(parts[0], reference, region, is_reference=True),
-        _standalone(parts[1], candidate, region, is_reference=False),
+        _standalone(parts[0], reference.model, region, is_reference=True),
+        _standalone(parts[1], candidate.model, region, is_reference=False),
     )
+    return Miniatures(
+        ModelSide(models[0], reference.options), ModelSide(models[1], candidate.options), inputs
+    )
+
+
+def excerpt_miniatures(excerpt: Excerpt, setup: Setup, progress: Progress) -> Miniatures:
+    """One model twice: the nodes that another runtime gets wrong."""
+    part = excerpt.part.copy()
+    drop_remarks(part.proto)
+    names = [value.name for value in part.proto.graph.input]
+    inputs = run_model(excerpt.whole, excerpt.feeds, names, excerpt.options, progress)
+    side = ModelSide(model_from_skeleton(part, like=excerpt.whole), excerpt.options)
+    return Miniatures(side, side, inputs, setup)
+
+
+def write_reproducer(
+    small: Miniatures, culprit: Culprit, folder: PathLike, with_data: bool, progress: Progress
+) -> Reproducer:
+    """Without `with_data`, the inputs are stand-in values."""
+    target, inputs = expanded(folder), small.inputs
+    files = tuple(written.file for written in reproducer_targets(folder))
     warnings = []
-    if not (with_data or is_made_up):
-        random, real = np.random.default_rng(0), _error(sides, models, inputs, progress)
+    if not with_data:
+        random, real = np.random.default_rng(0), _error(small, inputs, progress)
         inputs = {name: stand_in(value, random) for name, value in inputs.items()}
-        if _error(sides, models, inputs, progress) < _SHOWN * real:
+        if _error(small, inputs, progress) < _SHOWN * real:
             warnings.append(
                 "Only the real sample shows the fault, and the reproducer holds stand-in values. "
                 f"Give {option('with_data', True)} if the sample may be shared."
@@ -68,24 +93,27 @@ def write_reproducer(
             f"{folder}: cannot be made a folder: {error.strerror}. Choose another place."
         ) from error
     with recording(reproducer_targets(folder)):
-        for model, file in zip(models, files, strict=False):
-            model.save(file, progress=progress)
+        for side, file in zip((small.reference, small.candidate), files, strict=False):
+            side.model.save(file, progress=progress)
         write_npz(files[2], inputs)
-    return Reproducer(target, files, culprit, tuple(warnings))
+    flags = small.setup.flags if small.setup else ()
+    return Reproducer(target, files, culprit, tuple(warnings), flags)
 
 
-def _error(
-    sides: ModelSides, models: Sequence[Model], inputs: Mapping[str, Any], progress: Progress
-) -> float:
-    """It is 0 if they do not run, as when an input must be a valid shape."""
+def _error(small: Miniatures, inputs: Values, progress: Progress) -> float:
+    """It is 0 if they do not run, as when an input must be a valid shape.
+
+    Another runtime's failure, though, may be the very fault.
+    """
+    candidate = RuntimeSide(None, small.candidate, small.setup) if small.setup else small.candidate
+    results: list[list[object]] = []
     try:
-        expected, got = (
-            list(run_model(model, inputs, None, side.options, progress).values())
-            for model, side in zip(models, (sides.reference, sides.candidate), strict=True)
-        )
+        for side in (small.reference, candidate):
+            with side.loaded(progress) as run:
+                results.append(list(run(Sample("", inputs)).values()))
     except RunError:
-        return 0
-    return value_error(expected, got)
+        return math.inf if results and small.setup else 0
+    return value_error(*results)
 
 
 def _standalone(part: Skeleton, like: Model, region: Region, *, is_reference: bool) -> Model:

@@ -19,6 +19,7 @@ from inspector.runtime.graphless import (
     is_graphless,
     is_module,
     module_and_inputs,
+    names_ir,
     names_module,
 )
 
@@ -51,21 +52,24 @@ def sides_of(
     export = ModelSide(
         _onnx_copy(candidate, "needs an ONNX model as its reference"), options.candidate_run
     )
+    deployed = _foreign_side(candidate, options, export) if options.candidate_runtime else export
     if holds_tensors(reference):
         from inspector.diff.sides.saved_reference import SavedReference
 
         saved = SavedReference(reference, export, options, progress)
-        return saved, export, replace(options, mapping=saved.mapping)
+        return saved, deployed, replace(options, mapping=saved.mapping)
     module, inputs = module_and_inputs(reference, options.inputs)
     from inspector.diff.sides.torch_module import ModuleSide
 
     side = ModuleSide(module, export, replace(options, inputs=inputs), progress)
     side.path = None if is_module(reference) else reference
     tolerances = options.tolerances.by_names([t.name for t in side.model.graph.outputs], side.keys)
-    return side, export, replace(options, mapping=side.mapping, tolerances=tolerances)
+    return side, deployed, replace(options, mapping=side.mapping, tolerances=tolerances)
 
 
 def _candidate_side(candidate: Any, options: CompareOptions) -> Side:
+    if options.candidate_runtime is not None or names_ir(candidate):
+        return _foreign_side(candidate, options)
     if not (holds_tensors(candidate) or holds_predictions(candidate)):
         if not is_lite((model := _own_copy(candidate)).opsets):
             return ModelSide(model, options.candidate_run)
@@ -80,6 +84,20 @@ def _candidate_side(candidate: Any, options: CompareOptions) -> Side:
         asked = option("static" if options.static else "blame", True)
         raise InputError(f"{side.name}: holds tensors, and {asked} needs a model. Leave it out.")
     return side
+
+
+def _foreign_side(source: Any, options: CompareOptions, plain: ModelSide | None = None) -> Side:
+    """An IR, or the candidate on its `candidate_runtime`. `plain` is that on onnxruntime."""
+    from inspector.diff.sides.foreign import IrSide, RuntimeSide, checked_setup
+
+    setup = checked_setup(source, options)
+    if names_ir(source):
+        return IrSide(source, setup)
+    if plain is None and is_lite((model := _own_copy(source)).opsets):
+        raise InputError(
+            f"{model.name}: has its own runtime. Leave out {option('candidate_runtime')}."
+        )
+    return RuntimeSide(source, plain or ModelSide(model, options.reference_run), setup)
 
 
 def _onnx_copy(source: Any, otherwise: str) -> Model:

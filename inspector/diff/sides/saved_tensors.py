@@ -50,7 +50,7 @@ class SavedSide(Side):
         elif any(hasattr(part, "_metadata") for part in (source, *source.values())):
             # What `state_dict()` returns has it.
             raise InputError(f"A state_dict {_ONLY_WEIGHTS}")
-        self._tensors = {key: as_array(value) for key, value in source.items()}
+        self._tensors: Values = {key: as_array(value) for key, value in source.items()}
 
     def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
         return nullcontext(lambda _: self._tensors)
@@ -73,7 +73,7 @@ class SavedSide(Side):
         self._check_mapping(reference, options.mapping)
         self._inputs = self._take_inputs(reference, options)
         self._pairs = paired_values(reference, self._inputs.first, self._tensors, options, progress)
-        pairs = self._pairs.pairs
+        _, pairs, self._tensors = self._pairs
         named = [key for key in self._tensors if str(key).endswith(_PARAMETERS)]
         if not pairs and 2 * len(named) > len(self._tensors):
             raise InputError(f"{self.name}: seems to be a state_dict, which {_ONLY_WEIGHTS}")
@@ -114,7 +114,8 @@ class SavedSide(Side):
         The file may hold the inputs too. They are then no tensors to compare.
         """
         keys = {t.name: options.mapping.get(t.name, t.name) for t in reference.model.graph.inputs}
-        held = {name: self._tensors.pop(k) for name, k in keys.items() if k in self._tensors}
+        held = {name: self._tensors[k] for name, k in keys.items() if k in self._tensors}
+        self._tensors = {k: value for k, value in self._tensors.items() if k not in keys.values()}
         data = Dataset.of(options.inputs.source)
         if held and data.inputs is None and not data.texts:
             data = data._replace(inputs=held)

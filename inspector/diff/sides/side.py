@@ -23,6 +23,7 @@ from inspector.runtime.inputs.entries import Sample, Values, Workload
 from inspector.runtime.stepper import StepCache
 
 if TYPE_CHECKING:
+    from inspector.diff.sides.foreign import ForeignSide, IrSide
     from inspector.diff.sides.onnx_model import ModelSide
 
 
@@ -33,6 +34,8 @@ class ValuePairs(NamedTuple):
     links: Mapping[str, Link]
     # In the reference's order.
     pairs: Sequence[Pair]
+    # All its values, in the shapes that they were paired in.
+    values: Values
 
 
 class Side(ABC):
@@ -72,6 +75,16 @@ class Side(ABC):
     @property
     def editable(self) -> ModelSide | None:
         """The side as one ONNX model for all samples, which can be changed and run again."""
+        return None
+
+    @property
+    def foreign(self) -> ForeignSide | None:
+        """The side on a runtime whose settings and kernels can be tried."""
+        return None
+
+    @property
+    def layered(self) -> IrSide | None:
+        """The side as layers of a runtime's own, whose named tensors it can show."""
         return None
 
     def inputs(
@@ -120,7 +133,7 @@ class Side(ABC):
         """Its `inner_values` on a sample of the reference, with their partners."""
         values = self.inner_values(interface.for_candidate(sample), progress)
         if values is None:
-            return ValuePairs({}, ())
+            return ValuePairs({}, (), {})
         return paired_values(reference, sample, values, options, progress)
 
 
@@ -131,7 +144,7 @@ def paired_values(
     options: CompareOptions,
     progress: Progress,
 ) -> ValuePairs:
-    from inspector.diff.pairing.by_value import pair_by_value
+    from inspector.diff.pairing.by_value import pair_by_value, with_batch_axes
     from inspector.diff.pairing.figures import PendingFigures
     from inspector.diff.pairing.trace import ReferenceTrace
     from inspector.runtime.sessions import explained
@@ -139,7 +152,9 @@ def paired_values(
     with explained(reference.name), open_worker(progress) as worker:
         cache = StepCache(worker, options.memory_bytes)
         trace = ReferenceTrace(reference.evaluation(cache, sample), progress)
+        values = with_batch_axes(trace, values)
         held = {key: trace.evaluation.stepper.hold(value) for key, value in values.items()}
         pairing = pair_by_value(trace, held, options.mapping)
         figures = [PendingFigures(trace, link, held[key]) for key, link in pairing.links.items()]
-        return ValuePairs(pairing.links, trace.in_order(each.pair(pairing) for each in figures))
+        pairs = trace.in_order(each.pair(pairing) for each in figures)
+        return ValuePairs(pairing.links, pairs, values)

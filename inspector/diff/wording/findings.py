@@ -38,6 +38,7 @@ def findings_notes(evidence: Evidence, verdict: Verdict) -> Iterator[str]:
     if allowed := [node_of(cause, findings) for cause in faults if evidence.is_allowed(cause)]:
         yield f"Allowed, and so judged by the tolerance: {listed(allowed)}."
     yield from _loops(findings)
+    yield from map(words, findings.remarks)
 
 
 def _failures(evidence: Evidence) -> Iterator[str]:

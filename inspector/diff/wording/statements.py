@@ -12,9 +12,11 @@ from inspector.base.text import listed, small_share_text
 from inspector.diff.causes.statement import Statement
 from inspector.diff.differences.attributes import value_text
 from inspector.diff.differences.weight_patterns import factor_text, places_text
+from inspector.diff.wording.runtimes import RUNTIME_SENTENCES
 from inspector.graph.value_type import shape_text
 
 SENTENCES = {
+    **RUNTIME_SENTENCES,
     # Attributes, operators and wires
     "attribute": "{op}'s attribute {how.text}.",
     "opset": "{op} is of opset {got} instead of {wanted}, where it means something else.",
@@ -239,6 +241,7 @@ _FORMS: dict[str, Callable[[Any], str]] = {
     "names": lambda names: listed([repr(name) for name in names], 4),
     "ops": _ops,
     "roles": _roles,
+    "setting": lambda pairs: " and ".join(f"{key}={value}" for key, value in pairs.items()),
     "shape": shape_text,
     "share": small_share_text,
     "span": lambda ends: f"[{ends[0] + 0.0:.3g}, {ends[1]:.3g}]",

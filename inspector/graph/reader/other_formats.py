@@ -58,6 +58,8 @@ def _identify(head: bytes) -> tuple[str, str] | None:
     if head[:1] == b"\x80" and head[1:2] in b"\x02\x03\x04\x05":
         return "a Python pickle, such as a PyTorch checkpoint", _UNPICKLED
     text = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    if text.startswith(b"<?xml") and b"<net " in text:
+        return "an OpenVINO IR", "Compare it as the candidate, with the ONNX model first"
     if text.startswith((b"<!doctype", b"<html", b"<head", b"<?xml", b"<!--", b"<body")):
         return "an HTML or XML page, probably an error from a download", _AGAIN + " by its raw link"
     if _IMPORT.search(text):

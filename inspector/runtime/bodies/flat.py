@@ -131,7 +131,9 @@ class Flat:
     def origins(self, labels: Sequence[str]) -> tuple[str, ...]:
         """The original nodes behind flat ones. A Loop is named only where its body is not."""
         working = [label for label in labels if label not in self.glue] or labels
-        return tuple(dict.fromkeys(self.places[n].address if self.places else n for n in working))
+        return tuple(
+            dict.fromkeys(self.places[n].address if n in self.places else n for n in working)
+        )
 
     def node_name(self, name: str) -> str:
         """What the original calls a flat node, and so what other tools know it by."""

@@ -48,10 +48,14 @@ class ForeignChild(ExitStack):
         """Call any method of the runtime's service."""
         try:
             return self._started().call(method, *arguments)
-        except CrashError as crash:
-            self._worker, self._folder, self._is_loaded = None, None, False
-            self.__exit__(CrashError, crash, crash.__traceback__)
+        except CrashError:
+            self.discard()
             raise
+
+    def discard(self) -> None:
+        """End the present child, which a model may have corrupted."""
+        self._worker, self._folder, self._is_loaded = None, None, False
+        self.__exit__(CrashError, CrashError(), None)
 
     def _started(self) -> Worker:
         if self._worker is None:

@@ -89,6 +89,9 @@ class Fitter:
             array = fitted
         if array.size == 1 and wanted.shape in ((), (1,)):
             return array.reshape((1,) * len(wanted.shape or ()))
+        if array.ndim and wanted.shape and fits((1, *array.shape), wanted.shape):
+            self._remarks.note(f"Added a batch axis to {name}.")
+            return array[None]
         return array
 
     def _stacked_rows(self, values: Mapping[str, Any]) -> int:
@@ -107,9 +110,7 @@ class Fitter:
         if not isinstance(value, np.ndarray) or shape is None or fits(value.shape, shape):
             return
         advice = "Reshape it."
-        if fits((1, *value.shape), shape):
-            advice = "Add the batch axis."
-        elif value.ndim > 1 and shape and fits(value.shape[1:], shape[1:]):
+        if value.ndim > 1 and shape and fits(value.shape[1:], shape[1:]):
             advice = f"Give tensors of {shape[0]} rows, or export it with a free batch size."
         elif value.ndim > 2 and fits(np.moveaxis(value, -1, 1).shape, shape):
             advice = "Move the channels from the last axis to axis 1."

@@ -11,7 +11,7 @@ from inspector.base.text import did_you_mean
 from inspector.diff.results import Culprit, SampleResult
 from inspector.graph.loader import ModelLike
 from inspector.graph.names import tensor_address
-from inspector.runtime.graphless import holds_predictions, holds_tensors
+from inspector.runtime.graphless import holds_predictions, holds_tensors, names_ir
 from inspector.session.commands.cursor import going_to, keeping_selection, to_row, whole_number
 from inspector.session.commands.links import open_selected, select_in
 from inspector.session.commands.prompts import path_in
@@ -30,7 +30,9 @@ from inspector.session.state import Models, Place, State, Task
 
 
 def open_candidate(source: ModelLike) -> Document | Path:
-    if isinstance(source, str | Path) and (holds_tensors(source) or holds_predictions(source)):
+    if isinstance(source, str | Path) and (
+        holds_tensors(source) or holds_predictions(source) or names_ir(source)
+    ):
         return Path(source)
     return Document.open(source)
 
