@@ -16,12 +16,10 @@ _FLAGS = {
 KEYWORDS = tuple(flag[2:].replace("-", "_") for flag in _FLAGS)
 
 
-def add_tolerances(parser: ArgumentParser, flags: Sequence[str] = tuple(_FLAGS)) -> None:
+def add_tolerances(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("tolerances", "OUTPUT=X sets one output's; each flag repeats")
-    for flag in flags:
-        group.add_argument(
-            flag, action="append", type=_tolerance, metavar="[OUTPUT=]X", help=_FLAGS[flag]
-        )
+    for flag, help in _FLAGS.items():
+        group.add_argument(flag, action="append", type=_tolerance, metavar="[OUTPUT=]X", help=help)
 
 
 def given_tolerance(given: Sequence[tuple[str, float]] | None) -> dict[str, float] | None:

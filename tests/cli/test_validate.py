@@ -94,6 +94,34 @@ def test_the_layout_decides_the_shape(layout, right, wrong, other):
     assert f"[{wrong}], not [{right}]. Try --layout {other}." in outcome.err
 
 
+@pytest.mark.parametrize(("real", "other"), [("same", "nhwc"), ("nhwc", "same")])
+def test_the_other_layout_is_named_where_no_shape_tells(real, other):
+    text = "g (float[1,2,2,2] x) => (float[1,8] y) { y = Flatten(x) }"
+    model, x = saved(text, Path("m.onnx")), np.arange(8, dtype=np.float32).reshape(1, 2, 2, 2)
+    axes = (0, 3, 1, 2) if real == "nhwc" else (0, 1, 2, 3)
+    code = f"import numpy, sys; numpy.fromfile(sys.argv[1], 'f').reshape(1,2,2,2).transpose{axes}"
+    script = (
+        f'{sys.executable} -c "{code}.tofile(sys.argv[2])" "${{in}}0" "${{out}}0"\n'
+        'echo 1,8 > "${out}0.shape"'
+    )
+    assert validate(model, script, "--layout", real, x=x).code == 0
+    outcome = validate(model, script, "--layout", other, x=x)
+    assert outcome.code == 1
+    assert f"It would match with --layout {real}" in outcome.err
+    wrong = validate(model, answering(np.ones((1, 8), np.float32)), "--layout", other, x=x)
+    assert wrong.code == 1
+    assert "--layout" not in wrong.err
+
+
+def test_a_goal_replaces_the_rule_for_values():
+    model, x = identity([1, 3]), np.float32([[1, 5, 2]])
+    near, far = np.float32([[1.2, 4.5, 2]]), np.float32([[5, 1, 2]])
+    assert validate(model, answering(near), x=x).code == 1
+    assert validate(model, answering(near), "--min-top1", "y=1", x=x).code == 0
+    assert validate(model, answering(far), "--min-top1", "y=1", x=x).code == 1
+    assert inspector.validate(model, CONVERTED, driver(answering(near)), x, max_error=0.2).match
+
+
 @pytest.mark.parametrize(
     ("shape", "text", "code"),
     [

@@ -1,10 +1,12 @@
 """`validate`: whether a converted model, run by a driver, agrees with its ONNX source."""
 
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 from inspector.cli import options
+from inspector.cli.comparison import exit_code
 from inspector.cli.output import print_json, print_panel, progress_bar, warn
-from inspector.cli.tolerances import add_tolerances, given_tolerance
+from inspector.cli.tolerances import KEYWORDS, add_tolerances, given_tolerance
 
 HELP = "check a converted model on another runtime, through a driver program"
 
@@ -32,7 +34,16 @@ def configure(parser: ArgumentParser) -> None:
         help="seconds for one run of the driver (default: 300)",
     )
     options.add_json(parser)
-    add_tolerances(parser, ("--rtol", "--atol"))
+    group = parser.add_argument_group("comparison")
+    group.add_argument(
+        "--judge", action="append", metavar="OUTPUT", help="go by this output alone; repeats"
+    )
+    for flag, metavar, help in (
+        ("--labels", "FILE", "the true classes, for accuracy"),
+        ("--postprocess", "FILE.py:FUNCTION", "turns outputs into boxes, scores and labels"),
+    ):
+        options.completes_paths(group.add_argument(flag, metavar=metavar, help=help))
+    add_tolerances(parser)
     options.add_input_options(parser)
     options.add_run_options(parser)
 
@@ -48,6 +59,7 @@ def run(args: Namespace) -> int:
     from inspector.tasks.validate import validate
 
     inputs = options.input_options(args)
+    bounds: dict[str, Any] = {name: given_tolerance(getattr(args, name)) for name in KEYWORDS}
     with progress_bar() as progress:
         validation = validate(
             args.onnx,
@@ -58,8 +70,9 @@ def run(args: Namespace) -> int:
             timeout=args.timeout,
             dims=inputs.dims,
             seed=inputs.seed,
-            rtol=given_tolerance(args.rtol),
-            atol=given_tolerance(args.atol),
+            judge=args.judge,
+            postprocess=args.postprocess,
+            **bounds,
             **options.run_keywords(args),
             progress=progress,
         )
@@ -69,4 +82,4 @@ def run(args: Namespace) -> int:
         print_panel(validation_panel(replace(validation, warnings=())))
     for text in validation.warnings:
         warn(text)
-    return 0 if validation.match else 1
+    return exit_code(validation.match)

@@ -22,6 +22,7 @@ from inspector.runtime.outside import exchange
 from inspector.runtime.outside.driver import Driver
 
 Layout = Literal["nhwc", "same"]
+RELATIONS = {"nhwc": Relation(channels_first(4)), "same": SAME}
 
 
 class DriverSide(Side):
@@ -33,12 +34,12 @@ class DriverSide(Side):
     def __init__(
         self, source: Model, converted: PathLike, driver: PathLike, layout: Layout, timeout: float
     ) -> None:
-        if layout not in ("nhwc", "same"):
+        if layout not in RELATIONS:
             raise InputError(f"{layout!r} is no layout. Give 'nhwc' or 'same'.")
         self.name = os.fspath(converted)
         self._source_name = source.name
         self._driver = Driver(driver, converted, timeout)
-        relation = Relation(channels_first(4)) if layout == "nhwc" else SAME
+        relation = RELATIONS[layout]
         prefix = exchange.output_prefix(converted)
         self._interface = Interface(
             self.name,
