@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from onnx import TensorProto
 from onnx.helper import make_node
 
 from tests.benchmarks.harness import Result, inspector, measure, python
@@ -41,11 +42,12 @@ def _long_table(folder: Path) -> Result:
     return Result(work, ours.seconds, "s", plain.seconds, "plain script", at_most=5)
 
 
-def _classifier(path: Path, rounded_to: str) -> Path:
+def _classifier(path: Path, stored_as: str) -> Path:
     rng = np.random.default_rng(1)
-    shapes = {"v": (_COLUMNS, 64), "w": (64, 5)}
-    weights = {n: rng.normal(0, 0.3, s).astype(rounded_to).astype("f4") for n, s in shapes.items()}
+    shapes = {"v.stored": (_COLUMNS, 64), "w.stored": (64, 5)}
+    weights = {n: rng.normal(0, 0.3, s).astype(stored_as) for n, s in shapes.items()}
     nodes = [
+        *(make_node("Cast", [f"{name}.stored"], [name], to=TensorProto.FLOAT) for name in "vw"),
         make_node("MatMul", ["x", "v"], ["hidden"]),
         make_node("Relu", ["hidden"], ["active"]),
         make_node("MatMul", ["active", "w"], ["logits"]),
