@@ -16,7 +16,7 @@ from inspector.runtime.lite import rules
 from tests.support.building import parse_model, saved
 from tests.support.circle import CIRCLE_DRIVER, sample_weights, write_sample_as_circle
 from tests.support.cli import run_cli
-from tests.support.lite import VALID, LiteBuilder
+from tests.support.lite import VALID, LiteBuilder, table
 
 RANDOM = np.random.default_rng(0)
 FIRST, LAST = RANDOM.normal(0, 0.3, (2, 4, 4, 3, 3)).astype(np.float32)
@@ -229,6 +229,42 @@ def test_a_fault_in_int8_is_told_from_rounding(tmp_path, fault, cause):
     file = quantised(tmp_path / "m.tflite", **fault)
     result = inspector.compare(FLOAT, file, {"v": IMAGE}, candidate_provider="builtin")
     assert [cause in culprit.cause for culprit in faults(result)] == [True]
+
+
+def halves(builder):
+    packed = FIRST.transpose(0, 2, 3, 1).astype(np.float16)
+    return builder.operator("DEQUANTIZE", [packed], list(packed.shape))
+
+
+def integers(builder):
+    scale = np.abs(FIRST).max() / 127
+    numbers = np.rint(FIRST.transpose(0, 2, 3, 1) / scale).astype(np.int8)
+    return builder.constant(numbers, grid=(scale, 0))
+
+
+@pytest.mark.parametrize("weight", [halves, integers])
+def test_narrow_weights_of_a_float_model_are_rounding(tmp_path, weight):
+    builder = LiteBuilder()
+    builder.conv(builder.input([1, 9, 9, 4]), weight(builder), BIAS, [1, 9, 9, 4])
+    file = builder.save(tmp_path / "m.tflite")
+    result = inspector.compare(FLOAT, file, {"v": IMAGE}, max_error=0.03)
+    assert result.match and {culprit.kind for culprit in result.culprits} == {"rounding"}
+    assert not any("translation" in note for note in result.notes)
+
+
+def test_an_operator_with_bodies_runs_alone(tmp_path):
+    builder = LiteBuilder()
+    main = builder.graph
+    for op in ("NEG", "ABS"):
+        builder.graph = table("SubGraph", tensors=[], operators=[], inputs=[])
+        builder.graph.outputs = [builder.operator(op, [builder.input([20])], [20])]
+        builder.model.subgraphs.append(builder.graph)
+    builder.graph = main
+    reads = [np.array([True]), builder.operator("TANH", [builder.input([20])], [20])]
+    builder.operator("IF", reads, [20], "If", thenSubgraphIndex=1, elseSubgraphIndex=2)
+    model = parse_model("g (float[20] x) => (float[20] y) { t = Tanh(x) y = Abs(t) }")
+    [fault] = faults(inspector.compare(model, builder.save(tmp_path / "m.tflite")))
+    assert fault.candidate_nodes == ("IF_1",)
 
 
 def test_the_verdict_takes_every_sample_and_a_goal(tmp_path):

@@ -66,13 +66,11 @@ class LiteSide(Side):
         def run(sample: Sample) -> Values:
             try:
                 return runner.run(sample.feeds)
-            except CrashError as crash:
-                raise CrashError(
-                    f"{self.name}: {self._placed(crash, sample, progress)}."
-                ) from crash
-            except ModelError as error:
-                title, advice = self.program.runtime.title, self._advice(sample, progress)
-                raise ModelError(f"{self.name}: {title} failed: {error}.{advice}") from error
+            except (CrashError, ModelError) as error:
+                advice = self._advice(sample, progress)
+                placed = error if advice else self._placed(error, sample, progress)
+                title = self.program.runtime.title
+                raise type(error)(f"{self.name}: {title} failed: {placed}.{advice}") from error
 
         with LiteRunner(self.program, progress) as runner:
             yield run
@@ -97,15 +95,14 @@ class LiteSide(Side):
                 return f" It runs without XNNPACK: give {option('candidate_provider', 'builtin')}."
         return ""
 
-    def _placed(self, crash: CrashError, sample: Sample, progress: Progress) -> RunError:
-        """The crash with its operator's name, if one crashes alone too."""
+    def _placed(self, error: RunError, sample: Sample, progress: Progress) -> RunError:
+        """The failure with its operator's name, if one fails alone too."""
         try:
-            with suppress(ModelError):
-                for _ in operator_by_operator(self.program, sample.feeds, progress):
-                    pass
-        except CrashError as placed:
+            for _ in operator_by_operator(self.program, sample.feeds, progress):
+                pass
+        except (CrashError, ModelError) as placed:
             return placed
-        return crash
+        return error
 
 
 class TranslatedSide(ModelSide):
