@@ -248,7 +248,7 @@ def test_narrow_weights_of_a_float_model_are_rounding(tmp_path, weight):
     builder.conv(builder.input([1, 9, 9, 4]), weight(builder), BIAS, [1, 9, 9, 4])
     file = builder.save(tmp_path / "m.tflite")
     result = inspector.compare(FLOAT, file, {"v": IMAGE}, max_error=0.03)
-    assert result.match and {culprit.kind for culprit in result.culprits} == {"rounding"}
+    assert result.match and result.outputs[0].error > 1e-4 and not faults(result)
     assert not any("translation" in note for note in result.notes)
 
 
