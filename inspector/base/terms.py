@@ -12,6 +12,7 @@ from inspector.base.shell import shell_line
 # The keywords whose flags are not simply their own names with dashes.
 _FLAGS = {
     "provider_options": "provider_option",
+    "candidate_provider_options": "candidate_provider_option",
     "dims": "dim",
     "mapping": "map",
     "sources": "from",

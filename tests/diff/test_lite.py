@@ -327,3 +327,13 @@ def test_an_edit_is_refused_since_the_runtime_would_not_see_it(tmp_path):
     edited.node("SOFTMAX_1").attrs["beta"] = 2.0
     with pytest.raises(inspector.InspectorError, match="was edited"):
         inspector.compare(reference("r = Softmax<axis=1>(c)"), edited)
+
+
+def test_the_notebook_view_opens_on_the_culprit(tmp_path):
+    file = converted(tmp_path / "m.tflite", single("ELU"))
+    view = inspector.view(reference("r = Elu<alpha=0.5>(c)"), file, {"x": IMAGE})
+    try:
+        view.wait()
+        assert "ELU_1" in str(view.get_state("_panel"))
+    finally:
+        view.close()
