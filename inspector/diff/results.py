@@ -168,6 +168,11 @@ class Culprit:
     _region: Region = field(repr=False, compare=False)
 
     @property
+    def _is_meant(self) -> bool:
+        """Whether converters do this on purpose."""
+        return self.kind in ("rounding", "approximation")
+
+    @property
     def _flattens(self) -> bool:
         """Whether it flattens channels, which is more harm than its figures show."""
         return self.kind == "fault" and self.proof is not None and "range" in self.proof.kinds

@@ -74,7 +74,7 @@ def test_an_equal_tensor_from_other_operators_pairs_by_value():
 
 
 def test_zeros_do_not_pair_by_value():
-    assert "A" not in partners("a = Sub(x, x) y = Add(a, x)", "A = Mul(x, n0) y = Add(A, x)")
+    assert "A" not in partners("a = Sub(x, x) y = Add(a, x)", "A = Mul(x, n0) y = Sum(A, x)")
 
 
 def test_the_users_pair_is_kept_against_the_values():
@@ -179,14 +179,23 @@ def test_a_near_twin_in_lower_precision_pairs_by_structure():
 
 def test_a_near_tensor_that_makes_the_next_one_equal_pairs_by_effect():
     """Nothing is gained after it, since Floor hides the error."""
-    body = "{0} = Mul(x, {1}) {0}2 = Floor({0}) {0}3 = Neg({0}2) y = Neg({0}3)"
-    found = partners(body.format("a", "n2"), body.format("A", "near2"), GRID)
+    body = "{0} = Mul(x, {1}) {0}2 = Floor({0}) {0}3 = Neg({0}2) y = {2}({0}3)"
+    found = partners(body.format("a", "n2", "Neg"), body.format("A", "near2", "Abs"), GRID)
     assert found["A"] == ("a", "effect")
 
 
 def test_a_far_tensor_that_mends_what_follows_pairs_by_effect():
-    body = "{0} = {1}(x) {0}2 = MatMul({0}, w1) {0}3 = Tanh({0}2) y = Neg({0}3)"
-    assert partners(body.format("a", "Sin"), body.format("A", "Cos"))["A"] == ("a", "effect")
+    body = "{0} = {1}(x) {0}2 = MatMul({0}, w1) y = {2}({0}2)"
+    reference = body.format("a", "Sin", "Neg")
+    assert partners(reference, body.format("A", "Cos", "Abs"))["A"] == ("a", "effect")
+
+
+def test_a_tensor_that_the_same_operators_follow_pairs_by_its_place():
+    body = "{0} = {1}(x) {0}2 = Neg({0}) {0}3 = Tanh({0}2) y = Add({0}, {0}3)"
+    assert partners(body.format("a", "Neg"), body.format("A", "Identity"))["A"] == (
+        "a",
+        "structure",
+    )
 
 
 def test_a_node_that_the_reference_lacks_goes_back_to_its_partner():

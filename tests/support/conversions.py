@@ -135,6 +135,18 @@ def four_bit(source: Path, target: Path, **options) -> Path:
     return target
 
 
+def code_book(source: Path, target: Path) -> Path:
+    """bitsandbytes' NF4: four bits that pick one of 16 numbers."""
+    with quietly():
+        from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
+
+        quantiser = MatMulBnb4Quantizer(onnx.load(source), MatMulBnb4Quantizer.NF4, 64)
+        quantiser.process()
+    quantiser.model.topological_sort()
+    save_with_data_file(quantiser.model.model, target)
+    return target
+
+
 def slimmed(source: Path, target: Path) -> Path:
     import onnxslim
 

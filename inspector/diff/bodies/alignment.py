@@ -8,6 +8,8 @@ from functools import partial
 from inspector.base.progress import Progress
 from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.sides.onnx_model import FlatSide
+from inspector.graph.node import Node
+from inspector.graph.weights import constant_of
 from inspector.runtime.bodies.flat import Choice, Flat
 from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.connection import ModelError
@@ -47,7 +49,7 @@ def _aligned(reference: Flatten, candidate: Flatten, closed: Collection[str]) ->
         opened = min(choice.opened, partner.opened)
         if _settings(flats[0], choice) != _settings(flats[1], partner):
             cuts[choice] = cuts[partner] = 0
-        elif choice.outcome != partner.outcome:
+        elif not go_alike(flats, choice, partner):
             shared = min(choice.outcome, partner.outcome) - 1
             cuts[choice] = cuts[partner] = max(0, min(opened, shared))
         elif choice.opened != partner.opened:
@@ -83,6 +85,35 @@ def counterparts(reference: Flat, candidate: Flat) -> Iterator[tuple[Choice, Cho
     for choice in reference.choices.values():
         if other := by_route.get(starts[choice.route[:2]] + choice.route[2:]):
             yield choice, other
+
+
+def go_alike(flats: tuple[Flat, Flat], choice: Choice, partner: Choice) -> bool:
+    """Whether counterparts went the same way. One If may ask the other's question turned round."""
+    if choice.op != "If" or choice.outcome == partner.outcome:
+        return choice.outcome == partner.outcome
+    nodes = flats[0].original.node(choice.place.id), flats[1].original.node(partner.place.id)
+    own, other = map(_branch_outlines, nodes)
+    if (own == other) != (own == other[::-1]):
+        return own != other
+    return _is_negated(nodes[0]) != _is_negated(nodes[1])
+
+
+def _branch_outlines(node: Node) -> list[Counter[tuple[str, ...]]]:
+    """The operators of each branch, with the names of their weights."""
+    return [
+        Counter(
+            (inner.op, *(t.name for t in inner.inputs if constant_of(t) is not None))
+            for inner in node.subgraphs[name].nodes
+        )
+        for name in ("then_branch", "else_branch")
+    ]
+
+
+def _is_negated(node: Node) -> bool:
+    maker = node.inputs[0].producer
+    if maker is None or maker.op not in ("Not", "Identity", "Cast"):
+        return False
+    return _is_negated(maker) != (maker.op == "Not")
 
 
 def pass_borders(sides: ModelSides) -> Iterator[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from inspector.analysis.shapes.engine import trace_model
 from inspector.analysis.shapes.trace import Trace
 from inspector.base.progress import Progress
-from inspector.diff.bodies.alignment import counterparts
+from inspector.diff.bodies.alignment import counterparts, go_alike
 from inspector.diff.causes.cause import Cause
 from inspector.diff.findings import UnrunBranch
 from inspector.diff.outputs.whole import ModelSides, Outputs, judged
@@ -123,8 +123,10 @@ class Branches:
         """The outcomes that lead into a gap, which is then settled on both sides."""
         pairs = (both for both in counterparts(*course.flats) if both[gap.side] is choice)
         forced = dict(course.forced[0]), dict(course.forced[1])
-        for side, each in (dict(enumerate(next(pairs, ()))) or {gap.side: choice}).items():
-            if each.skipped and bool(each.outcome) == bool(choice.outcome):
+        both = next(pairs, None)
+        is_alike = both is not None and go_alike(course.flats, *both)
+        for side, each in enumerate(both) if both else [(gap.side, choice)]:
+            if each.skipped and (is_alike or bool(each.outcome) == bool(choice.outcome)):
                 forced[side][each.key] = int(not each.outcome)
                 self._settle(_Gap(side, each.skipped))
         return forced

@@ -3,7 +3,9 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
+from inspector.diff.bodies.origins import as_written
 from inspector.diff.causes.cause import Cause
+from inspector.diff.causes.culprits import merged
 from inspector.diff.findings import Findings
 from inspector.diff.region import Region, labels
 from inspector.graph.node import node_reads
@@ -20,6 +22,9 @@ def in_original_terms(findings: Findings, reference: Flat, candidate: Flat) -> F
         return findings
     flats = reference, candidate
     causes = [c for c in findings.causes if not _is_echo(c, findings.causes, candidate)]
+    causes = [as_written(cause, flats) for cause in causes]
+    # What a loop starts from is one fault, however many nodes of its body read it.
+    causes = merged(causes, lambda cause: (cause.loop, cause.weights) if cause.loop else cause)
     causes = [_merged(group, flats) for group in _groups(causes, flats)]
     ends = {cause.region.outputs[0].reference for cause in causes}
     pairs = [p for p in findings.pairs if p.reference in ends or reference.addresses(p.reference)]

@@ -40,6 +40,8 @@ class Cause:
     candidate: Sequence[Node] = ()
     # The names of the reference's stored weights that it lies in.
     weights: tuple[str, ...] = ()
+    # What was measured of its result, where the statements leave that open.
+    symptom: Statement | None = None
     # The reference's tensor that a narrow type cannot hold.
     overflowing: str | None = None
     # The output whose channels it flattens, which is more harm than `created` shows.
@@ -50,10 +52,17 @@ class Cause:
     source: Source | None = None
     # In a loop or a function: the passes or calls that have it, worst first, such as "#3".
     passes: tuple[str, ...] = ()
+    # Where it lies in what a loop starts from: that node's address on each side.
+    loop: tuple[str, str] | None = None
 
     @property
     def is_rounding(self) -> bool:
         return self.kind == "rounding"
+
+    @property
+    def is_meant(self) -> bool:
+        """Whether converters do this on purpose."""
+        return self.kind in ("rounding", "approximation")
 
     @property
     def in_candidate(self) -> bool:

@@ -89,7 +89,7 @@ def worst_first(causes: Iterable[Cause]) -> list[Cause]:
         # A range may only have been stretched by a proved fault, which then comes before it.
         if has_flattening and cause.kind == "fault":
             return 0
-        return 3 if cause.is_rounding else 2
+        return 3 if cause.is_meant else 2
 
     return sorted(causes, key=rank)
 

@@ -6,9 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from inspector.analysis.operands import COMMUTATIVE, plain_op
+from inspector.analysis.operands import COMMUTATIVE, before_conversion, plain_op
 from inspector.analysis.slots import node_schema, slot_names
 from inspector.analysis.source_lines import source_of
+from inspector.diff.causes.approximations import (
+    has_packed_weight,
+    is_corrected_bias,
+    is_slight,
+    measured_differences,
+)
 from inspector.diff.causes.fused import fused_differences
 from inspector.diff.causes.kernels import kernel_differences
 from inspector.diff.causes.lineup import Argument, Operation, Result, Source
@@ -26,9 +32,11 @@ from inspector.diff.differences.originals import start_alike
 from inspector.diff.differences.weight_equality import are_comparable, looks_equal
 from inspector.diff.differences.weight_patterns import values_difference, weight_difference
 from inspector.diff.differences.weights import Weight
+from inspector.diff.links import Link
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.operators import is_random_node
+from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, element_count, read_values
 
 # A constant of more elements goes by its own name, and a smaller one by its operand's.
@@ -38,6 +46,10 @@ _MOST_REPLACED = 12
 # Each costs a run.
 _MOST_UNROLLED = 20_000
 _WINDOW = ("strides", "dilations", "pads")
+_SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
+
+# On each side, an operation and one of its inputs.
+_Readers = tuple[tuple[Operation, Argument], tuple[Operation, Argument]]
 
 
 def differences_in(trials: Trials, *, thorough: bool) -> list[Difference]:
@@ -85,11 +97,12 @@ class _Finder:
         for pair in sorted(lineup.pairs, key=lambda pair: pair[0].is_live):
             yield from self._operands(*pair)
         yield from fused_differences(self._trials, self._thorough)
+        yield from measured_differences(self._trials) if self._thorough else ()
         for link in self._trials.region.outputs:
             first = lineup.reference.sources.get(link.reference)
             second = lineup.candidate.sources.get(link.candidate)
             if first is not None and second is not None and lineup.in_reference(second) != first:
-                yield self._path(first, second, output_undo(self._trials, link), None)
+                yield from self._path(first, second, output_undo(self._trials, link), link)
 
     def _attributes(self, reference: Operation, candidate: Operation) -> Iterator[Difference]:
         nodes = reference.node, candidate.node
@@ -116,11 +129,20 @@ class _Finder:
             if is_blunt:
                 subject = Statement("the_node", op=candidate.node.op)
             yield Difference(
-                said, ("attribute",), undo, nodes[:1], nodes[1:], is_blunt, subject=subject
+                said,
+                ("attribute",),
+                undo,
+                nodes[:1],
+                nodes[1:],
+                is_blunt,
+                is_mode=isinstance(present, str),
+                subject=subject,
             )
         if is_reworked:
             opsets = [model.opsets.get(reference.node.domain or "") for model in self._models]
             said = Statement("opset", op=reference.node.op, wanted=opsets[0], got=opsets[1])
+            if reference.node.op in _SOFTMAXES and 13 in versions:
+                said = Statement("softmax_opset", **said.figures, is_newer=versions[1] == 13)
             yield Difference(said, ("opset",), whole, nodes[:1], nodes[1:], True, is_guess=True)
 
     def _operands(self, reference: Operation, candidate: Operation) -> Iterator[Difference]:
@@ -140,7 +162,8 @@ class _Finder:
             if isinstance(other.source, Weight) and _stands_for(own.source, other.source):
                 yield from self._weights(reference, candidate, own, other.source)
             elif (own, other) in wrong:
-                yield self._path(own.source, other.source, undo, (reference, candidate))
+                readers = (reference, own), (candidate, other)
+                yield from self._path(own.source, other.source, undo, readers)
             elif _is_plumbing(own.source):
                 yield from self._plumbing(reference, candidate, own, other, undo)
         if reference.node.op == candidate.node.op and len(first) != len(second):
@@ -205,6 +228,7 @@ class _Finder:
                 [reference.node],
                 [candidate.node],
                 is_diffuse=found.is_diffuse,
+                is_slight=is_slight(self._trials, reference, weight.size, found),
                 weights=(weight.name,),
                 subject=subject,
             )
@@ -236,7 +260,13 @@ class _Finder:
             nodes = [reference.node], [candidate.node]
             is_diffuse = found.is_diffuse and np.asarray(first).dtype.kind == "f"
             yield Difference(
-                said, ("weight",), undo, *nodes, is_diffuse=is_diffuse, subject=subject
+                said,
+                ("weight",),
+                undo,
+                *nodes,
+                is_diffuse=is_diffuse,
+                is_slight=is_slight(self._trials, reference, np.asarray(first).size, found),
+                subject=subject,
             )
 
     def _optional_inputs(self, reference: Operation, candidate: Operation) -> Difference:
@@ -258,8 +288,8 @@ class _Finder:
         return Statement("the_input", op=operation.node.op, name=name)
 
     def _path(
-        self, own: Source, other: Source, undo: Alteration, readers: tuple[Operation, ...] | None
-    ) -> Difference:
+        self, own: Source, other: Source, undo: Alteration, readers: _Readers | Link
+    ) -> Iterator[Difference]:
         """The nodes that lead to an operand, or to the region's end, are not the same."""
         (missing, starts), (extra, other_starts) = self._lineup.lone(own), self._lineup.lone(other)
         other_starts = set(map(self._lineup.in_reference, other_starts))
@@ -270,22 +300,50 @@ class _Finder:
         added = period_of([o.op for o in extra]) if is_recorded and not missing else len(extra)
         if max(len(lacked), added) > _MOST_REPLACED:
             undo = Alteration()
-        if missing and not extra and other_starts <= starts:
-            return Difference(Statement("lacks", ops=_ops(missing)), ("operator",), undo, *nodes)
-        if extra and not missing and starts <= other_starts:
-            return Difference(Statement("adds", ops=_ops(extra)), ("operator",), undo, *nodes)
-        if len(missing) == len(extra) == 1 and missing[0].op != extra[0].op:
-            said = Statement("operator", got=_ops(extra), wanted=_ops(missing))
-            return Difference(said, ("operator",), undo, *nodes, is_blunt=True)
-        if missing and extra:
-            said = Statement("nodes", got=_ops(extra), wanted=_ops(missing))
-            return Difference(said, ("nodes",), undo, *nodes, is_blunt=True)
-        got, wanted = _name_of(other), _name_of(own)
-        said = Statement("ends_in", got=got, wanted=wanted)
-        if readers:
-            said = Statement("reads", op=readers[1].node.op, got=got, wanted=wanted)
-        ends = ([operation.node] for operation in readers) if readers else nodes
-        return Difference(said, ("wiring",), undo, *ends)
+        if any(map(has_packed_weight, extra)):
+            # What it ought to compute is not known, so that it is another operator says nothing.
+            return
+        # Read back from the files: with as many of each operator in both, none is lost or added.
+        is_counted = self._trials.partition.is_unequal(o.node for o in (*missing, *extra))
+        is_counted = is_counted or any(operation.built_in for operation in (*missing, *extra))
+        if is_counted and not extra and other_starts <= starts:
+            yield Difference(Statement("lacks", ops=op_names(missing)), ("operator",), undo, *nodes)
+        elif is_counted and not missing and starts <= other_starts:
+            is_bias = len(extra) == 1 and any(weight.size > 1 for weight in extra[0].weights)
+            is_bias = is_bias and is_corrected_bias(self._trials, extra[0])
+            said = Statement("adds", ops=op_names(extra))
+            yield Difference(said, ("operator",), undo, *nodes, is_slight=is_bias)
+        elif is_counted and len(missing) == len(extra) == 1 and missing[0].op != extra[0].op:
+            said = Statement("operator", got=op_names(extra), wanted=op_names(missing))
+            yield Difference(said, ("operator",), undo, *nodes, is_blunt=True)
+        elif is_counted and missing and extra:
+            said = Statement("nodes", got=op_names(extra), wanted=op_names(missing))
+            yield Difference(said, ("nodes",), undo, *nodes, is_blunt=True)
+        elif not isinstance(readers, Link):
+            wanted, got = (_read_by(*reader) for reader in readers)
+            (reference, _), (candidate, _) = readers
+            if got != wanted:
+                said = Statement("reads", op=candidate.node.op, got=got, wanted=wanted)
+                yield Difference(said, ("wiring",), undo, [reference.node], [candidate.node])
+        else:
+            yield from self._other_end(readers, undo, nodes)
+
+    def _other_end(
+        self, end: Link, undo: Alteration, nodes: tuple[list[Node], list[Node]]
+    ) -> Iterator[Difference]:
+        """The region ends in another tensor, which conversions may have passed on."""
+        own, other = (
+            _conversions(model.tensor(name))
+            for model, name in zip(self._models, (end.reference, end.candidate), strict=True)
+        )
+        got, wanted = other[-1].name, own[-1].name
+        # With nodes of its own, any region does. So both files must know both tensors.
+        names = ({tensor.name for tensor in model.graph.tensors()} for model in self._models)
+        if got != wanted and (not nodes[1] or all({got, wanted} <= known for known in names)):
+            if len(own) > 1 and len(other) > 1:
+                nodes = list(own[-2].inputs), list(other[-2].inputs)
+            said = Statement("comes_from", tensor=end.candidate, got=got, wanted=wanted)
+            yield Difference(said, ("wiring",), undo, *nodes)
 
 
 def _stands_for(own: Source, other: Weight) -> bool:
@@ -316,13 +374,19 @@ def _settings(model: Model, node: Node, with_inputs: bool) -> dict[str, Any]:
     return settings
 
 
-def _name_of(source: Source) -> str:
-    if isinstance(source, Result):
-        return source.operation.node.outputs[source.output].name
-    return source if isinstance(source, str) else source.name
+def _read_by(operation: Operation, operand: Argument) -> str:
+    """The name that the file gives, and not that of its partner or of what it is converted from."""
+    tensor = operation.tensor(operand)
+    return operation.node.label if tensor is None else tensor.name
 
 
-def _ops(operations: Iterable[Operation]) -> list[Statement | str]:
+def _conversions(tensor: Tensor) -> list[Tensor]:
+    """A tensor, and those that it is converted from in turn."""
+    earlier = before_conversion(tensor)
+    return [tensor] if earlier is None else [tensor, *_conversions(earlier)]
+
+
+def op_names(operations: Iterable[Operation]) -> list[Statement | str]:
     def named(operation: Operation) -> Statement | str:
         if operation.built_in and operation.op == "Add":
             return Statement("bias", op=operation.node.op)

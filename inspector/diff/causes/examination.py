@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
-
-from inspector.analysis.statistics import as_native
+from inspector.diff.causes.approximations import closeness
 from inspector.diff.causes.cause import Cause, PassedTrial
-from inspector.diff.causes.differences import differences_in
+from inspector.diff.causes.differences import differences_in, op_names
 from inspector.diff.causes.jitter import jitter_error
 from inspector.diff.causes.masks import mask_statement
 from inspector.diff.causes.ranges import float_limit, integer_limit, range_at_fault
 from inspector.diff.causes.simulation import Rounding, Simulation
 from inspector.diff.causes.statement import Statement
-from inspector.diff.causes.trials import Alteration, Trials, fetched, inconclusive_on_error
-from inspector.diff.causes.undos import Difference
+from inspector.diff.causes.symptoms import symptom_of
+from inspector.diff.causes.trials import Alteration, Trials, inconclusive_on_error
+from inspector.diff.causes.undos import Difference, region_undo
 from inspector.diff.pairing.previews import rounding as rounding_of
+from inspector.diff.regions.partition import SMALL_REGION
 
 # Rounding accounts for an error of up to this many times the simulated one. That leaves room for
 # kernels that round elsewhere, and for GPTQ and AdaRound on data that they were not fitted to.
@@ -39,8 +40,6 @@ _MOST_TRIED = 24
 _LARGEST_REGION = 200
 # Enough undos turn any nodes into any others, so more than these are no explanation.
 _MOST_TOGETHER = 3
-# A pattern in the results must account for all but this share of their difference.
-_UNEXPLAINED = 0.01
 
 
 class Examination:
@@ -118,7 +117,9 @@ class Examination:
             finite = self._created if math.isfinite(self._created) else _LEFT
             if not found and self._is_cancellation():
                 return self._float_rounding()
-            return self._proved(found, max(left, finite * _LEFT)) or self._no_cause(found)
+            enough = max(left, finite * _LEFT)
+            cause = self._proved(found, enough) or self._proved(self._merged(), enough)
+            return cause or self._no_cause(found)
         sharp = [difference for difference in found if not difference.is_blunt]
         return self._proved(sharp, self._created * _NOTICEABLE) or self._rounding()
 
@@ -160,7 +161,7 @@ class Examination:
                 if rest and (without := left_after(rest)) is not None:
                     plan, left = rest, without
             if len(plan) <= _MOST_TOGETHER:
-                return _cause_of(self.trials, plan, left)
+                return self._proved_cause(plan, left)
         return None
 
     def _is_rounding_undone(self, left: float) -> bool:
@@ -199,45 +200,72 @@ class Examination:
         return self._float_rounding()
 
     def _float_rounding(self) -> Cause:
-        region, dtype = self._region, self.simulation.narrow_float or "float32"
+        coarsest = min(self.simulation.values, key=lambda r: r.grid.digits or 0, default=None)
+        region, dtype = self._region, str(coarsest.target) if coarsest else "float32"
         said = Statement("float_rounding", dtype=dtype)
-        if region.reference_nodes and self._created > 2.5 * rounding_of(dtype):
+        usual = 2.0 ** (2 - coarsest.grid.digits) if coarsest else rounding_of(dtype)
+        if region.reference_nodes and self._created > 2.5 * usual:
             ops = list(dict.fromkeys(node.op for node in region.reference_nodes))[:3]
             said = Statement("magnified_rounding", dtype=dtype, ops=ops)
         is_noise = dtype == region.outputs[0].reference_type.dtype == "float32"
         return Cause(region, "rounding", [said], is_noise=is_noise)
 
     def _no_cause(self, differences: list[Difference]) -> Cause:
+        lineup = self.trials.lineup
+        if lineup.missing and lineup.extra and (close := self._closeness()):
+            said = Statement("nodes", got=op_names(lineup.extra), wanted=op_names(lineup.missing))
+            return Cause(self._region, "approximation", [said], symptom=close)
         statements = [Statement("no_cause")]
-        if symptom := self._symptom():
+        if symptom := symptom_of(self.trials):
             statements.append(symptom)
         if not self.simulation.is_exact and math.isfinite(self._simulated[0]):
             statements.append(Statement("less_rounding", error=self._simulated[0]))
         untested = [difference.statement for difference in differences if not difference.is_guess]
         return Cause(self._region, "unexplained", statements, untested=untested)
 
-    def _symptom(self) -> Statement | None:
-        """A pattern in the results, which may point the way."""
-        trials, end = self.trials, self._region.outputs[0]
-        held = trials.result(end.candidate)
-        expected = trials.array(end.reference)
-        got = fetched(held and end.relation.held_to_reference(held))
-        if not all(isinstance(v, np.ndarray) and v.dtype.kind in "fV" for v in (expected, got)):
-            return None
-        if expected.shape != got.shape:
-            return Statement("result_shape", got=got.shape, wanted=expected.shape)
-        x, y = (as_native(value).astype(np.float64).ravel() for value in (expected, got))
-        if not np.isfinite(y).all():
-            return Statement("result_not_finite") if np.isfinite(x).all() else None
-        if not np.isfinite(x).all() or not x.any():
-            return None
-        room = np.linalg.norm(y - x) * _UNEXPLAINED
-        factor, shift = (x @ y) / (x @ x), np.mean(y - x)
-        if np.linalg.norm(y - factor * x) < room:
-            return Statement("result_scaled", factor=float(factor))
-        if np.linalg.norm(y - x - shift) < room:
-            return Statement("result_shifted", shift=shift)
-        return None
+    def _merged(self) -> list[Difference]:
+        """Several nodes as fewer. Their undo cannot fail, so the readers must bear the pair out."""
+        lineup, end = self.trials.lineup, self._region.outputs[0]
+        own, other = (
+            [o for o in p.operations if o.is_live] for p in (lineup.reference, lineup.candidate)
+        )
+        is_known = not any(operation.node.domain for operation in (*own, *other))
+        if not (
+            is_known and self.simulation.is_exact and 0 < len(other) < len(own) <= SMALL_REGION
+        ):
+            return []
+        if not self.trials.partition.is_unequal(o.node for o in own):
+            return []
+        flows = self.trials.reference.flow, self.trials.candidate.flow
+        if flows[0].future(end.reference, 1) != flows[1].future(end.candidate, 1):
+            return []
+        said = Statement("merges", got=op_names(other), wanted=op_names(own))
+        nodes = [o.node for o in own], [o.node for o in other]
+        return [Difference(said, ("nodes",), region_undo(self.trials), *nodes, is_blunt=True)]
+
+    def _closeness(self) -> Statement | None:
+        return closeness(self.trials, self.simulation.narrow_float)
+
+    def _proved_cause(self, differences: list[Difference], left: float) -> Cause:
+        kinds = tuple(dict.fromkeys(kind for d in differences for kind in d.kinds))
+        reference = [node for difference in differences for node in difference.reference]
+        candidate = [node for difference in differences for node in difference.candidate]
+        said = [difference.statement for difference in differences]
+        subjects = dict.fromkeys(
+            d.subject or Statement("the", what=d.kinds[0]) for d in differences
+        )
+        proof = PassedTrial(Statement("put_right", subjects=list(subjects)), left, kinds, candidate)
+        weights = tuple(name for difference in differences for name in difference.weights)
+        cause = Cause(self._region, "fault", said, proof, (), reference, candidate, weights)
+        if all(difference.is_slight for difference in differences):
+            return replace(cause, kind="approximation", symptom=Statement("slight"))
+        if len(said) == 1 and (masked := mask_statement(self.trials, reference, candidate)):
+            return replace(cause, statements=[masked])
+        if any(d.is_other_function for d in differences) and (close := self._closeness()):
+            return replace(cause, kind="approximation", symptom=close)
+        if any(difference.is_blunt for difference in differences):
+            return replace(cause, symptom=symptom_of(self.trials))
+        return cause
 
 
 def _plans(differences: list[Difference]) -> Iterator[list[Difference]]:
@@ -260,16 +288,3 @@ def _is_kernel(difference: Difference) -> bool:
 
 def _with_room(error: float, times: float) -> float:
     return min(times * error, max(error + _MOST_ROOM, _TIGHT * error))
-
-
-def _cause_of(trials: Trials, differences: list[Difference], left: float) -> Cause:
-    kinds = tuple(dict.fromkeys(kind for difference in differences for kind in difference.kinds))
-    reference = [node for difference in differences for node in difference.reference]
-    candidate = [node for difference in differences for node in difference.candidate]
-    said = [difference.statement for difference in differences]
-    if len(differences) == 1 and (masked := mask_statement(trials, reference, candidate)):
-        said = [masked]
-    subjects = dict.fromkeys(d.subject or Statement("the", what=d.kinds[0]) for d in differences)
-    proof = PassedTrial(Statement("put_right", subjects=list(subjects)), left, kinds, candidate)
-    weights = tuple(name for difference in differences for name in difference.weights)
-    return Cause(trials.region, "fault", said, proof, (), reference, candidate, weights)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from inspector.diff.causes.approximations import is_slight
 from inspector.diff.causes.lineup import Operation, Result
 from inspector.diff.causes.parameters import own_names, weight_statement
 from inspector.diff.causes.statement import Statement
@@ -19,7 +20,7 @@ from inspector.diff.differences.attributes import (
 )
 from inspector.diff.differences.originals import start_alike
 from inspector.diff.differences.weight_equality import looks_equal
-from inspector.diff.differences.weight_patterns import weight_difference
+from inspector.diff.differences.weight_patterns import SLIGHT, weight_difference
 from inspector.diff.differences.weights import Weight
 from inspector.graph.tensor import Constant
 from inspector.runtime.folds import NormedProduct
@@ -95,6 +96,7 @@ def _folded_norm(trials: Trials, norm: Operation) -> Iterator[Difference]:
             [node, norm.node] if name == "weight" else [norm.node, node],
             [products[0].node],
             is_diffuse=how.is_diffuse,
+            is_slight=how.drift <= SLIGHT if name == "weight" else is_slight(trials, norm, 0, how),
             is_guess=True,
         )
 
@@ -110,6 +112,7 @@ def _optional_modes(trials: Trials, fused: Operation) -> Iterator[Difference]:
                 ("attribute",),
                 Alteration({(id(node), name): value}),
                 candidate=[node],
+                is_mode=isinstance(present, str),
                 is_guess=True,
             )
 
@@ -122,7 +125,7 @@ def _lacking_before(trials: Trials, fused: Operation) -> Iterator[Difference]:
     for source, slot in fused.operands:
         start = lineup.in_reference(source)
         readers = [o for o in lineup.missing if any(start == own for own, _ in o.operands)]
-        for lost in readers[:_MOST_RIVALS]:
+        for lost in [o for o in readers if trials.partition.is_unequal([o.node])][:_MOST_RIVALS]:
             if slot is not None and lost.is_live and (result := lost.results.get(0)) is not None:
                 yield Difference(
                     Statement("lacks_before", lost=lost.op, op=fused.node.op),
@@ -190,6 +193,7 @@ def _difference(
         [own.operation.node],
         [operation.node],
         is_diffuse=found.is_diffuse,
+        is_slight=is_slight(trials, own.operation, weight.size, found),
     )
 
 

@@ -173,24 +173,31 @@ def _lined_up(*sides: list[Operation]) -> list[tuple[Operation, Operation]]:
     if Counter(first) == Counter(second):
         # Operations that do not depend on each other may come in any order.
         return list(zip(*(sorted(side, key=_place) for side in sides), strict=True))
-    # Of several with one operator, a weight or a paired input tells which is which.
+    # Of several with one operator, a name, a weight or a paired input tells which is which.
     for position, other in enumerate(candidate):
         rivals = [index for index, op in enumerate(first) if op == other.op]
         is_open = len(rivals) > 1 or second.count(other.op) > 1
         alike = [i for i in rivals if is_open and _share_an_operand(reference[i], other)]
         # Of those, one that reads as many weights is the likelier.
         alike = [i for i in alike if len(reference[i].weights) == len(other.weights)] or alike
+        alike = [i for i in rivals if is_open and _are_namesakes(reference[i], other)] or alike
         if alike:
             first[alike[0]] = second[position] = f"pair {position}"
     # The matcher is greedy, so it may find more from the other end.
     forwards = [(reference[a], candidate[b]) for a, b in _matched(first, second)]
     backwards = [(reference[~a], candidate[~b]) for a, b in _matched(first[::-1], second[::-1])]
-    return max(forwards, backwards[::-1], key=len)
+    ends = (*reference[-1:], *candidate[-1:])
+    return max(forwards, backwards[::-1], key=lambda pairs: (len(pairs), ends in pairs))
 
 
 def _matched(first: list[str], second: list[str]) -> list[tuple[int, int]]:
     blocks = difflib.SequenceMatcher(None, first, second, autojunk=False).get_matching_blocks()
     return [(a + n, b + n) for a, b, size in blocks for n in range(size)]
+
+
+def _are_namesakes(*operations: Operation) -> bool:
+    first, second = ((o.node.name, o.node.outputs[0].name) for o in operations)
+    return first == second
 
 
 def _share_an_operand(*operations: Operation) -> bool:

@@ -55,7 +55,7 @@ class Simulation:
 
     def __init__(self, trials: Trials) -> None:
         self._trials, self._region = trials, trials.region
-        self.narrow_float = next((t for t in self._candidate_types() if t in NARROW_FLOATS), None)
+        self.narrow_float = next(self._narrow_floats(), None)
         self.values = [*self._float_roundings(), *self._quantised_values()]
 
     @cached_property
@@ -88,6 +88,13 @@ class Simulation:
     def _live_names(self) -> list[str]:
         made = (name for s in self._trials.reference_steps if s.live_reads for name in s.outputs)
         return list(dict.fromkeys((*(link.reference for link in self._region.inputs), *made)))
+
+    def _narrow_floats(self) -> Iterator[str]:
+        """A constant in float8 may be a zero point, but a Cast to it rounds."""
+        casts = (node for node in self._region.candidate_closure if node.op == "Cast")
+        targets = (dtype_name(node.attrs.get("to", 0)) or "" for node in casts)
+        yield from (dtype for dtype in targets if dtype.startswith("float8"))
+        yield from (dtype for dtype in self._candidate_types() if dtype and dtype in NARROW_FLOATS)
 
     def _candidate_types(self) -> Iterator[str | None]:
         for link in self._region.borders:

@@ -6,7 +6,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -103,7 +103,7 @@ class Trials:
     """One region, ready for trials of either side."""
 
     def __init__(self, region: Region, partition: Partition) -> None:
-        self.region, self.trace = region, partition.trace
+        self.region, self.partition, self.trace = region, partition, partition.trace
         # Forks, so that what the trials compute is freed with them.
         self.reference, self.candidate = self.trace.evaluation.fork(), partition.evaluation.fork()
 
@@ -149,6 +149,21 @@ class Trials:
     def result(self, name: str) -> Held | None:
         """What the candidate's nodes make for a tensor, of the reference's values."""
         return Trial(self.candidate, self.candidate_steps, Alteration()).value(name)
+
+    def results_on(self, values: Mapping[str, Any]) -> list[Any]:
+        """Each side's first result, if the inputs hold other arrays. All are laid out alike."""
+        own, other = Alteration(), Alteration()
+        for link in self.region.inputs:
+            if link.reference in values:
+                held = self.reference.stepper.hold(values[link.reference])
+                own.values[link.reference] = constantly(held)
+                wanted = replace(link.candidate_type, shape=None)
+                other.values[link.candidate] = constantly(
+                    link.relation.held_to_candidate(held, wanted)
+                )
+        end = self.region.outputs[0].reference
+        expected = Trial(self.reference, self.reference_steps, own).value(end)
+        return [fetched(expected), fetched(self._candidate_results(other)[0])]
 
     def array(self, name: str) -> Any:
         """A value of the reference, or None."""

@@ -13,7 +13,7 @@ from inspector.analysis.values.dequantiser import Dequantiser
 from inspector.analysis.values.packing import packed
 from inspector.diff.causes.lineup import Operation, is_float_cast
 from inspector.diff.causes.statement import Statement
-from inspector.diff.causes.trials import Alteration, Supply, Trial, Trials, fetched
+from inspector.diff.causes.trials import Alteration, Supply, Trial, Trials, constantly, fetched
 from inspector.diff.differences.weights import Array, Weight
 from inspector.diff.links import SAME, Link, Relation
 from inspector.diff.pairing.previews import family
@@ -39,12 +39,21 @@ class Difference:
     is_blunt: bool = False
     # Sound quantisers make such differences on purpose, as GPTQ and bias correction do.
     is_diffuse: bool = False
+    # A weight that has moved a little and with no pattern, which converters do on purpose.
+    is_slight: bool = False
+    # An attribute that chooses a formula, as Gelu's `approximate` does.
+    is_mode: bool = False
     # It is only a value worth trying, and no difference unless it is proved.
     is_guess: bool = False
     # The names of the reference's stored weights that it lies in.
     weights: tuple[str, ...] = ()
     # What its undo puts right, where its kind does not say: a size is no weight.
     subject: Statement | None = None
+
+    @property
+    def is_other_function(self) -> bool:
+        """Whether it is other nodes or another mode, and not another number or wire."""
+        return self.is_blunt or self.is_mode
 
 
 def input_undo(trials: Trials, node: Node, slot: int, tensor: Tensor) -> Alteration:
@@ -77,6 +86,17 @@ def output_undo(trials: Trials, link: Link) -> Alteration:
         return value and link.relation.held_to_candidate(value, wanted)
 
     return Alteration(values={link.candidate: supply})
+
+
+def region_undo(trials: Trials) -> Alteration:
+    """All the reference's nodes run in place of the candidate's."""
+
+    def supplier(link: Link) -> Supply:
+        value = trials.reference_value(link.reference, {})
+        wanted = replace(link.candidate_type, shape=None)
+        return constantly(value and link.relation.held_to_candidate(value, wanted))
+
+    return Alteration(values={link.candidate: supplier(link) for link in trials.region.outputs})
 
 
 def node_undo(trials: Trials, reference: Operation, candidate: Operation) -> Alteration:

@@ -24,7 +24,7 @@ from inspector.diff.differences.weight_equality import (
 )
 from inspector.diff.differences.weights import NARROW_FLOATS, Array, Weight
 from inspector.graph.tensor import Constant
-from inspector.graph.value_type import shape_text
+from inspector.graph.value_type import numpy_dtype, shape_text
 from inspector.helpers.grids import spread
 
 _SPELLED_OUT, _SPELLED_OUT_IF_EXACT = 6, 8
@@ -33,6 +33,11 @@ _LONGEST_SPELLING = 30
 
 # Each pattern that is searched for costs a pass over the weight.
 _MOST_SEARCHED = 2**22
+_MOST_ROWS = 8
+# Four bits from a code book move a weight by 0.09 to 0.16. An unrelated one is 1 or more away.
+SLIGHT = 0.25
+# Rounding to bfloat16 moves no number farther.
+_NARROW_DRIFT = 2**-8
 
 
 class WeightDifference(NamedTuple):
@@ -46,7 +51,9 @@ class WeightDifference(NamedTuple):
     is_diffuse: bool = False
     # It speaks of rows, columns or axes, and so holds for one layout only.
     names_axes: bool = False
-    # The first rows that differ.
+    # With no pattern: how far it has moved, as a share of its size. 0 if it is only rounded.
+    drift: float = math.inf
+    # The first rows that differ, if it has a place.
     rows: tuple[int, ...] = ()
 
 
@@ -110,12 +117,30 @@ def _difference(reference: Weight, candidate: Weight) -> WeightDifference | None
         return WeightDifference(
             f"is clipped at {survey.clipped_at:.3g} by its {candidate.dtype} range, "
             f"but reaches {survey.largest:.3g}",
+            drift=survey.drift if candidate.dequantiser else math.inf,
         )
+    if survey.drift < _NARROW_DRIFT and (dtype := _rounded_to(both)):
+        return WeightDifference(f"is rounded to {dtype}", is_diffuse=True, drift=0.0)
     if reference.size <= (_SPELLED_OUT if reference.is_real else _SPELLED_OUT_IF_EXACT):
         piece = next(both.pieces())
         expected = value_text(piece.reference)
         if not reference.is_real or len(expected) <= _LONGEST_SPELLING:
-            return WeightDifference(f"is {value_text(piece.candidate)} instead of {expected}")
+            drift = _pattern(both, survey).drift if reference.size > 1 else survey.drift
+            text = f"is {value_text(piece.candidate)} instead of {expected}"
+            return WeightDifference(text, drift=drift)
+    return _pattern(both, survey)
+
+
+def _rounded_to(both: WeightPair) -> str | None:
+    """A narrow float that it has passed through, though it is stored in a wide one."""
+    for dtype in NARROW_FLOATS:
+        narrow = numpy_dtype(dtype)
+        if all((p.reference.astype(narrow) == p.candidate).all() for p in both.pieces()):
+            return dtype
+    return None
+
+
+def _pattern(both: WeightPair, survey: "_Survey") -> WeightDifference:
     found = _linear_change(both, survey) or _reversal(both) or _quantisation_fault(both)
     return found or survey.places()
 
@@ -175,6 +200,7 @@ class _Survey:
         self.widest_gap = self.largest = 0.0
         # Sums of x, y, x² and xy, for a least-squares line.
         self.sums = np.zeros(4)
+        self._squared_gaps = 0.0
         self._columns = np.zeros(both.reference.size // both.rows, bool)
         rows = []
         self._kept: set[float] = set()
@@ -195,6 +221,7 @@ class _Survey:
         reference, candidate = x[piece.wrong.ravel()], y[piece.wrong.ravel()]
         with np.errstate(all="ignore"):
             self.sums += (x.sum(), y.sum(), x @ x, x @ y)
+            self._squared_gaps += (y - x) @ (y - x)
             self.widest_gap = max(self.widest_gap, np.abs(candidate - reference).max(initial=0))
             self._only_shrunk &= bool(np.all(np.abs(candidate) < np.abs(reference)))
         self._last = (reference[-1], candidate[-1]) if reference.size else self._last
@@ -203,6 +230,12 @@ class _Survey:
         self.largest = max(self.largest, np.abs(reference).max(initial=0))
         self._top = max(self._top, np.abs(y).max(initial=0))
         self._kept.update(sorted(set(candidate[:1000].tolist()))[:3])
+
+    @property
+    def drift(self) -> float:
+        """The relative distance. Whole numbers do not drift."""
+        is_measured = self._both.reference.is_real and math.isfinite(self._squared_gaps)
+        return math.sqrt(self._squared_gaps / max(self.sums[2], 1e-30)) if is_measured else math.inf
 
     @property
     def clipped_at(self) -> float | None:
@@ -222,7 +255,7 @@ class _Survey:
         if len(shape) > 2:
             columns = np.unique(columns // math.prod(shape[2:]))
         if len(shape) == 1:
-            where = places_text("element", rows) if len(rows) < shape[0] else ""
+            where = places_text("element", rows) if len(rows) <= shape[0] // 2 else ""
         else:
             where = ", ".join(
                 places_text(noun, found)
@@ -230,7 +263,10 @@ class _Survey:
                 # Rounding hides a few elements of a row that differs throughout.
                 if len(found) <= size // 2
             )
-        if (not where or self.count > self._both.reference.size / 2) and is_reordered(self._both):
+        # Sorted, the values of any two matrices that are near agree within a coarse rounding.
+        is_near = len(shape) > 1 and self._both.candidate.is_coarse and self.drift <= SLIGHT
+        is_widespread = not where or self.count > self._both.reference.size / 2
+        if is_widespread and not is_near and is_reordered(self._both):
             return WeightDifference("holds the same values in another order")
         if self.zeros == self.count and not self._top:
             return WeightDifference("is all zeros")
@@ -250,8 +286,10 @@ class _Survey:
             )
         elif self.widest_gap:
             text += f", by up to {self.widest_gap:.3g}"
-        kinds = () if is_diffuse else ("rows",)
-        return WeightDifference(text, kinds, is_diffuse, names_axes, tuple(rows[:8].tolist()))
+        if is_diffuse:
+            return WeightDifference(text, is_diffuse=True, drift=self.drift)
+        first_rows = tuple(rows[:_MOST_ROWS].tolist())
+        return WeightDifference(text, ("rows",), names_axes=names_axes, rows=first_rows)
 
 
 def _linear_change(both: WeightPair, survey: _Survey) -> WeightDifference | None:

@@ -1,10 +1,11 @@
 """All the pairing rules: the sure ones, and those that weigh a partner by its effect."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
+from inspector.analysis.operands import plain_op
 from inspector.diff.pairing.lookahead import Lookahead
 from inspector.diff.pairing.previews import (
     family,
@@ -21,6 +22,7 @@ from inspector.diff.pairing.thresholds import (
     EXTRA_STEPS,
     EXTRA_STEPS_IF_FUSED,
     HARMLESS_GAIN,
+    LEAD,
     PLAUSIBLE,
     ROUNDING,
     SHORTLIST,
@@ -28,6 +30,7 @@ from inspector.diff.pairing.thresholds import (
     SMALLEST_WEIGHT,
     STEPS_PER_STEP,
 )
+from inspector.diff.pairing.trace import unequal_ops
 from inspector.graph.operators import plain_domain
 from inspector.graph.weights import element_count
 from inspector.runtime.evaluation import Evaluation
@@ -44,6 +47,12 @@ class Rules(SureRules):
         """For a tensor that equals nothing: a fault, a loss of precision, or a halfway result."""
         step = self._flow.maker[name]
         free = [proposal for proposal in proposals if proposal.reference not in self._taken]
+        free = [p for p in free if p.exact or self._may_replace(step, p)]
+        exact = [proposal for proposal in free if proposal.exact]
+        if not any(p.twin for p in exact) and (place := self._by_place(step, name, ancestry, free)):
+            return place, "structure"
+        if exact:
+            return self._best_of_equals(name, tensor, exact), "value"
         readers, flow = self._flow.reading_ops(name), self._trace.flow
 
         def is_placed_alike(p: Proposal) -> bool:
@@ -75,6 +84,43 @@ class Rules(SureRules):
             if ahead.gain(start, [start]) > bar and not ahead.is_outdone(start):
                 return start, "effect"
         return decision
+
+    @cached_property
+    def _unequal_ops(self) -> set[str]:
+        return unequal_ops(self._trace.flow, self._flow)
+
+    def _may_replace(self, step: Step, proposal: Proposal) -> bool:
+        """No operator has replaced another if both models have as many of each."""
+        ops = {plain_op(step.op), plain_op(self._trace.flow.op_of(proposal.reference))}
+        return len(ops) == 1 or not ops.isdisjoint(self._unequal_ops)
+
+    def _by_place(
+        self, step: Step, name: str, ancestry: Ancestry, free: list[Proposal]
+    ) -> Proposal | None:
+        """Where the graphs have the same structure, that explains most with the fewest edits."""
+        placed = [p for p in free if self._is_in_place(name, p)]
+        if not placed and step.op in self._unequal_ops:
+            # In a loop, a changed operator comes after itself, so only the next steps are alike.
+            near = [p for p in free if self._is_next(p) and self._is_in_place(name, p, depth=2)]
+            placed = near if len(near) == 1 else []
+        sizes = self._sizes(step, ancestry, placed)
+        op_of = self._trace.flow.op_of
+        places = [p for p in sizes if self._is_one_edit(step, p)]
+        if not places:
+            return None
+        place = min(places, key=lambda p: (sizes[p], p.reference != name, p.distance))
+        # Where a reader's inputs are swapped, each is in the other's place, but keeps its values.
+        bar = min(PLAUSIBLE, place.distance / LEAD)
+        rivals = (p for p in free if p.distance < bar and self._is_next(p))
+        is_swapped = any(op_of(p.reference) == op_of(place.reference) or p.twin for p in rivals)
+        return None if is_swapped else place
+
+    def _is_one_edit(self, step: Step, partner: Proposal) -> bool:
+        """Whether the partner's step has this one's operator or, failing that, its inputs."""
+        maker, leader = self._trace.flow.maker[partner.reference], self._trace.leader
+        reads = {leader(name) for name in map(self._partner_of, step.live_reads) if name}
+        is_beside = self._is_next(partner) and not reads.isdisjoint(map(leader, maker.live_reads))
+        return maker.op == step.op or is_beside
 
     def _is_clamped_next(self, tensor: Unpaired, proposal: Proposal) -> bool:
         """Whether only a Relu or a Clip reads it, whose work the tensor's range does."""

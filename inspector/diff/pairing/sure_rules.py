@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from inspector.analysis.operands import before_conversion, plain_op, scaled_integer_product
-from inspector.diff.links import Link
+from inspector.diff.links import SAME, Link
 from inspector.diff.pairing.previews import (
     Form,
     family,
@@ -18,6 +18,7 @@ from inspector.diff.pairing.thresholds import (
     FUTURE,
     HOPS,
     LAST_PLACES,
+    MOST_PLACES,
     MOST_STEPS,
     ROUNDING,
     STEPS_PER_STEP,
@@ -26,7 +27,7 @@ from inspector.diff.pairing.trace import ReferenceTrace
 from inspector.graph.value_type import ValueType
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Step
-from inspector.runtime.held import Held
+from inspector.runtime.held import Held, Preview
 
 # What a quantiser folds into the range of a QuantizeLinear, or has added to the reference too.
 _ABSORBED = frozenset(["Relu", "Clip", "QuantizeLinear", "DequantizeLinear"])
@@ -40,6 +41,7 @@ class SureRules:
     """Those rules, with the links that have been made so far.
 
     A *twin* is what the same operator makes in the reference, from the partners of the same inputs.
+    A tensor is *in place* of another if the same operators follow both.
     """
 
     def __init__(self, trace: ReferenceTrace, evaluation: Evaluation) -> None:
@@ -49,18 +51,21 @@ class SureRules:
         # By the candidate's name.
         self.links: dict[str, Link] = {}
         self._taken: set[str] = set()
-        # For a tensor, the partner that it leaves to another.
-        self._left: dict[str, str] = {}
+        # The last partner that had each value, and the partner whose value a tensor only repeats.
+        self._by_values: dict[object, str] = {}
+        self._repeats: dict[str, str] = {}
         self._paired_leaders: set[str] = set()
 
     def record(self, link: Link) -> None:
         self.links[link.candidate] = link
-        self._taken.add(link.reference)
         self._paired_leaders.add(self._trace.leader(link.reference))
+        self.reserve(link.reference)
 
     def reserve(self, reference: str) -> None:
-        """Keep a tensor for a link that the user has given."""
+        """Keep a tensor from any other partner."""
         self._taken.add(reference)
+        if (preview := self._trace.evaluation.previews.get(reference)) is not None:
+            self._by_values[_values_of(preview)] = reference
 
     def stand_in(self, value_type: ValueType, partner: Proposal | Link) -> Held:
         """The partner's value, as the candidate would hold it."""
@@ -83,80 +88,121 @@ class SureRules:
         """A partner that is beyond doubt, or else all that are possible."""
         step = self._flow.maker[name]
         twins = self._twins(step, name, tensor)
-        if exact := [proposal for proposal in twins if proposal.exact]:
-            best = self._best_of_equals(name, tensor, exact)
-            if not self._is_a_siblings(step, name, best):
-                return best, "structure"
-            self._left[name] = best.reference
-            twins = self._twins(step, name, tensor)
+        equal = [proposal for proposal in twins if proposal.exact]
+        is_unnamed = equal and all(proposal.reference != name for proposal in equal)
+        if is_unnamed and (namesake := self._namesake(name, tensor)) is not None:
+            return namesake, "structure"
+        if equal and not self._is_a_siblings(step, name, equal):
+            return self._best_of_equals(name, tensor, equal), "structure"
         if not twins and (round_trip := self._round_trip(step, tensor)) is not None:
             return round_trip, "structure"
         if not twins and (product := self._float_product(step, name, tensor)) is not None:
             return product, "structure"
-        proposals = self._proposals(tensor, ancestry, twins)
-        proposals = [p for p in proposals if p.reference != self._left.get(name)]
-        exact = [proposal for proposal in proposals if proposal.exact]
-        if not is_distinctive(tensor.preview):
-            exact = [proposal for proposal in exact if proposal.reference == name]
-        if exact:
+        proposals = self._proposals(name, tensor, ancestry, twins)
+        others = [proposal for proposal in proposals if not proposal.exact]
+        exact = equal or [proposal for proposal in proposals if proposal.exact]
+        is_repeat = not equal and self._is_repeat(step, name, tensor)
+        if is_repeat or (exact and not equal and not is_distinctive(tensor.preview)):
+            # Such values tell nothing. Going by them, all the pairs below would slip by a node.
+            exact = [p for p in exact if self._is_alike(name, p, is_distinctive(tensor.preview))]
+            others = [p for p in others if self._is_in_place(name, p)]
+        # Values can be equal by chance, so one node that stands in the same place has a say.
+        is_contested = not any(self._is_in_place(name, p) for p in exact) and any(
+            self._is_in_place(name, p) and self._is_next(p) for p in others
+        )
+        if exact and not equal and not is_contested:
             return self._best_of_equals(name, tensor, exact), "value"
-        return [proposal for proposal in proposals if not proposal.exact]
+        return exact + others
 
-    def _is_a_siblings(self, step: Step, name: str, partner: Proposal) -> bool:
-        """Whether a like node makes the same value, and is read as the partner is read.
+    def _is_in_place(self, name: str, partner: Proposal, depth: int = FUTURE) -> bool:
+        depth = 1 if partner.reference == name else depth
+        future = self._trace.flow.future(partner.reference, depth)
+        return partner.relation == SAME and self._flow.future(name, depth) == future
+
+    def _namesake(self, name: str, tensor: Unpaired) -> Proposal | None:
+        """A tensor with its name, its operator and its place outranks one with its values."""
+        flow = self._trace.flow
+        is_free = name not in self._taken and self._trace.is_pairable(name)
+        if not is_free or flow.op_of(name) != self._flow.op_of(name):
+            return None
+        if form_of(self._trace.preview(name)) != tensor.forms.get(SAME):
+            return None
+        is_placed = flow.future(name, FUTURE) == self._flow.future(name, FUTURE)
+        return tensor.proposal(name, SAME) if is_placed else None
+
+    def _is_next(self, partner: Proposal) -> bool:
+        """Whether one node makes it from tensors that have partners."""
+        reads = self._trace.flow.maker[partner.reference].live_reads
+        return self._paired_leaders.issuperset(map(self._trace.leader, reads))
+
+    def _is_a_siblings(self, step: Step, name: str, equal: Sequence[Proposal]) -> bool:
+        """Whether a like node on the same inputs is in the place of its equal twins, and it is not.
 
         So it is when one of two towers has been given the other's weight.
         """
-        if not self._trace.has_rivals(partner.reference):
+        siblings = [
+            other.outputs[0]
+            for other in self._flow.readers[step.live_reads[0]][:MOST_STEPS]
+            if other is not step and other.op == step.op and other.outputs[0] not in self.links
+        ]
+        if not any(self._is_in_place(sibling, p) for sibling in siblings for p in equal):
             return False
-        future = self._trace.flow.future(partner.reference, FUTURE)
-        if self._flow.future(name, FUTURE) == future:
-            return False
-        for other in self._flow.readers[step.live_reads[0]][:MOST_STEPS]:
-            sibling = other.outputs[0]
-            is_like = other.op == step.op and other.live_reads == step.live_reads
-            if (
-                is_like
-                and sibling not in self.links
-                and self._flow.future(sibling, FUTURE) == future
-            ):
-                held = self._evaluation.fork().value(sibling)
-                tensor = held and Unpaired(self._trace, held, turned=False)
-                if tensor and tensor.distance_to(partner.reference) <= AS_EQUAL * partner.distance:
-                    return True
+        return not any(self._is_in_place(name, p) for p in equal)
+
+    def _is_repeat(self, step: Step, name: str, tensor: Unpaired) -> bool:
+        """Whether it has the very value of a tensor that is taken, as after an Identity."""
+        values, previews = _values_of(tensor.preview), self._trace.evaluation.previews
+        earlier = list(map(self._partner_of, step.live_reads))
+        if is_distinctive(tensor.preview):
+            earlier.append(self._by_values.get(values))
+        for other in filter(None, earlier):
+            is_like = other in previews and _values_of(previews[other]) == values
+            if is_like and self._trace.held(other).error_of(tensor.held).result() == 0:
+                self._repeats[name] = other
+                return True
         return False
 
+    def _is_alike(self, name: str, partner: Proposal, by_operator: bool) -> bool:
+        is_same_op = self._trace.flow.op_of(partner.reference) == self._flow.op_of(name)
+        is_named = partner.reference == name
+        return self._is_in_place(name, partner) or (is_same_op if by_operator else is_named)
+
+    def _partner_of(self, name: str) -> str | None:
+        return self.links[name].reference if name in self.links else self._repeats.get(name)
+
     def _twins(self, step: Step, name: str, tensor: Unpaired) -> list[Proposal]:
-        if not all(read in self.links for read in step.live_reads):
+        partners = list(filter(None, map(self._partner_of, step.live_reads)))
+        if len(partners) < len(step.live_reads):
             return []
-        partners = [self.links[read].reference for read in step.live_reads]
         for twins in self._trace.twins(step, name, partners, tensor.preview):
             pool: defaultdict[Form, list[str]] = defaultdict(list)
             for twin in twins:
                 # A range that starts at zero may do the work of the Relu that follows.
                 for each in (twin, *self._absorbed(twin)) if tensor.quantised else (twin,):
-                    if each not in self._taken and each != self._left.get(name):
+                    if each not in self._taken:
                         pool[form_of(self._trace.preview(each))].append(each)
             if proposals := tensor.proposals(pool, twin=True):
                 return proposals
         return []
 
     def _proposals(
-        self, tensor: Unpaired, ancestry: Ancestry, twins: list[Proposal]
+        self, name: str, tensor: Unpaired, ancestry: Ancestry, twins: list[Proposal]
     ) -> list[Proposal]:
         if self._trace.forms.isdisjoint(tensor.forms.values()):
             return twins
         below = self._trace.below(ancestry.sources, HOPS + STEPS_PER_STEP * ancestry.depth)
+        pool = {form: dict.fromkeys(below.get(form, ())) for form in tensor.forms.values()}
+        # A node that reads the wrong tensor has a partner that is not below it.
+        form = form_of(tensor.preview)
+        places = self._trace.by_future.get((self._flow.future(name, FUTURE), form), [])
+        if len(places) <= MOST_PLACES:
+            pool[form] |= dict.fromkeys(places)
         listed = {proposal.reference for proposal in twins}
-        pool = {
-            form: [
-                name
-                for name in below.get(form, ())
-                if name not in self._taken and name not in listed
-            ]
-            for form in tensor.forms.values()
+        free = {
+            form: [other for other in names if other not in self._taken and other not in listed]
+            for form, names in pool.items()
         }
-        return twins + tensor.proposals(pool)
+        return twins + tensor.proposals(free)
 
     def _round_trip(self, step: Step, tensor: Unpaired) -> Proposal | None:
         """The partner that an added Cast, or an added Q and DQ, started from."""
@@ -211,7 +257,7 @@ class SureRules:
         """The nearest in full. Previews can agree where whole tensors do not."""
         if len(proposals) == 1:
             return proposals[0]
-        proposals.sort(key=lambda proposal: proposal.reference != name)
+        proposals.sort(key=lambda p: (not self._is_in_place(name, p), p.reference != name))
         by_group = {(self._trace.leader(p.reference), p.relation): p for p in reversed(proposals)}
         return self._nearest_in_full(tensor, list(by_group.values())[::-1])
 
@@ -223,8 +269,12 @@ class SureRules:
             for p in proposals
         ]
         errors = [reply.result() for reply in replies]
-        # Of those that rounding cannot tell apart, the first has the name or is the shallowest.
+        # Of those that rounding cannot tell apart, the first has the place, or the name.
         enough = (
             max(AS_EQUAL * min(errors), LAST_PLACES) if min(errors) <= ROUNDING else min(errors)
         )
         return next(p for p, error in zip(proposals, errors, strict=True) if error <= enough)
+
+
+def _values_of(preview: Preview) -> object:
+    return preview.dtype, preview.shape, preview.fingerprint

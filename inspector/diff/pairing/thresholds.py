@@ -42,8 +42,10 @@ STEPS_PER_STEP = 2
 EXTRA_STEPS = 12
 EXTRA_STEPS_IF_FUSED = 40
 
-# Readers this many steps down tell apart two tensors that are equal.
+# Two tensors are in the same place if the same operators follow them, this many steps down.
 FUTURE = 6
+# In a chain of many equal layers, only the places just below the last pairs are looked at.
+MOST_PLACES = 16
 
 # Effect
 

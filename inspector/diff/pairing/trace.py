@@ -1,7 +1,8 @@
 """The reference's run, with every live value kept, indexed for the search for partners."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 from inspector.analysis.operands import plain_op
@@ -11,11 +12,12 @@ from inspector.diff.pairing.previews import (
     form_of,
 )
 from inspector.diff.pairing.thresholds import (
+    FUTURE,
     MOST_BELOW,
 )
 from inspector.diff.results import Pair
 from inspector.runtime.evaluation import Evaluation
-from inspector.runtime.flow import Step
+from inspector.runtime.flow import Flow, Step
 from inspector.runtime.held import Held, Preview
 from inspector.runtime.recording import Recording
 
@@ -83,10 +85,13 @@ class ReferenceTrace:
         """What an operator makes from one live tensor."""
         return self._by_recipe.get((op, 0, (self.leader(source),)), ())
 
-    def has_rivals(self, name: str) -> bool:
-        """Whether one operator makes several tensors from the same inputs as this one."""
-        step = self.flow.maker[name]
-        return len(self._by_recipe[self._recipe(step, name, step.live_reads)]) > 1
+    @cached_property
+    def by_future(self) -> dict[tuple[int, Form], list[str]]:
+        """The tensors that have one form, and after which the same operators come."""
+        found = defaultdict(list)
+        for name, form in self._form_of.items():
+            found[self.flow.future(name, FUTURE), form].append(name)
+        return dict(found)
 
     def in_order(self, pairs: Iterable[Pair]) -> list[Pair]:
         maker = self.flow.maker
@@ -138,3 +143,12 @@ class ReferenceTrace:
                 if leader != name and self.held(leader).error_of(self.held(name)).result() == 0:
                     self._leaders[name] = leader
                     self._groups.setdefault(leader, [leader]).append(name)
+
+
+def unequal_ops(*flows: Flow) -> set[str]:
+    """The operators of which one model has more nodes than the other."""
+    own, other = (
+        Counter(plain_op(node.op) for graph in flow.model.graphs() for node in graph.nodes)
+        for flow in flows
+    )
+    return {op for op in own | other if own[op] != other[op]}

@@ -1,15 +1,16 @@
 """The partition: both graphs, cut into regions at the paired tensors."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
-from inspector.analysis.operands import is_quantised
+from inspector.analysis.operands import is_quantised, plain_op
 from inspector.diff.links import Link
 from inspector.diff.pairing.borders import Borders
 from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.previews import family
-from inspector.diff.pairing.trace import ReferenceTrace
+from inspector.diff.pairing.trace import ReferenceTrace, unequal_ops
 from inspector.diff.region import Region
 from inspector.diff.results import Coverage
 from inspector.graph.links import unique
@@ -54,6 +55,19 @@ class Partition:
 
     def sizes(self, name: str) -> tuple[int, int]:
         return len(self.reference_steps[name]), len(self.candidate_steps[name])
+
+    def is_unequal(self, nodes: Iterable[Node]) -> bool:
+        """Whether one model has more nodes than the other, of the operator of any of these."""
+        return any(plain_op(node.op) in self._unequal_ops for node in nodes)
+
+    @cached_property
+    def _unequal_ops(self) -> set[str]:
+        return unequal_ops(self.trace.flow, self.evaluation.flow)
+
+    @cached_property
+    def is_quantised(self) -> bool:
+        """Whether any of the candidate is."""
+        return any(is_quantised(step.node) for step in self.evaluation.flow.steps)
 
     def coverage(self) -> Coverage:
         trace, reference, candidate = self.trace, self.trace.flow, self.evaluation.flow

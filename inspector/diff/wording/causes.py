@@ -1,6 +1,7 @@
 """Causes as users see them: culprits, each with its sentence."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from inspector.base.text import listed
 from inspector.diff.causes.cause import Cause
@@ -23,12 +24,12 @@ def _culprit(cause: Cause, findings: Findings) -> Culprit:
     if (trial := cause.proof) is not None:
         altered = tuple(dict.fromkeys(findings.labels(trial.nodes, in_candidate=True)))
         proof = Proof(words(trial.undone), trial.created, trial.kinds, altered)
-    return Culprit(
+    culprit = Culprit(
         reference_nodes=findings.labels(region.reference_nodes, in_candidate=False),
         candidate_nodes=findings.labels(region.candidate_nodes, in_candidate=True),
         created=region.created,
         recovered=None,
-        cause=words(*cause.statements),
+        cause=words(*filter(None, (*cause.statements, cause.symptom))),
         expected=cause.is_rounding,
         kind=cause.kind,
         reference=region.outputs[0].reference,
@@ -40,6 +41,14 @@ def _culprit(cause: Cause, findings: Findings) -> Culprit:
         proof=proof,
         untested=tuple(map(words, cause.untested)),
         _region=region,
+    )
+    if cause.loop is None:
+        return culprit
+    return replace(
+        culprit,
+        reference_nodes=tuple(dict.fromkeys((cause.loop[0], *culprit.reference_nodes))),
+        candidate_nodes=tuple(dict.fromkeys((cause.loop[1], *culprit.candidate_nodes))),
+        node=cause.loop[cause.in_candidate],
     )
 
 

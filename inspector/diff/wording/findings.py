@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from inspector.base.text import listed, plural
-from inspector.diff.bodies.alignment import counterparts
+from inspector.diff.bodies.alignment import counterparts, go_alike
 from inspector.diff.evidence import Evidence
 from inspector.diff.findings import Findings, UnexercisedDifference
 from inspector.diff.search.faults import open_faults
@@ -88,7 +88,7 @@ def _other_ways(reference: Flat, candidate: Flat) -> list[str]:
     """Where the two models go different ways: for each node, the first time."""
     found: dict[str, str] = {}
     for choice, partner in counterparts(reference, candidate):
-        if choice.outcome != partner.outcome:
+        if not go_alike((reference, candidate), choice, partner):
             ways = f"{choice.deed} in the reference, and {partner.deed} in the candidate"
             found.setdefault(choice.place.id, f"{choice.title} {ways}.")
     return list(found.values())

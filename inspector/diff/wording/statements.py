@@ -20,6 +20,11 @@ SENTENCES = {
     # Attributes, operators and wires
     "attribute": "{op}'s attribute {how.text}.",
     "opset": "{op} is of opset {got} instead of {wanted}, where it means something else.",
+    "softmax_opset": (
+        "{op} is of opset {got} instead of {wanted}, so it works "
+        "{is_newer:along one axis, and not over all the axes from there on|over all the axes from "
+        "its own on, and not along that one alone}."
+    ),
     "swapped": "{op}'s inputs are swapped.",
     "lacks_input": "{op} lacks the input {names:list}.",
     "adds_input": "{op} also has the input {names:list}.",
@@ -28,8 +33,9 @@ SENTENCES = {
     "adds": "The {of_export:export|candidate} adds {ops:ops}.",
     "operator": "The operator is {got:ops} instead of {wanted:ops}.",
     "nodes": "The {of_export:export|candidate} computes {got:ops} in place of {wanted:ops}.",
+    "merges": "The {of_export:export|candidate} merges {wanted:ops} into {got:ops}, wrongly.",
     "reads": "{op} reads {got!r} instead of {wanted!r}.",
-    "ends_in": "The region ends in {got!r} instead of {wanted!r}.",
+    "comes_from": "{tensor!r} comes from {got!r} instead of {wanted!r}.",
     "fused_mode": (
         "{op}'s attribute {name} is {got:value}, where the reference's nodes need {wanted:value}."
     ),
@@ -50,6 +56,7 @@ SENTENCES = {
     "derived_weight": "The weight that is {made} from {names:names} {how.text}.",
     "joined_weight": "The weight that joins {names:names} {how.text}.",
     "folded_weight": "With the BatchNormalization folded in, {op}'s {role} {how.text}.",
+    "measured_weight": "The weight {names:names}, as measured on {op}, {how.text}.",
     "operand": "{operand} {how.text}.",
     "constant": "{operand} ({name!r}) {how.text}.",
     # Quantised tensors and narrow types
@@ -108,12 +115,20 @@ SENTENCES = {
     "tree_offset_added": "that offset added",
     "tree_other_branch": "those rows sent the other way",
     "tree_ties_broken": "those ties broken the other way",
+    # Approximations
+    "slight": "That is slight and has no pattern, as when a converter tunes it.",
+    "stays_close": "The two stay within {gap:.2g} of each other, for inputs up to ±{reach:,}.",
     # No cause
     "no_cause": "No cause was found.",
     "untried": "No cause was found: the region's trials could not be run.",
     "no_nodes": "No cause was found: saved tensors come with no nodes to compare.",
     "less_rounding": "Rounding would make only {error:.2g}.",
     "result_shape": "Its result has shape {got:shape}, not {wanted:shape}.",
+    "result_reshaped": (
+        "Its result has the right values, but in the shape {got:shape}, not {wanted:shape}."
+    ),
+    "result_reordered": "Its result has the reference's values in another order.",
+    "axis_reordered": "Its result has the reference's values in another order along axis {axis}.",
     "result_not_finite": "Its result is NaN or infinite.",
     "result_scaled": "Its result is {factor:factor} times the reference's.",
     "result_shifted": "Its result is shifted by {shift:+.3g}.",

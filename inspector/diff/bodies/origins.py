@@ -1,0 +1,52 @@
+"""A cause's tensors as the files name them. Laid flat, a body reads what its loop was given."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from inspector.diff.causes.cause import Cause
+from inspector.diff.causes.statement import Statement
+from inspector.graph.node import Node
+from inspector.runtime.bodies.flat import Flat, Place
+
+
+def as_written(cause: Cause, flats: tuple[Flat, Flat]) -> Cause:
+    """A wrong wire is told of the node that has it in the file, which may be a loop around it."""
+    if len(cause.statements) != 1 or not (cause.reference and cause.candidate):
+        return cause
+    [said], nodes = cause.statements, (cause.reference[0], cause.candidate[0])
+    if said.kind == "reads":
+        names = said.figures["wanted"], said.figures["got"]
+    elif cause.weights:
+        names = cause.weights[0], cause.weights[0]
+    else:
+        return cause
+    # A node may read a tensor twice, and only once wrongly.
+    both = zip(*([tensor.name for tensor in node.inputs] for node in nodes), strict=False)
+    slot = next((slot for slot, read in enumerate(both) if read == names), 0)
+    readings = list(zip(*map(_readers, flats, nodes, names, (slot, slot)), strict=False))
+    for depth, ((own, wanted), (other, got)) in enumerate(readings):
+        loop = (own.address, other.address) if depth else None
+        if said.kind == "reads" and got != wanted:
+            op = flats[1].original.node(other.id).op
+            said = Statement("reads", op=op, got=got, wanted=wanted)
+            return replace(cause, statements=[said], loop=loop)
+        if cause.weights and depth == len(readings) - 1:
+            return replace(cause, loop=loop)
+    return cause
+
+
+def _readers(flat: Flat, node: Node, name: str, slot: int) -> Iterator[tuple[Place, str]]:
+    """The nodes that are given a flat tensor, from this one outwards, and what each calls it."""
+    place = flat.places.get(node.name)
+    while place is not None:
+        inputs = [tensor.name for tensor in flat.original.node(place.id).inputs]
+        local = next(
+            (n for n in inputs[slot:] + inputs if place.scope.names.get(n, n) == name), None
+        )
+        if local is None:
+            return
+        yield place, local
+        # The body that has it as an input of its own.
+        handed = (s for s in place.scope.chain if s.owner and local in s.names.maps[0])
+        scope = next(handed, None)
+        place = scope.owner if scope and not scope.is_call else None

@@ -1,0 +1,145 @@
+"""What converters change on purpose: weights that move a little, and functions that stay close."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from inspector.analysis.operands import plain_op
+from inspector.diff.causes.lineup import Operation
+from inspector.diff.causes.parameters import own_names
+from inspector.diff.causes.statement import Statement
+from inspector.diff.causes.trials import Alteration, Trial, Trials, constantly, fetched
+from inspector.diff.causes.undos import Difference, node_undo
+from inspector.diff.differences.weight_equality import MOST_IN_MEMORY
+from inspector.diff.differences.weight_patterns import SLIGHT, WeightDifference, values_difference
+from inspector.diff.differences.weights import Array, Weight
+from inspector.diff.pairing.previews import rounding
+from inspector.runtime.worker.errors import relative_error
+
+# Fewer numbers than this were chosen, as a picture's mean is, and not learnt.
+_LEARNT = 9
+_PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+# A measured weight must reproduce the candidate's result, but for this share of the error.
+_LEFT = 0.5
+# Of a function's usual size. GELU's tanh form is off by 0.0003 of it and its sigmoid form by 0.014.
+# Tanh for Erf, or HardSigmoid for Sigmoid, is off by 0.08.
+_CLOSE = 0.016
+# The inputs of a sweep lie within these. Past 30, a cube overflows float16.
+_REACHES, _NARROW_REACH = (2, 8, 1000), 30
+_SWEPT_ELEMENTS, _MOST_DRAWS = 512, 8
+
+
+def is_slight(trials: Trials, reader: Operation, size: int, how: WeightDifference) -> bool:
+    """Whether a weight that the reference's `reader` reads has moved as converters move one."""
+    if how.drift <= (SLIGHT if size >= _LEARNT else 0):
+        return True
+    return how.drift < np.inf and is_corrected_bias(trials, reader)
+
+
+def is_corrected_bias(trials: Trials, operation: Operation) -> bool:
+    """Quantisers shift a product's bias to cancel their mean error, however small the bias was."""
+    makers = (tensor.producer for tensor in operation.node.inputs)
+    after_product = any(maker and plain_op(maker.op) in _PRODUCTS for maker in makers)
+    is_bias = operation.op == "Add" and (operation.built_in or after_product)
+    is_bias = is_bias or (operation.op == "BatchNormalization" and after_product)
+    return is_bias and trials.partition.is_quantised and trials.region.created <= SLIGHT
+
+
+def has_packed_weight(operation: Operation) -> bool:
+    """Whether it is of an unknown kind, and reads stored numbers that only it can make real."""
+    weights = (w for w in operation.weights if w.size >= _LEARNT and not w.is_real)
+    return bool(operation.node.domain) and any(weights)
+
+
+def measured_differences(trials: Trials) -> Iterator[Difference]:
+    """An unknown operator in a product's place. Its weight is what it makes of the identity."""
+    lineup = trials.lineup
+    products = [o for o in lineup.missing if o.op == "MatMul" and o.is_live]
+    unknown = [o for o in lineup.extra if o.node.domain and o.is_live]
+    if len(products) != 1 or len(unknown) != 1:
+        return
+    [product], [operation], weight = products, unknown, products[0].operands[1].source
+    if not isinstance(weight, Weight) or (measured := _measured(trials, operation, weight)) is None:
+        return
+    if _reproduces(trials, weight, measured) and (
+        how := values_difference(weight.whole(), measured)
+    ):
+        names = own_names(trials.trace.recording, weight.name)
+        yield Difference(
+            Statement("measured_weight", op=operation.node.op, names=names, how=how),
+            ("weight",),
+            node_undo(trials, lineup.missing[-1], operation),
+            [product.node],
+            [operation.node],
+            is_slight=how.drift <= SLIGHT,
+            weights=(weight.name,),
+            subject=Statement("the_node", op=operation.node.op),
+        )
+
+
+def _measured(trials: Trials, operation: Operation, weight: Weight) -> Array | None:
+    live = [t.name for t in operation.node.inputs if t.name in trials.candidate.flow.level]
+    present = fetched(trials.result(live[0])) if len(live) == 1 else None
+    if present is None or len(weight.shape) != 2 or present.shape[-1:] != weight.shape[:1]:
+        return None
+    rows, columns = weight.shape
+    if rows * max(weight.shape) > MOST_IN_MEMORY:
+        return None
+    # A last row of zeros gives the bias, if it has one.
+    identity = np.eye(rows + 1, rows, dtype=present.dtype)[(None,) * (present.ndim - 2)]
+    fed = Alteration(values={live[0]: constantly(trials.candidate.stepper.hold(identity))})
+    steps = trials.candidate.flow.steps_of([operation.node])
+    result = fetched(Trial(trials.candidate, steps, fed).value(steps[0].outputs[0]))
+    if result is None or result.size != (rows + 1) * columns:
+        return None
+    table = result.reshape(rows + 1, columns).astype(np.float32)
+    return np.asarray(table[:-1] - table[-1])
+
+
+def _reproduces(trials: Trials, weight: Weight, measured: Array) -> bool:
+    """Whether the reference, given that weight, computes what the candidate does."""
+    stored = measured.T if weight.order else measured
+    if stored.shape != weight.constant.shape:
+        return False
+    held = trials.reference.stepper.hold(np.ascontiguousarray(stored, weight.constant.dtype))
+    given = Alteration(values={weight.name: constantly(held)})
+    end = trials.region.outputs[0].reference
+    expected = fetched(Trial(trials.reference, trials.reference_steps, given).value(end))
+    got = trials.results_on({})[1]
+    if expected is None or got is None:
+        return False
+    return relative_error(expected, got) <= _LEFT * trials.region.created
+
+
+def closeness(trials: Trials, narrow_float: str | None) -> Statement | None:
+    """How near the two sides stay, if that holds from the smallest inputs to the largest."""
+    inputs = {link.reference: trials.array(link.reference) for link in trials.region.inputs}
+    floats = {k: v for k, v in inputs.items() if isinstance(v, np.ndarray) and v.dtype.kind == "f"}
+    size = max((value.size for value in floats.values()), default=0)
+    if not size:
+        return None
+    reaches = [min(reach, _NARROW_REACH) if narrow_float else reach for reach in _REACHES]
+    draws = range(min(-(-_SWEPT_ELEMENTS // size), _MOST_DRAWS))
+    bar, gaps = None, []
+    for sweep in (*([_drawn(floats, r, seed) for seed in draws] for r in reaches), [floats]):
+        results = [trials.results_on(values) for values in sweep]
+        if any(a is None or b is None or np.shape(a) != np.shape(b) for a, b in results):
+            return None
+        expected, got = (np.array(side, np.float64) for side in zip(*results, strict=True))
+        if not (is_defined := np.isfinite(expected)).any():
+            return None
+        sizes = np.abs(expected[is_defined])
+        bar = _CLOSE * np.quantile(sizes, 0.9) if bar is None else bar
+        gap = np.abs(got - expected)[is_defined] - rounding(narrow_float) * sizes
+        if not gap.max() <= bar:
+            return None
+        gaps.append(gap)
+    # A gap that is the same everywhere is a shift, and no approximation.
+    if gaps[0].min() > gaps[0].max() / 2:
+        return None
+    return Statement("stays_close", gap=max(gap.max() for gap in gaps), reach=reaches[-1])
+
+
+def _drawn(like: dict[str, Array], reach: float, seed: int) -> dict[str, Array]:
+    chance = np.random.default_rng(seed)
+    return {k: np.asarray(chance.uniform(-reach, reach, v.shape), v.dtype) for k, v in like.items()}

@@ -1,0 +1,10 @@
+"""Random graphs match their equal rewrites, and one changed node is one true fault."""
+
+import pytest
+
+from tests.random_pairs import wrong_answers
+
+
+@pytest.mark.parametrize("seed", [*range(8), 20, 21, 53, 62])
+def test_no_answer_is_wrong(seed):
+    assert wrong_answers(seed) == []

@@ -1,0 +1,120 @@
+"""One change is one fault, and what is said of it is in the files."""
+
+import numpy as np
+import onnx
+import pytest
+
+import inspector
+from tests.support.building import parse_model
+
+SQUARE = "g (float[4,4] x) => (float[4,4] y) { %s }"
+BRANCHES = """g (float[4,4] x, bool c) => (float[4,4] y) {
+    %s <then_branch = a () => (float[4,4] p) { p = %s(x) },
+        else_branch = b () => (float[4,4] q) { q = %s(x) }>
+}"""
+LOOP = """g (float[4,4] x) => (float[4,4] y) {
+    other = Sin(x)
+    n = Constant<value_int = 3>()
+    y = Loop(n, , %s) <body = b (int64 i, bool on, float[4,4] s) => (bool on, float[4,4] t) {
+        a = Mul(s, other)
+        b = Sub(x, s)
+        c = Add(a, b)
+        t = Tanh(c)
+    }>
+}"""
+
+
+def normal(seed, *shape):
+    return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
+
+
+def model(text, **weights):
+    """Each node is named after its result."""
+    made = parse_model(text, 17)
+    for name, values in weights.items():
+        made.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(values), name))
+    for node in made.graph.node:
+        node.name = f"make_{node.output[0]}"
+    return made
+
+
+def claims(*arguments, **options):
+    result = inspector.compare(*arguments, **options)
+    return [(c.kind, c.node, c.cause) for c in result.culprits if not c.expected]
+
+
+def test_a_norm_that_is_folded_and_also_kept_is_one_fault():
+    text = """g (float[1,3,6,6] x) => (float[1,4,6,6] y, float[1,4,6,6] z) {
+        raw = Conv(x, w) normed = BatchNormalization(raw, g, zero, zero, one)
+        positive = Relu(normed) y = Tanh(positive) soft = Softplus(raw) z = Sin(soft)
+    }"""
+    w, gain = normal(0, 4, 3, 1, 1), np.float32([0.5, 2, 1.5, 3])
+    norm = {"g": gain, "zero": np.zeros(4, "f"), "one": np.ones(4, "f") - np.float32(1e-5)}
+    folded = model(text, w=w * gain[:, None, None, None], **norm)
+    [(kind, node, cause)] = claims(model(text, w=w, **norm), folded)
+    assert (kind, node) == ("fault", "make_raw") and cause.startswith("The weight 'w'")
+
+
+def test_a_change_whose_result_equals_another_tensor_is_found_where_it_is():
+    text = SQUARE % "a = Tanh(x) b = %s(a) c = Neg(b) d = Erf(b) y = Sub(c, d)"
+    assert claims(model(text % "Neg"), model(text % "Identity")) == [
+        ("fault", "make_b", "The candidate lacks the Neg.")
+    ]
+
+
+def test_added_identities_make_no_pair_slip():
+    plain = "a = Tanh(x) t = Softmax(a) h = Cast<to=10>(t) f = Cast<to=1>(h) y = Sin(f)"
+    padded = plain.replace("t = Softmax(a)", "s = Softmax(a) t = Identity(s)")
+    assert claims(model(SQUARE % plain), model(SQUARE % padded)) == []
+
+
+def test_a_node_that_is_passed_by_is_not_said_to_be_lost():
+    text = SQUARE % "a = Tanh(x) b = Sin(a) y = Erf(%s)"
+    assert claims(model(text % "b"), model(text % "a")) == [
+        ("fault", "make_y", "Erf reads 'a' instead of 'b'.")
+    ]
+
+
+@pytest.mark.parametrize("condition", [True, False])
+def test_a_negated_condition_with_swapped_branches_is_the_same_if(condition):
+    feeds = {"x": normal(0, 4, 4), "c": np.array(condition)}
+    reference = model(BRANCHES % ("y = If(c)", "Relu", "Tanh"))
+    result = inspector.compare(
+        reference, model(BRANCHES % ("d = Not(c) y = If(d)", "Tanh", "Relu")), feeds
+    )
+    assert result.match and not result.warnings and not result.culprits
+    negated = model(BRANCHES % ("d = Not(c) y = If(d)", "Relu", "Tanh"))
+    assert claims(reference, negated, feeds) == [("fault", "make_d", "The candidate adds Not.")]
+
+
+def test_what_a_loop_starts_from_is_one_fault_of_the_loop():
+    assert claims(model(LOOP % "x"), model(LOOP % "other")) == [
+        ("fault", "make_y", "Loop reads 'other' instead of 'x'.")
+    ]
+    start = normal(1, 4, 4)
+    pair = model(LOOP % "w", w=start), model(LOOP % "w", w=start * 2)
+    assert claims(*pair) == [("fault", "make_y", "The weight 'w' is scaled by 2.")]
+    assert inspector.compare(*pair, max_error=10, allow=["make_y"]).match
+
+
+@pytest.mark.parametrize(
+    ("apart", "merged"),
+    [
+        ("a = Slice(x, one, four, zero) b = Slice(a, one, four, one)", "b = Slice(x, p, q, r)"),
+        ("a = Pad(x, pads) b = Slice(a, p, q, r)", "b = Slice(x, p, q, r)"),
+    ],
+)
+def test_nodes_that_are_merged_wrongly_are_a_fault(apart, merged):
+    text = "g (float[4,4] x) => (float[n,m] y) { %s y = Tanh(b) }"
+    numbers = {"zero": [0], "one": [1], "four": [4], "pads": [1, 0, 0, 0]}
+    numbers |= {"p": [0, 1], "q": [3, 4], "r": [0, 1]}
+    [(kind, node, _)] = claims(model(text % apart, **numbers), model(text % merged, **numbers))
+    assert (kind, node) == ("fault", "make_a")
+
+
+def test_a_result_in_another_order_is_said_to_be_one():
+    text = "g (float[1,2,4,4] x) => (float[1,8,2,2] y) { %s }"
+    unshuffled = "a = Reshape(x, cut) b = Transpose<perm=[0,1,3,5,2,4]>(a) y = Reshape(b, joined)"
+    reference = model(text % unshuffled, cut=[1, 2, 2, 2, 2, 2], joined=[1, 8, 2, 2])
+    [(kind, _, cause)] = claims(reference, model(text % "y = SpaceToDepth<blocksize=2>(x)"))
+    assert kind == "fault" and "in another order along axis 1" in cause
