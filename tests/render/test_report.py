@@ -88,6 +88,5 @@ def test_it_names_the_inputs_alone_and_the_sample_that_was_looked_inside(tmp_pat
     files = [tmp_path / "sound.npz", tmp_path / "wrong.npz"]
     for file, value in zip(files, (-1, 1), strict=True):
         np.savez(file, x=np.float32([[value, -2]]))
-    (labels := tmp_path / "labels.txt").write_text("0\n1\n")
-    page = page_of(inspector.compare(model, other, files, labels=labels), tmp_path)
+    page = page_of(inspector.compare(model, other, files), tmp_path)
     assert "on one sample: sample 2<" in page

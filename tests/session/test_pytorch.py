@@ -14,7 +14,7 @@ class Net(nn.Module):
         self.fc, self.act = nn.Linear(4, 4), nn.Tanh()
 
     def forward(self, features):
-        hidden = self.fc(features.cumprod(0))
+        hidden = self.fc(features.sort(0)[0])
         return self.act(hidden)
 
 
@@ -28,7 +28,7 @@ def test_the_recording_is_browsed_with_its_lines_and_values():
     assert "return self.act(hidden)" in session.panel
     assert place in session.do("select", "act/sigmoid").panel
     # No operator stands for this call, so only the recording has its value.
-    assert "1.25" in session.do("select", "cumprod:0").do("values").panel
+    assert "1.25" in session.do("select", "sort:0").do("values").panel
     offered = {command.name for command in session.screen.commands}
     assert "blame" in offered and not offered & {"changes", "goal", "repair", "reproducer"}
     session.close()
