@@ -259,6 +259,11 @@ def test_a_misspelt_input_with_a_default_is_refused(folder):
         prepare_inputs(
             load(saved(model, folder / "m.onnx")), InputOptions({"x": [1], "scael": [3]})
         )
+    for name in ("scael.npy", "a.npy"):
+        np.save(name, np.ones(1, np.float32))
+    with pytest.raises(InputError, match="Did you mean 'scale'"):
+        prepare_inputs(load("m.onnx"), InputOptions("scael.npy"))
+    assert prepare_inputs(load("m.onnx"), InputOptions("a.npy")).first.feeds["x"] == [1]
 
 
 def tone(rate, seconds=0.5):

@@ -1,5 +1,6 @@
 """Files of tensors as entries. Nothing here is ever unpickled."""
 
+import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,6 @@ from typing import Any
 
 from inspector.base.errors import InputError
 from inspector.base.folders import Ends, tensor_sets
-from inspector.base.text import did_you_mean
 from inspector.runtime.inputs.entries import Entry
 from inspector.runtime.inputs.formats import container_name, read_json, read_npy, read_npz, read_pb
 from inspector.runtime.inputs.signature import Signature
@@ -51,7 +51,11 @@ def in_file(path: Path, types: Signature) -> Sequence[Entry | Loose]:
         case ".npz":
             return [Entry(str(path), partial(_named_arrays, path, types))]
         case ".npy":
-            name = _meant(path.stem, types) or only_input(str(path), types)
+            name, defaulted = _meant(path.stem, types), types.keys() - types.required.keys()
+            # One that is nearly named after an input with a default is not meant for another.
+            if not name and (near := difflib.get_close_matches(path.stem, defaulted, 1, 0.75)):
+                raise InputError(f"{path}: is named after no input. Did you mean {near[0]!r}?")
+            name = name or only_input(str(path), types)
             return [Loose(path, name, partial(read_npy, path))]
         case ".pb":
             return [_read_loose_pb(path, types)]
@@ -108,9 +112,6 @@ def _meant(name: str, types: Signature) -> str | None:
 
 
 def only_input(label: str, types: Signature) -> str:
-    # A file that is nearly named after an input with a default is not meant for the other.
-    if near := did_you_mean(Path(label).stem, types.keys() - (types.required or types).keys()):
-        raise InputError(f"{label}: is named after no input. {near}")
     if len(types.required or types) == 1:
         return next(iter(types))
     if not types:
