@@ -90,7 +90,7 @@ def test_a_fault_inside_is_named_blamed_and_repaired(case, fault, tmp_path):
         expected, got = run(model(text), feeds | other), run(repaired, feeds | other)
         np.testing.assert_allclose(got["y"], expected["y"], atol=1e-6)
 
-    files = result.write_reproducer(tmp_path / "small").files
+    files = result.write_reproducer(tmp_path / "small", with_data=True).files
     assert compare(*files).culprits[0].created == pytest.approx(culprit.created, rel=1e-3)
 
 
