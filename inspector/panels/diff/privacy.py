@@ -77,11 +77,13 @@ def _private_words(
     investigation: Investigation, inputs: Inputs | None
 ) -> Iterator[tuple[str, str]]:
     """Each with what takes its place."""
-    for path in paths_in(investigation.reads):
+    options = investigation.options
+    functions = options.candidate_runtime, options.tolerances.postprocess
+    for path in paths_in([investigation.reads, functions]):
         for folder in (path.parent, path.absolute().parent):
             if folder.name:
                 yield f"{folder}{os.sep}", ""
-    data = Dataset.of(investigation.options.inputs.source)
+    data = Dataset.of(options.inputs.source)
     for path in paths_in([data.inputs, data.labels]):
         yield from ((str(name), _LEFT_OUT) for name in (path, path.name) if Path(name).name)
     if inputs is not None:
