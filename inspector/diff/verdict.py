@@ -38,8 +38,10 @@ def _differences(evidence: Evidence) -> Iterator[Statement]:
     outputs, standard = evidence.outputs, evidence.outputs.standard
     failing = [pair for pair in outputs.pairs if pair.judged and not pair.match]
     found = outputs.worst.label if evidence.is_found else None
-    if failing:
-        yield Statement("output", outputs=failing, found=found)
+    if failing and found:
+        yield Statement("found sample", outputs=failing, found=found)
+    elif failing:
+        yield Statement("output", outputs=failing)
     if not standard.is_complete:
         yield Statement("lost output", names=standard.interface.lost)
     if outputs.refused:

@@ -132,7 +132,7 @@ def test_a_goal_replaces_the_rule_for_values():
         ([1], "1", 0),
         ([2, 3], "6", 1),
         ([2, 3], "3,2", 1),
-        ([0, 3], "0,3", 0),
+        ([0, 3], "0,3", 2),
     ],
 )
 def test_shape_files(shape, text, code):

@@ -232,7 +232,7 @@ GATE = """g (float[2,4] x) => (float[2,4] y) <float bar = {50}, float two = {2}>
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "warns"),
+    ("old", "new", "differs"),
     [
         ("", "", False),
         ("p = Relu(r)", "m = Identity(r) p = Relu(m)", False),
@@ -243,20 +243,18 @@ GATE = """g (float[2,4] x) => (float[2,4] y) <float bar = {50}, float two = {2}>
         ("two = {2}", "two = {3}", True),
     ],
 )
-def test_a_branch_that_no_sample_ran_is_warned_of_if_it_differs(old, new, warns):
+def test_a_branch_that_no_sample_ran_is_searched_if_it_differs(old, new, differs):
     result = compare(model(GATE), model(GATE, old, new), {"x": X})
-    assert result.match
-    assert ["ran the then_branch of If 'choice'" in text for text in result.warnings] == [
-        True
-    ] * warns
+    assert result.match is not differs and not result.warnings
+    assert result.by_sample[0].sample.startswith("found: ") is differs
 
 
-def test_a_branch_that_another_sample_ran_is_not_warned_of():
+def test_a_branch_that_another_sample_ran_is_judged_by_it():
     candidate = model(GATE, "p = Relu(r)", "p = Tanh(r)")
     result = compare(model(GATE), model(GATE, "Abs(x)", "Neg(x)"), {"x": X})
     assert not result.match and not result.warnings
     result = compare(model(GATE), candidate, [{"x": X}, {"x": X * 100}], max_error=2)
-    assert result.match and not result.warnings
+    assert result.samples == 2 and [reason.kind for reason in result.reasons] == ["fault"]
 
 
 def test_a_wrong_condition_is_the_culprit_and_not_the_branches():

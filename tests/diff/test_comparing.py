@@ -92,7 +92,7 @@ def test_two_faults_are_both_named_worst_first():
     ],
 )
 def test_tolerances(options, match):
-    assert compare(CHAIN, "5, 6}", "5, 6.1}", **options).match is match
+    assert compare(CHAIN, "5, 6}", "5, 6.1}", allow="scale", **options).match is match
 
 
 @pytest.mark.parametrize(

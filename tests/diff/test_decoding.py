@@ -30,7 +30,7 @@ def log_softmax(logits):
 
 
 def test_measures_pool_the_prompts_and_the_steps(models):
-    result = compare(*models(**NOISY), text=PROMPTS, steps=4, max_kl=9)
+    result = compare(*models(**NOISY), text=PROMPTS, steps=4, max_kl=9, allow="op:MatMul")
     texts = [tokens_of(f"{prompt} {continued(prompt, 4)}") for prompt in PROMPTS]
     p, q = (np.concatenate([log_softmax(logits_of(t, **w)) for t in texts]) for w in ({}, NOISY))
     measures = result.outputs[0].measures
@@ -68,7 +68,8 @@ def test_each_side_has_its_own_text(models):
 
 def test_positions_that_restart_are_caught_at_the_first_step(models):
     pair = models(restarts=True)
-    assert compare(*pair, text=PROMPTS, max_kl=1e-6)
+    # The prompts pass. Without steps, it takes the search to fill a cache.
+    assert compare(*pair, text=PROMPTS, max_kl=1e-6).by_sample[0].sample.startswith("found: ")
     result = compare(*pair, text=PROMPTS, steps=3, max_kl=0.05)
     assert not result and result.decoding.first_mismatch.step == 1
     assert [step.match for step in result.decoding.by_step[:2]] == [True, False]
@@ -90,7 +91,7 @@ def test_the_candidate_keeps_its_own_cache(models):
         for names in (node.input, node.output):
             names[:] = ["sound" if name == "present.0.key" else name for name in names]
     model.graph.node.append(onnx.helper.make_node("Neg", ["sound"], ["present.0.key"], "spoil"))
-    assert compare(reference, model, text=PROMPTS, max_kl=0.01)
+    assert compare(reference, model, text=PROMPTS, max_kl=0.01, allow="spoil")
     result = compare(reference, model, text=PROMPTS, steps=3, max_kl=0.01)
     assert (
         result.decoding.first_mismatch.step >= 1 and "spoil" in result.culprits[0].candidate_nodes

@@ -147,7 +147,8 @@ def test_the_sample_that_shows_it_is_named_and_looked_into():
 def test_a_sample_that_only_the_candidate_fails_on_is_a_finding():
     result = inspector.compare(*HIDDEN["a table that is looked up"])
     assert result.failure is None and result.outputs[0].match
-    assert any("length=100" in w and "candidate fails" in w for w in result.warnings)
+    assert [reason.kind for reason in result.reasons] == ["refused sample"]
+    assert "length=100" in result.reasons[0].message
 
 
 def test_a_sample_that_the_reference_fails_on_is_dropped_quietly():
@@ -166,8 +167,10 @@ def test_sizes_that_the_candidate_does_not_declare_are_not_tried():
 
 def test_given_sizes_and_given_inputs_are_kept():
     pair = HIDDEN["long inputs"]
-    assert inspector.compare(*pair, dims={"length": 9}).match
-    assert inspector.compare(*pair, {"x": np.ones((1, 3, 4))}).samples == 1
+    # At that size no input leads into the branch that differs.
+    assert inspector.compare(*pair, dims={"length": 9}).match is None
+    result = inspector.compare(*pair, {"x": np.ones((1, 3, 4))})
+    assert [each.match for each in result.by_sample] == [False, True]
 
 
 def test_a_threshold_that_would_take_long_is_named_and_not_tried():

@@ -237,8 +237,10 @@ def test_a_range_that_flattens_small_channels(form, is_shared, tmp_path):
         reference, [feeds], tmp_path, quant_format=quantization.QuantFormat[form]
     )
     result = inspector.compare(reference, candidate, feeds, max_error=0.1)
-    assert result.match and len(faults(result)) == is_shared
-    assert any("flattens channels 4–7" in text for text in result.warnings) == is_shared
+    assert result.outputs[0].match and result.match is not is_shared
+    assert ["flattens channels 4–7" in fault.cause for fault in faults(result)] == [
+        True
+    ] * is_shared
     assert result.culprits[0].expected != is_shared
 
 

@@ -211,8 +211,7 @@ def test_many_harmless_reshapes_do_not_hide_a_difference_that_the_inputs_miss():
 
     export = traced(Calling(lambda x: folded(x, 20.0)), (X,), free=[1])
     comparison = inspector.compare(Calling(lambda x: folded(x, 30.0)), export, [(X,), (X,)])
-    assert comparison.match
-    assert any("is 20 instead of 30" in warning for warning in comparison.warnings)
+    assert comparison.match is False and "is 20 instead of 30" in comparison.culprits[0].cause
 
 
 @pytest.mark.parametrize(
@@ -342,7 +341,7 @@ def test_an_output_that_the_export_lacks_is_no_match():
     comparison = inspector.compare(Calling(lambda x: (x.cos(), x.sin())), export, (X,))
     assert [pair.match for pair in comparison.outputs] == [True]
     assert not comparison.match
-    assert "no output for output.0" in comparison.warnings[0]
+    assert "no output for output.0" in comparison.reasons[0].message
 
 
 @pytest.mark.parametrize(

@@ -58,12 +58,12 @@ def test_outputs_that_pass_under_a_mismatch_are_explained_and_each_warning_is_to
     module = Around(view_by_int)
     comparison = inspector.compare(module, traced(module, (X,), free=[1]), [X, X[:, :3]])
     report = " ".join(str(comparison).split())
-    assert "That is on 1 sample. On 1 other, the candidate does not run." in report
+    assert "The candidate fails on the sample" in report
     assert all(" ".join(warning.split())[:60] in report for warning in comparison.warnings)
-    assert " ".join(comparison.warnings).count("cannot be reshaped") == 1
+    assert report.count("cannot be reshaped") == 1
     both = Calling(lambda x: (x.cos(), x.sin()))
     report = str(inspector.compare(both, traced(Calling(torch.sin), (X,)), [X]))
-    assert "But the candidate lacks another output." in report
+    assert "has no output for output.0" in report
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,8 @@ def test_the_keys_of_a_dict_name_its_outputs():
     ]
     assert comparison.criterion.startswith("start: ")
     assert "end (b)" in str(comparison)
-    assert inspector.compare(module, export, [X], judge=["a", "e*"], max_error={"end": 9}).match
+    loose = inspector.compare(module, export, [X], judge=["a", "e*"], max_error={"end": 9})
+    assert all(pair.judged and pair.match for pair in loose.outputs)
     with pytest.raises(InputError, match="Did you mean 'start'"):
         inspector.compare(module, export, [X], judge="starts")
 

@@ -160,11 +160,11 @@ def test_tables_of_strings_and_of_doubles(first, second, words):
     assert words in sentence
 
 
-def test_a_slight_fault_that_other_values_make_grave_is_warned_of():
+def test_a_slight_fault_that_other_values_make_grave_is_a_mismatch():
     text = SQUARE % "y = LayerNormalization<epsilon=%s>(x, g)"
     pair = (model(text % epsilon, g=np.ones(8, "f")) for epsilon in ("1e-12", "1e-4"))
     result = inspector.compare(*pair, {"x": normal(0, 5, 8)})
-    assert result.match and "That shows with smaller values" in " ".join(result.warnings)
+    assert result.match is False and "epsilon" in result.culprits[0].cause
 
 
 def test_a_trial_that_breaks_finds_no_cause(monkeypatch):

@@ -29,7 +29,7 @@ _MOST_OF_A_KIND = 8
 
 
 def quick_inputs(generator: Generator, start: Values) -> list[Change]:
-    """A few labelled variations of `start`, in which each input has other values once."""
+    """A few labelled changes to `start`, in which each input has other values once."""
     needs = generator.needs
     arrays, chance = _arrays(start, needs), np.random.default_rng(generator.seed)
     changes = [
@@ -37,15 +37,15 @@ def quick_inputs(generator: Generator, start: Values) -> list[Change]:
         *_each_input(arrays, needs, chance),
         next(_other_values(arrays, needs, chance)),
     ]
-    return [(label, {**start, **changed}) for label, changed in changes if changed]
+    return [(label, changed) for label, changed in changes if changed]
 
 
 def other_inputs(
     generator: Generator, partner: Partner, start: Values, rows: Sequence[int], progress: Progress
 ) -> Iterator[list[Change]]:
-    """Groups of labelled feeds, the cheapest first. Each is made when it is due.
+    """Groups of labelled changes to `start`, the cheapest first. Each is made when it is due.
 
-    They are variations of `start`, and then generated ones. `rows` differ in some table.
+    The last replace it whole by generated inputs. `rows` differ in some table.
     """
     needs = generator.needs
     arrays, chance = _arrays(start, needs), np.random.default_rng(generator.seed)
@@ -60,7 +60,7 @@ def other_inputs(
         _other_values(arrays, needs, chance),
     ]
     for group in groups:
-        yield [(label, {**start, **changed}) for label, changed in group if changed]
+        yield [(label, changed) for label, changed in group if changed]
     # Not every input can be generated.
     with suppress(InputError):
         generated = generator.samples()

@@ -100,9 +100,11 @@ class Search:
         start = evidence.inputs.first if evidence.outputs.worst.step else evidence.outputs.worst
         generator = evidence.inputs.generator()
         rows = [row for difference in evidence.findings.unexercised for row in difference.rows]
-        groups: Iterable[list[Change]] = [quick_inputs(generator, start.feeds)]
+        # The candidate works these out for itself, so it cannot follow another value.
+        varied = {k: v for k, v in start.feeds.items() if k not in interface.counted}
+        groups: Iterable[list[Change]] = [quick_inputs(generator, varied)]
         if is_sure:
-            groups = other_inputs(generator, partner, start.feeds, rows, self._progress)
+            groups = other_inputs(generator, partner, varied, rows, self._progress)
         for group in groups:
             self._progress.report("Searching for an input that shows a difference")
             samples = [self._sample(label, feeds, start) for label, feeds in group]
@@ -112,6 +114,7 @@ class Search:
 
     def _sample(self, label: str, feeds: Values, start: Sample) -> Sample:
         self._index += 1
+        feeds = {**start.feeds, **feeds}
         return Sample(f"found: {label}", feeds, index=self._index, optional=True, entry=start.entry)
 
     def _clearest(self, start: Sample, samples: Sequence[Sample]) -> list[Sample]:

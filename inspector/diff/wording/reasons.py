@@ -24,12 +24,16 @@ def reasons_of(verdict: Verdict, evidence: Evidence | None) -> tuple[Reason, ...
     )
 
 
-def _output(evidence: Evidence, outputs: Sequence[OutputPair], found: str | None) -> str:
+def _output(evidence: Evidence, outputs: Sequence[OutputPair]) -> str:
     names = listed([evidence.reference.keys.get(p.reference, p.reference) for p in outputs])
-    subject = f"The outputs {names} fail" if outputs[1:] else f"The output {names} fails"
-    if found is None:
-        return f"{subject}."
-    return f"{subject} on the sample {found!r}, which was made to bring a difference out."
+    return f"The outputs {names} fail." if outputs[1:] else f"The output {names} fails."
+
+
+def _found_sample(_: Evidence, outputs: Sequence[OutputPair], found: str) -> str:
+    return (
+        f"The other samples pass, but {outputs[0].reference} fails on {found!r}, which was made "
+        "to bring a difference out."
+    )
 
 
 def _lost_output(evidence: Evidence, names: Sequence[str]) -> str:
@@ -133,6 +137,7 @@ def _mapping(links: Sequence[Link]) -> str:
 
 _SENTENCES: dict[str, Callable[..., str]] = {
     "output": _output,
+    "found sample": _found_sample,
     "lost output": _lost_output,
     "refused sample": _refused_sample,
     "fault": _fault,

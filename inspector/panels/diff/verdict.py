@@ -8,7 +8,7 @@ from inspector.diff.results import Reason
 from inspector.panels.parts import Line, Part, Span, Words
 
 # A table or a notice of their own tells these.
-_TOLD_ELSEWHERE = ("changes", "failure")
+_TOLD_ELSEWHERE = ("output", "changes", "failure")
 
 
 class Judged(Protocol):
