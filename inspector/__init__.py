@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from inspector.base.errors import InspectorError as InspectorError
     from inspector.diff.compare import compare as compare
     from inspector.diff.measures.goals import Measure as Measure
-    from inspector.diff.repair.goal import repair as repair
+    from inspector.diff.repair_goal import repair as repair
     from inspector.diff.results import Comparison as Comparison
     from inspector.graph.loader import load as load
     from inspector.graph.model import Model as Model

@@ -16,7 +16,7 @@ from inspector.base.files import PathLike
 from inspector.base.guard import MODEL, Target, guard, reproducer_targets
 from inspector.base.progress import SILENT, Progress
 from inspector.base.shell import shell_line
-from inspector.diff.repair.results import CurvePoint, Group, Remedy, Setting, Standing
+from inspector.diff.repair_results import ConverterCall, CulpritGroup, CurvePoint, Remedy, Standing
 from inspector.graph.model import Model
 
 if TYPE_CHECKING:
@@ -232,11 +232,13 @@ class Repair(Report):
     before: Standing
     after: Standing
     remedies: tuple[Remedy, ...]
-    settings: tuple[Setting, ...]
+    settings: tuple[ConverterCall, ...]
     # Of a repair to a goal: the samples that remedies were fitted to, and the others.
     fitted: int = 0
     held_out: int = 0
     curve: tuple[CurvePoint, ...] = ()
+    # Why the goal is not met.
+    reasons: tuple[Reason, ...] = ()
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -318,7 +320,7 @@ class Comparison(Report):
     # Worst first.
     culprits: tuple[Culprit, ...] = ()
     # After blame: the culprits that share a role, restored together. Worst first.
-    groups: tuple[Group, ...] = ()
+    groups: tuple[CulpritGroup, ...] = ()
     amplifiers: tuple[Amplifier, ...] = ()
     coverage: Coverage | None = None
     samples: int = 0

@@ -1,7 +1,6 @@
 """Repair to a goal. Expected values come from plain onnxruntime runs, on unseen inputs."""
 
 import math
-from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -16,9 +15,10 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 import inspector
 from inspector.base.errors import RunError, WriteError
 from inspector.base.progress import SILENT, Cancelled, Progress
+from inspector.diff.remedies.offer import Offer
 from inspector.diff.remedies.ranges import FloatInput
 from inspector.diff.repair import samples as split
-from inspector.diff.repair.search import Attempt, Search
+from inspector.diff.repair.search import Attempt, RemedySearch
 from inspector.edit import sort_nodes
 from inspector.runtime import latency
 from inspector.runtime.inputs import samples as streams
@@ -109,6 +109,10 @@ def repaired(reference, candidate, inputs=None, **goal):
     return repair
 
 
+def told(repair):
+    return " ".join(reason.message for reason in repair.reasons)
+
+
 def kinds(repair):
     return {remedy.kind for remedy in repair.remedies}
 
@@ -123,7 +127,7 @@ def test_rounded_weights_are_mended_and_stay_in_integers(tmp_path, convert):
     candidate = convert(reference, tmp_path / "q.onnx", samples(reference, seed=1))
     repair = repaired(reference, candidate, max_error=0.1)
     assert repair.met
-    assert "channels" in kinds(repair) <= {"channels", "bias", "range"}
+    assert "channels" in kinds(repair) <= {"channels", "bias", "range", "equalised"}
     assert (repair.fitted, repair.held_out) == (12, 12)
     assert unseen_error(reference, repair.path) < unseen_error(reference, candidate) / 3
     assert in_integers(repair.path) == [True] * 3
@@ -144,7 +148,7 @@ def test_ranges_that_saturate_are_fitted_again(tmp_path):
     candidate = conversions.qdq(reference, tmp_path / "q.onnx", calibration, **options)
     repair = repaired(reference, candidate, max_error=0.1)
     assert repair.met
-    assert "range" in kinds(repair) <= {"range", "bias"}
+    assert "range" in kinds(repair) <= {"range", "bias", "equalised", "channels"}
     assert unseen_error(reference, candidate) > 0.3 > 0.04 > unseen_error(reference, repair.path)
     assert in_integers(repair.path) == [True] * 3
 
@@ -177,7 +181,9 @@ def test_a_strict_goal_leaves_tensors_in_float_and_so_do_its_settings(tmp_path):
     calibration = samples(reference, seed=1)
     candidate = conversions.qdq(reference, tmp_path / "q.onnx", calibration)
     repair = repaired(reference, candidate, max_error=0.012)
-    assert repair.met
+    # No layer is left in integers, so the model is no smaller than the reference.
+    assert not any(in_integers(repair.path))
+    assert (repair.met, [reason.kind for reason in repair.reasons]) == (False, ["undone"])
     assert "float" in kinds(repair)
     assert unseen_error(reference, repair.path) < 0.012
     again = conversions.qdq(
@@ -302,7 +308,7 @@ def test_more_bits_go_where_they_help_within_the_size(tmp_path):
     assert not bounded.met
     assert bounded.before.bytes < bounded.path.stat().st_size <= limit
     assert unseen_error(reference, bounded.path) < before
-    assert any("larger file" in warning for warning in bounded.warnings)
+    assert "larger file" in told(bounded)
 
 
 def test_blame_tries_the_same_layer_of_every_block_together(tmp_path):
@@ -394,7 +400,7 @@ def test_the_command_undoes_a_fault_and_says_what_it_was_judged_on(faulty, tmp_p
     np.savez(tmp_path / "row.npz", x=-np.ones((1, 4), np.float32))
     result = run_cli(*arguments, "--inputs", tmp_path / "row.npz")
     assert result.code == 1
-    assert "none to hold out" in result.err
+    assert "none to hold out" in result.out
     assert "does not shrink" in run_cli(*arguments, "--max-size", "10").refusal()
 
 
@@ -430,16 +436,26 @@ def test_rows_that_the_reference_cannot_take_are_left_out(tmp_path):
     # Of two in a row, one is for fitting and one is held out.
     (tmp_path / "in.csv").write_text("x\n" + "1\n" * 10 + "7\n7\n")
     repair = repaired(model, model, tmp_path / "in.csv")
-    assert (repair.met, repair.fitted, repair.held_out) == (True, 5, 5)
-    assert repair.warnings[0].startswith("Skipped 2 samples.")
+    assert (repair.met, repair.fitted, repair.held_out) == (False, 5, 5)
+    assert [reason.kind for reason in repair.reasons] == ["skipped"]
+    assert any(warning.startswith("Skipped 2 samples.") for warning in repair.warnings)
 
 
-def test_cancelling_keeps_the_best_so_far(faulty, tmp_path):
-    progress = Progress(lambda step: step.stage == "Judging the candidate" and progress.cancel())
-    with pytest.raises(Cancelled) as stop:
-        inspector.repair(*faulty, tmp_path / "out.onnx", progress=progress)
-    assert "has not been judged" in stop.value.__notes__[0]
-    assert unseen_error(faulty[0], tmp_path / "out.onnx") == 0
+def test_cancelling_keeps_the_best_so_far_under_another_name(faulty, tmp_path):
+    def cancelled():
+        progress = Progress(lambda s: s.stage == "Judging the candidate" and progress.cancel())
+        with pytest.raises(Cancelled) as stop:
+            inspector.repair(*faulty, good, progress=progress)
+        return stop.value.__notes__[0]
+
+    good, best = tmp_path / "out.onnx", tmp_path / "out.unjudged.onnx"
+    good.write_bytes(before := faulty[1].read_bytes())
+    assert cancelled() == cancelled()
+    assert f"{good} was not written. The best model so far is {best}," in cancelled()
+    assert unseen_error(faulty[0], best) == 0
+    best.write_bytes(before)
+    assert "out.unjudged2.onnx" in cancelled()
+    assert good.read_bytes() == best.read_bytes() == before
 
 
 @pytest.mark.parametrize("convert", [conversions.qdq, conversions.qoperator])
@@ -460,7 +476,7 @@ def test_weights_get_seven_bits_only_where_this_processor_overflows(tmp_path, co
 
 
 def test_cancelling_before_any_gain_says_that_nothing_was_written(faulty, tmp_path, monkeypatch):
-    monkeypatch.setattr(Search, "run", Mock(side_effect=Cancelled()))
+    monkeypatch.setattr(RemedySearch, "run", Mock(side_effect=Cancelled()))
     with pytest.raises(Cancelled) as stop:
         inspector.repair(*faulty, tmp_path / "out.onnx")
     assert "nothing was written" in stop.value.__notes__[0]
@@ -556,24 +572,33 @@ def test_no_goal_and_swapped_models_get_a_warning_and_what_was_replaced_is_not_l
     assert swapped.warnings[0].endswith("Give the float model first.")
 
 
-@pytest.mark.parametrize("again", [1.0, 1.4])
-def test_one_slow_timing_does_not_decide_and_a_slow_batch_still_competes(again):
-    first, second = (FloatInput((), role, "", "", None) for role in "ab")
-    probed = set()
+@pytest.mark.parametrize("clock", [lambda count: 1.0, lambda count: 9.0**count])
+def test_the_choice_goes_by_counted_work_whatever_the_clock_says(clock):
+    free, light, heavy = (FloatInput((), "", "", "", (), delay=delay) for delay in (0, 0.1, 1))
 
     def run(edits):
-        probed.add(edits := tuple(edits))
-        is_whole = len(edits) == 2
-        return Attempt(edits, 0.1 if is_whole else 1, is_whole, 1.4 if is_whole else 1, 1)
+        loss = 0.5 ** len(edits := tuple(edits))
+        return Attempt(edits, loss, loss < 0.3, clock((free in edits) + (light in edits)), 1)
 
-    assessor = SimpleNamespace(probe=run, judge=run, prepare=Mock())
-    assessor.retimed = lambda both: [both[0], replace(both[1], seconds=again)]
-    offer = SimpleNamespace(needed=[], free=[], last_resort=[])
-    offer.cheap, offer.costly = [first, second], [first, second]
-    search = Search(assessor, math.inf, 9, SILENT)
-    search.run(offer)
-    assert search.best.edits == (first, second)
-    assert ((first,) in probed) == (again > 1)
+    search = RemedySearch(
+        SimpleNamespace(probe=run, judge=run, prepare=Mock()), math.inf, 9, SILENT
+    )
+    search.run(Offer(free=[[free]], costly=[heavy, light]))
+    assert search.best.edits == (free, light)
+
+
+def test_the_helpful_half_of_a_harmful_batch_is_kept():
+    good, bad = (FloatInput((), role, "", "", ()) for role in "ab")
+
+    def run(edits):
+        loss = 1 - 0.5 * (good in (edits := tuple(edits))) + (bad in edits)
+        return Attempt(edits, loss, loss < 0.6, 1, 1)
+
+    search = RemedySearch(
+        SimpleNamespace(probe=run, judge=run, prepare=Mock()), math.inf, 9, SILENT
+    )
+    search.run(Offer(free=[[bad, good]]))
+    assert search.best.edits == (good,)
 
 
 def capped(folder, name, top):
@@ -597,14 +622,14 @@ def test_a_candidate_that_fails_on_a_late_sample_for_fitting_is_refused(tmp_path
     assert not (tmp_path / "out.onnx").exists()
 
 
-def test_a_goal_that_only_the_held_out_samples_meet_gets_a_warning(tmp_path):
+def test_a_goal_that_only_the_held_out_samples_meet_is_not_met(tmp_path):
     models = capped(tmp_path, "high", 9), capped(tmp_path, "low", 5)
     feeds = [{"x": np.float32([2])} for _ in range(12)]
     feeds[last_for_fitting(models[0], feeds)]["x"] += 5
     repair = repaired(*models, feeds, max_size="1G")
     assert unseen_error(models[0], repair.path, feeds) > 0.1
-    assert repair.met
-    assert any("not on those for fitting" in warning for warning in repair.warnings)
+    assert (repair.after.error, repair.met) == (0, False)
+    assert "output" in [reason.kind for reason in repair.reasons]
     assert "No remedy was needed" not in str(repair)
 
 
@@ -615,7 +640,7 @@ def test_a_size_that_held_nothing_back_is_not_blamed(tmp_path):
         fitted_and_held_out["x"] += 5
     repair = repaired(*models, feeds, max_size="1G")
     assert not repair.met
-    assert not any("larger file" in warning for warning in repair.warnings)
+    assert "larger file" not in told(repair)
     assert "No remedy helped" not in str(repair)
 
 
@@ -632,8 +657,7 @@ def test_a_file_above_the_size_does_not_meet_the_goal(tmp_path):
     repair = repaired(path, path, max_size=20_000)
     assert repair.path.stat().st_size > 20_000
     assert not repair.met
-    assert any("more than the 20 kB" in warning for warning in repair.warnings)
-    assert not any("fitting only" in warning for warning in repair.warnings)
+    assert [reason.kind for reason in repair.reasons] == ["size"]
 
 
 def test_the_library_of_custom_operators_is_not_written_over(faulty, tmp_path):
@@ -651,8 +675,8 @@ def test_a_free_batch_that_fails_on_later_samples_is_not_kept():
     def judge(edits):
         return Attempt(tuple(edits), math.inf) if edits else probe(edits)
 
-    search = Search(SimpleNamespace(probe=probe, judge=judge), math.inf, 9, SILENT)
-    search.run(SimpleNamespace(needed=[], free=[[edit]], cheap=[], costly=[], last_resort=[]))
+    search = RemedySearch(SimpleNamespace(probe=probe, judge=judge), math.inf, 9, SILENT)
+    search.run(Offer(free=[[edit]]))
     assert search.best.edits == ()
 
 
@@ -714,6 +738,39 @@ def test_a_needed_batch_that_is_too_large_does_not_cost_another_its_place():
     def run(edits):
         return Attempt(edits := tuple(edits), 1 / (1 + len(edits)), True, 1, 1 + (large in edits))
 
-    search = Search(SimpleNamespace(probe=run, judge=run), 1, 9, SILENT)
-    search.run(SimpleNamespace(needed=[[small], [large]], free=[], costly=[], last_resort=[]))
+    search = RemedySearch(SimpleNamespace(probe=run, judge=run, prepare=Mock()), 1, 9, SILENT)
+    search.run(Offer(needed=[[small], [large]]))
     assert search.best.edits == (small,)
+
+
+def unlike_channels(folder):
+    """Each layer's channels differ in size, and the next layer's weights make up for it."""
+    random, sizes = np.random.default_rng(0), np.geomspace(1, 0.03, 16)
+    first, second, third = (random.normal(0, 0.2, (16, n, 3, 3)) for n in (16, 8, 16))
+    rows, columns = sizes[:, None, None, None], sizes[None, :, None, None]
+    grouped = sizes.reshape(2, 8).repeat(8, 0)[..., None, None]
+    weights = {"w0": first * rows, "w1": second * rows / grouped, "w2": third / columns}
+    weights["b"] = sizes / 5
+    nodes = [
+        make_node("Conv", ["x", "w0", "b"], ["c0"], "conv0", pads=[1] * 4),
+        make_node("Relu", ["c0"], ["r0"], "relu0"),
+        make_node("Conv", ["r0", "w1"], ["c1"], "conv1", pads=[1] * 4, group=2),
+        make_node("Relu", ["c1"], ["r1"], "relu1"),
+        make_node("Conv", ["r1", "w2"], ["y"], "conv2", pads=[1] * 4),
+    ]
+    weights = {name: values.astype(np.float32) for name, values in weights.items()}
+    ends = ({name: ["n", 16, 8, 8]} for name in "xy")
+    return saved(make_model(nodes, *ends, weights), folder / "f.onnx")
+
+
+@pytest.mark.parametrize("convert", [conversions.qdq, conversions.qoperator])
+def test_unlike_channels_are_equalised_in_integers_and_that_is_no_fault(tmp_path, convert):
+    reference = unlike_channels(tmp_path)
+    options = {"per_channel": True, "reduce_range": True}
+    candidate = convert(reference, tmp_path / "q.onnx", samples(reference, seed=1), **options)
+    before = unseen_error(reference, candidate)
+    repair = repaired(reference, candidate, max_error=before * 0.7)
+    assert "equalised" in kinds(repair)
+    assert in_integers(repair.path) == [True] * 3
+    assert unseen_error(reference, repair.path) < before * 0.5
+    assert (repair.met, repair.reasons) == (True, ())

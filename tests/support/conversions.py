@@ -128,7 +128,7 @@ def four_bit(source: Path, target: Path, **options) -> Path:
     with quietly():
         from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-        quantiser = MatMulNBitsQuantizer(onnx.load(source), block_size=32, **options)
+        quantiser = MatMulNBitsQuantizer(onnx.load(source), **{"block_size": 32, **options})
         quantiser.process()
     quantiser.model.topological_sort()
     save_with_data_file(quantiser.model.model, target)

@@ -30,7 +30,7 @@ def run(args: Namespace) -> int:
     from inspector.runtime.process import warm_up
 
     warm_up()
-    from inspector.diff.repair.goal import repair_to_goal
+    from inspector.diff.repair_goal import repair_to_goal
 
     settings = compare_options(args, trials=args.trials)
     try:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from inspector.analysis.layers import WEIGHTED, Layer, input_at, layers_of
@@ -14,9 +15,12 @@ from inspector.base.text import share_text
 from inspector.diff.differences.originals import Original, Originals
 from inspector.diff.links import Link
 from inspector.diff.outputs.whole import ModelSides
-from inspector.diff.region import Region
+from inspector.diff.region import Region, labels
 from inspector.diff.regions.opsets import PER_AXIS_OPSET, can_raise
+from inspector.diff.remedies.delays import Delays
+from inspector.diff.remedies.equalised import chains_of, equalised
 from inspector.diff.remedies.observations import Observations
+from inspector.diff.remedies.offer import Offer
 from inspector.diff.remedies.overflow import WideStretch, overflowing_stretches
 from inspector.diff.remedies.processor import int8_overflows
 from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatResidual, FloatTensor
@@ -26,7 +30,7 @@ from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.results import Culprit
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
-from inspector.graph.weights import constant_of, read_values
+from inspector.graph.weights import constant_of, element_count, read_values
 from inspector.helpers.grids import Range
 from inspector.runtime.connection import ModelError
 from inspector.runtime.inputs.entries import Sample
@@ -34,7 +38,6 @@ from inspector.runtime.inputs.entries import Sample
 # A range is fitted again if that leaves at most this share of its error.
 _MISFIT = 0.7
 _WORTH_CLIPPING = 0.9
-_OF_PRECISION = frozenset({"range", "overflow", "kernel"})
 # onnxruntime keeps these in integers when only their result is float.
 _INTEGER_TO_FLOAT = ("Gemm", "MatMul")
 
@@ -47,107 +50,135 @@ class _QuantisedWeight(NamedTuple):
     source: Layer
 
 
-class Catalogue:
-    """The edits that the search may choose from, sorted by what they should cost."""
+class Look(NamedTuple):
+    """What was found along one way through the branches, and samples that should go that way."""
 
-    def __init__(
-        self,
-        sides: ModelSides,
-        culprits: Sequence[Culprit],
-        links: Mapping[str, Link],
-        samples: Sequence[Sample],
-        progress: Progress,
-    ) -> None:
-        self._sides, self._links = sides, links
+    sides: ModelSides
+    culprits: Sequence[Culprit]
+    links: Mapping[str, Link]
+    # The regions whose faults the user has allowed.
+    allowed: Collection[Region]
+    samples: Sequence[Sample]
+
+
+class Catalogue:
+    """It makes the `offer` for one way through the models' branches."""
+
+    def __init__(self, look: Look, progress: Progress) -> None:
+        sides, samples = look.sides, look.samples
+        self._sides, self._links = sides, look.links
         self._reference, self._candidate = sides.reference.model, sides.candidate.model
         self._originals, self._roles = Originals(self._reference), Roles(self._reference)
+        self._delays = Delays(self._reference, sides.worst.feeds, progress)
         progress.report("Matching the weights")
         weights = list(self._weights())
         ranges = {
             grid: self._partners(tensors) for grid, tensors in ranges_of(self._candidate).items()
         }
         ranges = {grid: partners for grid, partners in ranges.items() if partners}
+        channels = self._channels(weights, progress)
         try:
-            free, stretches = self._fitted(weights, ranges, samples, progress)
+            free, stretches = self._fitted(weights, channels, ranges, samples, progress)
         except ModelError:
             # A model that was laid flat may run on no other sample.
-            free, stretches = self._fitted(weights, ranges, [sides.worst], progress)
-        self.free = free
-        self.costly: list[Edit] = [
-            MoreBits(*self._about(w, "8 bits"), w.layers[0], w.original, w.source.node.name)
-            for w in weights
-            if MoreBits.suits(w.layers)
-        ]
+            free, stretches = self._fitted(weights, channels, ranges, [sides.worst], progress)
         floats = [edit for both in ranges.items() for edit in self._floats(*both)]
-        self.cheap: list[Edit] = [edit for edit in floats if edit.spares_products]
-        self.cheap += [edit for each in floats for edit in _residuals(each, ranges[each.grid])]
-        self.costly += floats
-        self.costly += [
-            FloatInput(
-                *self._about(w, "its input stays in float"), w.layers[0].weight.name, w.source.node
-            )
-            for w in weights
-            if FloatInput.suits(w.layers)
-        ]
-        self.last_resort: list[Edit] = []
-        self.needed: list[list[Edit]] = []
-        self._add_regions(culprits, stretches)
+        cheap: list[Edit] = [edit for edit in floats if edit.spares_products]
+        cheap += [edit for each in floats for edit in _residuals(each, ranges[each.grid])]
+        tables = [edit for edit in channels if edit.is_new and edit.delay]
+        costly = [*self._for_weights(weights), *floats, *tables]
+        self.offer = Offer(free=free, cheap=cheap, costly=costly)
+        self._add_regions(look, stretches)
 
-    def _add_regions(self, culprits: Sequence[Culprit], stretches: list[WideStretch]) -> None:
+    def _for_weights(self, weights: list[_QuantisedWeight]) -> Iterator[Edit]:
+        """The costly edits that go by a weight, and so reach its layers in all branches."""
+        readers = defaultdict(list)
+        for layer in layers_of(self._sides.reference.flat.original):
+            if not layer.is_look_up:
+                readers[layer.weight.name].append(layer.node)
+        for weight in weights:
+            layer, original = weight.layers[0], weight.original
+            sources = tuple(readers.get(original.tensor.name, [weight.source.node]))
+            if MoreBits.suits(weight.layers):
+                names = tuple(node.name for node in sources)
+                yield MoreBits(*self._about(weight, "8 bits"), layer, original, names)
+            if FloatInput.suits(weight.layers):
+                about = self._about(weight, "its input stays in float")
+                delay = self._delays.in_float([weight.source.node])
+                yield FloatInput(*about, layer.weight.name, sources, delay=delay)
+
+    def _add_regions(self, look: Look, stretches: list[WideStretch]) -> None:
         """A proved fault is undone. A region that has another remedy is the last resort."""
-        covered = {label for edit in self.costly for label in edit.nodes}
-        faults: list[Edit] = []
+        offer = self.offer
+        covered = {label for edit in offer.costly for label in edit.nodes}
+        faults: list[Edit] = [replace(edit, sides=self._sides) for edit in stretches]
         flat: list[Edit] = []
-        for culprit in culprits:
+        for culprit in look.culprits:
             region = culprit._region
-            edit = restored_region(culprit, self._roles.of_region(region))
-            if culprit.proof and not _OF_PRECISION.issuperset(culprit.proof.kinds):
-                faults.append(UndoneFault(**vars(edit)))
+            delay = self._delays.in_float(region.reference_nodes)
+            edit = restored_region(culprit, self._sides, self._roles.of_region(region), delay)
+            if region in look.allowed:
+                offer.last_resort.append(edit)
+            elif isinstance(edit, UndoneFault):
+                faults.append(edit)
             elif culprit.proof and culprit._flattens:
                 # A goal on the overall error would pass with its channels still flat.
                 at_fault = set(culprit.proof.nodes)
-                floats = [e for e in self.costly if isinstance(e, FloatTensor)]
+                floats = [e for e in offer.costly if isinstance(e, FloatTensor)]
                 flat += [e for e in floats if at_fault.intersection(e.nodes)] or [edit]
-                self.last_resort.append(edit)
-            elif any(node.label in covered for node in region.candidate_nodes) or (
-                culprit.expected and self.cheap and not _has_layer(region)
+                offer.last_resort.append(edit)
+            elif covered.intersection((*edit.nodes, *labels(region.candidate_nodes))) or (
+                culprit.kind in ("rounding", "approximation")
+                and offer.cheap
+                and not _has_layer(region)
             ):
-                self.last_resort.append(edit)
+                offer.last_resort.append(edit)
             else:
-                self.costly.append(edit)
-        self.needed = [[*faults, *stretches], list(dict.fromkeys(flat))]
+                offer.costly.append(edit)
+        offer.needed = [faults, list(dict.fromkeys(flat))]
 
     def _fitted(
         self,
         weights: list[_QuantisedWeight],
+        channels: list[ChannelScales],
         ranges: Mapping[Range, Mapping[Tensor, Tensor]],
         samples: Sequence[Sample],
         progress: Progress,
-    ) -> tuple[list[Sequence[Edit]], list[WideStretch]]:
+    ) -> tuple[list[list[Edit]], list[WideStretch]]:
         sides = self._sides
         biased = [weight for weight in weights if CorrectedBias.suits(weight.layers)]
         biased = [weight for weight in biased if weight.source.node.graph is self._reference.graph]
         tensors = {partner.name for partners in ranges.values() for partner in partners.values()}
-        seen = Observations(sides.reference, tensors, [w.source for w in biased], samples, progress)
+        chains = list(chains_of(ranges, channels)) if sides.candidate.flat.is_original else []
+        axes = {chain.tensor: chain.axis for chain in chains}
+        sources = [weight.source for weight in biased]
+        seen = Observations(sides.reference, tensors, axes, sources, samples, progress)
         fits = [edit for both in ranges.items() for edit in self._fits(*both, seen)]
-        channels = self._channels(weights, progress)
         detail = "the bias makes up for the mean error of the weights"
-        biases = [
+        biases: list[Edit] = [
             CorrectedBias(
                 *self._about(w, detail), w.layers[0], w.original, seen.mean_input(w.source)
             )
             for w in biased
         ]
-        wide, clipping = ([edit for edit in fits if edit.clips == clips] for clips in (False, True))
+        scaled = [edit for edit in channels if edit.is_new and not edit.delay]
+        free: list[list[Edit]] = [
+            [edit for edit in fits if not edit.clips],
+            [edit for edit in scaled if not edit.is_narrow],
+            [edit for edit in scaled if edit.is_narrow],
+            biases,
+            [*equalised(chains, seen)],
+            [edit for edit in fits if edit.clips],
+        ]
         feeds = [sides.interface.for_candidate(sample).feeds for sample in samples]
         stretches = overflowing_stretches(self._candidate, feeds, sides.candidate.options, progress)
-        return [wide, *channels, biases, clipping], stretches
+        return free, stretches
 
-    def _channels(self, weights: list[_QuantisedWeight], progress: Progress) -> list[list[Edit]]:
-        """Batches with 8 bits, then with 7 if those overflow here.
+    def _channels(self, weights: list[_QuantisedWeight], progress: Progress) -> list[ChannelScales]:
+        """With 8 bits, and with 7 if those overflow here.
 
-        With a scale for each row, onnxruntime dequantises all of a QDQ table in every run. So one
-        that is also multiplied has a batch apart, and any other gets none.
+        With a scale for each row, onnxruntime dequantises all of a QDQ table in every run. So that
+        costs time for one that is also multiplied, and any other gets none.
         """
         weights = [w for w in weights if not all(map(_is_dequantised_table, w.layers))]
         if not weights:
@@ -158,23 +189,26 @@ class Catalogue:
             can_raise(side.flat.original) for side in (candidate, self._sides.reference)
         )
         opset = PER_AXIS_OPSET if is_raised else self._candidate.opsets.get("", 0)
-        batches = defaultdict[tuple[bool, bool], list[Edit]](list)
-        for is_narrow in (False, True)[: 1 + int8_overflows(candidate.options, progress)]:
+        edits = []
+        for is_narrow in (False, True) if int8_overflows(candidate.options, progress) else (False,):
+            detail = "with 7 bits" if is_narrow else "a scale for each channel"
             for weight in weights:
-                if ChannelScales.suits(layers := weight.layers, opset, is_narrow=is_narrow):
-                    about = self._about(
-                        weight, "with 7 bits" if is_narrow else "a scale for each channel"
-                    )
-                    edit = ChannelScales(*about, layers[0], weight.original, is_raised, is_narrow)
-                    batches[any(map(_is_dequantised_table, layers)), is_narrow].append(edit)
-        return [batches[key] for key in sorted(batches)]
+                layers, original, _ = weight
+                if ChannelScales.suits(layers, opset, is_narrow=is_narrow):
+                    is_table = any(map(_is_dequantised_table, layers))
+                    size = element_count(original.constant) if is_table else 0
+                    about = *self._about(weight, detail), layers[0], original, is_raised, is_narrow
+                    edits.append(ChannelScales(*about, delay=self._delays.dequantising(size)))
+        return edits
 
     def _about(self, weight: _QuantisedWeight, detail: str) -> tuple[tuple[str, ...], str, str]:
-        labels = tuple(layer.node.label for layer in weight.layers)
-        return labels, self._roles.of(weight.source.node), detail
+        nodes = (layer.node for layer in weight.layers)
+        return labels(nodes), self._roles.of(weight.source.node), detail
 
     def _weights(self) -> Iterator[_QuantisedWeight]:
-        sources = {layer.weight.name: layer for layer in layers_of(self._reference)}
+        # Of a table that is also multiplied, the product.
+        ordered = sorted(layers_of(self._reference), key=lambda layer: not layer.is_look_up)
+        sources = {layer.weight.name: layer for layer in ordered}
         by_weight = defaultdict(list)
         for layer in layers_of(self._sides.candidate.flat.original):
             by_weight[layer.weight.name].append(layer)
@@ -260,6 +294,8 @@ class Catalogue:
             not any(plain_op(node.op) in WEIGHTED for node in floating),
             tuple(node.name for node in excluded if node.name),
             tuple(products),
+            delay=self._delays.in_float(excluded),
+            sides=self._sides,
         )
 
 
@@ -272,7 +308,8 @@ def _residuals(whole: FloatTensor, tensors: Collection[Tensor]) -> Iterator[Floa
     if whole.spares_products or whole.bounds or any(plain_op(n.op) in WEIGHTED for n in makers):
         return
     if sums := [node.label for tensor in tensors for node, _ in FloatResidual.sums(tensor)]:
-        yield FloatResidual(tuple(sums), whole.role, "the residual stays in float", whole.grid)
+        detail = "the residual stays in float"
+        yield FloatResidual(tuple(sums), whole.role, detail, whole.grid, sides=whole.sides)
 
 
 def _is_dequantised_table(layer: Layer) -> bool:

@@ -1,7 +1,7 @@
 """What the reference's inner tensors hold on the user's data: all that remedies are fitted to."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -16,29 +16,56 @@ from inspector.runtime.runs import stream_outputs
 
 
 class Observations:
-    """The spread of some tensors, and the mean input of some layers. It keeps no activations."""
+    """The spread of some tensors, the peaks of some channels, and the mean input of some layers.
+
+    It keeps no activations. `channels` has each tensor's axis of channels.
+    """
 
     def __init__(
         self,
         reference: ModelSide,
         tensors: Collection[str],
+        channels: Mapping[str, int],
         layers: Collection[Layer],
         samples: Sequence[Sample],
         progress: Progress,
     ) -> None:
         self.spreads: dict[str, Spread] = defaultdict(Spread)
+        self.peaks: dict[str, Array] = {}
         self._means: dict[Layer, list[Array]] = defaultdict(list)
-        wanted = dict.fromkeys([*tensors, *(layer.node.inputs[0].name for layer in layers)])
-        if not wanted:
-            return
-        skeleton = exposed(reference.skeleton, wanted)
-        feeds = [sample.feeds for sample in samples]
-        for done, values in enumerate(stream_outputs(skeleton, feeds, reference.options, progress)):
-            progress.report("Observing the reference", done, len(samples))
+        self._reference, self._samples, self._progress = reference, samples, progress
+        self._channels = channels
+        wanted = [*tensors, *channels, *(layer.node.inputs[0].name for layer in layers)]
+        for values in self._values(wanted):
             for name in tensors:
                 self.spreads[name].add(values[name])
+            for name in channels:
+                peaks = np.abs(self._by_channel(name, values)).max(1, initial=0)
+                self.peaks[name] = np.fmax(self.peaks.get(name, 0), peaks)
             for layer in layers:
                 self._means[layer].append(_mean_input(layer, values[layer.node.inputs[0].name]))
+
+    def divided_spreads(self, divisors: Mapping[str, Array]) -> dict[str, Spread]:
+        """Of these tensors with each channel divided. It takes another run."""
+        spreads = {name: Spread() for name in divisors}
+        for values in self._values(divisors):
+            for name, spread in spreads.items():
+                spread.add(self._by_channel(name, values) / divisors[name][:, None])
+        return spreads
+
+    def _values(self, names: Collection[str]) -> Iterator[Mapping[str, Array]]:
+        if not names:
+            return
+        side, progress = self._reference, self._progress
+        feeds = [sample.feeds for sample in self._samples]
+        runs = stream_outputs(exposed(side.skeleton, names), feeds, side.options, progress)
+        for done, values in enumerate(runs):
+            progress.report("Observing the reference", done, len(feeds))
+            yield values
+
+    def _by_channel(self, name: str, values: Mapping[str, Array]) -> Array:
+        moved = np.moveaxis(values[name], self._channels[name], 0)
+        return moved.reshape(len(moved), -1)
 
     def mean_input(self, layer: Layer) -> Array:
         """The mean of what each element of a channel's weights is multiplied with."""

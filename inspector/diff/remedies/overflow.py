@@ -29,7 +29,6 @@ class WideStretch(InPlace):
 
     kind = "float32"
     stage = 2
-    is_flat = True
     # What the nodes of the stretch make, and the float16 tensors that they make or read.
     results: frozenset[str]
     halves: frozenset[str]

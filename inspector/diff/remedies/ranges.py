@@ -7,7 +7,7 @@ import numpy as np
 
 from inspector.analysis.layers import Layer
 from inspector.analysis.operands import operands_of, plain_op, result_of
-from inspector.analysis.quantisation import quantisation_of
+from inspector.analysis.quantisation import Quantisation, quantisation_of
 from inspector.diff.differences.originals import Original
 from inspector.diff.remedies.working_copy import InPlace, WorkingCopy, scaling_of
 from inspector.graph.node import Node
@@ -59,7 +59,6 @@ class FloatTensor(InPlace):
 
     kind = "float"
     stage = 2
-    is_flat = True
     grid: Range
     # By the name of the integers: the bounds of a Relu or Clip that the range had taken over.
     bounds: dict[str, tuple[float, float]]
@@ -99,7 +98,6 @@ class FloatResidual(InPlace):
 
     kind = "float"
     stage = 2
-    is_flat = True
     grid: Range
 
     @staticmethod
@@ -121,26 +119,32 @@ class FloatInput(InPlace):
     kind = "float"
     stage = 2
     weight: str
-    # The reference's node.
-    source: Node
+    # The reference's nodes.
+    sources: tuple[Node, ...]
 
     @staticmethod
     def suits(layers: Sequence[Layer]) -> bool:
-        return len(layers) == 1 and scaling_of(layers[0]) is not None
+        return any(scaling_of(layer) is not None for layer in layers)
 
     def apply(self, working: WorkingCopy) -> None:
-        for layer in working.layers[self.weight]:
-            last, found = scaling_of(layer), quantisation_of(layer.taken)
-            assert last is not None and found is not None
-            scale, zero = (
-                read_values(constant).squeeze() if part and (constant := constant_of(part)) else 0
-                for part in (found.scale, found.zero_point)
-            )
-            parts = scale, np.full(np.shape(scale), zero, layer.weight.dtype)
-            inputs = [layer.taken, *(working.constant(found.scale, part) for part in parts)]
-            axis = {"axis": layer.taken_axis} if np.ndim(scale) else {}
-            real = working.add(
-                last, "DequantizeLinear", inputs, working.variable(layer.taken), **axis
-            )
-            last.op, last.attrs = plain_op(layer.node.op), dict(layer.node.attrs)
-            last.inputs = [layer.node.inputs[0].i(), real]
+        layers = working.layers[self.weight]
+        real: dict[int, Tensor] = {}
+        for layer, last, found in [(k, scaling_of(k), quantisation_of(k.taken)) for k in layers]:
+            if last is not None and found is not None:
+                if id(layer.taken) not in real:
+                    real[id(layer.taken)] = _dequantised(working, layer, found)
+                last.op, last.attrs = plain_op(layer.node.op), dict(layer.node.attrs)
+                last.inputs = [layer.node.inputs[0].i(), real[id(layer.taken)]]
+
+
+def _dequantised(working: WorkingCopy, layer: Layer, found: Quantisation) -> Tensor:
+    """In the weight's own graph: in a branch, onnxruntime fuses it and misses the weight."""
+    scale, zero = (
+        read_values(constant).squeeze() if part and (constant := constant_of(part)) else 0
+        for part in (found.scale, found.zero_point)
+    )
+    parts = scale, np.full(np.shape(scale), zero, layer.weight.dtype)
+    inputs = [layer.taken, *(working.constant(found.scale, part) for part in parts)]
+    axis = {"axis": layer.taken_axis} if np.ndim(scale) else {}
+    result = working.variable(layer.taken)
+    return working.add(layer.taken, "DequantizeLinear", inputs, result, **axis)

@@ -10,7 +10,8 @@ from inspector.analysis.operands import plain_op
 from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.region import Region
 from inspector.diff.regions.splice import with_regions_restored
-from inspector.diff.remedies.ranges import FittedRange
+from inspector.diff.remedies.equalised import Equalised
+from inspector.diff.remedies.ranges import FittedRange, FloatTensor
 from inspector.diff.remedies.weights import ChannelScales
 from inspector.diff.remedies.working_copy import Edit, InPlace, WorkingCopy
 from inspector.diff.results import Culprit
@@ -18,7 +19,10 @@ from inspector.edit.cleanup import tidied
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.storage.skeleton import model_from_skeleton, skeleton_of
-from inspector.runtime.bodies.patch import patched
+from inspector.runtime.bodies.patch import patched_together
+
+# A region with such a fault has a remedy that keeps more of it.
+_OF_PRECISION = frozenset({"range", "overflow", "kernel"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,34 +55,65 @@ class Roles:
         return self.of(nodes[0]) if nodes else region.candidate_nodes[0].op
 
 
-def restored_region(culprit: Culprit, role: str = "") -> RestoredRegion:
-    region = culprit._region
-    return RestoredRegion(culprit.candidate_nodes, role, culprit.cause, region)
+def restored_region(
+    culprit: Culprit, sides: ModelSides, role: str = "", delay: float = 0.0
+) -> RestoredRegion:
+    kind = (
+        UndoneFault if culprit.kind == "fault" and not _is_of_precision(culprit) else RestoredRegion
+    )
+    about = culprit.candidate_nodes, role, culprit.cause
+    return kind(*about, culprit._region, delay=delay, sides=sides)
 
 
-def remedied(sides: ModelSides, edits: Collection[Edit]) -> Model:
+def _is_of_precision(culprit: Culprit) -> bool:
+    return culprit.proof is None or _OF_PRECISION.issuperset(culprit.proof.kinds)
+
+
+def remedied(original: Model, edits: Collection[Edit]) -> Model:
     """The candidate with these edits."""
-    reference, flat = sides.reference.model, sides.candidate.flat
-    if not edits:
-        return flat.original
-    regions = [edit.region for edit in edits if isinstance(edit, RestoredRegion)]
-    model = tidied(with_regions_restored(reference, flat.model, regions)) if regions else flat.model
-    others = sorted((e for e in latest(edits) if isinstance(e, InPlace)), key=lambda e: e.stage)
-    if not flat.is_original:
-        model = patched(flat, _edited(model, [edit for edit in others if edit.is_flat]).copy())
-        others = [edit for edit in others if not edit.is_flat]
-    return _edited(model, others)
+    edits = applicable(edits)
+    changed = []
+    for sides in dict.fromkeys(filter(None, (edit.sides for edit in edits))):
+        reference, flat = sides.reference.model, sides.candidate.flat
+        own = [edit for edit in edits if edit.sides is sides]
+        model = flat.model
+        if regions := [edit.region for edit in own if isinstance(edit, RestoredRegion)]:
+            model = tidied(with_regions_restored(reference, model, regions))
+        if flat.is_original:
+            return _edited(model, edits)
+        changed.append((flat, _edited(model, own).copy()))
+    model = patched_together(changed) if changed else original
+    return _edited(model, [edit for edit in edits if edit.sides is None])
 
 
-def latest(edits: Collection[Edit]) -> list[Edit]:
-    """Of the edits that fit one range, or quantise one weight, the last is kept."""
+def applicable(edits: Collection[Edit]) -> list[Edit]:
+    """The edits that can stand together, with those that they need.
+
+    Of those that fit one range, or quantise one weight, the last is kept.
+    """
+    restored = {node for edit in edits if isinstance(edit, RestoredRegion) for node in edit.nodes}
+    floats = [edit for edit in edits if isinstance(edit, FloatTensor)]
+    weights, grids = {name for edit in floats for name in edit.weights}, {e.grid for e in floats}
+
+    def has_its_integers(edit: Equalised) -> bool:
+        read = (each.layer.node.inputs[1].name for each in edit.weights)
+        return (
+            edit.fit.old not in grids
+            and weights.isdisjoint(read)
+            and restored.isdisjoint(edit.nodes)
+        )
 
     def place(edit: Edit) -> object:
         if isinstance(edit, ChannelScales):
             return edit.layer.weight.name
+        if isinstance(edit, Equalised):
+            return edit.fit.old
         return edit.old if isinstance(edit, FittedRange) else edit
 
-    return list({place(edit): edit for edit in edits}.values())
+    equalised = [edit for edit in edits if isinstance(edit, Equalised) and has_its_integers(edit)]
+    needed = (each for edit in equalised for each in edit.weights)
+    others = (edit for edit in edits if not isinstance(edit, Equalised))
+    return list({place(edit): edit for edit in (*needed, *others, *equalised)}.values())
 
 
 def in_one_file(model: Model) -> Model:
@@ -91,10 +126,11 @@ def in_one_file(model: Model) -> Model:
     return model_from_skeleton(skeleton, like=model)
 
 
-def _edited(model: Model, edits: list[InPlace]) -> Model:
-    if not edits:
+def _edited(model: Model, edits: Collection[Edit]) -> Model:
+    in_place = [edit for edit in edits if isinstance(edit, InPlace)]
+    if not in_place:
         return model
     working = WorkingCopy(model)
-    for edit in edits:
+    for edit in sorted(in_place, key=lambda edit: edit.stage):
         edit.apply(working)
     return tidied(working.finished())

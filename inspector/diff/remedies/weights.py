@@ -25,6 +25,38 @@ _NARROW_TOP = 64
 
 
 @dataclass(frozen=True, eq=False)
+class _Integers:
+    """A weight that was quantised again."""
+
+    stored: Array
+    # In the weight's rank.
+    scales: Array
+    zero: int
+    # What equalising has multiplied it by.
+    factors: tuple[Array | None, Array | None]
+    layer: Layer
+
+    def real(self) -> Array:
+        """In the reference's terms."""
+        real = to_real(self.stored, self.scales, self.zero)
+        return np.asarray(real / _equalising(self.layer, real.shape, *self.factors))
+
+
+def _equalising(
+    layer: Layer, shape: tuple[int, ...], divisors: Array | None, multipliers: Array | None
+) -> Array:
+    """The factor of each element of a weight, in a shape that broadcasts."""
+    if divisors is None and multipliers is None:
+        return np.ones((), np.float32)
+    outputs = shape[layer.axis or 0]
+    factors = np.ones((outputs, 1), np.float32) if divisors is None else 1 / divisors[:, None]
+    if multipliers is not None:
+        groups = layer.node.attrs.get("group", 1)
+        factors = factors * multipliers.reshape(groups, -1).repeat(outputs // groups, 0)
+    return factors.T if layer.axis else factors.reshape(*factors.shape, *[1] * (len(shape) - 2))
+
+
+@dataclass(frozen=True, eq=False)
 class ChannelScales(InPlace):
     """The reference's weight, quantised again with a symmetric scale for each channel."""
 
@@ -35,10 +67,12 @@ class ChannelScales(InPlace):
     may_raise_opset: bool
     # Whether it gives up a bit, so that no sum of two products passes 16 bits.
     is_narrow: bool
+    # The latest, by the ids of the factors.
+    _made: dict[tuple[int, ...], _Integers] = field(default_factory=dict)
 
     @staticmethod
     def suits(layers: Sequence[Layer], opset: int, *, is_narrow: bool) -> bool:
-        """Whether this remedy suits a weight. `layers` are all those of one weight."""
+        """Whether a weight can be quantised again. `layers` are all those of one weight."""
         weight, known = layers[0].weight, {id(node) for layer in layers for node in layer.path}
         passed = (
             node.outputs[0] for layer in layers for node in layer.path if node is not layer.node
@@ -60,33 +94,41 @@ class ChannelScales(InPlace):
                 and layer.quantisation is not None
                 and not layer.quantisation.block_size
                 and (scale := constant_of(layer.quantisation.scale)) is not None
-                and element_count(scale) in (1, weight.shape[layer.axis] if is_narrow else 1)
+                and element_count(scale) in (1, weight.shape[layer.axis])
                 and (layer.taker.op != "DequantizeLinear" or opset >= PER_AXIS_OPSET)
                 for layer in layers
             )
         )
 
-    @cached_property
-    def quantised(self) -> tuple[Array, Array, int]:
-        """The integers, the scales in their rank, and the zero point."""
+    @property
+    def is_new(self) -> bool:
+        """False if the weight has such scales already."""
+        assert self.layer.quantisation is not None
+        scale = constant_of(self.layer.quantisation.scale)
+        return self.is_narrow or (scale is not None and element_count(scale) == 1)
+
+    def _quantised(self, factors: tuple[Array | None, Array | None]) -> _Integers:
         assert isinstance(self.layer.weight, Constant)
         real, old = self.original.read(), read_values(self.layer.weight)
+        real = real * _equalising(self.layer, real.shape, *factors)
         zero = 0 if old.dtype == np.int8 else 128
         top = _NARROW_TOP if self.is_narrow or (zero == 0 and _is_narrow(old)) else 127
         others = tuple(axis for axis in range(real.ndim) if axis != self.layer.axis)
         largest = np.maximum(real.max(others, keepdims=True), -real.min(others, keepdims=True))
         scales = symmetric_scale(np.maximum(largest, largest.max() * _FINEST_STEP or 1), top)
-        return to_stored(real, scales, zero, old.dtype), scales, zero
-
-    def _real(self) -> Array:
-        stored, scales, zero = self.quantised
-        return to_real(stored, scales, zero)
+        stored = to_stored(real, scales, zero, old.dtype)
+        return _Integers(stored, scales, zero, factors, self.layer)
 
     def apply(self, working: WorkingCopy) -> None:
-        stored, scales, zero = self.quantised
+        name = self.layer.weight.name
+        factors = working.divisors.get(name), working.multipliers.get(name)
+        if (key := tuple(map(id, factors))) not in self._made:
+            self._made.clear()
+            self._made[key] = self._quantised(factors)
+        made = self._made[key]
+        stored, scales, zero = made.stored, made.scales, made.zero
         working.may_raise_opset = self.may_raise_opset
-        layers = working.layers[self.layer.weight.name]
-        working.requantised[self.layer.weight.name] = self._real
+        layers, working.requantised[name] = working.layers[name], made.real
         for layer in {id(layer.taker): layer for layer in layers}.values():
             assert isinstance(layer.weight, Constant) and layer.quantisation is not None
             layer.weight.values = stored
@@ -168,10 +210,14 @@ class CorrectedBias(InPlace):
 
     @staticmethod
     def suits(layers: Sequence[Layer]) -> bool:
-        layer, place = layers[0], bias_place(layers[0])
-        if layers[1:] or place is None or layer.axis is None or layer.node.op == "ConvTranspose":
-            return False
-        return input_at(*place) is None or real_bias(layer) is not None
+        """Layers that share a weight have other inputs, unless each is in a branch of its own."""
+        return len({id(layer.node.graph) for layer in layers}) == len(layers) and all(
+            (place := bias_place(layer)) is not None
+            and layer.axis is not None
+            and layer.node.op != "ConvTranspose"
+            and (input_at(*place) is None or real_bias(layer) is not None)
+            for layer in layers
+        )
 
     def apply(self, working: WorkingCopy) -> None:
         name = self.layer.weight.name
@@ -180,6 +226,7 @@ class CorrectedBias(InPlace):
             is_float = layer.taker is not layer.node and isinstance(layer.node.inputs[1], Constant)
             if real is not None and not is_float:
                 if (key := working.requantised.get(name)) not in self._shifts:
+                    self._shifts.clear()
                     self._shifts[key] = self._shift(self.original.read() - real())
                 working.shift_bias(layer, self._shifts[key])
 
@@ -198,8 +245,8 @@ class MoreBits(InPlace):
     stage = 1
     layer: Layer
     original: Original
-    # The name of the reference's node.
-    source: str
+    # The names of the reference's nodes.
+    sources: tuple[str, ...]
 
     @staticmethod
     def suits(layers: Sequence[Layer]) -> bool:
@@ -220,11 +267,8 @@ class MoreBits(InPlace):
         scale = working.constant(old, scales.astype(old.dtype))
         for layer in working.layers[self.layer.weight.name]:
             # With no zero point, it is the middle of the range.
-            layer.node.inputs[1:4] = [
-                weight,
-                scale,
-                *([Variable.empty()] if layer.node.inputs[4:] else []),
-            ]
+            no_zero_point = [Variable.empty()] if layer.node.inputs[4:] else []
+            layer.node.inputs[1:4] = [weight, scale, *no_zero_point]
             # Only at this level has onnxruntime a fast kernel for 8 bits.
             layer.node.attrs.update(bits=8, accuracy_level=INT8_COMPUTE)
         working.requantised[self.layer.weight.name] = None

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from inspector.analysis.ranges import range_of, ranges_of
 from inspector.analysis.values.elements import Array
 from inspector.base.new_names import NamePool
 from inspector.diff.differences.originals import Original, real_values
+from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.regions.opsets import raise_opset
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
@@ -35,6 +36,11 @@ class Edit:
     nodes: tuple[str, ...]
     role: str
     detail: str
+    _: KW_ONLY
+    # The time that it adds, as `Delays` counts it.
+    delay: float = 0.0
+    # If it goes by the names of flat models: those. Any other edit reaches all branches.
+    sides: ModelSides | None = None
 
 
 class InPlace(Edit):
@@ -42,8 +48,6 @@ class InPlace(Edit):
 
     # They are applied by rising stage, since each builds on the scales that those before it set.
     stage: ClassVar[int]
-    # Whether its names are those of the flat model. The others reach all branches.
-    is_flat: ClassVar[bool] = False
 
     def apply(self, working: "WorkingCopy") -> None:
         raise NotImplementedError
@@ -68,6 +72,9 @@ class WorkingCopy:
         self._corrected: set[Layer] = set()
         # By the name of each weight that was quantised again: its real values, or None if exact.
         self.requantised: dict[str, Callable[[], Array] | None] = {}
+        # By a weight's name: what its output channels are divided by, and its inputs multiplied by.
+        self.divisors: dict[str, Array] = {}
+        self.multipliers: dict[str, Array] = {}
         self.may_raise_opset = False
         self._floats: dict[str, Constant] = {}
         self._names = NamePool(t.name for graph in self.model.graphs() for t in graph.tensors())
@@ -80,7 +87,7 @@ class WorkingCopy:
         return Variable(self._names.fresh(f"{like.name}_"))
 
     def add(
-        self, beside: Node, op: str, inputs: list[Tensor], output: Tensor, **attrs: Any
+        self, beside: Node | Tensor, op: str, inputs: list[Tensor], output: Tensor, **attrs: Any
     ) -> Tensor:
         graph: Graph | None = beside.graph
         assert graph is not None
@@ -104,7 +111,10 @@ class WorkingCopy:
     def finished(self) -> Model:
         for layer, bias in self._biases.items():
             step = bias_step(layer)
-            if layer in self._corrected or not np.array_equal(step, self._steps[layer]):  # type: ignore[arg-type]
+            divisors = self.divisors.get(layer.weight.name)
+            if divisors is not None:
+                self._write_bias(layer, bias / divisors, step)
+            elif layer in self._corrected or not np.array_equal(step, self._steps[layer]):  # type: ignore[arg-type]
                 self._write_bias(layer, bias, step)
         if self.may_raise_opset:
             raise_opset(self.model, self.constant)

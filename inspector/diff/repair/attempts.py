@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -16,7 +16,7 @@ from inspector.base.progress import Progress
 from inspector.diff.interface.interface import Interface
 from inspector.diff.measures.tally import Measures
 from inspector.diff.outputs.standard import Standard
-from inspector.diff.outputs.whole import ModelSides, judged
+from inspector.diff.outputs.whole import ModelSides, Outputs, judged
 from inspector.diff.remedies.restored import remedied
 from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.repair.before_after import figures_of, skeleton_bytes
@@ -36,7 +36,7 @@ _TICK = 1e-6
 _PROBE_SAMPLES = 16
 # The best so far, the last and the next.
 _KEPT_SKELETONS = 3
-_TIMED_RUNS, _TURNS = 3, 5
+_TIMED_RUNS = 3
 # What these put in another order must not be extrapolated.
 _ORDERING = ("NonMaxSuppression", "TopK")
 
@@ -133,12 +133,12 @@ class Attempts:
         self._last: tuple[frozenset[Edit], TimedSide] | None = None
         self._is_small = is_small
         self._built = lru_cache(_KEPT_SKELETONS * is_small)(
-            lambda edits: skeleton_of(remedied(sides, edits))
+            lambda edits: skeleton_of(remedied(sides.candidate.flat.original, edits))
         )
         self.figures: dict[Attempt, tuple[float, Measures]] = {}
         # The goal has to hold on other samples too, so here it must with somewhat larger errors.
         orders = any(node.op in _ORDERING for node in sides.reference.model.graph.walk())
-        self._margin = 0 if orders else min(1 / math.sqrt(len(starts)), 0.5)
+        self._margin = 0 if orders else min(1 / math.sqrt(len(starts) or 1), 0.5)
 
     def prepare(self, edits: tuple[Edit, ...]) -> None:
         if self._is_small:
@@ -154,15 +154,6 @@ class Attempts:
 
     def judge(self, edits: Iterable[Edit]) -> Attempt:
         return self._attempt(tuple(edits), len(self._samples))
-
-    def retimed(self, attempts: Sequence[Attempt]) -> list[Attempt]:
-        options = self._sides.candidate.options
-        sample = self._sides.interface.for_candidate(self._samples[0])
-        skeletons = (self._built(attempt.edits).copy() for attempt in attempts)
-        with open_worker(self._progress) as worker:
-            sessions = [load_session(worker, s, options, threads=os.cpu_count()) for s in skeletons]
-            turns = [[_least_time(s, sample, options) for s in sessions] for _ in range(_TURNS)]
-        return [replace(t, seconds=min(times)) for t, *times in zip(attempts, *turns, strict=True)]
 
     def _attempt(self, edits: tuple[Edit, ...], count: int) -> Attempt:
         key = frozenset(edits), count
@@ -190,9 +181,18 @@ class Attempts:
         if met and self._margin and len(samples) == len(self._samples):
             worse = _Worsened(side.name, side.got, sides.interface, self._margin)
             met = judged(worse, samples, without_decoding(self._standard), self._progress).passes
-        attempt = Attempt(edits, outputs.loss, met, side.seconds, side.bytes, outputs.passes)
+        attempt = Attempt(edits, _steady_loss(outputs), met, side.seconds, side.bytes)
         self.figures[attempt] = figures_of(outputs)
         return attempt
+
+
+def _steady_loss(outputs: Outputs) -> float:
+    """The geometric mean of the goal's loss and the squared error.
+
+    On a few samples KL goes by one or two of them, and by the luck of their roundings.
+    """
+    squared = outputs.standard.by_error.smooth_loss(outputs.tallies)
+    return math.sqrt(outputs.loss * squared) if 0 < squared < math.inf else outputs.loss
 
 
 def without_decoding(standard: Standard) -> Standard:

@@ -6,8 +6,8 @@ from inspector.base.progress import Progress
 from inspector.diff.measures.tally import Measures
 from inspector.diff.outputs.whole import ModelSides, Outputs, judged
 from inspector.diff.outputs.workload import Skip, read_ahead
-from inspector.diff.repair.results import Standing
 from inspector.diff.repair.samples import Answers
+from inspector.diff.repair_results import Standing
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import Skeleton, skeleton_of
@@ -42,9 +42,10 @@ def standings(
     jobs = [
         (side.whole.skeleton, side.options, fed) for side, fed in zip(every, feeds, strict=True)
     ]
+    sizes = *(file_bytes(side.flat.original) for side in every[:2]), model_bytes(repaired)
     return [
-        Standing(*figure, file_bytes(side.flat.original), latency.seconds, latency)
-        for side, figure, latency in zip(every, figures, latencies(jobs, progress), strict=True)
+        Standing(*figure, size, latency.seconds, latency)
+        for size, figure, latency in zip(sizes, figures, latencies(jobs, progress), strict=True)
     ], after
 
 

@@ -16,8 +16,8 @@ from inspector.diff.outputs.workload import answered
 from inspector.diff.regions.splice import with_regions_restored
 from inspector.diff.remedies.restored import Roles
 from inspector.diff.repair.attempts import Quiet, without_decoding
-from inspector.diff.repair.results import Group
 from inspector.diff.repair.samples import held
+from inspector.diff.repair_results import CulpritGroup
 from inspector.diff.results import Culprit, recovered_share
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.runtime.bodies.patch import patched
@@ -33,7 +33,7 @@ class Blame:
     """The culprits in their new order, each with `recovered` if it could be tried."""
 
     culprits: Sequence[Culprit]
-    groups: tuple[Group, ...] = ()
+    groups: tuple[CulpritGroup, ...] = ()
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -113,7 +113,7 @@ def measure_recovered(
         [replace(c, recovered=share(h)) for c, h in itertools.zip_longest(culprits, alone)]
     )
     groups = [
-        Group(role, len(members), recovered)
+        CulpritGroup(role, len(members), recovered)
         for (role, members), recovered in zip(roles.items(), map(share, together), strict=True)
         if recovered is not None
     ]

@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from inspector.analysis.layers import WEIGHTED
+from inspector.analysis.layers import WEIGHTED, layers_of
 from inspector.analysis.operands import INT8_COMPUTE, is_quantised
+from inspector.diff.remedies.equalised import Equalised
 from inspector.diff.remedies.overflow import WideStretch
 from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatResidual, FloatTensor
 from inspector.diff.remedies.restored import RestoredRegion
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.remedies.working_copy import Edit
-from inspector.diff.repair.results import Setting
+from inspector.diff.repair_results import ConverterCall
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.runtime.bodies.flat import Flat
@@ -19,7 +20,9 @@ from inspector.runtime.bodies.flat import Flat
 _WORTH_SAVING = 20
 
 
-def settings_for(edits: Sequence[Edit], reference: Flat, candidate: Model) -> tuple[Setting, ...]:
+def settings_for(
+    edits: Sequence[Edit], reference: Flat, candidate: Model
+) -> tuple[ConverterCall, ...]:
     ops = {node.op for node in candidate.graph.walk()}
     is_dynamic = any("DynamicQuantize" in op for op in ops)
     arguments: dict[str, Any] = {}
@@ -27,26 +30,46 @@ def settings_for(edits: Sequence[Edit], reference: Flat, candidate: Model) -> tu
         arguments["per_channel"] = True
     if any(isinstance(edit, ChannelScales) and edit.is_narrow for edit in edits):
         arguments["reduce_range"] = True
-    widened = [reference.node_name(edit.source) for edit in edits if isinstance(edit, MoreBits)]
+    wider = [edit for edit in edits if isinstance(edit, MoreBits)]
+    widened = [reference.node_name(name) for edit in wider for name in edit.sources]
     excluded = _in_floats(edits, reference)
     if excluded or widened:
         arguments |= _exclusions([*excluded, *widened], reference.original, candidate)
-    if giving_floats := {
-        node.op for node in _products(edits) if reference.node_name(node.name) not in excluded
-    }:
-        arguments["extra_options"] = {"OpTypesToExcludeOutputQuantization": sorted(giving_floats)}
+    extra: dict[str, Any] = {}
+    products = (n for n, name in _products(edits) if name not in excluded)
+    if giving_floats := sorted({node.op for node in products}):
+        extra["OpTypesToExcludeOutputQuantization"] = giving_floats
+    inner = (node for node in candidate.graph.walk() if node.graph is not candidate.graph)
+    if "MatMulNBits" not in ops and (arguments or extra) and any(map(is_quantised, inner)):
+        extra["EnableSubgraph"] = True
+    if extra:
+        arguments["extra_options"] = extra
     function = "quantize_dynamic" if is_dynamic else "quantize_static"
-    found = [Setting("MatMulNBitsQuantizer" if "MatMulNBits" in ops else function, arguments)]
-    if widened:
-        # A second pass, over what the first has left in float.
-        wider = {"bits": 8, "accuracy_level": INT8_COMPUTE, "nodes_to_exclude": list(excluded)}
-        found.append(Setting("MatMulNBitsQuantizer", {k: v for k, v in wider.items() if v}))
+    found = [ConverterCall("MatMulNBitsQuantizer" if "MatMulNBits" in ops else function, arguments)]
+    if wider:
+        left = [k.node.name for k in layers_of(candidate) if k.node.op == "MatMul" and k.node.name]
+        found.append(_second_pass(wider[0], [*excluded, *left]))
     names = {node.name for node in reference.original.graph.walk() if node.name}
     stretched = (name for edit in edits if isinstance(edit, WideStretch) for name in edit.nodes)
     if blocked := [name for name in stretched if name in names]:
         # The function of that name would round to float16 between the blocked nodes.
-        found.append(Setting("OnnxModel.convert_float_to_float16", {"node_block_list": blocked}))
+        found.append(
+            ConverterCall("OnnxModel.convert_float_to_float16", {"node_block_list": blocked})
+        )
     return tuple(setting for setting in found if setting.arguments)
+
+
+def _second_pass(edit: MoreBits, in_float: list[str]) -> ConverterCall:
+    """Over the result of the first, for what that has left in float but is not to stay so."""
+    arguments = {
+        "bits": 8,
+        "block_size": edit.layer.node.attrs["block_size"],
+        "is_symmetric": True,
+        "accuracy_level": INT8_COMPUTE,
+    }
+    if in_float:
+        arguments["nodes_to_exclude"] = in_float
+    return ConverterCall("MatMulNBitsQuantizer", arguments)
 
 
 def settings_notes(edits: Sequence[Edit]) -> Iterator[str]:
@@ -56,7 +79,11 @@ def settings_notes(edits: Sequence[Edit]) -> Iterator[str]:
         yield "This processor's int8 kernels overflow, so weights have 7 bits."
     if any(isinstance(edit, FloatInput) for edit in edits):
         yield "An excluded node has float weights too, so converting again gives a larger file."
-    lacking = {CorrectedBias: "corrects biases", FloatResidual: "keeps a residual in float"}
+    lacking = {
+        CorrectedBias: "corrects biases",
+        Equalised: "equalises channels",
+        FloatResidual: "keeps a residual in float",
+    }
     if whats := [what for kind, what in lacking.items() if any(type(e) is kind for e in edits)]:
         what = " or ".join(whats)
         yield f"onnxruntime has no setting that {what}, so converting again gains less."
@@ -64,12 +91,18 @@ def settings_notes(edits: Sequence[Edit]) -> Iterator[str]:
 
 def nodes_to_exclude(edits: Sequence[Edit], reference: Flat) -> tuple[str, ...]:
     """With no other setting, a product gives floats only if it is excluded too."""
-    products = filter(None, (reference.node_name(node.name) for node in _products(edits)))
+    products = (name for _, name in _products(edits) if name)
     return tuple(dict.fromkeys([*products, *_in_floats(edits, reference)]))
 
 
-def _products(edits: Sequence[Edit]) -> list[Node]:
-    return [node for edit in edits if isinstance(edit, FloatTensor) for node in edit.products]
+def _products(edits: Sequence[Edit]) -> list[tuple[Node, str]]:
+    """Those that stay in integers and give floats, with what the converter calls them."""
+    return [
+        (node, edit.sides.reference.flat.node_name(node.name))
+        for edit in edits
+        if isinstance(edit, FloatTensor) and edit.sides
+        for node in edit.products
+    ]
 
 
 def _exclusions(names: list[str], reference: Model, candidate: Model) -> dict[str, list[str]]:
@@ -100,12 +133,13 @@ def _is_between_ranges(node: Node) -> bool:
 def _in_floats(edits: Sequence[Edit], reference: Flat) -> tuple[str, ...]:
     names: list[str] = []
     for edit in edits:
+        flat = edit.sides.reference.flat if edit.sides else reference
         if isinstance(edit, FloatTensor):
-            names += filter(None, map(reference.node_name, edit.excluded))
+            names += filter(None, map(flat.node_name, edit.excluded))
         elif isinstance(edit, FloatInput):
-            names += _names([edit.source], reference, is_dynamic=True)
+            names += _names(list(edit.sources), flat, is_dynamic=True)
         elif isinstance(edit, RestoredRegion):
-            names += _of_region(edit, reference)
+            names += _of_region(edit, flat)
     return tuple(dict.fromkeys(names))
 
 

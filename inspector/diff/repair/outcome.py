@@ -1,7 +1,7 @@
 """The end of every repair: the model is measured, written and described."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from inspector.base.files import PathLike, expanded
@@ -11,20 +11,20 @@ from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.outputs.workload import Skip, never
 from inspector.diff.remedies.overflow import WideStretch
 from inspector.diff.remedies.ranges import FittedRange, FloatResidual, FloatTensor
-from inspector.diff.remedies.restored import RestoredRegion, in_one_file, latest, remedied
+from inspector.diff.remedies.restored import RestoredRegion, applicable, in_one_file, remedied
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.repair.before_after import file_bytes, standings
 from inspector.diff.repair.converter_settings import nodes_to_exclude, settings_for, settings_notes
-from inspector.diff.repair.results import Remedy
+from inspector.diff.repair.files import with_long_lists_written
+from inspector.diff.repair_results import Remedy
 from inspector.diff.results import Repair
-from inspector.diff.wording.outputs import poor_measures
 from inspector.graph.loader import load
 from inspector.graph.model import Model
 from inspector.runtime.inputs.entries import Workload
 
 
-def written_repair(
+def measured_repair(
     sides: ModelSides,
     edits: Sequence[Edit],
     path: PathLike,
@@ -32,13 +32,11 @@ def written_repair(
     generated: Sequence[str],
     progress: Progress,
     skip: Skip = never,
-) -> Repair:
-    model, edits = remedied(sides, edits), in_effect(edits)
-    # Measured first, so that a model that does not run is never written.
+) -> tuple[Repair, Model]:
+    """The report and the model. Nothing is written yet, so one that does not run never is."""
+    model, edits = in_one_file(remedied(sides.candidate.flat.original, edits)), in_effect(edits)
     (reference, before, after), outputs = standings(sides, model, workload, progress, skip)
-    in_one_file(model).save(path, progress=progress)
-    after = replace(after, bytes=file_bytes(load(path)))
-    warnings = list(poor_measures(outputs, generated))
+    warnings = []
     if generated:
         warnings.append(
             "These figures are on generated inputs, and the repair may be worse on real ones. "
@@ -60,7 +58,7 @@ def written_repair(
             "These figures hardly show the overflow. "
             "A provider hides it where it computes float16 nodes in float32."
         )
-    return Repair(
+    repair = Repair(
         path=expanded(path),
         nodes_to_exclude=nodes_to_exclude(edits, sides.reference.flat),
         met=outputs.passes,
@@ -70,9 +68,20 @@ def written_repair(
         after=after,
         samples=outputs.samples,
         remedies=tuple(_remedies(edits)),
-        settings=settings_for(edits, sides.reference.flat, sides.candidate.model),
+        settings=settings_for(edits, sides.reference.flat, sides.candidate.flat.original),
         warnings=tuple(warnings),
         notes=tuple(notes),
+    )
+    return repair, model
+
+
+def written(repair: Repair, model: Model, reads: Iterable[object], progress: Progress) -> Repair:
+    """The last step. Once the model has its name, nothing can cancel it."""
+    model.save(repair.path, progress=progress)
+    return replace(
+        repair,
+        after=replace(repair.after, bytes=file_bytes(load(repair.path))),
+        settings=with_long_lists_written(repair.settings, repair.path, reads),
     )
 
 
@@ -91,7 +100,7 @@ def in_effect(edits: Sequence[Edit]) -> list[Edit]:
             replaced.issuperset(edit.nodes) or edit.layer.node.inputs[1].name in weights
         )
 
-    return [edit for edit in latest(edits) if not is_replaced(edit)]
+    return [edit for edit in applicable(edits) if not is_replaced(edit)]
 
 
 def _remedies(edits: Sequence[Edit]) -> Iterator[Remedy]:

@@ -46,7 +46,7 @@ class Split:
             pieces = [p for s in first for p in _rows(given.model, s, _PIECES // len(first))]
             if len(pieces) > len(first):
                 samples = [replace(piece, index=index) for index, piece in enumerate(pieces)]
-        self._samples = samples
+        self.samples = samples
         self.fitted: list[Sample] = []
         stride, chance = max(2, (count or 0) // _MOST_FITTED), random.Random(seed)
         wanted, size = 0, 0
@@ -63,7 +63,7 @@ class Split:
 
     def __iter__(self) -> Iterator[Sample]:
         fitted = {sample.index for sample in self.fitted}
-        for sample in self._samples:
+        for sample in self.samples:
             if sample.index not in fitted:
                 if _digest(sample.feeds) in self._digests:
                     self.repeats.add(sample.index)

@@ -1,4 +1,7 @@
-"""The search for the cheapest set of remedies that meets a goal."""
+"""The search for the cheapest set of remedies that meets a goal.
+
+No choice goes by a clock, so the same samples always give the same model.
+"""
 
 import math
 from collections import defaultdict
@@ -11,6 +14,7 @@ from typing import Protocol, TypeAlias, TypeVar
 
 from inspector.base.meanwhile import meanwhile
 from inspector.base.progress import Progress
+from inspector.diff.remedies.offer import Offer
 from inspector.diff.remedies.working_copy import Edit
 
 # Edits that are tried together.
@@ -18,18 +22,13 @@ Move: TypeAlias = Sequence[Edit]
 _Item = TypeVar("_Item")
 
 # A smaller gain may be the luck of the roundings.
-_HELPS = 0.98
-# What should have been free, but adds this share of time, has to compete with the costly ones.
-_NOT_FREE = 0.5
-_NOT_CHEAP = 0.15
-# On a busy machine, a single timing can be off by this share.
-_DOUBTFUL = 1.0
-# Processor times differ by about this share from run to run, so no move counts as cheaper.
+_HELPS, _CLEARLY = 0.98, 0.94
+# Any edit costs this share of time: a conversion or two, if no more.
 _LEAST_COST = 0.03
-_UNMEASURABLE_SECONDS = 0.0005
 # Of two moves that take the same time, the smaller is better.
 _COST_OF_SIZE = 0.1
 _ROUNDS = 3
+_HALVINGS = 2
 _DROPS = 4
 
 
@@ -41,23 +40,9 @@ class Attempt:
     loss: float
     # Whether the goal holds with room to spare.
     met: bool = False
+    # Only to be shown. It is infinite if the model did not run.
     seconds: float = math.inf
     bytes: int = 0
-    # Whether it holds at all.
-    passes: bool = False
-
-
-class Offer(Protocol):
-    """The edits to choose from."""
-
-    # Batches for what is proved wrong. Each stays unless it does harm.
-    needed: list[list[Edit]]
-    # Batches that should cost no time, in the order in which to try them.
-    free: list[Sequence[Edit]]
-    # Those of the costly ones that take no product out of integers, and are first tried as one.
-    cheap: list[Edit]
-    costly: list[Edit]
-    last_resort: list[Edit]
 
 
 class Assessor(Protocol):
@@ -72,11 +57,8 @@ class Assessor(Protocol):
     def judge(self, edits: Iterable[Edit]) -> Attempt:
         """On all that are for fitting."""
 
-    def retimed(self, attempts: Sequence[Attempt]) -> list[Attempt]:
-        """With times that were taken in turns."""
 
-
-class Search:
+class RemedySearch:
     """`best` is always a whole answer, and `curve` has the judged attempts that led to it."""
 
     def __init__(
@@ -96,13 +78,17 @@ class Search:
             attempt = self._assessor.judge(_joined(self.best.edits, batch))
             if attempt.loss <= self.best.loss / _HELPS and self._fits(attempt):
                 self.best = self._judged(attempt.edits)
-        left = self._keep_what_helps([(move, _NOT_FREE) for move in offer.free])
+        left = self._keep_what_helps(offer.free)
         if not self.best.met and offer.cheap:
-            if self._keep_what_helps([(offer.cheap, _NOT_CHEAP)]):
-                left.append(offer.cheap)
-            elif not self.best.met:
-                # With that error gone, a free move may show a gain that it had hidden.
-                left = self._keep_what_helps([(move, _NOT_FREE) for move in left])
+            # With that error gone, a free move may show a gain that it had hidden.
+            left = self._keep_what_helps([offer.cheap, *left])
+        # Some edits of a batch may do the harm, and the others help.
+        halves = left
+        for _ in range(_HALVINGS):
+            if not self.best.met:
+                halves = self._keep_what_helps([half for move in halves for half in _halves(move)])
+        left = [[edit for edit in move if edit not in self.best.edits] for move in left]
+        left = list(filter(None, left))
         for tier in (offer.costly, offer.last_resort):
             untaken = [edit for edit in tier if edit not in self.best.edits]
             left += grouped(untaken, lambda edit: f"{edit.kind} {edit.role}", self._most_moves)
@@ -110,34 +96,49 @@ class Search:
                 if left and not self.best.met:
                     left = self._round(left, is_last=not rounds_left)
 
-    def _keep_what_helps(self, moves: list[tuple[Move, float]]) -> list[Move]:
-        """Each move comes with the most delay that it may cause. Returns those that are left."""
-        start, left = self.best, []
-        for done, (move, most_delay) in enumerate(moves := [both for both in moves if both[0]]):
+    def take(self, count: int, recovering: Sequence[Edit], creating: Sequence[Edit]) -> list[Edit]:
+        """With no goal: the first `count` of `recovering`, unless others do clearly better.
+
+        Errors hide each other: while one range saturates, restoring the next may recover nothing.
+        So those first in `creating` are tried too, and each is judged on top of those before it.
+        """
+
+        def loss(edits: Sequence[Edit]) -> float:
+            return self._assessor.judge(edits).loss
+
+        waiting = _joined(*zip(recovering, creating, strict=True))[1 : 3 * count][
+            : self._most_moves
+        ]
+        kept = [recovering[0]]
+        for done, edit in enumerate(waiting):
+            self._progress.report("Combining regions", done, len(waiting))
+            if len(kept) < count and loss([*kept, edit]) < loss(kept) * _CLEARLY:
+                kept.append(edit)
+        best = min(_joined(kept, creating)[:count], creating[:count], key=loss)
+        is_better = loss(best) < loss(recovering[:count]) * _CLEARLY
+        return list(best if is_better else recovering[:count])
+
+    def _keep_what_helps(self, moves: Sequence[Move]) -> list[Move]:
+        """Each on top of those that were kept. Returns the others."""
+        start, moves, left = self.best, list(filter(None, moves)), []
+        for done, move in enumerate(moves):
             self._progress.report("Trying remedies that cost no time", done, len(moves))
             base = self._assessor.probe(self.best.edits)
             edits = *base.edits, *move
-            with self._preparing((*edits, *then) for then, _ in moves[done + 1 :]):
+            with self._preparing((*edits, *then) for then in moves[done + 1 :]):
                 attempt = self._assessor.probe(edits)
-            helps = _gain(base, attempt) > 1 - _HELPS and self._fits(attempt)
-            if helps and self._is_quick(base, attempt, most_delay):
+            if _gain(base, attempt) > 1 - _HELPS and self._fits(attempt):
                 self.best = attempt
             else:
                 left.append(move)
         whole = self._judged(self.best.edits)
         # What ran on the few samples of a probe may fail on the others.
         self.best = whole if whole.seconds < math.inf else start
-        return left if self.best is whole else [move for move, _ in moves]
+        return left if self.best is whole else list(moves)
 
     def _preparing(self, coming: Iterable[tuple[Edit, ...]]) -> AbstractContextManager[None]:
         """A block in which the first of the coming models is built, while another loads."""
         return meanwhile(*(partial(self._assessor.prepare, edits) for edits in islice(coming, 1)))
-
-    def _is_quick(self, base: Attempt, attempt: Attempt, most_delay: float) -> bool:
-        """One slow moment must not cost a whole batch its place."""
-        if most_delay <= _delay(base, attempt) < most_delay + _DOUBTFUL:
-            base, attempt = self._assessor.retimed((base, attempt))
-        return _delay(base, attempt) < most_delay
 
     def _fits(self, attempt: Attempt) -> bool:
         self.lacked_room |= attempt.bytes > self._max_bytes
@@ -157,13 +158,14 @@ class Search:
                 attempts.append((self._assessor.probe(_joined(start, move)), move))
         room = self._max_bytes - base.bytes
 
-        def reward(attempt: Attempt) -> float:
+        def reward(attempt: Attempt, move: Move) -> float:
             growth = max(attempt.bytes - base.bytes, 0)
-            cost = _delay(base, attempt) + growth * (_COST_OF_SIZE / base.bytes + 1 / max(room, 1))
+            cost = sum(edit.delay for edit in move)
+            cost += growth * (_COST_OF_SIZE / base.bytes + 1 / max(room, 1))
             return _gain(base, attempt) / (cost + _LEAST_COST)
 
         attempts = [(attempt, move) for attempt, move in attempts if attempt.seconds < math.inf]
-        attempts.sort(key=lambda both: -reward(both[0]))
+        attempts.sort(key=lambda both: -reward(*both))
         is_last |= not any(_gain(base, attempt) > 1 - _HELPS for attempt, _ in attempts)
         chosen, left = [], []
         for attempt, move in attempts:
@@ -218,8 +220,8 @@ def _gain(base: Attempt, attempt: Attempt) -> float:
     return 0.0 if base.loss in (0, attempt.loss) else 1 - attempt.loss / base.loss
 
 
-def _delay(base: Attempt, attempt: Attempt) -> float:
-    return max(attempt.seconds - base.seconds - _UNMEASURABLE_SECONDS, 0) / base.seconds
+def _halves(move: Move) -> list[Move]:
+    return [move[: len(move) // 2], move[len(move) // 2 :]] if len(move) > 1 else []
 
 
 def grouped(items: Sequence[_Item], role: Callable[[_Item], str], most: int) -> list[list[_Item]]:

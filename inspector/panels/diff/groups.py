@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from inspector.base.text import share_text
-from inspector.diff.repair.results import Group
+from inspector.diff.repair_results import CulpritGroup
 from inspector.panels.parts import Column, Heading, Part, Span, Table
 
 _GROUPS = 3
 
 
-def group_parts(groups: Sequence[Group]) -> list[Part]:
+def group_parts(groups: Sequence[CulpritGroup]) -> list[Part]:
     rows = tuple(
         (
             share_text(group.recovered),

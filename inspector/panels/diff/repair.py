@@ -6,7 +6,7 @@ from typing import Any
 
 from inspector.base.terms import command
 from inspector.base.text import listed, plural, share_text, short_bytes
-from inspector.diff.repair.results import Remedy
+from inspector.diff.repair_results import Remedy
 from inspector.diff.results import Repair, Reproducer
 from inspector.panels.figures import error_span, measure_text, measure_title
 from inspector.panels.model.times import latency_words, milliseconds
@@ -28,19 +28,22 @@ _KINDS = {
     "undo": "a fault undone",
     "range": "ranges fitted again",
     "channels": "a scale for each channel",
+    "equalised": "channels equalised between two layers",
     "bias": "corrected biases",
     "bits": "8 bits",
     "float": "tensors left in float",
     "float32": "float32 where float16 overflows",
     "reference": "the reference's nodes",
 }
-_SAID_BY_KIND = ("bias", "bits")
+_SAID_BY_KIND = ("bias", "bits", "equalised")
 _LISTED_REMEDIES = 4
 
 
 def repair_panel(repair: Repair, *, on_command_line: bool = False) -> Panel:
     """The command line prints the warnings apart."""
-    parts: list[Part] = [Line(_basis(repair), indent=2), Line(), _standings(repair)]
+    parts: list[Part] = [Line(_basis(repair), indent=2)]
+    parts += [Line(reason.message, indent=2) for reason in repair.reasons]
+    parts += [Line(), _standings(repair)]
     parts += _remedies(repair.remedies, None if repair.fitted else len(repair.remedies))
     if not repair.remedies:
         parts.append(Heading("No remedy was applied"))

@@ -1,7 +1,7 @@
 """An edit of a flat model, carried back into the bodies and functions of the original."""
 
 from collections import ChainMap
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
 from onnx import FunctionProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
@@ -36,10 +36,17 @@ def patched(flat: Flat, edited: Model) -> Model:
     An edit in one pass holds for all passes. A call that is edited gets its own copy of the
     function. What cannot be put back raises a ControlFlowError.
     """
-    if flat.is_original:
-        return edited
-    patch = _Patch(flat, _Definitions(skeleton_of(flat.model)), _Definitions(skeleton_of(edited)))
-    model = model_from_skeleton(patch.applied(), like=flat.original)
+    return edited if flat.is_original else patched_together([(flat, edited)])
+
+
+def patched_together(changes: Sequence[tuple[Flat, Model]]) -> Model:
+    """The same for several flat models of one original, each along other branches."""
+    original = changes[0][0].original
+    skeleton, added = skeleton_of(original), dict[Hashable, str]()
+    for flat, edited in changes:
+        old, new = (_Definitions(skeleton_of(model)) for model in (flat.model, edited))
+        _Patch(skeleton, added, flat, old, new).apply()
+    model = model_from_skeleton(skeleton, like=original)
     return remove_dead_nodes(sort_nodes(model).model).model
 
 
@@ -94,9 +101,18 @@ class _Home:
 
 
 class _Patch:
-    def __init__(self, flat: Flat, old: _Definitions, new: _Definitions) -> None:
+    """It changes `skeleton`, and moves no node. `added` names the new weights, by their form."""
+
+    def __init__(
+        self,
+        skeleton: Skeleton,
+        added: dict[Hashable, str],
+        flat: Flat,
+        old: _Definitions,
+        new: _Definitions,
+    ) -> None:
+        self._skeleton, self._added = skeleton, added
         self._flat, self._old, self._new = flat, old, new
-        self._skeleton = skeleton_of(flat.original)
         proto = self._skeleton.proto
         self._homes: dict[tuple[str, ...], _Home] = {(): _Home(proto.graph)}
         bodies: list[Body] = [*all_graphs(proto), *proto.functions]
@@ -110,7 +126,7 @@ class _Patch:
             or ((old.is_constant(name) or name in new.stored) and old.form(name) != new.form(name))
         }
 
-    def applied(self) -> Skeleton:
+    def apply(self) -> None:
         proto, edited = self._skeleton.proto, self._new.skeleton.proto
         if opsets_of(proto).get("") != opsets_of(edited).get(""):
             raise self._refusal("the change needs another opset, which the bodies would need too")
@@ -123,7 +139,6 @@ class _Patch:
             self._replace(*self._pattern(passes))
         self._skeleton.blobs.update(self._new.skeleton.blobs)
         self._merge_header()
-        return self._skeleton
 
     def _is_changed(self, name: str) -> bool:
         old, new = self._old, self._new
@@ -216,7 +231,9 @@ class _Patch:
         if scope.owner is None:
             if name not in self._new.stored:
                 raise self._crossing(name, place)
-            home.added[name] = self._add_initializer(name)
+            if (form := self._new.form(name)) not in self._added:
+                self._added[form] = self._add_initializer(name)
+            home.added[name] = self._added[form]
         elif isinstance(home.body, FunctionProto) and home.call is not None:
             home.call.input.extend([""] * (len(home.body.input) - len(home.call.input)))
             home.call.input.append(self._read(place, scope.owner.scope, name))

@@ -76,14 +76,16 @@ def repair_to_goal(state: State, text: str) -> State:
         options = replace(options, tolerances=Tolerances(**own, **bounds))
 
     def run(progress: Progress) -> Callable[[State], State]:
-        from inspector.diff.repair import goal
+        from inspector.diff import repair_goal
         from inspector.panels.diff.repair import repair_panel
 
         models = reference.model, candidate.model
-        panel = repair_panel(goal.repair_to_goal(*models, path, options, max_size, progress))
+        panel = repair_panel(repair_goal.repair_to_goal(*models, path, options, max_size, progress))
         return lambda now: now.showing_repair(panel)
 
-    kept = f"If a remedy has helped, the best model so far goes to {path.name}, unjudged."
+    kept = (
+        f"{path.name} stays as it was. The best model so far, if any, is {path.stem}.unjudged.onnx."
+    )
     return state.starting(Task("Repairing", run, writes=files, if_cancelled=kept))
 
 

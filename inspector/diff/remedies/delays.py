@@ -1,0 +1,53 @@
+"""What a remedy costs in time, by counting. A clock would choose otherwise on a busy machine."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from inspector.analysis.cost.charges import Ledger
+from inspector.analysis.layers import layers_of
+from inspector.analysis.shapes.engine import trace_model
+from inspector.analysis.shapes.symbols import named_input_type
+from inspector.base.progress import Progress
+from inspector.graph.model import Model
+from inspector.graph.node import Node
+from inspector.graph.weights import constant_of, element_count
+
+# onnxruntime's float products take about three times as long as those of int8.
+_EXTRA_IN_FLOAT = 2
+# Dequantising an element takes as long as this many multiply-accumulates of int8.
+_DEQUANTISING = 50
+
+
+class Delays:
+    """Added time, as a share of what the reference's products would take in integers."""
+
+    def __init__(self, reference: Model, feeds: Mapping[str, Any], progress: Progress) -> None:
+        dims = {
+            dim: size
+            for tensor in reference.graph.inputs
+            for shapes in [(named_input_type(tensor).shape or (), _shape(feeds.get(tensor.name)))]
+            for dim, size in zip(*shapes, strict=False)
+            if isinstance(dim, str)
+        }
+        self._macs = Counter[int]()
+        for charge in Ledger().charges(trace_model(reference, dims, progress)[0]):
+            self._macs[id(charge.node)] += charge.figures.macs or 0
+        # Where sizes depend on data, a layer uses each weight at least once.
+        for layer in layers_of(reference):
+            if not layer.is_look_up and (weight := constant_of(layer.weight)) is not None:
+                self._macs[id(layer.node)] = self._macs[id(layer.node)] or element_count(weight)
+        self._total = self._macs.total() or 1
+
+    def in_float(self, nodes: Iterable[Node]) -> float:
+        """Of computing these nodes of the reference in floats."""
+        return _EXTRA_IN_FLOAT * sum(self._macs[key] for key in set(map(id, nodes))) / self._total
+
+    def dequantising(self, elements: int) -> float:
+        return _DEQUANTISING * elements / self._total
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    return value.shape if isinstance(value, np.ndarray) else ()

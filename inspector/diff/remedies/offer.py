@@ -1,0 +1,38 @@
+"""The edits that the search may choose from, sorted by what they should cost."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from inspector.diff.remedies.working_copy import Edit
+
+
+@dataclass
+class Offer:
+    # Batches for what is proved wrong. Each stays unless it does harm.
+    needed: list[list[Edit]] = field(default_factory=list)
+    # Batches that cost no time, in the order in which to try them.
+    free: list[list[Edit]] = field(default_factory=list)
+    # Those of the costly ones that take no product out of integers, and are first tried as one.
+    cheap: list[Edit] = field(default_factory=list)
+    costly: list[Edit] = field(default_factory=list)
+    last_resort: list[Edit] = field(default_factory=list)
+
+
+def joined_offers(offers: Sequence[Offer]) -> Offer:
+    """Those for the branches of one model. An edit of a weight that they share comes once."""
+    known: dict[object, Edit] = {}
+
+    def once(lists: Iterable[list[Edit]]) -> list[Edit]:
+        edits = (edit for each in lists for edit in each)
+        firsts = (known.setdefault((type(e), e.nodes, e.detail, e.sides), e) for e in edits)
+        return list(dict.fromkeys(firsts))
+
+    if len(offers) == 1:
+        return offers[0]
+    return Offer(
+        list(map(once, zip(*(offer.needed for offer in offers), strict=True))),
+        list(map(once, zip(*(offer.free for offer in offers), strict=True))),
+        once(offer.cheap for offer in offers),
+        once(offer.costly for offer in offers),
+        once(offer.last_resort for offer in offers),
+    )
