@@ -29,7 +29,7 @@ class Standing:
 class Remedy:
     """One change that a repair made.
 
-    `kind` is undo, range, channels, equalised, bias, bits, float, float32 or reference.
+    `kind` is undo, range, channels, equalised, bias, unsigned, bits, float, float32 or reference.
     """
 
     kind: str
@@ -69,6 +69,8 @@ class ConverterCall:
 
     def __str__(self) -> str:
         texts = {name: _literal(value) for name, value in self.arguments.items()}
+        if "activation_type" in texts:
+            texts["activation_type"] = "QuantType.QUInt8"
         for name in self.long_lists if self.file else ():
             texts[name] = f'json.load(open({_literal(str(self.file))}))[{self._index}]["{name}"]'
         # An algo_config of the user's would overrule these keywords, so they come as one.

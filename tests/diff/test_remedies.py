@@ -774,3 +774,24 @@ def test_unlike_channels_are_equalised_in_integers_and_that_is_no_fault(tmp_path
     assert in_integers(repair.path) == [True] * 3
     assert unseen_error(reference, repair.path) < before * 0.5
     assert (repair.met, repair.reasons) == (True, ())
+
+
+def test_signed_residuals_become_unsigned_where_that_keeps_layers_in_integers(tmp_path):
+    from onnxruntime.quantization import QuantType
+
+    nodes = [
+        make_node("Conv", ["x", "w0"], ["a"], "conv0"),
+        make_node("Conv", ["a", "w1"], ["b"], "conv1"),
+        make_node("Add", ["a", "b"], ["y"], "residual"),
+    ]
+    weights = {f"w{n}": weight(n, 8, 8, 1, 1, spread=1) for n in range(2)}
+    ends = ({name: ["n", 8, 4, 4]} for name in "xy")
+    reference = saved(make_model(nodes, *ends, weights), tmp_path / "f.onnx")
+    options = {"activation_type": QuantType.QInt8, "reduce_range": True}
+    candidate = conversions.qdq(reference, tmp_path / "q.onnx", samples(reference), **options)
+    repair = repaired(reference, candidate, max_error=0.1)
+    assert repair.met
+    assert ("unsigned" in kinds(repair)) != all(in_integers(candidate))
+    options |= repair.settings[0].arguments
+    again = conversions.qdq(reference, tmp_path / "a.onnx", samples(reference), **options)
+    assert in_integers(repair.path) == in_integers(again) == [True, True]

@@ -112,7 +112,7 @@ def qdq(
 
     with quietly():
         model = _without_shapes(source)
-        quantize_static(model, target, Reader(), activation_type=QuantType.QUInt8, **options)
+        quantize_static(model, target, Reader(), **{"activation_type": QuantType.QUInt8, **options})
     return with_data_file(target, target)
 
 

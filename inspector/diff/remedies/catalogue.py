@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from inspector.analysis.layers import WEIGHTED, Layer, input_at, layers_of
 from inspector.analysis.operands import plain_op
 from inspector.analysis.ranges import ranges_of
@@ -22,8 +24,15 @@ from inspector.diff.remedies.equalised import chains_of, equalised
 from inspector.diff.remedies.observations import Observations
 from inspector.diff.remedies.offer import Offer
 from inspector.diff.remedies.overflow import WideStretch, overflowing_stretches
-from inspector.diff.remedies.processor import int8_overflows
-from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatResidual, FloatTensor
+from inspector.diff.remedies.processor import int8_overflows, is_x86
+from inspector.diff.remedies.ranges import (
+    FittedRange,
+    FloatInput,
+    FloatResidual,
+    FloatTensor,
+    UnsignedRanges,
+    is_qdq,
+)
 from inspector.diff.remedies.restored import Roles, UndoneFault, restored_region
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.remedies.working_copy import Edit
@@ -88,6 +97,14 @@ class Catalogue:
         tables = [edit for edit in channels if edit.is_new and edit.delay]
         costly = [*self._for_weights(weights), *floats, *tables]
         self.offer = Offer(free=free, cheap=cheap, costly=costly)
+        every = ranges_of(sides.candidate.flat.original)
+        if is_x86(sides.candidate.options) and UnsignedRanges.suits(every):
+            nodes = labels(
+                n for g in every if g.dtype == np.int8 for t in every[g] for n in t.inputs
+            )
+            self.offer.faster.append(
+                UnsignedRanges(nodes, "", "the same values, for faster kernels")
+            )
         self._add_regions(look, stretches)
 
     def _for_weights(self, weights: list[_QuantisedWeight]) -> Iterator[Edit]:
@@ -258,10 +275,7 @@ class Catalogue:
         tensors = list(partners)
         makers = [node for tensor in tensors for node in tensor.inputs]
         readers = [node for tensor in tensors for node in tensor.consumers]
-        is_qdq = {n.op for n in makers} == {"QuantizeLinear"} and {n.op for n in readers} == {
-            "DequantizeLinear"
-        }
-        if not is_qdq or any(tensor in self._candidate.graph.outputs for tensor in tensors):
+        if not is_qdq(tensors):
             return
         before = [node for maker in makers for node in maker.inputs[0].inputs]
         floating = [node for node in before if node.op not in _INTEGER_TO_FLOAT]

@@ -16,6 +16,8 @@ class Offer:
     cheap: list[Edit] = field(default_factory=list)
     costly: list[Edit] = field(default_factory=list)
     last_resort: list[Edit] = field(default_factory=list)
+    # What changes no value and saves time.
+    faster: list[Edit] = field(default_factory=list)
 
 
 def joined_offers(offers: Sequence[Offer]) -> Offer:
@@ -35,4 +37,5 @@ def joined_offers(offers: Sequence[Offer]) -> Offer:
         once(offer.cheap for offer in offers),
         once(offer.costly for offer in offers),
         once(offer.last_resort for offer in offers),
+        once(offer.faster for offer in offers),
     )

@@ -1,4 +1,6 @@
-"""Whether this machine's int8 kernels overflow, as those of x86 without VNNI do."""
+"""What this machine's int8 kernels take, and whether they overflow, as on x86 without VNNI."""
+
+import platform
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
@@ -6,10 +8,15 @@ from onnx import TensorProto, helper, numpy_helper
 from inspector.base.progress import Progress
 from inspector.graph.loader import load
 from inspector.runtime.connection import ModelError
+from inspector.runtime.latency import is_processor
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import run_model
 
 _SIZE = 16
+
+
+def is_x86(options: RunOptions) -> bool:
+    return is_processor(options.provider) and platform.machine().lower() in ("x86_64", "amd64")
 
 
 def int8_overflows(options: RunOptions, progress: Progress) -> bool:

@@ -1,6 +1,6 @@
 """Remedies for the range of a computed tensor: fitting it again, and doing without."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,9 +11,11 @@ from inspector.analysis.quantisation import Quantisation, quantisation_of
 from inspector.diff.differences.originals import Original
 from inspector.diff.remedies.working_copy import InPlace, WorkingCopy, scaling_of
 from inspector.graph.node import Node
-from inspector.graph.tensor import Tensor
+from inspector.graph.tensor import Tensor, Variable
 from inspector.graph.weights import constant_of, read_values
 from inspector.helpers.grids import Range
+
+_QDQ = "QuantizeLinear", "DequantizeLinear"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,50 @@ def _scale_slots(node: Node, names: set[str]) -> list[int]:
     if (result := result_of(node)) is not None and node.outputs[0].name in names:
         operands.append(result)
     return [o.scale for o in operands if o.scale is not None and o.zero_point == o.scale + 1]
+
+
+@dataclass(frozen=True, eq=False)
+class UnsignedRanges(InPlace):
+    """Ranges of int8 become uint8, for the same values.
+
+    On x86 onnxruntime does that itself, but not for a tensor that several nodes read, as each
+    residual is. The layers beside such a tensor then run in floats.
+    """
+
+    kind = "unsigned"
+    stage = 4
+
+    @staticmethod
+    def suits(ranges: Mapping[Range, Collection[Tensor]]) -> bool:
+        signed = [grid for grid in ranges if grid.dtype == np.int8]
+        tensors = [tensor for grid in signed for tensor in ranges[grid]]
+        readers = ([n for k in t.consumers for n in k.outputs[0].consumers] for t in tensors)
+        # Zero points that are all 0 may be for a runtime that takes no others, such as TensorRT.
+        return (
+            any(grid.zero_point for grid in signed)
+            and is_qdq(tensors)
+            and any(len(each) > 1 for each in readers)
+        )
+
+    def apply(self, working: WorkingCopy) -> None:
+        signed = (t for grid, each in working.ranges.items() if grid.dtype == np.int8 for t in each)
+        for tensor in signed:
+            ends = [n for n in (*tensor.inputs, *tensor.consumers) if n.op in _QDQ]
+            zero = constant_of(ends[0].inputs[2]) if ends else None
+            if zero is not None and isinstance(tensor, Variable):
+                moved = working.constant(zero, (read_values(zero).astype(int) + 128).astype("u1"))
+                tensor.dtype = np.dtype(np.uint8)
+                for node in ends:
+                    node.attrs.pop("output_dtype", None)
+                    node.inputs[2] = moved
+
+
+def is_qdq(tensors: Collection[Tensor]) -> bool:
+    """Whether these integers only pass from a QuantizeLinear to a DequantizeLinear."""
+    makers = {node.op for tensor in tensors for node in tensor.inputs}
+    readers = {node.op for tensor in tensors for node in tensor.consumers}
+    is_output = any(tensor.graph and tensor in tensor.graph.outputs for tensor in tensors)
+    return (*makers, *readers) == _QDQ and not is_output
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,11 +3,19 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from onnx import TensorProto
+
 from inspector.analysis.layers import WEIGHTED, layers_of
 from inspector.analysis.operands import INT8_COMPUTE, is_quantised
 from inspector.diff.remedies.equalised import Equalised
 from inspector.diff.remedies.overflow import WideStretch
-from inspector.diff.remedies.ranges import FittedRange, FloatInput, FloatResidual, FloatTensor
+from inspector.diff.remedies.ranges import (
+    FittedRange,
+    FloatInput,
+    FloatResidual,
+    FloatTensor,
+    UnsignedRanges,
+)
 from inspector.diff.remedies.restored import RestoredRegion
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.remedies.working_copy import Edit
@@ -30,6 +38,9 @@ def settings_for(
         arguments["per_channel"] = True
     if any(isinstance(edit, ChannelScales) and edit.is_narrow for edit in edits):
         arguments["reduce_range"] = True
+    if any(isinstance(edit, UnsignedRanges) for edit in edits):
+        # The converter takes an element type in the place of a QuantType, and JSON can hold that.
+        arguments["activation_type"] = TensorProto.UINT8
     wider = [edit for edit in edits if isinstance(edit, MoreBits)]
     widened = [reference.node_name(name) for edit in wider for name in edit.sources]
     excluded = _in_floats(edits, reference)

@@ -27,6 +27,8 @@ _HELPS, _CLEARLY = 0.98, 0.94
 _LEAST_COST = 0.03
 # Of two moves that take the same time, the smaller is better.
 _COST_OF_SIZE = 0.1
+# Other kernels round otherwise, and may by luck multiply the loss by this.
+_OTHER_KERNELS = 1.5
 _ROUNDS = 3
 _HALVINGS = 2
 _DROPS = 4
@@ -74,13 +76,14 @@ class RemedySearch:
     def run(self, offer: Offer) -> None:
         """What is needed or free is always tried, and the rest only while the goal is unmet."""
         self.best = self._judged(())
-        for batch in filter(None, offer.needed):
+        for batch in filter(None, (*offer.needed, offer.faster)):
             attempt = self._assessor.judge(_joined(self.best.edits, batch))
-            if attempt.loss <= self.best.loss / _HELPS and self._fits(attempt):
+            most = self.best.loss * (_OTHER_KERNELS if batch is offer.faster else 1 / _HELPS)
+            if attempt.loss <= most and self._fits(attempt):
                 self.best = self._judged(attempt.edits)
-        left = self._keep_what_helps(offer.free)
+        # With a larger error gone, a move may show a gain that this had hidden.
+        left = self._keep_what_helps(self._keep_what_helps(offer.free))
         if not self.best.met and offer.cheap:
-            # With that error gone, a free move may show a gain that it had hidden.
             left = self._keep_what_helps([offer.cheap, *left])
         # Some edits of a batch may do the harm, and the others help.
         halves = left

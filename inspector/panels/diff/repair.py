@@ -30,6 +30,7 @@ _KINDS = {
     "channels": "a scale for each channel",
     "equalised": "channels equalised between two layers",
     "bias": "corrected biases",
+    "unsigned": "uint8 in the place of int8",
     "bits": "8 bits",
     "float": "tensors left in float",
     "float32": "float32 where float16 overflows",
