@@ -290,6 +290,20 @@ def test_a_range_that_clips_is_told_from_a_fault(openvino, alpha, named):
     assert [(c.node, c.created > 0.1) for c in found.culprits if c.expected] == [("make_c", True)]
 
 
+@pytest.mark.parametrize(("shift", "kind"), [(0.001, "approximation"), (1, "fault")])
+def test_a_bias_that_a_quantiser_corrected_is_no_fault(openvino, shift, kind):
+    def quantise(layers):
+        ops, weight = openvino.opset13, layers["w1"].data
+        step = np.abs(weight).max() / 127
+        stored = ops.convert(ops.constant(np.rint(weight / step).astype(np.int8)), np.float32)
+        layers["make_c"].input(1).replace_source_output(ops.multiply(stored, step).output(0))
+
+    other = network("r = Add(c, bias)", "other.onnx", bias=np.float32([0.5 + shift]))
+    model = network("r = Add(c, bias)", bias=np.float32([0.5]))
+    found = compare_ir(model, as_ir(openvino, other, change=quantise))
+    assert {c.node: c.kind for c in found.culprits} == {"make_c": "rounding", "make_r": kind}
+
+
 def test_a_name_on_other_values_is_no_fault(openvino):
     def move_factor(layers):
         ops = openvino.opset13

@@ -148,6 +148,13 @@ class _Regions:
             )
         return self._is_rounding[name, steps]
 
+    def is_corrected_bias(self, name: str) -> bool:
+        """A quantiser moves a bias by the mean of the error that the product before it creates."""
+        [*others, last], borders = self.steps(name), self._borders(name)
+        if others or last.op != "Add" or len(last.live_reads) > 1 or len(borders) != 1:
+            return False
+        return bool(self.weight_grid(borders[0])) and self.created(name) < self.created(borders[0])
+
     def weight_grid(self, name: str) -> Grid | None:
         stored = self._stored_types(name)
         return next((grid for kind, grid in _WEIGHT_GRIDS.items() if kind in stored), None)
@@ -229,7 +236,9 @@ def _findings(shipped: _Regions, plain: _Regions, show: Show, progress: Progress
         nodes = tuple(step.node for step in plain.steps(name))
         layers = tuple(step.node for step in plain.layers(name))
         region = Region(nodes, layers, (), (), (), (link,), error)
-        if not plain.is_rounding(name):
+        if not plain.is_rounding(name) and shipped.is_corrected_bias(name):
+            causes.append(Cause(region, "approximation", [Statement("moved_bias")]))
+        elif not plain.is_rounding(name):
             causes.append(plain.fault(name, region, show))
         elif shipped.is_quantised or plain.weight_grid(name):
             causes.append(Cause(region, "rounding", [Statement("own_rounding")]))

@@ -23,6 +23,7 @@ RUNTIME_SENTENCES = {
     "rounds_otherwise": "{runtime} rounds otherwise than onnxruntime, and most of all here.",
     "inexact": "{runtime}'s {ops:ops} is close to onnxruntime's, but not to the last places.",
     "wrong_together": "{runtime} goes wrong only where it runs {ops:and} together.",
+    "moved_bias": "The bias was moved a little, as quantisers do to make up for rounding.",
     "other_weight": "The IR has other values for the weight {name!r}.",
     "wrong_layers": "The IR's {ops:ops} gives another result, by more than rounding explains.",
     "crashes": "{runtime} crashes on {ops:ops}.",
