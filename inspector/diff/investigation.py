@@ -70,7 +70,6 @@ class Investigation:
         self.reference, self.candidate, self.options = reference, candidate, options
         self.evidence: Evidence | None = None
         self._only = only
-        self._of_failure = Findings()
         self._changes: tuple[Change, ...] | None = None
         self._blamed: Comparison | None = None
         # What no result may be written over.
@@ -187,11 +186,12 @@ class Investigation:
 
     def _failed(self, failure: str, progress: Progress) -> Comparison:
         """Another runtime's crash or refusal is narrowed down to its nodes."""
+        findings = Findings()
         if foreign := self.candidate.foreign:
             from inspector.diff.runtimes.look import look_at_failure
 
-            self._of_failure = look_at_failure(foreign, self.reference, self.options, progress)
-        culprits = culprits_of(self._of_failure)
+            findings = look_at_failure(foreign, self.reference, self.options, progress)
+        culprits = culprits_of(findings)
         return replace(self._unrun(placed_failure(failure, culprits), progress), culprits=culprits)
 
     @property
@@ -199,6 +199,10 @@ class Investigation:
         if self.evidence is None:
             return self.reference.model, self.candidate.model
         return self.evidence.models
+
+    @property
+    def can_blame(self) -> bool:
+        return self.candidate.editable is not None
 
     def addresses(self, name: str, in_candidate: bool) -> Sequence[str]:
         flats = self.evidence and self.evidence.findings.flats
@@ -255,12 +259,11 @@ class Investigation:
     def _miniatures(self, region: Region, with_data: bool, progress: Progress) -> "Miniatures":
         from inspector.diff.repair.reproducer import excerpt_miniatures, region_miniatures
 
-        evidence = self.evidence
-        setup = (evidence.findings if evidence else self._of_failure).setup
-        if setup is None:
-            return region_miniatures(self.model_sides("reproduce"), region, with_data, progress)
         if region.excerpt is not None:
-            return excerpt_miniatures(region.excerpt, setup, progress)
+            return excerpt_miniatures(region.excerpt, progress)
+        if self.candidate.foreign is None:
+            return region_miniatures(self.model_sides("reproduce"), region, with_data, progress)
+        evidence = self.evidence
         if evidence and evidence.flat and region.candidate_closure and self.reference.editable:
             return region_miniatures(evidence.flat, region, with_data, progress)
         advice = f"Compare the ONNX file itself, with {option('candidate_runtime', 'openvino')}"

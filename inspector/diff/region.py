@@ -8,6 +8,7 @@ from inspector.diff.links import Link
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.storage.skeleton import Skeleton
+from inspector.runtime.foreign.setups import Setup
 from inspector.runtime.options import RunOptions
 
 
@@ -15,6 +16,7 @@ class Excerpt(NamedTuple):
     """The model of a few nodes that showed a fault, and the run that its inputs came from."""
 
     part: Skeleton
+    setup: Setup
     whole: Model
     feeds: Mapping[str, Any]
     options: RunOptions

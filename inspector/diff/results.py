@@ -278,6 +278,8 @@ class Inquiry(Protocol):
     @property
     def reads(self) -> Sequence[object]: ...
     @property
+    def can_blame(self) -> bool: ...
+    @property
     def models(self) -> tuple[Model, Model | None]:
         """The graphs that names refer to. For two optimisation levels, those made at each."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Callable, Container, Mapping, MutableMapping
+from collections.abc import Callable, Container, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +13,7 @@ from inspector.graph.value_type import declared_type
 from inspector.runtime.connection import ModelError, Reply
 from inspector.runtime.flow import Flow, Step
 from inspector.runtime.held import Held, Preview
-from inspector.runtime.stepper import Stepper
+from inspector.runtime.stepper import StepCache, Stepper
 
 Source = Callable[[], Held]
 
@@ -67,6 +67,16 @@ class Evaluation:
         """A trial that sees these values, and leaves no trace in them."""
         values = ChainMap(dict(replaced or {}), self._values)
         return Evaluation(self.flow, self.stepper, self._sources, values)
+
+    def moved(self, cache: StepCache, steps: Sequence[Step]) -> Evaluation:
+        """A run in another child, which starts from the values that these steps read here."""
+        other = Evaluation(self.flow, self.stepper.moved(cache), {})
+        made = {name for step in steps for name in step.outputs}
+        for name in {name for step in steps for name in step.reads} - made:
+            is_stored = name in self.flow.constants and name not in self.given_defaults
+            if not is_stored and (held := self.fork().value(name)) is not None:
+                other.replace(name, _constantly(other.stepper.hold(held.fetch(), held.type)))
+        return other
 
     def replace(self, name: str, source: Source) -> None:
         """Put another value in a tensor's place.

@@ -83,6 +83,9 @@ class Stepper:
         finally:
             self._remembers = False
 
+    def moved(self, cache: StepCache) -> "Stepper":
+        return Stepper(cache, self._skeleton, self._options)
+
     def hold(self, value: Any, declared: ValueType | None = None) -> Held:
         return Held.of(self.worker, value, declared)
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,9 @@ import pytest
 from onnx import numpy_helper
 
 import inspector
+from inspector.diff.sides import foreign
+from inspector.runtime.foreign import setups
+from inspector.runtime.foreign.child import ForeignChild
 from tests.support.building import parse_model
 from tests.support.cli import run_cli, run_cli_process
 
@@ -206,6 +210,27 @@ def test_a_fault_of_openvino():
     assert (found.match, faults(found)) == (False, [("make_r",)])
     assert found.culprits[0].cause == "OpenVINO ignores Resize's attribute antialias."
     assert compare(network(), "openvino", candidate_provider_options=FLOAT32).match
+
+
+def test_a_setting_that_cures_it_is_the_cause(monkeypatch):
+    """Only some processors have bfloat16, so a runtime of ours has the setting."""
+    exact = "open('settings').read() != '{}'"
+    on = runtime(f'if node.op_type == "Elu" and not {exact}: node.op_type = "LeakyRelu"')
+    setup = replace(setups.setup_of(on, None, None), exact=({"EXACT": "1"},))
+    monkeypatch.setattr(foreign, "setup_of", lambda *_: setup)
+    load = ForeignChild.load
+
+    def noted(child, path, settings):
+        Path("settings").write_text(str(settings["properties"]))
+        load(child, path, settings)
+
+    monkeypatch.setattr(ForeignChild, "load", noted)
+    [culprit] = compare(network(), on).culprits
+    assert (culprit.node, culprit.proof.undone, culprit.proof.created < 1e-5) == (
+        "make_r",
+        "EXACT=1",
+        True,
+    )
 
 
 def test_openvino_is_not_imported_here_and_sends_nothing(monkeypatch):

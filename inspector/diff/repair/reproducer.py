@@ -61,14 +61,14 @@ def region_miniatures(
     )
 
 
-def excerpt_miniatures(excerpt: Excerpt, setup: Setup, progress: Progress) -> Miniatures:
+def excerpt_miniatures(excerpt: Excerpt, progress: Progress) -> Miniatures:
     """One model twice: the nodes that another runtime gets wrong."""
     part = excerpt.part.copy()
     drop_remarks(part.proto)
     names = [value.name for value in part.proto.graph.input]
     inputs = run_model(excerpt.whole, excerpt.feeds, names, excerpt.options, progress)
     side = ModelSide(model_from_skeleton(part, like=excerpt.whole), excerpt.options)
-    return Miniatures(side, side, inputs, setup)
+    return Miniatures(side, side, inputs, excerpt.setup)
 
 
 def write_reproducer(

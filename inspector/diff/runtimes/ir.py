@@ -188,7 +188,7 @@ class _Regions:
     def _error(self, name: str) -> float:
         return largest_error({name: self.trace.held(name).fetch()}, self._values)
 
-    def fault(self, name: str, region: Region, show: Show) -> Cause:
+    def fault(self, name: str, region: Region, show: Show, progress: Progress) -> Cause:
         got, enough = {name: self._values[name]}, min(self.created(name), 1) * LEFT
         steps = self.steps(name)
         for step, weight, held in self._weights(steps, show):
@@ -197,7 +197,7 @@ class _Regions:
                 said = Statement("other_weight", name=weight)
                 proof = PassedTrial(Statement("same_change"), left, ("weight",))
                 return Cause(region, "fault", [said], proof, reference=[step.node])
-        if variant := variant_like(self.fed(name), steps, got, enough):
+        if variant := variant_like(self.fed(name), steps, got, enough, progress):
             said, proof = variant.statement("The IR"), variant.proof("attribute")
             return Cause(region, "fault", [said], proof, reference=[variant.node])
         ops = [step.op for step in self.layers(name)]
@@ -239,7 +239,7 @@ def _findings(shipped: _Regions, plain: _Regions, show: Show, progress: Progress
         if not plain.is_rounding(name) and shipped.is_corrected_bias(name):
             causes.append(Cause(region, "approximation", [Statement("moved_bias")]))
         elif not plain.is_rounding(name):
-            causes.append(plain.fault(name, region, show))
+            causes.append(plain.fault(name, region, show, progress))
         elif shipped.is_quantised or plain.weight_grid(name):
             causes.append(Cause(region, "rounding", [Statement("own_rounding")]))
         elif (dtype := plain.dtype(name)) != "float32":

@@ -91,7 +91,7 @@ class KernelSearch:
                 pending += [batch[half:], batch[:half]] if half else []
                 continue
             for steps, got in zip(batch, results, strict=True):
-                created[steps[-1]] = self._error_of(got)
+                created[steps[-1]] = self._error_of(steps, got)
         return created
 
     def learn_dtype(self, created: dict[Step, float]) -> None:
@@ -156,7 +156,7 @@ class KernelSearch:
 
     def _explained(self, steps: Steps) -> WrongSteps:
         got = self._results(steps, self._setup) or {}
-        error = self._error_of(got)
+        error = self._error_of(steps, got)
         if self._is_rounding(steps, error):
             said = self._statement("magnified_rounding", steps, dtype=self.dtype)
             return WrongSteps(steps, error, "rounding", [said])
@@ -166,7 +166,7 @@ class KernelSearch:
             said = self._statement("wrong_together", steps)
             return self._with_workaround(WrongSteps(steps, error, "fault", [said], proof))
         enough = min(error, 1) * LEFT
-        if variant := variant_like(self.runner.evaluation, steps, got, enough):
+        if variant := variant_like(self.runner.evaluation, steps, got, enough, self._progress):
             said = variant.statement(self._title)
             return WrongSteps(steps, error, "fault", [said], variant.proof("kernel"))
         if error <= _CLOSE and all(value.dtype.kind == "f" for value in got.values()):
@@ -180,7 +180,7 @@ class KernelSearch:
                 continue
             with suppress(RunError):
                 got = self._results(wrong.steps, self._setup.changed(properties))
-                if got and self._error_of(got) < min(wrong.created, 1) * LEFT:
+                if got and self._error_of(wrong.steps, got) < min(wrong.created, 1) * LEFT:
                     said = Statement("workaround", setting=properties)
                     return wrong._replace(statements=[*wrong.statements, said])
         return wrong
@@ -222,15 +222,17 @@ class KernelSearch:
             self._errors[key] = None
             with suppress(ModelError, CrashError):
                 if got := self._results(steps, self._setup):
-                    self._errors[key] = self._error_of(got)
+                    self._errors[key] = self._error_of(steps, got)
         return self._errors[key]
 
     def _results(self, steps: Steps, setup: Setup) -> dict[str, Any] | None:
         self._progress.report(f"Narrowing it down on {self._title}")
         return self.runner.run([steps], setup)[0] if self.runner.can_run(steps) else None
 
-    def _error_of(self, got: dict[str, Any]) -> float:
+    def _error_of(self, steps: Steps, got: dict[str, Any]) -> float:
         expected = {name: self.runner.value(name) for name in got}
+        if sum(bool(step.live_reads) for step in steps) > 1:
+            got = {name: _where_finite(expected[name], value) for name, value in got.items()}
         return largest_error(expected, got, self.runner.flow.exposed)
 
     def _batches(self, parts: list[Steps]) -> Iterator[list[Steps]]:
@@ -249,3 +251,10 @@ class KernelSearch:
 
 def _is_finite(value: Any) -> bool:
     return getattr(value, "dtype", np.dtype(int)).kind != "f" or bool(np.isfinite(value).all())
+
+
+def _where_finite(expected: Any, got: Any) -> Any:
+    """A fused kernel may escape an overflow that lies between onnxruntime's nodes."""
+    if _is_finite(expected) or np.shape(got) != expected.shape:
+        return got
+    return np.where(np.isfinite(expected), got, expected)

@@ -36,6 +36,8 @@ from inspector.runtime.stepper import StepCache
 
 # The inner values that one run may show. Of a larger model, every so many are shown.
 _MOST_ELEMENTS = 2**27
+# A narrow type makes more error than this only at a node that it does not suit.
+_GROSS = 0.05
 
 
 def look_at_runtime(
@@ -50,6 +52,7 @@ def look_at_runtime(
     expected = {name: value for name, value in findings.got.items() if name in got}
     error_of = partial(largest_error, expected, whole=expected)
     trial = try_settings(candidate, sample, got, error_of, progress)
+    place = None
     with _looking(trial.setup, sample, sides.reference, options, progress) as look:
         trace = ReferenceTrace(sides.reference.evaluation(look.cache, sides.worst), progress)
         search = look.search(sides.candidate.whole)
@@ -63,11 +66,15 @@ def look_at_runtime(
             found = Findings(causes=[look.cause(inner, w, findings.links) for w in wrong])
             flats = sides.reference.flat, sides.candidate.flat
             causes = list(in_original_terms(found, *flats).causes) or causes
+        if trial.is_cure and trial.before > _GROSS:
+            place = replace(look, setup=candidate.setup).worst_place(
+                sides.candidate.whole, findings
+            )
         findings = _with_figures(findings, trace, search, created)
     if trial.after <= ROUNDING:
         # The whole model is right on this sample, so no fault has been shown to reach an output.
         causes = [replace(c, kind="unexplained") if c.kind == "fault" else c for c in causes]
-    causes += whole_causes(trial, sides.outputs, causes, search.dtype)
+    causes += whole_causes(trial, sides.outputs, causes, search.dtype, place)
     unrun = [step for step in search.steps if step.live_reads and step not in created]
     remarks = [*trial.remarks]
     if unrun:
@@ -98,7 +105,7 @@ def look_at_failure(
         fixed = look.search(graph)
         for search in (fixed, fixed.with_free_sizes()):
             if wrong := search.failing(error):
-                return Findings(causes=[look.cause(search, wrong, {})], setup=candidate.setup)
+                return Findings(causes=[look.cause(search, wrong, {})])
     return Findings()
 
 
@@ -149,12 +156,21 @@ class _Look:
                 wrong += search.worst_rounding(created)
         return [self.cause(search, each, links) for each in wrong]
 
+    def worst_place(self, side: ModelSide, findings: Findings) -> Region | None:
+        search = self.search(side)
+        for wrong in search.worst_rounding(search.each_alone()):
+            if wrong.created > _GROSS:
+                return self.cause(search, wrong, findings.links).region
+        return None
+
     def cause(self, search: KernelSearch, wrong: WrongSteps, links: Mapping[str, Link]) -> Cause:
         runner, nodes = search.runner, tuple(step.node for step in wrong.steps)
         ends = tuple(links.get(n) or Link(n, n, "name") for n in runner.results(wrong.steps)[::-1])
         partners = tuple(s.node for s in dict.fromkeys(_partners(wrong, self.reference, links)))
         part = runner.skeleton([wrong.steps])
-        excerpt = Excerpt(part, runner.flow.model, self.sample.feeds, self.options.reference_run)
+        excerpt = Excerpt(
+            part, self.setup, runner.flow.model, self.sample.feeds, self.options.reference_run
+        )
         region = Region(partners, nodes, (), (), (), ends, wrong.created, excerpt=excerpt)
         return Cause(
             region, wrong.kind, wrong.statements, wrong.proof, reference=partners, candidate=nodes

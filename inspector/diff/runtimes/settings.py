@@ -79,9 +79,16 @@ def try_settings(
 
 
 def whole_causes(
-    trial: SettingsTrial, outputs: Outputs, others: Sequence[Cause], dtype: str = "float32"
+    trial: SettingsTrial,
+    outputs: Outputs,
+    others: Sequence[Cause],
+    dtype: str = "float32",
+    place: Region | None = None,
 ) -> Iterator[Cause]:
-    """The causes that lie in no node. `dtype` is what the trial's setup computes in."""
+    """The causes that lie in no node.
+
+    `dtype` is what the trial's setup computes in. A `place` is where the user's setup does harm.
+    """
     runtime, setting = trial.setup.runtime.title, trial.advised
     links = {link.candidate: link for link in outputs.standard.interface.outputs}
     errors = {pair.candidate: pair.error for pair in outputs.pairs}
@@ -96,7 +103,7 @@ def whole_causes(
         cure = Statement("cure", setting=setting, before=trial.before, after=trial.after)
         proof = PassedTrial(Statement("setting", setting=setting), trial.after, ("setting",))
         kind: CulpritKind = "rounding" if math.isfinite(trial.before) else "fault"
-        yield Cause(region(trial.before, trial.moves), kind, [how, cure], proof)
+        yield Cause(place or region(trial.before, trial.moves), kind, [how, cure], proof)
     elif trial.moved > ROUNDING:
         yield Cause(
             region(trial.moved, trial.moves), "rounding", [how, Statement("ends", setting=setting)]

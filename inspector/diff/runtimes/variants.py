@@ -1,18 +1,22 @@
 """What wrong nodes compute: the same with one setting changed, if any gives their result."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from onnx import defs
 
+from inspector.base.progress import Progress
 from inspector.diff.causes.cause import PassedTrial
 from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Alteration, Trial, fetched
 from inspector.diff.runtimes.distance import largest_error
 from inspector.graph.node import Node
 from inspector.graph.operators import plain_domain
+from inspector.runtime.connection import CrashError, open_worker
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Step
+from inspector.runtime.stepper import StepCache
 
 # Each variant costs a run of all the steps.
 _MOST_STEPS = 6
@@ -51,15 +55,25 @@ class Variant(NamedTuple):
 
 
 def variant_like(
-    evaluation: Evaluation, steps: Sequence[Step], got: Mapping[str, Any], enough: float
+    evaluation: Evaluation,
+    steps: Sequence[Step],
+    got: Mapping[str, Any],
+    enough: float,
+    progress: Progress,
 ) -> Variant | None:
     """The first variant whose results are within `enough` of those that the runtime `got`."""
-    for step in steps if len(steps) <= _MOST_STEPS else ():
-        for variant, alteration in _variants(step.node, evaluation.flow.model.opsets):
-            trial = Trial(evaluation.fork(), steps, alteration)
+    flow = evaluation.flow
+    variants = [each for step in steps for each in _variants(step.node, flow.model.opsets)]
+    if not variants or len(steps) > _MOST_STEPS:
+        return None
+    # A setting that makes no sense can crash onnxruntime, which must not cost the values it holds.
+    with suppress(CrashError), open_worker(progress) as worker:
+        apart = evaluation.moved(StepCache(worker), steps)
+        for variant, alteration in variants:
+            trial = Trial(apart.fork(), steps, alteration)
             made = {name: fetched(trial.value(name)) for name in got}
             has_run = all(value is not None for value in made.values())
-            if has_run and (error := largest_error(made, got, evaluation.flow.exposed)) <= enough:
+            if has_run and (error := largest_error(made, got, flow.exposed)) <= enough:
                 return variant._replace(error=error)
     return None
 

@@ -86,6 +86,9 @@ def _circumstances(comparison: Comparison) -> Iterator[tuple[str, Words]]:
             versions["torch"] = torch.__version__
         if investigation.candidate.editable:
             yield "candidate runs", _run(options.candidate_run)
+        elif foreign := investigation.candidate.foreign:
+            settings = [f"{key}={value}" for key, value in foreign.setup.properties.items()]
+            yield "candidate runs", ", ".join([foreign.setup.runtime.title, *settings])
         if comparison.pairs[len(comparison.outputs) :]:
             inside = (r.sample for r in comparison.by_sample if r._index == comparison._worst_index)
             yield (

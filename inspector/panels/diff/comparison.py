@@ -99,7 +99,7 @@ def _culprits(comparison: Comparison, room: int, has_flags: bool) -> list[Part]:
         shown += 1
     advice = [f"And {len(culprits) - shown:,} more."] if shown < len(culprits) else []
     unblamed = len(culprits) > 1 and all(culprit.recovered is None for culprit in culprits)
-    if has_flags and unblamed and comparison._candidate_model is not None:
+    if has_flags and unblamed and comparison._investigation.can_blame:
         advice.append(f"{option('blame')} measures which of them harm the outputs.")
     return parts + ([Line(Span(" ".join(advice), "muted"), indent=3)] if advice else [])
 

@@ -43,6 +43,10 @@ class ForeignService(BaseService, ABC):
     def open(self, path: str, settings: dict[str, Any]) -> Runner:
         """Load a model's file."""
 
+    def precision(self, settings: dict[str, Any]) -> str:
+        """The type that it computes in with these settings, such as "bf16", if it tells."""
+        return ""
+
     def reset(self) -> None:
         self._runner = None
         super().reset()

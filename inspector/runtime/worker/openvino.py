@@ -50,7 +50,7 @@ class OpenVinoService(ForeignService):
         return run
 
     def precision(self, settings: dict[str, Any]) -> str:
-        """The type that the device computes in with these settings, such as "bf16"."""
+        """This also tells a fault of the settings from one of the model."""
         given = openvino.opset13.parameter([1], np.float32)
         try:
             with _plain_errors():
