@@ -170,5 +170,6 @@ def test_sizes_that_the_file_computes_are_those_of_the_sample(tmp_path):
     builder = LiteBuilder()
     x = builder.input([-1, 4])
     sizes = builder.operator("SHAPE", [x], (builder.tensor([2], "int32"),), "Shape", outType=2)
-    builder.operator("TILE", [x, sizes], [-1, 16])
-    assert translated(builder.save(tmp_path / "m.tflite"), shape=[3, 4]) == ["TILE"]
+    filled = builder.operator("FILL", [sizes, np.float32(2)], [-1, 4])
+    builder.operator("TILE", [builder.operator("ADD", [x, filled], [-1, 4]), sizes], [-1, 16])
+    assert translated(builder.save(tmp_path / "m.tflite"), shape=[3, 4]) == ["FILL", "ADD", "TILE"]

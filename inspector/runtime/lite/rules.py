@@ -356,6 +356,7 @@ RULES: dict[str, Rule] = {
     "CUMSUM": _cumsum,
     "DEPTHWISE_CONV_2D": partial(_conv, (3, 0, 1, 2)),
     "EMBEDDING_LOOKUP": _as_filed(lambda d: d.node("Gather", d.read(1), d.read(0))),
+    "FILL": _as_filed(lambda d: d.node("Expand", d.read(1), shape=d.output_shape)),
     "FULLY_CONNECTED": _as_filed(_fully_connected),
     "INSTANCE_NORM": _instance_norm,
     "L2_NORMALIZATION": partial(_along_last, "LpNormalization"),

@@ -28,7 +28,9 @@ def converted(name: str, source: Path, samples: Sequence[Feeds], int8: bool = Fa
         shapes = [f"{key}:{','.join(map(str, value.shape))}" for key, value in samples[0].items()]
         flags = ["-i", "model.onnx", "-o", ".", "-tb", "flatbuffer_direct", "-n", "-ois", *shapes]
         if int8 and _pad_before_pools(model.graph):
-            # Its simplifier would fold the Pad back in.
+            # Its simplifier would fold the Pad back in, but is also what fixes the batch size.
+            for end in (*model.graph.input, *model.graph.output):
+                end.type.tensor_type.shape.dim[0].dim_value = 1
             flags.append("--not_use_onnxsim")
         # onnx2tf overwrites the file that it is given.
         onnx.save(model, folder / "model.onnx")
