@@ -37,6 +37,14 @@ class Conversion(NamedTuple):
     sample: dict
 
 
+class Soundness(NamedTuple):
+    covered: float
+    false_faults: int
+    # onnx2tf's own fault, which rounding or a Relu may hide.
+    saturated_found: int
+    saturated: int
+
+
 class Score(NamedTuple):
     is_top: bool
     is_proved: bool
@@ -57,16 +65,14 @@ def faults_of(comparison) -> list:
     return [c for c in comparison.culprits if c.kind in ("fault", "unexplained")]
 
 
-def soundness(case: Conversion) -> tuple[set[str], float]:
-    """The operators that are wrongly blamed or missed, and the share that was compared."""
+def soundness(case: Conversion) -> Soundness:
     result = compare(case.reference, case.file, case.sample)
     faults, covered = faults_of(result), result.coverage.reference
-    print(
-        case.name, f"{covered:.0%}", [(c.candidate_nodes, c.cause) for c in faults], file=sys.stderr
-    )
-    real = saturated_biases(case.file)
-    blamed = [real & set(c.candidate_nodes) or {c.node} for c in faults]
-    return real ^ set().union(*blamed), covered
+    causes = [(c.candidate_nodes, c.cause) for c in faults]
+    print(case.name, f"{covered:.0%}", causes, file=sys.stderr)
+    saturated = saturated_biases(case.file)
+    real = sum(not saturated.isdisjoint(fault.candidate_nodes) for fault in faults)
+    return Soundness(covered, len(faults) - real, real, len(saturated))
 
 
 def scores(case: Conversion) -> Iterator[Score]:
@@ -106,16 +112,14 @@ def speed() -> Result:
 
 def results(cases: list[Conversion]) -> Iterator[Result]:
     sound = [soundness(case) for case in cases]
+    covered, false_faults, saturated_found, saturated = zip(*sound, strict=True)
     title = f"{len(cases)} conversions by onnx2tf"
-    yield Result(
-        f"{title}: faults that are false or missed",
-        sum(len(f) for f, _ in sound),
-        "count",
-        at_most=0,
-    )
-    yield Result(f"{title}: least covered", min(c for _, c in sound), "share", at_least=0.9)
+    yield Result(f"{title}: false faults", sum(false_faults), "count", at_most=0)
+    yield Result(f"{title}: least covered", min(covered), "share", at_least=0.9)
+    yield Result(f"{title}: of {sum(saturated)} saturated biases", sum(saturated_found), "count")
+    clean = [case for case, real in zip(cases, saturated_found, strict=True) if not real]
     # The two int8 forms differ only at their ends.
-    clean = [c for c in cases if ":integer" not in c.name and not saturated_biases(c.file)]
+    clean = [case for case in clean if ":integer" not in case.name]
     found = [score for case in clean for score in scores(case)]
     tops, proofs, false_causes = map(sum, zip(*found, strict=True))
     title = f"{len(found)} faults planted in .tflite files"

@@ -85,7 +85,7 @@ RESIZE = 'r = Resize<mode="linear", antialias=1>(c, "", "", sizes)'
     [
         (reference("r = Elu<alpha=0.5>(c)"), single("ELU"), 1, "ELU_1", "alpha is 1 instead of"),
         (reference("r = Softplus(c)"), softplus, 100, "EXP_1", "Exp"),
-        (reference("r = Softmax<axis=1>(c)", opset=11), SOFTMAX, 1, "SOFTMAX_1", "11"),
+        (reference("r = Softmax<axis=1>(c)", opset=11), SOFTMAX, 1, "SOFTMAX_1", "axes"),
         (reference(RESIZE, sizes=np.array([1, 4, 4, 4])), halved, 1, "RESIZE_BILINEAR_1", "antial"),
         (reference(STRIDED), strided([0, 2]), 1, "PAD_1", "pads is [0, 0, 2, 2] instead of"),
     ],
