@@ -11,12 +11,13 @@ import inspector
 from inspector.base.sample import SAMPLE_INT8, SAMPLE_MODEL
 from inspector.cli.main import COMMANDS
 
-FRONT_END_LIBRARIES = {"textual", "ipywidgets", "anywidget", "IPython"}
+FRONT_END_LIBRARIES = {"textual", "ipywidgets", "anywidget", "IPython", "tornado"}
 NEVER_IN_THE_CORE = FRONT_END_LIBRARIES | {"torch", "transformers", "onnxruntime", "onert"}
 # The front ends, the programs of the child processes, and what runs a PyTorch module.
 NOT_CORE = (
     "inspector.tui",
     "inspector.notebook",
+    "inspector.server",
     "inspector.runtime.worker",
     "inspector.runtime.pytorch",
     "inspector.diff.sides.torch_module",

@@ -13,6 +13,8 @@ _PIECE = re.compile(r"(?:[^/. ]|\.(?=\d)| (?=\+))*(?:[/. ]|$)")
 # What stands before the name of a row in a tree, and the words of a piece.
 _INDENT = re.compile(r"\W*\s")
 _WORD = re.compile(r"\d+\W*|[^\d_]+_?|_")
+# The letters by which a long word can still be known.
+_STEM = 3
 # Of a longer name, only the end is worth weighing.
 _LONGEST = 400
 
@@ -28,7 +30,7 @@ class Shortener:
         for at, name in enumerate(names):
             for piece in _pieces(name):
                 self._holders[piece] = self._holders.get(piece, 0) | 1 << at
-        self._words = Counter(word for piece in self._holders for word in _WORD.findall(piece))
+        self._words = Counter(word for name in names for word in _words(name))
 
     def ranked(self, name: str) -> list[tuple[str, int]]:
         """Its parts, each with its turn to go. The indent of a row in a tree never goes."""
@@ -41,9 +43,16 @@ class Shortener:
             if at not in telling:
                 parts.append((piece, (0, order.index(at))))
                 continue
-            # Where even these are too long, "stages.2/" can do with its number.
+            # Where even these are too long, words lose their ends, and the numbers stay longest.
             for word in _WORD.findall(piece) or [piece]:
-                parts.append((word, (1, word[:1].isdigit(), -self._words[word], len(parts))))
+                common, is_number = self._words[word], word[:1].isdigit()
+                if common == self._total and not is_number:
+                    parts.append((word, (1, -common, 0, len(parts))))
+                    continue
+                cut = _STEM if len(word) > 2 * _STEM and not is_number else len(word)
+                parts.append((word[:cut], (2, is_number, -common, len(parts))))
+                if word[cut:]:
+                    parts.append((word[cut:], (1, -common, -len(word), len(parts))))
         worths = sorted(worth for _, worth in parts)
         ranked = [(text, worths.index(worth)) for text, worth in parts]
         return [(indent, len(parts) - 1), *ranked] if indent else ranked
@@ -95,9 +104,12 @@ class Shortener:
         return [None, range(len(name) + 1 - len(shorten(name, width)), len(name))]
 
 
-def elide(name: str, width: int) -> str:
+def elide(name: str, width: int, among: Shortener | None = None) -> str:
     """As in "…layer.3/…self/Softmax"."""
-    return "".join("…" if s is None else name[s.start : s.stop] for s in _ALONE.kept(name, width))
+    kept = (among or _ALONE).kept(name, width)
+    return "".join(
+        "…" if stretch is None else name[stretch.start : stretch.stop] for stretch in kept
+    )
 
 
 def file_names(reference: str, candidate: str) -> tuple[str, str]:
@@ -110,6 +122,10 @@ def file_names(reference: str, candidate: str) -> tuple[str, str]:
 
 def _ends(parts: tuple[str, ...]) -> str:
     return str(PurePath(*(parts if len(parts) < 4 else (parts[0], "…", parts[-1]))))
+
+
+def _words(name: str) -> set[str]:
+    return {word for piece in _pieces(name) for word in _WORD.findall(piece)}
 
 
 def _pieces(name: str) -> list[str]:

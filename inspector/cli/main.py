@@ -21,6 +21,7 @@ from inspector.cli.targets import guarded
 PROGRAM = "onnx-inspector"
 COMMANDS = (
     "open",
+    "view",
     "demo",
     "summary",
     "list",

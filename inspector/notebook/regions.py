@@ -1,13 +1,13 @@
 """The session's screen as the pieces of HTML that the browser puts in place."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from inspector.base.names import Shortener
 from inspector.panels.help import key_label
 from inspector.panels.parts import Action, Bar
-from inspector.panels.rows import Cell, RowColumn
+from inspector.panels.rows import Cell, Row, RowColumn
 from inspector.render.html.charts import keys_html
 from inspector.render.html.markup import action_attributes, escaped
 from inspector.render.html.panels import (
@@ -91,7 +91,7 @@ def list_window(rows: RowList, centre: int) -> dict[str, Any]:
     ]
     note = f'  <span class="oi-muted"{name_attributes(rows.note, None)}>{escaped(rows.note)}</span>'
     head = f'<div class="oi-list-title"><b>{words_html(rows.title)}</b>{note}</div>'
-    if any(titles := [column.title for column in rows.columns]):
+    if any(titles := tuple(column.title for column in rows.columns)):
         head += f'<div class="oi-row oi-muted">{_cells_html(rows, titles, start)}</div>'
     return {
         "head": head,
@@ -103,8 +103,8 @@ def list_window(rows: RowList, centre: int) -> dict[str, Any]:
     }
 
 
-def _cells_html(rows: RowList, cells: Iterable[Cell], index: int) -> str:
-    return "".join(map(partial(_cell_html, rows.shortener(index)), rows.columns, cells))
+def _cells_html(rows: RowList, cells: Row, index: int) -> str:
+    return "".join(map(partial(_cell_html, rows.shortener(index, cells)), rows.columns, cells))
 
 
 def _cell_html(shortener: Shortener, column: RowColumn, cell: Cell) -> str:

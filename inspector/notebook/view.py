@@ -49,6 +49,7 @@ def view(
             ),
             compare_options=CompareOptions.of(**comparing),
             draws=True,
+            in_notebook=True,
         )
     )
     if is_module(model):

@@ -4,8 +4,6 @@ import gc
 import threading
 from collections.abc import Callable
 from functools import partial
-from importlib.resources import files
-from json import dumps
 from typing import Any
 
 import anywidget
@@ -13,24 +11,16 @@ from IPython.display import DisplayHandle, display
 from traitlets import Dict, List, Unicode, validate
 
 from inspector.base.errors import InputError, InspectorError
-from inspector.notebook import regions
+from inspector.notebook.presenter import Presenter, command_in, view_script, view_style
 from inspector.notebook.still import still_html, still_mark, watch_boxes
-from inspector.render.html.panels import style_sheet, words_html
 from inspector.runtime.process import end_idle_child
-from inspector.session.commands.table import COMMANDS, command_named
+from inspector.session.commands.table import command_named
 from inspector.session.screen.screen import Screen
 from inspector.session.session import Session
-from inspector.session.state import Asking
 
 # How long showing a view waits for its first drawing, so that a notebook which is run with no
 # browser saves a picture. The view itself is on the page at once.
 _STILL_SECONDS = 10.0
-_OWN_KEYS = [key for c in COMMANDS.values() if not c.terminal_only for key in c.keys]
-
-
-def _static(*names: str) -> str:
-    folder = files("inspector.notebook") / "static"
-    return "\n".join((folder / name).read_text(encoding="utf-8") for name in names)
 
 
 def _synced_text() -> Any:
@@ -44,13 +34,8 @@ class _Reported(str):
 class View(anywidget.AnyWidget):
     """`selected` names the selected node, tensor or module. It can be read, set and observed."""
 
-    _esm = (
-        f"const SKELETON = {dumps(_static('view.html'))};\n"
-        f"const DRAWING_STYLE = {dumps(_static('drawing.css'))};\n"
-        f"const OWN_KEYS = {dumps(_OWN_KEYS)};\n"
-        + _static("canvas.js", "fit.js", "grips.js", "list.js", "still.js", "prompt.js", "view.js")
-    )
-    _css = style_sheet() + _static("view.css")
+    _esm = view_script()
+    _css = view_style()
 
     selected = Unicode()
 
@@ -66,7 +51,6 @@ class View(anywidget.AnyWidget):
     _legend = _synced_text()
     _svg = _synced_text()
     _highlighted = _synced_text()
-    # Changes when the panel is about something else, and so should scroll to its top.
     _subject = _synced_text()
     _list: Any = Dict().tag(sync=True)
     _commands: Any = List().tag(sync=True)
@@ -77,11 +61,9 @@ class View(anywidget.AnyWidget):
         self._session: Session | None = None
         self._painting = threading.RLock()
         self._reporting = threading.RLock()
-        self._painted: Screen | None = None
-        self._asking: Asking | None = None
+        self._presenter = Presenter()
         self._stills: list[DisplayHandle] = []
         self._stilled: Screen | None = None
-        self._questions = 0
         self._reported = ""
         self._closed = False
         # A bad file raises here, before there is a widget to leave behind.
@@ -175,28 +157,18 @@ class View(anywidget.AnyWidget):
         session = self._awake()
         if message["kind"] == "scroll":
             with self._painting:
-                self._list = self._list | regions.list_window(session.screen.rows, message["row"])
+                self._show(self._presenter.scrolled(message["row"]))
+        if (command := command_in(message, session.screen)) is None:
             return ""
-        name, argument = message.get("command"), message.get("argument")
-        if message["kind"] == "key":
-            command = session.screen.command_for(message["key"])
-            name = None if command is None or command.terminal_only else command.name
-        if name is None:
-            return ""
-        self._command(name, str(message["page"]) if name in ("page-up", "page-down") else argument)
+        self._command(*command)
         return session.screen.clipboard
 
     def _paint(self) -> None:
         with self._painting:
             if (session := self._session) is None:
                 return
-            screen = session.screen
-            with self.hold_sync():
-                self._activity = regions.activity_html(session.activities)
-                if screen is not self._painted:
-                    self._show(screen)
-                    self._painted = screen
-            self._reported = screen.selected
+            self._show(self._presenter.painted(session))
+            self._reported = session.screen.selected
         # Outside the lock, because an observer may give a command and wait for it.
         self._report_selection()
 
@@ -208,41 +180,10 @@ class View(anywidget.AnyWidget):
             finally:
                 self._reporting.release()
 
-    def _show(self, screen: Screen) -> None:
-        self._heading = words_html(screen.heading)
-        self._tabs = regions.tabs_html(screen)
-        self._tools = regions.tools_html(screen)
-        self._history = regions.history_html(screen)
-        self._edits = regions.edits_html(screen)
-        self._commands = regions.command_table(screen)
-        self._panel = regions.shown_panel_html(screen)
-        self._status = words_html(screen.status)
-        self._layout = screen.layout
-        self._subject = str(hash((screen.page, screen.selected)))
-        self._svg = "" if screen.drawing is None else screen.drawing.svg
-        self._legend = regions.legend_html(screen)
-        self._highlighted = screen.highlighted
-        self._show_list(screen)
-        self._show_prompt(screen.prompt)
-
-    def _show_list(self, screen: Screen) -> None:
-        """The list goes back to the cursor only when that moves, so scrolling is not undone."""
-        rows, shown = screen.rows, self._list
-        place = str(hash((rows.cursor, rows.title, screen.selected)))
-        stays = place == shown.get("place")
-        centre = (shown["start"] + shown["stop"]) // 2 if stays else rows.cursor
-        self._list = {"place": place, **regions.list_window(rows, centre)}
-
-    def _show_prompt(self, asking: Asking | None) -> None:
-        self._questions += asking is not self._asking
-        self._asking = asking
-        self._prompt = asking and {
-            "question": self._questions,
-            "label": asking.label,
-            "text": asking.text,
-            "example": asking.example,
-            "replaceable": asking.replaceable,
-        }
+    def _show(self, regions: dict[str, Any]) -> None:
+        with self.hold_sync():
+            for name, content in regions.items():
+                self.set_trait(name, content)
 
     def _still_bundle(self) -> dict[str, str]:
         self._stilled = self._awake().screen
@@ -265,7 +206,7 @@ class View(anywidget.AnyWidget):
     def _release(self) -> None:
         with self._painting:
             session, self._session = self._session, None
-            self._painted = self._stilled = self._asking = None
+            self._presenter, self._stilled = Presenter(), None
         if session is not None:
             self._open_session = partial(self._open_session, **session.choices)
             session.close()

@@ -35,7 +35,8 @@ class RowColumn:
 _NAME = RowColumn()
 _FIGURE = RowColumn(width=7, align="right")
 _BAR = RowColumn(width=8, optional=True)
-ITEM_COLUMNS = (RowColumn(width=12), _NAME, RowColumn(width=34, optional=True))
+KIND_COLUMN = RowColumn(width=12)
+ITEM_COLUMNS = (KIND_COLUMN, _NAME, RowColumn(width=34, optional=True))
 WEIGHT_COLUMNS = (_FIGURE, _NAME, RowColumn(width=22, optional=True), _BAR)
 TREE_COLUMNS = (_NAME, RowColumn(width=8, align="right"), _BAR)
 PAIR_COLUMNS = (
@@ -60,7 +61,7 @@ SAMPLE_COLUMNS = (
 )
 # A list has room for one figure: the first of these that a sample has.
 _TELLING = ("boxes", "kl", "top1", "cosine")
-CHANGE_COLUMNS = (RowColumn(width=12), _NAME)
+CHANGE_COLUMNS = (KIND_COLUMN, _NAME)
 
 
 def item_row(item: Node | Tensor, shapes: Shapes, module: str = "") -> Row:

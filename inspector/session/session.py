@@ -45,6 +45,7 @@ class Session:
         run_options: RunOptions | None = None,
         compare_options: CompareOptions | None = None,
         draws: bool = False,
+        in_notebook: bool = False,
         welcome: str = "",
     ) -> None:
         """`inputs` and `run_options` stand in for those of `compare_options`.
@@ -70,9 +71,9 @@ class Session:
         )
         place = Place("modules" if other is None else "culprits")
         indexing = other is None and models.reference.summary.nodes > _QUICK_NODES
-        self._state = State(models, setup, draws, indexing, place)
+        self._state = State(models, setup, draws, in_notebook, indexing, place)
         if welcome:
-            self._state = replace(self._state, graphing=True, blaming=True).saying(welcome)
+            self._state = replace(self._state, graphing=not draws, blaming=True).saying(welcome)
         self._given = models.candidate
         self.screen = Screen(self._state)
         self._lock = threading.Condition()
@@ -138,7 +139,7 @@ class Session:
     def _change(self, change: Callable[[State], State]) -> None:
         with self._lock:
             before = self.screen, self._jobs.keys
-            with view_terms(self._state.draws):
+            with view_terms(self._state.in_notebook):
                 self._apply(change)
             changed = before != (self.screen, self._jobs.keys)
         if changed:

@@ -201,6 +201,8 @@ class State:
     setup: Setup
     # Whether the front end has a canvas to keep filled.
     draws: bool = False
+    # There, messages name Python's keywords and not flags.
+    in_notebook: bool = False
     # The first screen of a large model does not wait for the module tree. A command does.
     indexing: bool = False
 
@@ -274,6 +276,13 @@ class State:
         versions = (*self.undoable, *self.redoable)
         kept = {d for m in (self.models, *(v.models for v in versions)) for d in m.documents}
         return kept | {document.original for document in kept if document.original}
+
+    @property
+    def loss(self) -> str:
+        """What ending the session now would cost, if anything."""
+        if self.tasks:
+            return f"{self.tasks[0].title} is not finished"
+        return "Edits are not saved" if self.models.unsaved else ""
 
     def saying(self, text: str, tone: Tone = "plain") -> State:
         return replace(self, message=Span(text, tone))

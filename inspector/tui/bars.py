@@ -19,7 +19,7 @@ from inspector.tui.ink import follow_link, link_style, strips
 
 _PROGRESS_WIDTH = 16
 # A heading that needs them shorter still takes another line.
-_SHORTEST_NAME = 18
+_SHORTEST_NAME = 14
 
 
 class TextBar(Widget):

@@ -87,7 +87,7 @@ class RowView(ScrollView):
             if index == self.rows.cursor:
                 mark, style = _CURSOR, style + self.get_component_rich_style("row-view--cursor")
         dark = self.app.current_theme.dark
-        shortener = self.rows.shortener(max(index, 0))
+        shortener = self.rows.shortener(max(index, 0), cells)
         return _drawn(self.rows.columns, cells, shortener, width, mark, style, dark)
 
     def _reveal_cursor(self) -> None:

@@ -1,4 +1,4 @@
-"""`draw` beside `summary`, and beside Netron in Chromium."""
+"""`draw` beside `summary`, and `draw` and `view` beside Netron in Chromium."""
 
 import re
 import shutil
@@ -12,6 +12,7 @@ from playwright.sync_api import Browser, sync_playwright
 
 from tests.benchmarks.harness import Result, inspector, measure
 from tests.support import models
+from tests.support.browsers import chromium, new_page, viewing
 from tests.support.drawn import groups
 
 # Netron's page calls a location service and sends usage figures. Neither gets out.
@@ -37,6 +38,18 @@ def benchmark() -> Iterator[Result]:
         peer = _netron_seconds(shutil.copyfile(paths["Piper"], Path(folder, "piper.onnx")))
     work = "draw of Piper's overview"
     yield Result(work, seconds["Piper"], "s", peer, "Netron in Chromium", at_most=1)
+    shown = _view_seconds(paths["Piper"])
+    yield Result("view of Piper in Chromium", shown, "s", peer, "Netron in Chromium", at_most=0.2)
+
+
+def _view_seconds(path: Path) -> float:
+    """From the start of the command to the graph. Only the browser is running already."""
+    with chromium() as browser:
+        page, start = new_page(browser), time.perf_counter()
+        with viewing(path) as address:
+            page.goto(address)
+            page.locator(".oi-sheet .node").first.wait_for(state="attached")
+            return time.perf_counter() - start
 
 
 def _netron_seconds(path: Path) -> float:

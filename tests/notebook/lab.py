@@ -3,23 +3,17 @@
 import json
 import os
 import secrets
-import shutil
 import subprocess
 import sys
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import nbformat
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-_CHROMIUM_FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
+from tests.support.browsers import chromium, new_page, settle
+from tests.support.processes import wait_for
+
 # Nothing may ask the network for news, updates or extensions.
 _LAB_FLAGS = [
     "--no-browser",
@@ -37,21 +31,20 @@ _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "notebook-extension/tracker": {"windowingMode": "none"},
 }
-_PATIENCE_SECONDS = 120
+# After a reload, an output looks for its widget for 2 s, and does not look again after its last
+# sleep. If the widgets come back during that sleep, as they can on a busy machine, JupyterLab
+# says "model not found" for good. So that one clock stands still.
+_NO_DEADLINE_FOR_WIDGETS = """
+    const now = Date.now;
+    Date.now = () => (new Error().stack.includes("get_model") ? 0 : now());
+"""
 
 
 @contextmanager
 def running_lab(folder: Path, width=1440, height=900, scale=1):
     """Jupyter keeps all of its state under `folder`."""
-    expect.set_options(timeout=_PATIENCE_SECONDS * 1000)
-    with _server(folder) as address, sync_playwright() as playwright:
-        chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-        browser = playwright.chromium.launch(executable_path=chromium, args=_CHROMIUM_FLAGS)
-        size = {"width": width, "height": height}
-        page = browser.new_page(viewport=size, device_scale_factor=scale)
-        page.set_default_timeout(_PATIENCE_SECONDS * 1000)
-        yield Lab(page, folder / "work", address)
-        browser.close()
+    with _server(folder) as address, chromium() as browser:
+        yield Lab(new_page(browser, width, height, scale), folder / "work", address)
 
 
 @contextmanager
@@ -82,25 +75,15 @@ def _server(folder):
 
 def _port(server, folder):
     announcement = folder / f"runtime/jpserver-{server.pid}.json"
-    wait_until(lambda: server.poll() is not None or announcement.exists())
+    wait_for(lambda: server.poll() is not None or announcement.exists())
     assert server.poll() is None, (folder / "server.log").read_text()
-    wait_until(lambda: announcement.read_text().endswith("}"))
+    wait_for(lambda: announcement.read_text().endswith("}"))
     return json.loads(announcement.read_text())["port"]
-
-
-def wait_until(holds):
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while not holds():
-        assert time.monotonic() < deadline, "The wait ran out."
-        time.sleep(0.1)
 
 
 class Lab:
     def __init__(self, page, folder, address):
         self.page, self.folder = page, folder
-        self.errors, self.requests = [], []
-        page.on("pageerror", lambda error: self.errors.append(str(error)))
-        page.on("request", lambda request: self.requests.append(request.url))
         page.goto(address)
         self._start()
 
@@ -109,19 +92,13 @@ class Lab:
         script = "async () => { await jupyterapp.restored; jupyterapp.shell.collapseLeft() }"
         self.page.evaluate(script)
 
-    def reload(self, widget):
-        """The kernel goes on, and the open notebook comes back as it was saved.
-
-        On a busy machine its widgets do not always come back with it, so it has three tries.
-        """
+    def reload(self):
+        """The kernel goes on, and the open notebook comes back as it was saved."""
         name = self.notebook("await panel.context.save(); return panel.context.path")
-        for _ in range(3):
-            self.page.reload()
-            self._start()
-            self.open(name)
-            with suppress(AssertionError):
-                return expect(widget).to_be_visible(timeout=30_000)
-        raise AssertionError("The widget never came back.")
+        self.page.add_init_script(_NO_DEADLINE_FOR_WIDGETS)
+        self.page.reload()
+        self._start()
+        self.open(name)
 
     def command(self, name, **arguments):
         script = "async ([name, args]) => { await jupyterapp.commands.execute(name, args) }"
@@ -180,9 +157,3 @@ class Lab:
             "data-jp-theme-name", f"JupyterLab {name}"
         )
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
-
-
-def settle(view):
-    """Waits until the kernel has answered, and its background work is done."""
-    expect(view).not_to_have_attribute("aria-busy", "true")
-    expect(view.locator(".oi-activity")).to_be_empty()

@@ -1,6 +1,6 @@
 """Redraws the pictures in docs/images."""
 
-from tests.pictures import drawing, notebook, terminal
+from tests.pictures import browser, drawing, notebook, terminal
 
-for picture in (drawing, terminal, notebook):
+for picture in (drawing, terminal, notebook, browser):
     picture.main()

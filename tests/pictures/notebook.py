@@ -5,8 +5,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from tests.notebook.lab import running_lab, settle
+from tests.notebook.lab import running_lab
 from tests.support import models
+from tests.support.browsers import settle
 
 PICTURE = Path(__file__).parents[2] / "docs" / "images" / "notebook.png"
 

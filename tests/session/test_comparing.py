@@ -98,10 +98,10 @@ def test_saved_tensors_can_be_the_candidate(opened):
 
 
 def test_repair_asks_before_it_replaces_a_file(session):
-    Path("kept.onnx").write_text("precious")
+    shutil.copy(SAMPLE_INT8, "kept.onnx")
     assert "a number of regions and a file" in session.keys("F").do("answer", "kept.onnx").status
     assert "kept.onnx exists" in session.do("answer", "1 kept.onnx").status
-    assert Path("kept.onnx").read_text() == "precious"
+    assert Path("kept.onnx").read_bytes() == SAMPLE_INT8.read_bytes()
     session.do("answer", "1 kept.onnx")
     np.testing.assert_allclose(logits("kept.onnx"), logits(SAMPLE_MODEL), atol=1e-4)
 
@@ -124,3 +124,25 @@ def test_changes_and_culprits_pair_fused_nodes_alike(opened):
     key = session.screen.highlighted
     assert "swish" in session.do("row", 0).do("partners", key).panel
     assert session.screen.highlighted == key
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "word", "line"),
+    [
+        ("y = Abs(x)", "a = Neg(x) y = Abs(a)", "match", "✓ Match"),
+        ("y = Abs(x)", "y = Neg(x)", "differ", "✗ Mismatch"),
+        (
+            "a = Sub(x, x) y = Div(a, a)",
+            "a = Sub(x, x) b = Neg(a) y = Div(a, b)",
+            "not shown",
+            "? Not shown",
+        ),
+    ],
+)
+def test_each_verdict_is_the_same_on_every_page(opened, one, other, word, line):
+    graph = "g (float[4] x) => (float[4] y) { %s }"
+    session = opened(saved(graph % one, Path("a.onnx")), saved(graph % other, Path("b.onnx")))
+    assert f"b.onnx  {word}" in session.heading
+    assert session.keys("s").panel.startswith(line)
+    session.do("report", "page.html")
+    assert line in Path("page.html").read_text()

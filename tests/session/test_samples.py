@@ -23,7 +23,7 @@ def opened(tmp_path):
     sessions = []
 
     def session(source):
-        data = source and Dataset(tmp_path / source, std=1)
+        data = source and Dataset(tmp_path / source, std=1 if source == "photos" else None)
         sessions.append(Session(*models, inputs=InputOptions(data)))
         sessions[-1].wait()
         return sessions[-1]
@@ -91,10 +91,10 @@ def test_no_figure_outlives_the_file_of_inputs_that_it_came_from(opened, tmp_pat
     np.save(tmp_path / "x.npy", np.full((1, 3, 2, 2), 0.875, np.float32))
     session = opened("x.npy")
     assert "0.875" in panel_html(sent(session, "select y", "values").panel)
-    np.save(tmp_path / "new.npy", np.full((1, 3, 2, 2), 0.375, np.float32))
+    np.save(tmp_path / "new.npy", np.full((1, 3, 2, 2), 0.625, np.float32))
     (tmp_path / "new.npy").replace(tmp_path / "x.npy")
     session.check_files()
     assert "0.875" not in panel_html(session.screen.panel)
     session.wait()
-    assert "0.375" in panel_html(session.screen.panel)
-    assert "differ" not in heading(session.screen)
+    assert "0.625" in panel_html(session.screen.panel)
+    assert "error 0.2" in heading(session.screen)

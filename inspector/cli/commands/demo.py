@@ -14,13 +14,14 @@ def configure(parser: ArgumentParser) -> None:
     """It takes no arguments."""
 
 
-def run(args: Namespace) -> int:
+def arguments() -> Namespace:
     from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
 
-    parser = ArgumentParser()
-    open_command.configure(parser)
-    arguments = [str(SAMPLE_MODEL), str(SAMPLE_INT8), "--inputs", str(SAMPLE_INPUTS)]
-    arguments += ["--max-error", str(MAX_ERROR)]
-    code = open_command.run(parser.parse_args(arguments, Namespace(blame=True)), WELCOME)
+    given = [SAMPLE_MODEL, SAMPLE_INT8, "--inputs", SAMPLE_INPUTS, "--max-error", MAX_ERROR]
+    return Namespace(**vars(open_command.parsed(list(map(str, given)))), blame=True)
+
+
+def run(args: Namespace) -> int:
+    code = open_command.run(arguments(), WELCOME)
     # With no terminal it prints the diff. The pair differs on purpose, so that is no failure.
     return 0 if code == 1 else code

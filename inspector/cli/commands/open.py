@@ -2,22 +2,26 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 from inspector.cli.comparison import add_comparison_options, compare_options
 from inspector.cli.options import (
     add_input_options,
-    add_model,
     add_run_options,
     completes_paths,
     input_options,
     run_options,
 )
 
+if TYPE_CHECKING:
+    from inspector.session.session import Session
+
 HELP = "browse a model in the terminal, or compare it with another (the default command)"
 
 
-def configure(parser: ArgumentParser) -> None:
-    add_model(parser)
+def configure(parser: ArgumentParser, needs_model: bool = True) -> None:
+    count = None if needs_model else "?"
+    completes_paths(parser.add_argument("model", nargs=count, metavar="MODEL", help="an ONNX file"))
     help = "a model to compare it with, or an .npz of its tensors"
     completes_paths(parser.add_argument("other", nargs="?", metavar="OTHER", help=help))
     add_input_options(parser)
@@ -32,18 +36,30 @@ def run(args: Namespace, welcome: str = "") -> int:
 
     # Importing makes many objects and no garbage.
     with paused_collector():
-        from inspector.session.session import Session
         from inspector.tui.launcher import browse
 
-        session = Session(
-            args.model,
-            args.other,
-            inputs=input_options(args),
-            run_options=run_options(args),
-            compare_options=compare_options(args),
-            welcome=welcome,
-        )
+        session = session_of(args, welcome)
     return browse(session)
+
+
+def parsed(arguments: list[str]) -> Namespace:
+    parser = ArgumentParser()
+    configure(parser)
+    return parser.parse_args(arguments)
+
+
+def session_of(args: Namespace, welcome: str = "", draws: bool = False) -> "Session":
+    from inspector.session.session import Session
+
+    return Session(
+        args.model,
+        args.other,
+        inputs=input_options(args),
+        run_options=run_options(args),
+        compare_options=compare_options(args),
+        draws=draws,
+        welcome=welcome,
+    )
 
 
 def _print_instead(args: Namespace) -> int:

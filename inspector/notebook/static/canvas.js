@@ -104,8 +104,10 @@ class Canvas {
     const across = (this.element.clientWidth - MARGIN) / this.width;
     const paired = Math.min(1, Math.max(SMALLEST_PAIRED_SCALE, across));
     this.fit(Math.max(this.fittingScale, this.svg.querySelector("[data-pair]") ? paired : READABLE_SCALE));
-    if (!this.marked) return;
-    const [inner, outer] = [this.marked, this.element].map((part) => part.getBoundingClientRect());
+    // With no selection, a reader starts at the first input.
+    const start = this.marked ?? this.svg.querySelector("[data-tensor]");
+    if (!start) return;
+    const [inner, outer] = [start, this.element].map((part) => part.getBoundingClientRect());
     // Towards the middle, but not so far that blank paper takes the place of the drawing.
     const towards = (offset, start, size, length) => {
       const slack = outer[size] - length * this.scale;

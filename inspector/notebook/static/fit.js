@@ -1,15 +1,27 @@
 // Makes names, numbers and buttons fit the room that they have.
 
-// A name loses whole pieces, in the order that the kernel gave: "length:turn" for each.
+// Each try lays the page out, and a step through a list brings nearly the same names again.
+const turnsTaken = new Map();
+const MOST_REMEMBERED = 5000;
+
+// A name loses whole pieces, in the order that Python gave: "length:turn" for each.
 function fitNames(root) {
+  if (turnsTaken.size > MOST_REMEMBERED) turnsTaken.clear();
   let names = [...root.querySelectorAll("[data-turns]")];
-  for (let least = 0; names.length; least += 1) {
-    for (const name of names) dropPieces(name, least);
-    names = names.filter((name) => name.scrollWidth > name.clientWidth && name.lastTurn > least);
+  for (const name of names) name.key = `${name.clientWidth} ${name.dataset.turns} ${name.title}`;
+  for (const name of names) name.least = turnsTaken.get(name.key) ?? 0;
+  while (names.length) {
+    for (const name of names) {
+      dropPieces(name, name.least);
+      turnsTaken.set(name.key, name.least++);
+    }
+    names = names.filter((name) => name.scrollWidth > name.clientWidth && name.lastTurn >= name.least);
   }
 }
 
 function dropPieces(name, least) {
+  if (name.dropped === least) return;
+  name.dropped = least;
   if (!name.whole) {
     const walker = document.createTreeWalker(name, NodeFilter.SHOW_TEXT);
     name.whole = [];

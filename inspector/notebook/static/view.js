@@ -1,5 +1,5 @@
-// Sends keys and clicks to the kernel, and shows what comes back. All decisions are made there.
-// widget.py puts SKELETON, DRAWING_STYLE, OWN_KEYS and the other scripts of this folder in front of this one.
+// Sends keys and clicks to Python, and shows what comes back. All decisions are made there.
+// presenter.py puts SKELETON, DRAWING_STYLE, OWN_KEYS and the other scripts of this folder in front of this one.
 
 const SILENCE_MS = 2500;
 const REST_MS = 1200;

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from inspector.analysis.hierarchy import ModuleTree
 from inspector.analysis.modules import Module
-from inspector.base.names import elide
+from inspector.base.names import Shortener, elide
 from inspector.base.text import plural, shorten
 from inspector.graph.node import Node
 from inspector.panels.drawing import labels
@@ -116,11 +116,13 @@ def stand_ins(
     return keys | {key: key for key in keys.values()}
 
 
-def port_box(box_id: str, port: Terminal, types: TypeWriter, selected: bool) -> Box:
+def port_box(
+    box_id: str, port: Terminal, types: TypeWriter, selected: bool, among: Shortener
+) -> Box:
     first, count = port.tensors[0], len(port.tensors)
     patterns = {re.sub(r"\d+", "*", tensor.name) for tensor in port.tensors}
     if count == 1:
-        title = elide(first.name, NAME_WIDTH + 6)
+        title = elide(first.name, NAME_WIDTH + 6, among)
     elif len(patterns) == 1:
         title = f"{shorten(patterns.pop(), NAME_WIDTH)} ×{count}"
     else:

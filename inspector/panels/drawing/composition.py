@@ -10,6 +10,7 @@ from inspector.analysis.selection import Selector, neighbourhood, select
 from inspector.analysis.shapes import infer_shapes, input_symbols
 from inspector.base.collector import paused_collector
 from inspector.base.errors import UnknownNameError
+from inspector.base.names import Shortener
 from inspector.base.progress import SILENT, Progress
 from inspector.base.text import plural, short_count, shorten
 from inspector.diff.results import Comparison
@@ -105,10 +106,11 @@ class _Composer:
         frames, colouring = frames_of(units, self._selector.is_empty), self._colouring(units)
         labeller = Labeller(self._tree.constants, types, is_terse=not folding.fits)
         maker = UnitBoxes(self._tree, frames, labeller, is_close=not self._selector.is_empty)
+        among = Shortener(port.tensors[0].name for port in ports)
         placed: list[tuple[float, Box]] = [
             (
                 port.place(len(units)),
-                port_box(f"p{at}", port, types, _holds(port.tensors, self._marked)),
+                port_box(f"p{at}", port, types, _holds(port.tensors, self._marked), among),
             )
             for at, port in enumerate(ports)
         ]

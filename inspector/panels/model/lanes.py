@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from inspector.base.names import elide
+from inspector.base.names import Shortener, elide
 from inspector.graph.node import Node
 from inspector.panels.parts import Action, Line, Panel, Span
 
@@ -30,6 +30,7 @@ def lanes_panel(neighbours: Sequence[Neighbour], selected: Node | None, width: i
     room = width - max(map(len, lanes), default=0) - 2
     longest = max((len(n.node.op + m) for n, m in zip(neighbours, marks, strict=True)), default=0)
     op_width = min(longest, max(_NARROWEST_OP, room - _NARROWEST_NAME))
+    among = Shortener(neighbour.name for neighbour in neighbours)
     lines = []
     for (node, name, *_), drawn, more in zip(neighbours, lanes, marks, strict=True):
         link, is_selected = Action("select", node.id), node is selected
@@ -37,13 +38,14 @@ def lanes_panel(neighbours: Sequence[Neighbour], selected: Node | None, width: i
         op = node.op
         if len(op + more) > op_width:
             op = op[: max(1, op_width - len(more) - 1)] + "…"
+        short = elide(name, max(1, room - op_width), among)
         words = (
             Span(before, "muted"),
             Span(_SELECTED, "warning") if is_selected else Span(_NODE, "plain", link),
             Span(after + " ", "muted"),
             Span(op, "warning" if is_selected else "op", link),
             Span(more.ljust(op_width - len(op)) + " ", "number"),
-            Span(elide(name, max(1, room - op_width)), "strong" if is_selected else "muted", link),
+            Span(short, "strong" if is_selected else "muted", link),
         )
         lines.append(Line(words))
     legend = Span("  ↑↓ not shown" if any(marks) else "", "muted")

@@ -36,8 +36,7 @@ def close(state: State, _: str) -> State:
 
 
 def finish(state: State, _: str) -> State:
-    unsaved = state.models.unsaved
-    if (unsaved or state.tasks) and state.warned != "quit":
-        loss = f"{state.tasks[0].title} is not finished" if state.tasks else "Edits are not saved"
-        return replace(state, warned="quit").saying(f"{loss}. Quit again to leave.", "warning")
+    if state.loss and state.warned != "quit":
+        warning = f"{state.loss}. Quit again to leave."
+        return replace(state, warned="quit").saying(warning, "warning")
     return replace(state, finished=True)

@@ -170,6 +170,10 @@ def _comparison_card(state: State, subject: Pair | Culprit) -> Panel:
         card = pair_panel(findings.comparison, subject)
     else:
         card = culprit_panel(findings.comparison, cursor_of(state))
+    # The view opens here, and the heading has no room to say why nothing was shown.
+    if (whole := verdict_of(state)).match is None:
+        reasons = (Notice(reason.message, "warning") for reason in whole.reasons)
+        card = replace(card, parts=(*reasons, *card.parts))
     if origin := origin_text(findings.comparison):
         card = _with(card, Line(Span(origin, "muted", Action("inputs"))))
     return _with(card, *_titled_plot(findings))

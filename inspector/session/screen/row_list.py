@@ -1,5 +1,6 @@
 """The list of a screen. Only the rows that are asked for are made."""
 
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import PurePath
 from weakref import WeakKeyDictionary
@@ -29,7 +30,10 @@ _COLUMNS = {
 }
 # In rows.
 _TALLEST_SCREEN = 100
-_SHORTENERS: WeakKeyDictionary[Entries, dict[int, Shortener]] = WeakKeyDictionary()
+# Of an operator, this many are seen in any font.
+_SURE_LETTERS = 9
+_MOST_MEASURED = 2000
+_SHORTENERS: WeakKeyDictionary[Entries, dict[int, dict[str, Shortener]]] = WeakKeyDictionary()
 
 
 class RowList:
@@ -39,6 +43,12 @@ class RowList:
         listing = state.place.listing
         self.cursor = cursor_of(state)
         self.columns = rows.ITEM_COLUMNS if isinstance(listing, Found) else _COLUMNS[listing]
+        self._has_kinds = self.columns[0] is rows.KIND_COLUMN
+        # A search for one operator leaves more room for the names.
+        if isinstance(listing, Found) and 0 < len(self) <= _MOST_MEASURED:
+            kinds = (s.op if isinstance(s, Node) else "weight" for s in self._entries.subjects)
+            width = min(rows.KIND_COLUMN.width, max(map(len, kinds)) + 1)
+            self.columns = (replace(rows.KIND_COLUMN, width=width), *self.columns[1:])
         # Until blame has measured it, that column would only take room from the names.
         culprits = (c for c in self._entries.subjects[:1] if isinstance(c, Culprit))
         if any(culprit.recovered is None for culprit in culprits):
@@ -77,16 +87,21 @@ class RowList:
             place += f": {nodes}, {plural(listing.tensors, 'tensor')}"
         return f"{place}, {plural(hidden, 'node')} hidden" if hidden else place
 
-    def shortener(self, index: int) -> Shortener:
-        """For a row's name. It knows all the rows that can be on a screen with that one."""
+    def shortener(self, index: int, row: rows.Row) -> Shortener:
+        """For a row's name. It knows the rows like it that can be on a screen with that one."""
         known = _SHORTENERS.setdefault(self._entries, {})
         start = index - index % _TALLEST_SCREEN
         if start not in known:
             at = next(at for at, column in enumerate(self.columns) if not column.width)
-            near = self.window(start - _TALLEST_SCREEN, start + 2 * _TALLEST_SCREEN)
-            cells = (cell for row in near if not isinstance(cell := row[at], Bar))
-            known[start] = Shortener("".join(visible(s.text) for s in spans(c)) for c in cells)
-        return known[start]
+            names = defaultdict(list)
+            for other in self.window(start - _TALLEST_SCREEN, start + 2 * _TALLEST_SCREEN):
+                names[self._kind(other)].append(_text(other[at]))
+            known[start] = defaultdict(Shortener, {k: Shortener(n) for k, n in names.items()})
+        return known[start][self._kind(row)]
+
+    def _kind(self, row: rows.Row) -> str:
+        """Rows with other operators differ already, and their names have room for the rest."""
+        return _text(row[0])[:_SURE_LETTERS] if self._has_kinds else ""
 
     def around(self, count: int) -> tuple[int, int]:
         """The start and the stop of the page that holds the cursor."""
@@ -174,6 +189,10 @@ class RowList:
         if isinstance(subject, Node):
             return Total(sum(map(element_count, state.document.tree.constants.weights(subject))))
         return Total(subject.parameters)
+
+
+def _text(cell: rows.Cell) -> str:
+    return "" if isinstance(cell, Bar) else "".join(visible(span.text) for span in spans(cell))
 
 
 def _linked(cell: rows.Cell, action: Action) -> rows.Cell:

@@ -16,7 +16,7 @@ from inspector.graph.tensor import Tensor
 from inspector.panels.diff.samples import on_generated
 from inspector.panels.help import help_panel, key_label, search_help_panel
 from inspector.panels.model.lanes import lanes_panel
-from inspector.panels.parts import Action, Line, Notice, Panel, Span, Words
+from inspector.panels.parts import Action, Line, Notice, Panel, Span, Tone, Words
 from inspector.session.commands.command import Command
 from inspector.session.commands.table import COMMANDS, view_terms
 from inspector.session.document import Document
@@ -49,6 +49,11 @@ if TYPE_CHECKING:
     from inspector.render.drawing.drawing import Drawing
 
 _TABS = ("modules", "nodes", "weights", "culprits", "pairs", "changes", "samples")
+_VERDICTS: dict[bool | None, tuple[str, Tone]] = {
+    True: ("match", "good"),
+    False: ("differ", "error"),
+    None: ("not shown", "warning"),
+}
 _URGENT_HINTS = ("cancel", "next")
 # Those without a key are for a front end with buttons.
 _NODE_EDITS = ("bypass", "set-attribute", "replace-weight", "rename", "rename-node", "extract")
@@ -100,6 +105,7 @@ class Screen:
         self.prompt = state.prompt
         self.clipboard = state.clipboard
         self.finished = state.finished
+        self.loss = state.loss
         listing = state.place.listing
         self.tab = "" if isinstance(listing, Found) else listing
 
@@ -138,7 +144,7 @@ class Screen:
             return help_panel(c for c in COMMANDS.values() if c.group and self._is_offered(c))
         title = COMMANDS[state.page].title if state.page in COMMANDS else ""
         try:
-            with view_terms(state.draws):
+            with view_terms(state.in_notebook):
                 return page_panel(state, columns)
         except Pending as pending:
             return Panel(title, (Line(Span(str(pending), "muted")),))
@@ -298,11 +304,13 @@ def _file_words(state: State, name: str, side: object) -> tuple[Span, ...]:
 
 def _verdict(comparison: Comparison) -> tuple[Span, ...]:
     link = Action("summary")
-    if comparison.match is None:
-        return (Span("  could not run", "error", link),)
-    verdict = Span("  match", "good", link) if comparison.match else Span("  differ", "error", link)
+    word, tone = _VERDICTS[comparison.match]
     outputs = [pair for pair in comparison.outputs if pair.judged]
     leading = [p for p in outputs if not is_cache(p.reference, p.reference_shape)] or outputs
-    error = f", error {max(pair.error for pair in leading):.2g}" if leading else ""
-    error += f" {on_generated(comparison)}".rstrip()
-    return verdict, Span(error + "  !" * bool(comparison.warnings), "muted", link)
+    rest = f", error {max(pair.error for pair in leading):.2g}" if leading else ""
+    rest += f" {on_generated(comparison)}".rstrip()
+    if comparison.skipped:
+        rest += f", {comparison.skipped:,} skipped"
+    if comparison.warnings:
+        rest += "  !"
+    return Span(f"  {word}", tone, link), Span(rest, "muted", link)
