@@ -85,7 +85,10 @@ class LiteSide(Side):
 
     def _outline(self) -> Model:
         """The unchecked translation. Its ends are real, and its Transposes hint at their layout."""
-        skeleton = Translation(self.program, self._opset, Seen()).skeleton(self.name)
+        try:
+            skeleton = Translation(self.program, self._opset, Seen()).skeleton(self.name)
+        except ValueError as error:
+            raise InputError(f"{self.name}: its graph is damaged. Convert it again.") from error
         return model_from_skeleton(skeleton, self.model)
 
     def _advice(self, sample: Sample, progress: Progress) -> str:

@@ -8,6 +8,7 @@ from itertools import islice, product
 
 import numpy as np
 
+from inspector.base.errors import InputError
 from inspector.base.progress import Progress
 from inspector.diff.interface.interface import Interface
 from inspector.diff.interface.layouts import fitting_layouts
@@ -37,8 +38,8 @@ def tried_layouts(
         return best
     # The user's samples may come from an iterator, and made-up ones tell a layout as well.
     made_up = replace(options, inputs=replace(options.inputs, source=None))
-    # If a side does not run, the run for the verdict says so.
-    with suppress(ModelError, CrashError):
+    # If a side does not run on any sample, the run for the verdict says so.
+    with suppress(InputError, ModelError, CrashError):
         sample = next(iter(candidate.plain_inputs(reference, interface, made_up)))
         with reference.loaded(progress) as run:
             expected = run(sample)

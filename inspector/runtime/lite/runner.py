@@ -99,7 +99,10 @@ def program_of(model: Model, provider: str | None) -> LiteProgram:
             "Choose LiteRT's xnnpack, builtin or reference, or onert's cpu."
         )
     require_installed(KERNELS[kernels])
-    return LiteProgram(path, domain, file.graphs[0], kernels)
+    program = LiteProgram(path, domain, file.graphs[0], kernels)
+    if program.varying.isdisjoint(program.makers):
+        raise InputError(f"{model.name}: computes nothing from its inputs. Convert it again.")
+    return program
 
 
 class LiteRunner(ExitStack):

@@ -11,7 +11,7 @@ from inspector.base.new_names import NamePool
 from inspector.graph.reader.lite_file import LiteOperator, LiteTensor
 from inspector.graph.reader.lite_graph import IR_VERSION, declaration
 from inspector.graph.storage.skeleton import Skeleton
-from inspector.runtime.lite.draft import Draft, Placed, Tensors, plain
+from inspector.runtime.lite.draft import Draft, Placed, Tensors, Untranslatable, plain
 from inspector.runtime.lite.rules import FORMULAS, MOVERS, RULES
 from inspector.runtime.lite.runner import LiteProgram
 
@@ -105,6 +105,8 @@ class Translation:
         """Rounds the results, and names them as the file does."""
         placed = {}
         for tensor, (name, order) in zip(draft.operator.outputs, results, strict=True):
+            if len(order) != len(self._tensors.shape(tensor)):
+                raise Untranslatable("converters leave stale shapes")
             if tensor.grid and (draft.nodes or tensor.grid != draft.input(0).grid):
                 name = _quantised(draft, name, copied if copied and copied.grid else tensor)
                 name = _dequantised(draft, name, tensor)
