@@ -142,6 +142,17 @@ class Evidence:
     def __init__(self, reference: Path, candidate: Path, feeds: Feeds) -> None:
         self._reference, self._candidate = _Side(reference, feeds), _Side(candidate, feeds)
 
+    @property
+    def largest_error(self) -> float:
+        """The largest relative distance of an output that has one shape on both sides."""
+        expected, got = self._reference.outputs, self._candidate.outputs
+        errors = [
+            np.linalg.norm(got[name] - value.astype(float)) / (np.linalg.norm(value) or 1)
+            for name, value in expected.items()
+            if isinstance(value, np.ndarray) and np.shape(got.get(name)) == value.shape
+        ]
+        return float(max(errors, default=0))
+
     def confirms_failure(self) -> bool:
         """Whether onnxruntime, as it is set by default, cannot run the candidate."""
         try:

@@ -47,6 +47,7 @@ def scores(planted: Iterable[Case], verbose: bool = False) -> Iterator[Score]:
         flaws = {
             f"MISSED (rank {found.rank})": not found.is_hit,
             "UNPROVED": not found.is_proved,
+            "PASSED": found.is_passed,
             "faint": found.is_faint,
             f"{len(found.false_causes)} FALSE": found.false_causes,
         }
@@ -71,6 +72,8 @@ def results(found: Sequence[Score]) -> Iterator[Result]:
     yield Result(work, proved / len(found), "share", at_least=_LEAST_PROVED)
     false = sum(bool(each.false_causes) for each in found)
     yield Result("comparisons with a false cause", false, "count", at_most=0)
+    passed = sum(each.is_passed for each in found)
+    yield Result("proved faults that match under --max-error 1", passed, "count", at_most=0)
     faint = sum(each.is_faint for each in found)
     yield Result("faults called rounding that are no larger than rounding", faint, "count")
 

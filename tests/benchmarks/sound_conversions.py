@@ -2,8 +2,9 @@
 
     python -m tests.benchmarks.sound_conversions [PATTERN]... [--skip PATTERN]... [--seed N]
 
-A pattern, such as 'resnet18-*' or '*-float16', picks pairs by name. A pair is clean if it gets no
-claimed fault and no false warning, and 90% of the nodes of both models lie in small regions.
+A pattern, such as 'resnet18-*' or '*-float16', picks pairs by name. Each is compared under a
+`max_error` that plain runs show it to meet. A pair is clean if it matches, gets no claimed fault
+and no false warning, and 90% of the nodes of both models lie in small regions.
 A real tool can do real harm. Where plain runs confirm a claimed fault, the pair is unsound: it
 counts neither as clean nor as wrong.
 """
@@ -23,8 +24,11 @@ LEAST_COVERAGE = 0.9
 # The method was tuned on the samples of seed 0, and without DINOv2.
 SEED = 3
 _CONVERSIONS = {
-    "resnet18": "qdq qdq-per-channel qoperator dynamic float16 onnxslim fused",
-    "minilm": "qdq-products qoperator-products dynamic int4 float16 onnxslim optimiser fused",
+    "resnet18": "qdq qdq-per-channel qoperator dynamic float16 onnxslim fused nncf qdq-repaired",
+    "minilm": (
+        "qdq-products qoperator-products dynamic int4 float16 onnxslim optimiser fused "
+        "nncf-smoothed bnb4 float8 o3 dynamic-repaired"
+    ),
     "distilgpt2": "dynamic float16 onnxslim optimiser",
     "distilgpt2-merged": "dynamic",
     "smollm2": "int4 genai genai-int4",
@@ -62,11 +66,12 @@ class Outcome:
 def outcome(name: str, seed: int) -> Outcome:
     model, conversion = PAIRS[name]
     paths, feeds = (zoo.model(model), zoo.model(model, conversion)), zoo.inputs(model, seed)
-    result = inspector.compare(*paths, feeds)
     evidence = Evidence(*paths, feeds)
+    goal = None if evidence.confirms_failure() else 2 * evidence.largest_error + 1e-4
+    result = inspector.compare(*paths, feeds, max_error=goal)
     faults, warnings = {True: [], False: []}, {True: [], False: []}
     for culprit in result.culprits:
-        if not culprit.expected:
+        if culprit.kind in ("fault", "unexplained"):
             faults[evidence.confirms_fault(culprit)].append(described(culprit))
         elif evidence.refutes_saturation(culprit):
             faults[False].append(described(culprit))
@@ -74,6 +79,8 @@ def outcome(name: str, seed: int) -> Outcome:
         warnings[evidence.confirms_warning(warning, result)].append(warning)
     if result.failure:
         faults[evidence.confirms_failure()].append(result.failure)
+    elif not result.match and not faults[True]:
+        faults[False] += [reason.message for reason in result.reasons]
     coverage = small_region_share(result)
     return Outcome(name, coverage, faults[False], faults[True], warnings[False], warnings[True])
 

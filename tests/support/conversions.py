@@ -1,6 +1,7 @@
 """What converters do to a model. Each function writes `target`, and returns it."""
 
 import logging
+import os
 import random
 import warnings
 from collections.abc import Iterable, Iterator
@@ -147,6 +148,33 @@ def code_book(source: Path, target: Path) -> Path:
     return target
 
 
+def float8(source: Path, target: Path, calibration: Iterable[dict[str, np.ndarray]]) -> Path:
+    from onnxruntime.quantization import CalibrationMethod, QuantType
+
+    onnx.save(onnx.version_converter.convert_version(onnx.load(source), 19), target)
+    types = dict.fromkeys(("activation_type", "weight_type"), QuantType.QFLOAT8E4M3FN)
+    method = CalibrationMethod.Distribution
+    return qdq(target, target, calibration, calibrate_method=method, **types, **ONLY_PRODUCTS)
+
+
+def by_nncf(
+    source: Path, target: Path, calibration: Iterable[dict[str, np.ndarray]], smoothed: bool = False
+) -> Path:
+    """NNCF corrects biases. In a transformer it also moves scales from values to weights."""
+    # Otherwise it sends telemetry.
+    os.environ["NNCF_CI"] = "1"
+    import nncf
+
+    nncf.disable_logging()
+    model, samples = onnx.load(source), list(calibration)
+    if model.opset_import[0].version < 13:
+        model = onnx.version_converter.convert_version(model, 13)
+    kind = nncf.ModelType.TRANSFORMER if smoothed else None
+    model = nncf.quantize(model, nncf.Dataset(samples), subset_size=len(samples), model_type=kind)
+    save_with_data_file(model, target)
+    return target
+
+
 def slimmed(source: Path, target: Path) -> Path:
     import onnxslim
 
@@ -159,6 +187,22 @@ def transformer_optimised(source: Path, target: Path, model_type: str = "bert") 
 
     with quietly():
         optimised = optimize_model(onnx.load(source), model_type, opt_level=0)
+        optimised.topological_sort()
+    save_with_data_file(optimised.model, target)
+    return target
+
+
+def optimum_o3(source: Path, target: Path, model_type: str = "bert") -> Path:
+    """onnxruntime's optimiser with the settings of Optimum's level O3, which approximates GELU."""
+    from onnxruntime.transformers.fusion_options import FusionOptions
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    fusions = FusionOptions(model_type)
+    fusions.enable_gelu_approximation, fusions.enable_embed_layer_norm = True, False
+    with quietly():
+        optimised = optimize_model(
+            str(source), model_type, optimization_options=fusions, opt_level=2
+        )
         optimised.topological_sort()
     save_with_data_file(optimised.model, target)
     return target

@@ -42,6 +42,8 @@ class Score:
     # Of the first culprit that holds the fault in a small region, counted from 1.
     rank: int | None
     is_proved: bool
+    # It is proved to be a fault, and yet the candidate matches under a `max_error` of 1.
+    is_passed: bool
     # Called rounding, where its effect is not well above the rounding at its place.
     is_faint: bool
     false_causes: list[str]
@@ -67,9 +69,10 @@ def score(case: Case) -> Score:
         is_faint = first.created <= WELL_ABOVE * rounding
         if not is_faint:
             false.append(f"rounding creates only {rounding:.2g} at {described(first)}")
+    is_passed = is_proved and not holder.expected and _passes_loosely(case)
     shown = dict.fromkeys(map(described, (*result.culprits[:1], *holders[:1])))
     said = list(shown) or [result.failure or f"no culprit, and match is {result.match}"]
-    return Score(case, rank, is_proved, is_faint, false, said)
+    return Score(case, rank, is_proved, is_passed, is_faint, false, said)
 
 
 def _compared(case: Case, candidate: Path) -> inspector.Comparison:
@@ -79,6 +82,11 @@ def _compared(case: Case, candidate: Path) -> inspector.Comparison:
     if result.failure and Evidence(*given).confirms_failure():
         return inspector.compare(*given, optimize="extended")
     return result
+
+
+def _passes_loosely(case: Case) -> bool:
+    given = case.file(case.reference), case.candidate, case.feeds
+    return inspector.compare(*given, max_error=1).match is True
 
 
 def _holds(culprit, case: Case) -> bool:

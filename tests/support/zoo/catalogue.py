@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 
 import onnx
@@ -167,6 +168,20 @@ def _optimised(name: str, source: Path, target: Path) -> None:
     conversions.transformer_optimised(source, target, SOURCES[name].model_type)
 
 
+def _float8(name: str, source: Path, target: Path) -> None:
+    """Its calibration is slow, so it gets few samples."""
+    conversions.float8(source, target, islice(_calibration(name), 2))
+
+
+def _repaired(conversion: str, **goal: float):
+    def write(name: str, source: Path, target: Path) -> None:
+        import inspector
+
+        inspector.repair(source, model(name, conversion), target, list(_calibration(name)), **goal)
+
+    return write
+
+
 def _genai(precision: str):
     def build(name: str, source: Path, target: Path) -> None:
         decoders.build_with_genai(SOURCES[name].repository, target, precision)
@@ -191,6 +206,13 @@ CONVERSIONS: dict[str, Callable[[str, Path, Path], object]] = {
     "fused": _plain(conversions.fused),
     "onnxslim": _plain(conversions.slimmed),
     "optimiser": _optimised,
+    "o3": _plain(conversions.optimum_o3),
+    "nncf": _calibrated(conversions.by_nncf),
+    "nncf-smoothed": _calibrated(conversions.by_nncf, smoothed=True),
+    "bnb4": _plain(conversions.code_book),
+    "float8": _float8,
+    "qdq-repaired": _repaired("qdq", max_kl=0.02),
+    "dynamic-repaired": _repaired("dynamic", min_cosine=0.99),
     "genai": _genai("fp32"),
     "genai-int4": _genai("int4"),
 }
