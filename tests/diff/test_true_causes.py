@@ -118,3 +118,12 @@ def test_a_result_in_another_order_is_said_to_be_one():
     reference = model(text % unshuffled, cut=[1, 2, 2, 2, 2, 2], joined=[1, 8, 2, 2])
     [(kind, _, cause)] = claims(reference, model(text % "y = SpaceToDepth<blocksize=2>(x)"))
     assert kind == "fault" and "in another order along axis 1" in cause
+
+
+def test_channels_that_are_equalised_by_large_factors_keep_their_partners():
+    text = "g (float[1,3,6,6] x) => (float[1,4,6,6] y) { a=Conv(x,v) b=Relu(a) y=Conv(b,w) }"
+    v, w, factors = normal(0, 4, 3, 1, 1), normal(1, 4, 4, 1, 1), np.float32([20, 30, 40, 50])
+    equalised = model(text, v=v * factors[:, None, None, None], w=w / factors[:, None, None])
+    result = inspector.compare(model(text, v=v, w=w), equalised)
+    assert result.match and not result.culprits
+    assert [pair.reference for pair in result.pairs] == ["a", "b", "y"]

@@ -147,6 +147,7 @@ def _scaling(expected: Any, got: Any, error: float) -> tuple[Relation, float] | 
     if expected.shape != got.shape or expected.ndim < 2:
         return None
     first, second = (as_native(value).astype(np.float64) for value in (expected, got))
+    fits = []
     for axis in dict.fromkeys((expected.ndim - 1, 1)):
         others = tuple(other for other in range(expected.ndim) if other != axis)
         factors = np.sum(first * second, others) / np.sum(second * second, others)
@@ -155,5 +156,6 @@ def _scaling(expected: Any, got: Any, error: float) -> tuple[Relation, float] | 
         left = relative_error(expected, relation.to_reference(got))
         # A channel of one element is fitted by any factor.
         if expected.size > len(factors) and left <= SCALED_FIT * error:
-            return relation, left
-    return None
+            fits.append((relation, left))
+    # Where the factors are large, those along any axis take most of the error away.
+    return min(fits, key=lambda fit: fit[1], default=None)
