@@ -33,7 +33,10 @@ SENTENCES = {
     "adds": "The {of_export:export|candidate} adds {ops:ops}.",
     "operator": "The operator is {got:ops} instead of {wanted:ops}.",
     "nodes": "The {of_export:export|candidate} computes {got:ops} in place of {wanted:ops}.",
-    "merges": "The {of_export:export|candidate} merges {wanted:ops} into {got:ops}, wrongly.",
+    "merges": (
+        "The {of_export:export|candidate} merges {wanted:ops} into {got:ops}, which computes "
+        "something else."
+    ),
     "reads": "{op} reads {got!r} instead of {wanted!r}.",
     "comes_from": "{tensor!r} comes from {got!r} instead of {wanted!r}.",
     "fused_mode": (
@@ -84,17 +87,19 @@ SENTENCES = {
         "{range} saturates: {share:share} of the {role} are clipped, as far as {farthest:.3g}."
     ),
     "too_wide": (
-        "{range} is too wide: the {role} span {span:span}, only {used} of {levels:,} levels."
+        "{range} is too wide: the {role} span {span:span}, and so use only {used} of its "
+        "{levels:,} levels."
     ),
     "outliers": (
-        "{range} is wasted on outliers: 99% of the {role} share {used} of {levels:,} levels."
+        "{range} is wasted on outliers: 99% of the {role} share {used} of its {levels:,} levels."
     ),
     "drowned": (
-        "{range} is wasted on large channels: {drowned} of {count} others stay below one step."
+        "{range} is wasted on a few large values: along axis {axis}, {drowned:,} of the {count:,} "
+        "slices are so small that they round to nearly 0."
     ),
     "flattens": (
-        "{range} flattens {channels:channels} of {tensor!r} (axis {axis}): they reach {peak:.3g}, "
-        "and one step is {spacing:.3g}."
+        "{range} flattens {channels:channels} of {tensor!r} (axis {axis}): they reach only "
+        "{peak:.3g}, and it rounds to multiples of {spacing:.3g}."
     ),
     # Trees against predictions
     "tree_offset": (
@@ -116,13 +121,13 @@ SENTENCES = {
     "tree_other_branch": "those rows sent the other way",
     "tree_ties_broken": "those ties broken the other way",
     # Approximations
-    "slight": "That is slight and has no pattern, as when a converter tunes it.",
+    "slight": "Converters make such slight changes on purpose.",
     "stays_close": "The two stay within {gap:.2g} of each other, for inputs up to ±{reach:,}.",
     # No cause
     "no_cause": "No cause was found.",
     "untried": "No cause was found: the region's trials could not be run.",
     "no_nodes": "No cause was found: saved tensors come with no nodes to compare.",
-    "less_rounding": "Rounding would make only {error:.2g}.",
+    "less_rounding": "Rounding alone would make an error of only {error:.2g}.",
     "result_shape": "Its result has shape {got:shape}, not {wanted:shape}.",
     "result_reshaped": (
         "Its result has the right values, but in the shape {got:shape}, not {wanted:shape}."
@@ -203,7 +208,7 @@ SENTENCES = {
     "the_input": "{op}'s input {name}",
     "the_node": "the whole {op}",
     "no_limit": "no limit to the type's range",
-    "fitting_range": "a fitting range",
+    "fitting_range": "a range that fits the values",
     "channel_ranges": "a range for each channel",
     "other_partner": "{other!r} as its partner",
 }
