@@ -54,7 +54,7 @@ def add_comparison_options(parser: ArgumentParser) -> None:
         help = f"--{flag} for the candidate alone"
         group.add_argument(f"--candidate-{flag}", metavar=metavar, help=help)
     add_settings(group, "--candidate-provider-option", "--provider-option for the candidate alone")
-    add_tolerances(parser)
+    add_tolerances(parser, decodes=True)
 
 
 def compare_options(args: Namespace, **own: Any) -> "CompareOptions":
@@ -72,6 +72,7 @@ def compare_options(args: Namespace, **own: Any) -> "CompareOptions":
         candidate_provider_options=dict(args.candidate_provider_option) or None,
         candidate_optimize=args.candidate_optimize,
         **{name: given_tolerance(getattr(args, name)) for name in KEYWORDS},
+        max_wer=args.max_wer,
         judge=args.judge,
         allow=args.allow,
         postprocess=args.postprocess,

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 # A file or a pipe has no width, and its reader wants names whole.
 _PIPE_WIDTH = 160
 _QUIET_SECONDS = 0.4
+# Between two lines of progress in a log, and before the first.
+_LOGGED_SECONDS = 5
 
 
 def _console() -> Console:
@@ -78,11 +80,27 @@ def warn(text: str) -> None:
     print(f"warning: {visible(text)}", file=sys.stderr)
 
 
+def _logged_progress() -> Progress:
+    last = time.monotonic()
+
+    def log(step: Status) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _LOGGED_SECONDS:
+            last = time.monotonic()
+            count = f" ({step.done:,} of {step.total:,})" if step.total else ""
+            print(f"progress: {visible(step.stage)}{count}", file=sys.stderr, flush=True)
+
+    return Progress(log)
+
+
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """On a terminal, a bar that appears once the work proves slow and leaves no trace."""
+    """On a terminal, a bar that appears once the work proves slow and leaves no trace.
+
+    In a pipe or a file, a line now and then.
+    """
     if not sys.stderr.isatty():
-        yield Progress()
+        yield _logged_progress()
         return
     from rich import progress as bars
     from rich.console import Console

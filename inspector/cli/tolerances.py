@@ -16,10 +16,13 @@ _FLAGS = {
 KEYWORDS = tuple(flag[2:].replace("-", "_") for flag in _FLAGS)
 
 
-def add_tolerances(parser: ArgumentParser) -> None:
+def add_tolerances(parser: ArgumentParser, decodes: bool = False) -> None:
     group = parser.add_argument_group("tolerances", "OUTPUT=X sets one output's; each flag repeats")
     for flag, help in _FLAGS.items():
         group.add_argument(flag, action="append", type=_tolerance, metavar="[OUTPUT=]X", help=help)
+    if decodes:
+        help = "or by the word error rate of the candidate's text against the reference's"
+        group.add_argument("--max-wer", type=float, metavar="X", help=help)
 
 
 def given_tolerance(given: Sequence[tuple[str, float]] | None) -> dict[str, float] | None:

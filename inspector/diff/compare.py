@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from inspector.base.exports import export_in
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
 from inspector.diff.investigation import Investigation
@@ -41,6 +42,7 @@ def compare(
     min_cosine: Setting = None,
     min_boxes: Setting = None,
     max_accuracy_drop: Setting = None,
+    max_wer: float | None = None,
     postprocess: str | Callable[[Any], Any] | None = None,
     measures: Mapping[str, Measure | Callable[[Any, Any], float]] | None = None,
     judge: str | Sequence[str] | None = None,
@@ -63,12 +65,14 @@ def compare(
 ) -> Comparison:
     """Run two models on the same inputs, and name the regions that make them differ.
 
+    Both may be folders, such as Optimum's export of an encoder and its decoders.
     Either may also be an .npz file or a mapping of tensors that another framework computed.
     `reference` may be a PyTorch module, and `inputs` are then also its arguments: a tuple, a
     mapping of keywords, or a list of those.
     A tolerance is a number, or a mapping from output names, in which "*" stands for the others.
     So are the goals, from `min_top1` on, which replace the element-wise test. `judge` names the
-    outputs that count. `steps` decodes that many tokens after each prompt.
+    outputs that count. `steps` decodes that many tokens after each prompt. `max_wer` bounds the
+    word error rate of the candidate's own text, which is decoded to its end.
     A proved fault is a mismatch whatever the tolerance, unless a query in `allow` finds its node.
     `postprocess` turns one sample's outputs into `boxes`, `scores` and `labels`.
     `mapping` pairs tensors by name, from the reference to the candidate. `blame` restores up to
@@ -89,7 +93,9 @@ def compare(
     options = CompareOptions(
         inputs=InputOptions(data, dims or {}, seed),
         run=RunOptions(provider, optimize, custom_ops, provider_options=provider_options),
-        tolerances=Tolerances(rtol, atol, max_error, *goals, measures or {}, judge, postprocess),
+        tolerances=Tolerances(
+            rtol, atol, max_error, *goals, measures or {}, judge, postprocess, max_wer
+        ),
         steps=steps,
         allow=allow,
         mapping=mapping or {},
@@ -112,4 +118,10 @@ def comparison_of(
     """The result of `compare`, for callers that have their options as an object."""
     if not options.static:
         warm_up()
+    if export_in(reference):
+        from inspector.diff.export_investigation import ExportInvestigation
+        from inspector.diff.sides.export import exports_of
+
+        if exports := exports_of(reference, candidate, options):
+            return ExportInvestigation(*exports, options, progress).comparison
     return Investigation(*sides_of(reference, candidate, options, progress), progress).comparison

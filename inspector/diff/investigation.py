@@ -74,7 +74,7 @@ class Investigation:
         self._blamed: Comparison | None = None
         # What no result may be written over.
         paths = reference.path, candidate.path, options.inputs.source, options.run.custom_ops
-        self.reads = (*self.models, *paths)
+        self.reads: Sequence[object] = (*self.models, *paths)
         options.tolerances.check([tensor.name for tensor in reference.model.graph.outputs])
         if reference.editable and options.candidate_optimize is None:
             # A query that finds nothing is refused before the slow work.
@@ -281,6 +281,10 @@ class Investigation:
             sample = self.inputs.sample(result._index)
         options, only = replace(self.options, blame=False), (self.inputs, sample)
         return Investigation(self.reference, self.candidate, options, progress, only).comparison
+
+    def showing(self, comparison: Comparison, file: str | None) -> Comparison:
+        """Two models are a file each."""
+        return comparison
 
     def arrays(self, pair: Pair, progress: Progress = SILENT) -> tuple[NDArray[Any], NDArray[Any]]:
         """A pair's values on the worst sample, as its figures saw them."""

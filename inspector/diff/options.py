@@ -75,6 +75,10 @@ class CompareOptions:
         )
 
     @property
+    def decodes(self) -> bool:
+        return bool(self.steps or self.tolerances.given("max_wer"))
+
+    @property
     def memory_bytes(self) -> int:
         return _DEFAULT_MEMORY if self.memory is None else byte_size("memory", self.memory)
 

@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any
 
 from inspector.base.errors import InputError, RunError, UnknownNameError
+from inspector.base.exports import folder_of
 from inspector.base.files import PathLike
 from inspector.base.guard import MODEL, Target, guard
 from inspector.base.progress import SILENT, Cancelled, Progress
 from inspector.base.terms import option
 from inspector.base.text import short_bytes
+from inspector.diff.export_repair import repair_export
 from inspector.diff.interface.interface import Interface
 from inspector.diff.investigation import Investigation
 from inspector.diff.options import CompareOptions, byte_size
@@ -23,12 +27,14 @@ from inspector.diff.repair.attempts import Attempts
 from inspector.diff.repair.before_after import file_bytes, model_bytes
 from inspector.diff.repair.branches import looks_at_branches
 from inspector.diff.repair.files import write_unjudged
+from inspector.diff.repair.folders import RepairFolder
 from inspector.diff.repair.outcome import in_effect, measured_repair, written
-from inspector.diff.repair.samples import Split, held
+from inspector.diff.repair.samples import Split, held, split_samples
 from inspector.diff.repair.search import RemedySearch
-from inspector.diff.repair.shortfalls import doubts, misuse, shortfalls
+from inspector.diff.repair.shortfalls import doubts, is_undone, misuse, shortfalls
 from inspector.diff.repair_results import CurvePoint
 from inspector.diff.results import Reason, Repair
+from inspector.diff.sides.export import exports_of
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
@@ -41,7 +47,6 @@ from inspector.runtime.options import RunOptions
 from inspector.runtime.process import warm_up
 from inspector.runtime.runs import keeping_sessions
 
-_GENERATED_SAMPLES = 16
 # Of the samples for fitting: those among which one is chosen to look inside.
 _LOOKED_AT = 4
 # The steps that a merged decoder is judged on, if none are asked for.
@@ -71,7 +76,7 @@ def repair(
 
     It takes the keywords of `compare`, whose tolerances are the goal. `max_size` bounds the file,
     in bytes or as in "50M". If it is cancelled, `path` stays as it was, and the best model so
-    far is written beside it.
+    far is written beside it. For two folders, `path` is a folder too.
     """
 
     def taken(names: Sequence[str]) -> dict[str, Any]:
@@ -121,9 +126,17 @@ def repair_to_goal(
         raise InputError(
             f"{option('candidate_runtime')}: a repair runs on onnxruntime. Leave it out."
         )
+    options = replace(options, static=False, blame=False)
+    if exports := exports_of(reference, candidate, options):
+        return repair_export(*exports, path, options, limit, progress)
     models = load(reference), load(candidate)
     reads = [*models, options.inputs.source, options.run.custom_ops, options.tolerances.postprocess]
-    guard(Target(path, MODEL), reads=reads)
+    folder = None
+    if folder_of(candidate)[0] and not Path(path).suffix.lower().endswith(MODEL.extensions):
+        folder = RepairFolder(path, models[0], models[1:], reads)
+        path = folder.models[0]
+    else:
+        guard(Target(path, MODEL), reads=reads)
     if (size := min(model_bytes(models[1]), file_bytes(models[1]))) > limit:
         raise InputError(
             f"{option('max_size', max_size)}: {models[1].name} has {short_bytes(size)} already, "
@@ -132,8 +145,9 @@ def repair_to_goal(
     # A device has little memory, and a remedy must not fail for lack of it.
     on_processor = all(map(is_processor, (options.run.provider, options.candidate_run.provider)))
     with keeping_sessions(on_processor and _is_small(models[0])):
-        options = replace(options, static=False, blame=False)
-        return _Job(*models, options, limit, progress).run(path, reads)
+        job = _Job(*models, options, limit, progress)
+        with folder.writing() if folder else nullcontext():
+            return job.run(path, reads)
 
 
 def _is_small(reference: Model) -> bool:
@@ -154,9 +168,9 @@ class _Job:
         self._reference = ModelSide(reference, options.reference_run)
         self._options, self._limit, self._progress = options, limit, progress
         side = ModelSide(candidate, options.candidate_run)
-        split = self._split = _split_samples(self._reference, side, options, progress)
+        split = self._split = split_samples(self._reference, side, options, progress)
         self._notes = [*split.given.notes, *split.notes]
-        if not options.steps and _starts_decoding(split):
+        if not options.decodes and _starts_decoding(split):
             options = replace(options, steps=_STEPS)
             self._notes.append(_DECODED.format(_STEPS, option("steps", _STEPS)))
         # Generated inputs get the samples that try to break the pair, as in `diff`.
@@ -215,7 +229,8 @@ class _Job:
         side.name = model.name = result.path.name
         if split.given.is_passing:
             side = _Sampled(side, split.given, split.samples)
-        reasons = list(shortfalls(result, self._sides, model, search, self._limit))
+        undone = is_undone([self._reference.model], [self._sides.candidate.whole.model], [model])
+        reasons = list(shortfalls(result, undone, search, self._limit))
         warnings = [*misuse(self._sides, self._options), *doubts(result, split, search, offer)]
         try:
             with keeping_sessions(False):
@@ -236,22 +251,6 @@ class _Job:
         model = in_one_file(remedied(self._sides.candidate.flat.original, edits))
         file = write_unjudged(model, path, reads)
         return f"{path} was not written. The best model so far is {file}, and has not been judged."
-
-
-def _split_samples(
-    reference: ModelSide, candidate: ModelSide, options: CompareOptions, progress: Progress
-) -> Split:
-    interface, seed = candidate.interface(reference, options, progress), options.inputs.seed
-
-    def inputs(seed: int) -> Inputs:
-        seeded = replace(options, inputs=replace(options.inputs, seed=seed))
-        return candidate.plain_inputs(reference, interface, seeded)
-
-    given = inputs(seed)
-    if not given.made_up:
-        return Split(given, given, seed)
-    samples = [replace(inputs(seed + n).first, index=n) for n in range(_GENERATED_SAMPLES)]
-    return Split(given, samples, seed)
 
 
 def _starts_decoding(split: Split) -> bool:

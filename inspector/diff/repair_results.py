@@ -36,6 +36,8 @@ class Remedy:
     # The candidate's.
     nodes: tuple[str, ...]
     detail: str
+    # In an export: the candidate's file that it changes.
+    file: str | None = None
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class ConverterCall:
     arguments: Mapping[str, Any]
     # Where a list is too long to print: a JSON list with the `arguments` of each call.
     file: Path | None = None
+    # In an export: the candidate's file that the call makes.
+    model: str | None = None
     _index: int = 0
 
     @property
@@ -76,7 +80,8 @@ class ConverterCall:
         # An algo_config of the user's would overrule these keywords, so they come as one.
         if config := [f"{name}={texts.pop(name)}" for name in _OF_ALGO_CONFIG if name in texts]:
             texts = {"algo_config": f"DefaultWeightOnlyQuantConfig({', '.join(config)})", **texts}
-        return f"{self.function}(..., {', '.join(f'{k}={text}' for k, text in texts.items())})"
+        call = f"{self.function}(..., {', '.join(f'{k}={text}' for k, text in texts.items())})"
+        return call if self.model is None else f"{call}  # {_literal(self.model)}"
 
 
 def _literal(value: Any) -> str:

@@ -87,6 +87,9 @@ class SampleResult:
     _text: str | None = field(default=None, repr=False)
     # Of a classifier: the reference's best class, and the candidate's.
     _classes: tuple[Any, ...] = field(default=(), repr=False)
+    # The text that each side comes to by itself, where words are counted. A row is a line.
+    reference_text: str | None = None
+    candidate_text: str | None = None
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,20 @@ class Decoding:
     prompt: str | None
     reference_text: str
     candidate_text: str
+    # The word error rate over all samples, where words are counted.
+    wer: float | None = None
+
+
+@dataclass(frozen=True)
+class FileResult:
+    """One file of an export. The names are those within the two folders."""
+
+    file: str
+    reference: str
+    # False where both have the same bytes, and were run in the same way.
+    differs: bool
+    # Where the outputs fail: the share of the error that goes with the reference's in its place.
+    recovered: float | None = None
 
 
 @dataclass(frozen=True)
@@ -165,6 +182,8 @@ class Culprit:
     untested: tuple[str, ...] = ()
     _: KW_ONLY
     kind: CulpritKind
+    # In an export: the candidate's file that it lies in.
+    file: str | None = None
     _region: Region = field(repr=False, compare=False)
 
     @property
@@ -289,6 +308,7 @@ class Inquiry(Protocol):
     def feeds(self, in_candidate: bool) -> Mapping[str, Any]: ...
     def changes(self, progress: Progress = ...) -> tuple[Change, ...]: ...
     def alone(self, result: SampleResult, progress: Progress) -> Comparison: ...
+    def showing(self, comparison: Comparison, file: str | None) -> Comparison: ...
     def blamed(self, progress: Progress) -> Comparison: ...
     def repair(
         self, culprits: Sequence[Culprit], count: int, path: PathLike, progress: Progress
@@ -333,6 +353,8 @@ class Comparison(Report):
     # Worst first.
     by_sample: tuple[SampleResult, ...] = ()
     decoding: Decoding | None = None
+    # Of two exports, the most harmful first. `pairs` and `changes` are the first one's.
+    files: tuple[FileResult, ...] = ()
     # The inputs whose values were made up. Figures from those say little about real use.
     generated: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -377,6 +399,10 @@ class Comparison(Report):
         if not -self.samples <= sample < self.samples:
             raise InputError(f"sample {sample}: there are {self.samples}, counted from 0.")
         return self._investigation.alone(self.by_sample[sample], progress)
+
+    def in_file(self, file: str | None = None) -> Comparison:
+        """Of two exports: the same with the culprits and pairs of one file, such as the worst."""
+        return self._investigation.showing(self, file)
 
     def assert_match(self) -> None:
         """Raise AssertionError, with the report as its message, unless the models match."""

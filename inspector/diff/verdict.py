@@ -1,6 +1,6 @@
 """The verdict: match, mismatch or not shown. It is decided here, once, from all the evidence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from inspector.diff.causes.statement import Statement
@@ -9,6 +9,7 @@ from inspector.diff.search.faults import failing_faults
 
 # One bad file in a folder is normal. With more than one in this many, the rest are another test.
 _SKIPPED_ONE_IN = 20
+_OF_NODES = ("fault", "hidden", "branch")
 
 
 class Verdict(NamedTuple):
@@ -20,7 +21,27 @@ class Verdict(NamedTuple):
 
 
 def decide(evidence: Evidence) -> Verdict:
-    differences, doubts = tuple(_differences(evidence)), tuple(_doubts(evidence))
+    return _verdict(tuple(_differences(evidence)), tuple(_doubts(evidence)))
+
+
+def decide_file(evidence: Evidence | None, failure: str | None) -> Verdict:
+    """On one file of an export. Its own outputs count only by what they do to the export's."""
+    if evidence is None:
+        return decide_unrun(0, failure)
+    differences = (s for s in _differences(evidence) if s.kind in _OF_NODES or evidence.is_found)
+    return _verdict(tuple(differences), tuple(s for s in _doubts(evidence) if s.kind in _OF_NODES))
+
+
+def decide_settings(unlike: Sequence[str]) -> Verdict:
+    """Both exports decode by the reference's settings. `unlike` are the candidate's others."""
+    return _verdict((), (Statement("settings", names=unlike),) if unlike else ())
+
+
+def joined_match(matches: Sequence[bool | None]) -> bool | None:
+    return False if False in matches else None if None in matches else True
+
+
+def _verdict(differences: tuple[Statement, ...], doubts: tuple[Statement, ...]) -> Verdict:
     if differences:
         return Verdict(False, differences + doubts)
     return Verdict(None if doubts else True, doubts)

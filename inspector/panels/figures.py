@@ -32,13 +32,15 @@ def measure_text(name: str, figure: float | Mapping[str, float] | None) -> str:
     if name in ("top1", "boxes", "accuracy"):
         # Goals such as 99.5% need the decimal.
         return "100%" if figure == 1 else share_text(min(figure, 0.999), 1)
+    if name == "wer":
+        return f"{figure:.1%}"
     if name == "cosine":
         return f"{figure:.4f}"
     return ("-" if figure < 0 else "") + error_text(abs(figure))
 
 
 def measure_title(name: str) -> str:
-    return {"top1": "top-1", "kl": "KL"}.get(name, name)
+    return {"top1": "top-1", "kl": "KL", "wer": "WER"}.get(name, name)
 
 
 def mark(match: bool, judged: bool = True) -> Span:

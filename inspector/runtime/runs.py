@@ -27,7 +27,7 @@ from inspector.runtime.bodies.lookup import (
     scope_notes,
 )
 from inspector.runtime.connection import ModelError, Worker, open_worker
-from inspector.runtime.decoding import Greedy, Run
+from inspector.runtime.decoding import Continuation, Run
 from inspector.runtime.exposure import exposed
 from inspector.runtime.inputs import InputOptions, InputSource, Sample, prepare_inputs
 from inspector.runtime.inputs.data.dataset import Channels, Preprocess, dataset
@@ -77,31 +77,37 @@ def run(
     names = [tensors] if isinstance(tensors, str) else tensors
     if not steps:
         return run_model(loaded, prepared.first.feeds, names, options, progress)
-    greedy = Greedy(prepared, steps, names)
+    greedy = Continuation(prepared, steps, names)
     with running(skeleton_of(loaded), options, progress) as step:
         prompt, decoded = greedy.continued(step, prepared.first)
-    return {**(prompt.expected or {}), "text": decoded}
+    return {**(prompt.expected or {}), "text": decoded[0]}
 
 
 @contextmanager
 def running(skeleton: Skeleton, options: RunOptions, progress: Progress) -> Iterator[Run]:
+    """The model as a function of a sample, in a child of its own."""
+    with open_worker(progress) as worker:
+        yield run_on(worker, skeleton, options)
+
+
+def run_on(worker: Worker, skeleton: Skeleton, options: RunOptions) -> Run:
     """The model as a function of a sample, on one load. Every whole run is made here."""
     # A session's random streams go on from run to run. Seeded, each sample starts them afresh.
     reloads = options.random_seed is not None and any(
         map(draws_random_values, all_nodes(skeleton.proto))
     )
-    with open_worker(progress) as worker:
-        session: LoadedModel | None = None
+    session: LoadedModel | None = None
 
-        def outputs(sample: Sample) -> dict[str, Any]:
-            nonlocal session
-            if session is None or reloads:
-                session = None  # The child frees the old one first.
-                session = load_session(worker, skeleton.copy(), options)
-            with explained(skeleton.name):
-                return session.outputs(session.start(sample.feeds))
+    def outputs(sample: Sample) -> dict[str, Any]:
+        nonlocal session
+        if session is None or reloads:
+            session = None  # The child frees the old one first.
+            session = load_session(worker, skeleton.copy(), options)
+        with explained(skeleton.name):
+            start = session.start_step if sample.step else session.start
+            return session.outputs(start(sample.feeds))
 
-        yield outputs
+    return outputs
 
 
 def run_model(

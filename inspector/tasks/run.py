@@ -17,7 +17,7 @@ from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.value_type import ValueType, declared_type, name_of_dtype
 from inspector.runtime.bodies.lookup import named_tensors
-from inspector.runtime.decoding import Greedy
+from inspector.runtime.decoding import Continuation
 from inspector.runtime.inputs import (
     InputOptions,
     Inputs,
@@ -135,15 +135,15 @@ def _answered(
     progress: Progress,
 ) -> Generator[tuple[Sample, str | None], None, None]:
     """Each sample with its values as `expected`, and the text that it decodes to."""
-    model, greedy = inputs.model, Greedy(inputs, steps, tensors) if steps else None
+    model, greedy = inputs.model, Continuation(inputs, steps, tensors) if steps else None
     if tensors is None:
         with running(skeleton_of(model), options, progress) as run:
             for sample in inputs:
-                yield (
-                    greedy.continued(run, sample)
-                    if greedy
-                    else (replace(sample, expected=run(sample)), None)
-                )
+                if greedy is None:
+                    yield replace(sample, expected=run(sample)), None
+                else:
+                    answer, texts = greedy.continued(run, sample)
+                    yield answer, texts[0]
         return
     wanted, samples = named_tensors(model, tensors), iter(inputs)
     while group := list(itertools.islice(samples, _GROUP)):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -15,6 +16,10 @@ class Outcome:
     code: int
     out: str
     err: str
+
+    def __post_init__(self) -> None:
+        # Whether these come depends on the machine's load.
+        object.__setattr__(self, "err", re.sub(r"(?m)^progress: .*\n", "", self.err))
 
     def json(self):
         """Standard output as strict JSON."""

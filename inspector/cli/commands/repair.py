@@ -1,13 +1,14 @@
 """`repair`: the cheapest remedies with which a converted model meets a goal."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-from inspector.base.guard import MODEL
+from inspector.base.guard import MODEL, Target
 from inspector.base.progress import Cancelled
 from inspector.cli import options
 from inspector.cli.comparison import add_comparison_options, compare_options
 from inspector.cli.output import note, print_json, print_panel, progress_bar, warn
-from inspector.cli.targets import writes
+from inspector.cli.targets import writes_several
 
 HELP = "mend a converted model until it meets a goal, and keep its speed"
 
@@ -16,7 +17,8 @@ def configure(parser: ArgumentParser) -> None:
     options.add_model(parser, "reference", "the model that is right")
     options.add_model(parser, "candidate", "the converted model")
     add = parser.add_argument
-    writes(add("-o", "--output", required=True, metavar="F.onnx", help="where to write"), MODEL)
+    help = "the file to write, or for a folder the folder"
+    writes_several(add("-o", "--output", required=True, metavar="F.onnx", help=help), _targets)
     add("--max-size", metavar="SIZE", help="the most that the result may take, such as 50M")
     help = "the most remedies, or groups of them, to try one by one (default: 128)"
     add("--trials", type=options.whole_number, default=128, metavar="N", help=help)
@@ -24,6 +26,15 @@ def configure(parser: ArgumentParser) -> None:
     add_comparison_options(parser)
     options.add_input_options(parser)
     options.add_run_options(parser)
+
+
+def _targets(path: str) -> list[Target]:
+    """The files of a folder are guarded by the repair, which knows their names."""
+    return (
+        [Target(path, MODEL)]
+        if Path(path).suffix and not Path(path).is_dir() and path[-1] != "/"
+        else []
+    )
 
 
 def run(args: Namespace) -> int:

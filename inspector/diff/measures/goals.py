@@ -30,9 +30,10 @@ KEYWORDS = {
     "min_cosine": ("cosine", True),
     "min_boxes": ("boxes", True),
     "max_accuracy_drop": ("accuracy", False),
+    "max_wer": ("wer", False),
 }
-TITLES = {"top1": "top-1", "kl": "KL", "accuracy": "accuracy drop"}
-BUILT_IN = ("top1", "kl", "cosine", "boxes", "perplexity", "accuracy")
+TITLES = {"top1": "top-1", "kl": "KL", "accuracy": "accuracy drop", "wer": "WER"}
+BUILT_IN = ("wer", "top1", "kl", "cosine", "boxes", "perplexity", "accuracy")
 # 1 - 0.99 is a little more than 0.01.
 _SLACK = 1e-12
 

@@ -55,6 +55,8 @@ class Tolerances:
     judge: str | Sequence[str] | None = None
     # From one sample's outputs to its boxes: a function, or FILE.py:FUNCTION.
     postprocess: str | Callable[[Any], Any] | None = None
+    # The word error rate of the candidate's own text against the reference's.
+    max_wer: Setting = None
     # The drivers' protocol scales `rtol` by their values, where `diff` takes the reference's.
     scaled_by_candidate: bool = False
 

@@ -34,7 +34,7 @@ def tallied(standard: Standard, sample: Sample, got: Values, batch: int = 1) -> 
             if batch > 1:
                 both = both[0][:1], both[1][:1]
             forms[link.reference] = _forms(*both) | {"axes": relation.axes}
-    if greedy is not None and not greedy.decoder.caches:
+    if greedy is not None and greedy.rereads:
         # With no cache, the earlier tokens come again at every step.
         turned = {name: (_last(a), _last(b)) for name, (a, b) in turned.items()}
     tallies, compared = standard.meter.measured(sample, turned, batch)

@@ -1,9 +1,11 @@
 """The standard: which outputs a candidate is judged on, and by what."""
 
+import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from inspector.base.errors import InputError
 from inspector.base.terms import option
@@ -20,6 +22,7 @@ from inspector.runtime.inputs import Inputs, Sample
 
 # Of the measures that are the same for both sides, these are worse when they are lower.
 _AGREEMENTS = ("top1", "cosine", "boxes")
+_BY_KL = Goal("kl", 1, is_least=False)
 _HOLDS = {
     "cache": "a cache",
     "classes": "classes that are already chosen",
@@ -54,7 +57,8 @@ class Aim:
         for name in filter(tallies.__contains__, self.outputs):
             tally = tallies[name]
             measures = {measure for measure in BUILT_IN if (name, measure) in asked}
-            if measures & {"top1", "kl", "accuracy"} and (kl := tally.mean("kl")) is not None:
+            counts_classes = measures & {"top1", "kl", "accuracy", "wer"}
+            if counts_classes and (kl := tally.mean("kl")) is not None:
                 total += kl
             elif "cosine" in measures and (cosine := tally.mean("cosine")) is not None:
                 total += 1 - cosine
@@ -86,8 +90,12 @@ class Standard:
         self.model, self.interface, self.greedy = model, interface, greedy
         self.meter = Meter(model, inputs, first, tolerances, rerun)
         names = [link.reference for link in interface.outputs]
+        # The output that text is decoded from, and the samples whose own text is wanted.
+        self.worded = greedy.logits(first.expected or {}) if greedy else ""
+        counts_words = greedy and (greedy.tells_texts or tolerances.given("max_wer"))
+        self.told: Literal["all", "worst", "none"] = "all" if counts_words else "worst"
         self.tolerances = {
-            name: tolerances.of(name, partial(self.meter.suits, name=name)) for name in names
+            name: tolerances.of(name, partial(self._suits, name=name)) for name in names
         }
         self.caches = {name for name in names if self.meter.readings[name].kind == "cache"}
         self._goals = [(n, goal) for n in names for goal in self.tolerances[n].goals]
@@ -118,6 +126,12 @@ class Standard:
             return next(iter(groups))
         return "; ".join(f"{listed(names, 2)}: {bound}" for bound, names in groups.items())
 
+    def by_scores(self) -> "Standard":
+        """The same without the candidate's own texts, for where only the loss is wanted."""
+        quick = copy.copy(self)
+        quick.told = "none"
+        return quick
+
     def passes(self, name: str, tally: Tally) -> bool:
         """A goal that had nothing to measure is not missed."""
         goals = self.tolerances[name].goals
@@ -137,7 +151,11 @@ class Standard:
         failing = self.failing(tallies)
         if failing and set(failing).isdisjoint(name for name, _ in self._goals):
             return Aim(tuple([name for name in failing if name not in self.caches] or failing))
-        return self.aim if self.aim.loss(tallies) else self.by_error
+        if not self.aim.loss(tallies):
+            return self.by_error
+        # Blame judges single steps, and those have no words.
+        goals = ((n, _BY_KL if goal.measure == "wer" else goal) for n, goal in self._goals)
+        return Aim(self.aim.outputs, tuple(goals))
 
     def notes(self) -> Iterator[str]:
         if self.meter.detector is not None:
@@ -150,6 +168,9 @@ class Standard:
                 kind, edge = ("probability", 0.5) if reading.kind == "odds" else ("logit", 0)
                 yield f"{name} is taken to be the {kind} of one class, which wins above {edge}."
 
+    def _suits(self, measure: str, name: str) -> bool:
+        return name == self.worded if measure == "wer" else self.meter.suits(measure, name)
+
     def _check_goals(self, tolerances: Tolerances, first: Sample) -> None:
         for keyword, (measure, _) in KEYWORDS.items():
             given = tolerances.given(keyword)
@@ -159,7 +180,7 @@ class Standard:
                     f"Give {option('labels')}."
                 )
             own = [name for name, goal in self._goals if goal.measure == measure]
-            if unsuited := [name for name in own if not self.meter.suits(measure, name)]:
+            if unsuited := [name for name in own if not self._suits(measure, name)]:
                 what = f"does not suit it: {self._holds(unsuited)}"
                 given_for = option(keyword, {unsuited[0]: given[unsuited[0]]})
                 raise InputError(f"{given_for}: {what}. Choose another measure.")

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from inspector.diff.measures.tally import Measures, Tallies, Tally, pool
 from inspector.diff.measures.ties import holds_scores, tied_rows
+from inspector.diff.measures.words import word_errors
+from inspector.diff.outputs.decoding import Transcripts
 from inspector.diff.outputs.figures import pair_of, tallied
 from inspector.diff.outputs.standard import Standard
 from inspector.diff.results import OutputPair, SampleResult, StepResult
@@ -45,6 +47,8 @@ class CandidateTallies:
         self._open: tuple[Sample, list[dict[str, Tally]]] | None = None
         self._classes: tuple[Any, ...] = ()
         self._is_tied = False
+        # Of the text with the most wrong words: the step at which the two sides part.
+        self._parting: _Worst | None = None
 
     def add(self, sample: Sample, got: Values) -> None:
         tallies = tallied(self._standard, sample, got)
@@ -66,16 +70,39 @@ class CandidateTallies:
         result = SampleResult(sample.label, False, math.inf, {}, sample.index)
         self._samples.append(((True, math.inf), result))
 
-    def close_sample(self) -> None:
-        if self._open is not None:
-            sample, phases = self._open
-            tallies = pool({}, *phases) if phases[1:] else phases[0]
-            match = not any(map(self._standard.failing, phases))
-            _, error, measures = summary(self._standard, tallies)
-            facts = sample.index, sample.file, sample.text, self._classes
-            result = SampleResult(sample.label, match, error, measures, *facts)
-            fails = ONLY_TIED if self._is_tied else not match
-            self._samples.append(((fails, *self._rank(tallies)[1:]), result))
+    def close_sample(self, texts: Transcripts | None = None) -> None:
+        if self._open is None:
+            return
+        (sample, phases), self._open = self._open, None
+        wrong = 0.0 if texts is None else self._add_words(phases[0], texts)
+        tallies = pool({}, *phases) if phases[1:] else phases[0]
+        match = not any(map(self._standard.failing, phases))
+        _, error, measures = summary(self._standard, tallies)
+        facts = sample.index, sample.file, sample.text, self._classes
+        result = SampleResult(sample.label, match, error, measures, *facts)
+        if texts is not None:
+            reference, candidate = "\n".join(texts.reference), "\n".join(texts.candidate)
+            result = replace(result, reference_text=reference, candidate_text=candidate)
+        fails = ONLY_TIED if self._is_tied else not match
+        self._samples.append(((fails, wrong, *self._rank(tallies)[1:]), result))
+
+    def wer(self) -> float | None:
+        tally = self._phases[0].get(self._standard.worded)
+        return tally.mean("wer") if tally else None
+
+    def _add_words(self, own: dict[str, Tally], texts: Transcripts) -> float:
+        """Adds the word errors to a sample's tallies and to all. Gives the sample's rate."""
+        errors, words = word_errors(texts.reference, texts.candidate)
+        # Words where the reference has none are errors too, so that sample needs a rate.
+        for tallies, count in ((self._phases[0], words), (own, max(words, 1))):
+            tally = Tally()
+            tally.add("wer", errors, count)
+            tallies[self._standard.worded].absorb(tally)
+        rate = errors / max(words, 1)
+        if texts.parting and rate > (self._parting.rank[0] if self._parting else 0):
+            sample, got = texts.parting
+            self._parting = _Worst((rate,), replace(sample, optional=False), got)
+        return rate
 
     def by_output(self) -> Tallies:
         return pool({}, *self._phases)
@@ -103,6 +130,9 @@ class CandidateTallies:
         both = zip(self._phases, self._worst, strict=True)
         failed = next((worst for phase, worst in both if self._standard.failing(phase)), None)
         worst = failed or max(self._worst, key=lambda worst: worst.rank[2:])
+        # No step fails by words, which are counted in whole texts.
+        if self._parting is not None and not (failed and failed.rank[0]):
+            worst = self._parting
         return worst.sample, worst.got, failed is not None
 
     def _add_pooled(self, tallies: Tallies, own: Rank, sample: Sample, got: Values) -> None:

@@ -25,7 +25,6 @@ from inspector.diff.results import Decoding, OutputPair, SampleResult
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
 from inspector.runtime.connection import ModelError
-from inspector.runtime.decoding import Greedy
 from inspector.runtime.inputs import Inputs
 from inspector.runtime.inputs.entries import Sample, Values, Workload
 
@@ -103,7 +102,7 @@ def run_whole(
     """The outputs on a workload. `inputs` are those that the workload was made from."""
     # An input that the candidate cannot take is refused before anything runs.
     interface.for_candidate(inputs.first)
-    greedy = Greedy(inputs, options.steps) if options.steps else None
+    greedy = reference.greedy(inputs, options)
     # Filled once the first answer has shown what the outputs hold.
     batches: list[Sample] = []
     samples = _counted(workload, batches, inputs, progress)
@@ -158,16 +157,18 @@ def judged(
         follower = Follower(run, standard)
         for sample in samples:
             progress.check()
+            if not sample.step:
+                tallies.close_sample(follower.transcripts())
             try:
                 tallies.add(sample, follower.outputs(sample))
             except Refusal as refusal:
                 tallies.refuse(sample, refusal.reason)
-        tallies.close_sample()
+        tallies.close_sample(follower.transcripts())
         worst, got, fails = tallies.to_look_inside()
         if worst.step:
             # The look inside feeds both sides the reference's cache.
             got = run(standard.interface.for_candidate(worst))
-        decoding = follower.decoding(worst, fails, tallies.by_step())
+        decoding = follower.decoding(worst, fails, tallies.by_step(), tallies.wer())
     pairs, refused = tallies.pairs(), tuple(tallies.refused)
     passes = standard.is_complete and not refused and all(p.match for p in pairs if p.judged)
     pooled, by_sample = tallies.by_output(), tallies.by_sample()

@@ -138,7 +138,8 @@ class Attempts:
         self.figures: dict[Attempt, tuple[float, Measures]] = {}
         # The goal has to hold on other samples too, so here it must with somewhat larger errors.
         orders = any(node.op in _ORDERING for node in sides.reference.model.graph.walk())
-        self._margin = 0 if orders else min(1 / math.sqrt(len(starts) or 1), 0.5)
+        counts_words = self._standard.told == "all"
+        self._margin = 0 if orders or counts_words else min(1 / math.sqrt(len(starts) or 1), 0.5)
 
     def prepare(self, edits: tuple[Edit, ...]) -> None:
         if self._is_small:

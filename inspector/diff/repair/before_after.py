@@ -15,7 +15,7 @@ from inspector.runtime.inputs.entries import Sample, Workload
 from inspector.runtime.latency import latencies
 
 # What the reference scores against itself.
-_PERFECT = {"top1": 1.0, "kl": 0.0, "cosine": 1.0, "boxes": 1.0}
+_PERFECT = {"top1": 1.0, "kl": 0.0, "cosine": 1.0, "boxes": 1.0, "wer": 0.0}
 
 
 def standings(
@@ -23,20 +23,7 @@ def standings(
 ) -> tuple[list[Standing], Outputs]:
     """The standings of the reference, the candidate and `repaired`, and the verdict on that."""
     every = [sides.reference, sides.candidate, ModelSide(repaired, sides.candidate.options)]
-    standard = sides.outputs.standard
-    answers = Answers(sides.reference, workload, standard.greedy, progress, skip)
-    before, after = (
-        judged(side, read_ahead(_counted(answers, stage, progress)), standard, progress)
-        for side, stage in zip(
-            every[1:], ("Judging the candidate", "Judging the repair"), strict=True
-        )
-    )
-    perfect = {
-        name: figure["reference"] if isinstance(figure, dict) else _PERFECT[name]
-        for name, figure in before.measures.items()
-        if isinstance(figure, dict) or name in _PERFECT
-    }
-    figures = (0.0, perfect), figures_of(before), figures_of(after)
+    figures, after = measured(sides, every[2], workload, progress, skip)
     first = next(iter(workload))
     feeds = [first.feeds, *[sides.interface.for_candidate(first).feeds] * 2]
     jobs = [
@@ -47,6 +34,28 @@ def standings(
         Standing(*figure, size, latency.seconds, latency)
         for size, figure, latency in zip(sizes, figures, latencies(jobs, progress), strict=True)
     ], after
+
+
+def measured(
+    sides: ModelSides, repaired: ModelSide, workload: Workload, progress: Progress, skip: Skip
+) -> tuple[list[tuple[float, Measures]], Outputs]:
+    """The error and the measures of the three, and the outputs of `repaired`."""
+    standard = sides.outputs.standard
+    answers = Answers(sides.reference, workload, standard.greedy, progress, skip)
+    before, after = (
+        judged(side, read_ahead(_counted(answers, stage, progress)), standard, progress)
+        for side, stage in zip(
+            (sides.candidate, repaired),
+            ("Judging the candidate", "Judging the repair"),
+            strict=True,
+        )
+    )
+    perfect = {
+        name: figure["reference"] if isinstance(figure, dict) else _PERFECT[name]
+        for name, figure in before.measures.items()
+        if isinstance(figure, dict) or name in _PERFECT
+    }
+    return [(0.0, perfect), figures_of(before), figures_of(after)], after
 
 
 def _counted(samples: Iterable[Sample], stage: str, progress: Progress) -> Iterator[Sample]:

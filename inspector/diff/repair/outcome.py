@@ -67,7 +67,7 @@ def measured_repair(
         before=before,
         after=after,
         samples=outputs.samples,
-        remedies=tuple(_remedies(edits)),
+        remedies=tuple(remedies_of(edits)),
         settings=settings_for(edits, sides.reference.flat, sides.candidate.flat.original),
         warnings=tuple(warnings),
         notes=tuple(notes),
@@ -103,7 +103,7 @@ def in_effect(edits: Sequence[Edit]) -> list[Edit]:
     return [edit for edit in applicable(edits) if not is_replaced(edit)]
 
 
-def _remedies(edits: Sequence[Edit]) -> Iterator[Remedy]:
+def remedies_of(edits: Sequence[Edit]) -> Iterator[Remedy]:
     """Edits that say the same are one remedy."""
     alike: dict[tuple[str, str], list[str]] = defaultdict(list)
     for edit in edits:

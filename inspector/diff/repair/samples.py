@@ -9,7 +9,9 @@ import numpy as np
 
 from inspector.base.progress import Progress
 from inspector.base.text import plural
+from inspector.diff.options import CompareOptions
 from inspector.diff.outputs.workload import Runnable, Skip, answered
+from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.model import Model
 from inspector.graph.value_type import declared_type
 from inspector.runtime.connection import ModelError
@@ -18,6 +20,7 @@ from inspector.runtime.inputs import Inputs
 from inspector.runtime.inputs.entries import Sample, Workload
 
 _MOST_FITTED = 128
+_GENERATED_SAMPLES = 16
 _HELD_BYTES = 500 * 10**6
 _MOST_BYTES = 2 * _HELD_BYTES
 # Fewer samples than this are cut into rows, and into at most `_PIECES`.
@@ -31,7 +34,9 @@ class Split:
     matter of chance, so that no pattern in the data's order tells the parts apart.
     """
 
-    def __init__(self, given: Inputs, samples: Workload, seed: int) -> None:
+    def __init__(
+        self, given: Inputs, samples: Workload, seed: int, most: int = _MOST_FITTED
+    ) -> None:
         """A split of `samples`, which are `given` or were generated like it."""
         self.given, self.notes, count = given, list[str](), given.expected_count
         if given.is_passing:
@@ -48,13 +53,13 @@ class Split:
                 samples = [replace(piece, index=index) for index, piece in enumerate(pieces)]
         self.samples = samples
         self.fitted: list[Sample] = []
-        stride, chance = max(2, (count or 0) // _MOST_FITTED), random.Random(seed)
+        stride, chance = max(2, (count or 0) // most), random.Random(seed)
         wanted, size = 0, 0
         for place, sample in enumerate(samples):
             if place == wanted:
                 self.fitted.append(sample)
                 size += _bytes(sample)
-                if len(self.fitted) == _MOST_FITTED or size > _HELD_BYTES:
+                if len(self.fitted) == most or size > _HELD_BYTES:
                     break
                 wanted = len(self.fitted) * stride + chance.randrange(stride)
         self._digests = {_digest(sample.feeds) for sample in self.fitted}
@@ -72,6 +77,26 @@ class Split:
     def skip(self, sample: Sample, error: ModelError) -> bool:
         """Leave out a held-out sample that the reference fails on, unless it is the last."""
         return self.given.skip(sample, error) and next(iter(self), None) is not None
+
+
+def split_samples(
+    reference: ModelSide,
+    candidate: ModelSide,
+    options: CompareOptions,
+    progress: Progress,
+    most: int = _MOST_FITTED,
+) -> Split:
+    interface, seed = candidate.interface(reference, options, progress), options.inputs.seed
+
+    def inputs(seed: int) -> Inputs:
+        seeded = replace(options, inputs=replace(options.inputs, seed=seed))
+        return candidate.plain_inputs(reference, interface, seeded)
+
+    given = inputs(seed)
+    if not given.made_up:
+        return Split(given, given, seed, most)
+    samples = [replace(inputs(seed + n).first, index=n) for n in range(_GENERATED_SAMPLES)]
+    return Split(given, samples, seed, most)
 
 
 class Answers:

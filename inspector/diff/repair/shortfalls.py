@@ -1,6 +1,6 @@
 """Why a repair has not met its goal, and what else its user should know."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from inspector.analysis.layers import layers_of
@@ -24,7 +24,7 @@ _LEAST_SAVING = 0.1
 
 
 def shortfalls(
-    result: Repair, sides: ModelSides, model: Model, search: RemedySearch, limit: float
+    result: Repair, undone: bool, search: RemedySearch, limit: float
 ) -> Iterator[Reason]:
     """Those that `diff` would not find. `result.met` is the verdict on the held-out samples."""
     if not result.held_out:
@@ -41,7 +41,7 @@ def shortfalls(
     if result.after.bytes > limit:
         message = f"In one file it has {size}: more than the {short_bytes(limit)} allowed."
         yield Reason("size", message)
-    if _is_undone(sides, model):
+    if undone:
         yield Reason(
             "undone",
             f"The remedies undo the quantisation: it has {size}, and the reference "
@@ -49,11 +49,13 @@ def shortfalls(
         )
 
 
-def _is_undone(sides: ModelSides, repaired: Model) -> bool:
-    """It goes by the weights: in a very small file, the added nodes outweigh what they save."""
-    models = sides.reference.whole.model, sides.candidate.whole.model, repaired
-    reference, before, after = map(_weight_bytes, models)
-    has_saved = _is_quantised(models[1]) and before < reference
+def is_undone(*files: Sequence[Model]) -> bool:
+    """From the files of the reference, the candidate and its repair.
+
+    It goes by the weights: in a very small file, the added nodes outweigh what they save.
+    """
+    reference, before, after = (sum(map(_weight_bytes, models)) for models in files)
+    has_saved = any(map(_is_quantised, files[1])) and before < reference
     return has_saved and reference - after < (reference - before) * _LEAST_SAVING
 
 

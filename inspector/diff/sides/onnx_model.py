@@ -16,7 +16,7 @@ from inspector.graph.storage.skeleton import Skeleton, skeleton_of
 from inspector.runtime.bodies.flat import Flat
 from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.connection import open_worker
-from inspector.runtime.decoding import Run
+from inspector.runtime.decoding import Continuation, Greedy, Run, Spelling
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Flow
 from inspector.runtime.inputs import InputOptions, Inputs, Partner, prepare_inputs
@@ -72,6 +72,14 @@ class ModelSide(Side):
 
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
         return prepare_inputs(self.model, options, partner)
+
+    def greedy(self, inputs: Inputs, options: CompareOptions) -> Greedy | None:
+        """How its outputs become text, where the options ask for that."""
+        if not options.decodes:
+            return None
+        if inputs.decoder is None and not options.steps:
+            return Spelling(inputs)
+        return Continuation(inputs, options.steps)
 
     @property
     def editable(self) -> "ModelSide | None":

@@ -97,7 +97,7 @@ class Side(ABC):
         """The inputs to judge on. Generated ones get samples that try to break the pair."""
         inputs = self.plain_inputs(reference, interface, options)
         # Decoding varies the sizes by itself.
-        if self.model and inputs.made_up and reference.takes_any_sample and not options.steps:
+        if self.model and inputs.made_up and reference.takes_any_sample and not options.decodes:
             inputs.add_further(progress)
         return inputs
 

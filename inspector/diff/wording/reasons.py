@@ -95,6 +95,7 @@ def _nothing_compared(evidence: Evidence, names: Sequence[str]) -> str:
 
 def _unmeasured_goal(_: Evidence, name: str, goal: Goal) -> str:
     cause = {"boxes": "neither model finds a box", "accuracy": "no label suits it"}
+    cause["wer"] = "the reference gives no word"
     return (
         f"{goal} could not be shown for {name}: "
         f"{cause.get(goal.measure, 'it has no such measure')}. Give other inputs, or another goal."
@@ -131,6 +132,13 @@ def _layout(_: Evidence, links: Sequence[Link]) -> str:
     )
 
 
+def _settings(_: Evidence, names: Sequence[str]) -> str:
+    return (
+        f"Both were decoded by the reference's settings, and the candidate's differ in "
+        f"{listed(names)}. Give both folders the same generation_config.json."
+    )
+
+
 def _mapping(links: Sequence[Link]) -> str:
     return option("mapping", {link.reference: link.candidate for link in links})
 
@@ -150,4 +158,5 @@ _SENTENCES: dict[str, Callable[..., str]] = {
     "branch": _branch,
     "order": _order,
     "layout": _layout,
+    "settings": _settings,
 }

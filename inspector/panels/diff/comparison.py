@@ -9,6 +9,7 @@ from inspector.base.text import plural, share_text, visible
 from inspector.diff.results import Amplifier, Comparison
 from inspector.panels.diff.changes import changes_heading, static_changes_table
 from inspector.panels.diff.culprit import culprit_entries
+from inspector.panels.diff.files import file_parts
 from inspector.panels.diff.groups import group_parts
 from inspector.panels.diff.outputs import output_parts
 from inspector.panels.diff.samples import on_generated, sample_parts
@@ -23,6 +24,7 @@ from inspector.panels.parts import (
     Notice,
     Panel,
     Part,
+    SideBySide,
     Span,
     Table,
     Words,
@@ -39,8 +41,9 @@ _REMARK_LENGTH = 300
 
 def comparison_panel(comparison: Comparison, *, on_command_line: bool = False) -> Panel:
     """The command line has flags to point to, and prints warnings apart, in the room left."""
+    whole, comparison = comparison, comparison.in_file()
     head = [*_basis(comparison), *reason_parts(comparison), *output_parts(comparison.outputs)]
-    head += sample_parts(comparison)
+    head += [*sample_parts(comparison), *file_parts(comparison)]
     notes = _notes(comparison.notes)
     # Any of them may be the one that matters, so culprits give way instead.
     warned: list[Part] = [Notice(_cut(text), "warning") for text in comparison.warnings]
@@ -55,8 +58,12 @@ def comparison_panel(comparison: Comparison, *, on_command_line: bool = False) -
     if comparison.culprits and _height(amplifiers) > room - 10:
         amplifiers = []
     room -= _height(amplifiers)
+    faulty = dict.fromkeys(
+        c.file for c in whole.culprits[len(comparison.culprits) :] if c.kind == "fault"
+    )
     body = [
         *_culprits(comparison, room, on_command_line),
+        *(part for file in faulty for part in _culprits(whole.in_file(file), 0, False)),
         *groups,
         *amplifiers,
         *_changes(comparison, room),
@@ -90,6 +97,8 @@ def _culprits(comparison: Comparison, room: int, has_flags: bool) -> list[Part]:
         gist += ", by lower precision alone"
     elif unexplained < len(culprits):
         gist += f", {unexplained:,} beyond what lower precision explains"
+    if culprits[0].file is not None:
+        gist = f"in {culprits[0].file}, {gist}"
     parts: list[Part] = [Heading(("Culprits  ", Span(gist, "muted")))]
     shown = 0
     for entry in culprit_entries(comparison, min(max(unexplained, _FEWEST), _MOST)):
@@ -165,6 +174,8 @@ def _height(parts: Sequence[Part]) -> int:
     for part in parts:
         if isinstance(part, Table):
             lines += len(part.rows) + any(column.title for column in part.columns)
+        elif isinstance(part, SideBySide):
+            lines += 2 * max(_height(panel.parts) for panel in part.panels)
         elif isinstance(part, Fields):
             lines += sum(_wrapped(_text(words), 12) for _, words in part.rows)
         elif isinstance(part, Notice):

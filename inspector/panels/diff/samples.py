@@ -9,6 +9,7 @@ from inspector.base.errors import InputError
 from inspector.base.text import plural
 from inspector.diff.results import Comparison, Decoding, SampleResult
 from inspector.panels.diff.outputs import measure_columns
+from inspector.panels.diff.transcripts import transcript_parts, transcripts
 from inspector.panels.figures import error_span, mark, measure_text, measure_title
 from inspector.panels.parts import (
     Action,
@@ -54,6 +55,8 @@ def origin_text(comparison: Comparison) -> str:
 
 def sample_parts(comparison: Comparison) -> list[Part]:
     """For the report: where decoding fails, or else the worst of the user's samples."""
+    if comparison.by_sample and comparison.by_sample[0].reference_text is not None:
+        return transcript_parts(comparison)
     if comparison.decoding is not None:
         return _decoding(comparison.decoding)
     failing = [result for result in comparison.by_sample if not result.match]
@@ -83,13 +86,17 @@ def sample_panel(comparison: Comparison, index: int, inside: Comparison) -> Pane
         rows.append((measure_title(name), (Span(measure_text(name, figure), "number"), sides)))
     rows += [("class", _classes(result))] if result._classes else []
     parts: list[Part] = [Line(Span(result.sample, "name")), Fields(tuple(rows))]
+    if result.reference_text is not None:
+        parts += [Line(), transcripts(result)]
     if inside._worst_index != result._index:
         parts.append(Line(Span("Look inside this sample", "op", Action("sample", str(index)))))
-    elif inside.decoding is not None:
+    elif inside.decoding is not None and result.reference_text is None:
         parts += [*_decoding(inside.decoding), *_by_step(inside.decoding)]
     else:
         parts.append(Line(Span("The culprits and pairs are those of this sample.", "muted")))
-    if result._text is not None and not (inside.decoding and inside._worst_index == result._index):
+    is_quoted = inside.decoding and inside._worst_index == result._index
+    is_quoted = is_quoted and result.reference_text is None
+    if result._text is not None and not is_quoted:
         parts += [Heading("Text"), Line(result._text)]
     if result._file is not None and (picture := _picture(result._file)) is not None:
         parts[1] = SideBySide((Panel("", (picture,)), Panel("", (parts[1],))))

@@ -31,12 +31,13 @@ _BOXES_SIDE_BY_SIDE = 40
 def write_report(comparison: Comparison, path: PathLike, progress: Progress = SILENT) -> None:
     guard(Target(path, PAGE), reads=[comparison])
     with_data = cast(Investigation, comparison._investigation).options.with_data
-    comparison = comparison if with_data else without_data(comparison)
+    whole = comparison if with_data else without_data(comparison)
+    comparison = whole.in_file()
     template = (files("inspector.render.html") / "report.html").read_text(encoding="utf-8")
     page = Template(template).substitute(
         title=escaped(f"{comparison.reference} against {comparison.candidate}"),
         style=style_sheet(),
-        body=panel_html(comparison_panel(comparison))
+        body=panel_html(comparison_panel(whole))
         + _appendices_html(comparison)
         + _section("How it was compared", circumstances(comparison))
         + _section("What the words mean", glossary(comparison))

@@ -16,6 +16,7 @@ def comparison_json(comparison: Comparison) -> dict[str, Any]:
     for key in ("outputs", "pairs", "culprits", "groups", "changes", "amplifiers", "by_sample"):
         document[key] = [public_fields(item) for item in document[key]]
     document["reasons"] = list(map(public_fields, comparison.reasons))
+    document["files"] = list(map(public_fields, comparison.files))
     document["decoding"] = comparison.decoding and asdict(comparison.decoding)
     return document | {"coverage": comparison.coverage and public_fields(comparison.coverage)}
 

@@ -79,6 +79,8 @@ class Sample:
     entry: int = 0
     # True where we padded, by [1, token], [1, frame of sound] or [1, row, column] of a picture.
     padding: Padding = None
+    # At a later step of an export, whose feeds stay the encoder's: its `chain.Past`.
+    past: Any = None
 
     @property
     def rows(self) -> int:

@@ -1,0 +1,307 @@
+"""Two exports. They are judged whole, and then each file gets an investigation of its own."""
+
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from inspector.base.errors import InputError
+from inspector.base.files import PathLike
+from inspector.base.progress import SILENT, Progress
+from inspector.diff.evidence import Evidence
+from inspector.diff.findings import Findings
+from inspector.diff.investigation import Investigation
+from inspector.diff.measures.tolerances import Tolerances
+from inspector.diff.options import CompareOptions
+from inspector.diff.outputs.whole import Outputs, judged
+from inspector.diff.outputs.workload import answered
+from inspector.diff.results import (
+    Change,
+    Comparison,
+    Culprit,
+    FileResult,
+    Pair,
+    Repair,
+    Reproducer,
+    SampleResult,
+    recovered_share,
+)
+from inspector.diff.search.faults import allowed_nodes
+from inspector.diff.sides.export import Export, ExportSide, LoadedFiles, are_alike, generation_of
+from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.verdict import decide_file, decide_settings, joined_match
+from inspector.diff.wording.exports import export_notes, in_file
+from inspector.diff.wording.reasons import reasons_of
+from inspector.graph.model import Model
+from inspector.runtime.chain import LAST_RUN
+from inspector.runtime.connection import open_worker
+from inspector.runtime.inputs import InputOptions, Inputs, Sample
+from inspector.runtime.inputs.data.sidecars import Sidecars
+from inspector.runtime.inputs.entries import Values
+
+# Files are swapped on the worst few samples. KL at every token needs no more.
+_SWAPPED_SAMPLES = 3
+# A file's outputs count by what they do to the text. Alone, they fail only if nothing is left.
+_LENIENT = Tolerances(max_error=1)
+
+
+class ExportInvestigation(Investigation):
+    """What is asked about nodes and tensors goes to the file that is shown: the most harmful."""
+
+    reference: ExportSide
+    candidate: ExportSide
+
+    def __init__(
+        self,
+        reference: Export,
+        candidate: Export,
+        options: CompareOptions,
+        progress: Progress,
+        only: tuple[Inputs, Sample] | None = None,
+    ) -> None:
+        self._given, self._exports = options, (reference, candidate)
+        self._generation = generation_of(reference, options)
+        self._pairs = file_pairs(reference, candidate)
+        self._differing = [name for name, pair in self._pairs.items() if not are_alike(*pair)]
+        self._shown = next(iter(self._differing or self._pairs))
+        # The investigation of each file, by the candidate's name for it.
+        self.parts: dict[str, Investigation] = {}
+        for query in options.allow:
+            if not any(_finds(query, pair) for pair in self._pairs.values()):
+                allowed_nodes([query], *self.models)
+        with open_worker(progress) as worker:
+            loaded = LoadedFiles(worker)
+            sides = (ExportSide(export, self._generation, loaded) for export in self._exports)
+            plain = replace(options, allow=(), blame=False)
+            super().__init__(next(sides), next(sides), plain, progress, only)
+            files, steps = self._swaps(progress) if self.evidence else ([], [])
+            loaded.clear()
+        self.reads = (*self.reads, *self._exports)
+        if self.evidence:
+            self._look_at_files(files, steps, progress)
+        if options.blame:
+            self.comparison = self.blamed(progress)
+
+    def _look_inside(self, outputs: Outputs, progress: Progress) -> Evidence:
+        """The whole has no nodes."""
+        encoder = self.reference.encoder
+        return Evidence(encoder, self.candidate, self.inputs, outputs, Findings(), (encoder, None))
+
+    def _searched(self, evidence: Evidence, progress: Progress) -> Evidence:
+        return evidence
+
+    def _swaps(self, progress: Progress) -> tuple[list[FileResult], list[Sample]]:
+        """What each file is to blame for, and the reference's steps on the worst samples."""
+        outputs, reference = self._evidence().outputs, self._exports[0]
+        state = "pass" if outputs.passes else "fail"
+        progress.report(f"The outputs {state}. Swapping the files one by one")
+        is_swapped = not outputs.passes and bool(self._differing)
+        worst = [outputs.worst.index, *(result._index for result in outputs.by_sample)]
+        worst = [index for index in dict.fromkeys(worst) if index in self.inputs.available]
+        samples = map(self.inputs.sample, worst[: _SWAPPED_SAMPLES if is_swapped else 1])
+        steps = list(answered(self.reference, samples, progress, outputs.standard.greedy))
+
+        def swapped(*names: str) -> Outputs:
+            side = self.candidate.replacing({self._pairs[n][1]: self._pairs[n][0] for n in names})
+            return judged(side, steps, outputs.standard.by_scores(), progress)
+
+        files = [
+            FileResult(name, reference.file_name(own), name in self._differing)
+            for name, (own, _) in self._pairs.items()
+        ]
+        if is_swapped:
+            # With a single file that differs, the swap gives the reference itself.
+            left = dict.fromkeys(self._differing, 0.0)
+            before = swapped().loss if self._differing[1:] else 1.0
+            left |= {name: swapped(name).loss for name in left if self._differing[1:]}
+            shares = {name: recovered_share(before, loss) for name, loss in left.items()}
+            files = [replace(file, recovered=shares.get(file.file, 0.0)) for file in files]
+        return files, steps
+
+    def _look_at_files(
+        self, files: list[FileResult], steps: Sequence[Sample], progress: Progress
+    ) -> None:
+        whole, outputs = self.comparison, self._evidence().outputs
+        own = Sidecars(self.candidate.encoder.model.path)
+        settings = decide_settings(self._generation.unlike(own))
+        verdicts, reasons = [settings], [*whole.reasons, *reasons_of(settings, None)]
+        warnings = list(whole.warnings)
+        for name in self._differing:
+            pair = self._pairs[name]
+            feeds = recorded_feeds(self._exports[1], pair[1], outputs.worst, steps)
+            if obstacle := obstacle_to(pair, feeds):
+                warnings.append(f"{name} was not looked inside: {obstacle}.")
+                continue
+            part = investigated(pair, feeds, self._given, outputs.passes, progress)
+            self.parts[name] = part
+            verdicts.append(decide_file(part.evidence, part.comparison.failure))
+            reasons += (in_file(name, r) for r in reasons_of(verdicts[-1], part.evidence))
+            warnings += (f"{name}: {text}" for text in part.comparison.warnings)
+        files.sort(key=lambda file: (-_faults(self.parts.get(file.file)), -(file.recovered or 0)))
+        self._shown = next((file.file for file in files if file.file in self.parts), self._shown)
+        self.comparison = self._with_parts(
+            replace(
+                whole,
+                match=joined_match([whole.match, *(verdict.match for verdict in verdicts)]),
+                reasons=tuple(reasons),
+                files=tuple(files),
+                warnings=tuple(warnings),
+                notes=(*whole.notes, *export_notes(self._generation, self._given)),
+            ),
+            {name: part.comparison for name, part in self.parts.items()},
+        )
+
+    def _with_parts(self, whole: Comparison, parts: dict[str, Comparison]) -> Comparison:
+        """With the culprits of these files, and the pairs of the one that is shown."""
+        names = [file.file for file in whole.files if file.file in parts]
+        culprits = [replace(c, file=name) for name in names for c in parts[name].culprits]
+        whole = replace(whole, culprits=tuple(culprits), _investigation=self)
+        if (shown := parts.get(self._shown)) is None:
+            return replace(whole, pairs=(), groups=(), amplifiers=(), coverage=None)
+        self.interface = self._part.interface
+        inner = ("pairs", "groups", "amplifiers", "coverage")
+        return replace(whole, **{name: getattr(shown, name) for name in inner})
+
+    def showing(self, comparison: Comparison, file: str | None) -> Comparison:
+        view = copy.copy(self)
+        view._shown = file or self._shown
+        if view._shown not in self._pairs:
+            raise InputError(f"{file}: is no file of {self.candidate.name}. See the summary.")
+        parts = {n: p._blamed or p.comparison for n, p in self.parts.items() if n == view._shown}
+        view.comparison = view._with_parts(comparison, parts)
+        return view.comparison
+
+    def blamed(self, progress: Progress) -> Comparison:
+        names = dict.fromkeys(culprit.file or "" for culprit in self.comparison.culprits)
+        return self._with_parts(self.comparison, {n: self.parts[n].blamed(progress) for n in names})
+
+    def alone(self, result: SampleResult, progress: Progress) -> Comparison:
+        only = self.inputs, self.inputs.sample(result._index)
+        options = replace(self._given, blame=False)
+        return ExportInvestigation(*self._exports, options, progress, only).comparison
+
+    def changes(self, progress: Progress = SILENT) -> tuple[Change, ...]:
+        """Those of the file that is shown. With no run, those of all."""
+        if self._shown in self.parts:
+            return self._part.changes(progress)
+        if self._changes is None:
+            from inspector.diff.static.changes import static_changes
+
+            self._changes = tuple(
+                replace(change, detail=f"{name}: {change.detail}")
+                for name in self._differing
+                for reference, candidate in [self._pairs[name]]
+                for change in static_changes(reference.model, candidate.model, progress)
+            )
+        return self._changes
+
+    @property
+    def can_blame(self) -> bool:
+        return True
+
+    @property
+    def _part(self) -> Investigation:
+        if self._shown not in self.parts:
+            raise InputError(f"{self._shown}: was not looked inside. Choose a file that differs.")
+        return self.parts[self._shown]
+
+    @property
+    def models(self) -> tuple[Model, Model | None]:
+        reference, candidate = self._pairs[self._shown]
+        return (
+            self._part.models if self._shown in self.parts else (reference.model, candidate.model)
+        )
+
+    def addresses(self, name: str, in_candidate: bool) -> Sequence[str]:
+        return self._part.addresses(name, in_candidate)
+
+    def arrays(self, pair: Pair, progress: Progress = SILENT) -> tuple[NDArray[Any], NDArray[Any]]:
+        return self._part.arrays(pair, progress)
+
+    def feeds(self, in_candidate: bool) -> Values:
+        return self._part.feeds(in_candidate)
+
+    def repair(
+        self, culprits: Sequence[Culprit], count: int, path: PathLike, progress: Progress
+    ) -> Repair:
+        return self._part.repair(self._part.comparison.culprits, count, path, progress)
+
+    def reproducer(
+        self, culprit: Culprit, folder: PathLike, with_data: bool, progress: Progress
+    ) -> Reproducer:
+        return self.parts[culprit.file or ""].reproducer(culprit, folder, with_data, progress)
+
+
+def file_pairs(reference: Export, candidate: Export) -> dict[str, tuple[ModelSide, ModelSide]]:
+    """Each file of the candidate by its name, after the reference's that does the same job."""
+    return {
+        candidate.file_name(file): (reference.files.get(role, reference.files["first"]), file)
+        for role, file in candidate.files.items()
+    }
+
+
+def recorded_feeds(
+    export: Export, file: ModelSide, worst: Sample, steps: Iterable[Sample]
+) -> list[Values]:
+    """What the reference was fed in this file's place, once for each of its roles.
+
+    That is at the worst step, or else at the last of the worst sample, where most is cached.
+    """
+    by_role: dict[str, Values] = {}
+    ranked = sorted(steps, key=lambda step: (step.index != worst.index, -step.step))
+    for role, sample in fed_to(export, file, [worst, *ranked]):
+        by_role.setdefault(role, sample.feeds)
+    return list(by_role.values())
+
+
+def fed_to(
+    export: Export, file: ModelSide, steps: Iterable[Sample]
+) -> Iterator[tuple[str, Sample]]:
+    """The steps in which this file runs, each with its role, and as samples of the file alone."""
+    for step in steps:
+        run = (step.expected or {})[LAST_RUN]
+        alone = replace(step, expected=None, past=None, step=0)
+        if file is export.files["encoder"]:
+            yield from [] if step.step else [("encoder", alone)]
+        elif file is export.files.get(run.role):
+            yield run.role, replace(alone, feeds=run.feeds, padding=None)
+
+
+def obstacle_to(pair: tuple[ModelSide, ModelSide], feeds: Sequence[Values]) -> str | None:
+    """Why two files cannot be compared node by node."""
+    first, second = ({t.name for t in side.model.graph.inputs} for side in pair)
+    if any(name.startswith(("past_key_values", "use_cache")) for name in first ^ second):
+        return "the reference's decoder is of another kind. Give both merged, or both apart"
+    return None if feeds else "no text was long enough for it to run. Give other inputs"
+
+
+def investigated(
+    pair: tuple[ModelSide, ModelSide],
+    feeds: Sequence[Values],
+    options: CompareOptions,
+    passes: bool,
+    progress: Progress,
+) -> Investigation:
+    """Where the whole passes, a file must too: only then are its faults searched for."""
+    options = replace(
+        options,
+        inputs=InputOptions(list(feeds), seed=options.inputs.seed),
+        tolerances=_LENIENT if passes else Tolerances(),
+        allow=[query for query in options.allow if _finds(query, pair)],
+        steps=0,
+        blame=False,
+    )
+    return Investigation(*pair, options, progress)
+
+
+def _finds(query: str, pair: tuple[ModelSide, ModelSide]) -> bool:
+    with suppress(InputError):
+        return any(allowed_nodes([query], pair[0].model, pair[1].model))
+    return False
+
+
+def _faults(part: Investigation | None) -> bool:
+    return part is not None and any(c.kind == "fault" for c in part.comparison.culprits)
