@@ -77,6 +77,7 @@ def test_one_that_is_only_near_on_these_inputs_or_has_a_wrong_number_is_a_fault(
     ("change", "kind"),
     [
         (lambda w: w + 0.05 * normal(1, 32, 32), "approximation"),
+        (lambda w: w + 0.4 * normal(1, 32, 32), "approximation"),
         (lambda w: w * np.float32(1.01), "fault"),
         (lambda w: normal(1, 32, 32), "fault"),
     ],
@@ -85,6 +86,11 @@ def test_a_weight_may_move_a_little_if_it_has_no_pattern(change, kind):
     w = normal(0, 32, 32)
     result = compared(*(model("y = MatMul(x, w)", w=each) for each in (w, change(w))))
     assert kinds(result) == {kind}
+
+
+def test_the_gains_of_another_norm_are_a_fault_though_they_are_near():
+    pair = (model("y = Mul(x, g)", g=1 + normal(seed, 32) / 10) for seed in (0, 1))
+    assert kinds(compared(*pair)) == {"fault"}
 
 
 @pytest.mark.parametrize("narrow", [np.float16, ml_dtypes.bfloat16])

@@ -18,6 +18,8 @@ from inspector.runtime.worker.errors import relative_error
 
 # Fewer numbers than this were chosen, as a picture's mean is, and not learnt.
 _LEARNT = 9
+# A bias that moves a product's result by more than this was not corrected, but is wrong.
+_MOST_CORRECTED = 0.25
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 # A measured weight must reproduce the candidate's result, but for this share of the error.
 _LEFT = 0.5
@@ -42,7 +44,7 @@ def is_corrected_bias(trials: Trials, operation: Operation) -> bool:
     after_product = any(maker and plain_op(maker.op) in _PRODUCTS for maker in makers)
     is_bias = operation.op == "Add" and (operation.built_in or after_product)
     is_bias = is_bias or (operation.op == "BatchNormalization" and after_product)
-    return is_bias and trials.partition.is_quantised and trials.region.created <= SLIGHT
+    return is_bias and trials.partition.is_quantised and trials.region.created <= _MOST_CORRECTED
 
 
 def has_packed_weight(operation: Operation) -> bool:

@@ -34,8 +34,9 @@ _LONGEST_SPELLING = 30
 # Each pattern that is searched for costs a pass over the weight.
 _MOST_SEARCHED = 2**22
 _MOST_ROWS = 8
-# Four bits from a code book move a weight by 0.09 to 0.16. An unrelated one is 1 or more away.
-SLIGHT = 0.25
+# Four bits move a weight by about 0.1, and two by 0.4. An unrelated one is 1 or more away.
+SLIGHT = 0.5
+_TINY_DRIFT = 0.05
 # Rounding to bfloat16 moves no number farther.
 _NARROW_DRIFT = 2**-8
 
@@ -234,8 +235,13 @@ class _Survey:
     @property
     def drift(self) -> float:
         """The relative distance. Whole numbers do not drift."""
-        is_measured = self._both.reference.is_real and math.isfinite(self._squared_gaps)
-        return math.sqrt(self._squared_gaps / max(self.sums[2], 1e-30)) if is_measured else math.inf
+        x, _, xx, _ = self.sums.tolist()
+        if not (self._both.reference.is_real and math.isfinite(self._squared_gaps)):
+            return math.inf
+        drift = math.sqrt(self._squared_gaps / max(xx, 1e-30))
+        # The gains of any two norms are near, as all are about 1. Their spread tells them apart.
+        is_unrelated = self._squared_gaps > xx - x * x / self._both.reference.size
+        return max(drift, 1) if is_unrelated and drift > _TINY_DRIFT else drift
 
     @property
     def clipped_at(self) -> float | None:
