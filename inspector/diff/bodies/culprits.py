@@ -50,7 +50,7 @@ def _is_echo(cause: Cause, causes: Sequence[Cause], flat: Flat) -> bool:
     own = {flat.places[node.name].id for node in cause.region.candidate_nodes} if first else set()
     for other in causes if late or first else ():
         is_alike = cause.region.created < _ADDING_UP * other.region.created
-        if is_alike or cause.is_rounding or not other.is_rounding:
+        if other is not cause and (is_alike or cause.is_rounding or not other.is_rounding):
             places = [flat.places[node.name] for node in other.region.candidate_nodes]
             if any(scope.owner in late for place in places for scope in place.scope.chain):
                 return True

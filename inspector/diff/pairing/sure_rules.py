@@ -94,11 +94,13 @@ class SureRules:
             return namesake, "structure"
         if equal and not self._is_a_siblings(step, name, equal):
             return self._best_of_equals(name, tensor, equal), "structure"
-        if not twins and (round_trip := self._round_trip(step, tensor)) is not None:
+        places = self._places(name, tensor)
+        is_added = not twins and step.op not in map(self._trace.flow.op_of, places)
+        if is_added and (round_trip := self._round_trip(step, tensor)) is not None:
             return round_trip, "structure"
         if not twins and (product := self._float_product(step, name, tensor)) is not None:
             return product, "structure"
-        proposals = self._proposals(name, tensor, ancestry, twins)
+        proposals = self._proposals(tensor, ancestry, twins, places)
         others = [proposal for proposal in proposals if not proposal.exact]
         exact = equal or [proposal for proposal in proposals if proposal.exact]
         is_repeat = not equal and self._is_repeat(step, name, tensor)
@@ -113,6 +115,12 @@ class SureRules:
         if exact and not equal and not is_contested:
             return self._best_of_equals(name, tensor, exact), "value"
         return exact + others
+
+    def _places(self, name: str, tensor: Unpaired) -> list[str]:
+        """The free tensors in its place, anywhere in the reference."""
+        key = self._flow.future(name, FUTURE), form_of(tensor.preview)
+        places = self._trace.by_future.get(key, [])
+        return [p for p in places if p not in self._taken] if len(places) <= MOST_PLACES else []
 
     def _is_in_place(self, name: str, partner: Proposal, depth: int = FUTURE) -> bool:
         depth = 1 if partner.reference == name else depth
@@ -186,17 +194,14 @@ class SureRules:
         return []
 
     def _proposals(
-        self, name: str, tensor: Unpaired, ancestry: Ancestry, twins: list[Proposal]
+        self, tensor: Unpaired, ancestry: Ancestry, twins: list[Proposal], places: list[str]
     ) -> list[Proposal]:
         if self._trace.forms.isdisjoint(tensor.forms.values()):
             return twins
         below = self._trace.below(ancestry.sources, HOPS + STEPS_PER_STEP * ancestry.depth)
         pool = {form: dict.fromkeys(below.get(form, ())) for form in tensor.forms.values()}
         # A node that reads the wrong tensor has a partner that is not below it.
-        form = form_of(tensor.preview)
-        places = self._trace.by_future.get((self._flow.future(name, FUTURE), form), [])
-        if len(places) <= MOST_PLACES:
-            pool[form] |= dict.fromkeys(places)
+        pool[form_of(tensor.preview)] |= dict.fromkeys(places)
         listed = {proposal.reference for proposal in twins}
         free = {
             form: [other for other in names if other not in self._taken and other not in listed]
