@@ -89,12 +89,12 @@ class SureRules:
         step = self._flow.maker[name]
         twins = self._twins(step, name, tensor)
         equal = [proposal for proposal in twins if proposal.exact]
-        is_unnamed = equal and all(proposal.reference != name for proposal in equal)
-        if is_unnamed and (namesake := self._namesake(name, tensor)) is not None:
-            return namesake, "structure"
+        places = [] if any(p.reference == name for p in equal) else self._places(name, tensor)
+        if equal and name in places and self._trace.flow.op_of(name) == step.op:
+            # Its name, its operator and its place together outrank its values.
+            return tensor.proposal(name, SAME), "structure"
         if equal and not self._is_a_siblings(step, name, equal):
             return self._best_of_equals(name, tensor, equal), "structure"
-        places = self._places(name, tensor)
         is_added = not twins and step.op not in map(self._trace.flow.op_of, places)
         if is_added and (round_trip := self._round_trip(step, tensor)) is not None:
             return round_trip, "structure"
@@ -126,17 +126,6 @@ class SureRules:
         depth = 1 if partner.reference == name else depth
         future = self._trace.flow.future(partner.reference, depth)
         return partner.relation == SAME and self._flow.future(name, depth) == future
-
-    def _namesake(self, name: str, tensor: Unpaired) -> Proposal | None:
-        """A tensor with its name, its operator and its place outranks one with its values."""
-        flow = self._trace.flow
-        is_free = name not in self._taken and self._trace.is_pairable(name)
-        if not is_free or flow.op_of(name) != self._flow.op_of(name):
-            return None
-        if form_of(self._trace.preview(name)) != tensor.forms.get(SAME):
-            return None
-        is_placed = flow.future(name, FUTURE) == self._flow.future(name, FUTURE)
-        return tensor.proposal(name, SAME) if is_placed else None
 
     def _is_next(self, partner: Proposal) -> bool:
         """Whether one node makes it from tensors that have partners."""
