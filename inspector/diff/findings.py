@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from inspector.diff.causes.cause import Cause
 from inspector.diff.causes.statement import Statement
-from inspector.diff.links import Link
+from inspector.diff.pairs import TensorPair
 from inspector.diff.region import labels
 from inspector.diff.results import Amplifier, Coverage, Pair
 from inspector.graph.node import Node
@@ -61,7 +61,7 @@ class Findings:
     amplifiers: Sequence[Amplifier] = ()
     coverage: Coverage | None = None
     # Both by the candidate's name, with the outputs that are not tensors.
-    links: Mapping[str, Link] = field(default_factory=dict)
+    by_candidate: Mapping[str, TensorPair] = field(default_factory=dict)
     created: Mapping[str, float | None] = field(default_factory=dict)
     # Each side's outputs when it ran node by node.
     expected: Mapping[str, Any] = field(default_factory=dict)

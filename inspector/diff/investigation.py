@@ -290,11 +290,11 @@ class Investigation:
         """A pair's values on the worst sample, as its figures saw them."""
         evidence = self._evidence()
         outputs, flat = evidence.outputs, evidence.flat
-        link = evidence.findings.links.get(pair.candidate)
+        tensors = evidence.findings.by_candidate.get(pair.candidate)
         if isinstance(pair, OutputPair) and outputs.got:
             expected, got = outputs.expected[pair.reference], outputs.got[pair.candidate]
             expected, got = as_table(expected), as_table(got, map_keys(expected))
-            link = next(k for k in self.interface.outputs if k.reference == pair.reference)
+            tensors = next(k for k in self.interface.outputs if k.reference == pair.reference)
         else:
             reference = flat.reference if flat else evidence.graphs[0]
             candidate: Side = flat.candidate if flat else self.candidate
@@ -303,9 +303,11 @@ class Investigation:
             expected = reference.value(pair.reference, outputs.worst, progress)
             converted = self.interface.for_candidate(outputs.worst)
             got = candidate.value(pair.candidate, converted, progress)
-        if link is None or not (isinstance(expected, np.ndarray) and isinstance(got, np.ndarray)):
+        if tensors is None or not (
+            isinstance(expected, np.ndarray) and isinstance(got, np.ndarray)
+        ):
             raise InputError(f"{pair.reference!r} is not a tensor. Choose a pair of tensors.")
-        return expected, link.checked(expected, got).relation.to_reference(got)
+        return expected, tensors.checked(expected, got).relation.to_reference(got)
 
     def feeds(self, in_candidate: bool) -> Values:
         """What one side was fed, on the sample that was looked into."""

@@ -14,13 +14,13 @@ from inspector.diff.causes.culprits import find_causes, value_causes, worst_firs
 from inspector.diff.causes.lost_channels import with_flattened_channels
 from inspector.diff.causes.torch_source import in_source_terms
 from inspector.diff.findings import Findings, NodeFailure
-from inspector.diff.links import Link
 from inspector.diff.options import CompareOptions
 from inspector.diff.outputs.whole import ModelSides, Outputs
 from inspector.diff.pairing.figures import own_figures
 from inspector.diff.pairing.offsets import with_offsets_settled
 from inspector.diff.pairing.trace import ReferenceTrace
 from inspector.diff.pairing.walk import pair_tensors
+from inspector.diff.pairs import TensorPair
 from inspector.diff.regions.amplifiers import amplifiers_of
 from inspector.diff.regions.partition import Partition
 from inspector.diff.search.unexercised import unexercised_differences
@@ -62,7 +62,7 @@ def look_at_graphs(sides: ModelSides, options: CompareOptions, progress: Progres
         pairing = partition.pairing
         pairs = own_figures(trace, alone, pairing, progress)
         expected, got = trace.evaluation.fetched_outputs(), alone.fetched_outputs()
-        converted = _as_in_reference(got, pairing.links)
+        converted = _as_in_reference(got, pairing.pairs)
         causes = with_flattened_channels(causes, partition, expected, converted)
         unexercised = unexercised_differences(partition, causes, passes)
         is_spoilt = any(map(is_nonfinite, expected.values()))
@@ -78,8 +78,8 @@ def look_at_graphs(sides: ModelSides, options: CompareOptions, progress: Progres
             causes=with_crossed_outputs(causes, expected, converted),
             amplifiers=amplifiers_of(partition, pairs),
             coverage=partition.coverage(),
-            links=pairing.links,
-            created={name: pairing.created(name) for name in pairing.links},
+            by_candidate=pairing.pairs,
+            created={name: pairing.created(name) for name in pairing.pairs},
             expected=expected,
             got=got,
             nonfinite=nonfinite.sentence if nonfinite else None,
@@ -90,16 +90,20 @@ def look_at_graphs(sides: ModelSides, options: CompareOptions, progress: Progres
 
 def look_at_values(reference: Flow, paired: ValuePairs, outputs: Outputs) -> Findings:
     """The findings on a candidate that has values, but no nodes to run."""
-    links, pairs, _ = paired
+    by_candidate, pairs, _ = paired
     causes = worst_first(value_causes(reference, pairs))
-    causes = with_crossed_outputs(causes, outputs.expected, _as_in_reference(outputs.got, links))
-    return Findings(pairs, causes, links=links, created={p.candidate: p.created for p in pairs})
+    causes = with_crossed_outputs(
+        causes, outputs.expected, _as_in_reference(outputs.got, by_candidate)
+    )
+    return Findings(
+        pairs, causes, by_candidate=by_candidate, created={p.candidate: p.created for p in pairs}
+    )
 
 
 def _culprits(
     trace: ReferenceTrace,
     candidate: Evaluation,
-    given: Sequence[Link],
+    given: Sequence[TensorPair],
     tolerance: float,
     progress: Progress,
 ) -> tuple[Partition, list[Cause]]:
@@ -116,18 +120,18 @@ def _culprits(
     return partition, causes
 
 
-def _given_pairs(sides: ModelSides, mapping: Mapping[str, str]) -> list[Link]:
+def _given_pairs(sides: ModelSides, mapping: Mapping[str, str]) -> list[TensorPair]:
     """Those that the interface, the user or the passes of a loop settle."""
     taken = {*mapping, *mapping.values()}
-    borders = [Link(name, name, "name") for name in pass_borders(sides) if name not in taken]
+    borders = [TensorPair(name, name, "name") for name in pass_borders(sides) if name not in taken]
     flows = sides.reference.flow, sides.candidate.flow
-    return [*borders, *sides.interface.given_links(mapping, *flows)]
+    return [*borders, *sides.interface.given_pairs(mapping, *flows)]
 
 
-def _as_in_reference(values: Mapping[str, Any], links: Mapping[str, Link]) -> dict[str, Any]:
+def _as_in_reference(values: Mapping[str, Any], pairs: Mapping[str, TensorPair]) -> dict[str, Any]:
     """Values of the candidate, under their partners' names and in their layouts."""
-    paired = (links[name] for name in values if name in links)
-    return {link.reference: link.relation.to_reference(values[link.candidate]) for link in paired}
+    paired = (pairs[name] for name in values if name in pairs)
+    return {pair.reference: pair.relation.to_reference(values[pair.candidate]) for pair in paired}
 
 
 def _failures(reference: Evaluation, candidate: Evaluation) -> Iterator[NodeFailure]:

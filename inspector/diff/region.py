@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from inspector.diff.links import Link
+from inspector.diff.pairs import TensorPair
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.storage.skeleton import Skeleton
@@ -37,9 +37,9 @@ class Region:
     # side computes `outputs` from `inputs`.
     reference_closure: tuple[Node, ...]
     candidate_closure: tuple[Node, ...]
-    # Its borders, with their types. `inputs` has every link that either closure reads.
-    inputs: tuple[Link, ...]
-    outputs: tuple[Link, ...]
+    # Its borders, with their types. `inputs` has every pair that either closure reads.
+    inputs: tuple[TensorPair, ...]
+    outputs: tuple[TensorPair, ...]
     created: float
     # The same nodes in other passes or calls. They are restored together.
     repeats: "tuple[Region, ...]" = ()
@@ -47,7 +47,7 @@ class Region:
     excerpt: Excerpt | None = None
 
     @property
-    def borders(self) -> tuple[Link, ...]:
+    def borders(self) -> tuple[TensorPair, ...]:
         return *self.inputs, *self.outputs
 
     def repeated_by(self, others: "Iterable[Region]") -> "Region":

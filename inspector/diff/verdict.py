@@ -89,6 +89,6 @@ def _doubts(evidence: Evidence) -> Iterator[Statement]:
         if not (branch.passes or any(branch.choice.place.id in ids for ids in evidence.allowed)):
             yield Statement("branch", branch=branch)
     if interface.crossing:
-        yield Statement("order", links=interface.crossing)
+        yield Statement("order", pairs=interface.crossing)
     if interface.moved:
-        yield Statement("layout", links=interface.moved)
+        yield Statement("layout", pairs=interface.moved)

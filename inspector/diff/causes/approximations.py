@@ -115,7 +115,7 @@ def _reproduces(trials: Trials, weight: Weight, measured: Array) -> bool:
 
 def closeness(trials: Trials, narrow_float: str | None) -> Statement | None:
     """How near the two sides stay, if that holds from the smallest inputs to the largest."""
-    inputs = {link.reference: trials.array(link.reference) for link in trials.region.inputs}
+    inputs = {pair.reference: trials.array(pair.reference) for pair in trials.region.inputs}
     floats = {k: v for k, v in inputs.items() if isinstance(v, np.ndarray) and v.dtype.kind == "f"}
     size = max((value.size for value in floats.values()), default=0)
     if not size:

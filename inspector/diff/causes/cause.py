@@ -82,4 +82,4 @@ class Cause:
 
 def ends_of(causes: Iterable[Cause]) -> set[str]:
     """The candidate's tensors at which their regions end."""
-    return {link.candidate for cause in causes for link in cause.region.outputs}
+    return {pair.candidate for cause in causes for pair in cause.region.outputs}

@@ -10,9 +10,9 @@ from inspector.diff.causes.cause import Cause
 from inspector.diff.causes.examination import Examination
 from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Trials
-from inspector.diff.links import Link
 from inspector.diff.pairing.previews import rounding
 from inspector.diff.pairing.thresholds import ROUNDING
+from inspector.diff.pairs import TensorPair
 from inspector.diff.region import Region
 from inspector.diff.regions.partition import Partition
 from inspector.diff.results import Pair
@@ -46,14 +46,14 @@ def find_causes(
             continue
         region = cause.region
         # A tensor that its type cannot hold does harm again wherever it is read.
-        is_echo = any(link.reference in overflowing for link in region.inputs) and (
+        is_echo = any(pair.reference in overflowing for pair in region.inputs) and (
             cause.overflowing is not None
             or not (cause.is_rounding or (cause.proof and region.reference_nodes))
         )
         if not is_echo:
             causes.append(cause)
         if is_echo or cause.overflowing is not None:
-            overflowing |= {cause.overflowing, *(link.reference for link in region.outputs)}
+            overflowing |= {cause.overflowing, *(pair.reference for pair in region.outputs)}
     return causes
 
 
@@ -64,7 +64,7 @@ def value_causes(flow: Flow, pairs: Sequence[Pair]) -> list[Cause]:
     for pair in pairs:
         if pair.created and pair.created > rounding(pair.reference_dtype, pair.candidate_dtype):
             steps, _ = flow.ancestors([pair.reference], paired.__contains__, live_only=True)
-            end = Link(pair.reference, pair.candidate, pair.paired_by)
+            end = TensorPair(pair.reference, pair.candidate, pair.paired_by)
             region = Region(tuple(s.node for s in steps), (), (), (), (), (end,), pair.created)
             causes.append(Cause(region, "unexplained", [Statement("no_nodes")]))
     return causes

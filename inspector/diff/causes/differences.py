@@ -32,7 +32,7 @@ from inspector.diff.differences.originals import start_alike
 from inspector.diff.differences.weight_equality import are_comparable, looks_equal
 from inspector.diff.differences.weight_patterns import values_difference, weight_difference
 from inspector.diff.differences.weights import Weight
-from inspector.diff.links import Link
+from inspector.diff.pairs import TensorPair
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.operators import is_random_node
@@ -98,11 +98,11 @@ class _Finder:
             yield from self._operands(*pair)
         yield from fused_differences(self._trials, self._thorough)
         yield from measured_differences(self._trials) if self._thorough else ()
-        for link in self._trials.region.outputs:
-            first = lineup.reference.sources.get(link.reference)
-            second = lineup.candidate.sources.get(link.candidate)
+        for tensors in self._trials.region.outputs:
+            first = lineup.reference.sources.get(tensors.reference)
+            second = lineup.candidate.sources.get(tensors.candidate)
             if first is not None and second is not None and lineup.in_reference(second) != first:
-                yield from self._path(first, second, output_undo(self._trials, link), link)
+                yield from self._path(first, second, output_undo(self._trials, tensors), tensors)
 
     def _attributes(self, reference: Operation, candidate: Operation) -> Iterator[Difference]:
         nodes = reference.node, candidate.node
@@ -288,7 +288,7 @@ class _Finder:
         return Statement("the_input", op=operation.node.op, name=name)
 
     def _path(
-        self, own: Source, other: Source, undo: Alteration, readers: _Readers | Link
+        self, own: Source, other: Source, undo: Alteration, readers: _Readers | TensorPair
     ) -> Iterator[Difference]:
         """The nodes that lead to an operand, or to the region's end, are not the same."""
         (missing, starts), (extra, other_starts) = self._lineup.lone(own), self._lineup.lone(other)
@@ -319,7 +319,7 @@ class _Finder:
         elif is_counted and missing and extra:
             said = Statement("nodes", got=op_names(extra), wanted=op_names(missing))
             yield Difference(said, ("nodes",), undo, *nodes, is_blunt=True)
-        elif not isinstance(readers, Link):
+        elif not isinstance(readers, TensorPair):
             wanted, got = (_read_by(*reader) for reader in readers)
             (reference, _), (candidate, _) = readers
             if got != wanted:
@@ -329,7 +329,7 @@ class _Finder:
             yield from self._other_end(readers, undo, nodes)
 
     def _other_end(
-        self, end: Link, undo: Alteration, nodes: tuple[list[Node], list[Node]]
+        self, end: TensorPair, undo: Alteration, nodes: tuple[list[Node], list[Node]]
     ) -> Iterator[Difference]:
         """The region ends in another tensor, which conversions may have passed on."""
         own, other = (

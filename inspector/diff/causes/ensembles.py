@@ -12,12 +12,12 @@ from inspector.analysis.ensembles import thresholds_of
 from inspector.base.progress import Progress
 from inspector.diff.causes.cause import Cause, PassedTrial
 from inspector.diff.causes.statement import Statement
-from inspector.diff.links import Link
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.measures.nearness import value_error
 from inspector.diff.measures.ties import holds_scores, tied_rows
 from inspector.diff.outputs.whole import Outputs
 from inspector.diff.outputs.workload import answered
+from inspector.diff.pairs import TensorPair
 from inspector.diff.region import Region
 from inspector.diff.results import CulpritKind
 from inspector.diff.sides.onnx_model import ModelSide
@@ -72,7 +72,7 @@ def ensemble_causes(
         return []
     # Scores say more than the class that they lead to.
     pair = max(pairs, key=lambda p: holds_scores(outputs.expected[p.reference]))
-    end, held = Link(pair.reference, pair.candidate, pair.paired_by), set(inputs.available)
+    end, held = TensorPair(pair.reference, pair.candidate, pair.paired_by), set(inputs.available)
     ranked = [result._index for result in outputs.by_sample if result._index in held]
     spread = ranked[:: len(ranked) // _MOST_SAMPLES + 1]
     chosen = map(inputs.sample, dict.fromkeys([*spread, *ranked[:_MOST_SAMPLES]]))
@@ -191,7 +191,7 @@ def _across_thresholds(
     reference: ModelSide,
     trees: Node,
     samples: Sequence[Sample],
-    end: Link,
+    end: TensorPair,
     is_off: Array,
     progress: Progress,
 ) -> Iterator[tuple[int, Array]]:

@@ -69,10 +69,10 @@ class Lineup:
     """The operations that both sides have, in pairs, and those that one side has alone."""
 
     def __init__(self, region: Region, reference: Flow, candidate: Flow) -> None:
-        relaid = any(link.relation.axes for link in region.borders)
-        names = {link.reference: link.reference for link in region.inputs}
+        relaid = any(tensors.relation.axes for tensors in region.borders)
+        names = {tensors.reference: tensors.reference for tensors in region.inputs}
         self.reference = _program(reference, region.reference_nodes, names, relaid)
-        names = {link.candidate: link.reference for link in region.inputs}
+        names = {tensors.candidate: tensors.reference for tensors in region.inputs}
         self.candidate = _program(candidate, region.candidate_nodes, names, relaid)
         sides = self.reference.operations, self.candidate.operations
         self.pairs = [

@@ -14,7 +14,7 @@ from inspector.diff.causes.simulation import Rounding, Simulation
 from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Trials, fetched
 from inspector.diff.differences.weights import Array
-from inspector.diff.links import SAME
+from inspector.diff.pairs import SAME
 from inspector.helpers.grids import Grid
 
 _SAMPLED = 2**14

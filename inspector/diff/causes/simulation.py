@@ -16,7 +16,7 @@ from inspector.diff.causes.lineup import Operation, Result, Source
 from inspector.diff.causes.trials import Alteration, Trial, Trials
 from inspector.diff.differences.originals import start_alike
 from inspector.diff.differences.weights import NARROW_FLOATS, Weight, dequantiser_for
-from inspector.diff.links import SAME, Link, Relation
+from inspector.diff.pairs import SAME, Relation, TensorPair
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import ValueType, declared_type, dtype_name, numpy_dtype
@@ -87,7 +87,7 @@ class Simulation:
 
     def _live_names(self) -> list[str]:
         made = (name for s in self._trials.reference_steps if s.live_reads for name in s.outputs)
-        return list(dict.fromkeys((*(link.reference for link in self._region.inputs), *made)))
+        return list(dict.fromkeys((*(pair.reference for pair in self._region.inputs), *made)))
 
     def _narrow_floats(self) -> Iterator[str]:
         """A constant in float8 may be a zero point, but a Cast to it rounds."""
@@ -97,8 +97,8 @@ class Simulation:
         yield from (dtype for dtype in self._candidate_types() if dtype and dtype in NARROW_FLOATS)
 
     def _candidate_types(self) -> Iterator[str | None]:
-        for link in self._region.borders:
-            yield link.candidate_type.dtype
+        for pair in self._region.borders:
+            yield pair.candidate_type.dtype
         for node in self._region.candidate_closure:
             if node.op == "Cast":
                 yield dtype_name(node.attrs.get("to", 0))
@@ -118,12 +118,12 @@ class Simulation:
                 yield from (Rounding(name, "values", grid, dtype) for name in step.outputs)
 
     def _quantised_values(self) -> Iterator[Rounding]:
-        for link in self._region.inputs:
-            relation = link.relation
+        for pair in self._region.inputs:
+            relation = pair.relation
             if relation.zero_point is not None:
-                levels = integer_range(numpy_dtype(link.candidate_type.dtype))
+                levels = integer_range(numpy_dtype(pair.candidate_type.dtype))
                 grid = _fixed_grid(relation.scale[0], relation.zero_point, levels)
-                yield Rounding(link.reference, "inputs", grid, len(levels))
+                yield Rounding(pair.reference, "inputs", grid, len(levels))
         for node in self._region.candidate_nodes:
             if (own := _own_grid(node)) is not None:
                 if place := self._place(node.inputs[0]):
@@ -166,12 +166,12 @@ class Simulation:
         lineup = self._trials.lineup
         source = lineup.candidate.sources.get(tensor.name)
         # The region's end comes first: a range that starts at zero may stand in for a Relu.
-        for link in self._region.outputs if is_result else ():
-            if source is not None and lineup.candidate.sources.get(link.candidate) == source:
-                return link.reference, _unquantised(link)
-        for link in self._region.inputs:
-            if link.reference == source:
-                return link.reference, _unquantised(link)
+        for pair in self._region.outputs if is_result else ():
+            if source is not None and lineup.candidate.sources.get(pair.candidate) == source:
+                return pair.reference, _unquantised(pair)
+        for pair in self._region.inputs:
+            if pair.reference == source:
+                return pair.reference, _unquantised(pair)
         if isinstance(source, Result) and (name := self._partner_result(source)):
             return name, SAME
         # Nothing lines up, but the rounding is there. The region's end takes it.
@@ -300,7 +300,7 @@ def _float_grid(dtype: str) -> Grid:
     return Grid(digits=limits.nmant + 1, high=largest, finest=finest)
 
 
-def _unquantised(link: Link) -> Relation:
-    """The link's relation but for its quantisation, which is what is simulated."""
-    relation = link.relation
+def _unquantised(pair: TensorPair) -> Relation:
+    """The pair's relation but for its quantisation, which is what is simulated."""
+    relation = pair.relation
     return relation if relation.zero_point is None else Relation(relation.axes)

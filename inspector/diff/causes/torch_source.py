@@ -126,7 +126,7 @@ def _calls(nodes: Iterable[Node]) -> dict[Source, set[str]]:
 def _of_added(cause: Cause, exported: Sequence[Node], recording: Recording) -> _Told:
     """PyTorch has no call here, unless it is one that did nothing. Else the nearest stands in."""
     region = cause.region
-    near = [link.reference for link in region.inputs]
+    near = [pair.reference for pair in region.inputs]
     near += [node.outputs[0].name for node in region.reference_nodes]
     own = exported[0].op if exported else ""
     calls = (call for name in near for call in recording.idle.get(name, ()))

@@ -138,7 +138,7 @@ class Trials:
         """What the reference's nodes make of the `given` values, and of the region's inputs."""
         if name in given:
             return given[name]
-        borders = {link.reference for link in self.region.inputs}
+        borders = {pair.reference for pair in self.region.inputs}
         if name in borders:
             return self.reference.value(name)
         steps, _ = self.reference.flow.ancestors([name], lambda n: n in given or n in borders)
@@ -153,13 +153,13 @@ class Trials:
     def results_on(self, values: Mapping[str, Any]) -> list[Any]:
         """Each side's first result, if the inputs hold other arrays. All are laid out alike."""
         own, other = Alteration(), Alteration()
-        for link in self.region.inputs:
-            if link.reference in values:
-                held = self.reference.stepper.hold(values[link.reference])
-                own.values[link.reference] = constantly(held)
-                wanted = replace(link.candidate_type, shape=None)
-                other.values[link.candidate] = constantly(
-                    link.relation.held_to_candidate(held, wanted)
+        for pair in self.region.inputs:
+            if pair.reference in values:
+                held = self.reference.stepper.hold(values[pair.reference])
+                own.values[pair.reference] = constantly(held)
+                wanted = replace(pair.candidate_type, shape=None)
+                other.values[pair.candidate] = constantly(
+                    pair.relation.held_to_candidate(held, wanted)
                 )
         end = self.region.outputs[0].reference
         expected = Trial(self.reference, self.reference_steps, own).value(end)
@@ -170,21 +170,21 @@ class Trials:
         return fetched(self.reference.value(name))
 
     def _expected(self) -> list[Held | None]:
-        return [self.reference.value(link.reference) for link in self.region.outputs]
+        return [self.reference.value(pair.reference) for pair in self.region.outputs]
 
     def _candidate_results(self, alteration: Alteration) -> list[Held | None]:
         trial = Trial(self.candidate, self.candidate_steps, alteration)
         return [
-            (held := trial.value(link.candidate)) and link.relation.held_to_reference(held)
-            for link in self.region.outputs
+            (held := trial.value(pair.candidate)) and pair.relation.held_to_reference(held)
+            for pair in self.region.outputs
         ]
 
     def _error(self, wanted: list[Held | None], results: list[Held | None]) -> float | None:
         errors = []
-        for link, expected, got in zip(self.region.outputs, wanted, results, strict=True):
+        for pair, expected, got in zip(self.region.outputs, wanted, results, strict=True):
             if expected is None or got is None:
                 return None
-            errors.append(expected.error_of(got, link.candidate in self.candidate.flow.exposed))
+            errors.append(expected.error_of(got, pair.candidate in self.candidate.flow.exposed))
         try:
             return max(math.inf if math.isnan(e := reply.result()) else e for reply in errors)
         except ModelError:

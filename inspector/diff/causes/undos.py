@@ -15,8 +15,8 @@ from inspector.diff.causes.lineup import Operation, is_float_cast
 from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Alteration, Supply, Trial, Trials, constantly, fetched
 from inspector.diff.differences.weights import Array, Weight
-from inspector.diff.links import SAME, Link, Relation
 from inspector.diff.pairing.previews import family
+from inspector.diff.pairs import SAME, Relation, TensorPair
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, read_values
@@ -73,30 +73,30 @@ def input_undo(trials: Trials, node: Node, slot: int, tensor: Tensor) -> Alterat
     return Alteration(inputs={(id(node), slot): supply})
 
 
-def output_undo(trials: Trials, link: Link) -> Alteration:
+def output_undo(trials: Trials, pair: TensorPair) -> Alteration:
     """The region ends in what the reference's last nodes make of the candidate's values."""
-    end = trials.candidate.flow.model.tensor(link.candidate)
-    is_plain = link.relation.axes is None and len(link.relation.scale) < 2
+    end = trials.candidate.flow.model.tensor(pair.candidate)
+    is_plain = pair.relation.axes is None and len(pair.relation.scale) < 2
     if is_plain and (first := _first_conversion(trials, end, len(end.consumers))):
-        return input_undo(trials, first, 0, trials.reference.flow.model.tensor(link.reference))
+        return input_undo(trials, first, 0, trials.reference.flow.model.tensor(pair.reference))
 
     def supply(trial: Trial) -> Held | None:
-        value = trials.reference_value(link.reference, _shared_values(trials, trial))
-        wanted = replace(link.candidate_type, shape=None)
-        return value and link.relation.held_to_candidate(value, wanted)
+        value = trials.reference_value(pair.reference, _shared_values(trials, trial))
+        wanted = replace(pair.candidate_type, shape=None)
+        return value and pair.relation.held_to_candidate(value, wanted)
 
-    return Alteration(values={link.candidate: supply})
+    return Alteration(values={pair.candidate: supply})
 
 
 def region_undo(trials: Trials) -> Alteration:
     """All the reference's nodes run in place of the candidate's."""
 
-    def supplier(link: Link) -> Supply:
-        value = trials.reference_value(link.reference, {})
-        wanted = replace(link.candidate_type, shape=None)
-        return constantly(value and link.relation.held_to_candidate(value, wanted))
+    def supplier(pair: TensorPair) -> Supply:
+        value = trials.reference_value(pair.reference, {})
+        wanted = replace(pair.candidate_type, shape=None)
+        return constantly(value and pair.relation.held_to_candidate(value, wanted))
 
-    return Alteration(values={link.candidate: supplier(link) for link in trials.region.outputs})
+    return Alteration(values={pair.candidate: supplier(pair) for pair in trials.region.outputs})
 
 
 def node_undo(trials: Trials, reference: Operation, candidate: Operation) -> Alteration:
@@ -258,7 +258,7 @@ def _like(trials: Trials, value: Held, model: Held, relation: Relation) -> Held:
     """A value in the type of `model` and, in a region between two layouts, in its layout too."""
     if value.type.kind != "tensor" or model.type.kind != "tensor":
         return value
-    if any(link.relation.axes for link in trials.region.borders):
+    if any(pair.relation.axes for pair in trials.region.borders):
         shape, wanted = value.preview().shape or (), model.preview().shape
         fitting = (a for a in (None, *channel_moves(len(shape))) if permuted(shape, a) == wanted)
         value = value.converted(value.type, next(fitting, None))

@@ -13,12 +13,12 @@ from inspector.base.text import did_you_mean, listed
 from inspector.diff.interface.layouts import input_layout, moved_on_one_end, output_layout
 from inspector.diff.interface.partners import (
     against_order,
-    end_link,
+    end_pair,
     making_op,
     partners,
     reading_ops,
 )
-from inspector.diff.links import Link
+from inspector.diff.pairs import TensorPair
 from inspector.graph.defaults import defaulted_inputs
 from inspector.graph.model import Model
 from inspector.graph.tensor import Tensor
@@ -34,11 +34,11 @@ from inspector.runtime.inputs.sizes import named_dims
 
 @dataclass(frozen=True)
 class Interface:
-    """The links between the two sides' inputs, and between their outputs."""
+    """The pairs between the two sides' inputs, and between their outputs."""
 
     candidate_name: str
-    inputs: tuple[Link, ...] = ()
-    outputs: tuple[Link, ...] = ()
+    inputs: tuple[TensorPair, ...] = ()
+    outputs: tuple[TensorPair, ...] = ()
     # The outputs that only the reference has, and those that only the candidate has.
     lost: tuple[str, ...] = ()
     added: tuple[str, ...] = ()
@@ -49,8 +49,8 @@ class Interface:
     told: tuple[str, ...] = ()
     # Guesses that would hide a fault if they were wrong: partners against their order, and
     # channels that are moved on one end of the model only.
-    crossing: tuple[Link, ...] = ()
-    moved: tuple[Link, ...] = ()
+    crossing: tuple[TensorPair, ...] = ()
+    moved: tuple[TensorPair, ...] = ()
     # The candidate's inputs that nothing of the reference stands for.
     unfed: tuple[str, ...] = ()
     # Inputs with a default on either side, and whether the candidate takes a value for each.
@@ -66,11 +66,11 @@ class Interface:
     def dims(self) -> dict[str, int]:
         """Dimensions that are free in the reference, and that the candidate fixes."""
         fixed: dict[str, int] = {}
-        for link in self.inputs:
-            reference, candidate = link.reference_type.shape, link.candidate_type.shape
+        for pair in self.inputs:
+            reference, candidate = pair.reference_type.shape, pair.candidate_type.shape
             if reference is not None and candidate is not None and len(reference) == len(candidate):
-                named = named_dims(link.reference, link.reference_type)
-                for dim, size in zip(named, permuted(candidate, link.relation.axes), strict=True):
+                named = named_dims(pair.reference, pair.reference_type)
+                for dim, size in zip(named, permuted(candidate, pair.relation.axes), strict=True):
                     if isinstance(dim, str) and isinstance(size, int):
                         fixed[dim] = size
         return fixed
@@ -99,12 +99,12 @@ class Interface:
             feeds = self.implied.complete(feeds)
         return replace(sample, feeds=feeds)
 
-    def given_links(
+    def given_pairs(
         self, mapping: Mapping[str, str], reference: Flow, candidate: Flow
-    ) -> list[Link]:
-        """These links, and those between inner tensors that the user gave."""
-        links = [*self.outputs, *self.inputs]
-        settled = {(link.reference, link.candidate) for link in links}
+    ) -> list[TensorPair]:
+        """These pairs, and those between inner tensors that the user gave."""
+        pairs = [*self.outputs, *self.inputs]
+        settled = {(pair.reference, pair.candidate) for pair in pairs}
         for names in mapping.items():
             if names in settled:
                 continue
@@ -114,12 +114,12 @@ class Interface:
                         f"{option('mapping', dict([names]))}: {name!r} is not computed from the "
                         f"inputs in the main graph of {flow.model.name}. Name a tensor that is."
                     )
-            links.insert(0, Link(*names, "map"))
-        return links
+            pairs.insert(0, TensorPair(*names, "map"))
+        return pairs
 
-    def _converted(self, link: Link, value: Any) -> Any:
-        wanted = link.candidate_type
-        value, dtype = link.relation.to_candidate(value), numpy_dtype(wanted.dtype)
+    def _converted(self, pair: TensorPair, value: Any) -> Any:
+        wanted = pair.candidate_type
+        value, dtype = pair.relation.to_candidate(value), numpy_dtype(wanted.dtype)
         if not isinstance(value, np.ndarray) or dtype is None:
             return value
         if value.size == 1 and wanted.shape in ((), (1,)) and value.shape != wanted.shape:
@@ -128,7 +128,7 @@ class Interface:
             return value if value.dtype == dtype else converted(value, dtype)
         except ValueError as error:
             raise InputError(
-                f"{self.candidate_name}: the value for its input {link.candidate!r} {error}. "
+                f"{self.candidate_name}: the value for its input {pair.candidate!r} {error}. "
                 f"Give {option('inputs')} that suit both models."
             ) from error
 
@@ -145,22 +145,22 @@ def match_interfaces(
         return role_of(model, tensor, declared_type(tensor))
 
     inputs = [
-        end_link(tensor, partner, how, input_layout(tensor, partner))
+        end_pair(tensor, partner, how, input_layout(tensor, partner))
         for tensor, partner, how in partners(
             reference.graph.inputs, candidate.graph.inputs, mapping, role, reading_ops
         )
     ]
     # On its own, a last Transpose that only the candidate has may be the very fault.
-    relaid = any(link.relation.axes for link in inputs)
+    relaid = any(pair.relation.axes for pair in inputs)
     outputs = [
-        end_link(tensor, partner, how, output_layout(tensor, partner) if relaid else None)
+        end_pair(tensor, partner, how, output_layout(tensor, partner) if relaid else None)
         for tensor, partner, how in partners(
             reference.graph.outputs, candidate.graph.outputs, mapping, making_op
         )
     ]
     optional = defaulted_inputs(candidate)
-    unused = _left(reference.graph.inputs, {link.reference for link in inputs})
-    unfed = _left(candidate.graph.inputs, {link.candidate for link in inputs})
+    unused = _left(reference.graph.inputs, {pair.reference for pair in inputs})
+    unfed = _left(candidate.graph.inputs, {pair.candidate for pair in inputs})
     defaulted = {name: name in optional or name in unfed for name in defaulted_inputs(reference)}
     defaulted |= {name: True for name in unused if name in optional}
     counted, told = _implied(reference, unused), _implied(candidate, unfed)
@@ -168,8 +168,8 @@ def match_interfaces(
         candidate.name,
         tuple(inputs),
         tuple(outputs),
-        lost=_left(reference.graph.outputs, {link.reference for link in outputs}),
-        added=_left(candidate.graph.outputs, {link.candidate for link in outputs}),
+        lost=_left(reference.graph.outputs, {pair.reference for pair in outputs}),
+        added=_left(candidate.graph.outputs, {pair.candidate for pair in outputs}),
         unused=tuple(name for name in unused if name not in (*counted, *defaulted)),
         counted=tuple(counted),
         told=tuple(told),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from inspector.analysis.layouts import Axes, channel_moves, inverse, permuted
-from inspector.diff.links import Link
+from inspector.diff.pairs import TensorPair
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import Shape
@@ -36,20 +36,22 @@ def output_layout(*tensors: Tensor) -> Axes:
     return None if reference == candidate else reference or inverse(candidate)
 
 
-def moved_on_one_end(inputs: Sequence[Link], outputs: Sequence[Link]) -> list[Link]:
-    """The links whose transposition may be a fault, and not a layout.
+def moved_on_one_end(
+    inputs: Sequence[TensorPair], outputs: Sequence[TensorPair]
+) -> list[TensorPair]:
+    """The pairs whose transposition may be a fault, and not a layout.
 
     A classifier that declares its channels last has no output that could follow suit.
     """
-    moved_in, moved_out = ([k for k in links if k.relation.axes] for links in (inputs, outputs))
+    moved_in, moved_out = ([k for k in pairs if k.relation.axes] for pairs in (inputs, outputs))
     if moved_out:
         return [] if moved_in else moved_out
-    ranks = {len(link.reference_type.shape or ()) for link in outputs}
+    ranks = {len(pair.reference_type.shape or ()) for pair in outputs}
     return [k for k in moved_in if len(k.relation.axes or ()) in ranks or not _is_declared(k)]
 
 
-def _is_declared(link: Link) -> bool:
-    reference, candidate = link.reference_type.shape, link.candidate_type.shape
+def _is_declared(pair: TensorPair) -> bool:
+    reference, candidate = pair.reference_type.shape, pair.candidate_type.shape
     return bool(reference and candidate and None not in fitting_layouts(reference, candidate))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from inspector.analysis.layouts import Axes
 from inspector.diff.interface.layouts import fitting_layouts
-from inspector.diff.links import Link, Relation
+from inspector.diff.pairs import Relation, TensorPair
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import ValueType, declared_type
 from inspector.runtime.inputs.elements import is_float
@@ -104,25 +104,25 @@ def _fits(reference: ValueType, candidate: ValueType) -> bool:
     )
 
 
-def end_link(reference: Tensor, candidate: Tensor, how: str, hinted: Axes) -> Link:
+def end_pair(reference: Tensor, candidate: Tensor, how: str, hinted: Axes) -> TensorPair:
     types = declared_type(reference), declared_type(candidate)
     if types[0].shape is not None and types[1].shape is not None:
         layouts = fitting_layouts(types[0].shape, types[1].shape)
         hinted = hinted if hinted in layouts else next(iter(layouts), None)
-    return Link(reference.name, candidate.name, how, Relation(hinted), *types)
+    return TensorPair(reference.name, candidate.name, how, Relation(hinted), *types)
 
 
-def against_order(links: Sequence[Link], candidate: Sequence[Tensor]) -> list[Link]:
-    """Guessed links that cross, although their tensors would fit each other's places."""
+def against_order(pairs: Sequence[TensorPair], candidate: Sequence[Tensor]) -> list[TensorPair]:
+    """Guessed pairs that cross, although their tensors would fit each other's places."""
     places = {tensor.name: place for place, tensor in enumerate(candidate)}
-    guessed = [link for link in links if link.paired_by in ("type", "structure")]
+    guessed = [pair for pair in pairs if pair.paired_by in ("type", "structure")]
     crossing = (
-        link
+        pair
         for first, second in itertools.combinations(guessed, 2)
         if places[first.candidate] > places[second.candidate]
         and _fits(first.reference_type, second.candidate_type)
         and _fits(second.reference_type, first.candidate_type)
         and _family_of(first.reference_type) == _family_of(second.reference_type)
-        for link in (first, second)
+        for pair in (first, second)
     )
     return list(dict.fromkeys(crossing))

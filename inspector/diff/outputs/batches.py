@@ -36,8 +36,8 @@ def batches_of(inputs: Inputs, standard: Standard, models: Sequence[Any]) -> lis
         return []
     if (table := inputs.stacked()) is None:
         return []
-    links = (*standard.interface.inputs, *standard.interface.outputs)
-    if any(link.relation.axes and link.relation.axes[0] for link in links):
+    pairs = (*standard.interface.inputs, *standard.interface.outputs)
+    if any(pair.relation.axes and pair.relation.axes[0] for pair in pairs):
         return []
     feeds = inputs.first.feeds, standard.interface.for_candidate(inputs.first).feeds
     widths = [widest_row(*both) for both in zip(models, feeds, strict=True)]
@@ -70,10 +70,10 @@ class RowTallies(CandidateTallies):
 
     def add(self, sample: Sample, got: Values) -> None:
         standard, expected = self._standard, sample.expected or {}
-        for link in standard.interface.outputs:
-            own = link.relation.to_reference(got[link.candidate])
-            if _shape(expected[link.reference]) != _shape(own):
-                raise ModelError(f"{link.reference} has another shape in the candidate")
+        for pair in standard.interface.outputs:
+            own = pair.relation.to_reference(got[pair.candidate])
+            if _shape(expected[pair.reference]) != _shape(own):
+                raise ModelError(f"{pair.reference} has another shape in the candidate")
         count = len(next(iter(sample.feeds.values())))
         indices = range(sample.index, sample.index + count)
         with paused_collector():

@@ -97,7 +97,7 @@ class Follower:
 
     def _named(self, got: Values) -> Values:
         """The candidate's outputs in the reference's names and layouts, and its own others."""
-        links = self._interface.outputs
-        named = {link.reference: link.relation.to_reference(got[link.candidate]) for link in links}
-        known = {*named, *(link.candidate for link in links)}
+        pairs = self._interface.outputs
+        named = {pair.reference: pair.relation.to_reference(got[pair.candidate]) for pair in pairs}
+        known = {*named, *(pair.candidate for pair in pairs)}
         return named | {name: value for name, value in got.items() if name not in known}

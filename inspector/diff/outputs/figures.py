@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from inspector.diff.links import Link
 from inspector.diff.measures.nearness import leaves_of, rows_compared, value_error, values_match
 from inspector.diff.measures.tally import Tally
 from inspector.diff.measures.tolerances import Tolerance
 from inspector.diff.outputs.standard import Standard
+from inspector.diff.pairs import TensorPair
 from inspector.diff.results import OutputPair
 from inspector.graph.value_type import name_of_dtype
 from inspector.helpers.differences import max_diff
@@ -24,16 +24,16 @@ def tallied(standard: Standard, sample: Sample, got: Values, batch: int = 1) -> 
     """
     expected, forms, turned = sample.expected or {}, {}, {}
     greedy = standard.greedy if sample.step else None
-    for link in standard.interface.outputs:
+    for pair in standard.interface.outputs:
         # After the prompt, a cache is judged by what it does to the other outputs.
-        is_spared = greedy is not None and link.reference in standard.caches
-        if link.reference in expected and link.candidate in got and not is_spared:
-            both = expected[link.reference], got[link.candidate]
-            relation = link.checked(*both).relation
-            turned[link.reference] = both[0], relation.to_reference(both[1])
+        is_spared = greedy is not None and pair.reference in standard.caches
+        if pair.reference in expected and pair.candidate in got and not is_spared:
+            both = expected[pair.reference], got[pair.candidate]
+            relation = pair.checked(*both).relation
+            turned[pair.reference] = both[0], relation.to_reference(both[1])
             if batch > 1:
                 both = both[0][:1], both[1][:1]
-            forms[link.reference] = _forms(*both) | {"axes": relation.axes}
+            forms[pair.reference] = _forms(*both) | {"axes": relation.axes}
     if greedy is not None and greedy.rereads:
         # With no cache, the earlier tokens come again at every step.
         turned = {name: (_last(a), _last(b)) for name, (a, b) in turned.items()}
@@ -44,12 +44,12 @@ def tallied(standard: Standard, sample: Sample, got: Values, batch: int = 1) -> 
     return tallies
 
 
-def pair_of(link: Link, tally: Tally, match: bool, judged: bool) -> OutputPair:
+def pair_of(pair: TensorPair, tally: Tally, match: bool, judged: bool) -> OutputPair:
     measures, along_last = tally.measures(), tally.mean("_argmax")
     return OutputPair(
-        link.reference,
-        link.candidate,
-        link.paired_by,
+        pair.reference,
+        pair.candidate,
+        pair.paired_by,
         *tally.distance,
         error=tally.error,
         created=None,

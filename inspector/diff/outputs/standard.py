@@ -89,7 +89,7 @@ class Standard:
         """
         self.model, self.interface, self.greedy = model, interface, greedy
         self.meter = Meter(model, inputs, first, tolerances, rerun)
-        names = [link.reference for link in interface.outputs]
+        names = [pair.reference for pair in interface.outputs]
         # The output that text is decoded from, and the samples whose own text is wanted.
         self.worded = greedy.logits(first.expected or {}) if greedy else ""
         counts_words = greedy and (greedy.tells_texts or tolerances.given("max_wer"))

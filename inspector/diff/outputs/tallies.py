@@ -112,9 +112,9 @@ class CandidateTallies:
         failing = {n for phase in self._phases for n in phase if not standard.passes(n, phase[n])}
         judged = set(standard.judged)
         return tuple(
-            pair_of(link, tallies[name], name not in failing, name in judged)
-            for link in standard.interface.outputs
-            for name in [link.reference]
+            pair_of(pair, tallies[name], name not in failing, name in judged)
+            for pair in standard.interface.outputs
+            for name in [pair.reference]
         )
 
     def by_sample(self) -> tuple[SampleResult, ...]:
@@ -164,9 +164,9 @@ def best_classes(
     """Each side's, by a judged output that chooses one class: the first in which they differ."""
     expected, judged = sample.expected or {}, set(standard.judged)
     found: list[tuple[Any, ...]] = [()] * batch
-    for link in standard.interface.outputs:
-        if (name := link.reference) in judged:
-            both = expected[name], got[link.candidate]
+    for pair in standard.interface.outputs:
+        if (name := pair.reference) in judged:
+            both = expected[name], got[pair.candidate]
             first, second = (standard.meter.chosen_classes(name, side, batch) for side in both)
             if first and second:
                 found = [

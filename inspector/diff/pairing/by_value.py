@@ -8,12 +8,12 @@ from typing import Any
 from inspector.analysis.layouts import channel_moves, permuted
 from inspector.analysis.modules import path_key
 from inspector.analysis.source_lines import module_path
-from inspector.diff.links import SAME, Link
 from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.previews import Form, form_of, is_distinctive
 from inspector.diff.pairing.proposals import Proposal, Unpaired
 from inspector.diff.pairing.thresholds import CLOSE, LEAD
 from inspector.diff.pairing.trace import ReferenceTrace
+from inspector.diff.pairs import SAME, TensorPair
 from inspector.runtime.flow import Flow
 from inspector.runtime.held import Held
 
@@ -26,19 +26,19 @@ def pair_by_value(
     With no candidate to feed, the reference is fed the candidate's values to get `created`.
     """
     tensors = {key: Unpaired(trace, value, turned=True) for key, value in held.items()}
-    links = _Partners(trace, tensors, mapping).links
+    pairs = _Partners(trace, tensors, mapping).pairs
     errors = {}
     evaluation = trace.evaluation.restarted()
     for step in trace.flow.varying_steps:
         evaluation.advance(step, look=False)
         for name in step.outputs:
-            if (link := links.get(name)) is None or (made := evaluation.made(name)) is None:
+            if (pair := pairs.get(name)) is None or (made := evaluation.made(name)) is None:
                 continue
-            got = link.relation.held_to_reference(held[link.candidate])
-            errors[link.candidate] = made.error_of(got)
+            got = pair.relation.held_to_reference(held[pair.candidate])
+            errors[pair.candidate] = made.error_of(got)
             if got.preview().shape == made.preview().shape:
                 evaluation.replace(name, partial(got.converted, made.type))
-    by_key = {link.candidate: link for link in links.values()}
+    by_key = {pair.candidate: pair for pair in pairs.values()}
     return Pairing(by_key, errors, given={*mapping.values()})
 
 
@@ -59,7 +59,7 @@ def with_batch_axes(trace: ReferenceTrace, values: Mapping[str, Any]) -> dict[st
 class _Partners:
     """The search for partners.
 
-    `links` are by the graph's name. Each rule sees only what the surer ones have left.
+    `pairs` are by the graph's name. Each rule sees only what the surer ones have left.
     """
 
     def __init__(
@@ -74,7 +74,7 @@ class _Partners:
             key: sorted(tensor.proposals(pool), key=lambda p: (not p.exact, p.exact or p.distance))
             for key, tensor in tensors.items()
         }
-        self.links: dict[str, Link] = {}
+        self.pairs: dict[str, TensorPair] = {}
         for name, key in mapping.items():
             self._pair(name, key, "map")
         # Of a module and its last child, which give one tensor, the child has it.
@@ -113,18 +113,18 @@ class _Partners:
 
         Not among keys that are modules: those that are left repeat a neighbour's values.
         """
-        by_module = any(link.paired_by == "module" for link in self.links.values())
+        by_module = any(pair.paired_by == "module" for pair in self.pairs.values())
         best = None if by_module else _clear_winner(self._trace, self._free(key))
         if best and is_distinctive(self._tensors[key].preview):
             self._pair(best, key, "value")
 
     def _pair(self, name: str, key: str, how: str) -> None:
-        if name not in self.links and key in self._left and name in self._trace.flow.maker:
+        if name not in self.pairs and key in self._left and name in self._trace.flow.maker:
             relation = next((p.relation for p in self._left.pop(key) if p.reference == name), SAME)
-            self.links[name] = Link(name, key, how, relation)
+            self.pairs[name] = TensorPair(name, key, how, relation)
 
     def _free(self, key: str) -> list[Proposal]:
-        return [p for p in self._left.get(key, ()) if p.reference not in self.links]
+        return [p for p in self._left.get(key, ()) if p.reference not in self.pairs]
 
     def _equal(self, key: str) -> list[str]:
         return [proposal.reference for proposal in self._free(key) if proposal.exact]

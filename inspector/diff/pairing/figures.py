@@ -3,9 +3,9 @@
 import math
 
 from inspector.base.progress import Progress
-from inspector.diff.links import Link
 from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.trace import ReferenceTrace
+from inspector.diff.pairs import TensorPair
 from inspector.diff.results import Pair
 from inspector.helpers.distance import MISMATCH, Distance
 from inspector.runtime.connection import ModelError
@@ -14,16 +14,16 @@ from inspector.runtime.held import Held
 
 
 class PendingFigures:
-    """The figures of one link, which the child may still be working on."""
+    """The figures of one pair, which the child may still be working on."""
 
-    def __init__(self, trace: ReferenceTrace, link: Link, held: Held) -> None:
-        self._link = link
-        self._expected, self._got = trace.preview(link.reference), held.preview()
-        expected, got = trace.held(link.reference), link.relation.held_to_reference(held)
+    def __init__(self, trace: ReferenceTrace, pair: TensorPair, held: Held) -> None:
+        self._pair = pair
+        self._expected, self._got = trace.preview(pair.reference), held.preview()
+        expected, got = trace.held(pair.reference), pair.relation.held_to_reference(held)
         self._reply = None if got is expected else expected.figures_of(got)
 
     def pair(self, pairing: Pairing) -> Pair:
-        link, expected = self._link, self._expected
+        pair, expected = self._pair, self._expected
         try:
             error, distance = 0.0, Distance(n=float(math.prod(expected.shape or ())))
             if self._reply is not None:
@@ -31,19 +31,19 @@ class PendingFigures:
                 distance = Distance(*distances)
         except ModelError:
             error, distance = math.inf, MISMATCH
-        is_named = link.reference == link.candidate and link.candidate not in pairing.given
+        is_named = pair.reference == pair.candidate and pair.candidate not in pairing.given
         return Pair(
-            link.reference,
-            link.candidate,
-            "name" if is_named else link.paired_by,
+            pair.reference,
+            pair.candidate,
+            "name" if is_named else pair.paired_by,
             *distance,
             error=error,
-            created=pairing.created(link.candidate),
+            created=pairing.created(pair.candidate),
             reference_dtype=expected.dtype,
             candidate_dtype=self._got.dtype,
             reference_shape=expected.shape,
             candidate_shape=self._got.shape,
-            axes=link.relation.axes,
+            axes=pair.relation.axes,
         )
 
 
@@ -57,7 +57,7 @@ def own_figures(
         progress.report("Following the error", done, len(steps))
         evaluation.advance(step, keep=outputs, look=False)
         for name in step.outputs:
-            link, held = pairing.links.get(name), evaluation.made(name)
-            if link and held is not None and trace.is_pairable(link.reference):
-                figures[name] = PendingFigures(trace, link, held)
+            pair, held = pairing.pairs.get(name), evaluation.made(name)
+            if pair and held is not None and trace.is_pairable(pair.reference):
+                figures[name] = PendingFigures(trace, pair, held)
     return {name: each.pair(pairing) for name, each in figures.items()}

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from inspector.analysis.statistics import as_native
-from inspector.diff.links import SAME, Link, Relation
 from inspector.diff.pairing.borders import Borders, with_repeats_told_apart
 from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.thresholds import MOST_UNPAIRED, ROUNDING, SCALED_FIT, TAKEN_BACK
 from inspector.diff.pairing.trace import ReferenceTrace
+from inspector.diff.pairs import SAME, Relation, TensorPair
 from inspector.runtime.connection import ModelError
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.held import Held
@@ -42,9 +42,9 @@ def with_offsets_settled(
     """
     if not faulty:
         return pairing
-    maker, borders = candidate.flow.maker, Borders(trace, candidate.flow, pairing.links)
+    maker, borders = candidate.flow.maker, Borders(trace, candidate.flow, pairing.pairs)
     names = sorted(filter(maker.__contains__, borders.ends), key=lambda name: maker[name].index)
-    reads = {name: borders.candidate_steps([pairing.links[name]])[1] for name in names}
+    reads = {name: borders.candidate_steps([pairing.pairs[name]])[1] for name in names}
     settled: set[str] = set()
     failures = 0
     for index, name in enumerate(names):
@@ -72,10 +72,10 @@ class _Offset:
     _has_fallen: bool = False
     # What the tensors hold that still carry the error.
     _carrying: dict[str, Held] = field(default_factory=dict)
-    # The new link of each tensor that was looked at, or None, and its new `created`.
-    _outcomes: dict[str, tuple[Link | None, float]] = field(default_factory=dict)
+    # The new pair of each tensor that was looked at, or None, and its new `created`.
+    _outcomes: dict[str, tuple[TensorPair | None, float]] = field(default_factory=dict)
 
-    def is_taken_back(self, names: Iterable[str], reads: Mapping[str, list[Link]]) -> bool:
+    def is_taken_back(self, names: Iterable[str], reads: Mapping[str, list[TensorPair]]) -> bool:
         """Whether the error at the first of `names` is taken back on every way down."""
         try:
             for name in names:
@@ -93,45 +93,45 @@ class _Offset:
         return {name for name, (_, left) in outcomes if left <= ROUNDING or name in self._carrying}
 
     def settle(self) -> Pairing:
-        links, errors = dict(self._pairing.links), dict(self._pairing.errors)
-        for name, (link, created) in self._outcomes.items():
-            if link is None:
-                del links[name]
+        pairs, errors = dict(self._pairing.pairs), dict(self._pairing.errors)
+        for name, (pair, created) in self._outcomes.items():
+            if pair is None:
+                del pairs[name]
                 self._evaluation.restore(name)
                 continue
-            links[name], errors[name] = link, created
+            pairs[name], errors[name] = pair, created
             if name in self._carrying:
-                expected, value_type = self._trace.held(link.reference), self._carrying[name].type
-                stand_in = partial(link.relation.held_to_candidate, expected, value_type)
+                expected, value_type = self._trace.held(pair.reference), self._carrying[name].type
+                stand_in = partial(pair.relation.held_to_candidate, expected, value_type)
                 self._evaluation.replace(name, stand_in)
-        return replace(self._pairing, links=links, errors=errors)
+        return replace(self._pairing, pairs=pairs, errors=errors)
 
     def _take(self, name: str) -> bool:
-        link, before = self._pairing.links.get(name), self._pairing.created(name)
+        pair, before = self._pairing.pairs.get(name), self._pairing.created(name)
         held = self._evaluation.fork(self._carrying).recomputed(name)
-        if link is None or held is None or before is None:
+        if pair is None or held is None or before is None:
             return False
-        expected = self._trace.held(link.reference)
-        error = expected.error_of(link.relation.held_to_reference(held)).result()
-        share = _beyond_chance(math.prod(self._trace.preview(link.reference).shape or ()))
+        expected = self._trace.held(pair.reference)
+        error = expected.error_of(pair.relation.held_to_reference(held)).result()
+        share = _beyond_chance(math.prod(self._trace.preview(pair.reference).shape or ()))
         allowed = share * before if name in self._faulty else 1.2 * before
         if self._outcomes and error <= max(allowed, ROUNDING) and np.isfinite(error):
             has_fallen = before > ROUNDING and error <= share * before and name not in self._ranged
             self._has_fallen |= has_fallen or name in self._faulty
-            self._outcomes[name] = link, error
+            self._outcomes[name] = pair, error
             return True
         if name in self._pairing.given:
             return False
-        fit = _scaling(expected.fetch(), held.fetch(), error) if link.relation == SAME else None
+        fit = _scaling(expected.fetch(), held.fetch(), error) if pair.relation == SAME else None
         if fit is not None and self._outcomes and before <= ROUNDING and fit[1] > _EXACT_FIT:
             # Factors that nearly fit would make a culprit of a region that creates no error.
             return False
         self._carrying[name] = held
         self._outcomes[name] = None, error
         if fit is not None:
-            self._outcomes[name] = replace(link, relation=fit[0]), fit[1]
+            self._outcomes[name] = replace(pair, relation=fit[0]), fit[1]
             self._carrying[name] = fit[0].held_to_candidate(expected, held.type)
-        return sum(link is None for link, _ in self._outcomes.values()) <= MOST_UNPAIRED
+        return sum(pair is None for pair, _ in self._outcomes.values()) <= MOST_UNPAIRED
 
 
 def _beyond_chance(elements: int) -> float:

@@ -1,20 +1,20 @@
-"""The outcome of pairing: the links, and the error that is created at each."""
+"""The outcome of pairing: the pairs, and the error that is created at each."""
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
-from inspector.diff.links import Link
+from inspector.diff.pairs import TensorPair
 from inspector.runtime.connection import ModelError, Reply
 
 
 @dataclass(frozen=True)
 class Pairing:
-    """The links and their errors.
+    """The pairs and their errors.
 
-    All by the candidate's name, in the order in which the links were made.
+    All by the candidate's name, in the order in which the pairs were made.
     """
 
-    links: Mapping[str, Link]
+    pairs: Mapping[str, TensorPair]
     # The error of the candidate's value when all before it was the reference's. The child may
     # still be working on it.
     errors: Mapping[str, Reply | float]

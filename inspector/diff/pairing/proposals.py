@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from inspector.analysis.layouts import Axes, channel_moves, permuted
 from inspector.analysis.quantisation import quantisation_of
-from inspector.diff.links import SAME, Relation
 from inspector.diff.pairing.previews import (
     Form,
     distance,
@@ -18,6 +17,7 @@ from inspector.diff.pairing.previews import (
 )
 from inspector.diff.pairing.thresholds import HIGHEST_RANK
 from inspector.diff.pairing.trace import ReferenceTrace
+from inspector.diff.pairs import SAME, Relation
 from inspector.runtime.flow import Flow
 from inspector.runtime.held import Held
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from inspector.analysis.operands import before_conversion, plain_op, scaled_integer_product
-from inspector.diff.links import SAME, Link
 from inspector.diff.pairing.previews import (
     Form,
     family,
@@ -24,6 +23,7 @@ from inspector.diff.pairing.thresholds import (
     STEPS_PER_STEP,
 )
 from inspector.diff.pairing.trace import ReferenceTrace
+from inspector.diff.pairs import SAME, TensorPair
 from inspector.graph.value_type import ValueType
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Step
@@ -38,7 +38,7 @@ Decision = tuple[Proposal, str]
 
 
 class SureRules:
-    """Those rules, with the links that have been made so far.
+    """Those rules, with the pairs that have been made so far.
 
     A *twin* is what the same operator makes in the reference, from the partners of the same inputs.
     A tensor is *in place* of another if the same operators follow both.
@@ -49,17 +49,17 @@ class SureRules:
         self._evaluation = evaluation
         self._flow = evaluation.flow
         # By the candidate's name.
-        self.links: dict[str, Link] = {}
+        self.pairs: dict[str, TensorPair] = {}
         self._taken: set[str] = set()
         # The last partner that had each value, and the partner whose value a tensor only repeats.
         self._by_values: dict[object, str] = {}
         self._repeats: dict[str, str] = {}
         self._paired_leaders: set[str] = set()
 
-    def record(self, link: Link) -> None:
-        self.links[link.candidate] = link
-        self._paired_leaders.add(self._trace.leader(link.reference))
-        self.reserve(link.reference)
+    def record(self, pair: TensorPair) -> None:
+        self.pairs[pair.candidate] = pair
+        self._paired_leaders.add(self._trace.leader(pair.reference))
+        self.reserve(pair.reference)
 
     def reserve(self, reference: str) -> None:
         """Keep a tensor from any other partner."""
@@ -67,7 +67,7 @@ class SureRules:
         if (preview := self._trace.evaluation.previews.get(reference)) is not None:
             self._by_values[_values_of(preview)] = reference
 
-    def stand_in(self, value_type: ValueType, partner: Proposal | Link) -> Held:
+    def stand_in(self, value_type: ValueType, partner: Proposal | TensorPair) -> Held:
         """The partner's value, as the candidate would hold it."""
         return partner.relation.held_to_candidate(self._trace.held(partner.reference), value_type)
 
@@ -76,7 +76,7 @@ class SureRules:
         step = self._flow.maker[name]
         # An integer product is no float until it has been scaled. Only a twin can stand for it.
         op = self._flow.op_of(step.live_reads[0]) if step.op == "Cast" else step.op
-        if op.endswith("Integer") and not all(read in self.links for read in step.live_reads):
+        if op.endswith("Integer") and not all(read in self.pairs for read in step.live_reads):
             return False
         is_known = family(held.type.dtype or "") in self._trace.families
         is_known = is_known or stored_as(self._flow, name, held) is not None
@@ -140,7 +140,7 @@ class SureRules:
         siblings = [
             other.outputs[0]
             for other in self._flow.readers[step.live_reads[0]][:MOST_STEPS]
-            if other is not step and other.op == step.op and other.outputs[0] not in self.links
+            if other is not step and other.op == step.op and other.outputs[0] not in self.pairs
         ]
         if not any(self._is_in_place(sibling, p) for sibling in siblings for p in equal):
             return False
@@ -165,7 +165,7 @@ class SureRules:
         return self._is_in_place(name, partner) or (is_same_op if by_operator else is_named)
 
     def _partner_of(self, name: str) -> str | None:
-        return self.links[name].reference if name in self.links else self._repeats.get(name)
+        return self.pairs[name].reference if name in self.pairs else self._repeats.get(name)
 
     def _twins(self, step: Step, name: str, tensor: Unpaired) -> list[Proposal]:
         partners = list(filter(None, map(self._partner_of, step.live_reads)))
@@ -205,19 +205,19 @@ class SureRules:
             start = self._flow.maker[start].live_reads[0]
         elif step.op not in ("Cast", "DequantizeLinear", "QuantizeLinear"):
             return None
-        link = self.links.get(start)
-        if link is None or not self._trace.is_pairable(link.reference):
+        pair = self.pairs.get(start)
+        if pair is None or not self._trace.is_pairable(pair.reference):
             return None
-        is_stored = step.op == "QuantizeLinear" or link.relation.zero_point is not None
-        relation = tensor.related(link.relation.axes) if is_stored else link.relation
+        is_stored = step.op == "QuantizeLinear" or pair.relation.zero_point is not None
+        relation = tensor.related(pair.relation.axes) if is_stored else pair.relation
         form = tensor.forms.get(relation)
-        if form != form_of(self._trace.preview(link.reference)):
+        if form != form_of(self._trace.preview(pair.reference)):
             return None
         # Each reader may have a round trip of its own, and each does the work of the same Relu.
-        readers = self._trace.flow.readers.get(link.reference, ())
+        readers = self._trace.flow.readers.get(pair.reference, ())
         clamped = (s.outputs[0] for s in readers if s.op in ("Relu", "Clip"))
-        absorbed = (*self._absorbed(link.reference), *filter(self._taken.__contains__, clamped))
-        names = [link.reference, *(absorbed if step.op != "Cast" else ())]
+        absorbed = (*self._absorbed(pair.reference), *filter(self._taken.__contains__, clamped))
+        names = [pair.reference, *(absorbed if step.op != "Cast" else ())]
         proposals = [
             tensor.proposal(name, relation)
             for name in names
@@ -230,9 +230,9 @@ class SureRules:
         """For an integer product that has been scaled back: the one float product of its input."""
         product = scaled_integer_product(step.node)
         source = None if product is None else before_conversion(product.inputs[0])
-        if product is None or source is None or source.name not in self.links:
+        if product is None or source is None or source.name not in self.pairs:
             return None
-        twins = self._trace.made_by(plain_op(product.op), self.links[source.name].reference)
+        twins = self._trace.made_by(plain_op(product.op), self.pairs[source.name].reference)
         if len(twins) != 1 or twins[0] in self._taken or self._trace.flow.has_bias(twins[0]):
             return None
         near = nearest(tensor.proposals({form_of(self._trace.preview(twins[0])): twins}))

@@ -10,7 +10,6 @@ from functools import partial
 
 from inspector.analysis.layouts import permuted
 from inspector.base.progress import Progress
-from inspector.diff.links import SAME, Link
 from inspector.diff.measures.nearness import value_error
 from inspector.diff.pairing.borders import with_repeats_told_apart
 from inspector.diff.pairing.breaks import with_first_break
@@ -19,6 +18,7 @@ from inspector.diff.pairing.proposals import Ancestry, Proposal, Unpaired, store
 from inspector.diff.pairing.rules import Rules
 from inspector.diff.pairing.sure_rules import Decision
 from inspector.diff.pairing.trace import ReferenceTrace
+from inspector.diff.pairs import SAME, TensorPair
 from inspector.runtime.connection import Reply
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Step
@@ -26,7 +26,7 @@ from inspector.runtime.held import Held
 
 
 def pair_tensors(
-    trace: ReferenceTrace, candidate: Evaluation, given: Iterable[Link], progress: Progress
+    trace: ReferenceTrace, candidate: Evaluation, given: Iterable[TensorPair], progress: Progress
 ) -> Pairing:
     """The pairing of two graphs. It leaves the reference's values in `candidate`."""
     pairing = with_first_break(trace, candidate, _Walk(trace, candidate, given).run(progress))
@@ -47,18 +47,18 @@ class _Walk:
     """One such run, which pairs as it goes. The interface or the user settled `given`."""
 
     def __init__(
-        self, trace: ReferenceTrace, evaluation: Evaluation, given: Iterable[Link]
+        self, trace: ReferenceTrace, evaluation: Evaluation, given: Iterable[TensorPair]
     ) -> None:
         self._trace = trace
         self._evaluation = evaluation
         self._flow = flow = evaluation.flow
         self._rules = Rules(trace, evaluation)
-        self._given = {link.candidate: link for link in given}
+        self._given = {pair.candidate: pair for pair in given}
         self._errors: dict[str, Reply | float] = {}
         self._same: set[str] = set()
-        for link in self._given.values():
-            if link.paired_by == "map" or link.candidate not in flow.outputs:
-                self._rules.reserve(link.reference)
+        for pair in self._given.values():
+            if pair.paired_by == "map" or pair.candidate not in flow.outputs:
+                self._rules.reserve(pair.reference)
         self._ancestries: dict[str, Ancestry] = {}
         self._parked: list[_Parked] = []
         self._ready: list[int] = []
@@ -79,9 +79,9 @@ class _Walk:
                 done += 1
             else:
                 self._reconsider(heapq.heappop(self._parked))
-        for name in self._given.keys() - self._rules.links.keys():
+        for name in self._given.keys() - self._rules.pairs.keys():
             self._impose(name, self._evaluation.value(name))  # It depends on no input.
-        return Pairing(self._rules.links, self._errors, self._same, set(self._given))
+        return Pairing(self._rules.pairs, self._errors, self._same, set(self._given))
 
     def _take(self, step: Step) -> None:
         self._evaluation.advance(step)
@@ -123,46 +123,46 @@ class _Walk:
 
     def _accept(self, name: str, tensor: Unpaired, decision: Decision) -> None:
         proposal, how = decision
-        link = Link(proposal.reference, name, how, proposal.relation)
-        self._record(link)
-        self._substitute(link, tensor.held)
+        pair = TensorPair(proposal.reference, name, how, proposal.relation)
+        self._record(pair)
+        self._substitute(pair, tensor.held)
 
     def _impose(self, name: str, held: Held | None) -> None:
-        link = self._given[name]
-        expected = self._trace.evaluation.preview(link.reference)
+        pair = self._given[name]
+        expected = self._trace.evaluation.preview(pair.reference)
         got = None if held is None else held.preview()
-        if got and got.shape is not None and len(link.relation.axes or got.shape) != len(got.shape):
-            link = replace(link, relation=SAME)
-        self._record(link)
+        if got and got.shape is not None and len(pair.relation.axes or got.shape) != len(got.shape):
+            pair = replace(pair, relation=SAME)
+        self._record(pair)
         if held is None or got is None or expected is None or not (expected.exists and got.exists):
             return
         self._evaluation.previews.setdefault(name, got)
         if got.shape is None or expected.shape is None:
             # The child measures only tensors. An output may be a sequence or a map too.
-            values = self._trace.held(link.reference).fetch(), held.fetch()
+            values = self._trace.held(pair.reference).fetch(), held.fetch()
             self._errors[name] = value_error(*values)
         elif expected.elements is None or got.elements is None:
-            self._measure(link, held)
-        elif permuted(got.shape, link.relation.axes) == expected.shape:
-            self._substitute(link, held)
+            self._measure(pair, held)
+        elif permuted(got.shape, pair.relation.axes) == expected.shape:
+            self._substitute(pair, held)
         else:
-            self._measure(link, held)
+            self._measure(pair, held)
 
-    def _record(self, link: Link) -> None:
-        self._rules.record(link)
-        turned = link.relation.axes is not None
-        self._ancestries[link.candidate] = Ancestry(frozenset([link.reference]), 0, turned)
+    def _record(self, pair: TensorPair) -> None:
+        self._rules.record(pair)
+        turned = pair.relation.axes is not None
+        self._ancestries[pair.candidate] = Ancestry(frozenset([pair.reference]), 0, turned)
 
-    def _measure(self, link: Link, held: Held) -> None:
-        got = link.relation.held_to_reference(held)
-        expected = self._trace.held(link.reference)
-        self._errors[link.candidate] = expected.error_of(got, link.candidate in self._flow.exposed)
+    def _measure(self, pair: TensorPair, held: Held) -> None:
+        got = pair.relation.held_to_reference(held)
+        expected = self._trace.held(pair.reference)
+        self._errors[pair.candidate] = expected.error_of(got, pair.candidate in self._flow.exposed)
         if got is expected:
-            self._same.add(link.candidate)
+            self._same.add(pair.candidate)
 
-    def _substitute(self, link: Link, held: Held) -> None:
-        self._measure(link, held)
-        self._evaluation.replace(link.candidate, partial(self._rules.stand_in, held.type, link))
+    def _substitute(self, pair: TensorPair, held: Held) -> None:
+        self._measure(pair, held)
+        self._evaluation.replace(pair.candidate, partial(self._rules.stand_in, held.type, pair))
 
     def _ancestry(self, step: Step) -> Ancestry:
         parents = [self._ancestries.get(name, Ancestry()) for name in step.live_reads]

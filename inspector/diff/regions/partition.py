@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import cached_property
 
 from inspector.analysis.operands import is_quantised, plain_op
-from inspector.diff.links import Link
 from inspector.diff.pairing.borders import Borders
 from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.previews import family
 from inspector.diff.pairing.trace import ReferenceTrace, unequal_ops
+from inspector.diff.pairs import TensorPair
 from inspector.diff.region import Region
 from inspector.diff.results import Coverage
 from inspector.graph.links import unique
@@ -32,13 +32,13 @@ class Partition:
 
     def __init__(self, trace: ReferenceTrace, evaluation: Evaluation, pairing: Pairing) -> None:
         self.trace, self.evaluation, self.pairing = trace, evaluation, pairing
-        self._borders = Borders(trace, evaluation.flow, pairing.links)
+        self._borders = Borders(trace, evaluation.flow, pairing.pairs)
         self.reference_steps: dict[str, list[Step]] = {}
         self.candidate_steps: dict[str, list[Step]] = {}
         # The pairs that the candidate's steps read.
-        self.reads: dict[str, list[Link]] = {}
+        self.reads: dict[str, list[TensorPair]] = {}
         for name in self._borders.ends:
-            end = [pairing.links[name]]
+            end = [pairing.pairs[name]]
             self.candidate_steps[name], self.reads[name] = self._borders.candidate_steps(end)
             self.reference_steps[name], _ = self._borders.reference_steps(end, self.reads[name])
 
@@ -75,7 +75,7 @@ class Partition:
         small = [name for name in measured if min(self.sizes(name)) <= SMALL_REGION]
         # A repeated node is covered with the one that it repeats.
         made = (n for end in small for step in self.reference_steps[end] for n in step.outputs)
-        partners = (self.pairing.links[name].reference for name in self.reads)
+        partners = (self.pairing.pairs[name].reference for name in self.reads)
         return Coverage(
             _share_of_steps(reference, {reference.maker[m] for n in made for m in trace.group(n)}),
             _share_of_steps(candidate, {s for end in small for s in self.candidate_steps[end]}),
@@ -85,13 +85,13 @@ class Partition:
 
     def region(self, names: Sequence[str]) -> Region:
         """The region of one item of `ends`."""
-        ends, borders = [self.pairing.links[name] for name in names], self._borders
+        ends, borders = [self.pairing.pairs[name] for name in names], self._borders
         candidate, candidate_reads = borders.candidate_steps(ends, live_only=False)
         reference, reference_reads = borders.reference_steps(ends, candidate_reads, candidate)
-        inputs = {self._border(link): None for link in candidate_reads}
+        inputs = {self._border(pair): None for pair in candidate_reads}
         for name in reference_reads:
             partners = borders.pairs_of(name)
-            partner = next((link for link in partners if link in candidate_reads), partners[0])
+            partner = next((pair for pair in partners if pair in candidate_reads), partners[0])
             inputs[self._border(partner, name)] = None
         shown_reference, shown_candidate = self._shown(reference, candidate, ends)
         return Region(
@@ -104,22 +104,22 @@ class Partition:
             created=self.created(names[0]),
         )
 
-    def _border(self, link: Link, reference: str | None = None) -> Link:
-        reference = reference or link.reference
+    def _border(self, pair: TensorPair, reference: str | None = None) -> TensorPair:
+        reference = reference or pair.reference
         return replace(
-            link,
+            pair,
             reference=reference,
             reference_type=_seen_type(self.trace.evaluation, reference),
-            candidate_type=_seen_type(self.evaluation, link.candidate),
+            candidate_type=_seen_type(self.evaluation, pair.candidate),
         )
 
     def _shown(
-        self, reference: Sequence[Step], candidate: Sequence[Step], ends: Sequence[Link]
+        self, reference: Sequence[Step], candidate: Sequence[Step], ends: Sequence[TensorPair]
     ) -> tuple[list[Step], list[Step]]:
         """The live steps, and the plumbing whose results the other side does not have."""
         sides = [
-            (self.trace.evaluation, reference, [link.reference for link in ends]),
-            (self.evaluation, candidate, [link.candidate for link in ends]),
+            (self.trace.evaluation, reference, [pair.reference for pair in ends]),
+            (self.evaluation, candidate, [pair.candidate for pair in ends]),
         ]
         if all(step.live_reads for step in (*reference, *candidate)):
             return list(reference), list(candidate)

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import GraphProto, NodeProto, helper, numpy_helper
 
 from inspector.analysis.layouts import Axes, inverse
-from inspector.diff.links import SAME, Link, Relation
+from inspector.diff.pairs import SAME, Relation, TensorPair
 from inspector.diff.region import Region
 from inspector.edit.subgraphs import extract_nodes
 from inspector.graph.model import Model
@@ -28,7 +28,7 @@ class Port(NamedTuple):
     inner_is_reference: bool = True
 
     @classmethod
-    def from_reference(cls, border: Link) -> "Port":
+    def from_reference(cls, border: TensorPair) -> "Port":
         """The port for the reference's side among the candidate's tensors."""
         dtypes = border.reference_type.dtype, border.candidate_type.dtype
         return cls(border.reference, border.candidate, *dtypes, border.relation)

@@ -15,8 +15,8 @@ from inspector.analysis.spread import Spread
 from inspector.base.progress import Progress
 from inspector.base.text import share_text
 from inspector.diff.differences.originals import Original, Originals
-from inspector.diff.links import Link
 from inspector.diff.outputs.whole import ModelSides
+from inspector.diff.pairs import TensorPair
 from inspector.diff.region import Region, labels
 from inspector.diff.regions.opsets import PER_AXIS_OPSET, can_raise
 from inspector.diff.remedies.delays import Delays
@@ -64,7 +64,7 @@ class Look(NamedTuple):
 
     sides: ModelSides
     culprits: Sequence[Culprit]
-    links: Mapping[str, Link]
+    pairs: Mapping[str, TensorPair]
     # The regions whose faults the user has allowed.
     allowed: Collection[Region]
     samples: Sequence[Sample]
@@ -75,7 +75,7 @@ class Catalogue:
 
     def __init__(self, look: Look, progress: Progress) -> None:
         sides, samples = look.sides, look.samples
-        self._sides, self._links = sides, look.links
+        self._sides, self._pairs = sides, look.pairs
         self._reference, self._candidate = sides.reference.model, sides.candidate.model
         self._originals, self._roles = Originals(self._reference), Roles(self._reference)
         self._delays = Delays(self._reference, sides.worst.feeds, progress)
@@ -242,11 +242,11 @@ class Catalogue:
         found = {}
         for tensor in tensors:
             after = [node.outputs[0] for node in tensor.consumers if node.op == "DequantizeLinear"]
-            link = next(filter(None, (self._links.get(t.name) for t in (*after, tensor))), None)
+            pair = next(filter(None, (self._pairs.get(t.name) for t in (*after, tensor))), None)
             # Channels that were scaled have another spread than the reference's.
-            if link is None or (link.relation.scale and link.relation.zero_point is None):
+            if pair is None or (pair.relation.scale and pair.relation.zero_point is None):
                 return {}
-            found[tensor] = self._reference.tensor(link.reference)
+            found[tensor] = self._reference.tensor(pair.reference)
         return found
 
     def _fits(

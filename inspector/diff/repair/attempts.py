@@ -109,9 +109,9 @@ class _Worsened:
 
     def _outputs(self, sample: Sample) -> Values:
         values = dict(self.got[sample.index, sample.step])
-        for link in self.interface.outputs:
-            right = link.relation.to_candidate((sample.expected or {})[link.reference])
-            values[link.candidate] = _beyond(right, values[link.candidate], self.share)
+        for pair in self.interface.outputs:
+            right = pair.relation.to_candidate((sample.expected or {})[pair.reference])
+            values[pair.candidate] = _beyond(right, values[pair.candidate], self.share)
         return values
 
 

@@ -38,13 +38,13 @@ def looks_at_branches(
     seen, findings = _branches(sides), evidence.findings
     if not seen:
         prompts = [sample for sample in samples if not sample.step]
-        yield Look(sides, culprits, findings.links, _allowed(evidence), prompts[:_OBSERVED])
+        yield Look(sides, culprits, findings.by_candidate, _allowed(evidence), prompts[:_OBSERVED])
         return
     alike = defaultdict(list)
     for sample in samples:
         alike[_switches(sample)].append(sample)
     own = alike.get(_switches(sides.worst)) or [sides.worst]
-    yield Look(sides, culprits, findings.links, _allowed(evidence), own[:_OBSERVED])
+    yield Look(sides, culprits, findings.by_candidate, _allowed(evidence), own[:_OBSERVED])
     whole = replace(sides, reference=sides.reference.whole, candidate=sides.candidate.whole)
     # Where inputs switch, they are taken to decide.
     asked = [s for group in alike.values() for s in group[: 1 if len(alike) > 1 else _ASKED]]
@@ -56,7 +56,7 @@ def looks_at_branches(
             findings = look_at_graphs(flat, options, progress)
             findings = in_original_terms(findings, flat.reference.flat, flat.candidate.flat)
             allowed, own = _allowed(replace(evidence, findings=findings)), alike[_switches(sample)]
-            yield Look(flat, culprits_of(findings), findings.links, allowed, own[:_OBSERVED])
+            yield Look(flat, culprits_of(findings), findings.by_candidate, allowed, own[:_OBSERVED])
 
 
 def _allowed(evidence: Evidence) -> list[Region]:

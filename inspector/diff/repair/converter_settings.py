@@ -162,8 +162,8 @@ def _of_region(edit: RestoredRegion, reference: Flat) -> list[str]:
     nodes = list(region.reference_nodes)
     if "DynamicQuantize" not in ops and "Integer" not in ops and "NBits" not in ops:
         # A tensor is quantised as long as one of the nodes at its ends is.
-        for link in region.outputs:
-            tensor = reference.model.graph.tensor(link.reference)
+        for pair in region.outputs:
+            tensor = reference.model.graph.tensor(pair.reference)
             nodes += [*tensor.inputs, *tensor.consumers]
     return _names(nodes, reference, is_dynamic="MatMulInteger" in ops)
 

@@ -14,13 +14,13 @@ from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Alteration, Trial, constantly, fetched
 from inspector.diff.findings import Findings
 from inspector.diff.interface.interface import Interface
-from inspector.diff.links import Link
 from inspector.diff.options import CompareOptions
 from inspector.diff.outputs.whole import Outputs
 from inspector.diff.pairing.figures import PendingFigures
 from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.thresholds import ROUNDING, TAKEN_BACK
 from inspector.diff.pairing.trace import ReferenceTrace
+from inspector.diff.pairs import TensorPair
 from inspector.diff.region import Region
 from inspector.diff.regions.partition import SMALL_REGION
 from inspector.diff.results import Coverage
@@ -70,63 +70,63 @@ def look_at_ir(
     with open_worker(progress) as worker:
         cache = StepCache(worker, options.memory_bytes)
         trace = ReferenceTrace(reference.evaluation(cache, outputs.worst), progress)
-        links = _named_links(trace, ir, interface, options.mapping)
-        names = list(dict.fromkeys(link.candidate for link in links))
+        pairs = _named_pairs(trace, ir, interface, options.mapping)
+        names = list(dict.fromkeys(pair.candidate for pair in pairs))
         show = partial(candidate.with_setup(trial.setup).values, sample=sample, progress=progress)
-        shipped = plain = _Regions(trace, ir, links, show(names))
+        shipped = plain = _Regions(trace, ir, pairs, show(names))
         if shipped.is_quantised:
             # A range that clips is no fault of the layers, so those are judged without it.
             setup = replace(trial.setup, fixed={**trial.setup.fixed, "unquantised": True})
             values = candidate.with_setup(setup).values(names, sample, progress)
-            plain = _Regions(trace, ir, links, values)
+            plain = _Regions(trace, ir, pairs, values)
         plain.drop_false_names()
-        shipped.links = plain.links
+        shipped.pairs = plain.pairs
         findings = _findings(shipped, plain, show, progress)
     causes = [*findings.causes, *whole_causes(trial, outputs, findings.causes)]
     return replace(findings, causes=worst_first(causes), setup=trial.setup, remarks=trial.remarks)
 
 
-def _named_links(
+def _named_pairs(
     trace: ReferenceTrace, ir: Ir, interface: Interface, mapping: Mapping[str, str]
-) -> list[Link]:
+) -> list[TensorPair]:
     """Of the names that a tensor has, the last is its own: the others were merged into it."""
     maker = trace.flow.maker
-    given = [*interface.outputs, *(Link(*names, "map") for names in mapping.items())]
-    links = {link.reference: link for link in given[::-1] if link.candidate in ir.keys}
-    taken = {link.candidate for link in links.values()}
+    given = [*interface.outputs, *(TensorPair(*names, "map") for names in mapping.items())]
+    pairs = {pair.reference: pair for pair in given[::-1] if pair.candidate in ir.keys}
+    taken = {pair.candidate for pair in pairs.values()}
     for own, names in ir.names.items():
         known = [name for name in names if name in maker and trace.is_pairable(name)]
         if known and own not in taken:
             name = max(known, key=lambda name: maker[name].index)
-            links.setdefault(name, Link(name, own, "name"))
-    return [links[name] for name in maker if name in links and trace.is_pairable(name)]
+            pairs.setdefault(name, TensorPair(name, own, "name"))
+    return [pairs[name] for name in maker if name in pairs and trace.is_pairable(name)]
 
 
 class _Regions:
     """The reference, cut at the tensors that one run of the IR has shown. All go by its names."""
 
     def __init__(
-        self, trace: ReferenceTrace, ir: Ir, links: Sequence[Link], values: Values
+        self, trace: ReferenceTrace, ir: Ir, pairs: Sequence[TensorPair], values: Values
     ) -> None:
         self.trace, self._ir, self.flow = trace, ir, Flow(ir.model)
         self.is_quantised = any(step.op in _QUANTISERS for step in self.flow.steps)
-        self._values = {k.reference: k.relation.to_reference(values[k.candidate]) for k in links}
-        self.held = {k.reference: trace.evaluation.stepper.hold(values[k.candidate]) for k in links}
+        self._values = {k.reference: k.relation.to_reference(values[k.candidate]) for k in pairs}
+        self.held = {k.reference: trace.evaluation.stepper.hold(values[k.candidate]) for k in pairs}
         # A converter may leave a name on a tensor that it has reshaped.
-        self.links = {
-            link.reference: link
-            for link in links
-            if link.reference in trace.flow.outputs or self._has_shape(link.reference)
+        self.pairs = {
+            pair.reference: pair
+            for pair in pairs
+            if pair.reference in trace.flow.outputs or self._has_shape(pair.reference)
         }
         self._created: dict[tuple[Step, ...], dict[str, float]] = {}
         self._is_rounding: dict[tuple[object, ...], bool] = {}
 
     def steps(self, name: str) -> tuple[Step, ...]:
-        return tuple(self.trace.flow.ancestors([name], self.links.__contains__, live_only=True)[0])
+        return tuple(self.trace.flow.ancestors([name], self.pairs.__contains__, live_only=True)[0])
 
     def layers(self, name: str, live_only: bool = True) -> list[Step]:
-        paired = {link.candidate for link in self.links.values()}
-        ends = [self.links[name].candidate]
+        paired = {pair.candidate for pair in self.pairs.values()}
+        ends = [self.pairs[name].candidate]
         return self.flow.ancestors(ends, paired.__contains__, live_only=live_only)[0]
 
     def created(self, name: str) -> float:
@@ -167,23 +167,23 @@ class _Regions:
         """The reference's run, in which the region that ends here reads the IR's values."""
         trace, fed = self.trace, {}
         for read in filter(self._has_shape, self._borders(name)):
-            held = self.links[read].relation.held_to_reference(self.held[read])
+            held = self.pairs[read].relation.held_to_reference(self.held[read])
             fed[read] = held.converted(trace.held(read).type)
         return trace.evaluation.fork(fed)
 
     def drop_false_names(self) -> None:
         """Unpair what differs in a way that a later region takes back, as when a factor moves."""
-        for name in list(self.links):
-            if name not in self.links or self.is_rounding(name):
+        for name in list(self.pairs):
+            if name not in self.pairs or self.is_rounding(name):
                 continue
-            links, error = self.links, self._error(name)
+            pairs, error = self.pairs, self._error(name)
             while error < TAKEN_BACK * self.created(name) and not self.is_rounding(name):
                 inner = [n for n in self._borders(name) if n not in self.trace.flow.outputs]
                 if not (false := [n for n in inner if error < TAKEN_BACK * self._error(n)]):
                     break
-                self.links = {n: link for n, link in self.links.items() if n not in false}
+                self.pairs = {n: pair for n, pair in self.pairs.items() if n not in false}
             if not self.is_rounding(name):
-                self.links = links
+                self.pairs = pairs
 
     def _error(self, name: str) -> float:
         return largest_error({name: self.trace.held(name).fetch()}, self._values)
@@ -217,7 +217,7 @@ class _Regions:
                 yield step, name, evaluation.stepper.hold(got)
 
     def _borders(self, name: str) -> list[str]:
-        return self.trace.flow.ancestors([name], self.links.__contains__, live_only=True)[1]
+        return self.trace.flow.ancestors([name], self.pairs.__contains__, live_only=True)[1]
 
     def _has_shape(self, name: str) -> bool:
         return bool(self._values[name].shape == self.trace.preview(name).shape)
@@ -229,13 +229,13 @@ class _Regions:
 
 def _findings(shipped: _Regions, plain: _Regions, show: Show, progress: Progress) -> Findings:
     causes, halves = [], []
-    for done, (name, link) in enumerate(shipped.links.items()):
-        progress.report("Testing causes", done, len(shipped.links))
+    for done, (name, pair) in enumerate(shipped.pairs.items()):
+        progress.report("Testing causes", done, len(shipped.pairs))
         if (error := shipped.created(name)) <= ROUNDING:
             continue
         nodes = tuple(step.node for step in plain.steps(name))
         layers = tuple(step.node for step in plain.layers(name))
-        region = Region(nodes, layers, (), (), (), (link,), error)
+        region = Region(nodes, layers, (), (), (), (pair,), error)
         if not plain.is_rounding(name) and shipped.is_corrected_bias(name):
             causes.append(Cause(region, "approximation", [Statement("moved_bias")]))
         elif not plain.is_rounding(name):
@@ -246,15 +246,19 @@ def _findings(shipped: _Regions, plain: _Regions, show: Show, progress: Progress
             halves.append(Cause(region, "rounding", [Statement("half_weights", dtype=dtype)]))
     # Every weight is stored so, and one setting changes them all.
     causes += sorted(halves, key=lambda cause: -cause.region.created)[:1]
-    links = {link.candidate: link for link in shipped.links.values()}
-    created = {key: shipped.created(link.reference) for key, link in links.items()}
-    figures = [PendingFigures(shipped.trace, k, shipped.held[k.reference]) for k in links.values()]
-    pairs = [each.pair(Pairing(links, created)) for each in figures]
-    return Findings(pairs, causes, coverage=_coverage(shipped), links=links, created=created)
+    by_candidate = {pair.candidate: pair for pair in shipped.pairs.values()}
+    created = {key: shipped.created(pair.reference) for key, pair in by_candidate.items()}
+    figures = [
+        PendingFigures(shipped.trace, k, shipped.held[k.reference]) for k in by_candidate.values()
+    ]
+    pairs = [each.pair(Pairing(by_candidate, created)) for each in figures]
+    return Findings(
+        pairs, causes, coverage=_coverage(shipped), by_candidate=by_candidate, created=created
+    )
 
 
 def _coverage(regions: _Regions) -> Coverage:
-    sides = [(regions.steps(name), regions.layers(name)) for name in regions.links]
+    sides = [(regions.steps(name), regions.layers(name)) for name in regions.pairs]
     small = [both for both in sides if min(map(len, both)) <= SMALL_REGION]
     flows = regions.trace.flow, regions.flow
     live = [max(sum(bool(step.live_reads) for step in flow.steps), 1) for flow in flows]

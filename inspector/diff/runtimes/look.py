@@ -12,13 +12,13 @@ from inspector.diff.causes.cause import Cause
 from inspector.diff.causes.culprits import worst_first
 from inspector.diff.causes.statement import Statement
 from inspector.diff.findings import Findings
-from inspector.diff.links import Link
 from inspector.diff.options import CompareOptions
 from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.pairing.figures import PendingFigures
 from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.thresholds import ROUNDING
 from inspector.diff.pairing.trace import ReferenceTrace
+from inspector.diff.pairs import TensorPair
 from inspector.diff.region import Excerpt, Region
 from inspector.diff.results import Coverage
 from inspector.diff.runtimes.distance import NOTICEABLE, largest_error
@@ -59,11 +59,11 @@ def look_at_runtime(
         created = search.each_alone()
         if trial.after > NOTICEABLE and not trial.added:
             search.learn_dtype(created)
-        causes = look.causes(search, created, trial, findings.links)
+        causes = look.causes(search, created, trial, findings.by_candidate)
         if _lie_in_bodies(causes, sides.candidate):
             inner = look.search(sides.candidate)
             wrong = inner.wrong_kernels(inner.each_alone())
-            found = Findings(causes=[look.cause(inner, w, findings.links) for w in wrong])
+            found = Findings(causes=[look.cause(inner, w, findings.by_candidate) for w in wrong])
             flats = sides.reference.flat, sides.candidate.flat
             causes = list(in_original_terms(found, *flats).causes) or causes
         if trial.is_cure and trial.before > _GROSS:
@@ -144,7 +144,7 @@ class _Look:
         search: KernelSearch,
         created: dict[Step, float],
         trial: SettingsTrial,
-        links: Mapping[str, Link],
+        pairs: Mapping[str, TensorPair],
     ) -> list[Cause]:
         wrong = list(search.wrong_kernels(created))
         if trial.after > NOTICEABLE:
@@ -154,19 +154,23 @@ class _Look:
                 wrong += search.wrong_together(wrong)
             if not wrong and search.dtype == "float32" and search.reproduces(trial.after):
                 wrong += search.worst_rounding(created)
-        return [self.cause(search, each, links) for each in wrong]
+        return [self.cause(search, each, pairs) for each in wrong]
 
     def worst_place(self, side: ModelSide, findings: Findings) -> Region | None:
         search = self.search(side)
         for wrong in search.worst_rounding(search.each_alone()):
             if wrong.created > _GROSS:
-                return self.cause(search, wrong, findings.links).region
+                return self.cause(search, wrong, findings.by_candidate).region
         return None
 
-    def cause(self, search: KernelSearch, wrong: WrongSteps, links: Mapping[str, Link]) -> Cause:
+    def cause(
+        self, search: KernelSearch, wrong: WrongSteps, pairs: Mapping[str, TensorPair]
+    ) -> Cause:
         runner, nodes = search.runner, tuple(step.node for step in wrong.steps)
-        ends = tuple(links.get(n) or Link(n, n, "name") for n in runner.results(wrong.steps)[::-1])
-        partners = tuple(s.node for s in dict.fromkeys(_partners(wrong, self.reference, links)))
+        ends = tuple(
+            pairs.get(n) or TensorPair(n, n, "name") for n in runner.results(wrong.steps)[::-1]
+        )
+        partners = tuple(s.node for s in dict.fromkeys(_partners(wrong, self.reference, pairs)))
         part = runner.skeleton([wrong.steps])
         excerpt = Excerpt(
             part, self.setup, runner.flow.model, self.sample.feeds, self.options.reference_run
@@ -177,9 +181,11 @@ class _Look:
         )
 
 
-def _partners(wrong: WrongSteps, reference: Flow, links: Mapping[str, Link]) -> Iterator[Step]:
+def _partners(
+    wrong: WrongSteps, reference: Flow, pairs: Mapping[str, TensorPair]
+) -> Iterator[Step]:
     for name in (name for step in wrong.steps for name in step.outputs):
-        if step := reference.maker.get(links[name].reference if name in links else name):
+        if step := reference.maker.get(pairs[name].reference if name in pairs else name):
             yield step
 
 
@@ -203,10 +209,10 @@ def _with_figures(
         if runner.flow.maker.get(pair.candidate) in created and trace.is_pairable(pair.reference)
     ]
     names = names[:: 1 + sum(map(runner.size, names)) // _MOST_ELEMENTS]
-    pairing = Pairing(findings.links, {k: v for k, v in errors.items() if v is not None})
+    pairing = Pairing(findings.by_candidate, {k: v for k, v in errors.items() if v is not None})
     hold = runner.evaluation.stepper.hold
     figures = [
-        PendingFigures(trace, findings.links[name], hold(value))
+        PendingFigures(trace, findings.by_candidate[name], hold(value))
         for name, value in search.inner_values(names).items()
     ]
     return replace(findings, pairs=[each.pair(pairing) for each in figures], created=errors)

@@ -90,13 +90,13 @@ def whole_causes(
     `dtype` is what the trial's setup computes in. A `place` is where the user's setup does harm.
     """
     runtime, setting = trial.setup.runtime.title, trial.advised
-    links = {link.candidate: link for link in outputs.standard.interface.outputs}
+    pairs = {tensors.candidate: tensors for tensors in outputs.standard.interface.outputs}
     errors = {pair.candidate: pair.error for pair in outputs.pairs}
 
     def region(created: float, by: Mapping[str, float]) -> Region:
         """It ends at the output that shows it most."""
-        worst = max(links, key=lambda name: by.get(name, 0))
-        return Region((), (), (), (), (), (links[worst],), created)
+        worst = max(pairs, key=lambda name: by.get(name, 0))
+        return Region((), (), (), (), (), (pairs[worst],), created)
 
     how = Statement("computes_in" if trial.dtype else "hasty", runtime=runtime, dtype=trial.dtype)
     if trial.is_cure:

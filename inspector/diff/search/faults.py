@@ -66,7 +66,7 @@ def failing_faults(evidence: Evidence) -> list[Cause]:
     return [
         cause
         for cause in faults
-        if any(link.reference in upstream for link in cause.region.outputs)
+        if any(pair.reference in upstream for pair in cause.region.outputs)
         # Rounding moves the outputs of any model in float16, and an infinity can be harmless.
         and (cause.overflowing is None or is_hidden(evidence))
     ]
@@ -95,7 +95,9 @@ def _moves(pair: OutputPair, evidence: Evidence, least: float) -> bool:
     if written[0] is None or written[1] is None:
         return False
     return (
-        value_error(written[0], findings.links[pair.candidate].relation.to_reference(written[1]))
+        value_error(
+            written[0], findings.by_candidate[pair.candidate].relation.to_reference(written[1])
+        )
         > least
     )
 

@@ -27,8 +27,8 @@ from inspector.diff.differences.originals import start_alike
 from inspector.diff.differences.weight_patterns import weight_difference
 from inspector.diff.differences.weights import Array, Weight, weight_behind
 from inspector.diff.findings import UnexercisedDifference
-from inspector.diff.links import Link
 from inspector.diff.pairing.previews import is_distinctive
+from inspector.diff.pairs import TensorPair
 from inspector.diff.region import Region
 from inspector.diff.regions.partition import SMALL_REGION, Partition
 from inspector.graph.node import Node
@@ -89,9 +89,9 @@ def _ignored_inputs(partition: Partition) -> Iterator[UnexercisedDifference]:
     """A mask of ones, say, does not show that the candidate has lost its use."""
     reference, candidate = partition.trace.flow, partition.evaluation.flow
     for tensor in candidate.model.graph.inputs:
-        link = partition.pairing.links.get(tensor.name)
+        pair = partition.pairing.pairs.get(tensor.name)
         is_used = tensor.name in candidate.outputs or candidate.readers.get(tensor.name)
-        if link is not None and not is_used and reference.reading_ops(link.reference):
+        if pair is not None and not is_used and reference.reading_ops(pair.reference):
             yield UnexercisedDifference(tensor.name, Statement("unread_input"))
 
 
@@ -110,7 +110,7 @@ def _differences(trials: Trials, thorough: bool) -> list[Difference]:
     """Those that are worth a look. Quantised weights all differ."""
     region = trials.region
     # A channel that held only zeros has no known factor.
-    is_scaled = any(len(link.relation.scale) > 1 for link in region.borders)
+    is_scaled = any(len(pair.relation.scale) > 1 for pair in region.borders)
     if is_scaled or any(
         map(is_random_node, (*region.reference_closure, *region.candidate_closure))
     ):
@@ -161,20 +161,20 @@ def _place(difference: Difference) -> str:
 def _reads_alike(trials: Trials) -> bool:
     """A probe could not keep two tensors in step of which only one side reads the second."""
     read = {name for step in trials.candidate_steps for name in step.live_reads}
-    borders = (link for link in trials.region.inputs if _is_live_read(trials, link))
-    return not read or all(link.candidate in read for link in borders)
+    borders = (pair for pair in trials.region.inputs if _is_live_read(trials, pair))
+    return not read or all(pair.candidate in read for pair in borders)
 
 
 def _has_free_values(trials: Trials) -> bool:
     """Where it has not, only other inputs of the whole models can tell what a difference does."""
-    borders = (link for link in trials.region.inputs if _is_live_read(trials, link))
-    starts = (_start(trials.reference.flow, link.reference) for link in borders)
+    borders = (pair for pair in trials.region.inputs if _is_live_read(trials, pair))
+    starts = (_start(trials.reference.flow, pair.reference) for pair in borders)
     return _is_quantised(trials.region) or all(_is_free(trials, name) for name in starts)
 
 
 def _probe(trials: Trials, shapes: Callable[[], Shapes]) -> Statement | None:
     """The kind of values on which the two sides differ, if any is found."""
-    starts = {_start(trials.reference.flow, link.reference) for link in trials.region.inputs}
+    starts = {_start(trials.reference.flow, pair.reference) for pair in trials.region.inputs}
     values = {name: trials.array(name) for name in sorted(starts)}
     values = {k: v for k, v in values.items() if isinstance(v, np.ndarray) and v.size <= _LARGEST}
     free = {k: v for k, v in values.items() if _is_free(trials, k)}
@@ -203,8 +203,8 @@ def _probe(trials: Trials, shapes: Callable[[], Shapes]) -> Statement | None:
     return None
 
 
-def _is_live_read(trials: Trials, link: Link) -> bool:
-    return any(link.reference in step.live_reads for step in trials.reference_steps)
+def _is_live_read(trials: Trials, pair: TensorPair) -> bool:
+    return any(pair.reference in step.live_reads for step in trials.reference_steps)
 
 
 def _start(flow: Flow, name: str) -> str:
@@ -236,7 +236,7 @@ def _is_free(trials: Trials, name: str) -> bool:
 
 def _differ(trials: Trials, values: dict[str, Array], bar: float) -> bool:
     reference, region = trials.reference, trials.region
-    borders = [link.reference for link in region.inputs if link.reference not in values]
+    borders = [pair.reference for pair in region.inputs if pair.reference not in values]
     above, _ = reference.flow.ancestors(borders, values.__contains__)
     reached, steps = set(values), []
     for step in dict.fromkeys((*above, *trials.reference_steps)):
@@ -246,17 +246,17 @@ def _differ(trials: Trials, values: dict[str, Array], bar: float) -> bool:
     given = {name: constantly(reference.stepper.hold(value)) for name, value in values.items()}
     first = Trial(reference, steps, Alteration(values=given))
     stand_ins: dict[str, Any] = {}
-    for link in region.inputs:
-        held, present = first.value(link.reference), trials.candidate.value(link.candidate)
+    for pair in region.inputs:
+        held, present = first.value(pair.reference), trials.candidate.value(pair.candidate)
         if held is None or present is None:
             return False
-        stand_ins[link.candidate] = constantly(link.relation.held_to_candidate(held, present.type))
+        stand_ins[pair.candidate] = constantly(pair.relation.held_to_candidate(held, present.type))
     second = Trial(trials.candidate, trials.candidate_steps, Alteration(values=stand_ins))
-    for link in region.outputs:
-        expected, got = first.value(link.reference), second.value(link.candidate)
+    for pair in region.outputs:
+        expected, got = first.value(pair.reference), second.value(pair.candidate)
         if expected is None or got is None:
             continue
-        got = link.relation.held_to_reference(got)
+        got = pair.relation.held_to_reference(got)
         try:
             error = expected.error_of(got).result()
         except ModelError:

@@ -11,8 +11,8 @@ from inspector.base.errors import InputError
 from inspector.base.files import PathLike
 from inspector.base.progress import Progress
 from inspector.diff.interface.interface import Interface
-from inspector.diff.links import SAME, Link, Relation
 from inspector.diff.options import CompareOptions
+from inspector.diff.pairs import SAME, Relation, TensorPair
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
 from inspector.graph.model import Model
@@ -43,9 +43,9 @@ class DriverSide(Side):
         prefix = exchange.output_prefix(converted)
         self._interface = Interface(
             self.name,
-            tuple(Link(t.name, t.name, "position", relation) for t in source.graph.inputs),
+            tuple(TensorPair(t.name, t.name, "position", relation) for t in source.graph.inputs),
             tuple(
-                Link(tensor.name, f"{prefix}{index}", "position", relation)
+                TensorPair(tensor.name, f"{prefix}{index}", "position", relation)
                 for index, tensor in enumerate(source.graph.outputs)
             ),
         )
@@ -59,13 +59,13 @@ class DriverSide(Side):
         return nullcontext(partial(self._outputs, progress=progress))
 
     def _outputs(self, sample: Sample, progress: Progress) -> Values:
-        links = self._interface.outputs
+        pairs = self._interface.outputs
         inputs = self._arrays(sample.feeds, self._interface.inputs)
-        got = self._driver.run(inputs, self._arrays(sample.expected or {}, links), progress)
-        return {link.candidate: value for link, value in zip(links, got, strict=True)}
+        got = self._driver.run(inputs, self._arrays(sample.expected or {}, pairs), progress)
+        return {pair.candidate: value for pair, value in zip(pairs, got, strict=True)}
 
-    def _arrays(self, values: Values, links: Iterable[Link]) -> list[Any]:
-        names = [link.reference for link in links]
+    def _arrays(self, values: Values, pairs: Iterable[TensorPair]) -> list[Any]:
+        names = [pair.reference for pair in pairs]
         for name in names:
             exchange.require_plain_array(values.get(name), f"{self._source_name}: {name!r}")
         return [values[name] for name in names]

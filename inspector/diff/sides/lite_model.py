@@ -55,8 +55,8 @@ class LiteSide(Side):
             reference.model.tensor(reference_name)
             self.model.tensor(candidate_name)
         found = match_interfaces(reference.model, self._outline(), options.mapping)
-        links = (*found.inputs, *found.outputs)
-        whole = {link.candidate for link in links if not is_float(link.reference_type.dtype)}
+        pairs = (*found.inputs, *found.outputs)
+        whole = {pair.candidate for pair in pairs if not is_float(pair.reference_type.dtype)}
         ends = (*graph.inputs, *graph.outputs)
         if stored := {tensor for tensor in ends if tensor.grid and tensor.name in whole}:
             self.program.stored_ends = stored

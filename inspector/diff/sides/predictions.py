@@ -13,9 +13,9 @@ from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
 from inspector.diff.interface.interface import Interface
-from inspector.diff.links import Link
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions
+from inspector.diff.pairs import TensorPair
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
 from inspector.runtime.decoding import Run
@@ -76,7 +76,9 @@ class PredictionsSide(Side):
         self.notes = (note,)
         return Interface(
             self.name,
-            outputs=tuple(Link(name, name, "column") for name in first if name in self._columns),
+            outputs=tuple(
+                TensorPair(name, name, "column") for name in first if name in self._columns
+            ),
             lost=tuple(name for name in first if name not in self._columns),
         )
 

@@ -8,7 +8,6 @@ from onnx import helper
 
 from inspector.base.errors import InputError
 from inspector.base.progress import Progress
-from inspector.diff.links import Link
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.recorded_run import RecordedSide
@@ -37,18 +36,18 @@ class SavedReference(RecordedSide):
         self._inputs = saved.inputs()
         sample = self._inputs.first
         # Both by the candidate's name.
-        links: dict[str, Link] = {k.reference: k for k in saved.value_pairs().links.values()}
+        pairs = {k.reference: k for k in saved.value_pairs().by_candidate.values()}
         names = {name: name for name in sample.feeds}
         draft = Draft(saved.name, candidate.model.opsets.get("", 1), reserved=())
         for name, value in sample.feeds.items():
             draft.input(name, value)
-        for name in filter(links.__contains__, candidate.flow.maker):
-            key = names[name] = links[name].candidate
+        for name in filter(pairs.__contains__, candidate.flow.maker):
+            key = names[name] = pairs[name].candidate
             _, reads = candidate.flow.ancestors([name], names.__contains__, live_only=True)
             node = helper.make_node("Saved", [names[r] for r in reads], [key], key, domain=_DOMAIN)
-            value = links[name].relation.to_reference(saved.value(key, sample, progress))
+            value = pairs[name].relation.to_reference(saved.value(key, sample, progress))
             draft.node(node, [value])
-        judged = [name for name in candidate.flow.outputs if name in links]
+        judged = [name for name in candidate.flow.outputs if name in pairs]
         if not judged:
             raise InputError(
                 f"{saved.name}: has none of the outputs of {candidate.name}. Save one too, or give "
@@ -58,7 +57,7 @@ class SavedReference(RecordedSide):
         outputs = {names[name]: draft.value(names[name]) for name in judged}
         super().__init__(recording, candidate.options, lambda _: nullcontext(lambda _: outputs))
         self.path, self.warnings = saved.path, saved.warnings
-        self.mapping = {names[name]: name for name in links if names[name] in self.flow.maker}
+        self.mapping = {names[name]: name for name in pairs if names[name] in self.flow.maker}
 
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
         return self._inputs

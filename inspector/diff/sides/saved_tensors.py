@@ -13,8 +13,8 @@ from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.base.text import did_you_mean, listed
 from inspector.diff.interface.interface import Interface
-from inspector.diff.links import Link, Relation
 from inspector.diff.options import CompareOptions
+from inspector.diff.pairs import Relation, TensorPair
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side, ValuePairs, paired_values
 from inspector.helpers.arrays import as_array
@@ -82,12 +82,12 @@ class SavedSide(Side):
                 f"{self.name}: none of its tensors has the name or the values of one of "
                 f"{reference.name}. Check {option('inputs')}, or use {option('mapping')}."
             )
-        links = {
-            p.reference: Link(p.reference, p.candidate, p.paired_by, Relation(p.axes))
+        by_candidate = {
+            p.reference: TensorPair(p.reference, p.candidate, p.paired_by, Relation(p.axes))
             for p in pairs
         }
         outputs = reference.flow.outputs
-        lost = tuple(name for name in outputs if name not in links)
+        lost = tuple(name for name in outputs if name not in by_candidate)
         paired = {pair.candidate: self._tensors[pair.candidate] for pair in pairs}
         # A module often returns the very tensor that its last child did.
         unpaired = [
@@ -96,7 +96,7 @@ class SavedSide(Side):
             if key not in paired and not any(_repeats(value, other) for other in paired.values())
         ]
         self.warnings = tuple(self._warnings(unpaired))
-        found = tuple(links[name] for name in outputs if name in links)
+        found = tuple(by_candidate[name] for name in outputs if name in by_candidate)
         return Interface(self.name, outputs=found, lost=lost)
 
     def _check_mapping(self, reference: ModelSide, mapping: Mapping[str, str]) -> None:

@@ -12,8 +12,8 @@ from inspector.base.errors import InputError
 from inspector.base.files import PathLike
 from inspector.base.progress import Progress
 from inspector.diff.interface.interface import Interface
-from inspector.diff.links import Link
 from inspector.diff.options import CompareOptions
+from inspector.diff.pairs import TensorPair
 from inspector.diff.results import Pair
 from inspector.graph.model import Model
 from inspector.runtime.connection import open_worker
@@ -31,7 +31,7 @@ class ValuePairs(NamedTuple):
     """The inner values of a side that found a partner in the reference."""
 
     # By the side's names.
-    links: Mapping[str, Link]
+    by_candidate: Mapping[str, TensorPair]
     # In the reference's order.
     pairs: Sequence[Pair]
     # All its values, in the shapes that they were paired in.
@@ -155,6 +155,6 @@ def paired_values(
         values = with_batch_axes(trace, values)
         held = {key: trace.evaluation.stepper.hold(value) for key, value in values.items()}
         pairing = pair_by_value(trace, held, options.mapping)
-        figures = [PendingFigures(trace, link, held[key]) for key, link in pairing.links.items()]
+        figures = [PendingFigures(trace, pair, held[key]) for key, pair in pairing.pairs.items()]
         pairs = trace.in_order(each.pair(pairing) for each in figures)
-        return ValuePairs(pairing.links, pairs, values)
+        return ValuePairs(pairing.pairs, pairs, values)

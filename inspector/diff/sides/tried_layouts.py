@@ -12,8 +12,8 @@ from inspector.base.errors import InputError
 from inspector.base.progress import Progress
 from inspector.diff.interface.interface import Interface
 from inspector.diff.interface.layouts import fitting_layouts
-from inspector.diff.links import Link, Relation
 from inspector.diff.options import CompareOptions
+from inspector.diff.pairs import Relation, TensorPair
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
 from inspector.runtime.connection import CrashError, ModelError
@@ -34,7 +34,7 @@ def tried_layouts(
 ) -> Interface:
     """For a format that keeps its channels last, so that moving them is no sign of a fault."""
     best = interface = replace(interface, moved=())
-    if all(len(_choices(link)) == 1 for link in (*interface.inputs, *interface.outputs)):
+    if all(len(_choices(pair)) == 1 for pair in (*interface.inputs, *interface.outputs)):
         return best
     # The user's samples may come from an iterator, and made-up ones tell a layout as well.
     made_up = replace(options, inputs=replace(options.inputs, source=None))
@@ -47,26 +47,26 @@ def tried_layouts(
         with candidate.loaded(progress) as run:
             for inputs in islice(product(*map(_choices, interface.inputs)), _MOST_RUNS):
                 got = run(replace(interface, inputs=inputs).for_candidate(sample))
-                outputs = dict(_nearest(link, expected, got) for link in interface.outputs)
+                outputs = dict(_nearest(pair, expected, got) for pair in interface.outputs)
                 if (error := sum(outputs.values())) < _CLEAR * least:
                     least, best = error, replace(interface, inputs=inputs, outputs=tuple(outputs))
     return best
 
 
-def _choices(link: Link) -> list[Link]:
-    """The link itself, and then in each other layout that fits."""
-    shapes = link.reference_type.shape, link.candidate_type.shape
+def _choices(pair: TensorPair) -> list[TensorPair]:
+    """The pair itself, and then in each other layout that fits."""
+    shapes = pair.reference_type.shape, pair.candidate_type.shape
     fitting = fitting_layouts(shapes[0], shapes[1]) if shapes[0] and shapes[1] else []
-    others = (axes for axes in fitting if axes != link.relation.axes)
-    return [link, *(replace(link, relation=Relation(axes)) for axes in others)]
+    others = (axes for axes in fitting if axes != pair.relation.axes)
+    return [pair, *(replace(pair, relation=Relation(axes)) for axes in others)]
 
 
 def _nearest(
-    link: Link, expected: Mapping[str, object], got: Mapping[str, object]
-) -> tuple[Link, float]:
+    pair: TensorPair, expected: Mapping[str, object], got: Mapping[str, object]
+) -> tuple[TensorPair, float]:
     least = math.inf
-    for choice in _choices(link):
-        value = choice.relation.to_reference(got[link.candidate])
-        if (error := relative_error(np.asarray(expected[link.reference]), value)) < _CLEAR * least:
-            least, link = error, choice
-    return link, least
+    for choice in _choices(pair):
+        value = choice.relation.to_reference(got[pair.candidate])
+        if (error := relative_error(np.asarray(expected[pair.reference]), value)) < _CLEAR * least:
+            least, pair = error, choice
+    return pair, least

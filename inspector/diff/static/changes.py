@@ -12,7 +12,7 @@ from inspector.diff.differences.weight_equality import are_comparable
 from inspector.diff.differences.weight_patterns import weight_difference
 from inspector.diff.differences.weights import Weight, weight_behind
 from inspector.diff.interface.interface import Interface, match_interfaces
-from inspector.diff.links import Link
+from inspector.diff.pairs import TensorPair
 from inspector.diff.results import Change
 from inspector.diff.static.matcher import Matcher
 from inspector.diff.static.value_numbers import Numbering, output_count
@@ -84,7 +84,7 @@ def paired_nodes(
     """The nodes of the main graphs that have partners, with what differs between them."""
     progress.report("Pairing nodes")
     differ = _Differ(reference, candidate, progress)
-    inputs = _linked(reference.graph.inputs, candidate.graph.inputs, interface.inputs)
+    inputs = _paired(reference.graph.inputs, candidate.graph.inputs, interface.inputs)
     return differ.paired(reference.graph, candidate.graph, inputs)
 
 
@@ -116,8 +116,8 @@ class _Differ:
 
     def models(self, interface: Interface) -> Iterator[Change]:
         reference, candidate = self._reference.model.graph, self._candidate.model.graph
-        inputs = _linked(reference.inputs, candidate.inputs, interface.inputs)
-        outputs = _linked(reference.outputs, candidate.outputs, interface.outputs)
+        inputs = _paired(reference.inputs, candidate.inputs, interface.inputs)
+        outputs = _paired(reference.outputs, candidate.outputs, interface.outputs)
         return self.graphs(reference, candidate, inputs, outputs)
 
     def graphs(
@@ -294,27 +294,27 @@ def _storage(reference: Weight, candidate: Weight) -> str:
     return "the same values, within rounding"
 
 
-def _linked(
-    reference: Sequence[Tensor], candidate: Sequence[Tensor], links: Sequence[Link]
+def _paired(
+    reference: Sequence[Tensor], candidate: Sequence[Tensor], pairs: Sequence[TensorPair]
 ) -> list[tuple[Tensor, Tensor]]:
     named = [{tensor.name: tensor for tensor in side} for side in (reference, candidate)]
-    return [(named[0][link.reference], named[1][link.candidate]) for link in links]
+    return [(named[0][pair.reference], named[1][pair.candidate]) for pair in pairs]
 
 
 def _interface_changes(
-    kind: str, reference: Sequence[Tensor], candidate: Sequence[Tensor], links: Sequence[Link]
+    kind: str, reference: Sequence[Tensor], candidate: Sequence[Tensor], pairs: Sequence[TensorPair]
 ) -> Iterator[Change]:
-    for link in links:
-        if _without_symbols(link.reference_type) != _without_symbols(link.candidate_type):
-            detail = f"{link.candidate_type} instead of {link.reference_type}"
-            yield Change(kind, link.reference, link.candidate, detail)
-    paired = {link.reference for link in links}
+    for pair in pairs:
+        if _without_symbols(pair.reference_type) != _without_symbols(pair.candidate_type):
+            detail = f"{pair.candidate_type} instead of {pair.reference_type}"
+            yield Change(kind, pair.reference, pair.candidate, detail)
+    paired = {pair.reference for pair in pairs}
     yield from (
         Change(kind, t.name, None, "only in the reference")
         for t in reference
         if t.name not in paired
     )
-    paired = {link.candidate for link in links}
+    paired = {pair.candidate for pair in pairs}
     yield from (
         Change(kind, None, t.name, "only in the candidate")
         for t in candidate

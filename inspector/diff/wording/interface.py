@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from inspector.base.terms import option
 from inspector.base.text import listed
 from inspector.diff.interface.interface import Interface
-from inspector.diff.links import Link
+from inspector.diff.pairs import TensorPair
 
 
 def interface_warnings(interface: Interface) -> Iterator[str]:
     if interface.unused:
         yield f"The candidate has no input for {listed(interface.unused)}."
-    links = (*interface.inputs, *interface.outputs)
-    if guessed := [arrow(link) for link in links if link.paired_by == "order"]:
+    pairs = (*interface.inputs, *interface.outputs)
+    if guessed := [arrow(pair) for pair in pairs if pair.paired_by == "order"]:
         advice = f"If that is wrong, use {option('mapping')}."
         yield f"Only their order pairs {listed(guessed)}. {advice}"
 
@@ -28,24 +28,24 @@ def interface_notes(interface: Interface) -> Iterator[str]:
         yield f"Only the candidate has the output {listed(interface.added)}."
 
 
-def arrow(link: Link) -> str:
-    is_same = link.reference == link.candidate
-    return link.reference if is_same else f"{link.reference} → {link.candidate}"
+def arrow(pair: TensorPair) -> str:
+    is_same = pair.reference == pair.candidate
+    return pair.reference if is_same else f"{pair.reference} → {pair.candidate}"
 
 
-def _conversions(title: str, links: Sequence[Link]) -> Iterator[str]:
+def _conversions(title: str, pairs: Sequence[TensorPair]) -> Iterator[str]:
     items = []
     # A side with no graph declares no types, and says itself how it was matched.
-    for link in (link for link in links if link.candidate_type.dtype or link.reference_type.dtype):
-        reference, candidate = link.reference_type.dtype, link.candidate_type.dtype
+    for pair in (pair for pair in pairs if pair.candidate_type.dtype or pair.reference_type.dtype):
+        reference, candidate = pair.reference_type.dtype, pair.candidate_type.dtype
         facts = []
-        if link.reference != link.candidate:
-            facts.append(f"by {link.paired_by}")
+        if pair.reference != pair.candidate:
+            facts.append(f"by {pair.paired_by}")
         if reference and candidate and reference != candidate:
             facts.append(f"{reference} as {candidate}")
-        if link.relation.axes:
+        if pair.relation.axes:
             facts.append("channels moved")
         if facts:
-            items.append(f"{arrow(link)} ({', '.join(facts)})")
+            items.append(f"{arrow(pair)} ({', '.join(facts)})")
     if items:
         yield f"{title} matched: {listed(items)}."

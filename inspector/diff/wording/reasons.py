@@ -8,8 +8,8 @@ from inspector.diff.causes.cause import Cause
 from inspector.diff.causes.levels import Hiding
 from inspector.diff.evidence import Evidence
 from inspector.diff.findings import UnrunBranch
-from inspector.diff.links import Link
 from inspector.diff.measures.goals import Goal
+from inspector.diff.pairs import TensorPair
 from inspector.diff.results import OutputPair, Reason
 from inspector.diff.verdict import Verdict
 from inspector.diff.wording.causes import node_of
@@ -117,18 +117,18 @@ def _branch(_: Evidence, branch: UnrunBranch) -> str:
     )
 
 
-def _order(_: Evidence, links: Sequence[Link]) -> str:
+def _order(_: Evidence, pairs: Sequence[TensorPair]) -> str:
     return (
         f"These fit only against their order, and their names do not say so: "
-        f"{listed(list(map(arrow, links)))}. A caller that goes by position gets them swapped. "
-        f"If they are right, add {_mapping(links)}."
+        f"{listed(list(map(arrow, pairs)))}. A caller that goes by position gets them swapped. "
+        f"If they are right, add {_mapping(pairs)}."
     )
 
 
-def _layout(_: Evidence, links: Sequence[Link]) -> str:
+def _layout(_: Evidence, pairs: Sequence[TensorPair]) -> str:
     return (
-        f"The channels of {listed(list(map(arrow, links)))} were moved, and none on the other end "
-        f"of the model. If the candidate is meant to have that layout, add {_mapping(links)}."
+        f"The channels of {listed(list(map(arrow, pairs)))} were moved, and none on the other end "
+        f"of the model. If the candidate is meant to have that layout, add {_mapping(pairs)}."
     )
 
 
@@ -139,8 +139,8 @@ def _settings(_: Evidence, names: Sequence[str]) -> str:
     )
 
 
-def _mapping(links: Sequence[Link]) -> str:
-    return option("mapping", {link.reference: link.candidate for link in links})
+def _mapping(pairs: Sequence[TensorPair]) -> str:
+    return option("mapping", {pair.reference: pair.candidate for pair in pairs})
 
 
 _SENTENCES: dict[str, Callable[..., str]] = {

@@ -1,4 +1,4 @@
-"""Links: two tensors that stand for each other, and how."""
+"""Pairs: two tensors that stand for each other, and how."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -73,8 +73,8 @@ SAME = Relation()
 
 
 @dataclass(frozen=True)
-class Link:
-    """Two partners. Once it has been measured, the user sees it as a `Pair`."""
+class TensorPair:
+    """A pair, by its two names. With its figures, users see it as a `Pair`."""
 
     reference: str
     candidate: str
@@ -84,8 +84,8 @@ class Link:
     reference_type: ValueType = UNKNOWN
     candidate_type: ValueType = UNKNOWN
 
-    def checked(self, expected: Any, got: Any) -> "Link":
-        """This link, without a layout that the values belie: declared shapes can be stale."""
+    def checked(self, expected: Any, got: Any) -> "TensorPair":
+        """This pair, without a layout that the values belie: declared shapes can be stale."""
         axes = self.relation.axes
         if axes is None:
             return self
