@@ -171,7 +171,7 @@ class ExportInvestigation(Investigation):
         if view._shown not in self._pairs:
             raise InputError(f"{file}: is no file of {self.candidate.name}. See the summary.")
         parts = {n: p._blamed or p.comparison for n, p in self.parts.items() if n == view._shown}
-        view.comparison = view._with_parts(comparison, parts)
+        view.comparison = view._with_parts(replace(comparison, _file=view._shown), parts)
         return view.comparison
 
     def blamed(self, progress: Progress) -> Comparison:

@@ -362,6 +362,8 @@ class Comparison(Report):
 
     # The `_index` of the worst sample. It also counts generated ones that the reference refused.
     _worst_index: int = 0
+    # The file that `in_file` has narrowed it to.
+    _file: str | None = None
     _investigation: Inquiry
 
     @property
@@ -402,6 +404,8 @@ class Comparison(Report):
 
     def in_file(self, file: str | None = None) -> Comparison:
         """Of two exports: the same with the culprits and pairs of one file, such as the worst."""
+        if self._file is not None and file in (None, self._file):
+            return self
         return self._investigation.showing(self, file)
 
     def assert_match(self) -> None:

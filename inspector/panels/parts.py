@@ -109,6 +109,13 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Clip:
+    """A sound, which only a browser plays."""
+
+    wav: bytes
+
+
+@dataclass(frozen=True)
 class Point:
     value: float
     label: str
@@ -134,7 +141,17 @@ class SideBySide:
 
 
 Part: TypeAlias = (
-    Heading | Line | Notice | Fields | Table | Histogram | HeatMap | Picture | Plot | SideBySide
+    Heading
+    | Line
+    | Notice
+    | Fields
+    | Table
+    | Histogram
+    | HeatMap
+    | Picture
+    | Clip
+    | Plot
+    | SideBySide
 )
 
 

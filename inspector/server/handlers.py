@@ -55,6 +55,7 @@ class PageHandler(_Guarded):
         policy = (
             "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
             f"script-src 'nonce-{nonce}'; style-src 'unsafe-inline'; img-src data:; "
+            "media-src data:; "
             f"connect-src 'self' ws://{self.request.host}"
         )
         self.set_header("Content-Security-Policy", policy)

@@ -19,6 +19,7 @@ from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.weights import element_count
+from inspector.runtime.inputs.entries import Values
 from inspector.runtime.recording import Recording
 from inspector.session.entries import Branch, Entries, Outline, Subject, modules_in
 from inspector.session.origin import Origin
@@ -75,9 +76,12 @@ class Document:
         return cls(source.copy() if isinstance(source, Model) else load(source))
 
     @classmethod
-    def made_by(cls, origin: Origin, model: Model, inputs: object = None) -> "Document":
-        """A recording runs on the sample that it is of, whatever the `inputs` were."""
-        samples = (model.feeds,) if isinstance(model, Recording) else None
+    def made_by(
+        cls, origin: Origin, model: Model, inputs: object = None, feeds: Values | None = None
+    ) -> "Document":
+        """A recording, or an export's file, runs on one sample, whatever the `inputs` were."""
+        feeds = model.feeds if isinstance(model, Recording) else feeds
+        samples = None if feeds is None else (dict(feeds),)
         document = cls(model, None, Carried(inputs, samples))
         document.origin = origin
         return document
@@ -93,6 +97,10 @@ class Document:
         written = Document(load(path), self, self.carried)
         written.original = self.original
         return written
+
+    @property
+    def is_of_export(self) -> bool:
+        return self.origin is not None and self.origin.is_export
 
     @property
     def saved(self) -> bool:

@@ -16,7 +16,8 @@ class ComparisonReport:
     def __init__(self, comparison: Comparison) -> None:
         from inspector.panels.diff.comparison import comparison_panel
 
-        self.comparison = comparison
+        # Two exports are browsed a file at a time.
+        self.comparison = comparison = comparison.in_file()
         self.culprits = Entries(comparison.culprits)
         self.samples = Entries(comparison.by_sample)
         self.plot = error_plot(comparison)

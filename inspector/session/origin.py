@@ -1,11 +1,13 @@
-"""A reference that has no graph until it has been compared: a PyTorch module, or saved tensors."""
+"""A side that has no graph until it has been compared: a module, saved tensors or an export."""
 
 import os
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from onnx import GraphProto, helper
 
+from inspector.base.exports import export_in
 from inspector.graph.loader import load
 from inspector.graph.model import Model
 from inspector.runtime.graphless import is_module
@@ -24,6 +26,10 @@ class Origin:
         if not is_module(source) or isinstance(inputs.source, str | os.PathLike):
             return cls(source), inputs
         return cls(source, inputs.source), replace(inputs, source=None)
+
+    @cached_property
+    def is_export(self) -> bool:
+        return export_in(self.source) is not None
 
     def inputs(self, chosen: InputOptions) -> InputOptions:
         return replace(chosen, source=self.example) if chosen.source is None else chosen

@@ -24,7 +24,7 @@ from inspector.session.document import Document
 from inspector.session.findings import ComparisonReport
 from inspector.session.origin import Origin
 from inspector.session.screen.module_figures import Totals
-from inspector.session.state import Failure, Job, Place, Setup, State
+from inspector.session.state import Failure, Job, Models, Place, Setup, State
 from inspector.tasks.sizes import given_dims
 
 if TYPE_CHECKING:
@@ -273,7 +273,7 @@ class PairValuesOf(Question[Viewed]):
 @dataclass(frozen=True)
 class ComparisonOf(Question[ComparisonReport]):
     reference: Document | Origin
-    candidate: Document | Path
+    candidate: Document | Origin | Path
     setup: Setup
     title = "Comparing"
     changed: ClassVar[dict[str, Any]] = {}
@@ -282,6 +282,7 @@ class ComparisonOf(Question[ComparisonReport]):
         from inspector.diff.compare import comparison_of
 
         other = self.candidate.model if isinstance(self.candidate, Document) else self.candidate
+        other = other.source if isinstance(other, Origin) else other
         if isinstance(self.reference, Origin):
             reference, inputs = self.reference.source, self.reference.inputs(self.setup.inputs)
         else:
@@ -294,9 +295,17 @@ class ComparisonOf(Question[ComparisonReport]):
         state = super().finish(state, outcome)
         if not isinstance(self.reference, Origin) or isinstance(outcome, Failure):
             return state
-        model = outcome.comparison._reference_model
-        document = Document.made_by(self.reference, model, self.setup.inputs.source)
-        models = replace(state.models, reference=document)
+        comparison, inputs = outcome.comparison, self.setup.inputs.source
+        inquiry, models = comparison._investigation, state.models
+        reference, candidate = inquiry.models
+        if isinstance(self.candidate, Origin) and candidate is not None:
+            feeds = [inquiry.feeds(side) if comparison.pairs else None for side in (False, True)]
+            models = Models(
+                Document.made_by(self.reference, reference, inputs, feeds[0]),
+                Document.made_by(self.candidate, candidate, inputs, feeds[1]),
+            )
+        else:
+            models = replace(models, reference=Document.made_by(self.reference, reference, inputs))
         return replace(
             state, models=models, place=Place("culprits"), behind=(), ahead=(), mark=None
         )
@@ -323,7 +332,8 @@ class SampleOf(Question[ComparisonReport]):
     title = "Looking inside the sample"
 
     def work(self, progress: Progress) -> ComparisonReport:
-        return ComparisonReport(self.comparison.look_inside(self.row, progress=progress))
+        inside = self.comparison.look_inside(self.row, progress=progress)
+        return ComparisonReport(inside.in_file(self.comparison._file))
 
 
 def shapes_of(state: State) -> Shapes:
@@ -332,9 +342,14 @@ def shapes_of(state: State) -> Shapes:
 
 
 def comparison_question(state: State, kind: type[ComparisonOf] = ComparisonOf) -> ComparisonOf:
-    assert state.models.candidate is not None
-    reference = state.models.reference
-    return kind(reference.origin or reference, state.models.candidate, state.setup)
+    reference, candidate = state.models.reference, state.models.candidate
+    assert candidate is not None
+    if not reference.is_of_export:
+        return kind(reference.origin or reference, candidate, state.setup)
+    # Changes are those of the two files that are shown, and so is the verdict on an edit.
+    if kind is ComparisonOf and isinstance(candidate, Document) and candidate.origin:
+        return kind(reference.origin or reference, candidate.origin, state.setup)
+    return kind(reference, candidate, state.setup)
 
 
 def whole_findings(state: State) -> ComparisonReport | None:

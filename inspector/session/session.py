@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+from inspector.base.exports import export_in
 from inspector.diff.options import CompareOptions
 from inspector.graph.loader import ModelLike
 from inspector.runtime.graphless import is_graphless
@@ -55,14 +57,21 @@ class Session:
         message and both graphs, and measures blame.
         """
         inputs = inputs or InputOptions()
-        if other is not None and is_graphless(model):
+        candidate: Document | Path | None = None
+        if other is not None and export_in(model) and export_in(other):
+            reference, candidate = (
+                Document.made_by(o, o.blank()) for o in map(Origin, (model, other))
+            )
+        elif other is not None and is_graphless(model):
             origin, inputs = Origin.of(model, inputs)
             reference = Document.made_by(origin, origin.blank())
         else:
             reference = Document.open(model)
             if inputs.dims:
                 check_dims(reference.model, inputs.dims)
-        models = Models(reference, None if other is None else open_candidate(other))
+        if other is not None and candidate is None:
+            candidate = open_candidate(other)
+        models = Models(reference, candidate)
         setup = Setup(
             inputs,
             run_options or RunOptions(),

@@ -10,7 +10,7 @@ import inspector
 from inspector.base.errors import InspectorError
 from tests.support import exports, language
 from tests.support.cli import run_cli
-from tests.support.exports import APART, MERGED, SETTINGS, WEIGHTS, export, generated
+from tests.support.exports import APART, MERGED, SETTINGS, WEIGHTS, export, generated, with_sigmoid
 
 PROMPTS = exports.prompts(6)
 
@@ -56,14 +56,6 @@ def test_swaps_tell_which_file_does_the_harm(tmp_path, reference):
     assert abs(encoder["recovered"]) < 0.05
     worst = json.loads(run.out)["culprits"][0]
     assert (worst["file"], worst["node"][:-1]) == (decoder["file"], "/decoder/block/l")
-
-
-def with_sigmoid(path, node_name):
-    model = onnx.load(path)
-    branches = [a.g for node in model.graph.node for a in node.attribute if a.HasField("g")]
-    for node in (node for graph in (model.graph, *branches) for node in graph.node):
-        node.op_type = "Sigmoid" if node.name == node_name else node.op_type
-    onnx.save(model, path)
 
 
 def test_no_word_error_rate_passes_a_fault_in_the_later_branch(tmp_path, reference):

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 from onnx import numpy_helper
 from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -92,8 +93,7 @@ def export(folder: Path, decoders=MERGED, suffix="", settings=SETTINGS, **change
             model.graph.initializer.append(
                 numpy_helper.from_array((WEIGHTS | changed)[weight], weight)
             )
-        branches = [a.g for node in model.graph.node for a in node.attribute if a.HasField("g")]
-        for node in (node for graph in (model.graph, *branches) for node in graph.node):
+        for node in _nodes(model):
             node.name = f"/{name[:7]}/block/{node.output[0]}"
         saved(model, folder / f"{name}{suffix}.onnx")
     if settings:
@@ -102,6 +102,19 @@ def export(folder: Path, decoders=MERGED, suffix="", settings=SETTINGS, **change
         tokenizer.save(str(folder / "tokenizer.json"))
         (folder / "generation_config.json").write_text(json.dumps(settings))
     return folder
+
+
+def with_sigmoid(path: Path, node_name: str) -> None:
+    """Plants a fault."""
+    model = onnx.load(path)
+    [node] = (node for node in _nodes(model) if node.name == node_name)
+    node.op_type = "Sigmoid"
+    onnx.save(model, path)
+
+
+def _nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    branches = [a.g for node in model.graph.node for a in node.attribute if a.HasField("g")]
+    return [node for graph in (model.graph, *branches) for node in graph.node]
 
 
 def next_scores(prompt: str, tokens: list[int], **changed: np.ndarray) -> np.ndarray:

@@ -79,13 +79,18 @@ class NodePair(NamedTuple):
 
 
 def paired_nodes(
-    reference: Model, candidate: Model, interface: Interface, progress: Progress = SILENT
+    reference: Model,
+    candidate: Model,
+    interface: Interface,
+    progress: Progress = SILENT,
+    branches: Sequence[tuple[Graph, Graph]] = (),
 ) -> list[NodePair]:
-    """The nodes of the main graphs that have partners, with what differs between them."""
+    """The nodes of the main graphs and of these branches that have partners, and their changes."""
     progress.report("Pairing nodes")
     differ = _Differ(reference, candidate, progress)
     inputs = _paired(reference.graph.inputs, candidate.graph.inputs, interface.inputs)
-    return differ.paired(reference.graph, candidate.graph, inputs)
+    pairs = differ.paired(reference.graph, candidate.graph, inputs)
+    return pairs + [pair for both in branches for pair in differ.paired(*both, ())]
 
 
 class _Differ:

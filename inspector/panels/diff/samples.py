@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from inspector.base.errors import InputError
+from inspector.base.folders import SOUND_SUFFIXES
 from inspector.base.text import plural
 from inspector.diff.results import Comparison, Decoding, SampleResult
 from inspector.panels.diff.outputs import measure_columns
@@ -13,6 +14,7 @@ from inspector.panels.diff.transcripts import transcript_parts, transcripts
 from inspector.panels.figures import error_span, mark, measure_text, measure_title
 from inspector.panels.parts import (
     Action,
+    Clip,
     Column,
     Fields,
     Heading,
@@ -28,10 +30,13 @@ from inspector.panels.parts import (
     Words,
 )
 from inspector.runtime.inputs.data.pictures import open_picture
+from inspector.runtime.inputs.data.sounds import read_sound
 
 _LISTED = 3
 _TEXT_LENGTH = 130
 _PICTURE_SIDE = 320
+# What speech models hear of a clip.
+_CLIP_RATE, _CLIP_SECONDS = 16_000, 30
 
 
 def on_generated(comparison: Comparison) -> str:
@@ -98,7 +103,9 @@ def sample_panel(comparison: Comparison, index: int, inside: Comparison) -> Pane
     is_quoted = is_quoted and result.reference_text is None
     if result._text is not None and not is_quoted:
         parts += [Heading("Text"), Line(result._text)]
-    if result._file is not None and (picture := _picture(result._file)) is not None:
+    if result._file is not None and result._file.suffix.lower() in SOUND_SUFFIXES:
+        parts[1:1] = filter(None, [_clip(result._file)])
+    elif result._file is not None and (picture := _picture(result._file)) is not None:
         parts[1] = SideBySide((Panel("", (picture,)), Panel("", (parts[1],))))
     title = mark(result.match), f" Sample {index + 1:,} of {comparison.samples:,}"
     return Panel(title, tuple(parts))
@@ -139,6 +146,18 @@ def _by_step(decoding: Decoding) -> list[Part]:
 
 def _excerpt(text: str) -> str:
     return text if len(text) <= _TEXT_LENGTH else f"{text[: _TEXT_LENGTH - 1]}…"
+
+
+@lru_cache(maxsize=8)
+def _clip(file: Path) -> Clip | None:
+    import soundfile
+
+    try:
+        wave = read_sound(file, _CLIP_RATE)[: _CLIP_RATE * _CLIP_SECONDS]
+    except (InputError, OSError):
+        return None
+    soundfile.write(content := io.BytesIO(), wave, _CLIP_RATE, format="WAV")
+    return Clip(content.getvalue())
 
 
 @lru_cache(maxsize=64)

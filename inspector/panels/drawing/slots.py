@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, cast
 
@@ -14,8 +14,9 @@ from inspector.diff.interface.interface import Interface
 from inspector.diff.investigation import Investigation
 from inspector.diff.results import Change, Comparison
 from inspector.diff.static import paired_nodes
-from inspector.graph.graph import Function
+from inspector.graph.graph import Function, Graph
 from inspector.graph.model import Model
+from inspector.graph.names import tensor_address
 from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Constant, Tensor
 
@@ -44,7 +45,7 @@ class Slot:
 
 
 class Alignment:
-    """The slots of two main graphs, in the order of the data."""
+    """The slots of two main graphs, and of the branches with culprits, in the order of the data."""
 
     def __init__(
         self,
@@ -57,11 +58,16 @@ class Alignment:
         self._models, self._trees = models, trees
         # By the id of a node or an input, and by side and name for an output.
         self._slots: dict[object, Slot] = {}
+        self._branches = _branches_at_fault(comparison, models)
+        self._nodes = [
+            [*model.graph.nodes, *(node for both in self._branches for node in both[side].nodes)]
+            for side, model in enumerate(models)
+        ]
         interface = cast(Investigation, comparison._investigation).interface
         self._pair_nodes(comparison, interface, progress)
         self._pair_ports(comparison, interface)
-        for side, model in enumerate(models):
-            for node in model.graph.nodes:
+        for side, nodes in enumerate(self._nodes):
+            for node in nodes:
                 self._slots.setdefault(id(node), _lone(side, node))
         self.has_unread_weights = any(change.kind == "unread" for change in comparison.changes)
         self.opset_changes = [change for change in comparison.changes if change.kind == "opset"]
@@ -77,8 +83,10 @@ class Alignment:
         self.slots = post_order(drawn, lambda slot: [*slot.feeders[0], *slot.feeders[1]])
 
     def slot_of(self, item: Item) -> Slot | None:
-        """For an inner node, that of its owner. For a tensor, of what makes or reads it."""
-        if isinstance(item, Tensor) and id(item) not in self._slots:
+        """For a node that is not drawn, its owner's. For a tensor, its maker's or reader's."""
+        if id(item) in self._slots:
+            return self._slots[id(item)]
+        if isinstance(item, Tensor):
             node = item.producer or next(iter(item.consumers), None)
             return None if node is None else self.slot_of(node)
         graph = item.graph
@@ -86,15 +94,15 @@ class Alignment:
         for model, tree in zip(self._models, self._trees, strict=True):
             if isinstance(graph, Function) and any(graph is own for own in model.functions):
                 owner = tree.first_call(graph)
-        return self._slots.get(id(item)) if owner is None else self.slot_of(owner)
+        return None if owner is None else self.slot_of(owner)
 
     def _pair_nodes(self, comparison: Comparison, interface: Interface, progress: Progress) -> None:
         """By structure and weights, and then the rest by the values that a run paired."""
-        for nodes in paired_nodes(*self._models, interface, progress):
+        for nodes in paired_nodes(*self._models, interface, progress, self._branches):
             self._slots[id(nodes.reference)] = self._slots[id(nodes.candidate)] = _paired(*nodes)
         makers = [
-            {tensor.name: node for node in model.graph.nodes for tensor in node.outputs}
-            for model in self._models
+            {tensor_address(tensor): node for node in nodes for tensor in node.outputs}
+            for nodes in self._nodes
         ]
         for pair in comparison.pairs:
             one, other = makers[0].get(pair.reference), makers[1].get(pair.candidate)
@@ -118,7 +126,7 @@ class Alignment:
 
     def _in_flow_order(self) -> Iterator[Slot]:
         for side, (model, tree) in enumerate(zip(self._models, self._trees, strict=True)):
-            yield from (self._slots[id(n)] for n in sorted(model.graph.nodes, key=tree.place))
+            yield from (self._slots[id(n)] for n in sorted(self._nodes[side], key=tree.place))
             yield from (self._slots[_key("output", t, side)] for t in model.graph.outputs)
             yield from (self._slots[id(tensor)] for tensor in model.graph.inputs)
 
@@ -135,12 +143,18 @@ class Alignment:
                 edges.clear()
         for slot in slots:
             for side, item in enumerate(slot.items):
-                reads = node_reads(item) if isinstance(item, Node) else [item]
+                reads = self._reads(item, side) if isinstance(item, Node) else [item]
                 makers = (t.producer or t for t in reads if t is not None)
                 for feeder in dict.fromkeys(self._slots.get(id(maker)) for maker in makers):
                     if feeder is not None and feeder is not slot and feeder in drawn:
                         slot.feeders[side].append(feeder)
                         feeder.readers[side].append(slot)
+
+    def _reads(self, node: Node, side: int) -> Iterable[Tensor | None]:
+        """An If that is laid open takes the results of its branch."""
+        opened = [both[side] for both in self._branches if both[side].parent is node]
+        results = [tensor for branch in opened for tensor in branch.outputs]
+        return [*node.inputs, *results] if opened else node_reads(node)
 
     def _mark_replacements(self, slots: list[Slot]) -> list[Slot]:
         """Nodes without partners that lie between the same neighbours stand for each other."""
@@ -164,6 +178,24 @@ class Alignment:
         kept = [slot for slot in slots if slot not in gone]
         self._join(kept)
         return kept
+
+
+def _branches_at_fault(
+    comparison: Comparison, models: tuple[Model, Model]
+) -> list[tuple[Graph, Graph]]:
+    """Those of the main graphs' Ifs, such as the two of a merged decoder."""
+    found: dict[int, tuple[Graph, Graph]] = {}
+    for culprit in comparison.culprits:
+        for labels in zip(culprit.reference_nodes, culprit.candidate_nodes, strict=False):
+            first, second = (m.node(label).graph for m, label in zip(models, labels, strict=True))
+            if first and second and _is_branch(first, models[0]) and _is_branch(second, models[1]):
+                found.setdefault(id(first), (first, second))
+    return list(found.values())
+
+
+def _is_branch(graph: Graph, model: Model) -> bool:
+    owner = graph.parent
+    return owner is not None and owner.op == "If" and owner.graph is model.graph
 
 
 def _key(kind: str, tensor: Tensor, side: int) -> object:

@@ -10,6 +10,7 @@ from inspector.base.names import Shortener
 from inspector.base.text import visible
 from inspector.panels.parts import (
     Bar,
+    Clip,
     Column,
     Fields,
     Heading,
@@ -107,6 +108,9 @@ def _part_html(part: Part) -> str:
         case Picture(jpeg):
             source = f"data:image/jpeg;base64,{b64encode(jpeg).decode()}"
             return f'<img class="oi-picture" alt="the sample" src="{source}">'
+        case Clip(wav):
+            source = f"data:audio/wav;base64,{b64encode(wav).decode()}"
+            return f'<audio controls aria-label="the sample" src="{source}"></audio>'
         case Plot():
             return plot_html(part)
         case SideBySide(panels):

@@ -16,6 +16,7 @@ from inspector.base.names import Shortener
 from inspector.base.text import visible
 from inspector.panels.parts import (
     Bar,
+    Clip,
     Column,
     Fields,
     Heading,
@@ -133,6 +134,8 @@ def _part(part: Part, console: Console, options: ConsoleOptions) -> RenderResult
                     yield from _wrapped(rich_words(last), console, width, Text(" " * _GAP))
         case Table():
             yield from _table(part, width)
+        case Clip():
+            return
         case SideBySide():
             yield from _side_by_side(part, console, options)
         case _:

@@ -130,6 +130,19 @@ def select_culprit(state: State, index: str) -> State:
     return replace(to_row(going_to(state, Place("culprits")), index), page="card")
 
 
+def show_file(state: State, name: str) -> State:
+    """Of two exports. Without a name, the next of those that differ."""
+    question = comparison_question(state)
+    shown = question.answer(state).comparison
+    names = tuple(file.file for file in shown.files if file.differs or file.file == shown._file)
+    if not names[1:]:
+        raise InputError("That needs two folders in which several files differ.")
+    refuse_to_drop_edits(state)
+    name = choice_after(shown._file or "", names, name)
+    state = replace(state, sample=None, blaming=False, page="card")
+    return question.finish(state, ComparisonReport(shown.in_file(name)))
+
+
 def open_sample(state: State, row: str) -> State:
     """Culprits, pairs and values are then those of this sample. The worst has them already."""
     whole = comparison_question(state).answer(state).comparison if state.comparing else None

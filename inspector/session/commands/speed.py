@@ -16,6 +16,7 @@ from inspector.panels.parts import Panel
 from inspector.session.commands.prompts import path_in
 from inspector.session.commands.views import guarded
 from inspector.session.document import Document
+from inspector.session.origin import Origin
 from inspector.session.questions import comparison_question, findings_of, inputs_for, whole_findings
 from inspector.session.state import State, Task
 
@@ -53,6 +54,7 @@ def goal_offer(state: State) -> str:
     """The comparison's own goal if it has one, and else a quarter of today's error."""
     candidate, findings = state.models.candidate, whole_findings(state)
     file = f"{candidate.stem if candidate is not None else 'model'}.repaired.onnx"
+    file = "mended" if state.models.reference.is_of_export else file
     if state.setup.compare.tolerances != Tolerances() or findings is None:
         return file
     errors = [pair.error for pair in findings.comparison.outputs if pair.judged]
@@ -63,14 +65,18 @@ def goal_offer(state: State) -> str:
 def repair_to_goal(state: State, text: str) -> State:
     question = comparison_question(state)
     reference, candidate = question.reference, question.candidate
-    if not (isinstance(reference, Document) and isinstance(candidate, Document)):
+    models: tuple[Any, Any]
+    if isinstance(reference, Origin) and isinstance(candidate, Origin):
+        models, inputs = (reference.source, candidate.source), state.setup.inputs
+    elif isinstance(reference, Document) and isinstance(candidate, Document):
+        models, inputs = (reference.model, candidate.model), inputs_for(reference, state.setup)
+    else:
         raise InputError("A repair needs two ONNX models.")
     bounds, max_size, file = _goal_in(text)
     path = path_in(file)
-    files = guarded(state, Target(path, MODEL))
-    options = replace(
-        state.setup.compare, inputs=inputs_for(reference, state.setup), run=state.setup.run
-    )
+    # The repair guards a folder's files, whose names it chooses.
+    files = (path,) if isinstance(reference, Origin) else guarded(state, Target(path, MODEL))
+    options = replace(state.setup.compare, inputs=inputs, run=state.setup.run)
     if bounds:
         own = {name: getattr(options.tolerances, name) for name in ("judge", "postprocess")}
         options = replace(options, tolerances=Tolerances(**own, **bounds))
@@ -79,7 +85,6 @@ def repair_to_goal(state: State, text: str) -> State:
         from inspector.diff import repair_goal
         from inspector.panels.diff.repair import repair_panel
 
-        models = reference.model, candidate.model
         panel = repair_panel(repair_goal.repair_to_goal(*models, path, options, max_size, progress))
         return lambda now: now.showing_repair(panel)
 

@@ -75,8 +75,9 @@ _HAS_CULPRITS = Condition(
     lambda s: _TWO_MODELS.holds(s) and (findings := findings_of(s)) and len(findings.culprits),
     "That needs two models with a culprit between them.",
 )
+_EXPORTS = Condition(lambda s: s.models.reference.is_of_export, "That is for two folders.")
 _TWO_FILES = Condition(
-    lambda s: _TWO_MODELS.holds(s) and s.models.reference.origin is None,
+    lambda s: _TWO_MODELS.holds(s) and (s.models.reference.origin is None or _EXPORTS.holds(s)),
     "That needs two ONNX models.",
 )
 _RESTORABLE = Condition(
@@ -242,6 +243,7 @@ _GROUPS = {
         Command("switch-model", "Other model", comparison.switch_model,
                 "browse the candidate, or the reference", ("~",), _TWO_MODELS),
         Command("plot", "Plot error", page_opener("plot"), "along the graph", ("E",), _COMPARING),
+        Command("file", "Next file", comparison.show_file, "of the two folders", ("Z",), _EXPORTS),
         Command("blame", "Blame", comparison.blame, "restore each culprit, and rank by the gain",
                 ("B",), _HAS_CULPRITS),
         Command("repair", "Restore regions", comparison.repair, "write it with the worst undone",

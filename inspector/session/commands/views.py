@@ -98,6 +98,9 @@ def set_inputs(state: State, text: str) -> State:
     options = InputOptions(source, seed=state.setup.inputs.seed)
 
     def read(_: Progress) -> Callable[[State], State]:
+        if state.models.reference.is_of_export:
+            # They are the encoder's, whichever file is shown.
+            return lambda now: _with_inputs(now, options).saying(f"Inputs {origin}.", "good")
         feeds = prepare_inputs(state.models.reference.model, options).first.feeds
         shapes = [f"{n}{shape_text(getattr(v, 'shape', None))}" for n, v in feeds.items()]
         said = f"Inputs {origin}: {listed(shapes, 4)}."
