@@ -1,6 +1,7 @@
 """How two texts differ, word by word. A word is what stands between spaces, as it is written."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 
 def word_errors(reference: Sequence[str], candidate: Sequence[str]) -> tuple[int, int]:
@@ -12,11 +13,15 @@ def word_errors(reference: Sequence[str], candidate: Sequence[str]) -> tuple[int
 
 
 def aligned_words(reference: str, candidate: str) -> list[tuple[str, str]]:
-    """Both texts in stretches, which are either equal or differ in every word."""
+    """Both texts in stretches, which are equal and different in turn."""
     from rapidfuzz.distance import Levenshtein
 
     first, second = reference.split(), candidate.split()
+    runs = groupby(Levenshtein.opcodes(first, second), lambda op: op.tag == "equal")
     return [
-        (" ".join(first[op.src_start : op.src_end]), " ".join(second[op.dest_start : op.dest_end]))
-        for op in Levenshtein.opcodes(first, second)
+        (
+            " ".join(first[ops[0].src_start : ops[-1].src_end]),
+            " ".join(second[ops[0].dest_start : ops[-1].dest_end]),
+        )
+        for ops in (list(run) for _, run in runs)
     ]

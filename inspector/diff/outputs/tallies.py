@@ -74,7 +74,7 @@ class CandidateTallies:
         if self._open is None:
             return
         (sample, phases), self._open = self._open, None
-        wrong = 0.0 if texts is None else self._add_words(phases[0], texts)
+        wrong = (0.0, 0.0) if texts is None else self._add_words(phases[0], texts)
         tallies = pool({}, *phases) if phases[1:] else phases[0]
         match = not any(map(self._standard.failing, phases))
         _, error, measures = summary(self._standard, tallies)
@@ -84,25 +84,25 @@ class CandidateTallies:
             reference, candidate = "\n".join(texts.reference), "\n".join(texts.candidate)
             result = replace(result, reference_text=reference, candidate_text=candidate)
         fails = ONLY_TIED if self._is_tied else not match
-        self._samples.append(((fails, wrong, *self._rank(tallies)[1:]), result))
+        self._samples.append(((fails, *wrong, *self._rank(tallies)[1:]), result))
 
     def wer(self) -> float | None:
         tally = self._phases[0].get(self._standard.worded)
         return tally.mean("wer") if tally else None
 
-    def _add_words(self, own: dict[str, Tally], texts: Transcripts) -> float:
-        """Adds the word errors to a sample's tallies and to all. Gives the sample's rate."""
+    def _add_words(self, own: dict[str, Tally], texts: Transcripts) -> Rank:
+        """Adds the word errors to a sample's tallies and to all. Gives the sample's rank."""
         errors, words = word_errors(texts.reference, texts.candidate)
         # Words where the reference has none are errors too, so that sample needs a rate.
         for tallies, count in ((self._phases[0], words), (own, max(words, 1))):
             tally = Tally()
             tally.add("wer", errors, count)
             tallies[self._standard.worded].absorb(tally)
-        rate = errors / max(words, 1)
-        if texts.parting and rate > (self._parting.rank[0] if self._parting else 0):
+        rank = errors / max(words, 1), errors
+        if texts.parting and errors and (self._parting is None or rank > self._parting.rank):
             sample, got = texts.parting
-            self._parting = _Worst((rate,), replace(sample, optional=False), got)
-        return rate
+            self._parting = _Worst(rank, replace(sample, optional=False), got)
+        return rank
 
     def by_output(self) -> Tallies:
         return pool({}, *self._phases)

@@ -85,7 +85,10 @@ def repair_to_goal(state: State, text: str) -> State:
         from inspector.diff import repair_goal
         from inspector.panels.diff.repair import repair_panel
 
-        panel = repair_panel(repair_goal.repair_to_goal(*models, path, options, max_size, progress))
+        first, second = models
+        panel = repair_panel(
+            repair_goal.repair_to_goal(first, second, path, options, max_size, progress)
+        )
         return lambda now: now.showing_repair(panel)
 
     kept = (
