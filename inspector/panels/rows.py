@@ -106,7 +106,7 @@ def pair_row(pair: Pair) -> Row:
 def culprit_row(culprit: Culprit, rank: int, name: str) -> Row:
     others = len(culprit.reference_nodes) - 1
     more = Span(f" +{others}" if others > 0 else "", "muted")
-    region = Span(name, "name" if culprit.expected else "error"), more
+    region = Span(name, "name" if culprit._is_meant else "error"), more
     recovered, bar = Span("–", "muted"), _error_bar(culprit.created)
     if culprit.recovered is not None:
         recovered = Span(share_text(culprit.recovered), "number")

@@ -28,7 +28,7 @@ def test_layers_and_a_repair_to_a_goal(opened, monkeypatch):
 def test_cancelling_a_repair_says_where_the_best_model_goes(opened):
     session = opened(SAMPLE_MODEL, SAMPLE_INT8, inputs=InputOptions(SAMPLE_INPUTS))
     started = repair_to_goal(session._state, "max-kl=0.01 kept.onnx")
-    assert "goes to kept.onnx" in str(cancel(started, "").message)
+    assert "kept.unjudged.onnx" in str(cancel(started, "").message)
 
 
 def test_a_running_repair_outlasts_escape_and_keeps_its_file(opened):

@@ -126,8 +126,8 @@ class ComparisonMarks:
         worst = self._culprits[:_CULPRITS_STRESSED]
         # So does a culprit that recovers ten times as much as the next.
         if worst and (most := worst[0].recovered or 0) > 0:
-            worst = tuple(c for c in worst if not c.expected or (c.recovered or 0) >= most / 10)
-        self._stressed = sum(not culprit.expected for culprit in worst) or len(worst)
+            worst = tuple(c for c in worst if not c._is_meant or (c.recovered or 0) >= most / 10)
+        self._stressed = sum(not culprit._is_meant for culprit in worst) or len(worst)
         self._ranks: dict[int, int] = {}
         self._heads: set[int] = set()
         self.worst_nodes: list[Node] = []

@@ -58,7 +58,7 @@ def goal_offer(state: State) -> str:
     if state.setup.compare.tolerances != Tolerances() or findings is None:
         return file
     errors = [pair.error for pair in findings.comparison.outputs if pair.judged]
-    is_rounding = all(culprit.expected for culprit in findings.comparison.culprits)
+    is_rounding = all(culprit._is_meant for culprit in findings.comparison.culprits)
     return f"max-error={max(errors) / 4:.2g} {file}" if errors and is_rounding else file
 
 

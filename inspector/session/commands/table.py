@@ -10,6 +10,7 @@ from inspector.base.text import did_you_mean
 from inspector.diff.results import SampleResult
 from inspector.edit.table import EDITS, EditCommand
 from inspector.graph.node import Node
+from inspector.graph.reader.other_formats import is_lite
 from inspector.session.commands import (
     comparison,
     cursor,
@@ -77,7 +78,11 @@ _HAS_CULPRITS = Condition(
 )
 _EXPORTS = Condition(lambda s: s.models.reference.is_of_export, "That is for two folders.")
 _TWO_FILES = Condition(
-    lambda s: _TWO_MODELS.holds(s) and (s.models.reference.origin is None or _EXPORTS.holds(s)),
+    lambda s: (
+        _TWO_MODELS.holds(s)
+        and (s.models.reference.origin is None or _EXPORTS.holds(s))
+        and not any(is_lite(document.model.opsets) for document in s.models.documents)
+    ),
     "That needs two ONNX models.",
 )
 _RESTORABLE = Condition(
