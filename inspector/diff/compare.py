@@ -77,6 +77,7 @@ def compare(
     `postprocess` turns one sample's outputs into `boxes`, `scores` and `labels`.
     `mapping` pairs tensors by name, from the reference to the candidate. `blame` restores up to
     `trials` regions, one at a time, to measure what each costs. `static` runs nothing.
+    Without it, a mismatch that is all rounding gets a quick ranking by harm, unless `trials` is 0.
     `with_data` lets a reproducer or a report hold samples, their names and paths.
     """
     data = dataset(
@@ -109,13 +110,13 @@ def compare(
         candidate_provider_options=candidate_provider_options,
         candidate_optimize=candidate_optimize,
     )
-    return comparison_of(reference, candidate, options, progress)
+    return comparison_of(reference, candidate, options, progress)._investigation.ranked(progress)
 
 
 def comparison_of(
     reference: Any, candidate: Any, options: CompareOptions, progress: Progress
 ) -> Comparison:
-    """The result of `compare`, for callers that have their options as an object."""
+    """The result of `compare` before any ranking by harm, from options that are an object."""
     if not options.static:
         warm_up()
     if export_in(reference):

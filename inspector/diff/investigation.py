@@ -217,6 +217,24 @@ class Investigation:
             self._changes = static_changes(reference, candidate, progress, self.interface)
         return self._changes or ()
 
+    def ranking_runs(self) -> int:
+        """How many runs `ranked` may take. 0 where it has nothing to do."""
+        from inspector.diff.repair.ranking import affordable_runs
+
+        if self.evidence is None or self.options.blame:
+            return 0
+        return affordable_runs(self.evidence, self.options.trials)
+
+    def ranked(self, progress: Progress) -> Comparison:
+        """The comparison with the most harmful culprits first, if a mismatch is all rounding."""
+        from inspector.diff.repair.ranking import ranked_by_harm
+
+        result = self.comparison
+        if not (runs := self.ranking_runs()):
+            return result
+        culprits = ranked_by_harm(self.model_sides("blame"), result.culprits, runs, progress)
+        return replace(result, culprits=culprits)
+
     def blamed(self, progress: Progress) -> Comparison:
         """The comparison with each culprit's `recovered` measured."""
         from inspector.diff.repair.blame import measure_recovered

@@ -1,9 +1,9 @@
 """The candidate with some regions replaced by the reference's nodes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from weakref import WeakKeyDictionary
 
-from onnx import GraphProto, ModelProto, helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from inspector.base.new_names import unused
 from inspector.diff.region import Region
@@ -27,37 +27,74 @@ def with_regions_restored(reference: Model, candidate: Model, regions: Sequence[
     regions = [each for region in regions for each in (region, *region.repeats)]
     skeleton = skeleton_of(candidate)
     proto = skeleton.proto
-    suffix = _unused_suffix(proto)
-    replaced = {border.candidate for region in regions for border in region.outputs}
-    for node in proto.graph.node:
-        if not replaced.isdisjoint(node.output):
-            node.output[:] = [f"{n}{suffix}.old" if n in replaced else n for n in node.output]
+    suffix = _set_aside(proto, regions)
     dequantised = {n.output[0] for n in proto.graph.node if n.op_type == "DequantizeLinear"}
     # Between restored neighbours, values do not pass through the candidate's narrower type.
     unconverted: dict[str, str] = {}
     for number, region in enumerate(_in_running_order(candidate, regions)):
         part = _part(reference, region, proto)
-        weights = given_names(part.proto.graph) - {value.name for value in part.proto.graph.input}
         inputs = [
             Port(border.reference, unconverted[border.candidate])
             if border.candidate in unconverted
             else Port.from_reference(border)
             for border in region.inputs
         ]
-
-        def apart(name: str, number: int = number, shared: set[str] = weights) -> str:
-            return f"{name}{suffix}" if name in shared else f"{name}{suffix}.{number}"
-
         outputs = [Port.from_reference(border) for border in region.outputs]
-        unconverted |= embed(part.proto.graph, inputs, outputs, apart)
+        unconverted |= embed(part.proto.graph, inputs, outputs, _apart(part, suffix, number))
         _keep_in_float(part.proto.graph, dequantised)
         _merge(part, skeleton, suffix)
     return model_from_skeleton(skeleton, like=candidate)
 
 
-def _unused_suffix(proto: ModelProto) -> str:
+def with_switches(
+    reference: Model, candidate: Skeleton, regions: Sequence[Region]
+) -> tuple[Skeleton, list[str]]:
+    """The candidate with a boolean input for each region, which restores it, and their names."""
+    skeleton = candidate.copy()
+    proto = skeleton.proto
+    places = [(place, each) for place, r in enumerate(regions) for each in (r, *r.repeats)]
+    suffix = _set_aside(proto, [region for _, region in places])
+    switches = [f"switch{suffix}.{place}" for place in range(len(regions))]
+    proto.graph.input.extend(helper.make_tensor_value_info(s, TensorProto.BOOL, []) for s in switches)
+    for number, (place, region) in enumerate(places):
+        part = _part(reference, region, proto)
+        graph, ends = part.proto.graph, [border.candidate for border in region.outputs]
+        ports = map(Port.from_reference, region.outputs)
+        outputs = [port._replace(outer=f"{port.outer}{suffix}.new") for port in ports]
+        inputs = [Port.from_reference(border) for border in region.inputs]
+        embed(graph, inputs, outputs, _apart(part, suffix, number))
+        # An If for each end, since the candidate may make one end from another.
+        choices = [_choice(switches[place], graph.node, end, suffix) for end in ends]
+        del graph.node[:]
+        graph.node.extend(choices)
+        _merge(part, skeleton, suffix)
+    return skeleton, switches
+
+
+def _choice(switch: str, restored: Iterable[NodeProto], end: str, suffix: str) -> NodeProto:
+    def branch(nodes: Iterable[NodeProto], result: str) -> GraphProto:
+        return helper.make_graph(list(nodes), result, [], [ValueInfoProto(name=result)])
+
+    kept = helper.make_node("Identity", [f"{end}{suffix}.old"], [f"{end}{suffix}.kept"])
+    then, otherwise = branch(restored, f"{end}{suffix}.new"), branch([kept], kept.output[0])
+    return helper.make_node("If", [switch], [end], then_branch=then, else_branch=otherwise)
+
+
+def _set_aside(proto: ModelProto, regions: Sequence[Region]) -> str:
+    """Renames what the candidate makes at the regions' ends. Gives a suffix that no name has."""
     names = "\n".join(str(name) for node in proto.graph.node for name in node.input)
-    return unused(".restored", names, "_")
+    suffix = unused(".restored", names, "_")
+    replaced = {border.candidate for region in regions for border in region.outputs}
+    for node in proto.graph.node:
+        if not replaced.isdisjoint(node.output):
+            node.output[:] = [f"{n}{suffix}.old" if n in replaced else n for n in node.output]
+    return suffix
+
+
+def _apart(part: Skeleton, suffix: str, number: int) -> Callable[[str], str]:
+    """New names for a part's tensors. Parts share their weights."""
+    weights = given_names(part.proto.graph) - {value.name for value in part.proto.graph.input}
+    return lambda name: f"{name}{suffix}" if name in weights else f"{name}{suffix}.{number}"
 
 
 def _in_running_order(candidate: Model, regions: Sequence[Region]) -> list[Region]:
