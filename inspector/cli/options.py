@@ -47,6 +47,11 @@ def add_model(parser: ArgumentParser, name: str = "model", help: str = "an ONNX 
     completes_paths(parser.add_argument(name, metavar=name.upper(), help=help))
 
 
+def add_verbose(parser: ArgumentParser) -> None:
+    help = "also print the notes and tables that change no conclusion"
+    parser.add_argument("-v", "--verbose", action="store_true", help=help)
+
+
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
 

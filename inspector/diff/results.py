@@ -71,6 +71,8 @@ class OutputPair(Pair):
     judged: bool = True
     # Where a PyTorch module returns it in a dict, and the export has another name: its key there.
     key: str | None = None
+    # Nothing in it was compared, so its figures say nothing.
+    _is_blank: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

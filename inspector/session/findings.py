@@ -20,6 +20,7 @@ class ComparisonReport:
         self.comparison = comparison = comparison.in_file()
         self.culprits = Entries(comparison.culprits)
         self.samples = Entries(comparison.by_sample)
+        self.wants_ranking = comparison._investigation.ranking_runs() > 0
         self.plot = error_plot(comparison)
         # The report may have to work out the static changes, which are then kept.
         comparison_panel(comparison)

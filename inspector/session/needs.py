@@ -23,6 +23,7 @@ from inspector.session.questions import (
     cost_question,
     findings_of,
     measuring_question,
+    ranking_question,
     sample_question,
 )
 from inspector.session.selection import (
@@ -48,7 +49,7 @@ def wanted_jobs(state: State) -> list[Job]:
         questions.append(drawing_question(state) if state.draws else diagram_question(state))
     if state.comparing:
         questions += [comparison_question(state), sample_question(state)]
-        questions.append(blame_question(state) if state.blaming else None)
+        questions.append(blame_question(state) if state.blaming else ranking_question(state))
     questions += [list_question(state), page_question(state)]
     unanswered = (q for q in questions if q is not None and q.outcome(state) is None)
     return [*dict.fromkeys(unanswered), *state.tasks]

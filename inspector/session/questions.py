@@ -326,6 +326,15 @@ class BlameOf(Question[ComparisonReport]):
 
 
 @dataclass(frozen=True)
+class RankingOf(Question[ComparisonReport]):
+    comparison: Comparison
+    title = "Ranking the culprits by harm"
+
+    def work(self, progress: Progress) -> ComparisonReport:
+        return ComparisonReport(self.comparison._investigation.ranked(progress))
+
+
+@dataclass(frozen=True)
 class SampleOf(Question[ComparisonReport]):
     comparison: Comparison
     row: int
@@ -369,10 +378,16 @@ def blame_question(state: State) -> BlameOf | None:
     return None if findings is None else BlameOf(findings.comparison)
 
 
+def ranking_question(state: State) -> RankingOf | None:
+    """None unless a mismatch is all rounding."""
+    findings = _unblamed(state)
+    return RankingOf(findings.comparison) if findings and findings.wants_ranking else None
+
+
 def findings_of(state: State) -> ComparisonReport | None:
-    """The comparison, or that of the chosen sample, with blame once that is measured."""
-    question = blame_question(state)
-    return None if question is None else question.known(state) or _unblamed(state)
+    """The comparison, or that of the chosen sample, ranked by harm once that is measured."""
+    known = (q.known(state) for q in (blame_question(state), ranking_question(state)) if q)
+    return next(filter(None, known), _unblamed(state))
 
 
 def verdict_of(state: State) -> Comparison:

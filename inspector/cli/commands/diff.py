@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,7 @@ def configure(parser: ArgumentParser) -> None:
     options.add_model(parser, "candidate", "the converted model, or an .npz of named tensors")
     parser.add_argument("--static", action="store_true", help="compare structure and weights only")
     options.add_json(parser)
+    options.add_verbose(parser)
     _add_blame_options(parser)
     add_comparison_options(parser)
     options.add_input_options(parser)
@@ -49,7 +51,7 @@ def _add_blame_options(parser: ArgumentParser) -> None:
         type=options.whole_number,
         default=128,
         metavar="N",
-        help="the most culprits that --blame tries (default: 128)",
+        help="the most culprits that --blame tries (default: 128); 0 also spares the quick ranking",
     )
     group.add_argument(
         "--repair",
@@ -76,8 +78,7 @@ def run(args: Namespace) -> int:
     with progress_bar() as progress, meanwhile(*printing):
         comparison = _compare(args, progress)
     # The report is printed first: it is worth having even if a file cannot be written.
-    if not args.json:
-        _print_report(comparison)
+    comparison = _reported(comparison, args)
     with progress_bar() as progress:
         if comparison.culprits and args.repair is not None:
             repair = comparison.repair(args.repair, args.output, progress=progress)
@@ -93,8 +94,6 @@ def run(args: Namespace) -> int:
         _print_written(repair, reproducer)
     if comparison.failure is not None:
         raise RunError(comparison.failure)
-    for text in comparison.warnings:
-        warn(text)
     if not comparison.culprits and (args.repair or args.reproducer):
         note("There is no culprit, so no model was written.")
     return exit_code(comparison.match)
@@ -120,10 +119,25 @@ def _compare(args: Namespace, progress: Progress) -> Comparison:
     return comparison_of(args.reference, args.candidate, settings, progress)
 
 
-def _print_report(comparison: Comparison) -> None:
-    from inspector.panels.diff.comparison import comparison_panel
+def _reported(comparison: Comparison, args: Namespace) -> Comparison:
+    """Prints the report, and gives the comparison ranked. The verdict does not wait for that."""
+    from inspector.panels.diff.comparison import sections
+    from inspector.panels.parts import Panel
 
-    print_panel(comparison_panel(comparison, on_command_line=True))
+    def show(panel: Panel) -> None:
+        if (panel.title or panel.parts) and not args.json:
+            print_panel(panel)
+            sys.stdout.flush()
+
+    show(sections(comparison).verdict)
+    with progress_bar() as progress:
+        comparison = comparison._investigation.ranked(progress)
+    report = sections(comparison, args.verbose)
+    show(Panel("", tuple(report.findings)))
+    for text in comparison.warnings if comparison.failure is None else ():
+        warn(text)
+    show(Panel("", tuple(report.steps)))
+    return comparison
 
 
 def _print_written(repair: Repair | None, reproducer: Reproducer | None) -> None:

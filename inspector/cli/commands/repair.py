@@ -23,6 +23,7 @@ def configure(parser: ArgumentParser) -> None:
     help = "the most remedies, or groups of them, to try one by one (default: 128)"
     add("--trials", type=options.whole_number, default=128, metavar="N", help=help)
     options.add_json(parser)
+    options.add_verbose(parser)
     add_comparison_options(parser)
     options.add_input_options(parser)
     options.add_run_options(parser)
@@ -59,7 +60,7 @@ def run(args: Namespace) -> int:
     else:
         from inspector.panels.diff.repair import repair_panel
 
-        print_panel(repair_panel(repair, on_command_line=True))
+        print_panel(repair_panel(repair, on_command_line=True, verbose=args.verbose))
     for text in repair.warnings:
         warn(text)
     return 0 if repair.met else 1

@@ -55,7 +55,9 @@ def with_switches(
     places = [(place, each) for place, r in enumerate(regions) for each in (r, *r.repeats)]
     suffix = _set_aside(proto, [region for _, region in places])
     switches = [f"switch{suffix}.{place}" for place in range(len(regions))]
-    proto.graph.input.extend(helper.make_tensor_value_info(s, TensorProto.BOOL, []) for s in switches)
+    proto.graph.input.extend(
+        helper.make_tensor_value_info(s, TensorProto.BOOL, []) for s in switches
+    )
     for number, (place, region) in enumerate(places):
         part = _part(reference, region, proto)
         graph, ends = part.proto.graph, [border.candidate for border in region.outputs]

@@ -17,7 +17,12 @@ def worded(start: Comparison, evidence: Evidence, verdict: Verdict) -> Compariso
     """`start` has the names of the sides, and what there is to say of their interface."""
     outputs, findings, keys = evidence.outputs, evidence.findings, evidence.reference.keys
     ends = tuple(
-        replace(pair, created=findings.created.get(pair.candidate), key=keys.get(pair.reference))
+        replace(
+            pair,
+            created=findings.created.get(pair.candidate),
+            key=keys.get(pair.reference),
+            _is_blank=pair.reference in evidence.blank,
+        )
         for pair in outputs.pairs
     )
     # An output keeps the figures of the whole runs.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from inspector.base.notes import Aside
 from inspector.base.text import listed, plural
 from inspector.diff.bodies.alignment import counterparts, go_alike
 from inspector.diff.evidence import Evidence
@@ -29,7 +30,7 @@ def findings_notes(evidence: Evidence, verdict: Verdict) -> Iterator[str]:
     findings = evidence.findings
     if verdict.match is not False:
         unreached = "No input was found on which an output shows the difference at"
-        for cause in open_faults(evidence)[:_MOST]:
+        for cause in open_faults(evidence)[:_MOST] if verdict.match else ():
             yield f"{unreached} {node_of(cause, findings)}: {words(*cause.statements)}"
         seen = [difference for difference in findings.unexercised if difference.is_seen]
         if seen and not any(evidence.allowed):
@@ -37,8 +38,8 @@ def findings_notes(evidence: Evidence, verdict: Verdict) -> Iterator[str]:
     faults = (cause for cause in findings.causes if cause.kind == "fault")
     if allowed := [node_of(cause, findings) for cause in faults if evidence.is_allowed(cause)]:
         yield f"Allowed, and so judged by the tolerance: {listed(allowed)}."
-    yield from _loops(findings)
-    yield from map(words, findings.remarks)
+    yield from map(Aside, _loops(findings))
+    yield from map(Aside if verdict.match else str, map(words, findings.remarks))
 
 
 def _failures(evidence: Evidence) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from inspector.base.notes import Aside
 from inspector.base.terms import option
 from inspector.base.text import plural, share_text
 from inspector.diff.evidence import Evidence
@@ -40,11 +41,13 @@ def outputs_warnings(evidence: Evidence) -> Iterator[str]:
 def outputs_notes(evidence: Evidence) -> Iterator[str]:
     outputs = evidence.outputs
     yield from outputs.standard.meter.classes.remarks()[1]
-    yield from outputs.standard.notes()
-    yield from _worst_sample(outputs, looks_inside=evidence.candidate.model is not None)
+    # How an output was read matters where a goal rests on that.
+    yield from map(str if outputs.standard.aim.goals else Aside, outputs.standard.notes())
+    yield from map(Aside, _worst_sample(outputs, evidence.candidate.model is not None))
     for side in _sides(evidence):
         yield from side.notes
-    yield from _tf32(graph.options for graph in evidence.graphs if graph is not None)
+    runs = (graph.options for graph in evidence.graphs if graph is not None)
+    yield from map(Aside if outputs.passes else str, _tf32(runs))
 
 
 def _sides(evidence: Evidence) -> Iterator[Side]:
@@ -58,7 +61,7 @@ def _worst_sample(outputs: Outputs, looks_inside: bool) -> Iterator[str]:
         is_worst = outputs.decoding or outputs.by_sample[0]._index == outputs.worst.index
         compared = f"Inner tensors were compared on{' the worst' if is_worst else ''}:"
         where = compared if looks_inside else "The worst sample is"
-        yield f"{count * (outputs.samples > 1)}{where} {outputs.worst.title}."
+        yield f"{count if outputs.samples > 1 else ''}{where} {outputs.worst.title}."
 
 
 def poor_measures(outputs: Outputs, generated: Sequence[str]) -> Iterator[str]:

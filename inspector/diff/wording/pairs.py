@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from inspector.analysis.layouts import permuted
+from inspector.base.notes import Aside
 from inspector.base.terms import option
 from inspector.base.walks import reachable
 from inspector.diff.evidence import Evidence
@@ -43,14 +44,18 @@ def pairs_notes(evidence: Evidence) -> Iterator[str]:
     outputs, findings, candidate = evidence.outputs, evidence.findings, evidence.candidate.editable
     if evidence.flat is None:
         return
+    # These help to read the culprits, which matter only where the outputs fail.
+    kind = Aside if outputs.passes else str
     if candidate is not None and evidence.graphs[1] is not candidate:
-        yield "Nodes and changes are those of the graphs that onnxruntime makes at each level."
+        yield kind(
+            "Nodes and changes are those of the graphs that onnxruntime makes at each level."
+        )
     is_rounding = all(cause.is_rounding for cause in findings.causes)
-    yield from _selection_notes(outputs.standard.model, findings.pairs, is_rounding)
+    yield from map(kind, _selection_notes(outputs.standard.model, findings.pairs, is_rounding))
     if candidate is not None:
-        yield from _float16_note(candidate, findings.pairs)
+        yield from map(Aside, _float16_note(candidate, findings.pairs))
     if not _is_gap_notable(outputs, findings):
-        yield from _stepwise_gap(evidence)
+        yield from map(Aside, _stepwise_gap(evidence))
 
 
 def _is_gap_notable(outputs: Outputs, findings: Findings) -> bool:
@@ -75,10 +80,10 @@ def _stepwise_gap(evidence: Evidence) -> Iterator[str]:
     }
     if not gaps or (gap := max(gaps)) < _LEAST_GAP:
         return
-    amount = f"by {gap:.2g}" if gap < math.inf else "in shape, NaNs or infinities"
+    amount = f"by an error of {gap:.2g}" if gap < math.inf else "in shape, NaNs or infinities"
     yield (
-        f"Exposing inner tensors changes the {gaps[gap]}'s outputs {amount}. "
-        "The verdict is from the unmodified models."
+        f"To look inside, the {gaps[gap]} was also run one node at a time. That moved its outputs "
+        f"{amount}, so the culprits' figures are rough. The verdict is from an ordinary run."
     )
 
 
@@ -127,7 +132,7 @@ def _diverging_shapes(model: Model, pairs: Sequence[Pair]) -> Iterator[str]:
                 return
             yield (
                 f"Shapes first diverge at {pair.reference}: {shape_text(expected)} against "
-                f"{shape_text(got)}. From there on, only `created` can be measured."
+                f"{shape_text(got)}. From there on, regions can only be compared one by one."
             )
             return
 

@@ -1,9 +1,12 @@
-"""The report of a comparison: the verdict and what is to blame, in one screenful."""
+"""The report of a comparison in one screenful: the verdict, what is wrong, and what to run next."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from inspector.base.notes import Aside
 from inspector.base.terms import option
 from inspector.base.text import plural, share_text, visible
 from inspector.diff.results import Amplifier, Comparison
@@ -11,6 +14,7 @@ from inspector.panels.diff.changes import changes_heading, static_changes_table
 from inspector.panels.diff.culprit import culprit_entries
 from inspector.panels.diff.files import file_parts
 from inspector.panels.diff.groups import group_parts
+from inspector.panels.diff.next_steps import next_steps
 from inspector.panels.diff.outputs import output_parts
 from inspector.panels.diff.samples import on_generated, sample_parts
 from inspector.panels.diff.verdict import reason_parts, verdict_line
@@ -37,39 +41,59 @@ _LINES, _WIDTH = 40, 80
 _FEWEST, _MOST = 5, 9
 _AMPLIFIERS = 3
 _REMARK_LENGTH = 300
+# Shares: of the nodes, above which few can hide, and of the error, below which none matters.
+_COVERED, _HARMFUL = 0.95, 0.01
+_KINDS = {
+    "fault": "by a proved fault",
+    "unexplained": "for no known cause",
+    "approximation": "by a converter's approximation",
+    "rounding": "by rounding",
+}
 
 
-def comparison_panel(comparison: Comparison, *, on_command_line: bool = False) -> Panel:
-    """The command line has flags to point to, and prints warnings apart, in the room left."""
+class Sections(NamedTuple):
+    """The report in its order. The command line prints the verdict early, and warnings apart."""
+
+    verdict: Panel
+    findings: list[Part]
+    warnings: list[Part]
+    steps: list[Part]
+
+
+def comparison_panel(comparison: Comparison) -> Panel:
+    verdict, findings, warnings, steps = sections(comparison)
+    return Panel(verdict.title, (*verdict.parts, *findings, *warnings, *steps))
+
+
+def sections(comparison: Comparison, verbose: bool = False) -> Sections:
     whole, comparison = comparison, comparison.in_file()
-    head = [*_basis(comparison), *reason_parts(comparison), *output_parts(comparison.outputs)]
+    head = [*_basis(whole), *reason_parts(whole), *output_parts(whole.outputs, whole.samples)]
     head += [*sample_parts(comparison), *file_parts(comparison)]
-    notes = _notes(comparison.notes)
     # Any of them may be the one that matters, so culprits give way instead.
     warned: list[Part] = [Notice(_cut(text), "warning") for text in comparison.warnings]
     if comparison.failure is not None:
         warned.insert(0, Notice(comparison.failure, "error"))
-    foot = [*_coverage(comparison), *notes]
+    notes = [text for text in comparison.notes if not isinstance(text, Aside)]
+    foot = [*_coverage(comparison, verbose), *_notes(notes)]
+    steps: list[Part] = [Line(text, indent=2) for text in next_steps(whole)]
+    steps = [Line(), Heading("Next"), *steps] if steps else []
     title = verdict_line(comparison)
-    room = _LINES - _height([Line(title), *head, Line(), *foot, *warned])
+    room = _LINES - _height([Line(title), *head, Line(), *foot, *warned, *steps[1:]])
     groups = group_parts(comparison.groups)
     room -= _height(groups)
-    amplifiers = _amplifiers(comparison.amplifiers)
-    if comparison.culprits and _height(amplifiers) > room - 10:
+    amplifiers = _amplifiers(comparison.amplifiers) if verbose or not comparison.match else []
+    if comparison.culprits and _height(amplifiers) > room - 14:
         amplifiers = []
     room -= _height(amplifiers)
-    faulty = dict.fromkeys(
-        c.file for c in whole.culprits[len(comparison.culprits) :] if c.kind == "fault"
-    )
-    body = [
-        *_culprits(comparison, room, on_command_line),
-        *(part for file in faulty for part in _culprits(whole.in_file(file), 0, False)),
-        *groups,
-        *amplifiers,
-        *_changes(comparison, room),
-    ]
-    foot += [] if on_command_line else warned
-    return Panel(title, (*head, *body, *([Line()] if foot else []), *foot))
+    body = _culprits(comparison, room, verbose)
+    others = whole.culprits[len(comparison.culprits) :]
+    for file in dict.fromkeys(culprit.file for culprit in others if culprit.kind == "fault"):
+        body += _culprits(whole.in_file(file), 0, verbose)
+    body += [*groups, *amplifiers, *_changes(comparison, room)]
+    if verbose:
+        foot = [*_coverage(comparison, True), *(Notice(text, "muted") for text in comparison.notes)]
+    findings = [*([Line()] if body else []), *body, *([Line()] if foot or warned else []), *foot]
+    return Sections(Panel(title, tuple(head)), findings, warned, steps)
 
 
 def _basis(comparison: Comparison) -> list[Part]:
@@ -84,33 +108,51 @@ def _basis(comparison: Comparison) -> list[Part]:
         basis += f", over {comparison.samples:,} samples"
     if comparison.generated:
         basis += f", {on_generated(comparison)}"
-    return [Line(Span(f"{basis}.", "muted"), indent=2)]
+    parts: list[Part] = [Line(Span(f"{basis}.", "muted"), indent=2)]
+    is_meant = comparison.culprits and all(culprit._is_meant for culprit in comparison.culprits)
+    if is_meant and [reason.kind for reason in comparison.reasons] == ["output"]:
+        text = "No fault was found: only precision was lost, but more than this test allows."
+        parts.append(Line(text, indent=2))
+    return parts
 
 
-def _culprits(comparison: Comparison, room: int, has_flags: bool) -> list[Part]:
+def _culprits(comparison: Comparison, room: int, verbose: bool) -> list[Part]:
     culprits = comparison.culprits
-    if not culprits:
+    if not (places := _worth_listing(comparison, verbose)):
         return []
-    unexplained = sum(not culprit.expected for culprit in culprits)
-    gist = f"{plural(len(culprits), 'region creates', 'regions create')} error"
-    if not unexplained:
-        gist += ", by lower precision alone"
-    elif unexplained < len(culprits):
-        gist += f", {unexplained:,} beyond what lower precision explains"
+    counts = Counter(str(culprit.kind) for culprit in culprits)
+    kinds = [f"{counts[kind]:,} {how}" for kind, how in _KINDS.items() if counts[kind]]
+    gist = f"{plural(len(culprits), 'region of the graph adds', 'regions of the graph add')} error"
+    gist += f": {', '.join(kinds)}" if kinds[1:] else f" {_KINDS[culprits[0].kind]}"
     if culprits[0].file is not None:
         gist = f"in {culprits[0].file}, {gist}"
     parts: list[Part] = [Heading(("Culprits  ", Span(gist, "muted")))]
     shown = 0
-    for entry in culprit_entries(comparison, min(max(unexplained, _FEWEST), _MOST)):
-        if shown and _height([*parts, *entry]) + 2 > room:
+    for entry in culprit_entries(comparison, places):
+        if shown and _height([*parts, *entry]) + 1 > room:
             break
         parts += entry
         shown += 1
     advice = [f"And {len(culprits) - shown:,} more."] if shown < len(culprits) else []
-    unblamed = len(culprits) > 1 and all(culprit.recovered is None for culprit in culprits)
-    if has_flags and unblamed and comparison._investigation.can_blame:
-        advice.append(f"{option('blame')} measures which of them harm the outputs.")
+    is_untried = culprits[1:] and any(culprit.recovered is None for culprit in culprits)
+    if is_untried and not comparison.match and comparison._investigation.can_blame:
+        advice.append(f"Use {option('blame')} to measure the harm of each.")
     return parts + ([Line(Span(" ".join(advice), "muted"), indent=3)] if advice else [])
+
+
+def _worth_listing(comparison: Comparison, verbose: bool) -> list[int]:
+    """The places of the mistakes, and of what was measured to do harm. Failing those, the first."""
+    culprits = comparison.culprits
+    harmful = [
+        place
+        for place, culprit in enumerate(culprits)
+        if not culprit._is_meant or (culprit.recovered or 0) >= _HARMFUL
+    ]
+    if harmful and not verbose:
+        return harmful[: _FEWEST if culprits[harmful[0]]._is_meant else _MOST]
+    spares_rounding = comparison.match and not verbose
+    places = [place for place, c in enumerate(culprits) if not (spares_rounding and c.expected)]
+    return places[: _MOST if verbose else _FEWEST]
 
 
 def _amplifiers(amplifiers: Sequence[Amplifier]) -> list[Part]:
@@ -127,7 +169,7 @@ def _amplifiers(amplifiers: Sequence[Amplifier]) -> list[Part]:
         for name in amplifier.reference_nodes[-1:]
     )
     columns = (Column(align="right"), Column(), Column(), Column(shrinks=True))
-    gist = Span("nodes that magnify the error that reaches them", "muted")
+    gist = Span("nodes that magnify error: from what reaches them, to what leaves", "muted")
     return [Heading(("Amplifiers  ", gist)), Table(columns, rows)]
 
 
@@ -144,15 +186,18 @@ def _changes(comparison: Comparison, room: int) -> list[Part]:
     return parts
 
 
-def _coverage(comparison: Comparison) -> list[Part]:
-    coverage = comparison.coverage
-    if coverage is None:
+def _coverage(comparison: Comparison, verbose: bool) -> list[Part]:
+    """It matters where a culprit may hide in what was not covered."""
+    if (coverage := comparison.coverage) is None:
         return []
-    text = f"{plural(len(comparison.pairs), 'pair')} of tensors, covering "
-    text += f"{share_text(coverage.reference)} of the reference"
+    shares = {"reference": coverage.reference}
     if comparison._candidate_model is not None:
-        text += f" and {share_text(coverage.candidate)} of the candidate"
-    return [Notice(f"{text}.", "muted")]
+        shares["candidate"] = coverage.candidate
+    if not verbose and (comparison.match or min(shares.values()) > _COVERED):
+        return []
+    covered = " and ".join(f"{share_text(share)} of the {side}" for side, share in shares.items())
+    pairs = plural(len(comparison.pairs), "pair")
+    return [Notice(f"The search for culprits covered {covered}, in {pairs} of tensors.", "muted")]
 
 
 def _notes(texts: Sequence[str]) -> list[Part]:
@@ -174,10 +219,10 @@ def _height(parts: Sequence[Part]) -> int:
     for part in parts:
         if isinstance(part, Table):
             lines += len(part.rows) + any(column.title for column in part.columns)
-        elif isinstance(part, SideBySide):
-            lines += 2 * max(_height(panel.parts) for panel in part.panels)
         elif isinstance(part, Fields):
             lines += sum(_wrapped(_text(words), 12) for _, words in part.rows)
+        elif isinstance(part, SideBySide):
+            lines += 2 * max(_height(panel.parts) for panel in part.panels)
         elif isinstance(part, Notice):
             # Room for "warning: " before it, as standard error has it.
             lines += _wrapped(part.text, 2 if part.tone == "muted" else 9)

@@ -7,7 +7,7 @@ from inspector.analysis.hierarchy.scopes import noted_module
 from inspector.analysis.operands import converted_input, plain_op
 from inspector.analysis.source_lines import source_of
 from inspector.base.text import listed, plural, share_text
-from inspector.diff.results import Comparison, Culprit
+from inspector.diff.results import Comparison, Culprit, Proof
 from inspector.graph.model import Model
 from inspector.graph.names import node_address
 from inspector.graph.node import Node
@@ -25,43 +25,50 @@ from inspector.panels.parts import (
     SideBySide,
     Span,
     Table,
+    Tone,
     Words,
 )
 
 _LISTED_NODES = 16
 _LISTED_STEPS = 8
 _CAUSE_LENGTH = 220
+_CREATED = "the error that the region makes itself, when its inputs are right"
+_RECOVERED = "how much of the outputs' error goes if it alone is put right"
+_UNTESTED = "Differs, but is not proved to be the cause:"
+_TONES: dict[str, Tone] = {
+    "fault": "error",
+    "unexplained": "warning",
+    "approximation": "plain",
+    "rounding": "muted",
+}
 
 
 def culprit_panel(comparison: Comparison, index: int) -> Panel:
     culprit = comparison.culprits[index]
     reference, candidate = _nodes(comparison, culprit)
-    recovered: Words = Span("not measured: blame does that", "muted")
+    rows: list[tuple[str, Words]] = [
+        ("created", (error_span(culprit.created), Span(f"  {_CREATED}", "muted")))
+    ]
+    if culprit.proof is not None:
+        rows.append(("proof", _proof(culprit.proof)))
     if culprit.recovered is not None and culprit.recovered < 0:
-        recovered = Span("nothing: the output error grows if it is restored", "muted")
+        rows.append(("recovered", Span("nothing: put right alone, it adds to the error", "muted")))
     elif culprit.recovered is not None:
-        gist = Span("  of the output error goes if it is restored", "muted")
-        recovered = Span(share_text(culprit.recovered), "number"), gist
-    created = error_span(culprit.created), Span("  on the reference's values", "muted")
+        share = Span(share_text(culprit.recovered), "number")
+        rows.append(("recovered", (share, Span(f"  {_RECOVERED}", "muted"))))
+    elif comparison._investigation.can_blame:
+        rows.append(("recovered", Span("not measured: blame does that", "muted")))
     steps = [("passes or calls", listed(culprit.steps, _LISTED_STEPS))] if culprit.steps else []
     parts: list[Part] = [
-        Line(Span(culprit.cause, "plain" if culprit.expected else "warning")),
-        *(Line(Span(f"Untested: {text}", "muted")) for text in culprit.untested[:_LISTED_STEPS]),
+        Line(_cause(culprit, culprit.cause)),
+        *(Line(Span(f"{_UNTESTED} {text}", "muted")) for text in culprit.untested[:_LISTED_STEPS]),
         Line(),
-        Fields(
-            (
-                *_source_rows(culprit),
-                ("created", created),
-                *_proof_row(culprit),
-                ("recovered", recovered),
-                *steps,
-            )
-        ),
+        Fields((*_source_rows(culprit), *rows, *steps)),
         Line(),
         SideBySide(
             (
-                _side("Reference", reference, "select"),
-                _side("Candidate", candidate, "select-candidate"),
+                _side("Reference", reference, culprit.reference_nodes, "select"),
+                _side("Candidate", candidate, culprit.candidate_nodes, "select-candidate"),
             )
         ),
     ]
@@ -73,33 +80,32 @@ def culprit_panel(comparison: Comparison, index: int) -> Panel:
     return Panel(f"Culprit {index + 1} of {len(comparison.culprits):,}", tuple(parts))
 
 
-def culprit_entries(comparison: Comparison, count: int) -> Iterator[list[Part]]:
-    """Rows of a table, each with its cause below it. The first has the table's header."""
-    culprits = comparison.culprits[:count]
-    blamed = any(culprit.recovered is not None for culprit in culprits)
-    titles = ["", *(["recovered"] if blamed else []), "created", "region"]
-    words = [culprit_words(comparison, index) for index in range(len(culprits))]
-    op_width = max(len(titles[-1]), *(len(op.text) for op, _, _ in words))
-    for index, culprit in enumerate(culprits):
-        figures = ([share_text(culprit.recovered)] if blamed else []) + [
-            error_text(culprit.created)
-        ]
-        op, name, aside = words[index]
-        op = replace(op, text=op.text.ljust(op_width))
-        # Each row is a table of its own, so the figures are padded to their titles.
-        cells = [
-            Span(text.rjust(len(title)), "number")
-            for text, title in zip(figures, titles[1:], strict=False)
-        ]
-        columns = [Column("" if index else title) for title in titles]
-        columns.append(Column(shrinks=True))
-        row: tuple[Words, ...] = (Span(str(index + 1), "strong"), *cells, op, (name, aside))
+def culprit_entries(comparison: Comparison, places: Sequence[int]) -> Iterator[list[Part]]:
+    """Rows of a table, each with its cause below it. The first has the legend and the header."""
+    meanings = {"created": _CREATED}
+    if any(comparison.culprits[place].recovered is not None for place in places):
+        meanings = {"recovered": _RECOVERED, **meanings}
+    words = {place: culprit_words(comparison, place) for place in places}
+    op_width = max(len("region"), *(len(op.text) for op, _, _ in words.values()))
+    for place, (op, name, aside) in words.items():
+        culprit, is_first = comparison.culprits[place], place == places[0]
+        figures = {
+            "recovered": share_text(culprit.recovered),
+            "created": error_text(culprit.created),
+        }
+        # Each row is a table of its own, so its cells are padded to their titles.
+        cells = [Span(figures[title].rjust(len(title)), "number") for title in meanings]
+        cells.append(replace(op, text=op.text.ljust(op_width)))
+        columns = [Column(title if is_first else "") for title in ("", *meanings, "region")]
+        row: tuple[Words, ...] = (Span(str(place + 1), "strong"), *cells, (name, aside))
         cause = culprit.cause
         cause = cause if len(cause) <= _CAUSE_LENGTH else f"{cause[:_CAUSE_LENGTH]}…"
+        legend = (Line(Span(f"{title}: {text}", "muted"), 3) for title, text in meanings.items())
         yield [
-            Table(tuple(columns), (row,)),
+            *(legend if is_first else ()),
+            Table((*columns, Column(shrinks=True)), (row,)),
             *_source_line(culprit),
-            Line(Span(cause, "muted" if culprit.expected else "warning"), indent=3),
+            Line(_cause(culprit, cause), indent=3),
             *_evidence(culprit),
         ]
 
@@ -113,7 +119,7 @@ def culprit_words(comparison: Comparison, index: int) -> tuple[Span, Span, Span]
         module = source.module or comparison.reference
         # With no cause, any of the region's calls may be at fault.
         calls = {source_of(node) for node in reference} if culprit.proof is None else ()
-        aside = f" +{len(calls) - 1}" if len(calls) > 1 else ""
+        aside = f" and {plural(len(calls) - 1, 'more call')}" if len(calls) > 1 else ""
         return Span(source.op, "op"), Span(module, "name", action), Span(aside, "muted")
     own, others = (candidate, reference) if culprit.in_candidate else (reference, candidate)
     model = comparison._candidate_model if culprit.in_candidate else comparison._reference_model
@@ -123,7 +129,7 @@ def culprit_words(comparison: Comparison, index: int) -> tuple[Span, Span, Span]
     if culprit.in_candidate and not reference and converted_input(node) is not None:
         # A conversion goes by the reference's tensor that it acts on.
         return Span(node.op, "op"), Span(culprit.reference, "name", action), Span("")
-    aside = f" +{len(own) - 1}" if len(own) > 1 else ""
+    aside = f" and {plural(len(own) - 1, 'more node')}" if len(own) > 1 else ""
     # The torch exporter's node names, such as node_addmm_7, do not say where they are.
     if culprit.in_candidate:
         aside += " in the candidate"
@@ -132,26 +138,31 @@ def culprit_words(comparison: Comparison, index: int) -> tuple[Span, Span, Span]
     elif others and not any(other.label.startswith(node.label) for other in others):
         twins = [other.label for other in others if plain_op(other.op) == node.op]
         proved = culprit.proof.nodes if culprit.proof else ()
-        aside += f" ↔ {(*proved, *twins, others[-1].label)[0]}"
+        aside += f" (candidate: {(*proved, *twins, others[-1].label)[0]})"
     name = Span(node_address(node), "name", action)
     return Span(node.op, "op"), name, Span(aside + _steps_text(culprit), "muted")
 
 
-def _proof_row(culprit: Culprit) -> list[tuple[str, Words]]:
-    if (proof := culprit.proof) is None:
-        return []
-    return [("proof", (error_span(proof.created), Span(f"  with {proof.undone}", "muted")))]
+def _cause(culprit: Culprit, text: str) -> Words:
+    """Its kind comes first. The cause of plain rounding says that itself."""
+    tone = _TONES[culprit.kind]
+    if culprit.expected and culprit.proof is None:
+        return Span(text, tone)
+    label = Span(f"{culprit.kind.capitalize()}: ", tone)
+    return label, Span(text, "muted" if culprit._is_meant else "plain")
+
+
+def _proof(proof: Proof) -> str:
+    return f"run again with {proof.undone}, it creates {error_text(proof.created)}"
 
 
 def _evidence(culprit: Culprit) -> list[Part]:
-    """For a fault: the trial that proved its cause, or the differences that none bore out."""
-    if culprit.proof is not None and not culprit.expected:
-        text = (
-            f"Proof: with {culprit.proof.undone}, it creates {error_text(culprit.proof.created)}."
-        )
+    """The trial that proved its cause, or the differences that none bore out."""
+    if culprit.proof is not None and not culprit._is_meant:
+        text = f"Proof: {_proof(culprit.proof)}."
     elif culprit.untested:
         more = f" And {len(culprit.untested) - 1} more." if len(culprit.untested) > 1 else ""
-        text = f"Untested: {culprit.untested[0][:_CAUSE_LENGTH]}{more}"
+        text = f"{_UNTESTED} {culprit.untested[0][:_CAUSE_LENGTH]}{more}"
     else:
         return []
     return [Line(Span(text, "muted"), indent=3)]
@@ -185,14 +196,14 @@ def _nodes(comparison: Comparison, culprit: Culprit) -> tuple[list[Node], list[N
     )
 
 
-def _side(title: str, nodes: Sequence[Node], command: str) -> Panel:
+def _side(title: str, nodes: Sequence[Node], names: Sequence[str], command: str) -> Panel:
     rows = tuple(
         (Span(node.op, "op"), Span(node_address(node), "name", Action(command, node.id)))
         for node in nodes[:_LISTED_NODES]
     )
     parts: list[Part] = [Table((Column(), Column(shrinks=True)), rows)]
     if not nodes:
-        parts = [Line(Span("no node", "muted"))]
+        parts = [Line(Span(listed(names, _LISTED_NODES) or "no node", "muted"))]
     elif len(nodes) > _LISTED_NODES:
         parts.append(Line(Span(f"and {plural(len(nodes) - _LISTED_NODES, 'more node')}", "muted")))
     return Panel(title, tuple(parts))

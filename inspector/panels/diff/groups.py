@@ -19,6 +19,6 @@ def group_parts(groups: Sequence[CulpritGroup]) -> list[Part]:
         for group in groups[:_GROUPS]
         if group.recovered > 0
     )
-    gist = Span("what restoring the same layer of every block recovers", "muted")
+    gist = Span("what is recovered if the same layer is put right in every block", "muted")
     columns = Column(align="right"), Column(), Column(shrinks=True)
     return [Heading(("Groups  ", gist)), Table(columns, rows)] if rows else []

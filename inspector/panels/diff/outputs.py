@@ -13,18 +13,31 @@ from inspector.panels.figures import error_span, error_text, mark, measure_text,
 from inspector.panels.parts import Action, Column, Line, Part, Span, Table, Words
 
 _SHOWN = 5
+_MEANINGS = {
+    "error": "the distance from the reference, relative to its size",
+    "top-1": "how often both choose the same class",
+    "KL": "how far apart the probabilities are",
+    "cosine": "1 is the same direction",
+    "boxes": "the share that both find",
+    "accuracy": "reference → candidate",
+    "perplexity": "reference → candidate, lower is better",
+    "abs": "the largest difference of the n values",
+    "rel": "the largest relative one",
+    "dnan": "NaNs on one side only",
+}
 
 
-def output_parts(outputs: Sequence[OutputPair]) -> list[Part]:
+def output_parts(outputs: Sequence[OutputPair], samples: int) -> list[Part]:
     """Those that fail come first. A cache has one row, after the others."""
-    if not outputs:
+    by_name = {pair.reference: pair for pair in outputs if not pair._is_blank}
+    if not by_name:
         return []
-    by_name = {pair.reference: pair for pair in outputs}
     groups = folded({name: pair.reference_shape for name, pair in by_name.items()})
     rows = [_as_one(title, [by_name[name] for name in names]) for title, names in groups.items()]
     rows.sort(key=lambda row: (row.reference not in by_name, not row.judged, row.match, -row.error))
     shown, hidden = rows[:_SHOWN], rows[_SHOWN:]
-    parts: list[Part] = [Line(), _table(shown, by_name)]
+    table = _table(shown, by_name)
+    parts: list[Part] = [Line(), table]
     if hidden:
         differing = sum(not pair.match for pair in hidden)
         state = {0: "all match", len(hidden): "all differ"}.get(differing, f"{differing:,} differ")
@@ -33,7 +46,14 @@ def output_parts(outputs: Sequence[OutputPair]) -> list[Part]:
         got, expected = shape_text(pair.candidate_shape), shape_text(pair.reference_shape)
         words = f"{shorten(pair.key or pair.reference, 30)} has shape {got} instead of {expected}."
         parts.append(Line(words, indent=3))
-    return parts
+    pooled = " The error is the worst sample's, and the rest are pooled." if samples > 1 else ""
+    return [*parts, Line(Span(legend(table) + pooled, "muted"), indent=3)]
+
+
+def legend(table: Table) -> str:
+    """What its columns mean."""
+    titles = (column.title for column in table.columns if column.title in _MEANINGS)
+    return " ".join(f"{title}: {_MEANINGS[title]}." for title in titles)
 
 
 def measure_columns(rows: Sequence[Measures], sided: bool = False) -> dict[str, list[Words]]:

@@ -101,7 +101,7 @@ def _as_word(text: str) -> str:
 def _edited(value: Any, edit: Callable[[str], Any]) -> Any:
     """With each text in it edited, through tuples and dataclasses."""
     if isinstance(value, str):
-        return edit(value)
+        return type(value)(edit(value))
     if isinstance(value, tuple):
         return tuple(_edited(item, edit) for item in value)
     if is_dataclass(value) and not isinstance(value, type):

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from inspector.base.notes import Aside
 from inspector.base.terms import command
 from inspector.base.text import listed, plural, share_text, short_bytes
 from inspector.diff.repair_results import Remedy
 from inspector.diff.results import Repair, Reproducer
+from inspector.panels.diff.outputs import legend
 from inspector.panels.figures import error_span, measure_text, measure_title
 from inspector.panels.model.times import latency_words, milliseconds
 from inspector.panels.parts import (
@@ -34,27 +36,29 @@ _KINDS = {
     "bits": "8 bits",
     "float": "tensors left in float",
     "float32": "float32 where float16 overflows",
-    "reference": "the reference's nodes",
+    "reference": "the reference's own nodes put back",
 }
 _SAID_BY_KIND = ("bias", "bits", "equalised")
 _LISTED_REMEDIES = 4
 
 
-def repair_panel(repair: Repair, *, on_command_line: bool = False) -> Panel:
+def repair_panel(repair: Repair, *, on_command_line: bool = False, verbose: bool = False) -> Panel:
     """The command line prints the warnings apart."""
     parts: list[Part] = [Line(_basis(repair), indent=2)]
     parts += [Line(reason.message, indent=2) for reason in repair.reasons]
-    parts += [Line(), _standings(repair)]
+    standings = _standings(repair)
+    parts += [Line(), standings, Line(Span(legend(standings), "muted"), indent=2)]
     parts += _remedies(repair.remedies, None if repair.fitted else len(repair.remedies))
     if not repair.remedies:
         parts.append(Heading("No remedy was applied"))
-    if len(repair.curve) > 1:
+    if verbose and len(repair.curve) > 1:
         gist = Span(f"  on the {plural(repair.fitted, 'sample')} for fitting", "muted")
         parts += [Heading(("Accuracy against time", gist)), _curve(repair)]
     if repair.settings:
         parts.append(Heading(("In your own pipeline", Span("  with onnxruntime's tools", "muted"))))
         parts += [Line(Span(str(setting), "name")) for setting in repair.settings]
-    parts += ([Line()] if repair.notes else []) + [Notice(note, "muted") for note in repair.notes]
+    notes = [text for text in repair.notes if verbose or not isinstance(text, Aside)]
+    parts += ([Line()] if notes else []) + [Notice(text, "muted") for text in notes]
     if not repair.fitted and repair.recovered < 0.5 and repair.before.error:
         parts.append(Notice(f"Most of the error is left. {command('repair')} has other remedies."))
     parts += () if on_command_line else map(Notice, repair.warnings)
@@ -123,10 +127,11 @@ def _remedies(remedies: Sequence[Remedy], most: int | None) -> Iterator[Part]:
     most = most or _LISTED_REMEDIES
     for kind, alike in by_kind.items():
         nodes = {node for remedy in alike for node in remedy.nodes}
-        yield Line((Span(_KINDS[kind], "strong"), Span(f"  {plural(len(nodes), 'node')}", "muted")))
+        where = Span(f", at {plural(len(nodes), 'node')}", "muted")
+        yield Line((Span(_KINDS[kind], "strong"), where))
         for remedy in alike[:most]:
             is_said = kind in _SAID_BY_KIND or remedy.detail == _KINDS[kind]
-            detail = "" if is_said else f"  {remedy.detail}"
+            detail = "" if is_said else f": {remedy.detail}"
             first = remedy.nodes[0] if remedy.nodes else ""
             names = Span(
                 listed(remedy.nodes, 1 if detail else 2), "name", Action("select-candidate", first)
@@ -138,21 +143,20 @@ def _remedies(remedies: Sequence[Remedy], most: int | None) -> Iterator[Part]:
 
 def _curve(repair: Repair) -> Table:
     names = [name for name in _measure_names(repair.after.measures) if name != "cosine"][:2]
-    longest = max(point.seconds for point in repair.curve)
     rows: tuple[tuple[Words | Bar, ...], ...] = tuple(
         (
             Span("▸" if point.chosen else "", "good"),
-            f"{point.remedies:,}: {', '.join(point.kinds)}" if point.kinds else "none",
+            f"{point.remedies:,}",
             error_span(point.error),
             *_figures(point.measures, names),
             short_bytes(point.bytes),
             milliseconds(point.seconds),
-            Bar(point.seconds / longest),
+            "; ".join(_KINDS[kind] for kind in point.kinds),
         )
         for point in repair.curve
     )
     clock = "processor" if repair.curve[0]._on_processor else "time"
-    columns = Column(), Column("edits", shrinks=True), *_columns(names, clock), Column()
+    columns = Column(), Column("edits", "right"), *_columns(names, clock), Column(shrinks=True)
     return Table(columns, rows)
 
 

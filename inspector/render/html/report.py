@@ -61,7 +61,8 @@ def _plot_html(comparison: Comparison) -> str:
 
 def _appendices_html(comparison: Comparison) -> str:
     """The verdict keeps to a screenful, and whoever reads the page has no other output."""
-    entries = culprit_entries(comparison, _MOST_LISTED) if comparison.culprits else ()
+    places = range(min(len(comparison.culprits), _MOST_LISTED))
+    entries = culprit_entries(comparison, places) if places else ()
     culprits = [part for entry in entries for part in entry]
     if (rest := len(comparison.culprits) - _MOST_LISTED) > 0:
         culprits.append(Line(f"and {rest:,} more"))

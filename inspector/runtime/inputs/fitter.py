@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inspector.base.errors import InputError
+from inspector.base.notes import Aside
 from inspector.base.text import did_you_mean
 from inspector.graph.value_type import ValueType, numpy_dtype, shape_text
 from inspector.helpers.arrays import as_array
@@ -35,7 +36,7 @@ class Fitter:
         stacked = {name: value for name, value in values.items() if name in self._types.required}
         rows = self._stacked_rows(stacked)
         if rows:
-            self._remarks.note(f"The batch size is 1, so {rows} rows run as {rows} samples.")
+            self._remarks.note(Aside(f"The batch size is 1, so {rows} rows run as {rows} samples."))
             samples = [
                 Sample(
                     f"{sample.label}, row {row}",
@@ -85,12 +86,14 @@ class Fitter:
                     f"{where} {error}, but {self._model_name} takes {wanted}. Convert it first."
                 ) from error
             if hasattr(value, "dtype") and array.dtype.name != dtype.name and dtype.kind != "O":
-                self._remarks.note(f"Converted {name} from {array.dtype.name} to {wanted.dtype}.")
+                self._remarks.note(
+                    Aside(f"Converted {name} from {array.dtype.name} to {wanted.dtype}.")
+                )
             array = fitted
         if array.size == 1 and wanted.shape in ((), (1,)):
             return array.reshape((1,) * len(wanted.shape or ()))
         if array.ndim and wanted.shape and fits((1, *array.shape), wanted.shape):
-            self._remarks.note(f"Added a batch axis to {name}.")
+            self._remarks.note(Aside(f"Added a batch axis to {name}."))
             return array[None]
         return array
 

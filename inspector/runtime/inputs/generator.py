@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inspector.base.errors import InputError
+from inspector.base.notes import Aside
 from inspector.base.terms import option
 from inspector.base.text import plural, short_bytes
 from inspector.graph.value_type import ValueType, numpy_dtype, shape_text
@@ -122,7 +123,7 @@ class Generator:
         ]
         if len(items) > _NAMED_IN_NOTE:
             items[_NAMED_IN_NOTE:] = [plural(len(items) - _NAMED_IN_NOTE, "other")]
-        return [f"Generated with seed {self.seed}: {'; '.join(items)}."] if items else []
+        return [Aside(f"Generated with seed {self.seed}: {'; '.join(items)}.")] if items else []
 
     def _check_size(self, names: list[str], sizes: Sizes) -> None:
         def byte_count(name: str) -> int:

@@ -14,6 +14,7 @@ from inspector.base.errors import InputError
 from inspector.base.files import expanded
 from inspector.base.folders import IMAGE_SUFFIXES, SOUND_SUFFIXES, TENSOR_SUFFIXES, files_to_prepare
 from inspector.base.functions import load_function, names_function, users_code
+from inspector.base.notes import Aside
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
 from inspector.base.text_files import read_lines
@@ -247,7 +248,7 @@ class Sources:
         if not callable(function):
             return None
         name = given if isinstance(given, str) else getattr(given, "__name__", "a function")
-        self._remarks.note(f"Inputs: prepared by {name}.")
+        self._remarks.note(Aside(f"Inputs: prepared by {name}."))
         return function
 
     def _reader(self, kind: type[Images | Sounds | Texts]) -> Callable[..., Prepared]:

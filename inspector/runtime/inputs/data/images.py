@@ -9,6 +9,7 @@ import numpy as np
 
 from inspector.analysis.caches import is_cache
 from inspector.base.errors import InputError
+from inspector.base.notes import Aside
 from inspector.base.terms import option
 from inspector.graph.value_type import ValueType, shape_text
 from inspector.runtime.inputs.data.dataset import Dataset
@@ -73,7 +74,7 @@ class Images:
             how = "stretched to {}×{}".format(*self._size) if self._size else "at their own size"
         given_flags = self._flags.items() if is_float(wanted.dtype) else ()
         steps = [how, *(f"{k} {','.join(f'{v:g}' for v in values)}" for k, values in given_flags)]
-        remarks.note(f"Images: {', '.join([*steps, 'BGR'] if data.bgr else steps)}.")
+        remarks.note(Aside(f"Images: {', '.join([*steps, 'BGR'] if data.bgr else steps)}."))
 
     def read(self, picture: "Path | Image") -> Prepared:
         from PIL import Image

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from inspector.base.errors import InputError
+from inspector.base.notes import Aside
 from inspector.graph.value_type import shape_text
 from inspector.runtime.inputs.data.processor import Processor
 from inspector.runtime.inputs.data.sidecars import PROCESSOR_FILES, Preparation, ways_to_prepare
@@ -55,7 +56,9 @@ class Sounds:
         if not fits(shape, sizes) or "float" not in str(types[self.name].dtype):
             wanted = f"{model_name} takes {types[self.name]}"
             raise InputError(f"{path}: makes {shape_text(shape)}, but {wanted}. {advice}")
-        remarks.note(f"Sound: one channel at {self._rate:,} Hz, prepared by {extractor.name}.")
+        remarks.note(
+            Aside(f"Sound: one channel at {self._rate:,} Hz, prepared by {extractor.name}.")
+        )
 
     def read(self, path: Path) -> Prepared:
         wave = read_sound(path, self._rate)

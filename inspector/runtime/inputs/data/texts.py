@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from inspector.base.errors import InputError
+from inspector.base.notes import Aside
 from inspector.base.terms import option
 from inspector.runtime.inputs.data.sidecars import Preparation, short_path
 from inspector.runtime.inputs.decoder import decoder_of
@@ -38,7 +39,7 @@ class Texts:
         self._longest = int(min(filter(None, limits)))
         padded = f", and padded to {self._fixed} tokens" if self._fixed else ""
         put = "put in the chat template, " if chat else ""
-        given.remarks.note(f"Texts: {put}tokenised by {short_path(tokenizer.file)}{padded}.")
+        given.remarks.note(Aside(f"Texts: {put}tokenised by {short_path(tokenizer.file)}{padded}."))
 
     def read(self, label: str, *texts: str) -> Prepared:
         """The inputs for one text, or for a pair."""
