@@ -442,7 +442,7 @@ def test_the_verdict_comes_from_the_unmodified_models(save):
     assert hidden["outputs"][0]["match"] and "float16 in float32" in " ".join(hidden["warnings"])
     result = report("diff", full, half, *arrays(x=x.astype(np.float32)), "--optimize", "all")
     assert result["outputs"][0]["abs"] == 0
-    assert "Exposing inner tensors changes" in " ".join(result["warnings"])
+    assert "also run one node at a time" in " ".join(result["warnings"])
 
 
 def test_overflow_that_the_cpu_provider_hides_is_flagged(save):

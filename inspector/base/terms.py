@@ -21,6 +21,7 @@ _FLAGS = {
 }
 _FUNCTIONS = {
     "summary": "summarize",
+    "diff": "compare",
     "diff --reproducer DIR": "Comparison.write_reproducer",
     "edit --add-output": "edit.add_output",
     "edit --remove-dead-nodes": "edit.remove_dead_nodes",

@@ -193,7 +193,7 @@ class Evidence:
                 reference.values[pair.reference].shape != candidate.values[pair.candidate].shape
                 for pair in _named_in(warning, result.pairs)
             ),
-            "Exposing inner|optimiser": lambda: any(s.depends_on_optimisation for s in sides),
+            "one node at a time|optimiser": lambda: any(s.depends_on_optimisation for s in sides),
             # One sample takes one branch.
             "branch": lambda: any(side.has_branches for side in sides),
             "empty": lambda: any(np.size(value) == 0 for value in reference.outputs.values()),

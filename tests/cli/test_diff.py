@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import inspector
+from inspector.base.errors import InputError
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
 from inspector.panels.diff.culprit import culprit_panel
 from inspector.panels.diff.pair import pair_panel
@@ -19,7 +20,45 @@ PAIR = (SAMPLE_MODEL, SAMPLE_INT8, "--inputs", SAMPLE_INPUTS)
 def test_a_model_matches_itself():
     outcome = run_cli("diff", SAMPLE_MODEL, SAMPLE_MODEL)
     assert (outcome.code, outcome.err) == (0, "")
-    assert outcome.out.startswith("✓ Match") and "Generated" in outcome.out
+    assert outcome.out.startswith("✓ Match") and "on generated inputs" in outcome.out
+
+
+def test_a_match_lists_no_rounding_and_no_idle_notes_unless_verbose():
+    arguments = "diff", SAMPLE_MODEL, SAMPLE_INT8, "--max-error", 1
+    brief, verbose = run_cli(*arguments).out, run_cli(*arguments, "--verbose").out
+    assert "top-1" in brief and not any(word in brief for word in ("Culprits", "·", "Next"))
+    notes = run_cli(*arguments, "--json").json()["notes"]
+    assert notes and all(note in " ".join(verbose.split()) for note in notes)
+    assert "by rounding" in verbose and "100% of the reference" in verbose
+
+
+def test_the_verdict_is_printed_before_the_ranking_starts(monkeypatch):
+    def stop(*_):
+        raise InputError("Ranking has started.")
+
+    monkeypatch.setattr("inspector.diff.repair.ranking.ranked_by_harm", stop)
+    outcome = run_cli("diff", *PAIR)
+    assert "Ranking has started" in outcome.err
+    assert outcome.out.startswith("✗ Mismatch") and "Culprits" not in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("weights", "label", "step"),
+    [
+        (lambda w: w.T, "Fault: ", "--reproducer"),
+        (lambda w: w + 0.02 * np.sin(w * 1e4), "Approximation: ", "with a goal such as"),
+    ],
+)
+def test_a_report_tells_the_verdict_the_kind_and_the_next_step(tmp_path, weights, label, step):
+    def model(name, values):
+        numbers = ", ".join(f"{value:.6f}" for value in values.ravel())
+        text = f"g (float[4,16] x) => (float[4,16] y) <float[16,16] w = {{{numbers}}}>"
+        return saved(f"{text} {{ y = MatMul(x, w) }}", tmp_path / name)
+
+    values = np.random.default_rng(0).standard_normal((16, 16))
+    report = run_cli("diff", model("a.onnx", values), model("b.onnx", weights(values))).out
+    places = [report.index(text) for text in ("Mismatch", "created:", label, "Next", step)]
+    assert places == sorted(places)
 
 
 def test_the_report_names_the_culprit_and_its_cause():
@@ -61,9 +100,9 @@ def test_json_has_the_promised_keys():
     culprit = {"reference_nodes", "candidate_nodes", "created", "recovered", "cause"}
     assert document["match"] is False and isinstance(document["warnings"], list)
     assert pair <= document["outputs"][0].keys() and pair <= document["pairs"][0].keys()
-    assert (
-        culprit <= document["culprits"][0].keys() and document["culprits"][0]["recovered"] is None
-    )
+    assert culprit <= document["culprits"][0].keys() and document["culprits"][0]["recovered"] > 0.5
+    unranked = run_cli("diff", *PAIR, "--json", "--trials", 0).json()["culprits"]
+    assert all(each["recovered"] is None for each in unranked)
     assert document["changes"][0].keys() == {"kind", "reference", "candidate", "detail"}
 
 

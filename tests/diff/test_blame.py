@@ -36,6 +36,13 @@ def recovered_by_brute_force(reference, candidate, feeds):
             yield product.name, 1 - error(output(mended, feeds), expected) / before
 
 
+def test_the_quick_ranking_agrees_with_blame_on_a_qdq_model():
+    files = SAMPLE_MODEL, SAMPLE_INT8, SAMPLE_INPUTS
+    blamed = {c.candidate: c.recovered for c in inspector.compare(*files, blame=True).culprits}
+    quick = {c.candidate: c.recovered for c in inspector.compare(*files).culprits}
+    assert quick == pytest.approx(blamed, abs=0.03)
+
+
 def test_on_minilm_blame_agrees_with_brute_force_and_three_regions_repair_most(tmp_path):
     feeds = models.sentences()
     reference, candidate = onnx.load(models.minilm()), onnx.load(models.minilm_int8())
@@ -46,6 +53,12 @@ def test_on_minilm_blame_agrees_with_brute_force_and_three_regions_repair_most(t
     assert {name: measured[name] for name in brute} == pytest.approx(brute, abs=0.01)
     assert result.culprits[0].reference_nodes == (max(brute, key=brute.get),)
     assert len(str(result).splitlines()) <= 40
+
+    # Unasked, a few runs find the one that matters, though it creates less than most.
+    quick = inspector.compare(models.minilm(), models.minilm_int8(), feeds).culprits
+    assert quick[0].reference_nodes == (max(brute, key=brute.get),)
+    assert quick[0].recovered == pytest.approx(max(brute.values()), abs=0.02)
+    assert sum(culprit.created > quick[0].created for culprit in quick) > 20
 
     repair = result.repair(3, tmp_path / "repaired.onnx")
     onnx.checker.check_model(repair.path, full_check=True)

@@ -74,7 +74,7 @@ def test_positions_that_restart_are_caught_at_the_first_step(models):
     assert not result and result.decoding.first_mismatch.step == 1
     assert [step.match for step in result.decoding.by_step[:2]] == [True, False]
     assert {"make_positions", "make_place"} & set(result.culprits[0].candidate_nodes)
-    assert not any("Exposing" in text for text in (*result.notes, *result.warnings))
+    assert not any("one node at a time" in text for text in (*result.notes, *result.warnings))
 
 
 @pytest.mark.parametrize("goal", [{"max_kl": 0.05}, {}])

@@ -37,6 +37,7 @@ from inspector.panels.parts import (
 
 # The report fits this many lines on a terminal this narrow.
 _LINES, _WIDTH = 40, 80
+_LEAST_ROOM = 10
 # Culprits. More than a few are worth listing only if precision does not explain them.
 _FEWEST, _MOST = 5, 9
 _AMPLIFIERS = 3
@@ -67,7 +68,8 @@ def comparison_panel(comparison: Comparison) -> Panel:
 
 def sections(comparison: Comparison, verbose: bool = False) -> Sections:
     whole, comparison = comparison, comparison.in_file()
-    head = [*_basis(whole), *reason_parts(whole), *output_parts(whole.outputs, whole.samples)]
+    outputs = output_parts(whole.outputs, whole.samples)
+    head = [*_basis(whole), *reason_parts(whole), *outputs]
     head += [*sample_parts(comparison), *file_parts(comparison)]
     # Any of them may be the one that matters, so culprits give way instead.
     warned: list[Part] = [Notice(_cut(text), "warning") for text in comparison.warnings]
@@ -79,10 +81,14 @@ def sections(comparison: Comparison, verbose: bool = False) -> Sections:
     steps = [Line(), Heading("Next"), *steps] if steps else []
     title = verdict_line(comparison)
     room = _LINES - _height([Line(title), *head, Line(), *foot, *warned, *steps[1:]])
+    if outputs and room < _LEAST_ROOM:
+        # Their legend gives way to the first culprit.
+        head.remove(outputs[-1])
+        room += _height(outputs[-1:])
     groups = group_parts(comparison.groups)
     room -= _height(groups)
     amplifiers = _amplifiers(comparison.amplifiers) if verbose or not comparison.match else []
-    if comparison.culprits and _height(amplifiers) > room - 14:
+    if comparison.culprits and _height(amplifiers) > room - _LEAST_ROOM:
         amplifiers = []
     room -= _height(amplifiers)
     body = _culprits(comparison, room, verbose)
