@@ -49,6 +49,8 @@ def kinds(result):
         (ERF_GELU, 'y = Gelu<approximate="tanh">(x)'),
         (ERF_GELU, "y = com.microsoft.FastGelu(x)"),
         (ERF_GELU, TANH_GELU),
+        ("y = Div(x, root)", "k = Constant<value_float=1.414>() y = Div(x, k)"),
+        ("y = HardSigmoid<alpha=0.16666667>(x)", "y = HardSigmoid<alpha=0.1666>(x)"),
         ("y = Gelu(x)", TANH_GELU),
         ("y = Gelu(x)", "s = Mul(x, c) t = Sigmoid(s) y = Mul(x, t)"),
     ],

@@ -18,6 +18,8 @@ from inspector.runtime.worker.errors import relative_error
 
 # Fewer numbers than this were chosen, as a picture's mean is, and not learnt.
 _LEARNT = 9
+# A chosen number may still be written with four digits, as 1.414 is for the root of 2.
+_FEWER_DIGITS = 5e-4
 # A bias that moves a product's result by more than this was not corrected, but is wrong.
 _MOST_CORRECTED = 0.25
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
@@ -33,9 +35,16 @@ _SWEPT_ELEMENTS, _MOST_DRAWS = 512, 8
 
 def is_slight(trials: Trials, reader: Operation, size: int, how: WeightDifference) -> bool:
     """Whether a weight that the reference's `reader` reads has moved as converters move one."""
-    if how.drift <= (SLIGHT if size >= _LEARNT else 0):
+    if how.drift <= (SLIGHT if size >= _LEARNT else _FEWER_DIGITS):
         return True
     return how.drift < np.inf and is_corrected_bias(trials, reader)
+
+
+def has_fewer_digits(wanted: object, got: object) -> bool:
+    """Whether an attribute is the same number, written less exactly."""
+    if not (isinstance(wanted, float) and isinstance(got, float)):
+        return False
+    return abs(got - wanted) <= _FEWER_DIGITS * abs(wanted)
 
 
 def is_corrected_bias(trials: Trials, operation: Operation) -> bool:

@@ -10,6 +10,7 @@ from inspector.analysis.operands import COMMUTATIVE, before_conversion, plain_op
 from inspector.analysis.slots import node_schema, slot_names
 from inspector.analysis.source_lines import source_of
 from inspector.diff.causes.approximations import (
+    has_fewer_digits,
     has_packed_weight,
     is_corrected_bias,
     is_slight,
@@ -135,6 +136,7 @@ class _Finder:
                 nodes[:1],
                 nodes[1:],
                 is_blunt,
+                is_slight=has_fewer_digits(value, present),
                 is_mode=isinstance(present, str),
                 subject=subject,
             )

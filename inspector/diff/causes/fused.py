@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inspector.diff.causes.approximations import is_slight
+from inspector.diff.causes.approximations import has_fewer_digits, is_slight
 from inspector.diff.causes.lineup import Operation, Result
 from inspector.diff.causes.parameters import own_names, weight_statement
 from inspector.diff.causes.statement import Statement
@@ -225,5 +225,6 @@ def _scalar_attributes(
                     Alteration({(id(node), name): value}),
                     [origin.node],
                     [node],
+                    is_slight=has_fewer_digits(value, present),
                     is_guess=True,
                 )

@@ -151,7 +151,9 @@ def is_float_cast(node: Node) -> bool:
 
 def _parts(node: Node, operands: list[Argument], is_live: bool) -> Iterator[Operation]:
     op = plain_op(node.op)
-    flipped = (1, 2) if node.op == "DynamicQuantizeLSTM" else (1,) * node.attrs.get("transB", 0)
+    flipped = [1] if node.attrs.get("transB") else []
+    if node.op == "DynamicQuantizeLSTM":
+        flipped = [1, 2]
     for position, (source, slot) in enumerate(operands):
         if position in flipped and isinstance(source, Weight):
             operands[position] = Argument(source.transposed(), slot)
