@@ -1,5 +1,7 @@
 """One change is one fault, and what is said of it is in the files."""
 
+import itertools
+
 import numpy as np
 import onnx
 import pytest
@@ -127,3 +129,11 @@ def test_channels_that_are_equalised_by_large_factors_keep_their_partners():
     result = inspector.compare(model(text, v=v, w=w), equalised)
     assert result.match and not result.culprits
     assert [pair.reference for pair in result.pairs] == ["a", "b", "y"]
+
+
+def test_names_that_have_moved_to_another_layer_mislead_nothing():
+    def chain(names):
+        nodes = (f"{made} = Sin({read})" for read, made in itertools.pairwise(f"x{names}y"))
+        return model(SQUARE % " ".join(nodes))
+
+    assert claims(chain("abcdefghij"), chain("cbadefghij")) == []

@@ -89,9 +89,11 @@ class SureRules:
         step = self._flow.maker[name]
         twins = self._twins(step, name, tensor)
         equal = [proposal for proposal in twins if proposal.exact]
-        places = [] if any(p.reference == name for p in equal) else self._places(name, tensor)
+        places = (
+            [] if any(self._is_in_place(name, p) for p in equal) else self._places(name, tensor)
+        )
         if equal and name in places and self._trace.flow.op_of(name) == step.op:
-            # Its name, its operator and its place together outrank its values.
+            # Its name, its operator and its place together outrank values in another place.
             return tensor.proposal(name, SAME), "structure"
         if equal and not self._is_a_siblings(step, name, equal):
             return self._best_of_equals(name, tensor, equal), "structure"
