@@ -15,7 +15,7 @@ from inspector.diff.sides import foreign
 from inspector.runtime.foreign import setups
 from inspector.runtime.foreign.child import ForeignChild
 from tests.support.building import parse_model
-from tests.support.cli import run_cli, run_cli_process
+from tests.support.cli import run_cli
 
 FLOAT32 = {"INFERENCE_PRECISION_HINT": "f32"}
 IMAGE = {"x": np.random.default_rng(0).standard_normal((1, 4, 8, 8), np.float32)}
@@ -238,9 +238,12 @@ def test_openvino_is_not_imported_here_and_sends_nothing(monkeypatch):
     Path("openvino_telemetry.py").write_text("open('imported', 'w').close()\nraise ImportError")
     monkeypatch.setenv("PYTHONPATH", str(Path.cwd()), prepend=":")
     monkeypatch.delenv("CI", raising=False)
-    model = network()
-    outcome = run_cli_process("diff", model, model, "--candidate-runtime", "openvino", "--json")
-    assert outcome.json()["outputs"][0]["error"] < 0.05
+    script = (
+        f"import inspector, sys; m = {network()!r}\n"
+        "assert inspector.compare(m, m, candidate_runtime='openvino', max_error=0.05)\n"
+        "assert 'openvino' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
     assert not Path("imported").exists()
     monkeypatch.setenv("CI", "true")
     subprocess.run([sys.executable, "-c", "import openvino"], check=True)

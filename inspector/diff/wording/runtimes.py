@@ -25,7 +25,7 @@ RUNTIME_SENTENCES = {
     "wrong_together": "{runtime} goes wrong only where it runs {ops:and} together.",
     "moved_bias": "The bias was moved a little, as quantisers do to make up for rounding.",
     "other_weight": "The IR has other values for the weight {name!r}.",
-    "wrong_layers": "The IR's {ops:ops} gives another result, by more than rounding explains.",
+    "wrong_layers": "The IR has {ops:ops} here, and rounding does not explain the result.",
     "crashes": "{runtime} crashes on {ops:ops}.",
     "refuses": "{runtime} fails on {ops:ops}.",
     "no_part": "No cause was found: each part that could be run on {runtime} is right.",
