@@ -47,6 +47,8 @@ from inspector.runtime.inputs.entries import Sample
 # A range is fitted again if that leaves at most this share of its error.
 _MISFIT = 0.7
 _WORTH_CLIPPING = 0.9
+# Both inputs of a product count it, so this is about a sixth of the time.
+_MOST_CHEAP_DELAY = 0.3
 # onnxruntime keeps these in integers when only their result is float.
 _INTEGER_TO_FLOAT = ("Gemm", "MatMul")
 
@@ -94,9 +96,18 @@ class Catalogue:
         floats = [edit for both in ranges.items() for edit in self._floats(*both)]
         cheap: list[Edit] = [edit for edit in floats if edit.spares_products]
         cheap += [edit for each in floats for edit in _residuals(each, ranges[each.grid])]
+        of_layers = {layer.node.inputs[1].name for layer in layers_of(self._candidate)}
+        # Products of two computed tensors, as in attention.
+        weightless: list[Edit] = [
+            edit
+            for edit in floats
+            if not edit.spares_products and of_layers.isdisjoint(edit.weights)
+        ]
+        if sum(edit.delay for edit in weightless) > _MOST_CHEAP_DELAY:
+            weightless = []
         tables = [edit for edit in channels if edit.is_new and edit.delay]
         costly = [*self._for_weights(weights), *floats, *tables]
-        self.offer = Offer(free=free, cheap=cheap, costly=costly)
+        self.offer = Offer(free=free, cheap=[cheap, weightless], costly=costly)
         every = ranges_of(sides.candidate.flat.original)
         if is_x86(sides.candidate.options) and UnsignedRanges.suits(every):
             nodes = labels(

@@ -12,8 +12,8 @@ class Offer:
     needed: list[list[Edit]] = field(default_factory=list)
     # Batches that cost no time, in the order in which to try them.
     free: list[list[Edit]] = field(default_factory=list)
-    # Those of the costly ones that take no product out of integers, and are first tried as one.
-    cheap: list[Edit] = field(default_factory=list)
+    # Batches of the costly ones that take no layer out of integers, and are first tried whole.
+    cheap: list[list[Edit]] = field(default_factory=list)
     costly: list[Edit] = field(default_factory=list)
     last_resort: list[Edit] = field(default_factory=list)
     # What changes no value and saves time.
@@ -34,12 +34,15 @@ def joined_offers(offers: Sequence[Offer], of_one_model: bool = True) -> Offer:
         firsts = (known.setdefault((type(e), e.nodes, e.detail, e.sides), e) for e in edits)
         return list(dict.fromkeys(firsts if of_one_model else edits))
 
+    def batches(each: Iterable[list[list[Edit]]]) -> list[list[Edit]]:
+        return list(map(once, zip(*each, strict=True)))
+
     if len(offers) == 1:
         return offers[0]
     return Offer(
-        list(map(once, zip(*(offer.needed for offer in offers), strict=True))),
-        list(map(once, zip(*(offer.free for offer in offers), strict=True))),
-        once(offer.cheap for offer in offers),
+        batches(offer.needed for offer in offers),
+        batches(offer.free for offer in offers),
+        batches(offer.cheap for offer in offers),
         once(offer.costly for offer in offers),
         once(offer.last_resort for offer in offers),
         once(offer.faster for offer in offers),

@@ -83,8 +83,9 @@ class RemedySearch:
                 self.best = self._judged(attempt.edits)
         # With a larger error gone, a move may show a gain that this had hidden.
         left = self._keep_what_helps(self._keep_what_helps(offer.free))
-        if not self.best.met and offer.cheap:
-            left = self._keep_what_helps([offer.cheap, *left])
+        for batch in filter(None, offer.cheap):
+            if not self.best.met:
+                left = self._keep_what_helps([batch, *left])
         # Some edits of a batch may do the harm, and the others help.
         halves = left
         for _ in range(_HALVINGS):

@@ -30,7 +30,7 @@ _KINDS = {
     "undo": "a fault undone",
     "range": "ranges fitted again",
     "channels": "a scale for each channel",
-    "equalised": "channels equalised between two layers",
+    "equalised": "channels brought to like sizes",
     "bias": "corrected biases",
     "unsigned": "uint8 in the place of int8",
     "bits": "8 bits",
