@@ -1,4 +1,4 @@
-"""Chores: work that is due soon anyway, and is done early while a child process is busy."""
+"""Work that is due soon anyway, and is done early while a child process is busy."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -9,26 +9,26 @@ from importlib import import_module
 
 from inspector.base.errors import InspectorError
 
-_chores: ContextVar[tuple[deque[Callable[[], object]], ...]] = ContextVar("chores", default=())
+_tasks: ContextVar[tuple[deque[Callable[[], object]], ...]] = ContextVar("tasks", default=())
 
 
 @contextmanager
-def meanwhile(*chores: Callable[[], object]) -> Iterator[None]:
-    """A block whose waits may be spent on `chores`. Nothing may rely on their being done."""
-    token = _chores.set((deque(chores), *_chores.get()))
+def meanwhile(*tasks: Callable[[], object]) -> Iterator[None]:
+    """A block whose waits may be spent on `tasks`. Nothing may rely on their being done."""
+    token = _tasks.set((deque(tasks), *_tasks.get()))
     try:
         yield
     finally:
-        _chores.reset(token)
+        _tasks.reset(token)
 
 
 def importing(module: str) -> Callable[[], object]:
     return partial(import_module, module)
 
 
-def do_chores(is_waiting: Callable[[], bool]) -> None:
+def work_meanwhile(is_waiting: Callable[[], bool]) -> None:
     """Those of the innermost block come first."""
-    for due in _chores.get():
+    for due in _tasks.get():
         while due and is_waiting():
             # It is raised again where the result is needed.
             with suppress(InspectorError):

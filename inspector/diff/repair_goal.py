@@ -145,7 +145,7 @@ def repair_to_goal(
     # A device has little memory, and a remedy must not fail for lack of it.
     on_processor = all(map(is_processor, (options.run.provider, options.candidate_run.provider)))
     with keeping_sessions(on_processor and _is_small(models[0])):
-        job = _Job(*models, options, limit, progress)
+        job = _Repairing(*models, options, limit, progress)
         with folder.writing() if folder else nullcontext():
             return job.run(path, reads)
 
@@ -154,7 +154,7 @@ def _is_small(reference: Model) -> bool:
     return file_bytes(reference) <= _MOST_KEPT_BYTES
 
 
-class _Job:
+class _Repairing:
     """One repair. It starts with the samples split, and the candidate looked into."""
 
     def __init__(

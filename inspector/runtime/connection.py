@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any, NoReturn
 
 from inspector.base.errors import RunError
-from inspector.base.meanwhile import do_chores
+from inspector.base.meanwhile import work_meanwhile
 from inspector.base.progress import Cancelled, Progress
 from inspector.base.terms import option
 from inspector.base.text import visible
@@ -139,7 +139,7 @@ class Worker:
             return
         with self._pipe():
             assert self._child.stdout is not None
-            do_chores(partial(_is_silent, self._child.stdout))
+            work_meanwhile(partial(_is_silent, self._child.stdout))
             answers = read_message(self._child.stdout)
         awaited, self._awaited = self._awaited, []
         for reply, answer in zip(awaited, answers, strict=True):

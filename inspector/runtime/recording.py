@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import GraphProto, NodeProto, TensorProto, helper
 
-from inspector.analysis.source_lines import Source as Line
+from inspector.analysis.source_lines import Source
 from inspector.base.errors import RunError
 from inspector.base.new_names import NamePool
 from inspector.graph.model import Model, Provenance
 from inspector.graph.protos import needed_nodes
 from inspector.graph.storage.references import refer
 from inspector.graph.storage.skeleton import Skeleton
-from inspector.graph.storage.sources import Blob, Source
+from inspector.graph.storage.sources import Blob, ByteSource
 from inspector.graph.storage.tensors import StoredTensor
 from inspector.helpers.dtypes import np_dtype_to_tensor_dtype
 from inspector.runtime.folds import Fold
@@ -30,7 +30,7 @@ _IR_VERSION = 10
 _RECORDED = "recorded"
 
 
-class Origin(NamedTuple):
+class WeightSource(NamedTuple):
     """The module's tensors that a weight of the recording is made from."""
 
     how: Literal["transposed", "folded", "packed"]
@@ -59,7 +59,7 @@ class Recording(Model):
         return {t.name: self.values[t.name].read() for t in self.graph.inputs}
 
 
-class Lasting(Source):
+class Lasting(ByteSource):
     """The bytes of a tensor that stays where it is, and is read when it is needed."""
 
     dtype: np.dtype[Any]
@@ -75,17 +75,17 @@ class Draft:
     def __init__(self, name: str, opset: int, reserved: Iterable[str]) -> None:
         self.opset = opset
         # The calls that returned a tensor as it was, such as a Dropout in eval mode, by its name.
-        self.idle: dict[str, list[Line]] = {}
+        self.idle: dict[str, list[Source]] = {}
         # By the name of the node that a norm went into.
         self.folds: dict[str, Fold] = {}
         # The calls that ran in training mode, and whether their module was in that mode.
-        self.training: dict[Line, bool] = {}
+        self.training: dict[Source, bool] = {}
         # The other calls that drew random numbers.
-        self.random: list[Line] = []
+        self.random: list[Source] = []
         # The constants that were plain numbers in the code. Their names are made up.
         self.literals: set[str] = set()
         # The weights that the module does not have as they are here, by their made-up names.
-        self.origins: dict[str, Origin] = {}
+        self.origins: dict[str, WeightSource] = {}
         # What depends on the values of the inputs.
         self.live: set[str] = set()
         self._name = name
@@ -194,7 +194,7 @@ def put_in_recorded_values(graph: GraphProto) -> None:
             del graph.node[index]
 
 
-class _ValueFile(Source):
+class _ValueFile(ByteSource):
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._lock = threading.Lock()

@@ -15,7 +15,7 @@ from inspector.graph.operators import opsets_of, plain_domain
 from inspector.graph.protos import all_nodes, outer_reads, subgraphs
 from inspector.graph.reader.limits import INLINE_BYTES
 from inspector.graph.storage.skeleton import Skeleton
-from inspector.graph.storage.sources import Blob, Source
+from inspector.graph.storage.sources import Blob, ByteSource
 from inspector.graph.storage.tensors import blob_key
 from inspector.graph.tensor import Constant
 from inspector.graph.value_type import ValueType, declared_type, numpy_dtype
@@ -69,7 +69,7 @@ class Stepper:
         self._initializers = {tensor.name: tensor for tensor in proto.graph.initializer}
         self._functions = {(function.domain, function.name) for function in proto.functions}
         self._opsets = opsets_of(proto)
-        self._paths: dict[Source, Path | None] = {}
+        self._paths: dict[ByteSource, Path | None] = {}
         # The small ones.
         self._constants: dict[str, Held] = {}
         self._forms: dict[int, _Form] = {}

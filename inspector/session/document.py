@@ -22,7 +22,7 @@ from inspector.graph.weights import element_count
 from inspector.runtime.inputs.entries import Values
 from inspector.runtime.recording import Recording
 from inspector.session.entries import Branch, Entries, Outline, Subject, modules_in
-from inspector.session.origin import Origin
+from inspector.session.origin import UntracedReference
 
 # The first screen opens modules until the tree fills the list of a small terminal.
 _FIRST_ROWS = 18
@@ -60,7 +60,7 @@ class Document:
         # What the first edit started from.
         self.original: Document | None = None
         # What it is a recording of.
-        self.origin: Origin | None = None
+        self.origin: UntracedReference | None = None
         self.stored = Stored(model)
         self._is_as_stored = True
         self.summary = summarize(model)
@@ -77,7 +77,11 @@ class Document:
 
     @classmethod
     def made_by(
-        cls, origin: Origin, model: Model, inputs: object = None, feeds: Values | None = None
+        cls,
+        origin: UntracedReference,
+        model: Model,
+        inputs: object = None,
+        feeds: Values | None = None,
     ) -> "Document":
         """A recording, or an export's file, runs on one sample, whatever the `inputs` were."""
         feeds = model.feeds if isinstance(model, Recording) else feeds

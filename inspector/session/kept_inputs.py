@@ -9,11 +9,11 @@ from inspector.graph.model import Model
 from inspector.runtime.inputs import prepare_inputs
 from inspector.session.document import Carried, Document
 from inspector.session.questions import inputs_for
-from inspector.session.state import Setup
+from inspector.session.state import SessionOptions
 
 
 def carried_inputs(
-    before: Document, after: Model, setup: Setup, progress: Progress
+    before: Document, after: Model, setup: SessionOptions, progress: Progress
 ) -> Carried | None:
     """What flowed into `after` while it was still `before`."""
     old, new = ([tensor.name for tensor in m.graph.inputs] for m in (before.model, after))
@@ -35,7 +35,7 @@ def carried_inputs(
 
 
 def _values(
-    document: Document, names: list[str], setup: Setup, progress: Progress
+    document: Document, names: list[str], setup: SessionOptions, progress: Progress
 ) -> list[dict[str, Any]]:
     from inspector.runtime.runs import run_samples
 

@@ -15,13 +15,13 @@ from inspector.runtime.inputs import InputOptions
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
+class UntracedReference:
     source: Any
     # Arguments of `forward`, which only the comparison can take.
     example: Any = None
 
     @classmethod
-    def of(cls, source: Any, inputs: InputOptions) -> tuple["Origin", InputOptions]:
+    def of(cls, source: Any, inputs: InputOptions) -> tuple["UntracedReference", InputOptions]:
         """With the inputs that are left for the candidate's own pages."""
         if not is_module(source) or isinstance(inputs.source, str | os.PathLike):
             return cls(source), inputs

@@ -22,9 +22,9 @@ from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.recording import Recording
 from inspector.session.document import Document
 from inspector.session.findings import ComparisonReport
-from inspector.session.origin import Origin
+from inspector.session.origin import UntracedReference
 from inspector.session.screen.module_figures import Totals
-from inspector.session.state import Failure, Job, Models, Place, Setup, State
+from inspector.session.state import Bookmark, Failure, Job, Models, SessionOptions, State
 from inspector.tasks.sizes import given_dims
 
 if TYPE_CHECKING:
@@ -74,19 +74,19 @@ class Question(Job, Generic[_Answer]):
         )
 
 
-def dims_for(document: Document, setup: Setup) -> dict[str, int]:
+def dims_for(document: Document, setup: SessionOptions) -> dict[str, int]:
     """An edit may have fixed a dimension that was set, and a candidate may lack it."""
     return {name: size for name, size in setup.inputs.dims.items() if name in document.symbols}
 
 
-def inputs_for(document: Document, setup: Setup) -> InputOptions:
+def inputs_for(document: Document, setup: SessionOptions) -> InputOptions:
     options, carried = replace(setup.inputs, dims=dims_for(document, setup)), document.carried
     if carried and carried.source is options.source and carried.stamps in (None, setup.stamps):
         return replace(options, source=carried.samples)
     return options
 
 
-def _inputs_note(document: Document, setup: Setup) -> str:
+def _inputs_note(document: Document, setup: SessionOptions) -> str:
     """Figures from made-up inputs must never pass for real ones."""
     given, used = setup.inputs.source, inputs_for(document, setup).source
     if used is None:
@@ -96,7 +96,7 @@ def _inputs_note(document: Document, setup: Setup) -> str:
     return f"Inputs: {name}" + ("" if used is given else ", as they reach this model")
 
 
-def run_keywords(document: Document, setup: Setup) -> dict[str, Any]:
+def run_keywords(document: Document, setup: SessionOptions) -> dict[str, Any]:
     """As the public functions take them."""
     return {
         "inputs": inputs_for(document, setup).source,
@@ -125,7 +125,7 @@ class ModulesOf(Question[object]):
 @dataclass(frozen=True)
 class ShapesOf(Question[Shapes]):
     document: Document
-    setup: Setup
+    setup: SessionOptions
     title = "Inferring shapes"
     cancellable = False
 
@@ -149,7 +149,7 @@ class StatsOf(Question[dict[str, Stats | None]]):
 @dataclass(frozen=True)
 class CostOf(Question[Totals]):
     document: Document
-    setup: Setup
+    setup: SessionOptions
     title = "Counting the cost"
     profile: ClassVar[bool] = False
 
@@ -169,7 +169,7 @@ class ProfileOf(CostOf):
 @dataclass(frozen=True)
 class CheckOf(Question[Panel]):
     document: Document
-    setup: Setup
+    setup: SessionOptions
     title = "Checking"
 
     def work(self, progress: Progress) -> Panel:
@@ -183,7 +183,7 @@ class CheckOf(Question[Panel]):
 @dataclass(frozen=True)
 class RunOf(Question[Panel]):
     document: Document
-    setup: Setup
+    setup: SessionOptions
     title = "Running"
 
     def work(self, progress: Progress) -> Panel:
@@ -211,7 +211,7 @@ class Viewed:
 @dataclass(frozen=True)
 class ValuesOf(Question[Viewed]):
     document: Document
-    setup: Setup
+    setup: SessionOptions
     # With the pass or call that was chosen, if one was.
     key: str
     # The ids of the calls through which the user came.
@@ -272,9 +272,9 @@ class PairValuesOf(Question[Viewed]):
 
 @dataclass(frozen=True)
 class ComparisonOf(Question[ComparisonReport]):
-    reference: Document | Origin
-    candidate: Document | Origin | Path
-    setup: Setup
+    reference: Document | UntracedReference
+    candidate: Document | UntracedReference | Path
+    setup: SessionOptions
     title = "Comparing"
     changed: ClassVar[dict[str, Any]] = {}
 
@@ -282,8 +282,8 @@ class ComparisonOf(Question[ComparisonReport]):
         from inspector.diff.compare import comparison_of
 
         other = self.candidate.model if isinstance(self.candidate, Document) else self.candidate
-        other = other.source if isinstance(other, Origin) else other
-        if isinstance(self.reference, Origin):
+        other = other.source if isinstance(other, UntracedReference) else other
+        if isinstance(self.reference, UntracedReference):
             reference, inputs = self.reference.source, self.reference.inputs(self.setup.inputs)
         else:
             reference, inputs = self.reference.model, inputs_for(self.reference, self.setup)
@@ -293,12 +293,12 @@ class ComparisonOf(Question[ComparisonReport]):
     def finish(self, state: State, outcome: ComparisonReport | Failure) -> State:
         """The graph of an origin comes with its comparison."""
         state = super().finish(state, outcome)
-        if not isinstance(self.reference, Origin) or isinstance(outcome, Failure):
+        if not isinstance(self.reference, UntracedReference) or isinstance(outcome, Failure):
             return state
         comparison, inputs = outcome.comparison, self.setup.inputs.source
         inquiry, models = comparison._investigation, state.models
         reference, candidate = inquiry.models
-        if isinstance(self.candidate, Origin) and candidate is not None:
+        if isinstance(self.candidate, UntracedReference) and candidate is not None:
             feeds = [inquiry.feeds(side) if comparison.pairs else None for side in (False, True)]
             models = Models(
                 Document.made_by(self.reference, reference, inputs, feeds[0]),
@@ -307,7 +307,7 @@ class ComparisonOf(Question[ComparisonReport]):
         else:
             models = replace(models, reference=Document.made_by(self.reference, reference, inputs))
         return replace(
-            state, models=models, place=Place("culprits"), behind=(), ahead=(), mark=None
+            state, models=models, place=Bookmark("culprits"), behind=(), ahead=(), mark=None
         )
 
 

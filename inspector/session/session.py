@@ -23,11 +23,11 @@ from inspector.session.commands.table import view_terms
 from inspector.session.document import Document
 from inspector.session.jobs import Activity, Jobs
 from inspector.session.needs import wanted_jobs
-from inspector.session.origin import Origin
+from inspector.session.origin import UntracedReference
 from inspector.session.questions import ComparisonOf, ShapesOf
 from inspector.session.screen.screen import Screen
 from inspector.session.stamps import Stamps
-from inspector.session.state import Failure, Job, Models, Place, Setup, State
+from inspector.session.state import Bookmark, Failure, Job, Models, SessionOptions, State
 
 # Cancelled work gets this long to remove its half-written files and end its processes.
 _SECONDS_TO_CLEAN_UP = 2
@@ -60,10 +60,10 @@ class Session:
         candidate: Document | Path | None = None
         if other is not None and export_in(model) and export_in(other):
             reference, candidate = (
-                Document.made_by(o, o.blank()) for o in map(Origin, (model, other))
+                Document.made_by(o, o.blank()) for o in map(UntracedReference, (model, other))
             )
         elif other is not None and is_graphless(model):
-            origin, inputs = Origin.of(model, inputs)
+            origin, inputs = UntracedReference.of(model, inputs)
             reference = Document.made_by(origin, origin.blank())
         else:
             reference = Document.open(model)
@@ -72,13 +72,13 @@ class Session:
         if other is not None and candidate is None:
             candidate = open_candidate(other)
         models = Models(reference, candidate)
-        setup = Setup(
+        setup = SessionOptions(
             inputs,
             run_options or RunOptions(),
             compare_options or CompareOptions(),
             Stamps(inputs.source),
         )
-        place = Place("modules" if other is None else "culprits")
+        place = Bookmark("modules" if other is None else "culprits")
         indexing = other is None and models.reference.summary.nodes > _QUICK_NODES
         self._state = State(models, setup, draws, in_notebook, indexing, place)
         if welcome:

@@ -43,7 +43,7 @@ class Found:
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class Bookmark:
     """What back and forward return to."""
 
     listing: Tab | Found = "modules"
@@ -68,7 +68,7 @@ class Searched:
 
 
 @dataclass(frozen=True, eq=False)
-class Walk:
+class DiagramStep:
     """The last step in a diagram. It holds for as long as `subject` is selected."""
 
     diagram: object
@@ -80,7 +80,7 @@ class Walk:
 
 
 @dataclass(frozen=True, eq=False)
-class Setup:
+class SessionOptions:
     """How models are run and compared."""
 
     inputs: InputOptions
@@ -88,7 +88,7 @@ class Setup:
     compare: CompareOptions
     stamps: Stamps
 
-    def with_inputs(self, inputs: InputOptions) -> Setup:
+    def with_inputs(self, inputs: InputOptions) -> SessionOptions:
         """No answer for an earlier setup holds for this one, even if the inputs are the same."""
         return replace(self, inputs=inputs, stamps=Stamps(inputs.source))
 
@@ -115,7 +115,7 @@ class Version:
     """What undo and redo return to."""
 
     models: Models
-    place: Place
+    place: Bookmark
     # The step between here and there closes a comparison, as an extract does.
     ends_comparison: bool = False
 
@@ -198,7 +198,7 @@ class Task(Job):
 @dataclass(frozen=True, eq=False)
 class State:
     models: Models
-    setup: Setup
+    setup: SessionOptions
     # Whether the front end has a canvas to keep filled.
     draws: bool = False
     # There, messages name Python's keywords and not flags.
@@ -206,9 +206,9 @@ class State:
     # The first screen of a large model does not wait for the module tree. A command does.
     indexing: bool = False
 
-    place: Place = Place()
-    behind: tuple[Place, ...] = ()
-    ahead: tuple[Place, ...] = ()
+    place: Bookmark = Bookmark()
+    behind: tuple[Bookmark, ...] = ()
+    ahead: tuple[Bookmark, ...] = ()
     undoable: tuple[Version, ...] = ()
     redoable: tuple[Version, ...] = ()
 
@@ -238,7 +238,7 @@ class State:
     # Whether the graph takes the place of the list, and the columns and lines that it has.
     graphing: bool = False
     room: tuple[int, int] | None = None
-    walk: Walk | None = None
+    walk: DiagramStep | None = None
 
     tasks: tuple[Task, ...] = ()
     # For each kind of question, the last one that was answered, and its answer.

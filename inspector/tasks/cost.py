@@ -10,7 +10,7 @@ from inspector.analysis.cost.results import Cost, LayerFigures, Profile
 from inspector.analysis.shapes import input_symbols
 from inspector.analysis.shapes.engine import trace_model
 from inspector.analysis.shapes.symbols import Symbols
-from inspector.analysis.shapes.trace import Trace
+from inspector.analysis.shapes.trace import ShapeTrace
 from inspector.base.collector import paused_collector
 from inspector.base.errors import ModelFileError, RunError
 from inspector.base.files import PathLike
@@ -140,7 +140,7 @@ def _assumed_sizes(model: Model, given: Mapping[str, int]) -> dict[str, int]:
 
 
 def _open_sizes(
-    trace: Trace, symbols: Symbols, given: Mapping[str, int]
+    trace: ShapeTrace, symbols: Symbols, given: Mapping[str, int]
 ) -> dict[str, tuple[Tensor, int]]:
     """Where each size that depends on data first stands. Those of the most tensors come first."""
     names = [name for name in symbols.origins if name not in given]

@@ -1,16 +1,16 @@
 from inspector.base.errors import ModelFileError
-from inspector.base.meanwhile import do_chores, meanwhile
+from inspector.base.meanwhile import meanwhile, work_meanwhile
 
 
 def test_chores_are_done_once_innermost_first_and_only_during_a_wait():
     done = []
     with meanwhile(lambda: done.append("outer")), meanwhile(lambda: done.append("inner")):
-        do_chores(lambda: False)
+        work_meanwhile(lambda: False)
         assert done == []
-        do_chores(lambda: not done)
+        work_meanwhile(lambda: not done)
         assert done == ["inner"]
-        do_chores(lambda: True)
-        do_chores(lambda: True)
+        work_meanwhile(lambda: True)
+        work_meanwhile(lambda: True)
     assert done == ["inner", "outer"]
 
 
@@ -20,6 +20,6 @@ def test_a_chore_that_fails_or_is_left_over_does_no_harm():
 
     done = []
     with meanwhile(fail, lambda: done.append("next"), lambda: done.append("left")):
-        do_chores(lambda: not done)
-    do_chores(lambda: True)
+        work_meanwhile(lambda: not done)
+    work_meanwhile(lambda: True)
     assert done == ["next"]

@@ -8,7 +8,7 @@ from inspector.analysis.shapes.facts import Fact
 from inspector.analysis.shapes.requirements import contradicts
 from inspector.analysis.shapes.sizes import symbols_in
 from inspector.analysis.shapes.symbols import input_symbols, shown_name
-from inspector.analysis.shapes.trace import Trace, TraceStep
+from inspector.analysis.shapes.trace import ShapeTrace, TraceStep
 from inspector.base.progress import Progress
 from inspector.graph.model import Model
 from inspector.graph.tensor import Tensor
@@ -30,7 +30,7 @@ def shape_problems(model: Model, dims: Mapping[str, int], progress: Progress) ->
                 yield problem
 
 
-def _steps(main: Trace) -> Iterator[tuple[TraceStep, bool]]:
+def _steps(main: ShapeTrace) -> Iterator[tuple[TraceStep, bool]]:
     """Each step that may run, and whether it is sure to."""
     seen, waiting = {main}, [(main, True)]
     for trace, is_sure in waiting:

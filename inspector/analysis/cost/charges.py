@@ -9,7 +9,7 @@ from inspector.analysis.cost.results import Figures, total
 from inspector.analysis.cost.work import work_of
 from inspector.analysis.shapes.sizes import symbols_in
 from inspector.analysis.shapes.symbols import is_local
-from inspector.analysis.shapes.trace import Body, Trace, TraceStep
+from inspector.analysis.shapes.trace import Body, ShapeTrace, TraceStep
 from inspector.graph.graph import Function
 from inspector.graph.node import Node
 
@@ -26,9 +26,9 @@ class Charge(NamedTuple):
 class Ledger:
     def __init__(self) -> None:
         self.chose_a_branch = False
-        self._by_function: dict[Trace, list[tuple[str, Figures, str | None]]] = {}
+        self._by_function: dict[ShapeTrace, list[tuple[str, Figures, str | None]]] = {}
 
-    def charges(self, trace: Trace) -> list[Charge]:
+    def charges(self, trace: ShapeTrace) -> list[Charge]:
         found = []
         for step in trace.steps:
             if not step.bodies:
@@ -39,7 +39,7 @@ class Ledger:
                 found += self._with_bodies(step)
         return found
 
-    def _function(self, trace: Trace) -> list[tuple[str, Figures, str | None]]:
+    def _function(self, trace: ShapeTrace) -> list[tuple[str, Figures, str | None]]:
         if trace not in self._by_function:
             groups = defaultdict(list)
             for charge in self.charges(trace):

@@ -8,7 +8,7 @@ from inspector.analysis.cost.memory import peak_memory
 from inspector.analysis.cost.results import Cost, Figures, Kernel, Profile, Uncounted, total
 from inspector.analysis.hierarchy import module_tree
 from inspector.analysis.modules import Module
-from inspector.analysis.shapes.trace import Trace
+from inspector.analysis.shapes.trace import ShapeTrace
 from inspector.base.progress import Progress
 from inspector.base.text import short_count
 from inspector.graph.model import Model
@@ -21,7 +21,7 @@ _MANY_ELEMENTS = 100_000
 
 def count_cost(
     model: Model,
-    trace: Trace,
+    trace: ShapeTrace,
     dims: Mapping[str, int],
     assumed: Mapping[str, int],
     profile: Profile | None,

@@ -5,7 +5,7 @@ from functools import cache
 from inspector.analysis.cost.work import count
 from inspector.analysis.dependence import is_determined
 from inspector.analysis.shapes.facts import Fact, Undetermined
-from inspector.analysis.shapes.trace import Trace, TraceStep
+from inspector.analysis.shapes.trace import ShapeTrace, TraceStep
 from inspector.graph.node import Node, node_reads
 from inspector.graph.storage.tensors import packed_bytes
 from inspector.graph.tensor import Constant
@@ -25,7 +25,7 @@ def used_outputs(step: TraceStep) -> list[Fact]:
     return [fact for fact, used in zip(step.outputs, step.call.outputs, strict=True) if used]
 
 
-def peak_memory(main: Trace) -> tuple[int, Node | None]:
+def peak_memory(main: ShapeTrace) -> tuple[int, Node | None]:
     """The most bytes that are alive at once, and the node that runs then.
 
     Nodes run in the model's order. A tensor lives until its last reader has finished, and none is
@@ -33,7 +33,7 @@ def peak_memory(main: Trace) -> tuple[int, Node | None]:
     """
 
     @cache
-    def peak_of(trace: Trace) -> tuple[int, Node | None]:
+    def peak_of(trace: ShapeTrace) -> tuple[int, Node | None]:
         inputs = zip(trace.graph.inputs, trace.inputs, strict=True) if trace is main else ()
         alive = {id(tensor): fact_bytes(fact) or 0 for tensor, fact in inputs}
         reads = [node_reads(step.node) for step in trace.steps]

@@ -14,11 +14,11 @@ from inspector.analysis.shapes.facts import (
     without_shape,
 )
 from inspector.analysis.shapes.sizes import maximum
-from inspector.analysis.shapes.trace import Body, Trace
+from inspector.analysis.shapes.trace import Body, ShapeTrace
 from inspector.graph.graph import Graph
 from inspector.graph.value_type import declared_type
 
-Enter: TypeAlias = Callable[[Graph, Sequence[Fact]], Trace]
+Enter: TypeAlias = Callable[[Graph, Sequence[Fact]], ShapeTrace]
 Result: TypeAlias = tuple[Sequence[Fact], Sequence[Body]]
 Bodies: TypeAlias = Mapping[str, Graph]
 
@@ -73,8 +73,8 @@ def _scan(call: Call, bodies: Bodies, enter: Enter) -> Result:
 
 
 def _settle(
-    start: Sequence[Fact], run: Callable[[Sequence[Fact]], Trace], first_output: int
-) -> tuple[Trace, Sequence[Fact]]:
+    start: Sequence[Fact], run: Callable[[Sequence[Fact]], ShapeTrace], first_output: int
+) -> tuple[ShapeTrace, Sequence[Fact]]:
     """Forget what a pass changes of the carried values, until what is left holds in every pass."""
     carried = [fact._replace(values=None) for fact in start]
     for _ in range(3):

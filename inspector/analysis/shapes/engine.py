@@ -11,7 +11,7 @@ from inspector.analysis.shapes.control_flow import CONTROL_FLOW
 from inspector.analysis.shapes.facts import NO_ANSWER, NOTHING, Call, Fact, ShapeConflict
 from inspector.analysis.shapes.operators import InferredOutputs, apply_operator, cache_key
 from inspector.analysis.shapes.symbols import Symbols, named_input_type
-from inspector.analysis.shapes.trace import Body, Trace, TraceStep
+from inspector.analysis.shapes.trace import Body, ShapeTrace, TraceStep
 from inspector.base.collector import paused_collector
 from inspector.base.progress import Progress
 from inspector.graph.functions import function_defaults, function_opsets
@@ -44,7 +44,9 @@ class _Scope:
     facts: dict[int, Fact | None] = field(default_factory=dict)
 
 
-def trace_model(model: Model, dims: Mapping[str, int], progress: Progress) -> tuple[Trace, Symbols]:
+def trace_model(
+    model: Model, dims: Mapping[str, int], progress: Progress
+) -> tuple[ShapeTrace, Symbols]:
     engine = _Engine(model, dims, progress)
     with paused_collector():
         return engine.run(), engine.symbols
@@ -56,22 +58,22 @@ class _Engine:
         self._model = model
         self._progress = progress
         self._outcomes: dict[Hashable, InferredOutputs] = {}
-        self._calls: dict[Hashable, Trace] = {}
+        self._calls: dict[Hashable, ShapeTrace] = {}
         self._entered: list[Graph] = []
         self._inner_steps = 0
 
-    def run(self) -> Trace:
+    def run(self) -> ShapeTrace:
         graph, scope = self._model.graph, _Scope(self._model.opsets)
         inputs = [Fact.of(named_input_type(tensor), self.symbols.size) for tensor in graph.inputs]
         scope.facts.update(zip(map(id, graph.inputs), inputs, strict=True))
-        trace = Trace(graph, inputs)
+        trace = ShapeTrace(graph, inputs)
         for index, node in enumerate(graph.sorted_nodes()):
             if index % 256 == 0:
                 self._progress.report("Inferring shapes", index, len(graph.nodes))
             trace.steps.append(self._step(node, scope))
         return trace
 
-    def _enter(self, scope: _Scope, graph: Graph, given: Sequence[Fact | None]) -> Trace:
+    def _enter(self, scope: _Scope, graph: Graph, given: Sequence[Fact | None]) -> ShapeTrace:
         self._progress.check()
         self._inner_steps += len(graph.nodes)
         since, inputs = self.symbols.local_count, []
@@ -86,7 +88,9 @@ class _Engine:
         finally:
             self._entered.pop()
         outputs = [self._read(tensor, scope) or NOTHING for tensor in graph.outputs]
-        return Trace(graph, inputs, steps, [self.symbols.forget_locals(f, since) for f in outputs])
+        return ShapeTrace(
+            graph, inputs, steps, [self.symbols.forget_locals(f, since) for f in outputs]
+        )
 
     def _step(self, node: Node, scope: _Scope) -> TraceStep:
         call = self._call(node, scope)

@@ -9,7 +9,7 @@ from inspector.analysis.shapes.engine import DECLARED, NOT_KNOWN, ON_TRUST, SYMB
 from inspector.analysis.shapes.facts import Fact, either
 from inspector.analysis.shapes.requirements import contradicts
 from inspector.analysis.shapes.symbols import named_input_type, shown_name
-from inspector.analysis.shapes.trace import Trace
+from inspector.analysis.shapes.trace import ShapeTrace
 from inspector.base.collector import paused_collector
 from inspector.base.progress import SILENT, Progress
 from inspector.graph.model import Model
@@ -85,12 +85,12 @@ def infer_shapes(
     return shapes_from(model, dims or {}, main)
 
 
-def shapes_from(model: Model, dims: Mapping[str, int], main: Trace) -> Shapes:
+def shapes_from(model: Model, dims: Mapping[str, int], main: ShapeTrace) -> Shapes:
     with paused_collector():
         return Shapes(model, dict(dims), _types(main))
 
 
-def _types(main: Trace) -> dict[int, tuple[ValueType, str]]:
+def _types(main: ShapeTrace) -> dict[int, tuple[ValueType, str]]:
     facts: dict[int, tuple[Fact, str]] = {}
 
     def note(tensor: Tensor, fact: Fact, source: str) -> None:

@@ -12,7 +12,7 @@ from inspector.graph.node import Node
 class Body(NamedTuple):
     """A body or a called function, and how often its node runs it. None is not known."""
 
-    trace: "Trace"
+    trace: "ShapeTrace"
     repeats: Dim
 
 
@@ -26,7 +26,7 @@ class TraceStep(NamedTuple):
 
 
 @dataclass(eq=False)
-class Trace:
+class ShapeTrace:
     """One pass through a graph. Calls of a function with equal arguments share one."""
 
     graph: Graph
@@ -34,7 +34,7 @@ class Trace:
     steps: list[TraceStep] = field(default_factory=list)
     outputs: Sequence[Fact] = ()
 
-    def with_inner(self) -> Iterator["Trace"]:
+    def with_inner(self) -> Iterator["ShapeTrace"]:
         """This one and each that runs inside it, once."""
         seen, waiting = {self}, [self]
         while waiting:

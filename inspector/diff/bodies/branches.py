@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inspector.analysis.shapes.engine import trace_model
-from inspector.analysis.shapes.trace import Trace
+from inspector.analysis.shapes.trace import ShapeTrace
 from inspector.base.progress import Progress
 from inspector.diff.bodies.alignment import counterparts, go_alike
 from inspector.diff.causes.cause import Cause
@@ -185,7 +185,10 @@ class Branches:
         """The graphs that some input may run. Optimisers rightly drop the others."""
         found = []
         for side in self._both:
-            traces, seen = [trace_model(side.flat.original, {}, self._progress)[0]], set[Trace]()
+            traces, seen = (
+                [trace_model(side.flat.original, {}, self._progress)[0]],
+                set[ShapeTrace](),
+            )
             for trace in traces:
                 inner = {b.trace for step in trace.steps for b in step.bodies if b.repeats != 0}
                 traces += inner - seen

@@ -88,7 +88,9 @@ class Trial:
                 _set_attribute(proto, name, value)
                 if name == "training_mode":
                     # In training a norm must give its statistics, and otherwise it must not.
-                    proto.output[1:] = ["mean of the trial", "variance of the trial"] * bool(value)
+                    proto.output[1:] = (
+                        ["mean of the trial", "variance of the trial"] if value else []
+                    )
         fed = {}
         for (owner, slot), supply in self._alteration.inputs.items():
             if owner == id(node):

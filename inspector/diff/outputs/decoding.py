@@ -21,7 +21,7 @@ class Transcripts(NamedTuple):
     parting: tuple[Sample, Values] | None
 
 
-class Follower:
+class CandidateDecoding:
     """The candidate's run on the reference's samples, with the tokens that both chose."""
 
     def __init__(self, run: Run, standard: Standard) -> None:

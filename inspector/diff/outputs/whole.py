@@ -11,7 +11,7 @@ from inspector.diff.interface.interface import Interface
 from inspector.diff.measures.tally import Measures, Tallies
 from inspector.diff.options import CompareOptions
 from inspector.diff.outputs.batches import RowTallies, batches_of
-from inspector.diff.outputs.decoding import Follower
+from inspector.diff.outputs.decoding import CandidateDecoding
 from inspector.diff.outputs.standard import Aim, Standard
 from inspector.diff.outputs.tallies import CandidateTallies, summary
 from inspector.diff.outputs.workload import (
@@ -154,21 +154,21 @@ def judged(
     """
     tallies = CandidateTallies(standard) if table is None else RowTallies(standard, table)
     with refusing(candidate, progress) as run:
-        follower = Follower(run, standard)
+        decoder = CandidateDecoding(run, standard)
         for sample in samples:
             progress.check()
             if not sample.step:
-                tallies.close_sample(follower.transcripts())
+                tallies.close_sample(decoder.transcripts())
             try:
-                tallies.add(sample, follower.outputs(sample))
+                tallies.add(sample, decoder.outputs(sample))
             except Refusal as refusal:
                 tallies.refuse(sample, refusal.reason)
-        tallies.close_sample(follower.transcripts())
+        tallies.close_sample(decoder.transcripts())
         worst, got, fails = tallies.to_look_inside()
         if worst.step:
             # The look inside feeds both sides the reference's cache.
             got = run(standard.interface.for_candidate(worst))
-        decoding = follower.decoding(worst, fails, tallies.by_step(), tallies.wer())
+        decoding = decoder.decoding(worst, fails, tallies.by_step(), tallies.wer())
     pairs, refused = tallies.pairs(), tuple(tallies.refused)
     passes = standard.is_complete and not refused and all(p.match for p in pairs if p.judged)
     pooled, by_sample = tallies.by_output(), tallies.by_sample()

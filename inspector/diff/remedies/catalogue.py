@@ -20,7 +20,7 @@ from inspector.diff.pairs import TensorPair
 from inspector.diff.region import Region, labels
 from inspector.diff.regions.opsets import PER_AXIS_OPSET, can_raise
 from inspector.diff.remedies.delays import Delays
-from inspector.diff.remedies.equalised import chains_of, equalised
+from inspector.diff.remedies.equalised import equalised, passages_of
 from inspector.diff.remedies.observations import Observations
 from inspector.diff.remedies.offer import Offer
 from inspector.diff.remedies.overflow import WideStretch, overflowing_stretches
@@ -157,7 +157,7 @@ class Catalogue:
                 offer.last_resort.append(edit)
             elif covered.intersection((*edit.nodes, *labels(region.candidate_nodes))) or (
                 culprit.kind in ("rounding", "approximation")
-                and offer.cheap
+                and offer.cheap[0]
                 and not _has_layer(region)
             ):
                 offer.last_resort.append(edit)
@@ -177,8 +177,8 @@ class Catalogue:
         biased = [weight for weight in weights if CorrectedBias.suits(weight.layers)]
         biased = [weight for weight in biased if weight.source.node.graph is self._reference.graph]
         tensors = {partner.name for partners in ranges.values() for partner in partners.values()}
-        chains = list(chains_of(ranges, channels)) if sides.candidate.flat.is_original else []
-        axes = {chain.tensor: chain.axis for chain in chains}
+        passages = list(passages_of(ranges, channels)) if sides.candidate.flat.is_original else []
+        axes = {passage.tensor: passage.axis for passage in passages}
         sources = [weight.source for weight in biased]
         seen = Observations(sides.reference, tensors, axes, sources, samples, progress)
         fits = [edit for both in ranges.items() for edit in self._fits(*both, seen)]
@@ -195,7 +195,7 @@ class Catalogue:
             [edit for edit in scaled if not edit.is_narrow],
             [edit for edit in scaled if edit.is_narrow],
             biases,
-            [*equalised(chains, seen)],
+            [*equalised(passages, seen)],
             [edit for edit in fits if edit.clips],
         ]
         feeds = [sides.interface.for_candidate(sample).feeds for sample in samples]

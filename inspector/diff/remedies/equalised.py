@@ -62,7 +62,7 @@ class Equalised(InPlace):
             working.multipliers[reader.layer.weight.name] = self.factors
 
 
-class Chain(NamedTuple):
+class Passage(NamedTuple):
     """A layer, the range of its result, and the layers that read that."""
 
     maker: ChannelScales | None
@@ -75,31 +75,31 @@ class Chain(NamedTuple):
     nodes: tuple[str, ...]
 
 
-def chains_of(
+def passages_of(
     ranges: Mapping[Range, Mapping[Tensor, Tensor]], weights: Sequence[ChannelScales]
-) -> Iterator[Chain]:
+) -> Iterator[Passage]:
     """`ranges` has the candidate's tensors of integers with their partners."""
     by_node = {id(edit.layer.node): edit for edit in weights[::-1] if len(edit.nodes) == 1}
     for grid, partners in ranges.items():
         if found := _layers_around(list(partners), by_node):
             maker, readers, nodes = found
             axis = 1 if _is_conv(readers[0].layer) else -1
-            yield Chain(maker, grid, readers, list(partners.values())[-1].name, axis, nodes)
+            yield Passage(maker, grid, readers, list(partners.values())[-1].name, axis, nodes)
 
 
-def equalised(chains: Sequence[Chain], seen: Observations) -> Iterator[Equalised]:
+def equalised(passages: Sequence[Passage], seen: Observations) -> Iterator[Equalised]:
     factors = {}
-    for chain in chains:
-        peaks = seen.peaks[chain.tensor]
-        if len(peaks) == _input_channels(chain.readers[0].layer) and 0 < peaks.max() < np.inf:
+    for passage in passages:
+        peaks = seen.peaks[passage.tensor]
+        if len(peaks) == _input_channels(passage.readers[0].layer) and 0 < peaks.max() < np.inf:
             shares = np.maximum(peaks / peaks.max(), _SMALLEST_PEAK)
-            factors[chain.tensor] = np.asarray(shares**_STRENGTH, np.float32)
+            factors[passage.tensor] = np.asarray(shares**_STRENGTH, np.float32)
     spreads = seen.divided_spreads(factors)
-    for chain in (chain for chain in chains if chain.tensor in factors):
-        new = spreads[chain.tensor].fitted(chain.range, clipping=True)
-        about = chain.nodes, chain.readers[0].role, "its channels have like sizes"
-        fit = FittedRange(*about, chain.range, new, clips=True)
-        yield Equalised(*about, chain.maker, chain.readers, factors[chain.tensor], fit)
+    for passage in (passage for passage in passages if passage.tensor in factors):
+        new = spreads[passage.tensor].fitted(passage.range, clipping=True)
+        about = passage.nodes, passage.readers[0].role, "its channels have like sizes"
+        fit = FittedRange(*about, passage.range, new, clips=True)
+        yield Equalised(*about, passage.maker, passage.readers, factors[passage.tensor], fit)
 
 
 def _layers_around(

@@ -21,7 +21,7 @@ class Offer:
 
     @property
     def edits(self) -> list[Edit]:
-        batches = *self.needed, *self.free, self.cheap, self.costly, self.last_resort, self.faster
+        batches = *self.needed, *self.free, *self.cheap, self.costly, self.last_resort, self.faster
         return [edit for batch in batches for edit in batch]
 
 
@@ -35,7 +35,7 @@ def joined_offers(offers: Sequence[Offer], of_one_model: bool = True) -> Offer:
         return list(dict.fromkeys(firsts if of_one_model else edits))
 
     def batches(each: Iterable[list[list[Edit]]]) -> list[list[Edit]]:
-        return list(map(once, zip(*each, strict=True)))
+        return [once(alike) for alike in zip(*each, strict=True)]
 
     if len(offers) == 1:
         return offers[0]

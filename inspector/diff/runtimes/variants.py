@@ -34,7 +34,7 @@ _CHOICES = {
 }
 
 
-class Variant(NamedTuple):
+class Misreading(NamedTuple):
     """An attribute or an optional input of a node, and what the runtime takes it for."""
 
     node: Node
@@ -60,7 +60,7 @@ def variant_like(
     got: Mapping[str, Any],
     enough: float,
     progress: Progress,
-) -> Variant | None:
+) -> Misreading | None:
     """The first variant whose results are within `enough` of those that the runtime `got`."""
     flow = evaluation.flow
     variants = [each for step in steps for each in _variants(step.node, flow.model.opsets)]
@@ -78,21 +78,21 @@ def variant_like(
     return None
 
 
-def _variants(node: Node, opsets: Mapping[str, int]) -> Iterator[tuple[Variant, Alteration]]:
+def _variants(node: Node, opsets: Mapping[str, int]) -> Iterator[tuple[Misreading, Alteration]]:
     domain = plain_domain(node.domain)
     if not defs.has(node.op, opsets.get(domain, 0), domain) or node.subgraphs:
         return
     schema = defs.get_schema(node.op, opsets[domain], domain)
     for name in node.attrs:
-        yield Variant(node, name), Alteration(attributes={(id(node), name): None})
+        yield Misreading(node, name), Alteration(attributes={(id(node), name): None})
     for slot, (formal, tensor) in enumerate(zip(schema.inputs, node.inputs, strict=False)):
         if formal.option == formal.option.Optional and tensor.name:
-            yield Variant(node, formal.name, True), Alteration(inputs={(id(node), slot): None})
+            yield Misreading(node, formal.name, True), Alteration(inputs={(id(node), slot): None})
     for name, attribute in schema.attributes.items():
         # A type is no flag, though it is an integer.
         is_flag = attribute.type == defs.OpSchema.AttrType.INT and name not in ("to", "dtype")
         for value in (0, 1, -1) if is_flag else _CHOICES.get(name, ()):
             yield (
-                Variant(node, name, False, value),
+                Misreading(node, name, False, value),
                 Alteration(attributes={(id(node), name): value}),
             )

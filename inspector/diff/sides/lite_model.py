@@ -23,7 +23,7 @@ from inspector.runtime.inputs.elements import is_float
 from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.lite.meaning import LiteStepper, checked_translation, operator_by_operator
 from inspector.runtime.lite.runner import LiteRunner, program_of
-from inspector.runtime.lite.translation import Seen, Translation
+from inspector.runtime.lite.translation import LiteTranslation, Seen
 from inspector.runtime.options import RunOptions
 from inspector.runtime.process import warm_up
 from inspector.runtime.stepper import StepCache
@@ -86,7 +86,7 @@ class LiteSide(Side):
     def _outline(self) -> Model:
         """The unchecked translation. Its ends are real, and its Transposes hint at their layout."""
         try:
-            skeleton = Translation(self.program, self._opset, Seen()).skeleton(self.name)
+            skeleton = LiteTranslation(self.program, self._opset, Seen()).skeleton(self.name)
         except ValueError as error:
             raise InputError(f"{self.name}: its graph is damaged. Convert it again.") from error
         return model_from_skeleton(skeleton, self.model)
@@ -113,7 +113,7 @@ class LiteSide(Side):
 class TranslatedSide(ModelSide):
     """The ONNX meaning of a file on one sample. Whole runs are still of the file."""
 
-    def __init__(self, file: LiteSide, translation: Translation, model: Model) -> None:
+    def __init__(self, file: LiteSide, translation: LiteTranslation, model: Model) -> None:
         super().__init__(model, file.translated_run)
         self._file, scope = file, Scope()
         scope.names.update({t.name: placed.name for t, placed in translation.placed.items()})

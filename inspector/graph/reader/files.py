@@ -17,7 +17,13 @@ from inspector.graph.reader.text_formats import from_text, text_format
 from inspector.graph.storage.raw_names import escape_names
 from inspector.graph.storage.references import KEY_PREFIX, move_to_memory, refer
 from inspector.graph.storage.skeleton import Skeleton
-from inspector.graph.storage.sources import Blob, DataFolder, MemorySource, OpenFileSource, Source
+from inspector.graph.storage.sources import (
+    Blob,
+    ByteSource,
+    DataFolder,
+    MemorySource,
+    OpenFileSource,
+)
 from inspector.graph.storage.tensors import blob_key, dims_count, packed_bytes
 
 _IN_MEMORY = "model in memory"
@@ -71,7 +77,7 @@ def _open(path: Path) -> OpenFileSource:
 
 
 def _read(
-    source: Source, name: str, path: Path | None, blobs: dict[str, Blob] | None = None
+    source: ByteSource, name: str, path: Path | None, blobs: dict[str, Blob] | None = None
 ) -> ReadModel:
     if source.size == 0:
         raise ModelFileError(f"{name}: is empty. Download or export it again.")
@@ -99,12 +105,12 @@ def _read(
     return ReadModel(Skeleton(proto, blobs, name), raw_names)
 
 
-def _not_a_model(source: Source, name: str, cause: str) -> ModelFileError:
+def _not_a_model(source: ByteSource, name: str, cause: str) -> ModelFileError:
     known = what_it_is(source.read(0, HEAD_BYTES))
     return ModelFileError(f"{name}: {known or f'{cause}. Download or export it again.'}")
 
 
-def _without_weights(source: Source, blobs: dict[str, Blob]) -> bytes:
+def _without_weights(source: ByteSource, blobs: dict[str, Blob]) -> bytes:
     def lifted(start: int, end: int) -> list[wire.Piece]:
         if end - start > MAX_PROTO_BYTES:
             raise wire.PastLimitError("holds a tensor of more than 2 GB outside external data")
@@ -118,7 +124,7 @@ def _without_weights(source: Source, blobs: dict[str, Blob]) -> bytes:
     return b"".join(piece for piece in rewriter.model() if isinstance(piece, bytes))
 
 
-def _lift(source: Source, start: int, end: int, blobs: dict[str, Blob]) -> bytes | None:
+def _lift(source: ByteSource, start: int, end: int, blobs: dict[str, Blob]) -> bytes | None:
     """A tensor as a reference to its own bytes in the source. None if it cannot be one."""
     fields = list(itertools.islice(wire.fields(source, start, end), _TENSOR_FIELDS))
     holders = [field for field in fields if field.number in _BYTE_FIELDS]

@@ -19,7 +19,7 @@ from inspector.base.errors import ModelFileError
 from inspector.base.new_names import NamePool
 from inspector.graph.reader.limits import INLINE_BYTES, MAX_NODES, MAX_PROTO_BYTES
 from inspector.graph.storage.references import refer
-from inspector.graph.storage.sources import Blob, Source, UnreadableSource
+from inspector.graph.storage.sources import Blob, ByteSource, UnreadableSource
 from inspector.graph.storage.tensors import dims_count, packed_bytes
 from inspector.graph.value_type import dtype_code
 
@@ -96,7 +96,7 @@ class LiteFile(NamedTuple):
     graphs: tuple[LiteGraph, ...]
 
 
-def read_lite_file(source: Source, name: str) -> LiteFile:
+def read_lite_file(source: ByteSource, name: str) -> LiteFile:
     try:
         return _Reader(source, name).file()
     # What the library raises for an offset that leads out of the file.
@@ -107,7 +107,7 @@ def read_lite_file(source: Source, name: str) -> LiteFile:
 
 
 class _Reader:
-    def __init__(self, source: Source, name: str) -> None:
+    def __init__(self, source: ByteSource, name: str) -> None:
         self._source, self._name = source, name
         # A flatbuffer is no larger. Past it come only the weights of a very large model.
         self._bytes = np.frombuffer(source.read(0, min(source.size, MAX_PROTO_BYTES)), np.uint8)

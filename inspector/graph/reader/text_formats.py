@@ -15,7 +15,7 @@ from inspector.base.text import listed
 from inspector.graph.reader.limits import MAX_NESTING, MAX_TEXT_BYTES
 from inspector.graph.reader.other_formats import HEAD_BYTES, what_it_is
 from inspector.graph.reader.wire import TOO_DEEP
-from inspector.graph.storage.sources import Source
+from inspector.graph.storage.sources import ByteSource
 
 # The other formats have a word for each field of the proto.
 _OWN_SYNTAX = "onnxtxt"
@@ -27,7 +27,7 @@ def text_format(path: Path) -> str | None:
     return None if form == "protobuf" else form
 
 
-def from_text(file: Source, name: str, form: str) -> bytes:
+def from_text(file: ByteSource, name: str, form: str) -> bytes:
     """The model, serialised as in an .onnx file."""
     if file.size > MAX_TEXT_BYTES:
         raise ModelFileError(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 from onnx import AttributeProto, GraphProto, ModelProto, SparseTensorProto, TensorProto
 
 from inspector.graph.reader.limits import MAX_NESTING, MAX_NODES, MAX_PROTO_BYTES
-from inspector.graph.storage.sources import Blob, Source
+from inspector.graph.storage.sources import Blob, ByteSource
 
 _VARINT, _FIXED64, DELIMITED, _FIXED32 = 0, 1, 2, 5
 _WINDOW_BYTES = 16 * 1024
@@ -69,7 +69,7 @@ def _varint(window: bytes, index: int) -> tuple[int, int]:
     raise NotProtobufError
 
 
-def fields(source: Source, position: int, end: int) -> Iterator[Field]:
+def fields(source: ByteSource, position: int, end: int) -> Iterator[Field]:
     window, base, refill_at = b"", position, position
     while position < end:
         if position >= refill_at:
@@ -97,7 +97,7 @@ def fields(source: Source, position: int, end: int) -> Iterator[Field]:
 class TensorRewriter:
     """Copies a serialised model, with some of its tensors written anew."""
 
-    source: Source
+    source: ByteSource
     # Whether a range of the source can hold a tensor of interest.
     worth_a_look: Callable[[int, int], bool]
     rewrite: Callable[[int, int], list[Piece]]

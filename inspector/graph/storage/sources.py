@@ -19,7 +19,7 @@ from inspector.base.files import HOLDERS
 _COPY_BYTES = 8 * 1024**2
 
 
-class Source:
+class ByteSource:
     """Bytes that can be read by range."""
 
     size = 0
@@ -37,12 +37,12 @@ class Source:
         return False
 
 
-class UnreadableSource(Source):
+class UnreadableSource(ByteSource):
     def __init__(self, problem: str) -> None:
         self.problem = problem
 
 
-class MemorySource(Source):
+class MemorySource(ByteSource):
     def __init__(self, data: bytes) -> None:
         self.data = data
         self.size = len(data)
@@ -62,7 +62,7 @@ class _Identity(NamedTuple):
         return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
 
 
-class FileSource(Source):
+class FileSource(ByteSource):
     """A file that is opened for each read, since a model can have thousands of data files."""
 
     def __init__(self, path: Path, status: os.stat_result) -> None:
@@ -141,7 +141,7 @@ class OpenFileSource(FileSource):
 class Blob:
     """The bytes of one tensor, and what is needed to write the tensor as it was."""
 
-    source: Source
+    source: ByteSource
     offset: int
     length: int
     # Packed float_data and double_data have the same bytes as raw_data.
@@ -172,7 +172,7 @@ class DataFolder:
     def __init__(self, model_path: Path | None, model_name: str) -> None:
         self._model_path = model_path
         self._model_name = model_name
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, ByteSource] = {}
 
     def blob(self, tensor: TensorProto, declared_bytes: int) -> Blob:
         entries = tuple((entry.key, entry.value) for entry in tensor.external_data)
@@ -196,7 +196,7 @@ class DataFolder:
             )
         return Blob(source, offset, length, had_location=True, external=entries)
 
-    def _source(self, location: str) -> Source:
+    def _source(self, location: str) -> ByteSource:
         refusal = "is refused, because it {}. Keep the data in the model's folder"
         # Read as a Windows path, both kinds of separator and of root are seen.
         if PureWindowsPath(location).anchor:
@@ -221,5 +221,5 @@ class DataFolder:
         # In the Hugging Face cache, a model and its data are links into one folder of blobs.
         return model_path.parent.resolve(), model_path.resolve().parent
 
-    def _unreadable(self, location: str, cause: str) -> Source:
+    def _unreadable(self, location: str, cause: str) -> ByteSource:
         return UnreadableSource(f"{self._model_name}: its external data {location!r} {cause}.")

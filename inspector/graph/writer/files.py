@@ -29,7 +29,7 @@ from inspector.graph.storage.references import (
     point_at_range,
 )
 from inspector.graph.storage.skeleton import Skeleton
-from inspector.graph.storage.sources import Blob, FileSource, MemorySource, Source, files_of
+from inspector.graph.storage.sources import Blob, ByteSource, FileSource, MemorySource, files_of
 from inspector.graph.storage.tensors import blob_key
 
 # Runtimes map external data, and want it to start on a page.
@@ -117,7 +117,7 @@ def _keep_external(references: References, path: Path) -> Iterator[tuple[TensorP
             yield tensor, blob
 
 
-def _is_beside(source: Source, path: Path, location: str) -> bool:
+def _is_beside(source: ByteSource, path: Path, location: str) -> bool:
     """A model that is a link may have its data behind links. The file that replaces it may not."""
     folder = path.parent.resolve()
     return (

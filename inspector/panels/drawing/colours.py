@@ -91,7 +91,7 @@ def by_cost(units: Sequence[Unit], cost: Cost, measure: str, plumbing: Plumbing)
         if not amount:
             paints.append(Paint(_UNKNOWN, "unknown") if is_partial else Paint(_WARM[0]))
             continue
-        line = f"{'over ' * is_partial}{written(amount)} · {share_text(amount / whole, 1)}"
+        line = f"{'over ' if is_partial else ''}{written(amount)} · {share_text(amount / whole, 1)}"
         paints.append(Paint(_WARM[sum(amount / whole >= step for step in _SHARES)], line))
     meanings = _steps(_WARM, [small_share_text(share) for share in _SHARES]) | {_UNKNOWN: "unknown"}
     note = f"share of all {words}, every copy of a repeat counted"

@@ -198,7 +198,7 @@ class Diagram:
         if room > 1:
             title = cut(visible(frame.title), room)
             self._write(block.x + start + 2, block.y, f" {title} ", "bold")
-            note = f"{'≈ ' * frame.inferred}{visible(frame.note)}".strip()
+            note = f"{'≈ ' if frame.inferred else ''}{visible(frame.note)}".strip()
             if note and cell_len(title + note) < room:
                 self._write(block.x + start + 4 + cell_len(title), block.y, f"{note} ", _MUTED)
 

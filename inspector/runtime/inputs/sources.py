@@ -222,7 +222,7 @@ class Sources:
             read = self.table.read
         return [Entry(table.place(row), partial(read, row), True) for row in rows]
 
-    def _takes_only_tokens(self, table: tables.Table) -> bool:
+    def _takes_only_tokens(self, table: tables.Spreadsheet) -> bool:
         """Whether the model reads text, and the table has words and no column for an input."""
         shapes = {name: row_shape(wanted) for name, wanted in self._types.required.items()}
         is_titled = any(tables.TEXT_TITLE.fullmatch(tables.plain_name(t)) for t in table.header)

@@ -69,7 +69,7 @@ class Tensors:
         return self.weights[tensor, shape]
 
 
-class Draft:
+class OperatorDraft:
     """What a rule asks about its operator, and adds its nodes to. Inputs go by their slots."""
 
     def __init__(self, operator: LiteOperator, tensors: Tensors) -> None:

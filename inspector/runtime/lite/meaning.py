@@ -25,7 +25,7 @@ from inspector.runtime.flow import Flow
 from inspector.runtime.held import Held
 from inspector.runtime.lite.pads import fold_pads
 from inspector.runtime.lite.runner import LiteProgram, LiteRunner, real, stored
-from inspector.runtime.lite.translation import Seen, Translation
+from inspector.runtime.lite.translation import LiteTranslation, Seen
 from inspector.runtime.options import RunOptions
 from inspector.runtime.stepper import StepCache, Stepper
 
@@ -47,7 +47,7 @@ def checked_translation(
     feeds: Mapping[str, Any],
     memory: int | None,
     progress: Progress,
-) -> tuple[Translation, Model]:
+) -> tuple[LiteTranslation, Model]:
     with open_worker(progress) as worker:
         cache = StepCache(worker, memory)
         shapes, known = {}, {}
@@ -64,7 +64,7 @@ def checked_translation(
             worker.send()
         opaque: set[LiteOperator] = set()
         while True:
-            translation = Translation(program, opset, Seen(shapes, known), opaque)
+            translation = LiteTranslation(program, opset, Seen(shapes, known), opaque)
             skeleton = translation.skeleton(like.name)
             stepper = LiteStepper(cache, skeleton, program)
             evaluation = Evaluation(Flow(model_from_skeleton(skeleton, like)), stepper, {})
@@ -116,7 +116,7 @@ def _telling(tensor: LiteTensor, value: Any) -> Any:
 
 def _disagreeing(
     program: LiteProgram,
-    translation: Translation,
+    translation: LiteTranslation,
     evaluation: Evaluation,
     made: Mapping[LiteTensor, Held],
     given: Mapping[LiteTensor, Held],

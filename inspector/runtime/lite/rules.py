@@ -9,7 +9,7 @@ import numpy as np
 from inspector.analysis.layouts import channel_moves, channels_first, channels_last
 from inspector.graph.reader.lite_file import Scaling
 from inspector.runtime.lite.draft import (
-    Draft,
+    OperatorDraft,
     Order,
     Placed,
     Untranslatable,
@@ -17,7 +17,7 @@ from inspector.runtime.lite.draft import (
     plain,
 )
 
-Rule: TypeAlias = Callable[[Draft], Placed | list[Placed]]
+Rule: TypeAlias = Callable[[OperatorDraft], Placed | list[Placed]]
 # From the names of the inputs to that of the result.
 Formula: TypeAlias = Callable[..., str]
 
@@ -47,12 +47,12 @@ def _clamp(low: float, high: float) -> Formula:
     return lambda d, x: d.node("Clip", x, d.number(low), d.number(high))
 
 
-def _gelu(d: Draft, x: str) -> str:
+def _gelu(d: OperatorDraft, x: str) -> str:
     op = "FastGelu" if d.options.get("approximate") else "Gelu"
     return d.node(op, x, domain="com.microsoft")
 
 
-def _dequantize(d: Draft, x: str) -> str:
+def _dequantize(d: OperatorDraft, x: str) -> str:
     return x if d.input(0).scaling else d.node("Cast", x, to=d.output.dtype)
 
 
@@ -71,7 +71,7 @@ FORMULAS: dict[str, Formula] = {
 }
 
 
-def _elementwise(formula: Formula, d: Draft) -> Placed:
+def _elementwise(formula: Formula, d: OperatorDraft) -> Placed:
     slots = range(len(d.operator.inputs))
     order = d.order(*slots)
     return Placed(formula(d, *(d.read(slot, order) for slot in slots)), order)
@@ -80,7 +80,7 @@ def _elementwise(formula: Formula, d: Draft) -> Placed:
 # Windows and products
 
 
-def _window(d: Draft, sizes: Sequence[int], kernel: Sequence[int]) -> dict[str, Any]:
+def _window(d: OperatorDraft, sizes: Sequence[int], kernel: Sequence[int]) -> dict[str, Any]:
     """The attributes of a window that slides over an image of these sizes."""
     strides = [d.options[f"stride_{axis}"] for axis in "hw"]
     dilations = [d.options.get(f"dilation_{axis}_factor", 1) for axis in "hw"]
@@ -95,7 +95,7 @@ def _window(d: Draft, sizes: Sequence[int], kernel: Sequence[int]) -> dict[str, 
     return {"kernel_shape": kernel, "strides": strides, "pads": pads, **dilated}
 
 
-def _bias(d: Draft, slot: int, image: int = 0) -> list[str]:
+def _bias(d: OperatorDraft, slot: int, image: int = 0) -> list[str]:
     """The bias, if it adds anything: the format asks for one where the original had none."""
     if not d.has(slot) or (d.input(slot).data is not None and not d.numbers(slot).any()):
         return []
@@ -107,14 +107,14 @@ def _bias(d: Draft, slot: int, image: int = 0) -> list[str]:
     return [d.read(slot, scaling=Scaling(scale, np.zeros(scale.shape, np.int64), 0))]
 
 
-def _conv(filter_order: Order, d: Draft) -> Placed:
+def _conv(filter_order: Order, d: OperatorDraft) -> Placed:
     group = d.shape()[3] // d.shape(1)[filter_order[1]]
     reads = d.read(0, _IMAGE), d.read(1, filter_order), *_bias(d, 2)
     window = _window(d, d.shape()[1:3], d.shape(1)[1:3])
     return Placed(d.node("Conv", *reads, group=group, **window), _IMAGE)
 
 
-def _transpose_conv(d: Draft) -> Placed:
+def _transpose_conv(d: OperatorDraft) -> Placed:
     wanted, kernel = d.output_shape[1:3], d.shape(1)[1:3]
     window = _window(d, wanted, kernel)
     sizes = zip(wanted, d.shape(2)[1:3], kernel, window["strides"], strict=True)
@@ -126,12 +126,12 @@ def _transpose_conv(d: Draft) -> Placed:
     return Placed(d.node("ConvTranspose", *reads, output_padding=extra, **window), _IMAGE)
 
 
-def _pool(op: str, d: Draft) -> Placed:
+def _pool(op: str, d: OperatorDraft) -> Placed:
     window = _window(d, d.shape()[1:3], [d.options["filter_height"], d.options["filter_width"]])
     return Placed(d.node(op, d.read(0, _IMAGE), **window), _IMAGE)
 
 
-def _fully_connected(d: Draft) -> str:
+def _fully_connected(d: OperatorDraft) -> str:
     x, width = d.read(0), d.shape(1)[1]
     if len(d.output_shape) != 2:
         product = d.node("MatMul", x, d.read(1, (1, 0)))
@@ -141,7 +141,7 @@ def _fully_connected(d: Draft) -> str:
     return d.node("Gemm", x, d.read(1), *_bias(d, 2), transB=1)
 
 
-def _batch_matmul(d: Draft) -> str:
+def _batch_matmul(d: OperatorDraft) -> str:
     def factor(slot: int, is_flipped: bool) -> str:
         *batch, rows, columns = plain(len(d.shape(slot)))
         return d.read(slot, (*batch, columns, rows) if is_flipped else None)
@@ -150,7 +150,7 @@ def _batch_matmul(d: Draft) -> str:
     return d.node("MatMul", *map(factor, (0, 1), flipped))
 
 
-def _resize(mode: str, d: Draft) -> Placed:
+def _resize(mode: str, d: OperatorDraft) -> Placed:
     corners, halves = d.options.get("align_corners"), d.options.get("half_pixel_centers")
     grid = "align_corners" if corners else "half_pixel" if halves else "asymmetric"
     settings = {"coordinate_transformation_mode": grid}
@@ -160,11 +160,11 @@ def _resize(mode: str, d: Draft) -> Placed:
     return Placed(d.node("Resize", d.read(0, _IMAGE), sizes=sizes, mode=mode, **settings), _IMAGE)
 
 
-def _blocks(op: str, d: Draft) -> Placed:
+def _blocks(op: str, d: OperatorDraft) -> Placed:
     return Placed(d.node(op, d.read(0, _IMAGE), blocksize=d.options["block_size"]), _IMAGE)
 
 
-def _instance_norm(d: Draft) -> Placed:
+def _instance_norm(d: OperatorDraft) -> Placed:
     reads = d.read(0, _IMAGE), d.read(1), d.read(2)
     return Placed(d.node("InstanceNormalization", *reads, epsilon=d.options["epsilon"]), _IMAGE)
 
@@ -177,7 +177,7 @@ def _axis(order: Order, axis: Any) -> int:
     return order.index(int(axis) % len(order))
 
 
-def _along_last(op: str, d: Draft) -> Placed:
+def _along_last(op: str, d: OperatorDraft) -> Placed:
     order, beta = d.order(0), d.options.get("beta", 1)
     x = d.read(0, order)
     x = x if beta == 1 else d.node("Mul", x, d.number(beta))
@@ -190,19 +190,19 @@ def _without(order: Order, axes: Sequence[int]) -> Order:
     return tuple(map(sorted(left).index, left))
 
 
-def _reduce(op: str, d: Draft) -> Placed:
+def _reduce(op: str, d: OperatorDraft) -> Placed:
     order, keeps = d.order(0), d.options.get("keep_dims", False)
     axes = sorted({_axis(order, axis) for axis in d.numbers(1).flat})
     result = d.node(op, d.read(0, order), axes=axes, keepdims=keeps)
     return Placed(result, order if keeps else _without(order, axes))
 
 
-def _arg(op: str, d: Draft) -> str:
+def _arg(op: str, d: OperatorDraft) -> str:
     places = d.node(op, d.read(0), axis=d.numbers(1).item(), keepdims=0)
     return d.node("Cast", places, to=d.output.dtype)
 
 
-def _cumsum(d: Draft) -> Placed:
+def _cumsum(d: OperatorDraft) -> Placed:
     order = d.order(0)
     axis = _axis(order, d.numbers(1).item())
     return Placed(d.node("CumSum", d.read(0, order), axis=axis, **d.options), order)
@@ -211,27 +211,27 @@ def _cumsum(d: Draft) -> Placed:
 # Moving elements
 
 
-def _concatenation(d: Draft) -> Placed:
+def _concatenation(d: OperatorDraft) -> Placed:
     slots = range(len(d.operator.inputs))
     order = d.order(*slots)
     reads = (d.read(slot, order) for slot in slots)
     return Placed(d.node("Concat", *reads, axis=_axis(order, d.options.get("axis", 0))), order)
 
 
-def _pack(d: Draft) -> str:
+def _pack(d: OperatorDraft) -> str:
     axis = d.options["axis"]
     parts = (d.node("Unsqueeze", d.read(s), axes=[axis]) for s in range(len(d.operator.inputs)))
     return d.node("Concat", *parts, axis=axis)
 
 
-def _unpack(d: Draft) -> list[Placed]:
+def _unpack(d: OperatorDraft) -> list[Placed]:
     axis, count = d.options["axis"], len(d.operator.outputs)
     parts = d.node_with(count, "Split", d.read(0), split=[1] * count, axis=axis)
     order = plain(len(d.output_shape))
     return [Placed(d.node("Squeeze", part, axes=[axis]), order) for part in parts]
 
 
-def _split(slot: int, axis_slot: int, d: Draft) -> list[Placed]:
+def _split(slot: int, axis_slot: int, d: OperatorDraft) -> list[Placed]:
     order, axis = d.order(slot), d.numbers(axis_slot).item()
     sizes = [shape[axis] for shape in d.output_shapes]
     x = d.read(slot, order)
@@ -239,13 +239,13 @@ def _split(slot: int, axis_slot: int, d: Draft) -> list[Placed]:
     return [Placed(part, order) for part in parts]
 
 
-def _reshape(d: Draft) -> str:
+def _reshape(d: OperatorDraft) -> str:
     order = d.order(0)
     x = d.read(0, order if keeps_elements(d.shape(), order) else None)
     return d.node("Reshape", x, shape=d.output_shape)
 
 
-def _transpose(d: Draft) -> Placed:
+def _transpose(d: OperatorDraft) -> Placed:
     """A move of the channels makes no node, until a reader needs the elements in that order."""
     held, perm = d.order(0), tuple(axis % len(d.shape()) for axis in d.numbers(1).tolist())
     if d.is_constant(0) or held == perm:
@@ -256,7 +256,7 @@ def _transpose(d: Draft) -> Placed:
     return Placed(d.read(0, perm), plain(len(perm)))
 
 
-def _pad(d: Draft) -> Placed:
+def _pad(d: OperatorDraft) -> Placed:
     order = d.order(0)
     if d.options.get("mode") == "SYMMETRIC":
         raise Untranslatable("ONNX has no such mode")
@@ -266,7 +266,7 @@ def _pad(d: Draft) -> Placed:
     return Placed(d.node("Pad", d.read(0, order), pads, *value, mode=mode), order)
 
 
-def _sliced(d: Draft, cuts: Sequence[slice]) -> Placed:
+def _sliced(d: OperatorDraft, cuts: Sequence[slice]) -> Placed:
     order, shape = d.order(0), d.shape()
     ranges = {axis: range(shape[axis])[cut] for axis, cut in enumerate(cuts)}
     ranges = {a: kept for a, kept in ranges.items() if kept != range(shape[a])} or {0: ranges[0]}
@@ -280,12 +280,12 @@ def _sliced(d: Draft, cuts: Sequence[slice]) -> Placed:
     return Placed(d.node("Slice", d.read(0, order), **settings), order)
 
 
-def _slice(d: Draft) -> Placed:
+def _slice(d: OperatorDraft) -> Placed:
     starts = zip(d.numbers(1).tolist(), d.output_shape, strict=True)
     return _sliced(d, [slice(start, start + size) for start, size in starts])
 
 
-def _strided_slice(d: Draft) -> Placed:
+def _strided_slice(d: OperatorDraft) -> Placed:
     def marks(mask: str, axis: int) -> bool:
         return bool(d.options.get(f"{mask}_mask", 0) >> axis & 1)
 
@@ -302,25 +302,25 @@ def _strided_slice(d: Draft) -> Placed:
     return Placed(d.node("Squeeze", name, axes=axes) if axes else name, _without(order, axes))
 
 
-def _gather(d: Draft) -> Placed:
+def _gather(d: OperatorDraft) -> Placed:
     axis = d.options.get("axis", 0)
     order = d.order(0) if len(d.shape(1)) == 1 else plain(len(d.shape()))
     result = d.node("Gather", d.read(0, order), d.read(1), axis=_axis(order, axis))
     return Placed(result, order if len(d.shape(1)) == 1 else plain(len(d.output_shape)))
 
 
-def _reverse(d: Draft) -> Placed:
+def _reverse(d: OperatorDraft) -> Placed:
     rank = len(d.shape())
     axes = {axis % rank for axis in d.numbers(1).flat}
     return _sliced(d, [slice(None, None, -1 if axis in axes else 1) for axis in range(rank)])
 
 
-def _tile(d: Draft) -> Placed:
+def _tile(d: OperatorDraft) -> Placed:
     order = d.order(0)
     return Placed(d.node("Tile", d.read(0, order), repeats=d.numbers(1)[list(order)]), order)
 
 
-def _as_filed(rule: Callable[[Draft], str]) -> Rule:
+def _as_filed(rule: Callable[[OperatorDraft], str]) -> Rule:
     """A rule whose result has the file's own layout."""
     return lambda d: Placed(rule(d), plain(len(d.output_shape)))
 

@@ -11,7 +11,7 @@ from inspector.base.new_names import NamePool
 from inspector.graph.reader.lite_file import LiteOperator, LiteTensor
 from inspector.graph.reader.lite_graph import IR_VERSION, declaration
 from inspector.graph.storage.skeleton import Skeleton
-from inspector.runtime.lite.draft import Draft, Placed, Tensors, Untranslatable, plain
+from inspector.runtime.lite.draft import OperatorDraft, Placed, Tensors, Untranslatable, plain
 from inspector.runtime.lite.rules import FORMULAS, MOVERS, RULES
 from inspector.runtime.lite.runner import LiteProgram
 
@@ -27,7 +27,7 @@ class Seen(NamedTuple):
     known: Mapping[LiteTensor, NDArray[Any]] = {}
 
 
-class Translation:
+class LiteTranslation:
     """An operator with no rule, or that is `opaque`, stays one node of the file's own domain.
 
     `opset` is the reference's: with the same one, their nodes can be compared setting by setting.
@@ -79,7 +79,7 @@ class Translation:
     def _translate(self, operator: LiteOperator) -> bool:
         # A rule fails on options and ranks that it does not know.
         with suppress(LookupError, ValueError, TypeError, ArithmeticError):
-            draft = Draft(operator, self._tensors)
+            draft = OperatorDraft(operator, self._tensors)
             results = RULES[operator.op](draft)
             results = results if isinstance(results, list) else [results]
             if (activation := operator.options.get("fused_activation_function", "NONE")) != "NONE":
@@ -91,7 +91,7 @@ class Translation:
         return False
 
     def _keep(self, operator: LiteOperator) -> None:
-        draft, program = Draft(operator, self._tensors), self._program
+        draft, program = OperatorDraft(operator, self._tensors), self._program
         reads = [draft.read(operator.inputs.index(tensor)) for tensor in program.fed(operator)]
         settings: dict[str, Any] = {"operator": operator.index, "kernels": program.kernels}
         count = len(operator.outputs)
@@ -100,7 +100,7 @@ class Translation:
         self._finish(draft, list(map(Placed, names, orders)))
 
     def _finish(
-        self, draft: Draft, results: list[Placed], copied: LiteTensor | None = None
+        self, draft: OperatorDraft, results: list[Placed], copied: LiteTensor | None = None
     ) -> None:
         """Rounds the results, and names them as the file does."""
         placed = {}
@@ -139,30 +139,30 @@ class Translation:
             _renamed(draft, name if draft.nodes else draft.node("Identity", name), tensor.name)
             self._take(draft)
 
-    def _end_draft(self, tensor: LiteTensor) -> Draft:
+    def _end_draft(self, tensor: LiteTensor) -> OperatorDraft:
         """What converts an input or an output counts with the operator next to it."""
         operators = self._program.graph.operators
         near = (operator for operator in operators if tensor in operator.reads)
         owner = self._program.makers.get(tensor) or next(near, operators[0])
         end = LiteOperator(owner.index, owner.name, owner.op, (tensor,), (tensor,), {})
-        return Draft(end, self._tensors)
+        return OperatorDraft(end, self._tensors)
 
-    def _take(self, draft: Draft) -> None:
+    def _take(self, draft: OperatorDraft) -> None:
         self._nodes += draft.nodes
         self.owners |= dict.fromkeys((node.name for node in draft.nodes), draft.operator)
 
 
-def _quantised(draft: Draft, name: str, like: LiteTensor) -> str:
+def _quantised(draft: OperatorDraft, name: str, like: LiteTensor) -> str:
     assert like.scaling is not None
     return draft.node("QuantizeLinear", name, *draft.scaled(like, like.scaling))
 
 
-def _dequantised(draft: Draft, name: str, like: LiteTensor) -> str:
+def _dequantised(draft: OperatorDraft, name: str, like: LiteTensor) -> str:
     assert like.scaling is not None
     return draft.node("DequantizeLinear", name, *draft.scaled(like, like.scaling))
 
 
-def _renamed(draft: Draft, old: str, new: str) -> str:
+def _renamed(draft: OperatorDraft, old: str, new: str) -> str:
     """The name that a tensor has afterwards: only one that the draft makes can get another."""
     for node in draft.nodes:
         if old in node.output:

@@ -10,7 +10,7 @@ from onnx import NodeProto, helper
 from inspector.analysis.source_lines import source_in
 from inspector.graph.model import Model
 from inspector.runtime.folds import Fold
-from inspector.runtime.recording import Draft, Origin
+from inspector.runtime.recording import Draft, WeightSource
 
 # With the axis of the weight that holds the output channels.
 _PRODUCTS = {"Conv": 0, "Gemm": 0, "ConvTranspose": 1}
@@ -64,7 +64,7 @@ def _fold(draft: Draft, product: NodeProto, norm: NodeProto) -> None:
         draft.weight(f"{norm.input[2]}.folded", fold.folded_bias(factors, used[0]).astype(dtype)),
     ]
     for folded, own in zip(product.input[1:], (name, norm.input[2]), strict=True):
-        draft.origins[folded] = Origin("folded", [own])
+        draft.origins[folded] = WeightSource("folded", [own])
     product.output[0] = norm.output.pop()  # With no output, the norm is dropped.
 
 

@@ -24,10 +24,10 @@ from inspector.runtime.pytorch.frames import Places
 from inspector.runtime.pytorch.guard import Guard
 from inspector.runtime.pytorch.operators import BLIND, form_of
 from inspector.runtime.pytorch.recurrent import RECURRENT, recurrent
-from inspector.runtime.pytorch.storages import View, storage_of
+from inspector.runtime.pytorch.storages import StorageView, storage_of
 from inspector.runtime.pytorch.trees import leaves
 from inspector.runtime.pytorch.values import array_of, own_value
-from inspector.runtime.recording import CALL, Draft, Origin, Value
+from inspector.runtime.recording import CALL, Draft, Value, WeightSource
 
 # Dropout, attention, norms and recurrent layers are in training mode if none of these is zero.
 _SWITCHES = ("train", "training", "dropout", "dropout_p")
@@ -37,8 +37,8 @@ _SWITCHES = ("train", "training", "dropout", "dropout_p")
 class _Memory:
     """The views of one storage that have a name, and how many writes each has seen."""
 
-    whole: View
-    views: dict[View, tuple[str, int]] = field(default_factory=dict)
+    whole: StorageView
+    views: dict[StorageView, tuple[str, int]] = field(default_factory=dict)
     writes: int = 0
 
 
@@ -54,7 +54,9 @@ class Recorder(Guard):
         # The calls that are being recorded as simpler ones, outermost first.
         self._spelling: list[Any] = []
         self._memories: Any = WeakIdKeyDictionary()
-        self._owned = {(storage_of(t), View.of(t)): n for n, t in reversed(self.state.items())}
+        self._owned = {
+            (storage_of(t), StorageView.of(t)): n for n, t in reversed(self.state.items())
+        }
         self._transposed: dict[str, str] = {}
         self._packs: dict[tuple[str, ...], str] = {}
         # Freezing takes that attribute from a ScriptModule.
@@ -64,13 +66,13 @@ class Recorder(Guard):
         self._drawn: dict[str, Source] = {}
 
     def bind(self, tensor: Any, name: str) -> None:
-        view = View.of(tensor)
+        view = StorageView.of(tensor)
         memory = self._memories.setdefault(storage_of(tensor), _Memory(view))
         memory.views[view] = (name, memory.writes)
 
     def name_of(self, tensor: Any) -> str:
         """The name of the values that a tensor has now."""
-        view, memory = View.of(tensor), self._memories.get(storage_of(tensor))
+        view, memory = StorageView.of(tensor), self._memories.get(storage_of(tensor))
         name, writes = memory.views.get(view, ("", 0)) if memory else ("", 0)
         if name in self._drawn:
             self._draft.random.append(self._drawn.pop(name))
@@ -88,7 +90,10 @@ class Recorder(Guard):
     def _gathered(self, tensor: Any) -> str:
         """Any view, as the elements that it picks from its whole memory."""
         memory = self._memories[storage_of(tensor)]
-        whole, indices = memory.views[memory.whole][0], View.of(tensor).indices_in(memory.whole)
+        whole, indices = (
+            memory.views[memory.whole][0],
+            StorageView.of(tensor).indices_in(memory.whole),
+        )
         form = _opaque("view", [whole]) if indices is None else Form("GatherND", [whole, indices])
         return self._add(form, [tensor])[0]
 
@@ -146,7 +151,7 @@ class Recorder(Guard):
 
     def _is_named(self, tensor: Any) -> bool:
         memory = self._memories.get(storage_of(tensor))
-        return memory and memory.views.get(View.of(tensor), ("", -1))[1] == memory.writes  # type: ignore[no-any-return]
+        return memory and memory.views.get(StorageView.of(tensor), ("", -1))[1] == memory.writes  # type: ignore[no-any-return]
 
     def _translated(
         self,
@@ -223,7 +228,7 @@ class Recorder(Guard):
 
     def _write(self, tensor: Any, name: str) -> None:
         """The other views of its memory find their new values in the whole, once they are read."""
-        view, memory = View.of(tensor), self._memories[storage_of(tensor)]
+        view, memory = StorageView.of(tensor), self._memories[storage_of(tensor)]
         memory.writes += 1
         if view != memory.whole:
             before, indices = memory.views[memory.whole][0], view.indices_in(memory.whole)
@@ -257,7 +262,7 @@ class Recorder(Guard):
         if name not in self._transposed:
             if name in self.state:
                 made = self._draft.weight(f"{name}.T", self._value(turned))
-                self._draft.origins[made] = Origin("transposed", [name])
+                self._draft.origins[made] = WeightSource("transposed", [name])
             else:
                 [made] = self._add(Form("Transpose", [name], {"perm": [1, 0]}), [turned])
             self._transposed[name] = made
@@ -276,7 +281,7 @@ class Recorder(Guard):
                 for direction, row in enumerate(given.tensors)
                 for part in range(len(row))
             ]
-            self._draft.origins[made] = Origin("packed", names, places)
+            self._draft.origins[made] = WeightSource("packed", names, places)
         return self._packs[names]
 
     def _value(self, tensor: Any) -> Value:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from inspector.runtime.pytorch.storages import View, storage_of
+from inspector.runtime.pytorch.storages import StorageView, storage_of
 
 # A module may lead to a whole trainer and its data. A cache's tensors are four steps away.
 _DEEPEST = 5
@@ -33,7 +33,9 @@ class Snapshot:
     def restore(self) -> None:
         for tensor, alias in zip(self.tensors, self._aliases, strict=True):
             is_moved = storage_of(tensor) is not storage_of(alias)
-            if storage_of(alias) is not alias and (is_moved or View.of(tensor) != View.of(alias)):
+            if storage_of(alias) is not alias and (
+                is_moved or StorageView.of(tensor) != StorageView.of(alias)
+            ):
                 tensor.data = alias
         for holder, content in self._holders:
             _refill(holder, content)

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 
 
-class View(NamedTuple):
+class StorageView(NamedTuple):
     dtype: Any
     shape: tuple[int, ...]
     strides: tuple[int, ...] = ()
     offset: int = 0
 
     @classmethod
-    def of(cls, tensor: Any) -> "View":
+    def of(cls, tensor: Any) -> "StorageView":
         if storage_of(tensor) is tensor:
             return cls(tensor.dtype, ())
         return cls(tensor.dtype, tuple(tensor.shape), tensor.stride(), tensor.storage_offset())
@@ -23,7 +23,7 @@ class View(NamedTuple):
         blank = torch.empty(0, dtype=self.dtype, device=tensor.device)
         return blank.set_(tensor.untyped_storage(), self.offset, self.shape, self.strides)
 
-    def indices_in(self, whole: "View") -> Any:
+    def indices_in(self, whole: "StorageView") -> Any:
         """The index of each element in `whole`. None if that does not hold them all."""
         if self.dtype != whole.dtype or not whole.shape or 0 in whole.strides:
             return None

@@ -10,8 +10,8 @@ from inspector.helpers import grids
 from inspector.helpers.distance import array_distance
 from inspector.runtime.worker.base import BaseService
 from inspector.runtime.worker.errors import plain_figures, preview_of, relative_error
+from inspector.runtime.worker.session_cache import SessionCache
 from inspector.runtime.worker.sessions import open_session
-from inspector.runtime.worker.shelf import Shelf
 from inspector.runtime.worker.store import Store
 from inspector.runtime.worker.wire import portable
 
@@ -24,7 +24,7 @@ class Service(BaseService):
         self._sessions: dict[int, Any] = {}
         self._fed: dict[int, dict[str, Any]] = {}
         self._store = Store()
-        self._shelf = Shelf()
+        self._kept = SessionCache()
 
     def reset(self) -> None:
         self._sessions.clear()
@@ -47,12 +47,12 @@ class Service(BaseService):
         return self._adopted(key, open_session(model, **settings))
 
     def recall(self, key: int, label: str, room: int) -> list[str] | None:
-        """The same for a session on the shelf. None if it is not there."""
-        session = self._shelf.take(label, room)
+        """The same for a session that was kept. None if it is not there."""
+        session = self._kept.take(label, room)
         return None if session is None else self._adopted(key, session)
 
     def shelve(self, key: int, label: str, room: int) -> None:
-        self._shelf.put(label, room, self._sessions[key])
+        self._kept.put(label, room, self._sessions[key])
 
     def _adopted(self, key: int, session: Any) -> list[str]:
         self._sessions[key] = session

@@ -26,7 +26,7 @@ from inspector.session.questions import (
     verdict_of,
 )
 from inspector.session.selection import cursor_of, focused_tensor, selected, selected_pair, to_edit
-from inspector.session.state import Models, Place, State, Task
+from inspector.session.state import Bookmark, Models, State, Task
 
 
 def open_candidate(source: ModelLike) -> Document | Path:
@@ -37,7 +37,7 @@ def open_candidate(source: ModelLike) -> Document | Path:
     return Document.open(source)
 
 
-def with_models(state: State, models: Models, place: Place) -> State:
+def with_models(state: State, models: Models, place: Bookmark) -> State:
     """Whatever points into the models that were open goes with them."""
     for task in state.tasks:
         if task.changes_models:
@@ -85,7 +85,7 @@ def compare_with_original(state: State, _: str) -> State:
 
 
 def _comparing(state: State, models: Models) -> State:
-    state = with_models(state, models, Place("culprits"))
+    state = with_models(state, models, Bookmark("culprits"))
     return comparison_question(state).put(state)
 
 
@@ -95,7 +95,7 @@ def stop_comparing(state: State, _: str) -> State:
     is_edit = isinstance(candidate, Document) and candidate.original is models.reference
     kept = next(iter(models.unsaved), models.documents[-1] if is_edit else state.document)
     refuse_to_drop_edits(state, kept)
-    return with_models(state, Models(kept), Place(state.home))
+    return with_models(state, Models(kept), Bookmark(state.home))
 
 
 def next_order(state: State, order: str) -> State:
@@ -120,14 +120,14 @@ def select_pair(state: State, name: str) -> State:
         hint = did_you_mean(name, findings.errors(False), "See the list of pairs.")
         raise UnknownNameError(f"{name!r} has no partner. {hint}")
     row = findings.pairs(state.pair_order).index(pair) or 0
-    return replace(going_to(state, Place("pairs", row)), page="card")
+    return replace(going_to(state, Bookmark("pairs", row)), page="card")
 
 
 def select_culprit(state: State, index: str) -> State:
     # The summary numbers the culprits of the whole comparison.
     if state.page == "summary":
         state = replace(state, sample=None)
-    return replace(to_row(going_to(state, Place("culprits")), index), page="card")
+    return replace(to_row(going_to(state, Bookmark("culprits")), index), page="card")
 
 
 def show_file(state: State, name: str) -> State:
@@ -149,12 +149,12 @@ def open_sample(state: State, row: str) -> State:
     if whole is None or not whole.by_sample:
         raise InputError("There are no samples to look inside. Compare two models that run.")
     if row:
-        state = to_row(going_to(state, Place("samples")), row)
+        state = to_row(going_to(state, Bookmark("samples")), row)
     index = cursor_of(state)
     is_known = whole.by_sample[index]._index == whole._worst_index
     state = replace(state, sample=None if is_known else (whole, index), blaming=False, page="card")
     question = sample_question(state)
-    return going_to(question.put(state) if question else state, Place("culprits"))
+    return going_to(question.put(state) if question else state, Bookmark("culprits"))
 
 
 def open_row(state: State, _: str) -> State:
@@ -174,13 +174,13 @@ def switch_model(state: State, _: str) -> State:
     if pair is None and findings is not None and tensor is not None:
         pair = findings.pair_of(tensor_address(tensor), state.place.in_candidate)
     if pair is None:
-        return replace(going_to(state, Place(state.home, in_candidate=to_candidate)), mark=None)
+        return replace(going_to(state, Bookmark(state.home, in_candidate=to_candidate)), mark=None)
     return select_in(state, pair.candidate if to_candidate else pair.reference, to_candidate)
 
 
 def blame(state: State, _: str) -> State:
     asked = question.put(state) if (question := blame_question(state)) else state
-    return replace(going_to(asked, Place("culprits")), blaming=True, page="card")
+    return replace(going_to(asked, Bookmark("culprits")), blaming=True, page="card")
 
 
 def repair_offer(state: State) -> str:

@@ -14,7 +14,7 @@ from inspector.session.selection import (
     outline_of,
     selected,
 )
-from inspector.session.state import Place, State, Tab
+from inspector.session.state import Bookmark, State, Tab
 
 _MOST_PLACES = 200
 _PAGE_ROWS = 20
@@ -29,12 +29,12 @@ def whole_number(text: str) -> int:
         raise InputError(f"{text!r} is not a whole number. Give one, such as 2.") from None
 
 
-def standing_at(state: State, place: Place) -> State:
+def standing_at(state: State, place: Bookmark) -> State:
     page = state.page if state.page in _FOLLOWING else "card"
     return replace(state, place=place, page=page, result=None, slice="", alternatives=())
 
 
-def going_to(state: State, place: Place) -> State:
+def going_to(state: State, place: Bookmark) -> State:
     behind = (*state.behind[1 - _MOST_PLACES :], _pinned(state))
     return replace(standing_at(state, place), behind=behind, ahead=())
 
@@ -86,7 +86,7 @@ def show(state: State, item: Node | Tensor | Branch) -> State:
     return going_to(state, place_of(state, item))
 
 
-def place_of(state: State, item: Node | Tensor | Branch) -> Place:
+def place_of(state: State, item: Node | Tensor | Branch) -> Bookmark:
     """In the present list if that has it, else in the tree or the nodes of its graph."""
     listing = state.place.listing
     if listing not in COMPARISON_TABS and (row := entries_of(state).index(item)) is not None:
@@ -94,7 +94,7 @@ def place_of(state: State, item: Node | Tensor | Branch) -> Place:
     return place_in(state, "modules" if isinstance(item, Branch) else state.home, item)
 
 
-def place_in(state: State, tab: Tab, item: Node | Tensor | Branch) -> Place:
+def place_in(state: State, tab: Tab, item: Node | Tensor | Branch) -> Bookmark:
     place = replace(state.place, listing=tab, picked=None)
     if isinstance(item, Branch):
         return _on(state, replace(place, revealed=frozenset(lineage(parent_of(item)))), item)
@@ -115,7 +115,7 @@ def open_tab(state: State, tab: Tab) -> State:
         if item is not None:
             return replace(going_to(state, place_in(state, tab, item)), page="card")
     in_candidate = state.place.in_candidate and tab not in COMPARISON_TABS
-    return replace(going_to(state, Place(tab, in_candidate=in_candidate)), page="card")
+    return replace(going_to(state, Bookmark(tab, in_candidate=in_candidate)), page="card")
 
 
 def keeping_selection(before: State, after: State) -> State:
@@ -180,7 +180,7 @@ def _module_above(state: State) -> Branch | None:
     return parent_of(subject) if isinstance(subject, Branch) else None
 
 
-def _on(state: State, place: Place, subject: Subject, near: Node | None = None) -> Place:
+def _on(state: State, place: Bookmark, subject: Subject, near: Node | None = None) -> Bookmark:
     """With the cursor on the subject, or else as near as the list allows."""
     entries = entries_of(replace(state, place=place))
     if (row := entries.index(subject)) is not None:
@@ -209,14 +209,14 @@ def _first_node(state: State) -> Node | None:
     return None
 
 
-def _pinned(state: State) -> Place:
+def _pinned(state: State) -> Bookmark:
     """The list may be another by the time that the user returns."""
     subject = selected(state)
     pinned = isinstance(subject, Node | Tensor | Branch)
     return replace(state.place, picked=subject if pinned else None)
 
 
-def _returned(state: State, place: Place) -> State:
+def _returned(state: State, place: Bookmark) -> State:
     subject = place.picked
     if subject is not None:
         there = replace(state, place=place)

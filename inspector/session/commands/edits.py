@@ -33,7 +33,7 @@ from inspector.session.selection import (
     selector_of,
     to_edit,
 )
-from inspector.session.state import Models, Place, State, Task
+from inspector.session.state import Bookmark, Models, State, Task
 from inspector.tasks.edits import tried_edit
 
 _NAME_WIDTH = 30
@@ -195,7 +195,7 @@ def _changing(
         def update(now: State) -> State:
             now = remembering(now, ends_comparison=alone and now.comparing)
             if alone:
-                now = with_models(now, Models(edited), Place(now.home))
+                now = with_models(now, Models(edited), Bookmark(now.home))
             else:
                 now = replaced(now, {document: edited})
             return now.saying(about + report, "good")

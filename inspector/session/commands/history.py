@@ -13,7 +13,7 @@ from inspector.session.commands.cursor import place_in
 from inspector.session.commands.links import searching_again
 from inspector.session.document import Document
 from inspector.session.selection import COMPARISON_TABS, entries_of, focus, name_of
-from inspector.session.state import Found, Models, Place, State, Version
+from inspector.session.state import Bookmark, Found, Models, State, Version
 
 _MOST_UNDO_STEPS = 50
 
@@ -46,7 +46,7 @@ def replaced(state: State, successors: Mapping[Document, Document]) -> State:
     before, item = state.place, focus(state)
     tab = state.home if isinstance(before.listing, Found) else before.listing
     cursor = before.cursor if tab == before.listing else 0
-    place = Place(tab, cursor, in_candidate=before.in_candidate)
+    place = Bookmark(tab, cursor, in_candidate=before.in_candidate)
     changed = searching_again(with_models(state, Models(reference, candidate), place))
     if isinstance(before.listing, Found) and before.listing.query and changed.searched:
         place = replace(place, listing=changed.searched.found, cursor=before.cursor)

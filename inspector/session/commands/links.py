@@ -25,7 +25,7 @@ from inspector.session.commands.cursor import (
 from inspector.session.entries import Branch, Entries
 from inspector.session.questions import findings_of, shapes_of
 from inspector.session.selection import address_of, focus, name_of, outline_of, selected
-from inspector.session.state import Found, Place, Searched, State
+from inspector.session.state import Bookmark, Found, Searched, State
 
 
 def select(state: State, name: str) -> State:
@@ -43,7 +43,7 @@ def select_in(state: State, name: str, in_candidate: bool) -> State:
     there = state
     if in_candidate != state.place.in_candidate:
         state = replace(state, mark=None)
-        there = replace(state, place=Place(state.home, in_candidate=in_candidate))
+        there = replace(state, place=Bookmark(state.home, in_candidate=in_candidate))
     return going_to(state, place_of(there, there.document.model.find(name)))
 
 
@@ -242,7 +242,7 @@ def _start_of(state: State, body: Graph) -> Node | Tensor | None:
 
 def _listing(
     state: State, title: str, items: Sequence[Node | Tensor], selector: Selector | None = None
-) -> Place:
+) -> Bookmark:
     found = Found(title, Entries(items), state.document.without_plumbing(items), selector)
     return replace(state.place, listing=found, cursor=0, picked=None)
 

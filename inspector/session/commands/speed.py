@@ -16,7 +16,7 @@ from inspector.panels.parts import Panel
 from inspector.session.commands.prompts import path_in
 from inspector.session.commands.views import guarded
 from inspector.session.document import Document
-from inspector.session.origin import Origin
+from inspector.session.origin import UntracedReference
 from inspector.session.questions import comparison_question, findings_of, inputs_for, whole_findings
 from inspector.session.state import State, Task
 
@@ -66,7 +66,7 @@ def repair_to_goal(state: State, text: str) -> State:
     question = comparison_question(state)
     reference, candidate = question.reference, question.candidate
     models: tuple[Any, Any]
-    if isinstance(reference, Origin) and isinstance(candidate, Origin):
+    if isinstance(reference, UntracedReference) and isinstance(candidate, UntracedReference):
         models, inputs = (reference.source, candidate.source), state.setup.inputs
     elif isinstance(reference, Document) and isinstance(candidate, Document):
         models, inputs = (reference.model, candidate.model), inputs_for(reference, state.setup)
@@ -75,7 +75,9 @@ def repair_to_goal(state: State, text: str) -> State:
     bounds, max_size, file = _goal_in(text)
     path = path_in(file)
     # The repair guards a folder's files, whose names it chooses.
-    files = (path,) if isinstance(reference, Origin) else guarded(state, Target(path, MODEL))
+    files = (
+        (path,) if isinstance(reference, UntracedReference) else guarded(state, Target(path, MODEL))
+    )
     options = replace(state.setup.compare, inputs=inputs, run=state.setup.run)
     if bounds:
         own = {name: getattr(options.tolerances, name) for name in ("judge", "postprocess")}

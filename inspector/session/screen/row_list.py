@@ -176,7 +176,7 @@ class RowList:
         total, of_model = self._total(subject), self._total(self._state.document.tree.root)
         if not total.amount:
             return name, "" if total.whole else Span("?", "muted"), Bar(0)
-        figure = "≥" * (not total.whole) + MEASURES[self._state.measure].text(total.amount)
+        figure = ("" if total.whole else "≥") + MEASURES[self._state.measure].text(total.amount)
         share = min(1, total.amount / (of_model.amount or total.amount))
         tone: Tone = "number" if self._state.measure == "parameters" else "warning"
         return name, Span(figure, tone), Bar(share, tone)

@@ -10,7 +10,7 @@ import numpy as np
 from inspector.base.errors import InputError
 from inspector.base.text import listed, plural
 from inspector.graph.value_type import ValueType, numpy_dtype
-from inspector.runtime.inputs.data.tables import TEXT_TITLE, Table, plain_name
+from inspector.runtime.inputs.data.tables import TEXT_TITLE, Spreadsheet, plain_name
 from inspector.runtime.inputs.elements import converted, is_float
 from inspector.runtime.inputs.entries import Remarks
 
@@ -36,7 +36,9 @@ def row_shape(wanted: ValueType) -> tuple[int, ...]:
     return tuple(shape)
 
 
-def named_columns(table: Table, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, list[int]]:
+def named_columns(
+    table: Spreadsheet, shapes: Mapping[str, tuple[int, ...]]
+) -> dict[str, list[int]]:
     """The columns of each input. `age` is for the tensor `age`, and `x_0`, `x_1`… are for `x`."""
     titles = list(map(plain_name, table.header))
     found = {}
@@ -60,7 +62,7 @@ def holds(shape: tuple[int, ...], count: int) -> bool:
     return shape.count(-1) < 2 and (count % size == 0 < count if size < 0 else count == size)
 
 
-def names_rows(table: Table, column: int) -> bool:
+def names_rows(table: Spreadsheet, column: int) -> bool:
     """Whether it is an index, such as the one that pandas writes first."""
     title = plain_name(table.header[column])
     return (
@@ -68,13 +70,13 @@ def names_rows(table: Table, column: int) -> bool:
     )
 
 
-def titled_column(table: Table, names: Sequence[str]) -> int | None:
+def titled_column(table: Spreadsheet, names: Sequence[str]) -> int | None:
     """The column with the first of these names that any has."""
     titles = list(map(plain_name, table.header))
     return next((titles.index(name) for name in names if name in titles), None)
 
 
-def text_columns(table: Table) -> list[int]:
+def text_columns(table: Spreadsheet) -> list[int]:
     """The column of texts, or the two of a pair. No other may hold sentences."""
     titles = list(map(plain_name, table.header))
     firsts = [i for i, title in enumerate(titles) if TEXT_TITLE.fullmatch(title)]
@@ -101,7 +103,7 @@ class Rows:
     """The rows of a table as inputs: by the names in its header, or else by position."""
 
     def __init__(
-        self, table: Table, model_name: str, types: Mapping[str, ValueType], remarks: Remarks
+        self, table: Spreadsheet, model_name: str, types: Mapping[str, ValueType], remarks: Remarks
     ) -> None:
         self._table, self._types, self._remarks = table, types, remarks
         self._shapes = {name: row_shape(wanted) for name, wanted in types.items()}
@@ -210,7 +212,7 @@ class Rows:
         )
 
 
-def _by_their_numbers(table: Table, columns: list[int]) -> np.ndarray:
+def _by_their_numbers(table: Spreadsheet, columns: list[int]) -> np.ndarray:
     """Titles that differ only in their numbers, such as f10 and f2, go in the order of those."""
     if len({re.sub(r"\d", "", plain_name(table.header[column])) for column in columns}) > 1:
         return np.array(columns)

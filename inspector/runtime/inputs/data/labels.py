@@ -124,7 +124,7 @@ def _read(path: Path, files: Sequence[Path]) -> Any:
     return dict(pairs) if len(pairs) * 2 > len(lines) else lines
 
 
-def _from_table(table: tables.Table, files: Sequence[Path]) -> Any:
+def _from_table(table: tables.Spreadsheet, files: Sequence[Path]) -> Any:
     columns, rows = range(len(table.header)), range(len(table.lines))
     label = titled_column(table, LABEL_NAMES)
     named = [] if label is None else [label]

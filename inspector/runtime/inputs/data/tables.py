@@ -37,7 +37,7 @@ def plain_name(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class Spreadsheet:
     """Rows of equal width, without titles, blank rows and blank columns."""
 
     path: Path
@@ -109,7 +109,7 @@ class Table:
         return None
 
 
-def read_table(path: Path, names: Collection[str] = ()) -> Table:
+def read_table(path: Path, names: Collection[str] = ()) -> Spreadsheet:
     """The table in a file.
 
     `names` are those that a header may have: they tell it from a row of words.
@@ -159,7 +159,7 @@ def read_table(path: Path, names: Collection[str] = ()) -> Table:
         rows = ["\0".join([c[i] for i in kept] if len(c) == width else c) for c in split]
     titles, kinds = tuple(header[i] for i in kept), tuple(numeric[i] for i in kept)
     formats = _decimal_marks(path, lines, rows, len(kept), separator)
-    return Table(path, titles, lines, rows, kinds, *formats, sorted(passed))
+    return Spreadsheet(path, titles, lines, rows, kinds, *formats, sorted(passed))
 
 
 def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 from inspector.analysis.cost.work import work_of
 from inspector.analysis.shapes.facts import Dim
 from inspector.analysis.shapes.sizes import value_of
-from inspector.analysis.shapes.trace import Trace, TraceStep
+from inspector.analysis.shapes.trace import ShapeTrace, TraceStep
 
 # How many nodes there are of each kind, inside loops of which lengths.
 _Tally: TypeAlias = Counter[tuple[Hashable, tuple[Dim, ...]]]
@@ -30,9 +30,9 @@ class Price(NamedTuple):
 class Effort:
     """What a run at some sizes would cost. Nodes with equal shapes are priced once."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: ShapeTrace) -> None:
         self._steps: dict[Hashable, TraceStep] = {}
-        self._tallies: dict[Trace, _Tally] = {}
+        self._tallies: dict[ShapeTrace, _Tally] = {}
         self._tally = self._tallied(trace)
         ends = set(map(id, trace.graph.outputs))
         made = (both for s in trace.steps for both in zip(s.node.outputs, s.outputs, strict=True))
@@ -68,7 +68,7 @@ class Effort:
         sent = sum(elements(shape) * count for shape, count in self._sent.items())
         return Price(total + _SENDING * sent, largest, vanished)
 
-    def _tallied(self, trace: Trace) -> _Tally:
+    def _tallied(self, trace: ShapeTrace) -> _Tally:
         if trace not in self._tallies:
             tally: _Tally = Counter()
             for step in trace.steps:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from inspector.analysis.layouts import Axes, inverse, permuted
 from inspector.analysis.shapes.engine import trace_model
-from inspector.analysis.shapes.trace import Trace
+from inspector.analysis.shapes.trace import ShapeTrace
 from inspector.base.progress import Progress
 from inspector.runtime.inputs.formulas import evaluate, symbols_in
 from inspector.runtime.inputs.needs import Needs
@@ -41,7 +41,7 @@ class Probed:
         return any(node.op == "If" for node in nodes) and self.landmarks.branches_on_data
 
     @cached_property
-    def _trace(self) -> Trace:
+    def _trace(self) -> ShapeTrace:
         return trace_model(self.needs.model, {}, self._progress)[0]
 
     @cached_property

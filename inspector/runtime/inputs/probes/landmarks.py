@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from inspector.analysis.shapes.facts import NOTHING, Fact
 from inspector.analysis.shapes.sizes import Expression, Size, TooComplex, atoms_in
-from inspector.analysis.shapes.trace import Trace, TraceStep
+from inspector.analysis.shapes.trace import ShapeTrace, TraceStep
 from inspector.graph.graph import Function
 from inspector.graph.tensor import Constant, Tensor
 from inspector.runtime.inputs.roles import COMPARISONS, Role, table_rows
@@ -24,7 +24,7 @@ _POSITION_TABLES = {"GroupQueryAttention": 7, "EmbedLayerNormalization": 3, "Rot
 class Landmarks:
     """What one graph compares its sizes with, and divides them by."""
 
-    def __init__(self, trace: Trace, roles: Mapping[str, Role]) -> None:
+    def __init__(self, trace: ShapeTrace, roles: Mapping[str, Role]) -> None:
         # Something changes where one of these changes its sign.
         self.thresholds: dict[Expression, None] = {}
         # The same, guessed from a number that meets a tensor of positions.

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 
-class Shelf:
+class SessionCache:
     """The sessions that were used last, by label. Callers that ask for the same room share it."""
 
     def __init__(self) -> None:
