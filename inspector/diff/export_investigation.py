@@ -33,7 +33,7 @@ from inspector.diff.search.faults import allowed_nodes
 from inspector.diff.sides.export import Export, ExportSide, LoadedFiles, are_alike, generation_of
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.verdict import decide_file, decide_settings, joined_match
-from inspector.diff.wording.exports import export_notes, in_file
+from inspector.diff.wording.exports import export_notes, file_warnings, in_file
 from inspector.diff.wording.reasons import reasons_of
 from inspector.graph.model import Model
 from inspector.runtime.chain import LAST_RUN
@@ -139,7 +139,7 @@ class ExportInvestigation(Investigation):
             self.parts[name] = part
             verdicts.append(decide_file(part.evidence, part.comparison.failure))
             reasons += (in_file(name, r) for r in reasons_of(verdicts[-1], part.evidence))
-            warnings += (f"{name}: {text}" for text in part.comparison.warnings)
+            warnings += file_warnings(name, part.comparison, part.evidence)
         files.sort(key=lambda file: (-_faults(self.parts.get(file.file)), -(file.recovered or 0)))
         self._shown = next((file.file for file in files if file.file in self.parts), self._shown)
         self.comparison = self._with_parts(

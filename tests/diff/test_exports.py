@@ -127,8 +127,8 @@ def test_several_variants_are_asked_about(reference):
 
 def test_the_report_marks_words_and_a_page_leaves_them_out(tmp_path, reference):
     candidate, page = export(tmp_path / "other", **coarse("head")), tmp_path / "report.html"
-    (tmp_path / "texts.txt").write_text("\n".join(PROMPTS))
-    flags = "--inputs", tmp_path / "texts.txt", "--max-wer", "0", "--report", page
+    (reference / "texts.txt").write_text("\n".join(PROMPTS))
+    flags = "--inputs", reference / "texts.txt", "--max-wer", "0", "--report", page
     out = run_cli("diff", reference, candidate, *flags).out
     assert any("│" in line and "[" in line for line in out.splitlines())
     assert "encoder_model.onnx" in out
@@ -184,3 +184,26 @@ def test_a_repair_mends_each_file_and_writes_a_folder(tmp_path, reference):
     assert "input files" in run_cli(*command, "-o", candidate).refusal()
     (mended / "encoder_model_x.onnx").write_bytes((reference / "encoder_model.onnx").read_bytes())
     assert "earlier run" in run_cli(*command, "-o", mended).refusal()
+
+
+def test_a_long_job_tells_its_progress_in_a_pipe(reference, monkeypatch, capsys):
+    from inspector.cli import output
+    from inspector.cli.main import main
+
+    monkeypatch.setattr(output, "_LOGGED_SECONDS", 0)
+    main(["diff", str(reference), str(reference), "--text", PROMPTS[0], "--text", PROMPTS[1]])
+    printed = capsys.readouterr()
+    assert "progress: Running both models (1 of 2)\n" in printed.err
+    assert "progress" not in printed.out.replace(str(reference), "")
+
+
+def test_the_repair_of_a_folder_with_one_model_is_a_folder(tmp_path):
+    for name in ("a", "b"):
+        (tmp_path / name).mkdir()
+        language.decoder(tmp_path / name / "model.onnx")
+    with_sigmoid(tmp_path / "b/model.onnx", "make_bent")
+    prompts = ["the cat", "a dog ran", "the log and", "then a mat"]
+    repair = inspector.repair(*(tmp_path / n for n in "abc"), text=prompts, steps=5, max_wer=0)
+    assert (repair.met, repair.after.measures["wer"]) == (True, 0)
+    text = inspector.run(tmp_path / "c", text="on the", steps=5)["text"]
+    assert text == language.continued("on the", 5)

@@ -53,7 +53,7 @@ class Export(NamedTuple):
         return Path(file.name).relative_to(self.folder).as_posix()
 
     def _files(self) -> list[object]:
-        return [file.model for file in self.distinct]
+        return [self.folder, *(file.model for file in self.distinct)]
 
 
 def exports_of(

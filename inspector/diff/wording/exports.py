@@ -4,13 +4,21 @@ from collections.abc import Iterator
 
 from inspector.base.terms import option
 from inspector.base.text import listed
+from inspector.diff.evidence import Evidence
 from inspector.diff.options import CompareOptions
-from inspector.diff.results import Reason
+from inspector.diff.results import Comparison, Reason
+from inspector.diff.wording.outputs import poor_measures
 from inspector.runtime.generation import Generation
 
 
 def in_file(name: str, reason: Reason) -> Reason:
     return Reason(reason.kind, f"{name}: {reason.message}")
+
+
+def file_warnings(name: str, alone: Comparison, evidence: Evidence | None) -> Iterator[str]:
+    """How well a file's own outputs agree, at a step or two, says nothing."""
+    idle = set(poor_measures(evidence.outputs, ())) if evidence else set()
+    return (f"{name}: {text}" for text in alone.warnings if text not in idle)
 
 
 def export_notes(generation: Generation, options: CompareOptions) -> Iterator[str]:
