@@ -112,7 +112,8 @@ def progress_bar() -> Iterator[Progress]:
         bars.TaskProgressColumn(),
         console=Console(stderr=True),
         transient=True,
-        redirect_stdout=False,
+        # What is printed meanwhile goes above the bar.
+        redirect_stdout=sys.stdout.isatty(),
     )
     started, stage = time.monotonic(), ""
 

@@ -114,7 +114,11 @@ def compare(
 
 
 def comparison_of(
-    reference: Any, candidate: Any, options: CompareOptions, progress: Progress
+    reference: Any,
+    candidate: Any,
+    options: CompareOptions,
+    progress: Progress,
+    on_mismatch: Callable[[Comparison], object] | None = None,
 ) -> Comparison:
     """The result of `compare` before any ranking by harm, from options that are an object."""
     if not options.static:
@@ -124,5 +128,5 @@ def comparison_of(
         from inspector.diff.sides.export import exports_of
 
         if exports := exports_of(reference, candidate, options):
-            return ExportInvestigation(*exports, options, progress).comparison
+            return ExportInvestigation(*exports, options, progress, None, on_mismatch).comparison
     return Investigation(*sides_of(reference, candidate, options, progress), progress).comparison

@@ -1,7 +1,7 @@
 """Two exports. They are judged whole, and then each file gets an investigation of its own."""
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -61,7 +61,9 @@ class ExportInvestigation(Investigation):
         options: CompareOptions,
         progress: Progress,
         only: tuple[Inputs, Sample] | None = None,
+        on_mismatch: Callable[[Comparison], object] | None = None,
     ) -> None:
+        """`on_mismatch` gets the verdict before the files are looked at, which cannot lift it."""
         self._given, self._exports = options, (reference, candidate)
         self._generation = generation_of(reference, options)
         self._pairs = file_pairs(reference, candidate)
@@ -77,6 +79,8 @@ class ExportInvestigation(Investigation):
             sides = (ExportSide(export, self._generation, loaded) for export in self._exports)
             plain = replace(options, allow=(), blame=False)
             super().__init__(next(sides), next(sides), plain, progress, only)
+            if on_mismatch and self.evidence and self.comparison.match is False:
+                on_mismatch(self.comparison)
             files, steps = self._swaps(progress) if self.evidence else ([], [])
             loaded.clear()
         self.reads = (*self.reads, *self._exports)
@@ -96,8 +100,7 @@ class ExportInvestigation(Investigation):
     def _swaps(self, progress: Progress) -> tuple[list[FileResult], list[Sample]]:
         """What each file is to blame for, and the reference's steps on the worst samples."""
         outputs, reference = self._evidence().outputs, self._exports[0]
-        state = "pass" if outputs.passes else "fail"
-        progress.report(f"The outputs {state}. Swapping the files one by one")
+        progress.report("Looking at the files one by one")
         is_swapped = not outputs.passes and bool(self._differing)
         worst = [outputs.worst.index, *(result._index for result in outputs.by_sample)]
         worst = [index for index in dict.fromkeys(worst) if index in self.inputs.available]
@@ -174,9 +177,23 @@ class ExportInvestigation(Investigation):
         view.comparison = view._with_parts(replace(comparison, _file=view._shown), parts)
         return view.comparison
 
+    def ranking_runs(self) -> int:
+        return (
+            self._part.ranking_runs() if self._shown in self.parts and not self._given.blame else 0
+        )
+
+    def ranked(self, progress: Progress) -> Comparison:
+        if not self.ranking_runs():
+            return self.comparison
+        self._part.comparison = self._part.ranked(progress)
+        return self._with_parts(self.comparison, {n: p.comparison for n, p in self._listed()})
+
+    def _listed(self) -> list[tuple[str, Investigation]]:
+        """The files whose culprits the comparison has: all, or the one that it is narrowed to."""
+        return [item for item in self.parts.items() if self.comparison._file in (None, item[0])]
+
     def blamed(self, progress: Progress) -> Comparison:
-        names = dict.fromkeys(culprit.file or "" for culprit in self.comparison.culprits)
-        return self._with_parts(self.comparison, {n: self.parts[n].blamed(progress) for n in names})
+        return self._with_parts(self.comparison, {n: p.blamed(progress) for n, p in self._listed()})
 
     def alone(self, result: SampleResult, progress: Progress) -> Comparison:
         only = self.inputs, self.inputs.sample(result._index)

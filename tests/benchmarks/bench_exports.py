@@ -33,13 +33,15 @@ def benchmark():
         moments = [("", time.perf_counter())]
         progress = Progress(lambda status: moments.append((status.stage, time.perf_counter())))
         found = inspector.compare(*whisper, given, max_wer=0.05, progress=progress)
-        judged = next(moment for stage, moment in moments if stage.startswith("The outputs"))
+        judged = next(
+            moment for stage, moment in moments if stage.startswith("Looking at the files")
+        )
         start, end = moments[0][1], time.perf_counter()
         subprocess.run(
             [sys.executable, "-P", _LOOP, given, *whisper], check=True, capture_output=True
         )
         peer = "s", time.perf_counter() - end, "a plain loop"
-        yield Result("whisper-tiny: the word error rate of 20 clips", judged - start, *peer, 1.3)
+        yield Result("whisper-tiny: the verdict on 20 clips", judged - start, *peer, 1.3)
         yield Result("whisper-tiny: that, the file and the nodes", end - start, *peer)
         yield from _against_generate("openai/whisper-tiny", "transcribe", whisper[1], given, found)
         yield from _repaired(*whisper, given, others, Path(scratch, "mended"))

@@ -131,7 +131,7 @@ def test_the_report_marks_words_and_a_page_leaves_them_out(tmp_path, reference):
     flags = "--inputs", reference / "texts.txt", "--max-wer", "0", "--report", page
     out = run_cli("diff", reference, candidate, *flags).out
     assert any("│" in line and "[" in line for line in out.splitlines())
-    assert "encoder_model.onnx" in out
+    assert [out.count(text) for text in ("Mismatch", "Texts  ", "Files  ")] == [1, 1, 1]
     said = [text for p in PROMPTS for text in (p, generated(p)) if len(text) > 10]
     assert not [text for text in (*said, "texts.txt", str(tmp_path)) if text in page.read_text()]
 

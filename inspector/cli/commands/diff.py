@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from inspector.base.errors import InputError, RunError
@@ -17,6 +18,7 @@ from inspector.cli.targets import writes, writes_several
 if TYPE_CHECKING:
     from inspector.base.progress import Progress
     from inspector.diff.results import Comparison, Repair, Reproducer
+    from inspector.panels.parts import Panel, Part, Words
 
 HELP = "compare two models, and name the nodes that are to blame"
 _PRINTING = ("rich.console", "inspector.panels.diff.comparison", "inspector.render.text.panels")
@@ -74,11 +76,12 @@ def run(args: Namespace) -> int:
 
         warm_up()
     repair = reproducer = None
+    printer = _Printer(args.json)
     printing = () if args.json else map(importing, _PRINTING)
     with progress_bar() as progress, meanwhile(*printing):
-        comparison = _compare(args, progress)
+        comparison = _compare(args, progress, printer.early)
     # The report is printed first: it is worth having even if a file cannot be written.
-    comparison = _reported(comparison, args)
+    comparison = _reported(comparison, args, printer)
     with progress_bar() as progress:
         if comparison.culprits and args.repair is not None:
             repair = comparison.repair(args.repair, args.output, progress=progress)
@@ -111,32 +114,55 @@ def _check(args: Namespace) -> None:
         raise InputError(f"--blame, --repair and --reproducer run two models. Leave out {other}.")
 
 
-def _compare(args: Namespace, progress: Progress) -> Comparison:
+def _compare(
+    args: Namespace, progress: Progress, on_mismatch: Callable[[Comparison], None]
+) -> Comparison:
     from inspector.diff.compare import comparison_of
 
     blame = args.blame or args.repair is not None
     settings = compare_options(args, static=args.static, blame=blame, trials=args.trials)
-    return comparison_of(args.reference, args.candidate, settings, progress)
+    return comparison_of(args.reference, args.candidate, settings, progress, on_mismatch)
 
 
-def _reported(comparison: Comparison, args: Namespace) -> Comparison:
-    """Prints the report, and gives the comparison ranked. The verdict does not wait for that."""
-    from inspector.panels.diff.comparison import sections
-    from inspector.panels.parts import Panel
+class _Printer:
+    """It prints the report piece by piece, and no part of the verdict twice."""
 
-    def show(panel: Panel) -> None:
-        if (panel.title or panel.parts) and not args.json:
-            print_panel(panel)
+    def __init__(self, is_silent: bool) -> None:
+        self._is_silent = is_silent
+        self._told: Panel | None = None
+
+    def early(self, comparison: Comparison) -> None:
+        from inspector.panels.diff.comparison import verdict_panel
+
+        self.verdict(verdict_panel(comparison))
+
+    def verdict(self, panel: Panel) -> None:
+        told, self._told = self._told, panel
+        if told is None:
+            self.show(panel.parts, panel.title)
+        else:
+            self.show([part for part in panel.parts if part not in told.parts])
+
+    def show(self, parts: Sequence[Part], title: Words = "") -> None:
+        from inspector.panels.parts import Panel
+
+        if (title or parts) and not self._is_silent:
+            print_panel(Panel(title, tuple(parts)))
             sys.stdout.flush()
 
-    show(sections(comparison).verdict)
+
+def _reported(comparison: Comparison, args: Namespace, printer: _Printer) -> Comparison:
+    """Prints the report, and gives the comparison ranked. The verdict does not wait for that."""
+    from inspector.panels.diff.comparison import sections
+
+    printer.verdict(sections(comparison).verdict)
     with progress_bar() as progress:
         comparison = comparison._investigation.ranked(progress)
     report = sections(comparison, args.verbose)
-    show(Panel("", tuple(report.findings)))
+    printer.show(report.findings)
     for text in comparison.warnings if comparison.failure is None else ():
         warn(text)
-    show(Panel("", tuple(report.steps)))
+    printer.show(report.steps)
     return comparison
 
 

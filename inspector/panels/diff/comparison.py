@@ -66,11 +66,18 @@ def comparison_panel(comparison: Comparison) -> Panel:
     return Panel(verdict.title, (*verdict.parts, *findings, *warnings, *steps))
 
 
+def verdict_panel(comparison: Comparison) -> Panel:
+    outputs = output_parts(comparison.outputs, comparison.samples)
+    parts = *_basis(comparison), *reason_parts(comparison), *outputs
+    return Panel(
+        verdict_line(comparison), (*parts, *sample_parts(comparison), *file_parts(comparison))
+    )
+
+
 def sections(comparison: Comparison, verbose: bool = False) -> Sections:
     whole, comparison = comparison, comparison.in_file()
     outputs = output_parts(whole.outputs, whole.samples)
-    head = [*_basis(whole), *reason_parts(whole), *outputs]
-    head += [*sample_parts(comparison), *file_parts(comparison)]
+    head = list(verdict_panel(whole).parts)
     # Any of them may be the one that matters, so culprits give way instead.
     warned: list[Part] = [Notice(_cut(text), "warning") for text in comparison.warnings]
     if comparison.failure is not None:

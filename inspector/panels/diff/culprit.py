@@ -128,7 +128,11 @@ def culprit_words(comparison: Comparison, index: int) -> tuple[Span, Span, Span]
     node = model.node(culprit.node)
     if culprit.in_candidate and not reference and converted_input(node) is not None:
         # A conversion goes by the reference's tensor that it acts on.
-        return Span(node.op, "op"), Span(culprit.reference, "name", action), Span("")
+        return (
+            Span(node.op, "op"),
+            Span(_tensor_name(comparison, culprit), "name", action),
+            Span(""),
+        )
     aside = f" and {plural(len(own) - 1, 'more node')}" if len(own) > 1 else ""
     # The torch exporter's node names, such as node_addmm_7, do not say where they are.
     if culprit.in_candidate:
@@ -141,6 +145,15 @@ def culprit_words(comparison: Comparison, index: int) -> tuple[Span, Span, Span]
         aside += f" (candidate: {(*proved, *twins, others[-1].label)[0]})"
     name = Span(node_address(node), "name", action)
     return Span(node.op, "op"), name, Span(aside + _steps_text(culprit), "muted")
+
+
+def _tensor_name(comparison: Comparison, culprit: Culprit) -> str:
+    """In a branch, it may be known only by its place. The node that makes it names a module."""
+    if culprit.reference.startswith("@"):
+        maker = comparison._reference_model.tensor(culprit.reference).producer
+        if maker is not None and maker.name:
+            return maker.name
+    return culprit.reference
 
 
 def _cause(culprit: Culprit, text: str) -> Words:

@@ -7,6 +7,7 @@ from inspector.base.terms import command, option
 from inspector.diff.investigation import Investigation
 from inspector.diff.measures.goals import KEYWORDS
 from inspector.diff.results import Comparison, Culprit, OutputPair
+from inspector.diff.sides.export import ExportSide
 
 # The goals that people ship by, the most telling first, each with a usual bound.
 _GOALS = {"boxes": 0.9, "top1": 0.99, "cosine": 0.99}
@@ -46,9 +47,12 @@ def _after_mistake(culprit: Culprit, investigation: Investigation) -> Iterator[s
 
 
 def _can_repair(investigation: Investigation) -> bool:
-    return bool(investigation.reference.editable and investigation.candidate.editable)
+    sides = investigation.reference, investigation.candidate
+    return all(side.editable or isinstance(side, ExportSide) for side in sides)
 
 
 def _goal(output: OutputPair) -> str:
+    if "wer" in output.measures:
+        return option("max_wer", 0.05)
     measure = next((name for name in _GOALS if name in output.measures), None)
     return option(f"min_{measure}", _GOALS[measure]) if measure else option("max_error", 0.05)
