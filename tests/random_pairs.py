@@ -145,6 +145,8 @@ def main() -> int:
         wrong += bool(answers)
         for answer in answers:
             print(f"seed {seed}: {answer}", flush=True)
+        if not (done := seed - args.start + 1) % 50:
+            print(f"{done} seeds done", file=sys.stderr, flush=True)
     print(f"{wrong} of {args.count} seeds have a wrong answer")
     return int(wrong > 0)
 

@@ -101,7 +101,11 @@ class Rules(SureRules):
         placed = [p for p in free if self._is_in_place(name, p)]
         if not placed and step.op in self._unequal_ops:
             # In a loop, a changed operator comes after itself, so only the next steps are alike.
-            near = [p for p in free if self._is_next(p) and self._is_in_place(name, p, depth=2)]
+            near = [
+                p
+                for p in free
+                if self._is_next(p) and self._is_in_place(name, p, 1 if p.reference == name else 2)
+            ]
             placed = near if len(near) == 1 else []
         sizes = self._sizes(step, ancestry, placed)
         op_of = self._trace.flow.op_of

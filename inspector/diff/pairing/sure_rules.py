@@ -125,7 +125,6 @@ class SureRules:
         return [p for p in places if p not in self._taken] if len(places) <= MOST_PLACES else []
 
     def _is_in_place(self, name: str, partner: Proposal, depth: int = FUTURE) -> bool:
-        depth = 1 if partner.reference == name else depth
         future = self._trace.flow.future(partner.reference, depth)
         return partner.relation == SAME and self._flow.future(name, depth) == future
 
