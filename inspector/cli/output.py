@@ -93,6 +93,12 @@ def _logged_progress() -> Progress:
     return Progress(log)
 
 
+def erase_progress() -> None:
+    """Clears the bar's line for a result. The bar draws itself again below that."""
+    if sys.stderr.isatty():
+        print("\r\x1b[2K", end="", file=sys.stderr, flush=True)
+
+
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """On a terminal, a bar that appears once the work proves slow and leaves no trace.

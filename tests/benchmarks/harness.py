@@ -47,6 +47,7 @@ class Measurement:
     seconds: float
     cpu_seconds: float
     peak_bytes: int
+    first_output_seconds: float
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ def measure(*commands: Command, repeats: int = 5) -> list[Measurement]:
             statistics.median(run.seconds for run in runs),
             statistics.median(run.cpu_seconds for run in runs),
             peak,
+            statistics.median(run.first_output_seconds for run in runs),
         )
         for peak, runs in zip(peaks, zip(*rounds, strict=True), strict=True)
     ]
@@ -123,7 +125,9 @@ def _run(command: Command, watch_memory: bool = False) -> Measurement:
             raise RuntimeError(f"{argv} exited with {report['code']}:\n{last_words}")
     # Sampling can miss a short peak, and the kernel's figure covers only the largest process.
     peak = max(sampled_peak, report["largest_process_bytes"])
-    return Measurement(report["seconds"], report["cpu_seconds"], peak)
+    return Measurement(
+        report["seconds"], report["cpu_seconds"], peak, report["first_output_seconds"]
+    )
 
 
 def _watch_memory(launcher: psutil.Popen) -> int:

@@ -32,14 +32,18 @@ def test_a_match_lists_no_rounding_and_no_idle_notes_unless_verbose():
     assert "by rounding" in verbose and "100% of the reference" in verbose
 
 
-def test_the_verdict_is_printed_before_the_ranking_starts(monkeypatch):
+@pytest.mark.parametrize(
+    ("stage", "has_measures"),
+    [("look_inside.look_inside", False), ("repair.ranking.ranked_by_harm", True)],
+)
+def test_a_mismatch_is_printed_before_the_slow_stages(monkeypatch, stage, has_measures):
     def stop(*_):
-        raise InputError("Ranking has started.")
+        raise InputError("The stage has started.")
 
-    monkeypatch.setattr("inspector.diff.repair.ranking.ranked_by_harm", stop)
+    monkeypatch.setattr(f"inspector.diff.{stage}", stop)
     outcome = run_cli("diff", *PAIR)
-    assert "Ranking has started" in outcome.err
-    assert outcome.out.startswith("✗ Mismatch") and "Culprits" not in outcome.out
+    assert "The stage has started" in outcome.err and "Culprits" not in outcome.out
+    assert outcome.out.count("✗ Mismatch") == 1 and ("top-1" in outcome.out) == has_measures
 
 
 @pytest.mark.parametrize(
