@@ -129,4 +129,5 @@ def comparison_of(
 
         if exports := exports_of(reference, candidate, options):
             return ExportInvestigation(*exports, options, progress, None, on_mismatch).comparison
-    return Investigation(*sides_of(reference, candidate, options, progress), progress).comparison
+    sides = sides_of(reference, candidate, options, progress)
+    return Investigation(*sides, progress, None, on_mismatch).comparison

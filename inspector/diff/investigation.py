@@ -37,7 +37,7 @@ from inspector.diff.search.faults import allowed_nodes
 from inspector.diff.search.search import Search
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
-from inspector.diff.verdict import decide, decide_unrun
+from inspector.diff.verdict import decide, decide_unrun, failing_outputs
 from inspector.diff.wording.causes import culprits_of
 from inspector.diff.wording.comparison import worded
 from inspector.diff.wording.interface import interface_notes, interface_warnings
@@ -65,8 +65,12 @@ class Investigation:
         options: CompareOptions,
         progress: Progress,
         only: tuple[Inputs, Sample] | None = None,
+        on_mismatch: Callable[[Comparison], object] | None = None,
     ) -> None:
-        """The whole pipeline. `only` narrows it to one sample of another investigation."""
+        """The whole pipeline. `only` narrows it to one sample of another investigation.
+
+        `on_mismatch` gets the bare verdict once an output fails, before the slow look inside.
+        """
         self.reference, self.candidate, self.options = reference, candidate, options
         self.evidence: Evidence | None = None
         self._only = only
@@ -80,11 +84,13 @@ class Investigation:
             # A query that finds nothing is refused before the slow work.
             allowed_nodes(options.allow, *self.models)
         self.interface = candidate.interface(reference, options, progress)
-        self.comparison = self._compared(progress)
+        self.comparison = self._compared(progress, on_mismatch)
         if options.blame:
             self.comparison = self.blamed(progress)
 
-    def _compared(self, progress: Progress) -> Comparison:
+    def _compared(
+        self, progress: Progress, on_mismatch: Callable[[Comparison], object] | None
+    ) -> Comparison:
         if self.options.static:
             return self._unrun(None, progress)
         try:
@@ -94,6 +100,8 @@ class Investigation:
             if not has_graphs or isinstance(error, SetupError | FileChangedError):
                 raise
             return self._failed(str(error), progress)
+        if on_mismatch and failing_outputs(outputs):
+            on_mismatch(replace(self._bare(), match=False, skipped=self.inputs.skipped))
         evidence = self._look_inside(outputs, progress)
         if self._only is None:
             evidence = self._searched(evidence, progress)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from inspector.diff.causes.statement import Statement
 from inspector.diff.evidence import Evidence
+from inspector.diff.outputs.whole import Outputs
+from inspector.diff.results import OutputPair
 from inspector.diff.search.faults import failing_faults
 
 # One bad file in a folder is normal. With more than one in this many, the rest are another test.
@@ -54,10 +56,15 @@ def decide_unrun(changes: int, failure: str | None) -> Verdict:
     return Verdict(False, (Statement("changes", count=changes),)) if changes else Verdict(True)
 
 
+def failing_outputs(outputs: Outputs) -> list[OutputPair]:
+    """With any of these the verdict is a mismatch, whatever else is found."""
+    return [pair for pair in outputs.pairs if pair.judged and not pair.match]
+
+
 def _differences(evidence: Evidence) -> Iterator[Statement]:
     """What the runs have shown the candidate to get wrong."""
     outputs, standard = evidence.outputs, evidence.outputs.standard
-    failing = [pair for pair in outputs.pairs if pair.judged and not pair.match]
+    failing = failing_outputs(outputs)
     found = outputs.worst.label if evidence.is_found else None
     if failing and found:
         yield Statement("found sample", outputs=failing, found=found)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from inspector.base.errors import InputError, RunError
@@ -12,7 +13,7 @@ from inspector.base.guard import MODEL, PAGE, reproducer_targets
 from inspector.base.meanwhile import importing, meanwhile
 from inspector.cli import options
 from inspector.cli.comparison import add_comparison_options, compare_options, exit_code
-from inspector.cli.output import note, print_json, print_panel, progress_bar, warn
+from inspector.cli.output import erase_progress, note, print_json, print_panel, progress_bar, warn
 from inspector.cli.targets import writes, writes_several
 
 if TYPE_CHECKING:
@@ -134,7 +135,8 @@ class _Printer:
     def early(self, comparison: Comparison) -> None:
         from inspector.panels.diff.comparison import verdict_panel
 
-        self.verdict(verdict_panel(comparison))
+        panel = verdict_panel(comparison)
+        self.verdict(panel if comparison.outputs else replace(panel, parts=()))
 
     def verdict(self, panel: Panel) -> None:
         told, self._told = self._told, panel
@@ -147,6 +149,7 @@ class _Printer:
         from inspector.panels.parts import Panel
 
         if (title or parts) and not self._is_silent:
+            erase_progress()
             print_panel(Panel(title, tuple(parts)))
             sys.stdout.flush()
 

@@ -33,7 +33,8 @@ from inspector.diff.region import Region
 from inspector.diff.regions.partition import SMALL_REGION, Partition
 from inspector.graph.node import Node
 from inspector.graph.operators import is_random_node
-from inspector.graph.weights import element_count
+from inspector.graph.tensor import Tensor
+from inspector.graph.weights import constant_of, element_count, read_values
 from inspector.helpers.masks import MASK
 from inspector.runtime.connection import ModelError
 from inspector.runtime.flow import Flow
@@ -48,6 +49,8 @@ _LARGEST = 2**22
 _CLEAR, _CLEAR_IF_NARROW, _CLEAR_IF_QUANTISED = 1e-3, 5e-2, 0.2
 # A sound model repeats the same few rewrites in every layer.
 _MOST_PROBED = 48
+# A constant of no more elements is a setting, such as a bound or a shape, and no weight.
+_SETTING_SIZE = 8
 _RESHAPING = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Split"}
 
 
@@ -64,6 +67,7 @@ def unexercised_differences(
     # A slight fault may be graver on other values.
     skipped = ends_of(cause for cause in faults if cause.region.created > _CLEAR)
     found, probed = list(_ignored_inputs(partition)), 0
+    harmless: set[str] = set()
     shapes = cache(lambda: infer_shapes(partition.trace.flow.model))
     for names in partition.ends():
         is_large = max(partition.sizes(names[0])) > SMALL_REGION
@@ -76,13 +80,46 @@ def unexercised_differences(
             differences = [d for d in _differences(trials, passes) if _may_show(d, trials)]
             if passes and (rows := _unread_rows(trials.region)):
                 found.append(rows)
-            elif differences and (probed := probed + 1) <= _MOST_PROBED:
+            elif not differences or (likeness := _likeness(trials, differences)) in harmless:
+                continue
+            elif (probed := probed + 1) <= _MOST_PROBED:
                 place, said = _place(differences[0]), differences[0].statement
                 if _reads_alike(trials) and (shown_by := _probe(trials, shapes)):
                     found.append(UnexercisedDifference(place, said, shown_by))
                 elif not (_reads_alike(trials) and _has_free_values(trials)):
                     found.append(UnexercisedDifference(place, said, is_seen=False))
+                else:
+                    harmless.add(likeness)
     return found
+
+
+def _likeness(trials: Trials, differences: Sequence[Difference]) -> str:
+    """Equal for a rewrite that is repeated in each layer, with other names and weights alone."""
+    region, flow = trials.region, trials.reference.flow
+    if not _only_moves(trials) and any("weight" in each.kinds for each in differences):
+        return region.outputs[0].candidate
+    borders = [pair.reference for pair in region.inputs]
+    starts = {_start(flow, name) for name in borders}
+    above, _ = flow.ancestors(borders, starts.__contains__, live_only=True)
+    numbers: dict[str, int] = {}
+
+    def described(tensor: Tensor) -> object:
+        constant = constant_of(tensor)
+        if constant is not None and element_count(constant) <= _SETTING_SIZE:
+            return read_values(constant).tolist()
+        return numbers.setdefault(tensor.name, len(numbers))
+
+    nodes = (*(s.node for s in above), *region.reference_closure, *region.candidate_closure)
+    working = (node for node in nodes if node.op != "Constant")
+    steps = [(n.op, dict(n.attrs), [*map(described, (*n.inputs, *n.outputs))]) for n in working]
+    ends = [(numbers.get(p.reference), numbers.get(p.candidate)) for p in region.borders]
+    return repr((steps, ends))
+
+
+def _only_moves(trials: Trials) -> bool:
+    """Such a region treats all values alike."""
+    steps = (*trials.reference_steps, *trials.candidate_steps)
+    return all(step.op in _RESHAPING for step in steps if step.live_reads)
 
 
 def _ignored_inputs(partition: Partition) -> Iterator[UnexercisedDifference]:
@@ -183,7 +220,7 @@ def _probe(trials: Trials, shapes: Callable[[], Shapes]) -> Statement | None:
     if _is_quantised(trials.region):
         # Other values would pass its ranges. Other sizes, of the same values, do not.
         free, bar = {}, _CLEAR_IF_QUANTISED + 2 * trials.region.created
-    for factor in _FACTORS if free else ():
+    for factor in _FACTORS[: 1 if _only_moves(trials) else None] if free else ():
         drawn = {
             name: chance.standard_normal(value.shape) * factor * float(np.abs(value).max())
             for name, value in free.items()
@@ -197,7 +234,9 @@ def _probe(trials: Trials, shapes: Callable[[], Shapes]) -> Statement | None:
         declared = shapes().of(trials.reference.flow.model.tensor(name)).shape
         if not size or declared is None or len(declared) != value.ndim or declared[axis] == size:
             continue
-        for length in (size + 1, size + 2, min(size * _REPEATS, _LARGEST * size // value.size)):
+        longest = min(size * _REPEATS, _LARGEST * size // value.size)
+        # An axis of 1 is a batch, which no table or window bounds.
+        for length in (size + 1, size + 2, longest) if size > 1 else (2, 3):
             if _differ(trials, {name: value.take(np.arange(length) % size, axis)}, bar):
                 return Statement("other_size", size=length, axis=axis, tensor=name)
     return None
@@ -214,7 +253,7 @@ def _start(flow: Flow, name: str) -> str:
         if step is None or len(step.live_reads) != 1:
             break
         constants = (flow.constants[read] for read in step.reads if read in flow.constants)
-        if any(element_count(constant) > 8 for constant in constants):
+        if any(element_count(constant) > _SETTING_SIZE for constant in constants):
             break
         name = step.live_reads[0]
     return name
