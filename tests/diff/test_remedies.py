@@ -1,6 +1,9 @@
 """Repair to a goal. Expected values come from plain onnxruntime runs, on unseen inputs."""
 
 import math
+import os
+import subprocess
+import sys
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -15,6 +18,7 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 import inspector
 from inspector.base.errors import RunError, WriteError
 from inspector.base.progress import SILENT, Cancelled, Progress
+from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
 from inspector.diff.remedies.offer import Offer
 from inspector.diff.remedies.ranges import FloatInput
 from inspector.diff.repair import samples as split
@@ -813,3 +817,16 @@ def test_an_outlier_channel_after_a_norm_is_equalised_by_a_mul(tmp_path):
     assert (repair.met, "equalised" in kinds(repair)) == (True, True)
     assert in_integers(repair.path) == [True]
     assert unseen_error(reference, repair.path) < unseen_error(reference, candidate) / 3
+
+
+def test_the_same_command_gives_the_same_file_in_another_process(tmp_path):
+    def written(seed):
+        command = [sys.executable, "-m", "inspector", "repair", SAMPLE_MODEL, SAMPLE_INT8]
+        flags = ["--inputs", SAMPLE_INPUTS, "--max-error", "0.02", "-o", tmp_path / "r.onnx"]
+        done = subprocess.run(
+            [*command, *flags], env=os.environ | {"PYTHONHASHSEED": seed}, capture_output=True
+        )
+        assert b"tensors left in float" in done.stdout
+        return (tmp_path / "r.onnx").read_bytes()
+
+    assert written("1") == written("2")

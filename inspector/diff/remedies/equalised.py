@@ -129,7 +129,7 @@ def _layers_around(
             [],
         )
     before = [node for tensor in inside for node in tensor.inputs]
-    after = [node for tensor in inside for node in graph.readers(tensor)]
+    after = [node for tensor in inside for node in graph.readers(tensor) if node.op != "Shape"]
     readers = [node for node in after if node.op not in _PASSING or node.outputs[0] not in inside]
     if (
         any(tensor in graph.outputs for tensor in inside)

@@ -35,10 +35,11 @@ class Split:
     """
 
     def __init__(
-        self, given: Inputs, samples: Workload, seed: int, most: int = _MOST_FITTED
+        self, given: Inputs, samples: Workload, seed: int, most: int | None = None
     ) -> None:
         """A split of `samples`, which are `given` or were generated like it."""
         self.given, self.notes, count = given, list[str](), given.expected_count
+        most = most or _MOST_FITTED
         if given.is_passing:
             # Every model must be judged on the same samples, and an iterable gives them once.
             samples = held(samples)
@@ -84,7 +85,7 @@ def split_samples(
     candidate: ModelSide,
     options: CompareOptions,
     progress: Progress,
-    most: int = _MOST_FITTED,
+    most: int | None = None,
 ) -> Split:
     interface, seed = candidate.interface(reference, options, progress), options.inputs.seed
 
