@@ -1,8 +1,8 @@
-"""Repair of an export: one search among the remedies of all its files, judged by the whole."""
+"""Repair of an export: a search among each file's remedies, judged by what the whole then does."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 
 from inspector.analysis.cost.results import Latency
@@ -27,7 +27,7 @@ from inspector.diff.remedies.offer import Offer, joined_offers
 from inspector.diff.remedies.restored import in_one_file, remedied
 from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.repair.attempts import Attempts
-from inspector.diff.repair.before_after import file_bytes, measured, model_bytes
+from inspector.diff.repair.before_after import measured, skeleton_bytes
 from inspector.diff.repair.branches import looks_at_branches
 from inspector.diff.repair.converter_settings import nodes_to_exclude, settings_for
 from inspector.diff.repair.files import with_long_lists_written
@@ -43,11 +43,12 @@ from inspector.diff.sides.onnx_model import ModelSide
 from inspector.runtime.chain import LAST_RUN
 from inspector.runtime.connection import open_worker
 from inspector.runtime.inputs import InputOptions, Sample
-from inspector.runtime.inputs.entries import Values
 from inspector.runtime.latency import latencies
 
 # A sample is a whole text, with a figure at each token, and each attempt runs an encoder on it.
-_FITTED, _PROBED, _MOVES = 12, 3, 24
+_FITTED, _PROBED, _MOVES = 8, 2, 20
+# A file that alone makes less than this share of the loss is left as it is.
+_SLIGHT = 0.25
 
 
 def repair_export(
@@ -61,7 +62,7 @@ def repair_export(
     reads = reference, candidate, options.inputs.source, options.run.custom_ops
     models = reference.files["encoder"].model, [file.model for file in candidate.distinct]
     folder = RepairFolder(path, *models, reads)
-    if (size := _bytes(candidate)) > limit:
+    if (size := _bytes(*candidate.distinct)) > limit:
         raise InputError(
             f"{option('max_size')}: {candidate.name} has {short_bytes(size)} already, "
             "and a repair does not shrink a model. Allow more."
@@ -70,18 +71,18 @@ def repair_export(
     with open_worker(progress) as worker:
         loaded = LoadedFiles(worker)
         sides = ExportSide(reference, generation, loaded), ExportSide(candidate, generation, loaded)
-        job = _ExportJob(*sides, options, progress)
-        search = RemedySearch(job.attempts, limit, min(_MOVES, options.trials or 1), progress)
+        job = _ExportJob(*sides, options, limit, progress)
         try:
-            search.run(job.offer)
-            result = job.judged(search, folder, limit)
+            job.run()
+            mended = job.mended()
+            result = job.judged(mended, folder)
         except (Cancelled, KeyboardInterrupt) as stop:
-            if search.best.edits:
+            if any(search.best.edits for search in job.searches.values()):
                 kept = RepairFolder(f"{folder.path}.unjudged", *models, reads)
-                _write(job.attempts.mended(search.best.edits).export, kept)
+                _write(job.mended().export, kept)
                 stop.add_note(f"The best models so far are in {kept.path}, and were not judged.")
             raise
-    _write(job.attempts.mended(search.best.edits).export, folder)
+    _write(mended.export, folder)
     settings = with_long_lists_written(result.settings, folder.path / "converter", reads)
     size = sum(file.stat().st_size for file in folder.models)
     return replace(result, after=replace(result.after, bytes=size), settings=settings)
@@ -93,62 +94,59 @@ def _write(export: Export, folder: RepairFolder) -> None:
             in_one_file(file.model).save(path)
 
 
-def _bytes(export: Export) -> int:
-    return sum(file_bytes(file.model) for file in export.distinct)
+def _bytes(*files: ModelSide) -> int:
+    return sum(skeleton_bytes(file.skeleton.copy()) for file in files)
 
 
-class _ExportAttempts(Attempts):
-    """A file that an attempt leaves as it was stays loaded, and an encoder is not run again."""
+class _FileAttempts(Attempts):
+    """Edits of one file, judged in `whole`. The other files stay loaded, and so do encodings."""
 
     def __init__(
         self,
         sides: ModelSides,
-        candidate: ExportSide,
-        owners: Mapping[Edit, ModelSide],
+        whole: ExportSide,
+        file: ModelSide,
         samples: Sequence[Sample],
         progress: Progress,
     ) -> None:
         super().__init__(sides, samples, False, progress)
-        starts = [place for place, sample in enumerate(samples) if not sample.step]
-        self._probed = [*starts, len(samples)][min(_PROBED, len(starts))]
-        self._candidate, self._owners = candidate, owners
-        # The best so far and the last, of each file.
-        self._file = lru_cache(2 * len(candidate.export.distinct))(_remedied)
-
-    def by_file(self, edits: Iterable[Edit]) -> dict[ModelSide, tuple[Edit, ...]]:
-        files = self._candidate.export.distinct
-        return {file: tuple(e for e in edits if self._owners[e] is file) for file in files}
-
-    def mended(self, edits: Sequence[Edit]) -> ExportSide:
-        files = self.by_file(edits).items()
-        return self._candidate.replacing({f: self._file(f, own) for f, own in files if own})
+        self._whole, self._file, self._probed = whole, file, len(_first_few(samples))
+        self._mended = lru_cache(1)(partial(_remedied, file))
 
     def _run(self, edits: tuple[Edit, ...], samples: Sequence[Sample]) -> Attempt:
-        side, is_probe = self.mended(edits), len(samples) < len(self._samples)
+        file, is_probe = self._mended(edits), len(samples) < len(self._samples)
         standard = self._standard.by_scores() if is_probe else self._standard
+        side = self._whole.replacing({self._file: file})
         outputs = judged(side, samples, standard, self._progress)
-        size = sum(model_bytes(file.model) for file in side.export.distinct)
-        return Attempt(edits, outputs.loss, outputs.passes, 0.0, size)
+        return Attempt(edits, outputs.loss, outputs.passes, 0.0, _bytes(file))
+
+
+def _first_few(steps: Sequence[Sample]) -> Sequence[Sample]:
+    starts = [place for place, sample in enumerate(steps) if not sample.step]
+    return steps[: starts[_PROBED]] if starts[_PROBED:] else steps
 
 
 def _remedied(file: ModelSide, edits: tuple[Edit, ...]) -> ModelSide:
+    if not edits:
+        return file
     model = in_one_file(remedied(file.model, edits))
     model.name = file.name
     return ModelSide(model, file.options)
 
 
 class _ExportJob:
-    """It starts with the samples split, and each file looked into for remedies."""
+    """One repair. It starts with the samples split, and the reference's steps on some."""
 
     def __init__(
         self,
         reference: ExportSide,
         candidate: ExportSide,
         options: CompareOptions,
+        limit: float,
         progress: Progress,
     ) -> None:
         self._reference, self._candidate = reference, candidate
-        self._options, self._progress = options, progress
+        self._options, self._limit, self._progress = options, limit, progress
         self._pairs = file_pairs(reference.export, candidate.export)
         options.tolerances.check([tensor.name for tensor in reference.model.graph.outputs])
         split = self._split = split_samples(reference, candidate, options, progress, _FITTED)
@@ -156,42 +154,74 @@ class _ExportJob:
         outputs = run_whole(reference, candidate, few, split.given, interface, options, progress)
         greedy, skip = outputs.standard.greedy, split.given.skip
         self._steps = held(answered(reference, split.fitted, progress, greedy, skip))
-        offers = {}
-        for pair in self._pairs.values():
-            feeds = recorded_feeds(candidate.export, pair[1], outputs.worst, self._steps)
-            if not (are_alike(*pair) or obstacle_to(pair, feeds)):
-                offers[pair[1]] = self._offer(pair, feeds)
-        self.offer = joined_offers(list(offers.values()), of_one_model=False)
-        owners = {edit: file for file, offer in offers.items() for edit in offer.edits}
         self._sides = ModelSides(reference, candidate, interface, few, outputs)
-        self.attempts = _ExportAttempts(self._sides, candidate, owners, self._steps, progress)
+        # By the candidate's file.
+        self.searches: dict[ModelSide, RemedySearch] = {}
 
-    def _offer(self, pair: tuple[ModelSide, ModelSide], feeds: Sequence[Values]) -> Offer:
+    def mended(self) -> ExportSide:
+        """With the best that each search has found so far."""
+        files = {file: _remedied(file, s.best.edits) for file, s in self.searches.items()}
+        return self._candidate.replacing(files)
+
+    def run(self) -> None:
+        """The most harmful file is mended first, with the reference's standing in for the next."""
+        sound = {file: own for own, file in self._pairs.values() if not are_alike(own, file)}
+        harm = {
+            file: self._loss(
+                self._candidate.replacing({f: sound[f] for f in sound if f is not file})
+            )
+            for file in sound
+        }
+        waiting = sorted(harm, key=harm.__getitem__)
+        while waiting:
+            file, whole = waiting.pop(), self.mended()
+            least = _SLIGHT * self._loss(whole)
+            room = self._limit - _bytes(*whole.export.distinct) + _bytes(file)
+            whole = whole.replacing({f: sound[f] for f in waiting if harm[f] > least})
+            attempts = _FileAttempts(self._sides, whole, file, self._steps, self._progress)
+            is_met = any(search.best.met for search in self.searches.values())
+            is_needless = harm[file] <= least or (is_met and attempts.judge(()).met)
+            if offer := self._offer((sound[file], file), is_needless):
+                moves = min(_MOVES, self._options.trials or 1)
+                self.searches[file] = RemedySearch(attempts, room, moves, self._progress)
+                self.searches[file].run(offer)
+
+    def _loss(self, side: ExportSide) -> float:
+        standard = self._sides.outputs.standard.by_scores()
+        return judged(side, _first_few(self._steps), standard, self._progress).loss
+
+    def _offer(self, pair: tuple[ModelSide, ModelSide], is_needless: bool) -> Offer | None:
+        """A file that needs no remedy for the goal's sake may still have a fault to undo."""
         export, options, progress = self._candidate.export, self._options, self._progress
+        feeds = recorded_feeds(export, pair[1], self._sides.worst, self._steps)
+        if obstacle_to(pair, feeds):
+            return None
         found = investigated(pair, feeds, options, False, progress)
         if found.evidence is None:
             raise RunError(found.comparison.failure)
+        sides, culprits = found.model_sides("repair"), found.comparison.culprits
+        if is_needless and all(culprit.kind != "fault" for culprit in culprits):
+            return None
         # Step by step, so that the first few are of different samples.
         fed = fed_to(export, pair[1], sorted(self._steps, key=lambda sample: sample.step))
         samples = [replace(sample, index=index) for index, (_, sample) in enumerate(fed)]
-        sides, culprits = found.model_sides("repair"), found.comparison.culprits
         looks = looks_at_branches(found.evidence, sides, culprits, samples, found.options, progress)
         return joined_offers([Catalogue(look, progress).offer for look in looks])
 
-    def judged(self, search: RemedySearch, folder: RepairFolder, limit: float) -> Repair:
+    def judged(self, mended: ExportSide, folder: RepairFolder) -> Repair:
         """The goal is met only if it holds on the held-out samples, and `diff` on all agrees."""
-        split, mended = self._split, self.attempts.mended(search.best.edits)
+        split = self._split
         exports = [side.export for side in (self._reference, self._candidate, mended)]
         is_held_out = next(iter(split), None) is not None
         samples = split if is_held_out else split.fitted
         figures, outputs = measured(self._sides, mended, samples, self._progress, split.skip)
-        sizes = *map(_bytes, exports[:2]), search.best.bytes
+        sizes = (_bytes(*export.distinct) for export in exports)
         times = self._latencies([self._reference, self._candidate, mended])
         standings = (
             Standing(*figure, size, time.seconds, time)
             for figure, size, time in zip(figures, sizes, times, strict=True)
         )
-        result = self._described(search.best.edits, outputs, folder, *standings)
+        result = self._described(outputs, folder, *standings)
         result = replace(result, held_out=outputs.samples if is_held_out else 0)
         options = self._options
         if split.given.is_passing:
@@ -199,18 +229,16 @@ class _ExportJob:
         named = exports[2]._replace(name=str(folder.path))
         found = ExportInvestigation(exports[0], named, options, self._progress).comparison
         undone = is_undone(*([file.model for file in export.distinct] for export in exports))
-        reasons = *shortfalls(result, undone, search, limit), *found.reasons
-        warnings = *doubts(result, split, search, self.offer), *found.warnings
+        last = next(reversed(self.searches.values()), None)
+        reasons = *shortfalls(result, undone, last, self._limit), *found.reasons
+        warnings = *doubts(result, split), *found.warnings
         return replace(result, met=not reasons, reasons=reasons, warnings=warnings)
 
-    def _described(
-        self, edits: Sequence[Edit], outputs: Outputs, folder: RepairFolder, *standings: Standing
-    ) -> Repair:
-        by_file = self.attempts.by_file(edits)
+    def _described(self, outputs: Outputs, folder: RepairFolder, *standings: Standing) -> Repair:
         changed = [
-            (name, reference.flat, file.model, in_effect(by_file[file]))
+            (name, reference.flat, file.model, in_effect(self.searches[file].best.edits))
             for name, (reference, file) in self._pairs.items()
-            if by_file[file]
+            if file in self.searches and self.searches[file].best.edits
         ]
         names = listed([name for name, *_ in changed]) or "no file"
         note = f"Changed {names}. A latency is that of the encoder and one token."

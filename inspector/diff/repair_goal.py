@@ -31,7 +31,7 @@ from inspector.diff.repair.folders import RepairFolder
 from inspector.diff.repair.outcome import in_effect, measured_repair, written
 from inspector.diff.repair.samples import Split, held, split_samples
 from inspector.diff.repair.search import RemedySearch
-from inspector.diff.repair.shortfalls import doubts, is_undone, misuse, shortfalls
+from inspector.diff.repair.shortfalls import doubts, faults_left, is_undone, misuse, shortfalls
 from inspector.diff.repair_results import CurvePoint
 from inspector.diff.results import Reason, Repair
 from inspector.diff.sides.export import exports_of
@@ -231,7 +231,8 @@ class _Repairing:
             side = _Sampled(side, split.given, split.samples)
         undone = is_undone([self._reference.model], [self._sides.candidate.whole.model], [model])
         reasons = list(shortfalls(result, undone, search, self._limit))
-        warnings = [*misuse(self._sides, self._options), *doubts(result, split, search, offer)]
+        warnings = [*misuse(self._sides, self._options), *doubts(result, split)]
+        warnings += faults_left(search, offer)
         try:
             with keeping_sessions(False):
                 found = Investigation(self._reference, side, self._options, self._progress)

@@ -19,20 +19,15 @@ class Offer:
     # What changes no value and saves time.
     faster: list[Edit] = field(default_factory=list)
 
-    @property
-    def edits(self) -> list[Edit]:
-        batches = *self.needed, *self.free, *self.cheap, self.costly, self.last_resort, self.faster
-        return [edit for batch in batches for edit in batch]
 
-
-def joined_offers(offers: Sequence[Offer], of_one_model: bool = True) -> Offer:
-    """Those for several branches or files. An edit of a weight that branches share comes once."""
+def joined_offers(offers: Sequence[Offer]) -> Offer:
+    """Those for the branches of one model. An edit of a weight that they share comes once."""
     known: dict[object, Edit] = {}
 
     def once(lists: Iterable[list[Edit]]) -> list[Edit]:
         edits = (edit for each in lists for edit in each)
         firsts = (known.setdefault((type(e), e.nodes, e.detail, e.sides), e) for e in edits)
-        return list(dict.fromkeys(firsts if of_one_model else edits))
+        return list(dict.fromkeys(firsts))
 
     def batches(each: Iterable[list[list[Edit]]]) -> list[list[Edit]]:
         return [once(alike) for alike in zip(*each, strict=True)]

@@ -24,7 +24,7 @@ _LEAST_SAVING = 0.1
 
 
 def shortfalls(
-    result: Repair, undone: bool, search: RemedySearch, limit: float
+    result: Repair, undone: bool, search: RemedySearch | None, limit: float
 ) -> Iterator[Reason]:
     """Those that `diff` would not find. `result.met` is the verdict on the held-out samples."""
     if not result.held_out:
@@ -32,9 +32,9 @@ def shortfalls(
         yield Reason("not held out", message)
     elif not result.met:
         message = "The goal does not hold on the held-out samples."
-        if search.best.met:
+        if search and search.best.met:
             message += " It does on those for fitting. Give more, or a stricter goal."
-        elif search.lacked_room:
+        elif search and search.lacked_room:
             message += f" It was not reached within {short_bytes(limit)}. Allow a larger file."
         yield Reason("held out", message)
     size = short_bytes(result.after.bytes)
@@ -64,7 +64,7 @@ def _weight_bytes(model: Model) -> int:
     return sum(map(byte_count, unique(weights)))
 
 
-def doubts(result: Repair, split: Split, search: RemedySearch, offer: Offer) -> Iterator[str]:
+def doubts(result: Repair, split: Split) -> Iterator[str]:
     rows = sum(sample.rows for sample in islice(split, _ENOUGH_HELD_OUT))
     if result.held_out and rows < _ENOUGH_HELD_OUT:
         count = plural(result.held_out, "sample")
@@ -74,6 +74,9 @@ def doubts(result: Repair, split: Split, search: RemedySearch, offer: Offer) -> 
             f"The samples for fitting have copies among those held out ({len(split.repeats):,} of "
             f"{result.held_out:,}), so the figures may not hold on other data. Remove the copies."
         )
+
+
+def faults_left(search: RemedySearch, offer: Offer) -> Iterator[str]:
     if any(edit not in search.best.edits for batch in offer.needed for edit in batch):
         yield (
             "The remedy for a proved fault was left out: "
