@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from numpy.typing import NDArray
@@ -32,8 +33,8 @@ from inspector.diff.results import (
 from inspector.diff.search.faults import allowed_nodes
 from inspector.diff.sides.export import Export, ExportSide, LoadedFiles, are_alike, generation_of
 from inspector.diff.sides.onnx_model import ModelSide
-from inspector.diff.verdict import decide_file, decide_settings, joined_match
-from inspector.diff.wording.exports import export_notes, file_warnings, in_file
+from inspector.diff.verdict import decide_export, decide_file, joined_match
+from inspector.diff.wording.exports import export_notes, file_warnings, in_file, of_another_kind
 from inspector.diff.wording.reasons import reasons_of
 from inspector.graph.model import Model
 from inspector.runtime.chain import LAST_RUN
@@ -101,44 +102,43 @@ class ExportInvestigation(Investigation):
         """What each file is to blame for, and the reference's steps on the worst samples."""
         outputs, reference = self._evidence().outputs, self._exports[0]
         progress.report("Looking at the files one by one")
-        is_swapped = not outputs.passes and bool(self._differing)
         worst = [outputs.worst.index, *(result._index for result in outputs.by_sample)]
         worst = [index for index in dict.fromkeys(worst) if index in self.inputs.available]
-        samples = map(self.inputs.sample, worst[: _SWAPPED_SAMPLES if is_swapped else 1])
+        samples = map(self.inputs.sample, worst[:_SWAPPED_SAMPLES] if self._differing else ())
         steps = list(answered(self.reference, samples, progress, outputs.standard.greedy))
 
-        def swapped(*names: str) -> Outputs:
-            side = self.candidate.replacing({self._pairs[n][1]: self._pairs[n][0] for n in names})
-            return judged(side, steps, outputs.standard.by_scores(), progress)
+        @cache
+        def loss(*names: str) -> float:
+            side = self.candidate.swapping([self._pairs[name][1] for name in names], self.reference)
+            return judged(side, steps, outputs.standard.by_scores(), progress).loss
 
-        files = [
-            FileResult(name, reference.file_name(own), name in self._differing)
+        def recovered(name: str) -> float | None:
+            if outputs.passes or outputs.refused:
+                return None
+            if name not in self._differing or len(self._differing) == 1:
+                return float(name in self._differing)
+            return recovered_share(loss(), loss(name))
+
+        return [
+            FileResult(name, reference.file_name(own), name in self._differing, recovered(name))
             for name, (own, _) in self._pairs.items()
-        ]
-        if is_swapped:
-            # With a single file that differs, the swap gives the reference itself.
-            left = dict.fromkeys(self._differing, 0.0)
-            before = swapped().loss if self._differing[1:] else 1.0
-            left |= {name: swapped(name).loss for name in left if self._differing[1:]}
-            shares = {name: recovered_share(before, loss) for name, loss in left.items()}
-            files = [replace(file, recovered=shares.get(file.file, 0.0)) for file in files]
-        return files, steps
+        ], steps
 
     def _look_at_files(
         self, files: list[FileResult], steps: Sequence[Sample], progress: Progress
     ) -> None:
         whole, outputs = self.comparison, self._evidence().outputs
         own = Sidecars(self.candidate.encoder.model.path)
-        settings = decide_settings(self._generation.unlike(own))
-        verdicts, reasons = [settings], [*whole.reasons, *reasons_of(settings, None)]
-        warnings = list(whole.warnings)
-        for name in self._differing:
-            pair = self._pairs[name]
-            feeds = recorded_feeds(self._exports[1], pair[1], outputs.worst, steps)
-            if obstacle := obstacle_to(pair, feeds):
-                warnings.append(f"{name} was not looked inside: {obstacle}.")
-                continue
-            part = investigated(pair, feeds, self._given, outputs.passes, progress)
+        fed = {
+            name: recorded_feeds(self._exports[1], self._pairs[name][1], outputs.worst, steps)
+            for name in self._differing
+        }
+        alike = [name for name in fed if are_of_one_kind(*self._pairs[name])]
+        doubts = decide_export(self._generation.unlike(own), [n for n in alike if not fed[n]])
+        verdicts, reasons = [doubts], [*whole.reasons, *reasons_of(doubts, None)]
+        warnings = [*whole.warnings, *(of_another_kind(name) for name in fed if name not in alike)]
+        for name in filter(fed.get, alike):
+            part = investigated(self._pairs[name], fed[name], self._given, outputs.passes, progress)
             self.parts[name] = part
             verdicts.append(decide_file(part.evidence, part.comparison.failure))
             reasons += (in_file(name, r) for r in reasons_of(verdicts[-1], part.evidence))
@@ -287,12 +287,10 @@ def fed_to(
             yield run.role, replace(alone, feeds=run.feeds, padding=None)
 
 
-def obstacle_to(pair: tuple[ModelSide, ModelSide], feeds: Sequence[Values]) -> str | None:
-    """Why two files cannot be compared node by node."""
-    first, second = ({t.name for t in side.model.graph.inputs} for side in pair)
-    if any(name.startswith(("past_key_values", "use_cache")) for name in first ^ second):
-        return "the reference's decoder is of another kind. Give both merged, or both apart"
-    return None if feeds else "no text was long enough for it to run. Give other inputs"
+def are_of_one_kind(reference: ModelSide, candidate: ModelSide) -> bool:
+    """A merged decoder cannot be compared node by node with one of its halves."""
+    first, second = ({t.name for t in side.model.graph.inputs} for side in (reference, candidate))
+    return not any(name.startswith(("past_key_values", "use_cache")) for name in first ^ second)
 
 
 def investigated(

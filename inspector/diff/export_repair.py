@@ -13,10 +13,10 @@ from inspector.base.terms import option
 from inspector.base.text import listed, short_bytes
 from inspector.diff.export_investigation import (
     ExportInvestigation,
+    are_of_one_kind,
     fed_to,
     file_pairs,
     investigated,
-    obstacle_to,
     recorded_feeds,
 )
 from inspector.diff.options import CompareOptions
@@ -59,6 +59,8 @@ def repair_export(
     limit: float,
     progress: Progress,
 ) -> Repair:
+    if str(path).lower().endswith(".onnx"):
+        raise InputError(f"{path}: the repair of a folder is a folder. Name one, such as mended.")
     reads = reference, candidate, options.inputs.source, options.run.custom_ops
     models = reference.files["encoder"].model, [file.model for file in candidate.distinct]
     folder = RepairFolder(path, *models, reads)
@@ -167,9 +169,7 @@ class _ExportJob:
         """The most harmful file is mended first, with the reference's standing in for the next."""
         sound = {file: own for own, file in self._pairs.values() if not are_alike(own, file)}
         harm = {
-            file: self._loss(
-                self._candidate.replacing({f: sound[f] for f in sound if f is not file})
-            )
+            file: self._loss(self._candidate.swapping(sound.keys() - {file}, self._reference))
             for file in sound
         }
         waiting = sorted(harm, key=harm.__getitem__)
@@ -177,7 +177,7 @@ class _ExportJob:
             file, whole = waiting.pop(), self.mended()
             least = _SLIGHT * self._loss(whole)
             room = self._limit - _bytes(*whole.export.distinct) + _bytes(file)
-            whole = whole.replacing({f: sound[f] for f in waiting if harm[f] > least})
+            whole = whole.swapping([f for f in waiting if harm[f] > least], self._reference)
             attempts = _FileAttempts(self._sides, whole, file, self._steps, self._progress)
             is_met = any(search.best.met for search in self.searches.values())
             is_needless = harm[file] <= least or (is_met and attempts.judge(()).met)
@@ -194,7 +194,7 @@ class _ExportJob:
         """A file that needs no remedy for the goal's sake may still have a fault to undo."""
         export, options, progress = self._candidate.export, self._options, self._progress
         feeds = recorded_feeds(export, pair[1], self._sides.worst, self._steps)
-        if obstacle_to(pair, feeds):
+        if not (feeds and are_of_one_kind(*pair)):
             return None
         found = investigated(pair, feeds, options, False, progress)
         if found.evidence is None:

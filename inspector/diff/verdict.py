@@ -34,9 +34,10 @@ def decide_file(evidence: Evidence | None, failure: str | None) -> Verdict:
     return _verdict(tuple(differences), tuple(s for s in _doubts(evidence) if s.kind in _OF_NODES))
 
 
-def decide_settings(unlike: Sequence[str]) -> Verdict:
-    """Both exports decode by the reference's settings. `unlike` are the candidate's others."""
-    return _verdict((), (Statement("settings", names=unlike),) if unlike else ())
+def decide_export(settings: Sequence[str], files: Sequence[str]) -> Verdict:
+    """On what differs between two exports and was not run: the candidate's settings, or files."""
+    unrun = {"settings": settings, "unrun file": files}
+    return _verdict((), tuple(Statement(kind, names=n) for kind, n in unrun.items() if n))
 
 
 def joined_match(matches: Sequence[bool | None]) -> bool | None:

@@ -39,6 +39,7 @@ class Generation:
             self.longest = int(self._settings.get("max_length", LONGEST_TEXT))
             if "max_new_tokens" in self._settings:
                 self.longest = len(self._prompt) + self._settings["max_new_tokens"]
+            np.array(self._barred([start], 0), np.int64)
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(
                 f"{name}: its {FILE} cannot be followed, because of {error}. Check that setting."
@@ -75,7 +76,9 @@ class Generation:
         scores = logits.astype(np.float32)
         penalty, used = settings.get("repetition_penalty", 1), scores[tokens]
         scores[tokens] = np.where(used < 0, used * penalty, used / penalty)
-        scores[[token for token in self._barred(tokens, made) if token < len(scores)]] = -np.inf
+        scores[
+            [token for token in self._barred(tokens, made) if 0 <= token < len(scores)]
+        ] = -np.inf
         return int(scores.argmax())
 
     def _barred(self, tokens: list[int], made: int) -> list[int]:

@@ -115,6 +115,14 @@ def test_other_settings_in_the_candidate_are_no_match(tmp_path, reference):
     assert (found.match, [reason.kind for reason in found.reasons]) == (None, ["settings"])
 
 
+def test_a_decoder_that_never_ran_is_no_match(tmp_path):
+    settings = SETTINGS | {"max_length": 2}
+    folders = [export(tmp_path / name, APART, settings=settings) for name in "ab"]
+    with_sigmoid(folders[1] / "decoder_with_past_model.onnx", "/decoder/block/bent")
+    found = inspector.compare(*folders, text=PROMPTS[0], max_wer=0)
+    assert (found.match, [reason.kind for reason in found.reasons]) == (None, ["unrun file"])
+
+
 def test_several_variants_are_asked_about(reference):
     export(reference, MERGED, "_int8", **coarse("head"))
     refusal = run_cli("diff", reference, reference).refusal()

@@ -1,7 +1,7 @@
 """An export: an encoder and its decoders, as one side whose only output is the next token's."""
 
 import filecmp
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -45,9 +45,6 @@ class Export(NamedTuple):
     @property
     def distinct(self) -> list[ModelSide]:
         return list(dict.fromkeys(self.files.values()))
-
-    def replacing(self, files: Mapping[ModelSide, ModelSide]) -> "Export":
-        return self._replace(files={r: files.get(file, file) for r, file in self.files.items()})
 
     def file_name(self, file: ModelSide) -> str:
         return Path(file.name).relative_to(self.folder).as_posix()
@@ -136,7 +133,15 @@ class ExportSide(ModelSide):
         super().__init__(model, self.encoder.options)
 
     def replacing(self, files: Mapping[ModelSide, ModelSide]) -> "ExportSide":
-        return ExportSide(self.export.replacing(files), self._generation, self._loaded)
+        return self._with({role: files.get(file, file) for role, file in self.export.files.items()})
+
+    def swapping(self, files: Container[ModelSide], other: "ExportSide") -> "ExportSide":
+        """With the other's in the roles of these files."""
+        kept = {role: file for role, file in self.export.files.items() if file not in files}
+        return self._with({**other.export.files, **kept})
+
+    def _with(self, files: Mapping[Role, ModelSide]) -> "ExportSide":
+        return ExportSide(self.export._replace(files=files), self._generation, self._loaded)
 
     @property
     def editable(self) -> None:

@@ -21,6 +21,10 @@ def file_warnings(name: str, alone: Comparison, evidence: Evidence | None) -> It
     return (f"{name}: {text}" for text in alone.warnings if text not in idle)
 
 
+def of_another_kind(name: str) -> str:
+    return f"{name} was not looked inside. For that, give both decoders merged, or both apart."
+
+
 def export_notes(generation: Generation, options: CompareOptions) -> Iterator[str]:
     if not options.decodes:
         yield f"Only the first tokens were decoded. {option('max_wer')} goes to the end."

@@ -159,4 +159,7 @@ _SENTENCES: dict[str, Callable[..., str]] = {
     "order": _order,
     "layout": _layout,
     "settings": _settings,
+    "unrun file": lambda _, names: (
+        f"No text was long enough for {listed(names)} to run. Give longer ones."
+    ),
 }

@@ -139,12 +139,17 @@ def culprit_words(comparison: Comparison, index: int) -> tuple[Span, Span, Span]
         aside += " in the candidate"
     elif module := noted_module(node):
         aside += f" in {module}"
-    elif others and not any(other.label.startswith(node.label) for other in others):
-        twins = [other.label for other in others if plain_op(other.op) == node.op]
+    elif others and not any(_name(other).startswith(_name(node)) for other in others):
+        twins = [_name(other) for other in others if plain_op(other.op) == node.op]
         proved = culprit.proof.nodes if culprit.proof else ()
-        aside += f" (candidate: {(*proved, *twins, others[-1].label)[0]})"
-    name = Span(node_address(node), "name", action)
+        aside += f" (candidate: {(*proved, *twins, _name(others[-1]))[0]})"
+    name = Span(_name(node), "name", action)
     return Span(node.op, "op"), name, Span(aside + _steps_text(culprit), "muted")
+
+
+def _name(node: Node) -> str:
+    """Both branches of a merged decoder use one name, which says more than a place does."""
+    return node.name if "/" in node.name else node_address(node)
 
 
 def _tensor_name(comparison: Comparison, culprit: Culprit) -> str:

@@ -96,6 +96,8 @@ def repair_to_goal(state: State, text: str) -> State:
     kept = (
         f"{path.name} stays as it was. The best model so far, if any, is {path.stem}.unjudged.onnx."
     )
+    if state.models.reference.is_of_export:
+        kept = f"The best models so far, if any, are in {path.name}.unjudged."
     return state.starting(Task("Repairing", run, writes=files, if_cancelled=kept))
 
 
