@@ -16,7 +16,7 @@ from inspector.runtime.lite import rules
 from tests.support.building import parse_model, saved
 from tests.support.circle import CIRCLE_DRIVER, sample_weights, write_sample_as_circle
 from tests.support.cli import run_cli
-from tests.support.lite import VALID, LiteBuilder, table
+from tests.support.lite import RELU, VALID, LiteBuilder, table
 
 RANDOM = np.random.default_rng(0)
 FIRST, LAST = RANDOM.normal(0, 0.3, (2, 4, 4, 3, 3)).astype(np.float32)
@@ -337,3 +337,35 @@ def test_the_notebook_view_opens_on_the_culprit(tmp_path):
         assert "ELU_1" in str(view.get_state("_panel"))
     finally:
         view.close()
+
+
+@pytest.mark.parametrize(
+    "op, activation, cause", [("ADD", RELU, "adds Relu"), ("SUB", 0, "Sub instead of Add")]
+)
+def test_a_fault_just_before_a_norm_that_is_spelt_out(tmp_path, op, activation, cause):
+    """onnx2tf makes ten operators of a LayerNormalization, none of whose results has a partner."""
+    builder, rows, column = LiteBuilder(), [1, 5, 16], [1, 5, 1]
+    w, (gain, shift) = FIRST.ravel()[:16], LAST.ravel()[:32].reshape(2, 16)
+    x = builder.input(rows)
+    branch = builder.operator("MUL", [builder.operator("TANH", [x], rows), w], rows)
+    s = builder.operator(op, [x, branch], rows, op.title(), fusedActivationFunction=activation)
+    mean = builder.operator("MEAN", [s, [2]], column, "Reducer", keepDims=True)
+    centred = builder.operator("SUB", [s, mean], rows)
+    squares = builder.operator("MUL", [centred, centred], rows)
+    spread = builder.operator("MEAN", [squares, [2]], column, "Reducer", keepDims=True)
+    spread = builder.operator("ADD", [spread, np.float32([1e-5])], column)
+    spread = builder.operator("SQRT", [spread], column)
+    y = builder.operator("DIV", [np.float32([1]), spread], column)
+    for last, operand in (("MUL", centred), ("MUL", gain), ("ADD", shift)):
+        y = builder.operator(last, [y, operand], rows)
+    builder.operator("ADD", [builder.operator("SIN", [y], rows), s], rows)
+    model = parse_model(
+        """g (float[1,5,16] x) => (float[1,5,16] y) {
+            t = Tanh(x) b = Mul(t, w) s = Add(x, b) n = LayerNormalization(s, gain, shift)
+            v = Sin(n) y = Add(v, s)
+        }"""
+    )
+    constants = {"w": w, "gain": gain, "shift": shift}
+    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
+    [fault] = faults(inspector.compare(model, builder.save(tmp_path / "m.tflite")))
+    assert fault.candidate_nodes == (f"{op}_2",) and cause in fault.cause

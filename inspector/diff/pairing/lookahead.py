@@ -29,6 +29,7 @@ from inspector.runtime.held import Held
 
 # Their results repeat their inputs or are quantised, so they show no effect.
 _SILENT_OPS = frozenset({"Identity", "Dropout", "Cast", *QUANTISING, *INTEGER_PRODUCTS})
+_NORMS = frozenset({"GroupNormalization", "InstanceNormalization", "LayerNormalization"})
 
 
 class Lookahead:
@@ -47,7 +48,7 @@ class Lookahead:
         self._name = name
         self._turned = turned
         self._stand_in = stand_in
-        self._descendants = _descendants(evaluation, name)
+        self._descendants = _descendants(evaluation, name, _starts_norm(trace, evaluation, name))
         self._trials: dict[Proposal | None, Evaluation] = {None: evaluation.fork()}
         self._tensors: dict[tuple[Proposal | None, str], Unpaired | None] = {}
         self._pools: dict[str, Mapping[Form, Sequence[str]]] = {}
@@ -119,13 +120,24 @@ class Lookahead:
         return self._tensors[proposal, descendant]
 
 
-def _descendants(evaluation: Evaluation, name: str) -> dict[str, bool]:
-    """Nearest first, each with whether a Transpose lies on the way to it."""
+def _starts_norm(trace: ReferenceTrace, evaluation: Evaluation, name: str) -> bool:
+    """Whether the next steps spell out a norm that is one node in the reference."""
+    if "ReduceMean" not in evaluation.flow.reading_ops(name):
+        return False
+    own, other = ({step.op for step in side.flow.steps} for side in (trace, evaluation))
+    return not _NORMS.isdisjoint(own - other)
+
+
+def _descendants(evaluation: Evaluation, name: str, is_far: bool) -> dict[str, bool]:
+    """Nearest first, each with whether a Transpose lies on the way to it.
+
+    With `is_far` they are the last in reach, since the first have no partners to show an effect.
+    """
     flow = evaluation.flow
     found: dict[str, bool] = {}
     seen: set[Step] = set()
     queue = deque([(name, False)])
-    while queue and len(seen) < MOST_STEPS and len(found) < MOST_DESCENDANTS:
+    while queue and len(seen) < MOST_STEPS and (is_far or len(found) < MOST_DESCENDANTS):
         read, turned = queue.popleft()
         for step in flow.readers.get(read, ())[:MOST_STEPS]:
             if step in seen or read not in step.live_reads or not _is_near(evaluation, step):
@@ -134,7 +146,8 @@ def _descendants(evaluation: Evaluation, name: str) -> dict[str, bool]:
             queue.extend((made, turned or step.op == "Transpose") for made in step.outputs)
             if step.op not in _SILENT_OPS:
                 found[step.outputs[0]] = turned and step.op != "Transpose"
-    return dict(list(found.items())[:MOST_DESCENDANTS])
+    ordered = list(found.items())
+    return dict(ordered[-MOST_DESCENDANTS:] if is_far else ordered[:MOST_DESCENDANTS])
 
 
 def _is_near(evaluation: Evaluation, step: Step) -> bool:
