@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from inspector.diff.causes.cause import Cause
 from inspector.diff.causes.levels import Hiding, LevelGap
-from inspector.diff.findings import Findings
+from inspector.diff.findings import Findings, UnrunBranch
 from inspector.diff.outputs.whole import ModelSides, Outputs
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
 from inspector.graph.model import Model
+from inspector.graph.operators import is_random_node
 from inspector.runtime.inputs import Inputs
 
 
@@ -31,6 +32,9 @@ class Evidence:
     allowed: tuple[frozenset[str], frozenset[str]] = (frozenset(), frozenset())
     # The search has added the sample that was looked into.
     is_found: bool = False
+    # The samples that could not be used. A sample that is compared on its own has none.
+    skipped: int = 0
+    unrun_branches: Sequence[UnrunBranch] = ()
     # The outputs in which nothing was compared, though the graphs that make them differ.
     blank: Sequence[str] = ()
     # What onnxruntime's whole run does: it hides a difference, or one of its levels makes one.
@@ -43,8 +47,17 @@ class Evidence:
     def models(self) -> tuple[Model, Model | None]:
         """The graphs that users know the nodes by."""
         reference, candidate = self.graphs
-        is_own = candidate is not None and self.candidate.editable is not None
-        return reference.model, candidate.model if candidate and is_own else self.candidate.model
+        if candidate and self.candidate.editable:
+            return reference.model, candidate.model
+        return reference.model, self.candidate.model
+
+    @property
+    def draws_apart(self) -> bool:
+        """Whether both sides draw random numbers, and could not be given the same."""
+        if not may_draw_apart(self.reference, self.candidate):
+            return False
+        reference = self.graphs[0]
+        return bool(reference.recording.random) if reference.recording else _draws(reference.model)
 
     def is_allowed(self, cause: Cause) -> bool:
         """Whether the user has named a node at fault, or failing one, a node of its region."""
@@ -57,3 +70,14 @@ class Evidence:
             not self.allowed[side].isdisjoint(self.findings.labels(nodes[side], bool(side)))
             for side in (0, 1)
         )
+
+
+def may_draw_apart(reference: ModelSide, candidate: Side) -> bool:
+    """What is known of `draws_apart` before a look inside has recorded the reference."""
+    is_seeded = reference.editable and candidate.editable
+    return not is_seeded and _draws(candidate.model or reference.model)
+
+
+def _draws(model: Model) -> bool:
+    """A Dropout that could draw is nearly always switched off."""
+    return any(is_random_node(n) and n.op != "Dropout" for g in model.graphs() for n in g.nodes)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from inspector.diff.causes.cause import Cause
 from inspector.diff.causes.statement import Statement
+from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.pairs import TensorPair
 from inspector.diff.region import labels
 from inspector.diff.results import Amplifier, Coverage, Pair
@@ -33,8 +34,6 @@ class UnexercisedDifference(NamedTuple):
     shown_by: Statement | None = None
     # Of a table: some rows that differ.
     rows: Sequence[int] = ()
-    # False where its region could not be probed, so that it may well be a harmless rewrite.
-    is_seen: bool = True
 
 
 class UnrunBranch(NamedTuple):
@@ -42,12 +41,10 @@ class UnrunBranch(NamedTuple):
 
     choice: Choice
     graph: str
-    # Of the outputs, with both models forced to run it. None if that could not be done.
-    error: float | None
+    # Both models laid flat and forced to run it, with their outputs. None if that cannot be done.
+    forced: ModelSides | None
     # How many samples were looked at, if not all.
     samples: int | None
-    # Forced that way, the outputs differ clearly, but within the tolerance.
-    passes: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,9 +69,10 @@ class Findings:
     error: str | None = None
     failures: Sequence[NodeFailure] = ()
     unexercised: Sequence[UnexercisedDifference] = ()
+    # Some regions differ and could not be probed. They may well be harmless rewrites.
+    has_unprobed: bool = False
     # The reference and the candidate laid flat, which is what the causes' nodes are of.
     flats: tuple[Flat, Flat] | None = None
-    unrun_branches: Sequence[UnrunBranch] = ()
     # The reference's If nodes of which the candidate has kept only the other branch.
     fixed_branches: Sequence[Choice] = ()
     # How another runtime was set up for the look, and what there is to say of that.

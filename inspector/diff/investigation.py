@@ -16,7 +16,7 @@ from inspector.base.files import PathLike
 from inspector.base.meanwhile import importing, meanwhile
 from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
-from inspector.diff.evidence import Evidence
+from inspector.diff.evidence import Evidence, may_draw_apart
 from inspector.diff.findings import Findings
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions
@@ -34,7 +34,6 @@ from inspector.diff.results import (
 )
 from inspector.diff.search.explanations import explained
 from inspector.diff.search.faults import allowed_nodes
-from inspector.diff.search.search import Search
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
 from inspector.diff.verdict import decide, decide_unrun, failing_outputs
@@ -100,11 +99,12 @@ class Investigation:
             if not has_graphs or isinstance(error, SetupError | FileChangedError):
                 raise
             return self._failed(str(error), progress)
-        if on_mismatch and failing_outputs(outputs):
+        is_certain = not may_draw_apart(self.reference, self.candidate)
+        if on_mismatch and is_certain and failing_outputs(outputs):
             on_mismatch(replace(self._bare(), match=False, skipped=self.inputs.skipped))
         evidence = self._look_inside(outputs, progress)
         if self._only is None:
-            evidence = self._searched(evidence, progress)
+            evidence = replace(self._searched(evidence, progress), skipped=self.inputs.skipped)
         self.evidence = evidence = explained(evidence, progress)
         return worded(self._bare(), evidence, decide(evidence))
 
@@ -122,53 +122,33 @@ class Investigation:
 
     def _preparations(self) -> Iterator[Callable[[], object]]:
         """What the look inside will need, and can be made ready while the whole models run."""
-        yield importing("inspector.diff.look_inside")
+        yield from map(importing, ("inspector.diff.look_inside", "inspector.diff.search.search"))
         for side in filter(None, (self.candidate.editable, self.reference.editable)):
             yield from (partial(getattr, side, name) for name in ("skeleton", "flow"))
 
     def _look_inside(self, outputs: Outputs, progress: Progress) -> Evidence:
         """Pairs, regions and causes, on the worst sample of `outputs`."""
-        from inspector.diff.causes.ensembles import ensemble_causes
-        from inspector.diff.look_inside import look_at_values, look_inside
+        from inspector.diff.look_inside import look_inside
 
-        interface, sample, options = self.interface, outputs.worst, self.options
-        reference = self.reference.graph(sample, progress)
-        candidate = flat = None
+        graphs = self.reference.graph(outputs.worst, progress), None
+        evidence = Evidence(
+            self.reference, self.candidate, self.inputs, outputs, Findings(), graphs
+        )
         try:
-            candidate = self.candidate.graph(interface.for_candidate(sample), progress)
-            if layered := self.candidate.layered:
-                from inspector.diff.runtimes.ir import look_at_ir
-
-                findings = look_at_ir(layered, reference, interface, outputs, options, progress)
-            elif candidate is None:
-                paired = self.candidate.value_pairs(reference, interface, sample, options, progress)
-                findings = look_at_values(reference.flow, paired, outputs)
-                if not findings.causes:
-                    causes = ensemble_causes(
-                        reference, self.candidate, self.inputs, outputs, progress
-                    )
-                    findings = replace(findings, causes=causes)
-            else:
-                if candidate.level != reference.level:
-                    # Single nodes are never fused, so each side becomes what its level makes.
-                    reference, candidate = (s.optimized(progress) for s in (reference, candidate))
-                whole = ModelSides(reference, candidate, interface, self.workload, outputs)
-                flat, findings = look_inside(whole, options, progress)
-                if foreign := self.candidate.foreign:
-                    from inspector.diff.runtimes.look import look_at_runtime
-
-                    findings = look_at_runtime(foreign, flat, findings, options, progress)
+            evidence = look_inside(evidence, self.workload, self.options, progress)
         except SetupError:
             raise
         except RunError as error:
-            findings = Findings(error=str(error))
-        sides, graphs = (self.reference, self.candidate), (reference, candidate)
-        evidence = Evidence(*sides, self.inputs, outputs, findings, graphs, flat)
-        return replace(evidence, allowed=allowed_nodes(options.allow, *evidence.models))
+            evidence = replace(evidence, findings=Findings(error=str(error)))
+        return replace(evidence, allowed=allowed_nodes(self.options.allow, *evidence.models))
 
     def _searched(self, evidence: Evidence, progress: Progress) -> Evidence:
         """The look inside again, for each sample that may show a fault which the first did not."""
-        search = Search(evidence, self.workload, progress)
+        from inspector.diff.look_inside import look_at_graphs
+        from inspector.diff.search.search import Search
+
+        look = partial(look_at_graphs, options=self.options, progress=progress)
+        search = Search(evidence, self.workload, look, progress)
         for outputs in search.suspects():
             if found := search.confirmed(self._look_inside(outputs, progress)):
                 return found
@@ -300,6 +280,8 @@ class Investigation:
         )
 
     def alone(self, result: SampleResult, progress: Progress) -> Comparison:
+        if self._only is not None:
+            return self.comparison
         evidence = self._evidence()
         if evidence.is_found and result._index == evidence.outputs.worst.index:
             sample = evidence.outputs.worst

@@ -11,11 +11,13 @@ from inspector.diff.bodies.culprits import in_original_terms
 from inspector.diff.causes.cause import Cause, ends_of
 from inspector.diff.causes.crossed_outputs import with_crossed_outputs
 from inspector.diff.causes.culprits import find_causes, value_causes, worst_first
+from inspector.diff.causes.ensembles import ensemble_causes
 from inspector.diff.causes.lost_channels import with_flattened_channels
 from inspector.diff.causes.torch_source import in_source_terms
+from inspector.diff.evidence import Evidence
 from inspector.diff.findings import Findings, NodeFailure
 from inspector.diff.options import CompareOptions
-from inspector.diff.outputs.whole import ModelSides, Outputs
+from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.pairing.figures import own_figures
 from inspector.diff.pairing.offsets import with_offsets_settled
 from inspector.diff.pairing.trace import ReferenceTrace
@@ -24,27 +26,44 @@ from inspector.diff.pairs import TensorPair
 from inspector.diff.regions.amplifiers import amplifiers_of
 from inspector.diff.regions.partition import Partition
 from inspector.diff.search.unexercised import unexercised_differences
-from inspector.diff.sides.side import ValuePairs
 from inspector.runtime.connection import open_worker
 from inspector.runtime.evaluation import Evaluation
-from inspector.runtime.flow import Flow
+from inspector.runtime.inputs.entries import Workload
 from inspector.runtime.nonfinite import is_nonfinite, nonfinite_in
 from inspector.runtime.stepper import StepCache
 
 
 def look_inside(
+    evidence: Evidence, workload: Workload, options: CompareOptions, progress: Progress
+) -> Evidence:
+    """The evidence with the findings on its worst sample, as far as the candidate shows them."""
+    outputs, reference = evidence.outputs, evidence.graphs[0]
+    interface = outputs.standard.interface
+    candidate = evidence.candidate.graph(interface.for_candidate(outputs.worst), progress)
+    if candidate is None:
+        return replace(evidence, findings=_look_at_values(evidence, options, progress))
+    if candidate.level != reference.level:
+        # Single nodes are never fused, so each side becomes what its level makes.
+        reference, candidate = reference.optimized(progress), candidate.optimized(progress)
+    whole = ModelSides(reference, candidate, interface, workload, outputs)
+    flat, findings = _look_laid_flat(whole, options, progress)
+    if foreign := evidence.candidate.foreign:
+        from inspector.diff.runtimes.look import look_at_runtime
+
+        findings = look_at_runtime(foreign, flat, findings, options, progress)
+    return replace(evidence, findings=findings, graphs=(reference, candidate), flat=flat)
+
+
+def _look_laid_flat(
     whole: ModelSides, options: CompareOptions, progress: Progress
 ) -> tuple[ModelSides, Findings]:
     """The sides laid flat along the worst sample, and the findings in the originals' terms."""
     sides = flat_sides(whole, progress)
     findings = look_at_graphs(sides, options, progress)
-    branches = Branches(sides, progress)
-    unrun, fixed = branches.unrun(), branches.fixed(findings.causes)
-    if fixed:
+    if fixed := Branches(sides, progress).fixed(findings.causes):
         # The fault is then the lost If, and not what is in its branch.
         sides = flat_sides(whole, progress, closed=[choice.key for choice in fixed])
-        findings = look_at_graphs(sides, options, progress)
-    findings = replace(findings, unrun_branches=unrun, fixed_branches=fixed)
+        findings = replace(look_at_graphs(sides, options, progress), fixed_branches=fixed)
     return sides, in_original_terms(findings, sides.reference.flat, sides.candidate.flat)
 
 
@@ -64,7 +83,8 @@ def look_at_graphs(sides: ModelSides, options: CompareOptions, progress: Progres
         expected, got = trace.evaluation.fetched_outputs(), alone.fetched_outputs()
         converted = _as_in_reference(got, pairing.pairs)
         causes = with_flattened_channels(causes, partition, expected, converted)
-        unexercised = unexercised_differences(partition, causes, passes)
+        unused = sides.interface.unused
+        unexercised, has_unprobed = unexercised_differences(partition, causes, passes, unused)
         is_spoilt = any(map(is_nonfinite, expected.values()))
         nonfinite = nonfinite_in(trace.evaluation, progress) if is_spoilt else None
         # Where the candidate passes, the noise that any two runs in float32 have is no culprit.
@@ -85,16 +105,23 @@ def look_at_graphs(sides: ModelSides, options: CompareOptions, progress: Progres
             nonfinite=nonfinite.sentence if nonfinite else None,
             failures=list(_failures(trace.evaluation, candidate)),
             unexercised=unexercised,
+            has_unprobed=has_unprobed,
         )
 
 
-def look_at_values(reference: Flow, paired: ValuePairs, outputs: Outputs) -> Findings:
-    """The findings on a candidate that has values, but no nodes to run."""
-    by_candidate, pairs, _ = paired
-    causes = worst_first(value_causes(reference, pairs))
-    causes = with_crossed_outputs(
-        causes, outputs.expected, _as_in_reference(outputs.got, by_candidate)
-    )
+def _look_at_values(evidence: Evidence, options: CompareOptions, progress: Progress) -> Findings:
+    """The findings on a candidate that has values at most, and no nodes to run."""
+    reference, candidate, outputs = evidence.graphs[0], evidence.candidate, evidence.outputs
+    interface, sample = outputs.standard.interface, outputs.worst
+    if layered := candidate.layered:
+        from inspector.diff.runtimes.ir import look_at_ir
+
+        return look_at_ir(layered, reference, interface, outputs, options, progress)
+    by_candidate, pairs, _ = candidate.value_pairs(reference, interface, sample, options, progress)
+    causes = worst_first(value_causes(reference.flow, pairs))
+    got = _as_in_reference(outputs.got, by_candidate)
+    causes = with_crossed_outputs(causes, outputs.expected, got)
+    causes = causes or ensemble_causes(reference, candidate, evidence.inputs, outputs, progress)
     return Findings(
         pairs, causes, by_candidate=by_candidate, created={p.candidate: p.created for p in pairs}
     )

@@ -11,6 +11,7 @@ from inspector.diff.search.faults import failing_faults
 
 # One bad file in a folder is normal. With more than one in this many, the rest are another test.
 _SKIPPED_ONE_IN = 20
+_OF_VALUES = ("output", "found sample", "fault")
 _OF_NODES = ("fault", "hidden", "branch")
 
 
@@ -23,7 +24,11 @@ class Verdict(NamedTuple):
 
 
 def decide(evidence: Evidence) -> Verdict:
-    return _verdict(tuple(_differences(evidence)), tuple(_doubts(evidence)))
+    differences, doubts = tuple(_differences(evidence)), tuple(_doubts(evidence))
+    if any(s.kind in _OF_VALUES for s in differences) and evidence.draws_apart:
+        differences = tuple(s for s in differences if s.kind not in _OF_VALUES)
+        doubts = Statement("random"), *doubts
+    return _verdict(differences, doubts)
 
 
 def decide_file(evidence: Evidence | None, failure: str | None) -> Verdict:
@@ -58,7 +63,7 @@ def decide_unrun(changes: int, failure: str | None) -> Verdict:
 
 
 def failing_outputs(outputs: Outputs) -> list[OutputPair]:
-    """With any of these the verdict is a mismatch, whatever else is found."""
+    """With any of these the verdict is a mismatch, unless the sides draw random numbers."""
     return [pair for pair in outputs.pairs if pair.judged and not pair.match]
 
 
@@ -84,17 +89,17 @@ def _differences(evidence: Evidence) -> Iterator[Statement]:
 
 def _doubts(evidence: Evidence) -> Iterator[Statement]:
     """What a match would rest on, and was not compared or had to be guessed."""
-    outputs, inputs = evidence.outputs, evidence.inputs
+    outputs, skipped = evidence.outputs, evidence.skipped
     interface = outputs.standard.interface
     if evidence.blank:
         yield Statement("nothing compared", names=evidence.blank)
     for name, goal in outputs.standard.unmeasured(outputs.tallies)[:1]:
         yield Statement("unmeasured goal", name=name, goal=goal)
-    total = outputs.samples + inputs.skipped
-    if inputs.skipped > 1 and inputs.skipped * _SKIPPED_ONE_IN > total:
-        yield Statement("skipped", count=inputs.skipped, total=total)
-    for branch in evidence.findings.unrun_branches:
-        if not (branch.passes or any(branch.choice.place.id in ids for ids in evidence.allowed)):
+    total = outputs.samples + skipped
+    if skipped > 1 and skipped * _SKIPPED_ONE_IN > total:
+        yield Statement("skipped", count=skipped, total=total)
+    for branch in evidence.unrun_branches:
+        if not any(branch.choice.place.id in ids for ids in evidence.allowed):
             yield Statement("branch", branch=branch)
     if interface.crossing:
         yield Statement("order", pairs=interface.crossing)

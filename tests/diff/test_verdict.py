@@ -176,3 +176,90 @@ def test_too_many_skipped_samples(bad, code, tmp_path, capsys):
     document = json.loads(capsys.readouterr().out)
     assert document["skipped"] == bad and document["match"] is (None if code else True)
     assert [reason["kind"] for reason in document["reasons"]] == (["skipped"] if code else [])
+
+
+def test_one_sample_on_its_own_has_none_of_the_doubts_about_all(tmp_path):
+    for number in range(50):
+        np.save(tmp_path / f"{number:02}.npy", X["x"] + number)
+    for number in (3, 4):
+        (tmp_path / f"{number:02}.npy").write_text("cut off")
+    same = model(ROWS % "y = Sin(x)")
+    alone = inspector.compare(same, same, tmp_path).look_inside(1)
+    assert alone.match and alone.skipped == 0
+    models = pair(GATED, ("Less", 0.1), ("Less", 0.2), bar=np.float32(0))
+    both = inspector.compare(*models, [{"x": X["x"] + 1}, {"x": X["x"] - 1}])
+    assert [both.look_inside(place).match for place in (0, 1)] == [False, True]
+
+
+def test_a_found_sample_can_be_looked_into_twice():
+    models = pair(ROWS % "y = %s", "Clip(x, low, high)", "Relu(x)", **BOUNDS)
+    assert inspector.compare(*models, X).look_inside(0).look_inside(0).match is False
+
+
+def test_no_tolerance_passes_a_fault_in_a_branch_that_no_input_was_found_for():
+    models = pair(GATED, ("Equal", 0.1), ("Equal", 0.2), bar=np.float32(123.5))
+    assert kinds(inspector.compare(*models, X, max_error=1)) == ["branch"]
+    assert inspector.compare(*models, X, max_error=1, allow="op:LeakyRelu").match
+
+
+def two_ways(alpha=0.1, w=W, bar=0, test="Greater(s, bar)"):
+    text = f"""g (float[n,8] x) => (float[n,8] y) {{
+        s = ReduceSum<keepdims=0>(x)  c = {test}
+        y = If(c) <then_branch = t () => (float[n,8] p) {{ p = LeakyRelu<alpha={alpha}>(x) }},
+                   else_branch = e () => (float[n,8] q) {{ q = MatMul(x, w) }}> }}"""
+    return model(text, w=w, bar=np.float32(bar))
+
+
+def test_a_fault_in_a_branch_that_the_worst_sample_does_not_take():
+    moved, samples = W + normal(5, 8, 8, scale=0.03), [{"x": X["x"] + 1}, {"x": X["x"] - 1}]
+    result = inspector.compare(two_ways(), two_ways(0.11, moved), samples, max_error=0.1)
+    assert result.by_sample[0].sample == "sample 2"
+    assert kinds(result) == ["fault"] and "alpha" in result.culprits[0].cause
+    for given in (samples, samples[:1]):
+        assert inspector.compare(two_ways(), two_ways(w=moved), given, max_error=0.1).match
+
+
+def test_a_condition_that_differs_where_both_models_go_the_same_way():
+    result = inspector.compare(two_ways(bar=100), two_ways(bar=101), X)
+    assert result.match is False and result.culprits[0].node == "make c"
+    assert inspector.compare(two_ways(bar=100), two_ways(bar=100, test="Less(bar, s)"), X).match
+
+
+def test_a_test_that_differs_at_one_number():
+    text = "g (int64[n] x) => (int64[n] y) { c = %s(x, k) y = Where(c, x, z) }"
+    models = pair(text, "Greater", "GreaterOrEqual", k=700, z=0)
+    assert inspector.compare(*models, {"x": np.arange(5)}).match is False
+
+
+def test_an_input_that_the_candidate_has_dropped():
+    text = "g (float[n,8] x, float[n,8] mask) => (float[n,8] y) { a = Sin(x) y = Mul(a, mask) }"
+    given = {**X, "mask": np.ones((4, 8), "f")}
+    assert inspector.compare(model(text), model(ROWS % "y = Sin(x)"), given).match is False
+
+
+def test_outputs_of_nothing_but_infinity():
+    text = ROWS % "a = Abs(x) b = Add(a, k) y = Exp(b)"
+    one, other = (model(text, k=np.float32(k)) for k in (100, 200))
+    assert kinds(inspector.compare(one, other, X)) == ["nothing compared"]
+
+
+def test_an_overflow_can_be_allowed_as_its_reason_says():
+    body = "a = Mul(%s, k) b = Mul(a, a) %s = Sqrt(b)"
+    half = f"h = Cast<to=10>(x) {body % ('h', 'c')} y = Cast<to=1>(c)"
+    models = model(ROWS % body % ("x", "y"), k=np.float32(300)), model(ROWS % half, k=np.half(300))
+    assert "allow='make b'" in inspector.compare(*models, X, max_error=0.01).reasons[0].message
+    assert inspector.compare(*models, X, max_error=0.01, allow="make b").match
+
+
+def test_random_numbers_that_cannot_be_shared_show_nothing(tmp_path, capsys):
+    onnx.save(model(ROWS % "r = RandomNormalLike(x) y = Add(x, r)"), noisy := tmp_path / "m.onnx")
+    np.savez(saved := tmp_path / "saved.npz", **X, y=X["x"] + normal(9, 4, 8))
+    assert main(["diff", str(noisy), str(saved)]) == 2
+    printed = capsys.readouterr().out
+    assert printed.startswith("? Not shown") and "random" in printed and "Mismatch" not in printed
+
+
+@pytest.mark.parametrize("keyword", ["static", "blame"])
+def test_what_needs_a_graph_is_refused_of_a_side_that_has_none(keyword):
+    with pytest.raises(InputError, match=f"{keyword}.* needs"):
+        inspector.compare(model(ROWS % "y = Sin(x)"), {"y": X["x"]}, X, **{keyword: True})

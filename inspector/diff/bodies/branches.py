@@ -16,7 +16,7 @@ from inspector.diff.causes.cause import Cause
 from inspector.diff.findings import UnrunBranch
 from inspector.diff.outputs.whole import ModelSides, Outputs, judged
 from inspector.diff.outputs.workload import answered
-from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.onnx_model import FlatSide, ModelSide
 from inspector.diff.static.changes import changed_places
 from inspector.graph.names import scope_name
 from inspector.graph.node import Node, node_reads
@@ -62,25 +62,26 @@ class Branches:
         self._worst = _Course(sides.worst, (sides.reference.flat, sides.candidate.flat))
         self._gaps: dict[_Gap, tuple[_Course, Choice]] = {}
         self._settled: set[_Gap] = set()
+        # Filled by `unrun`: the first sample to run each differing graph that the worst did not.
+        self.other_ways: list[Sample] = []
 
     def unrun(self) -> list[UnrunBranch]:
-        """What differs and never ran. What matches when it is forced was only rewritten."""
+        """What differs and never ran. What agrees when it is forced was only rewritten."""
         if self._sides.reference.editable is None:
             return []  # A recording has only what ran.
         self._note(self._worst)
         samples = None if self._note_samples() else _MOST_SAMPLES
         found: list[UnrunBranch] = []
-        trials, clear = 0, max(_error(self._sides.outputs) / _LEFT, _LEAST_ERROR)
-        while self._gaps and sum(not branch.passes for branch in found) < _MOST_FOUND:
+        trials = failing = 0
+        while self._gaps and failing < _MOST_FOUND:
             gap, (course, choice) = next(iter(self._gaps.items()))
-            forced = self._other_way(gap, course, choice)
+            outcomes = self._other_way(gap, course, choice)
             trials += 1
-            outputs = self._forced(course.sample, forced) if trials <= _MOST_TRIALS else None
-            name = gap.graph.rpartition("/")[2]
-            if outputs is None:
-                found.append(UnrunBranch(choice, name, None, samples))
-            elif not outputs.passes or _error(outputs) > clear:
-                found.append(UnrunBranch(choice, name, _error(outputs), samples, outputs.passes))
+            forced = self._forced(course.sample, outcomes) if trials <= _MOST_TRIALS else None
+            passes = forced is not None and forced.outputs.passes
+            failing += not passes
+            if forced is None or not passes or forced.outputs.error > _LEAST_ERROR:
+                found.append(UnrunBranch(choice, gap.graph.rpartition("/")[2], forced, samples))
         return found
 
     def fixed(self, causes: Iterable[Cause]) -> list[Choice]:
@@ -101,7 +102,7 @@ class Branches:
         if forced is None:
             return False
         # Any share of an infinite error would let the worst of branches pass.
-        return _error(forced) < _LEFT * min(_error(self._judged(self._worst)), 1)
+        return forced.outputs.error < _LEFT * min(self._judged(self._worst).error, 1)
 
     def _note_samples(self) -> bool:
         """Whether it saw all that matter. Decoded steps are samples too."""
@@ -115,8 +116,11 @@ class Branches:
                 if not self._gaps or done == _MOST_SAMPLES:
                     return not self._gaps
                 if (sample.index, sample.step) != (sides.worst.index, sides.worst.step):
+                    before = set(self._gaps)
                     with suppress(ModelError):
                         self._note(self._course(sample, ({}, {})))
+                    if before - self._gaps.keys():
+                        self.other_ways.append(sample)
         return True
 
     def _other_way(self, gap: _Gap, course: _Course, choice: Choice) -> _Forced:
@@ -131,8 +135,8 @@ class Branches:
                 self._settle(_Gap(side, each.skipped))
         return forced
 
-    def _forced(self, sample: Sample, forced: _Forced) -> Outputs | None:
-        """The verdict with these branches forced. None if this sample cannot go that way."""
+    def _forced(self, sample: Sample, forced: _Forced) -> ModelSides | None:
+        """The sides with these branches forced. None if this sample cannot go that way."""
         try:
             course = self._course(sample, forced)
             outputs = self._judged(course)
@@ -144,7 +148,8 @@ class Branches:
         if outputs.passes:
             # The branch may have branches of its own.
             self._note(course)
-        return outputs
+        reference, candidate = map(FlatSide, (side.whole for side in self._both), course.flats)
+        return replace(self._sides, reference=reference, candidate=candidate, outputs=outputs)
 
     def _judged(self, course: _Course) -> Outputs:
         both = zip(course.flats, self._both, strict=True)
@@ -227,7 +232,3 @@ class Branches:
 def _is_all_nan(value: object) -> bool:
     is_float = isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size > 0
     return is_float and bool(np.isnan(np.asarray(value)).all())
-
-
-def _error(outputs: Outputs) -> float:
-    return max((pair.error for pair in outputs.pairs), default=0.0)

@@ -62,7 +62,7 @@ class Tally:
 
     @property
     def is_empty(self) -> bool:
-        """Whether nothing was compared: neither side gave an element that is not NaN."""
+        """Whether nothing was compared: neither side gave a finite element."""
         return self.mean("_filled") == 0
 
     def mean(self, name: str) -> float | None:

@@ -98,7 +98,9 @@ def _add_likeness(tally: Tally, expected: NDArray[Any], got: NDArray[Any]) -> No
 
 
 def _has_number(value: NDArray[Any]) -> bool:
-    return bool(value.size and (value.flat[0] == value.flat[0] or (value == value).any()))
+    if not value.size or value.dtype.kind not in "fV":
+        return bool(value.size)
+    return bool(np.isfinite(value.flat[0]) or np.isfinite(value).any())
 
 
 def _last(value: Any) -> Any:

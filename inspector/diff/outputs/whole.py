@@ -56,6 +56,10 @@ class Outputs:
         return len(self.by_sample)
 
     @property
+    def error(self) -> float:
+        return max((pair.error for pair in self.pairs), default=0.0)
+
+    @property
     def measures(self) -> Measures:
         """The worst figure of the judged outputs, for each measure."""
         return summary(self.standard, self.tallies)[2]

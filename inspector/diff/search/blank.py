@@ -1,9 +1,8 @@
-"""Outputs in which nothing was compared, because they were empty or NaN in every sample."""
+"""Outputs in which nothing was compared, because they were empty or not finite in every sample."""
 
 from inspector.base.progress import Progress
 from inspector.diff.evidence import Evidence
 from inspector.diff.sides.onnx_model import ModelSide
-from inspector.runtime.options import RunOptions
 
 
 def blank_outputs(evidence: Evidence, progress: Progress) -> list[str]:
@@ -11,7 +10,7 @@ def blank_outputs(evidence: Evidence, progress: Progress) -> list[str]:
     outputs = evidence.outputs
     blank = [p for p in outputs.pairs if p.judged and outputs.tallies[p.reference].is_empty]
     reference, candidate = evidence.reference.editable, evidence.candidate.editable
-    if blank and reference and candidate and _run_alike(reference.options, candidate.options):
+    if blank and reference and candidate and reference.runs_like(candidate):
         from inspector.diff.static.changes import changed_places
 
         interface = outputs.standard.interface
@@ -23,11 +22,6 @@ def blank_outputs(evidence: Evidence, progress: Progress) -> list[str]:
             or _depends_on(candidate, pair.candidate, changed[1])
         ]
     return [pair.reference for pair in blank]
-
-
-def _run_alike(*both: RunOptions) -> bool:
-    first, second = ((run.provider, run.optimize, run.provider_settings) for run in both)
-    return first == second
 
 
 def _depends_on(side: ModelSide, output: str, places: set[str]) -> bool:

@@ -76,6 +76,11 @@ def is_hidden(evidence: Evidence) -> bool:
     """Whether the outputs pass, but fail when the models run node by node, as they are written."""
     findings, candidate = evidence.findings, evidence.candidate.editable
     causes = [cause for cause in findings.causes if not cause.is_rounding]
+    # No tolerance passes an infinity, so an overflow that is allowed goes by the whole run.
+    if any(cause.overflowing for cause in causes) and all(
+        evidence.is_allowed(cause) for cause in causes if cause.overflowing
+    ):
+        return False
     if candidate is None or not causes or not evidence.outputs.passes:
         return False
     # A level that the user has named is all that is asked about. It does not cure an overflow.
@@ -94,12 +99,8 @@ def _moves(pair: OutputPair, evidence: Evidence, least: float) -> bool:
     written = findings.expected.get(pair.reference), findings.got.get(pair.candidate)
     if written[0] is None or written[1] is None:
         return False
-    return (
-        value_error(
-            written[0], findings.by_candidate[pair.candidate].relation.to_reference(written[1])
-        )
-        > least
-    )
+    got = findings.by_candidate[pair.candidate].relation.to_reference(written[1])
+    return value_error(written[0], got) > least
 
 
 def _upstream(evidence: Evidence, outputs: Iterable[str]) -> set[str]:

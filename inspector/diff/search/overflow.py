@@ -14,9 +14,9 @@ from inspector.runtime.inputs.entries import Sample, Workload
 _FLOAT_TENSOR = "tensor", "float32"
 
 
-def overflowing_sample(
+def overflowing_samples(
     reference: ModelSide, seen: Sample, workload: Workload, progress: Progress
-) -> Sample | None:
+) -> list[Sample]:
     """The sample with most tensors past the limit, if it has more than the one that was `seen`."""
     shapes = infer_shapes(reference.model, progress=progress)
     types = {name: shapes.of(reference.model.tensor(name)) for name in reference.flow.level}
@@ -28,4 +28,4 @@ def overflowing_sample(
         progress.report("Looking for overflow", sample.index)
         if (count := sum(map(overflows_float16, run.values()))) > most:
             worst, most = sample, count
-    return None if worst is seen else worst
+    return [] if worst is seen else [worst]

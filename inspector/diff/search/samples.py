@@ -1,5 +1,6 @@
 """Inputs for the whole models, made to bring out a difference that the given ones did not."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -35,6 +36,7 @@ def quick_inputs(generator: Generator, start: Values) -> list[Change]:
     changes = [
         *switches.flag_changes(needs, arrays),
         *_each_input(arrays, needs, chance),
+        *_compared_numbers(arrays, needs),
         next(_other_values(arrays, needs, chance)),
     ]
     return [(label, changed) for label, changed in changes if changed]
@@ -56,7 +58,7 @@ def other_inputs(
     groups: list[Iterable[Change]] = [
         _asking_for(rows, arrays, needs),
         [*switches.flag_changes(needs, arrays), *switches.number_changes(arrays, graphs)],
-        _each_input(arrays, needs, chance),
+        [*_each_input(arrays, needs, chance), *_compared_numbers(arrays, needs)],
         _other_values(arrays, needs, chance),
     ]
     for group in groups:
@@ -81,6 +83,15 @@ def _asking_for(rows: Sequence[int], arrays: Mapping[str, Any], needs: Needs) ->
             limit = min(role.limit or np.inf, integer_range(value.dtype).stop)
             for row in [row for row in rows if row < limit][:_MOST_OF_A_KIND]:
                 yield f"{name} = {row}", {name: np.full_like(value, row)}
+
+
+def _compared_numbers(arrays: Mapping[str, Any], needs: Needs) -> Iterator[Change]:
+    """Data at the numbers that the reference compares it with, which chance never hits."""
+    data = (name for name in arrays if needs.roles[name].kind in ("plain", "lengths"))
+    firsts = {name: arrays[name].flat[:1] for name in data}
+    changes = switches.number_changes(firsts, [(needs, {name: name for name in firsts})])
+    for label, changed in itertools.islice(changes, _MOST_OF_A_KIND):
+        yield label, {name: np.full_like(arrays[name], value[0]) for name, value in changed.items()}
 
 
 def _each_input(

@@ -1,17 +1,20 @@
 """The search for a sample that shows a fault, in models whose outputs pass on the given ones."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from inspector.base.progress import Progress
+from inspector.diff.bodies.branches import Branches
+from inspector.diff.causes.cause import Cause
 from inspector.diff.evidence import Evidence
-from inspector.diff.outputs.whole import Outputs, judged
+from inspector.diff.findings import Findings, UnrunBranch
+from inspector.diff.outputs.whole import ModelSides, Outputs, judged
 from inspector.diff.outputs.workload import answered
-from inspector.diff.results import SampleResult
+from inspector.diff.search.conditions import conditions_differ, parting_inputs
 from inspector.diff.search.faults import failing_faults, is_hidden, open_faults
 from inspector.runtime.connection import CrashError, ModelError
 from inspector.runtime.inputs.entries import Sample, Values, Workload
@@ -23,88 +26,115 @@ _CLEARER = 3
 _LEAST_ERROR = 1e-5
 # Each look inside costs as much as the first.
 _MOST_LOOKS = 6
-# Made-up values may pass a range or a type's limit that real ones never come near.
-_OF_RANGES = {"range", "overflow"}
 
 
 class Search:
     """It runs only where the look inside has left a lead, and is brief where that is faint."""
 
-    def __init__(self, evidence: Evidence, workload: Workload, progress: Progress) -> None:
+    def __init__(
+        self,
+        evidence: Evidence,
+        workload: Workload,
+        look: Callable[[ModelSides], Findings],
+        progress: Progress,
+    ) -> None:
         self._evidence, self._workload, self._progress = evidence, workload, progress
-        self._index = max(result._index for result in evidence.outputs.by_sample)
-        self._given_samples = self._index
+        self._index = self._last_given = max(r._index for r in evidence.outputs.by_sample)
+        self._is_due = evidence.outputs.passes and not _shows_fault(evidence)
+        self._look = look
+        # The looks inside given samples, each of which has leads of its own.
+        self._starts = [evidence]
         # The made-up samples on which the candidate is as it should be.
         self._sound: list[Sample] = []
+        unrun, self._other_ways = self._branches(workload)
+        self._unrun = list(filter(self._is_doubtful, unrun))
 
     def suspects(self) -> Iterator[Outputs]:
         """The outputs again, each time with another sample as the one to look into."""
-        evidence = self._evidence
-        if not evidence.outputs.passes or failing_faults(evidence) or is_hidden(evidence):
+        if not self._is_due:
             return
         with suppress(ModelError, CrashError):
-            yield from self._overflowing()
-        findings = evidence.findings
-        is_seen = any(difference.is_seen for difference in findings.unexercised)
-        is_sure = bool(is_seen or findings.unrun_branches or open_faults(evidence))
-        if (is_sure or findings.unexercised) and evidence.reference.takes_any_sample:
-            yield from itertools.islice(self._made_up(is_sure), _MOST_LOOKS)
+            for sample in (*self._overflowing(), *self._other_ways[:_MOST_LOOKS]):
+                alone = self._alone(sample)
+                yield replace(self._evidence.outputs, worst=alone.worst, got=alone.got)
+        for start in self._starts if self._evidence.reference.takes_any_sample else ():
+            yield from itertools.islice(self._made_up(start), _MOST_LOOKS)
+        if self._unrun and self._sound:
+            left, ways = self._branches(self._sound)
+            places = {(branch.choice.place.id, branch.graph) for branch in left}
+            self._unrun = [b for b in self._unrun if (b.choice.place.id, b.graph) in places]
+            yield from (_with_sample(self._evidence.outputs, self._alone(way)) for way in ways)
 
     def confirmed(self, again: Evidence) -> Evidence | None:
         """The evidence from a suspect's look inside, if that shows a fault."""
-        worst, faults = again.outputs.worst, failing_faults(again)
-        if worst.index <= self._given_samples:
-            return again if faults or is_hidden(again) else None
-        faults = [c for c in faults if c.proof is None or _OF_RANGES.isdisjoint(c.proof.kinds)]
+        if again.outputs.worst.index <= self._last_given:
+            self._starts.append(again)
+            return again if _shows_fault(again) else None
         causes = [cause for cause in again.findings.causes if not cause.is_rounding]
         if causes and all(map(again.is_allowed, causes)):
-            self._sound.append(worst)
+            self._sound.append(again.outputs.worst)
             return None
-        # An output that fails needs no proof, unless rounding may be all that there is to it.
-        is_unexplained = not again.outputs.passes and any(c.kind == "unexplained" for c in causes)
-        return replace(again, is_found=True) if faults or is_unexplained else None
+        # An output that fails needs no proof, unless it is only what the given samples showed.
+        has_grown = _unexplained(again) > _CLEARER * _unexplained(self._evidence)
+        if any(map(_holds_anywhere, failing_faults(again))) or (
+            has_grown and not again.outputs.passes
+        ):
+            return replace(again, is_found=True)
+        return None
 
     def concluded(self) -> Evidence:
-        """The first evidence, less the branches that a sound sample of the search has run."""
-        evidence = self._evidence
-        unrun = list(evidence.findings.unrun_branches)
-        if unrun and self._sound and evidence.flat is not None:
-            from inspector.diff.bodies.branches import Branches
+        """The first evidence, with the differing branches that no sample has run."""
+        return replace(self._evidence, unrun_branches=self._unrun)
 
-            left = Branches(replace(evidence.flat, workload=self._sound), self._progress).unrun()
-            places = {(branch.choice.place.id, branch.graph) for branch in left}
-            unrun = [branch for branch in unrun if (branch.choice.place.id, branch.graph) in places]
-        return replace(evidence, findings=replace(evidence.findings, unrun_branches=unrun))
+    def _branches(self, workload: Workload) -> tuple[list[UnrunBranch], list[Sample]]:
+        if self._evidence.flat is None:
+            return [], []
+        branches = Branches(replace(self._evidence.flat, workload=workload), self._progress)
+        return branches.unrun(), branches.other_ways
 
-    def _overflowing(self) -> Iterator[Outputs]:
+    def _is_doubtful(self, branch: UnrunBranch) -> bool:
+        """No tolerance passes a fault, and so a forced branch that passes is looked into."""
+        sides = branch.forced
+        if sides is None or not sides.outputs.passes:
+            return True
+        findings = self._look(sides) if self._is_due else Findings()
+        findings = replace(findings, flats=(sides.reference.flat, sides.candidate.flat))
+        forced = replace(self._evidence, outputs=sides.outputs, findings=findings, flat=sides)
+        return any(map(_holds_anywhere, failing_faults(forced)))
+
+    def _overflowing(self) -> list[Sample]:
         evidence, outputs = self._evidence, self._evidence.outputs
         is_half = any(pair.candidate_dtype == "float16" for pair in evidence.findings.pairs)
         reference = evidence.reference.editable
         if is_half and outputs.samples > 1 and reference and evidence.candidate.editable:
-            from inspector.diff.search.overflow import overflowing_sample
+            from inspector.diff.search.overflow import overflowing_samples
 
-            sample = overflowing_sample(reference, outputs.worst, self._workload, self._progress)
-            if sample is not None:
-                answers = list(answered(reference, [sample], self._progress))
-                alone = self._judged(answers)
-                yield replace(outputs, worst=alone.worst, got=alone.got)
+            return overflowing_samples(reference, outputs.worst, self._workload, self._progress)
+        return []
 
-    def _made_up(self, is_sure: bool) -> Iterator[Outputs]:
+    def _made_up(self, evidence: Evidence) -> Iterator[Outputs]:
+        findings, flat = evidence.findings, evidence.flat
+        turns = flat is not None and conditions_differ(flat, self._progress)
+        is_sure = findings.unexercised or self._unrun or open_faults(evidence) or turns
+        if not (is_sure or findings.has_unprobed):
+            return
         from inspector.diff.search.samples import other_inputs, quick_inputs
 
-        evidence, interface = self._evidence, self._evidence.outputs.standard.interface
+        interface = evidence.outputs.standard.interface
         partner = evidence.candidate.partner(interface)
         if partner is None:
             return
         # A step of decoding holds only with the cache that it was given.
         start = evidence.inputs.first if evidence.outputs.worst.step else evidence.outputs.worst
         generator = evidence.inputs.generator()
-        rows = [row for difference in evidence.findings.unexercised for row in difference.rows]
+        rows = [row for difference in findings.unexercised for row in difference.rows]
         # The candidate works these out for itself, so it cannot follow another value.
         varied = {k: v for k, v in start.feeds.items() if k not in interface.counted}
         groups: Iterable[list[Change]] = [quick_inputs(generator, varied)]
         if is_sure:
             groups = other_inputs(generator, partner, varied, rows, self._progress)
+        if flat and turns and flat.reference.editable:
+            groups = itertools.chain(groups, parting_inputs(flat, generator, self._progress))
         for group in groups:
             self._progress.report("Searching for an input that shows a difference")
             samples = [self._sample(label, feeds, start) for label, feeds in group]
@@ -126,18 +156,34 @@ class Search:
             del answers[sample.index]
         results = {result._index: result for result in outputs.by_sample}
         least = max(_CLEARER * results[first.index].error, _LEAST_ERROR)
-
-        def differs(result: SampleResult) -> bool:
-            return result.error > least or not result.match
-
         self._sound += [sample for index, sample in answers.items() if results[index].match]
-        clear = [index for index in answers if differs(results[index])]
+        clear = [i for i in answers if results[i].error > least or not results[i].match]
         worst = sorted(clear, key=lambda index: -results[index].error)
         return [answers[index] for index in dict.fromkeys((*clear[:1], *worst[:1]))]
+
+    def _alone(self, sample: Sample) -> Outputs:
+        """As a first step, a decoded one is judged on what it is given."""
+        first = replace(sample, step=0)
+        outputs = self._judged(list(answered(self._evidence.reference, [first], self._progress)))
+        return replace(outputs, worst=replace(outputs.worst, step=sample.step))
 
     def _judged(self, answers: Sequence[Sample]) -> Outputs:
         evidence = self._evidence
         return judged(evidence.candidate, answers, evidence.outputs.standard, self._progress)
+
+
+def _shows_fault(evidence: Evidence) -> bool:
+    return bool(failing_faults(evidence)) or is_hidden(evidence)
+
+
+def _holds_anywhere(fault: Cause) -> bool:
+    """Made-up values may pass a range or a type's limit that real ones never come near."""
+    return fault.proof is None or {"range", "overflow"}.isdisjoint(fault.proof.kinds)
+
+
+def _unexplained(evidence: Evidence) -> float:
+    causes = (cause for cause in evidence.findings.causes if cause.kind == "unexplained")
+    return max((c.region.created for c in causes if not evidence.is_allowed(c)), default=0)
 
 
 def _is_in_domain(sample: Sample, start: Sample) -> bool:
@@ -156,12 +202,9 @@ def _with_sample(given: Outputs, alone: Outputs) -> Outputs:
         pair if found.match else replace(found, measures=pair.measures)
         for pair, found in zip(given.pairs, alone.pairs, strict=True)
     )
+    # A goal may have nothing to measure on it, as it has no label and shows no box.
+    passes = all(pair.match for pair in alone.pairs if pair.judged)
     by_sample = (*alone.by_sample, *given.by_sample)
     return replace(
-        given,
-        passes=alone.passes,
-        pairs=pairs,
-        by_sample=by_sample,
-        worst=alone.worst,
-        got=alone.got,
+        given, passes=passes, pairs=pairs, by_sample=by_sample, worst=alone.worst, got=alone.got
     )

@@ -55,23 +55,26 @@ _RESHAPING = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Split"}
 
 
 def unexercised_differences(
-    partition: Partition, causes: Sequence[Cause], passes: bool
-) -> list[UnexercisedDifference]:
-    """Unless the candidate `passes`, only attributes are compared.
+    partition: Partition, causes: Sequence[Cause], passes: bool, unused: Sequence[str]
+) -> tuple[list[UnexercisedDifference], bool]:
+    """Those that were seen, and whether there are others that could not be probed.
 
-    A failure that is all put down to rounding must not hide a difference either.
+    Unless the candidate `passes`, only attributes are compared: a failure that is all put down to
+    rounding must not hide a difference either. It lacks the reference's `unused` inputs.
     """
     faults = [cause for cause in causes if not cause.is_rounding]
     if faults and not passes:
-        return []
+        return [], False
     # A slight fault may be graver on other values.
     skipped = ends_of(cause for cause in faults if cause.region.created > _CLEAR)
-    found, probed = list(_ignored_inputs(partition)), 0
+    found, probed, has_unprobed = _ignored_inputs(partition, unused), 0, False
     harmless: set[str] = set()
     shapes = cache(lambda: infer_shapes(partition.trace.flow.model))
     for names in partition.ends():
-        is_large = max(partition.sizes(names[0])) > SMALL_REGION
-        if is_large or any(name in skipped or name in partition.pairing.same for name in names):
+        if any(name in skipped or name in partition.pairing.same for name in names):
+            continue
+        if max(partition.sizes(names[0])) > SMALL_REGION:
+            has_unprobed = True
             continue
         if not (passes or _has_other_attributes(partition, names[0])):
             continue
@@ -80,17 +83,17 @@ def unexercised_differences(
             differences = [d for d in _differences(trials, passes) if _may_show(d, trials)]
             if passes and (rows := _unread_rows(trials.region)):
                 found.append(rows)
-            elif not differences or (likeness := _likeness(trials, differences)) in harmless:
-                continue
-            elif (probed := probed + 1) <= _MOST_PROBED:
-                place, said = _place(differences[0]), differences[0].statement
-                if _reads_alike(trials) and (shown_by := _probe(trials, shapes)):
+            elif differences and (likeness := _likeness(trials, differences)) not in harmless:
+                probed += 1
+                can_probe = probed <= _MOST_PROBED and _reads_alike(trials)
+                if can_probe and (shown_by := _probe(trials, shapes)):
+                    place, said = _place(differences[0]), differences[0].statement
                     found.append(UnexercisedDifference(place, said, shown_by))
-                elif not (_reads_alike(trials) and _has_free_values(trials)):
-                    found.append(UnexercisedDifference(place, said, is_seen=False))
-                else:
+                elif can_probe and _has_free_values(trials):
                     harmless.add(likeness)
-    return found
+                else:
+                    has_unprobed = True
+    return found, has_unprobed
 
 
 def _likeness(trials: Trials, differences: Sequence[Difference]) -> str:
@@ -122,14 +125,16 @@ def _only_moves(trials: Trials) -> bool:
     return all(step.op in _RESHAPING for step in steps if step.live_reads)
 
 
-def _ignored_inputs(partition: Partition) -> Iterator[UnexercisedDifference]:
+def _ignored_inputs(partition: Partition, unused: Sequence[str]) -> list[UnexercisedDifference]:
     """A mask of ones, say, does not show that the candidate has lost its use."""
     reference, candidate = partition.trace.flow, partition.evaluation.flow
-    for tensor in candidate.model.graph.inputs:
-        pair = partition.pairing.pairs.get(tensor.name)
-        is_used = tensor.name in candidate.outputs or candidate.readers.get(tensor.name)
-        if pair is not None and not is_used and reference.reading_ops(pair.reference):
-            yield UnexercisedDifference(tensor.name, Statement("unread_input"))
+    ignored = {name: name for name in unused}
+    for name in (tensor.name for tensor in candidate.model.graph.inputs):
+        pair = partition.pairing.pairs.get(name)
+        if pair is not None and not (name in candidate.outputs or candidate.readers.get(name)):
+            ignored[name] = pair.reference
+    read = (name for name, source in ignored.items() if reference.reading_ops(source))
+    return [UnexercisedDifference(name, Statement("unread_input")) for name in read]
 
 
 def _has_other_attributes(partition: Partition, end: str) -> bool:
@@ -204,6 +209,8 @@ def _reads_alike(trials: Trials) -> bool:
 
 def _has_free_values(trials: Trials) -> bool:
     """Where it has not, only other inputs of the whole models can tell what a difference does."""
+    if any(pair.reference_type.dtype == "bool" for pair in trials.region.borders):
+        return False  # Drawn values never hit the number that a test is about.
     borders = (pair for pair in trials.region.inputs if _is_live_read(trials, pair))
     starts = (_start(trials.reference.flow, pair.reference) for pair in borders)
     return _is_quantised(trials.region) or all(_is_free(trials, name) for name in starts)

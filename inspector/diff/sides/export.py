@@ -85,10 +85,8 @@ def are_alike(reference: ModelSide, candidate: ModelSide) -> bool:
     """Whether they have the same bytes, and are run in the same way."""
     first, second = (sorted(side.model._files(), key=_size) for side in (reference, candidate))
     same = partial(filecmp.cmp, shallow=False)
-    runs = [(s.options.provider, s.options.optimize) for s in (reference, candidate)]
-    settings = [side.options.provider_settings for side in (reference, candidate)]
-    is_run_alike = runs[0] == runs[1] and settings[0] == settings[1]
-    return is_run_alike and len(first) == len(second) and all(map(same, first, second))
+    is_same = len(first) == len(second) and all(map(same, first, second))
+    return is_same and reference.runs_like(candidate)
 
 
 def _size(file: Path) -> int:

@@ -181,12 +181,6 @@ def checked_setup(source: object, options: CompareOptions) -> Setup:
     """How the candidate is to run: on `candidate_runtime`, and an IR on OpenVINO."""
     name = options.candidate_runtime or "openvino"
     setup = setup_of(name, options.candidate_provider, options.candidate_provider_options)
-    for keyword in ("static", "blame", "candidate_optimize"):
-        if getattr(options, keyword):
-            raise InputError(
-                f"{option(keyword)}: needs a candidate on onnxruntime, and this one runs on "
-                f"{setup.runtime.title}. Leave it out."
-            )
     if names_ir(source) and setup.runtime != OPENVINO:
         raise InputError(
             f"{source}: runs only on OpenVINO. Leave out {option('candidate_runtime')}."

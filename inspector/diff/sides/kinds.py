@@ -28,6 +28,19 @@ def sides_of(
     reference: Any, candidate: Any, options: CompareOptions, progress: Progress
 ) -> tuple[ModelSide, Side, CompareOptions]:
     """The two sides, with the options as the reference completes them."""
+    first, second, options = _sides(reference, candidate, options, progress)
+    for keyword in ("static", "blame", "candidate_optimize"):
+        if getattr(options, keyword) and second.editable is None:
+            raise InputError(
+                f"{second.name}: is no ONNX model on onnxruntime, which {option(keyword)} needs. "
+                "Leave it out."
+            )
+    return first, second, options
+
+
+def _sides(
+    reference: Any, candidate: Any, options: CompareOptions, progress: Progress
+) -> tuple[ModelSide, Side, CompareOptions]:
     if names_module(candidate):
         step = "Export the other one to ONNX" if names_module(reference) else "Give it first"
         raise InputError(f"A PyTorch module can only be the reference. {step}.")
@@ -70,20 +83,19 @@ def sides_of(
 def _candidate_side(candidate: Any, options: CompareOptions) -> Side:
     if options.candidate_runtime is not None or names_ir(candidate):
         return _foreign_side(candidate, options)
-    if not (holds_tensors(candidate) or holds_predictions(candidate)):
-        if not is_lite((model := _own_copy(candidate)).opsets):
-            return ModelSide(model, options.candidate_run)
+    if holds_tensors(candidate):
+        from inspector.diff.sides.saved_tensors import SavedSide
+
+        return SavedSide(candidate)
+    if holds_predictions(candidate):
+        from inspector.diff.sides.predictions import PredictionsSide
+
+        return PredictionsSide(candidate)
+    if is_lite((model := _own_copy(candidate)).opsets):
         from inspector.diff.sides.lite_model import LiteSide
 
         return LiteSide(model, options)
-    from inspector.diff.sides.predictions import PredictionsSide
-    from inspector.diff.sides.saved_tensors import SavedSide
-
-    side = SavedSide(candidate) if holds_tensors(candidate) else PredictionsSide(candidate)
-    if options.static or options.blame:
-        asked = option("static" if options.static else "blame", True)
-        raise InputError(f"{side.name}: holds tensors, and {asked} needs a model. Leave it out.")
-    return side
+    return ModelSide(model, options.candidate_run)
 
 
 def _foreign_side(source: Any, options: CompareOptions, plain: ModelSide | None = None) -> Side:

@@ -35,11 +35,9 @@ class LiteSide(Side):
     model: Model
 
     def __init__(self, model: Model, options: CompareOptions) -> None:
-        for name in ("static", "blame", "candidate_optimize", "candidate_provider_options"):
-            if getattr(options, name):
-                raise InputError(
-                    f"{model.name}: is no ONNX model, which {option(name)} needs. Leave it out."
-                )
+        if options.candidate_provider_options:
+            given = option("candidate_provider_options")
+            raise InputError(f"{model.name}: is no ONNX model, which {given} needs. Leave it out.")
         self.name, self.model, self._memory = model.name, model, options.memory_bytes
         self.program = program_of(model, options.candidate_provider)
         self._opset = 0

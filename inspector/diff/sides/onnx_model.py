@@ -70,6 +70,11 @@ class ModelSide(Side):
         """
         return "extended" if self.options.optimize in (None, "all") else str(self.options.optimize)
 
+    def runs_like(self, other: "ModelSide") -> bool:
+        runs = self.options, other.options
+        first, second = ((run.provider, run.optimize, run.provider_settings) for run in runs)
+        return first == second
+
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
         return prepare_inputs(self.model, options, partner)
 

@@ -55,7 +55,7 @@ def worded(start: Comparison, evidence: Evidence, verdict: Verdict) -> Compariso
         amplifiers=tuple(findings.amplifiers),
         coverage=findings.coverage,
         samples=outputs.samples,
-        skipped=evidence.inputs.skipped,
+        skipped=evidence.skipped,
         worst_sample=sum(result._index < outputs.worst.index for result in outputs.by_sample),
         by_sample=outputs.by_sample,
         decoding=outputs.decoding,

@@ -20,9 +20,8 @@ _MOST = 3
 def findings_warnings(evidence: Evidence, verdict: Verdict) -> Iterator[str]:
     findings = evidence.findings
     yield from _branches(findings)
-    seen = [difference for difference in findings.unexercised if difference.is_seen]
-    if seen and verdict.match is False:
-        yield f"These inputs do not bring out a difference at {_unexercised(seen)}"
+    if findings.unexercised and verdict.match is False:
+        yield f"These inputs do not bring out a difference at {_unexercised(findings.unexercised)}"
     yield from _failures(evidence)
 
 
@@ -32,9 +31,8 @@ def findings_notes(evidence: Evidence, verdict: Verdict) -> Iterator[str]:
         unreached = "No input was found on which an output shows the difference at"
         for cause in open_faults(evidence)[:_MOST] if verdict.match else ():
             yield f"{unreached} {node_of(cause, findings)}: {words(*cause.statements)}"
-        seen = [difference for difference in findings.unexercised if difference.is_seen]
-        if seen and not any(evidence.allowed):
-            yield f"{unreached} {_unexercised(seen)}"
+        if findings.unexercised and not any(evidence.allowed):
+            yield f"{unreached} {_unexercised(findings.unexercised)}"
     faults = (cause for cause in findings.causes if cause.kind == "fault")
     if allowed := [node_of(cause, findings) for cause in faults if evidence.is_allowed(cause)]:
         yield f"Allowed, and so judged by the tolerance: {listed(allowed)}."

@@ -114,5 +114,3 @@ def _random_operators(evidence: Evidence) -> Iterator[str]:
             f"Random operators ({ops}) were given the same values on both sides. "
             "Left alone, such a model differs from itself."
         )
-    elif ops:
-        yield f"Random operators ({ops}) draw other values on another runtime."

@@ -88,8 +88,8 @@ def _nothing_compared(evidence: Evidence, names: Sequence[str]) -> str:
     if not evidence.inputs.generated:
         advice = "Add a sample that gives values"
     return (
-        f"{listed(names)} {what} empty or NaN in every sample, so nothing in {it} was compared. "
-        f"{advice}."
+        f"{listed(names)} {what} empty, NaN or infinite in every sample, so nothing in {it} was "
+        f"compared. {advice}."
     )
 
 
@@ -109,8 +109,8 @@ def _skipped(_: Evidence, count: int, total: int) -> str:
 def _branch(_: Evidence, branch: UnrunBranch) -> str:
     none = "No sample" if branch.samples is None else f"None of the first {branch.samples} samples"
     shown = ""
-    if branch.error is not None:
-        shown = f": forced to run it, they have an error of {branch.error:.2g}"
+    if branch.forced is not None:
+        shown = f": forced to run it, they have an error of {branch.forced.outputs.error:.2g}"
     return (
         f"{none} ran the {branch.graph} of {branch.choice.title}, and the models differ "
         f"there{shown}. Give inputs that lead there, with {option('inputs')}."
@@ -155,6 +155,10 @@ _SENTENCES: dict[str, Callable[..., str]] = {
     "nothing compared": _nothing_compared,
     "unmeasured goal": _unmeasured_goal,
     "skipped": _skipped,
+    "random": lambda _: (
+        "Each side draws random numbers of its own, so they differ in any case. Make the noise "
+        "an input of the model."
+    ),
     "branch": _branch,
     "order": _order,
     "layout": _layout,
