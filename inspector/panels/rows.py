@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from inspector.analysis.modules import Module, Repeat
 from inspector.analysis.shapes import Shapes
-from inspector.base.text import share_text, short_count
+from inspector.base.text import plural, share_text, short_count
 from inspector.diff.results import Change, Culprit, Pair, SampleResult
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor
@@ -105,7 +105,7 @@ def pair_row(pair: Pair) -> Row:
 
 def culprit_row(culprit: Culprit, rank: int, name: str) -> Row:
     others = len(culprit.reference_nodes) - 1
-    more = Span(f" +{others}" if others > 0 else "", "muted")
+    more = Span(f" +{plural(others, 'node')}" if others > 0 else "", "muted")
     region = Span(name, "name" if culprit._is_meant else "error"), more
     recovered, bar = Span("–", "muted"), _error_bar(culprit.created)
     if culprit.recovered is not None:

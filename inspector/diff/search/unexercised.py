@@ -44,7 +44,8 @@ _FACTORS = (1, 30, 1000, 0.03)
 _REPEATS = 16
 # The probes start this many steps above the region, so that it gets values that it could get.
 _MOST_ABOVE = 6
-_LARGEST = 2**22
+# In elements: a tensor that is probed, and one that a probe lengthens.
+_LARGEST, _LONGEST = 2**22, 2**20
 # Less than this may be rounding, on values that the model was not made for.
 _CLEAR, _CLEAR_IF_NARROW, _CLEAR_IF_QUANTISED = 1e-3, 5e-2, 0.2
 # A sound model repeats the same few rewrites in every layer.
@@ -99,11 +100,13 @@ def unexercised_differences(
 def _likeness(trials: Trials, differences: Sequence[Difference]) -> str:
     """Equal for a rewrite that is repeated in each layer, with other names and weights alone."""
     region, flow = trials.region, trials.reference.flow
-    if not _only_moves(trials) and any("weight" in each.kinds for each in differences):
+    nodes = (*region.reference_closure, *region.candidate_closure)
+    is_in_weights = not _only_moves(trials) and any("weight" in d.kinds for d in differences)
+    if is_in_weights or any(node.subgraphs for node in nodes):
         return region.outputs[0].candidate
-    borders = [pair.reference for pair in region.inputs]
+    borders = {pair.reference for pair in region.inputs}
     starts = {_start(flow, name) for name in borders}
-    above, _ = flow.ancestors(borders, starts.__contains__, live_only=True)
+    above, _ = flow.ancestors(borders - starts, starts.__contains__, live_only=True)
     numbers: dict[str, int] = {}
 
     def described(tensor: Tensor) -> object:
@@ -112,8 +115,7 @@ def _likeness(trials: Trials, differences: Sequence[Difference]) -> str:
             return read_values(constant).tolist()
         return numbers.setdefault(tensor.name, len(numbers))
 
-    nodes = (*(s.node for s in above), *region.reference_closure, *region.candidate_closure)
-    working = (node for node in nodes if node.op != "Constant")
+    working = (node for node in (*(s.node for s in above), *nodes) if node.op != "Constant")
     steps = [(n.op, dict(n.attrs), [*map(described, (*n.inputs, *n.outputs))]) for n in working]
     ends = [(numbers.get(p.reference), numbers.get(p.candidate)) for p in region.borders]
     return repr((steps, ends))
@@ -241,7 +243,7 @@ def _probe(trials: Trials, shapes: Callable[[], Shapes]) -> Statement | None:
         declared = shapes().of(trials.reference.flow.model.tensor(name)).shape
         if not size or declared is None or len(declared) != value.ndim or declared[axis] == size:
             continue
-        longest = min(size * _REPEATS, _LARGEST * size // value.size)
+        longest = max(size + 3, min(size * _REPEATS, _LONGEST * size // value.size))
         # An axis of 1 is a batch, which no table or window bounds.
         for length in (size + 1, size + 2, longest) if size > 1 else (2, 3):
             if _differ(trials, {name: value.take(np.arange(length) % size, axis)}, bar):

@@ -27,7 +27,7 @@ def static_changes_table(changes: Sequence[Change]) -> Table:
     rows = tuple(
         (
             Span(first.kind, _tone(first)),
-            (_place(first), Span(f" +{len(rest):,}" if rest else "", "muted")),
+            (_place(first), Span(f" and {len(rest):,} more" if rest else "", "muted")),
             first.detail,
         )
         for first, *rest in alike.values()
