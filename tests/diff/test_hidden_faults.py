@@ -6,6 +6,7 @@ from onnxruntime.quantization import QuantFormat
 
 import inspector
 from tests.diff.test_proof import model, normal, statically_quantised
+from tests.support.building import parse_model
 
 X = {"x": normal(0, 4, 16)}
 
@@ -26,15 +27,15 @@ def assert_found(result, words):
 
 
 def test_a_rewrite_that_one_layer_gets_wrong_is_probed_again():
-    def model(layer):
+    def layered(layer):
         body = " ".join(f"m{n} = MatMul(h{n}, w) {layer(n)}" for n in range(3))
         return parse_model(
             "g (float[2,2] h0) => (float[2,2] h3) <float[2,2] w = {0.6, 0.1, -0.2, 0.7}, "
             f"float zero = {{0}}, float vast = {{3e38}}, float six = {{6}}> {{ {body} }}"
         )
 
-    reference = model(lambda n: f"h{n + 1} = Relu(m{n})")
-    candidate = model(lambda n: f"h{n + 1} = Clip(m{n}, zero, {'six' if n == 2 else 'vast'})")
+    reference = layered(lambda n: f"h{n + 1} = Relu(m{n})")
+    candidate = layered(lambda n: f"h{n + 1} = Clip(m{n}, zero, {'six' if n == 2 else 'vast'})")
     inputs = {"h0": np.array([[0.5, -0.3], [0.9, 0.4]], np.float32)}
     assert inspector.compare(reference, candidate, inputs).match is False
 

@@ -30,15 +30,6 @@ _OF_A_RUN = (
         "float32 rounding, 1e-3 float16, and 1e-2 to 1e-1 int8. At 1, the difference is as large "
         "as the values. It is infinite where the shapes differ.",
     ),
-    ("abs, rel", "The largest absolute and relative difference of one element."),
-    ("n, dnan", "The elements compared, and the places where only one side has a NaN."),
-)
-_OF_CULPRITS = (
-    ("culprit", "A region of the graph that makes error of its own, and does not just pass it on."),
-    ("created", "A region's error when it is fed the reference's values."),
-    ("proof", "What a region creates when it is run again with its cause undone."),
-    ("recovered", "The share of the outputs' error that goes when the region is put back."),
-    ("amplifier", "Nodes that create no error, but magnify what reaches them."),
 )
 _OF_MEASURES = {
     "top1": "The share of rows, or of unmasked tokens, whose largest element is in the same place.",
@@ -55,7 +46,8 @@ def glossary(comparison: Comparison) -> Fields:
     if comparison.outputs:
         measured = {name for output in comparison.outputs for name in output.measures}
         rows += [*_OF_A_RUN, *(row for row in _OF_MEASURES.items() if row[0] in measured)]
-    rows += _OF_CULPRITS if comparison.culprits or comparison.amplifiers else ()
+    if comparison.culprits:
+        rows.append(("culprit", "A region of the graph that has created error of its own."))
     if comparison._candidate_model is not None:
         rows.append(("change", "A difference in structure or weights. Finding it needs no run."))
     return Fields(tuple(rows))

@@ -1,13 +1,11 @@
 """A culprit: as an entry of the report, and as a card of its own."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from inspector.analysis.hierarchy.scopes import noted_module
 from inspector.analysis.operands import converted_input, plain_op
 from inspector.analysis.source_lines import source_of
-from inspector.base.errors import UnknownNameError
 from inspector.base.text import listed, plural, share_text
 from inspector.diff.results import Comparison, Culprit, Proof
 from inspector.graph.model import Model
@@ -160,15 +158,6 @@ def _tensor_name(comparison: Comparison, culprit: Culprit) -> str:
         maker = comparison._reference_model.tensor(culprit.reference).producer
         if maker is not None and maker.name:
             return maker.name
-    return culprit.reference
-
-
-def _tensor_name(comparison: Comparison, culprit: Culprit) -> str:
-    """An address in a body says little, so such a tensor goes by the node that makes it."""
-    with suppress(UnknownNameError):
-        tensor = comparison._reference_model.tensor(culprit.reference)
-        if tensor.name != culprit.reference and tensor.producer is not None:
-            return tensor.producer.label
     return culprit.reference
 
 
