@@ -116,6 +116,14 @@ def _is_true(sentence: str, own: _Facts, other: _Facts) -> bool:
     if found := re.match(r"(\w+)'s attribute (\w+) is (\S+) instead of (\S+)\.", sentence):
         op, name, got, wanted = found.groups()
         return (op, name, got) in other.attributes and (op, name, wanted) in own.attributes
+    if found := re.match(r"The loop's number of passes is (\d+) instead of (\d+)", sentence):
+        counts = (name for op, name, *_ in own.inputs if op == "Loop")
+        both = int(found[1]), int(found[2])
+        return any((other.weights[name], own.weights[name]) == both for name in counts)
+    if (
+        found := re.match(r"(\w+)'s input \w+ \('(\w+)'", sentence)
+    ) and found.groups() not in own.reads:
+        return False
     if found := re.match(r"(?:The weight |\w+'s input \w+ \()'(\w+)'\)? (.*)\.", sentence):
         return _is_true_of_weight(found[2], own.weights[found[1]], other.weights[found[1]])
     # These speak of a run, and not of the files.

@@ -137,3 +137,14 @@ def test_names_that_have_moved_to_another_layer_mislead_nothing():
         return model(SQUARE % " ".join(nodes))
 
     assert claims(chain("abcdefghij"), chain("cbadefghij")) == []
+
+
+def test_a_loop_that_ends_early_is_told_by_its_own_count():
+    [(_, node, cause)] = claims(*(model(LOOP.replace("3>", f"{n}>") % "x") for n in (5, 4)))
+    assert (node, cause) == ("make_y", "The loop's number of passes is 4 instead of 5.")
+
+
+def test_two_numbers_have_digits_enough_to_differ():
+    text = "g (double[4] x) => (double[4] y) { y = Mul(x, k) }"
+    [(*_, cause)] = claims(model(text, k=1.0), model(text, k=1 + 1e-7))
+    assert "is 1.0000001 instead of 1." in cause

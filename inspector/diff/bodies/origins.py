@@ -14,6 +14,13 @@ def as_written(cause: Cause, flats: tuple[Flat, Flat]) -> Cause:
     if len(cause.statements) != 1 or not (cause.reference and cause.candidate):
         return cause
     [said], nodes = cause.statements, (cause.reference[0], cause.candidate[0])
+    if cause.proof and "operand" in said.figures and nodes[0].name in flats[0].glue:
+        # The files lack the nodes that count the passes which are not laid out.
+        wanted_passes, passes = map(_passes, flats, nodes)
+        if passes != wanted_passes and None not in (passes, wanted_passes):
+            said = Statement("passes", got=passes, wanted=wanted_passes)
+            proof = cause.proof._replace(undone=Statement("passes_put_right"))
+            return replace(cause, statements=[said], proof=proof)
     if said.kind == "reads":
         names = said.figures["wanted"], said.figures["got"]
     elif cause.weights:
@@ -33,6 +40,11 @@ def as_written(cause: Cause, flats: tuple[Flat, Flat]) -> Cause:
         if cause.weights and depth == len(readings) - 1:
             return replace(cause, loop=loop)
     return cause
+
+
+def _passes(flat: Flat, loop: Node) -> int | None:
+    place = flat.places.get(loop.name)
+    return flat.choices[place.key].outcome if place and place.key in flat.choices else None
 
 
 def _readers(flat: Flat, node: Node, name: str, slot: int) -> Iterator[tuple[Place, str]]:

@@ -30,9 +30,7 @@ class AttributeDifference(NamedTuple):
 
     @property
     def text(self) -> str:
-        return (
-            f"{self.name} is {value_text(self.candidate)} instead of {value_text(self.reference)}"
-        )
+        return f"{self.name} is {instead_text(self.candidate, self.reference)}"
 
 
 def effective_attributes(model: Model, node: Node) -> dict[str, Any]:
@@ -60,16 +58,22 @@ def attribute_differences(
             yield AttributeDifference(name, expected, got)
 
 
-def value_text(value: Any) -> str:
+def instead_text(got: Any, wanted: Any) -> str:
+    """Two values that differ, with digits enough to show it."""
+    digits = next((n for n in (7, 10) if value_text(got, n) != value_text(wanted, n)), 17)
+    return f"{value_text(got, digits)} instead of {value_text(wanted, digits)}"
+
+
+def value_text(value: Any, digits: int = 7) -> str:
     if isinstance(value, Constant):
         value = read_values(value) if element_count(value) <= 8 else "a tensor"
     if isinstance(value, np.ndarray | np.generic):
         value = value.ravel().tolist() if value.size != 1 else value.item()
     if isinstance(value, list | tuple):
         more = ", …" if len(value) > 8 else ""
-        return f"[{', '.join(map(value_text, value[:8]))}{more}]"
+        return f"[{', '.join(value_text(item, digits) for item in value[:8])}{more}]"
     if isinstance(value, float):
-        return f"{value:.7g}"
+        return f"{value:.{digits}g}"
     return "unset" if value is None else shorten(str(value), 40)
 
 

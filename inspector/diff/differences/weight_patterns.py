@@ -9,7 +9,7 @@ import numpy as np
 
 from inspector.analysis.layouts import inverse
 from inspector.base.text import plural
-from inspector.diff.differences.attributes import value_text
+from inspector.diff.differences.attributes import instead_text, value_text
 from inspector.diff.differences.weight_equality import (
     GLANCE,
     MOST_IN_MEMORY,
@@ -105,8 +105,7 @@ def _difference(reference: Weight, candidate: Weight) -> WeightDifference | None
         and len(reference.shape) == len(candidate.shape) == 1
     ):
         return WeightDifference(
-            f"is {value_text(candidate.whole().tolist())} instead of "
-            f"{value_text(reference.whole().tolist())}"
+            f"is {instead_text(candidate.whole().tolist(), reference.whole().tolist())}"
         )
     if not alike:
         return WeightDifference(
@@ -124,10 +123,9 @@ def _difference(reference: Weight, candidate: Weight) -> WeightDifference | None
         return WeightDifference(f"is rounded to {dtype}", is_diffuse=True, drift=0.0)
     if reference.size <= (_SPELLED_OUT if reference.is_real else _SPELLED_OUT_IF_EXACT):
         piece = next(both.pieces())
-        expected = value_text(piece.reference)
-        if not reference.is_real or len(expected) <= _LONGEST_SPELLING:
+        if not reference.is_real or len(value_text(piece.reference)) <= _LONGEST_SPELLING:
             drift = _pattern(both, survey).drift if reference.size > 1 else survey.drift
-            text = f"is {value_text(piece.candidate)} instead of {expected}"
+            text = f"is {instead_text(piece.candidate, piece.reference)}"
             return WeightDifference(text, drift=drift)
     return _pattern(both, survey)
 
@@ -286,10 +284,7 @@ class _Survey:
         elif self.zeros == self.count:
             text = f"is zero in {where}"
         elif self.count == 1 and self._last is not None:
-            text = (
-                f"differs in {where}: {value_text(self._last[1])} instead of "
-                f"{value_text(self._last[0])}"
-            )
+            text += f": {instead_text(self._last[1], self._last[0])}"
         elif self.widest_gap:
             text += f", by up to {self.widest_gap:.3g}"
         if is_diffuse:

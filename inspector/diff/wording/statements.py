@@ -25,6 +25,7 @@ SENTENCES = {
         "{is_newer:along one axis, and not over all the axes from there on|over all the axes from "
         "its own on, and not along that one alone}."
     ),
+    "passes": "The loop's number of passes is {got:,} instead of {wanted:,}.",
     "swapped": "{op}'s inputs are swapped.",
     "lacks_input": "{op} lacks the input {names:list}.",
     "adds_input": "{op} also has the input {names:list}.",
@@ -126,7 +127,7 @@ SENTENCES = {
     # No cause
     "no_cause": "No cause was found.",
     "untried": "No cause was found: the region's trials could not be run.",
-    "no_nodes": "No cause was found: saved tensors come with no nodes to compare.",
+    "no_nodes": "No cause was found: the candidate shows its values, but no nodes to compare.",
     "less_rounding": "Rounding alone would make an error of only {error:.2g}.",
     "result_shape": "Its result has shape {got:shape}, not {wanted:shape}.",
     "result_reshaped": (
@@ -203,6 +204,7 @@ SENTENCES = {
     "other_size": "a size of {size} along axis {axis} of {tensor!r}",
     # What a trial did. Each follows "with".
     "put_right": "{subjects:and} put right",
+    "passes_put_right": "that number put right",
     "the": "the {what}",
     "the_attribute": "the attribute {name}",
     "the_input": "{op}'s input {name}",

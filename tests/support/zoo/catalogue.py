@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
-from itertools import islice
 from pathlib import Path
 
 import onnx
@@ -169,8 +168,8 @@ def _optimised(name: str, source: Path, target: Path) -> None:
 
 
 def _float8(name: str, source: Path, target: Path) -> None:
-    """Its calibration is slow, so it gets few samples."""
-    conversions.float8(source, target, islice(_calibration(name), 2))
+    """Its calibration takes only samples of one size."""
+    conversions.float8(source, target, [next(_calibration(name))])
 
 
 def _repaired(conversion: str, **goal: float):
