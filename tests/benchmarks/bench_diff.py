@@ -22,7 +22,7 @@ import sys
 from inspector.cli.main import main
 from inspector.diff import investigation, look_inside
 if sys.argv[1] == "bare":
-    look_inside.unexercised_differences = lambda *_: []
+    look_inside.unexercised_differences = lambda *_: ([], False)
     investigation.Investigation._searched = lambda self, evidence, progress: evidence
 sys.exit(main(sys.argv[2:]))
 """

@@ -11,6 +11,8 @@ from inspector.diff.sides.export import ExportSide
 
 # The goals that people ship by, the most telling first, each with a usual bound.
 _GOALS = {"boxes": 0.9, "top1": 0.99, "cosine": 0.99}
+# With no culprit, a smaller error than this is still taken for rounding that adds up.
+_SLIGHT = 0.01
 
 
 def next_steps(comparison: Comparison) -> Iterator[str]:
@@ -21,14 +23,14 @@ def next_steps(comparison: Comparison) -> Iterator[str]:
         yield f"Leave out {option('static', True)} to see whether these change the outputs."
     elif comparison.match is False and mistakes:
         yield from _after_mistake(mistakes[0], investigation)
-    elif failing and comparison.culprits:
+    elif failing and (comparison.culprits or all(pair.error < _SLIGHT for pair in failing)):
         if comparison.generated:
             yield f"Rounding depends on the data, so give real inputs with {option('inputs')}."
         if not any(map(investigation.options.tolerances.given, ("max_error", *KEYWORDS))):
             yield f"Say how close is close enough, with a goal such as {_goal(failing[0])}."
         if _can_repair(investigation):
             yield f"Use {command('repair')} to mend the candidate until it meets the goal."
-        else:
+        elif comparison.culprits:
             yield "If it must be closer, give the first culprit more precision, and compare again."
 
 
