@@ -439,10 +439,10 @@ def test_the_verdict_comes_from_the_unmodified_models(save):
     x = np.float16([300, 400])
     assert onnxruntime.InferenceSession(half).run(None, {"x": x})[0].tolist() == [300, 400]
     hidden = report("diff", full, half, *arrays(x=x.astype(np.float32)), code=1)
-    assert hidden["outputs"][0]["match"] and "float16 in float32" in " ".join(hidden["warnings"])
-    result = report("diff", full, half, *arrays(x=x.astype(np.float32)), "--optimize", "all")
-    assert result["outputs"][0]["abs"] == 0
-    assert "also run one node at a time" in " ".join(result["warnings"])
+    assert hidden["outputs"][0]["abs"] == 0 and hidden["outputs"][0]["match"]
+    assert "float16 in float32" in hidden["reasons"][0]["message"]
+    # No level of optimisation cures an overflow.
+    report("diff", full, half, *arrays(x=x.astype(np.float32)), "--optimize", "all", code=1)
 
 
 def test_overflow_that_the_cpu_provider_hides_is_flagged(save):

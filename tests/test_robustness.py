@@ -30,6 +30,13 @@ WRITERS = {
     "report.html": ("diff", *PAIR, "--report"),
     "repair.onnx": ("diff", *PAIR, "--repair", 1, "-o"),
 }
+# What an earlier run may have left. Only a file of the same kind is replaced.
+OLD = {
+    ".svg": b"<svg>old</svg>",
+    ".npz": b"PK\x05\x06" + bytes(18),
+    ".onnx": SAMPLE_INT8.read_bytes(),
+    ".html": b"<html>old</html>",
+}
 ENDLESS = """g (float[64,64] x) => (float[64,64] y) <int64 trips = {1000000000000}> {
     y = Loop(trips, , x) <body = b (int64 i, bool go, float[64,64] a) => (bool on, float[64,64] c) {
         on = Identity(go)
@@ -78,13 +85,13 @@ def test_ctrl_c_at_moments_spread_over_a_command(place, name):
     duration, whole = time.monotonic() - start, result.read_bytes()
     codes = set()
     for share in np.linspace(0, 1, 8):
-        result.write_bytes(b"old")
+        result.write_bytes(OLD[result.suffix])
         process = place.start(*WRITERS[name], name)
         wait_until_in_charge(process)
         time.sleep(share * duration)
         os.killpg(process.pid, signal.SIGINT)
         codes.add(place.finish(process).code)
-        assert result.read_bytes() in (b"old", whole)
+        assert result.read_bytes() in (OLD[result.suffix], whole)
     # A shell shows the same code for both.
     assert codes - {finished.code, -signal.SIGINT} == {128 + signal.SIGINT}
 
@@ -143,11 +150,12 @@ def test_standard_output_on_a_full_disk(place, args):
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_write_that_runs_out_of_room_leaves_the_old_file(place, name):
-    (place.folder / name).write_bytes(b"old")
+    old = OLD[Path(name).suffix]
+    (place.folder / name).write_bytes(old)
     outcome = place.run(*WRITERS[name], name, under=("prlimit", "--fsize=4096"))
     assert outcome.code == 2
     assert "File too large" in outcome.err.splitlines()[-1]
-    assert (place.folder / name).read_bytes() == b"old"
+    assert (place.folder / name).read_bytes() == old
 
 
 @pytest.mark.parametrize(
