@@ -95,7 +95,7 @@ SENTENCES = {
         "{range} is wasted on outliers: 99% of the {role} share {used} of its {levels:,} levels."
     ),
     "drowned": (
-        "{range} is wasted on a few large values: along axis {axis}, {drowned:,} of the {count:,} "
+        "{range} is wasted on a few large values: along axis {axis}, {drowned:,} of {count:,} "
         "slices are so small that they round to nearly 0."
     ),
     "flattens": (
