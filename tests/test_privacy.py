@@ -88,6 +88,25 @@ def test_a_table_with_a_bad_cell():
     assert not np.isin(np.load("bug/inputs.npz")["x"], [3.25, 1.75]).any()
 
 
+@pytest.mark.parametrize("start", ["", "./", f"../{MARK} home/"])
+def test_paths_as_they_are_typed(start):
+    ends = "(float[2] x) => (float[2] y)"
+    models = [
+        f"{start}{path.parent.name}/{path.name}" for path in pair(ends, "y = Sin(x)", "y = Cos(x)")
+    ]
+    for name in ("jane", "john"):
+        Path(f"{MARK}_{name}").mkdir()
+        np.save(f"{MARK}_{name}/x.npy", np.float32([3.25, 1.75]))
+    folders = "--inputs", f"{MARK}_jane", "--inputs", f"{MARK}_john"
+    assert MARK not in written(*models, *folders)
+    np.save("x.npy", np.float32([3.25, 1.75]))
+    broken = f"g {ends} {{ s = Constant<value_ints=[5]>() y = Reshape(x, s) }}"
+    saved(broken, Path(models[1]))
+    run_cli("diff", *models, "--inputs", "x.npy", "--report", "failed.html")
+    page = Path("failed.html").read_text()
+    assert "candidate.onnx: onnxruntime" in page and MARK not in page
+
+
 def test_a_fault_that_only_the_real_sample_shows():
     table, tokens = np.ones((1000, 2), np.float32), np.array([5, 317, 902])
     models = []

@@ -2,7 +2,7 @@
 
 import platform
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import cast
 
@@ -79,7 +79,7 @@ def _circumstances(comparison: Comparison) -> Iterator[tuple[str, Words]]:
         if investigation.candidate.editable:
             yield "candidate runs", _run(options.candidate_run)
         elif foreign := investigation.candidate.foreign:
-            settings = [f"{key}={value}" for key, value in foreign.setup.properties.items()]
+            settings = _settings(foreign.setup.properties)
             yield "candidate runs", ", ".join([foreign.setup.runtime.title, *settings])
         if comparison.pairs[len(comparison.outputs) :]:
             inside = (r.sample for r in comparison.by_sample if r._index == comparison._worst_index)
@@ -112,9 +112,12 @@ def _inputs(comparison: Comparison, inputs: InputOptions, with_data: bool) -> st
     return "; ".join(words) or "none was run to the end"
 
 
+def _settings(given: Mapping[str, object]) -> list[str]:
+    """A setting may be the path of a cache."""
+    return [f"{key}={PurePath(str(value)).name or value}" for key, value in given.items()]
+
+
 def _run(options: RunOptions) -> str:
-    # A setting may be the path of a cache.
-    given = options.provider_settings.items()
-    settings = ", ".join(f"{key}={PurePath(value).name or value}" for key, value in given)
+    settings = ", ".join(_settings(options.provider_settings))
     provider = (options.provider or "CPU") + (f" ({settings})" if settings else "")
     return f"on onnxruntime, provider {provider}, optimisation level {options.optimize or 'all'}"

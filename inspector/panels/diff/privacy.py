@@ -16,7 +16,7 @@ from inspector.runtime.inputs.data.dataset import Dataset
 
 _LEFT_OUT = "…"
 # The other fields hold figures, and the names of nodes and tensors.
-_SENTENCES = ("reference", "candidate", "failure", "warnings", "notes", "reasons")
+_SENTENCES = ("failure", "warnings", "notes", "reasons")
 
 
 def without_data(comparison: Comparison) -> Comparison:
@@ -34,13 +34,20 @@ def without_data(comparison: Comparison) -> Comparison:
             warnings=tuple(text for text in comparison.warnings if text not in said),
             notes=(*(text for text in comparison.notes if text not in said), notice),
         )
-    numbers = {r.sample: f"sample {r._index + 1}" for r in comparison.by_sample if _is_file(r)}
+    data = Dataset.of(investigation.options.inputs.source)
+    given = paths_in([data.inputs, data.labels])
+    paths = set(map(str, given))
+    numbers = {
+        r.sample: f"sample {r._index + 1}"
+        for r in comparison.by_sample
+        if r.sample in paths or _is_file(r)
+    }
     sentences = {
         f.name: getattr(comparison, f.name) for f in fields(comparison) if f.name in _SENTENCES
     }
     quoted: list[str] = []
     _edited(tuple(sentences.values()), quoted.append)
-    stand_ins = dict(_private_words(investigation, inputs)) | numbers
+    stand_ins = dict(_private_words(investigation, inputs, given)) | numbers
     whole = "\n".join(quoted)
     words = sorted((word for word in stand_ins if word and word in whole), key=len, reverse=True)
     pattern = re.compile("|".join(map(_as_word, words)) or "$^")
@@ -57,6 +64,8 @@ def without_data(comparison: Comparison) -> Comparison:
     return replace(
         comparison,
         **{name: _edited(value, hidden) for name, value in sentences.items()},
+        reference=Path(comparison.reference).name,
+        candidate=Path(comparison.candidate).name,
         by_sample=tuple(
             SampleResult(
                 numbers.get(r.sample, r.sample), r.match, r.error, r.measures, _index=r._index
@@ -74,17 +83,18 @@ def _is_file(result: SampleResult) -> bool:
 
 
 def _private_words(
-    investigation: Investigation, inputs: Inputs | None
+    investigation: Investigation, inputs: Inputs | None, given: list[Path]
 ) -> Iterator[tuple[str, str]]:
     """Each with what takes its place."""
     options = investigation.options
     functions = options.candidate_runtime, options.tolerances.postprocess
-    for path in paths_in([investigation.reads, functions]):
-        for folder in (path.parent, path.absolute().parent):
-            if folder.name:
-                yield f"{folder}{os.sep}", ""
-    data = Dataset.of(options.inputs.source)
-    for path in paths_in([data.inputs, data.labels]):
+    # A side goes by its path as that was typed.
+    typed = investigation.reference.name, investigation.candidate.name
+    paths = paths_in([investigation.reads, functions, typed])
+    for path in (*typed, *paths, *map(Path.absolute, paths)):
+        if Path(folder := os.path.dirname(path)).name:  # noqa: PTH120
+            yield f"{folder}{os.sep}", ""
+    for path in given:
         yield from ((str(name), _LEFT_OUT) for name in (path, path.name) if Path(name).name)
     if inputs is not None:
         classes = (label for place in inputs._places for label in place.truth or ())

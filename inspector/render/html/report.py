@@ -31,8 +31,8 @@ _BOXES_SIDE_BY_SIDE = 40
 def write_report(comparison: Comparison, path: PathLike, progress: Progress = SILENT) -> None:
     guard(Target(path, PAGE), reads=[comparison])
     with_data = cast(Investigation, comparison._investigation).options.with_data
-    whole = comparison if with_data else without_data(comparison)
-    comparison = whole.in_file()
+    both = comparison, comparison.in_file()
+    whole, comparison = both if with_data else map(without_data, both)
     template = (files("inspector.render.html") / "report.html").read_text(encoding="utf-8")
     page = Template(template).substitute(
         title=escaped(f"{comparison.reference} against {comparison.candidate}"),
