@@ -191,6 +191,7 @@ TABLES = {
     "thousands": 'a,b,c\n1.5,"2,250.25",(3)\n25%,"1,200",4E0\n',
     "title and total": "Rows,,,\n,,,\na,b,c,\n1.5,2250.25,-3,\n\n0.25,1200,4,\nTotal,3450,1,\n",
     "numbered": "f10,f1,f2\n-3,1.5,2250.25\n4,0.25,1200\n",
+    "numbered, and another": "f10,b,f2\n-3,2250.25,1.5\n4,1200,0.25\n",
     "y last": "a,b,c,y\n1.5,2250.25,-3,0\n0.25,1200,4,1\n",
     "a format for each column": "day;a;b;c\n01.02.2024;1,5;2250.25;-3\n2.2.24;0,25;1,200;4\n",
 }
@@ -283,6 +284,8 @@ def test_columns_go_to_the_inputs_of_their_names(read, tmp_path):
         ("x,y,z,Survived\n1,2,3,0\n", "4 columns of values"),
         ("Survived,x,z,y\n0,1,2,3\n", "4 columns of values"),
         ("class,age,fare,Survived\n1,2,3,0\n", "4 columns of values"),
+        ("Pclass,Sex,Age,Survived\n3,male,22,0\n1,female,38,1\n", "4 columns of values"),
+        ("survived,age,fare,class\n0,22,7.25,3\n1,38,71.3,1\n", "4 columns of values"),
         ("a,b,label\n1,2,0\n", "2 columns of values"),
         ("Größe,b,c\n1,2,3\n", "line 1 is not UTF-8"),
     ],

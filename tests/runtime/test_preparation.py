@@ -199,6 +199,7 @@ def test_both_texts_of_a_pair_are_fed(folder, table):
         ('text\tlabel\n"a dog\t1\nthe cat\t0\na log"\t0\n', ['"a dog', "the cat", 'a log"']),
         ('text\tlabel\n"a ""dog"""\t1\n"the" cat\t0\n', ['a "dog"', '"the" cat']),
         ('text,label\n"a dog\nran",1\n', ["a dog\nran"]),
+        ("prompt\nPrompt 1\nQuestion?\nthe cat\n", ["Prompt 1", "Question?", "the cat"]),
     ],
 )
 def test_no_text_is_dropped_or_merged(folder, table, texts):
@@ -210,11 +211,12 @@ def test_no_text_is_dropped_or_merged(folder, table, texts):
     ("table", "reason"),
     [
         ("text,reply\nthe cat,a dog ran\n", "which of text, reply holds the texts"),
+        ("text,reply\nthe cat,犬が走りました\n", "which of text, reply holds the texts"),
         ('text,label\n"the cat,1\na dog,0\n', r"in\.csv:2: is not CSV"),
     ],
 )
 def test_a_doubtful_table_of_texts_is_refused(folder, table, reason):
-    (folder / "in.csv").write_text(table)
+    (folder / "in.csv").write_text(table, "utf-8")
     with pytest.raises(InputError, match=reason):
         read(TOKENS, "in.csv")
 
@@ -241,6 +243,59 @@ def test_states_start_at_zero_and_lengths_follow():
         inputs.first.feeds["past_conv"], np.zeros((1, 8, 3)), strict=False
     )
     assert inputs.first.feeds["state"].tolist() == np.zeros((2, 1, 4)).tolist()
+
+
+@pytest.mark.parametrize(
+    ("others", "mask"),
+    [
+        ("int64[1, 7] attention_mask, float[1, 2, 4, 7] past_key", [0, 0, 0, 0, 1, 1, 0]),
+        ("int64[1, 5] attention_mask, float[1, 2, 5, 2] past_key", [1, 1, 0, 0, 0]),
+        ("int64[1, 1, 1, 3] attention_mask", [1, 1, 0]),
+        ("int64[1, 1, 3, 3] attention_mask", None),
+        ("int64[1, 9] attention_mask, float[1, 2, 4, 2] past_key", None),
+    ],
+)
+def test_a_mask_hides_padding_and_an_empty_cache(others, mask):
+    settle("tokenizer_config.json", pad_token=".")
+    signature = f"int64[1, 3] input_ids, {others}"
+    if mask is None:
+        with pytest.raises(InputError, match="also takes 'attention_mask'"):
+            read(signature, text="the cat")
+    else:
+        assert (
+            read(signature, text="the cat").first.feeds["attention_mask"].ravel().tolist() == mask
+        )
+
+
+def test_a_square_mask_of_a_decoder_is_causal(folder):
+    ends = f"{TOKENS}, int64[1, 1, n, n] attention_mask, float[1, p, 2] past"
+    body = "present = Neg(past) y = Neg(attention_mask)"
+    model = f"g ({ends}) => (float[1, p, 2] present, int64[1, 1, n, n] y) {{ {body} }}"
+    inputs = prepare_inputs(
+        load(saved(model, folder / "m.onnx")), InputOptions(Dataset(text="the cat"))
+    )
+    assert inputs.first.feeds["attention_mask"].tolist() == [[[[1, 0], [1, 1]]]]
+
+
+def test_a_limit_is_no_length_and_a_shared_input_is_given_once():
+    signature = f"{TOKENS}, float[4] state, int64[1] max_length"
+    with pytest.raises(InputError, match="also takes 'max_length'"):
+        read(signature, text="the cat")
+    for name in "ab":
+        np.savez(name, max_length=[9])
+    assert read(signature, "a.npz", text="the cat").first.feeds["state"].tolist() == [0] * 4
+    with pytest.raises(InputError, match=r"b\.npz: gives 'max_length' again"):
+        read(signature, ["a.npz", "b.npz"], text="the cat")
+
+
+def test_the_nearer_settings_win_and_no_other_file_stands_for_them(folder):
+    (folder / "onnx").mkdir()
+    settle("config.json", pretrained_cfg={"input_size": [3, 32, 32], "mean": [0], "std": [1]})
+    settle("onnx/preprocessor_config.json", **VIT)
+    assert "ViTImageProcessor" in read(SQUARE, "a.png", at="onnx/m.onnx").notes[0]
+    settle("onnx/mine.json", **VIT | {"image_std": [0.25] * 3})
+    with pytest.raises(InputError, match="is neither a folder"):
+        read(SQUARE, "a.png", preprocess="onnx/mine.json")
 
 
 @pytest.mark.parametrize("name", ["encoder_hidden_states", "past_encoder_key", "style"])

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from inspector.analysis.caches import cache_pairs
 from inspector.graph.model import Model
-from inspector.graph.value_type import ValueType, declared_type
+from inspector.graph.value_type import ValueType
 from inspector.runtime.inputs.elements import is_float
-from inspector.runtime.inputs.roles import role_of
+from inspector.runtime.inputs.needs import Needs
 
 
 @dataclass(frozen=True)
@@ -75,13 +75,8 @@ class Decoder:
 
 def decoder_of(model: Model) -> Decoder | None:
     """The model's inputs and outputs as a decoder's. None if no input takes a batch of tokens."""
-    types = {tensor.name: declared_type(tensor) for tensor in model.graph.inputs}
-    caches = cache_pairs(model)
-    roles = {
-        tensor.name: role_of(model, tensor, types[tensor.name])
-        for tensor in model.graph.inputs
-        if tensor.name not in caches
-    }
+    needs, caches = Needs.of(model), cache_pairs(model)
+    types, roles = needs.types, {n: role for n, role in needs.roles.items() if n not in caches}
     rows = [name for name in roles if len(types[name].shape or ()) == 2]
     whole = [name for name in rows if "int" in str(types[name].dtype)]
     whole = [name for name in whole if not re.search("position|mask|token_type|segment", name)]

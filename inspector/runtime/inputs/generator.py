@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from inspector.base.notes import Aside
 from inspector.base.terms import option
 from inspector.base.text import plural, short_bytes
 from inspector.graph.value_type import ValueType, numpy_dtype, shape_text
+from inspector.runtime.inputs.decoder import Decoder, decoder_of
 from inspector.runtime.inputs.elements import integer_range, is_float
 from inspector.runtime.inputs.entries import Padding
 from inspector.runtime.inputs.needs import Needs, tensor_type
@@ -40,6 +42,10 @@ class Generator:
         self._model, self._types = needs.model, needs.types
         self._rng = np.random.default_rng(seed)
         self.described: dict[str, str] = {}
+
+    @cached_property
+    def decoder(self) -> Decoder | None:
+        return decoder_of(self._model)
 
     def samples(self) -> list[tuple[str, dict[str, Any]]]:
         """One labelled sample, and one more for the other branch of an If that an input picks."""
@@ -78,7 +84,7 @@ class Generator:
             sizes.choose(self.needs, max(shapes, key=math.prod, default=()) or (1,))
             self._check_size(missing, sizes)
         for name in missing:
-            if (value := self._following(name, sizes, padding)) is None:
+            if (value := self._following(name, sizes, padding, missing)) is None:
                 raise MissingInputError(
                     f"{self._model.name}: also takes {name!r}, which does not follow from your "
                     f"data. Add it with {option('inputs', 'FILE.npz')}, or make all inputs with "
@@ -88,29 +94,51 @@ class Generator:
             values[name] = np.broadcast_to(value, sizes.shape(name)).astype(dtype, order="C")
         return values
 
-    def _following(self, name: str, sizes: Sizes, padding: Padding) -> Any:
+    def _following(self, name: str, sizes: Sizes, padding: Padding, missing: list[str]) -> Any:
         role, shape = self.needs.roles[name], sizes.shape(name)
         if self._types[name].kind != "tensor":
             return None
-        if padding is not None and padding.shape == shape and "mask" in role.kind:
-            return as_mask(role, ~padding)
-        if padding is not None and padding.shape == shape and role.kind == "positions":
-            return (
-                np.maximum((~padding).cumsum(-1) - 1, 0)
-                if padding.flat[0]
-                else np.arange(shape[-1])
-            )
-        if role.kind == "lengths" and "len" in name.lower():
+        is_shifted = padding is not None and padding.shape == shape and padding.flat[0]
+        if padding is not None and is_shifted and role.kind == "positions":
+            return np.maximum((~padding).cumsum(-1) - 1, 0)
+        if role.kind == "lengths" and re.search(r"(?<!max_)(?<!min_)len", name.lower()):
             return self._sequence_size(name, sizes) if padding is None else (~padding).sum()
         # A merged decoder does not read its encoder's cache at the first step.
         is_merged = any(other.kind == "condition" for other in self.needs.roles.values())
         is_own = not _FOREIGN.search(name) or (is_merged and role.kind == "cache")
-        is_state = is_float(self._types[name].dtype) and len(shape) > 1 and _STATE.search(name)
+        is_many = is_float(self._types[name].dtype) and shape not in ((), (1,))
+        is_state = is_many and _STATE.search(name)
         if (is_state and is_own) or not self.needs.is_read(name):
             return 0
+        if "mask" in role.kind:
+            kept = self._kept(name, sizes, padding, missing)
+            return None if kept is None else as_mask(role, kept)
+        return None if is_state else _implied(name, role, sizes)
+
+    def _kept(self, name: str, sizes: Sizes, padding: Padding, missing: list[str]) -> Any:
+        """The places of a mask that hold data. None where the data does not show them."""
+        shape, decoder = sizes.shape(name), self.decoder
+        if padding is not None and padding.shape == shape:
+            return ~padding
         # A mask such as that of inpainting is the user's to give.
-        is_drawn = "mask" in role.kind and len(shape) > 2 and not re.search("attention|pad", name)
-        return None if is_drawn or is_state else _implied(name, role, sizes)
+        if len(shape) > 2 and not re.search("attention|pad", name):
+            return None
+        if decoder is None or len(shape) < 2 or _FOREIGN.search(name):
+            return np.True_
+        tokens = sizes.shape(decoder.tokens)
+        count, empty = tokens[1], shape[-1] - tokens[1]
+        kept = ~padding if padding is not None and padding.shape == tokens else np.ones(count, bool)
+        if len(shape) > 2 and shape[-2] > 1:
+            # Only a cache shows that a token may not look ahead.
+            if not decoder.caches or empty or shape[-2] != count:
+                return None
+            return kept & np.tri(count, dtype=bool)
+        caches = [other for other in missing if self.needs.roles[other].kind == "cache"]
+        if empty <= 0 or not caches:
+            return np.True_ if empty else kept
+        # A cache of fixed size is empty. The tokens follow it, or are written at its start.
+        sides = {empty: (empty, 0), shape[-1]: (0, empty)}.get(sizes.shape(caches[0])[-2])
+        return sides and np.pad(kept.ravel(), sides)
 
     def notes(self) -> list[str]:
         alike: dict[str, list[str]] = {}

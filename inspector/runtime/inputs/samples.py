@@ -20,7 +20,7 @@ from inspector.runtime.inputs.data.columns import Rows
 from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.inputs.data.labels import Truth
 from inspector.runtime.inputs.data.sidecars import Preparation, Sidecars
-from inspector.runtime.inputs.decoder import Decoder, decoder_of
+from inspector.runtime.inputs.decoder import Decoder
 from inspector.runtime.inputs.entries import Entry, Prepared, Remarks, Sample
 from inspector.runtime.inputs.fitter import Fitter
 from inspector.runtime.inputs.generator import Generator, MissingInputError
@@ -216,9 +216,9 @@ class Inputs:
         """The feeds of all at once. Only for where they are known to be few."""
         return tuple(dict(sample.feeds) for sample in self)
 
-    @cached_property
+    @property
     def decoder(self) -> Decoder | None:
-        return decoder_of(self.model)
+        return self._generator.decoder
 
     @property
     def labels(self) -> tuple[str, ...]:

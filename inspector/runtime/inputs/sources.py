@@ -1,7 +1,8 @@
 """Whatever the user gives as inputs, as a list or a stream of entries."""
 
+import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -68,7 +69,8 @@ class Sources:
             numbered = enumerate(source or (), 1)
             found = [e for n, item in numbered for e in self._item(f"sample {n}", item)]
         elif isinstance(source, Iterable):
-            return self._passing(source, written), _length(source, len(written))
+            count = operator.length_hint(source)
+            return self._passing(source, written), count + len(written) if count else None
         else:
             found = self._item("inputs", source)
         self._check_flags()
@@ -86,6 +88,8 @@ class Sources:
             is_data = not fed or entry.skippable or entry.text is not None
             if is_data or not fed.isdisjoint(values := entry.read()):
                 own.append(entry)
+            elif twice := shared.keys() & values:
+                raise InputError(f"{entry.label}: gives {min(twice)!r} again. Keep one.")
             else:
                 shared |= values
         return [replace(e, read=partial(_joined, e, shared)) for e in own] if shared else own
@@ -269,11 +273,3 @@ def _classes(value: Any) -> tuple[Any, ...] | None:
     """The classes in a value. None unless it holds whole numbers or names."""
     array = np.atleast_1d(as_array(value))
     return classes_of(array) if array.dtype.kind in "iuU" else None
-
-
-def _length(source: Iterable[Any], more: int) -> int | None:
-    try:
-        return len(source) + more if isinstance(source, Sized) else None
-    except TypeError:
-        # A DataLoader has the method even where its data set lacks it.
-        return None

@@ -36,7 +36,7 @@ class ProcessorService(BaseService):
 
 @lru_cache(maxsize=4)
 def _loaded(which: str) -> Any:
-    loader, folder, settings, _ = json.loads(which)
+    loader, folder, _ = json.loads(which)
     return getattr(transformers, loader).from_pretrained(
-        folder, local_files_only=True, trust_remote_code=False, **settings
+        folder, local_files_only=True, trust_remote_code=False
     )

@@ -10,6 +10,7 @@ import numpy as np
 from inspector.base.errors import InputError
 from inspector.base.text import listed, plural
 from inspector.graph.value_type import ValueType, numpy_dtype
+from inspector.runtime.inputs.data.numbers import number_in
 from inspector.runtime.inputs.data.tables import TEXT_TITLE, Spreadsheet, plain_name
 from inspector.runtime.inputs.elements import converted, is_float
 from inspector.runtime.inputs.entries import Remarks
@@ -23,6 +24,8 @@ _SECOND_TEXT = re.compile(
 )
 # One odd cell sends this many rows the slow way.
 _AT_ONCE = 1000
+# Two words, or a stretch of a script that has no spaces.
+_SENTENCE = re.compile(r"[^\W\d]\S*\s+[^\W\d]|[\u0e00-\u0eff\u3040-\u9fff]{6}")
 _ROW_NAME = re.compile(r"|id|idx|index|row|rowid|sample|unnamed\d+|file|filename|name")
 
 
@@ -83,13 +86,11 @@ def text_columns(table: Spreadsheet) -> list[int]:
     # In "question,sentence" and "query,text", the one that asks comes first.
     firsts.sort(key=lambda i: not titles[i].startswith("que"))
     found = firsts + [i for i, title in enumerate(titles) if _SECOND_TEXT.fullmatch(title)]
-    rows = [table.cells(row) for row in range(min(len(table.lines), 20))]
     others = [
         column
         for column, title in enumerate(titles)
         if column not in found and not title.startswith(LABEL_NAMES[:5])
-        if sum(bool(re.search(r"[^\W\d]\S*\s+[^\W\d]", row[column])) for row in rows) * 2
-        > len(rows)
+        if np.mean([bool(_SENTENCE.search(cell)) for cell in table.glance(column)] or 0) > 0.5
     ]
     if not firsts or found[2:] or others:
         raise InputError(
@@ -112,14 +113,8 @@ class Rows:
         if len(self._columns) < len(types):
             self._columns, how = self._by_position(model_name), "by position"
         used = {column for columns in self._columns.values() for column in columns}
-        self._numbers = sorted(
-            {
-                c
-                for n, columns in self._columns.items()
-                if types[n].dtype != "string"
-                for c in columns
-            }
-        )
+        numeric = [self._columns[name] for name in types if types[name].dtype != "string"]
+        self._numbers = sorted(set().union(*numeric))
         table.check_formats(self._numbers)
         given = [
             f"{name} from {listed([table.title(c) for c in columns])}"
@@ -189,32 +184,41 @@ class Rows:
             )
         takes_text = any(wanted.dtype == "string" for wanted in self._types.values())
         titles, sizes = list(map(plain_name, table.header)), list(map(math.prod, shapes))
-        usable = [c for c, numeric in enumerate(table.numeric) if numeric or takes_text]
-        features = [c for c in usable if not names_rows(table, c) and titles[c] not in _SURE_LABELS]
-        choices = [features]
+        values = [c for c, title in enumerate(titles) if title not in _SURE_LABELS]
+        values = [c for c in values if not names_rows(table, c)]
+        features = [c for c in values if table.numeric[c] or takes_text]
+        choices, has_label = [features], not set(titles).isdisjoint(_SURE_LABELS)
         # A last column called `y` or `class` may be the label, but not beside one that is surely.
-        if features and titles[features[-1]] in LABEL_NAMES and not {*titles} & {*_SURE_LABELS}:
+        if features and titles[features[-1]] in LABEL_NAMES and not has_label:
             is_place = titles[features[-1]] == "y" and "x" in titles and len(features) > 2
             choices += [] if is_place else [features[:-1]]
         if len(shapes) == 1:
             choices = [columns for columns in choices if holds(shapes[0], len(columns))]
         else:
             choices = [c for c in choices if min(sizes, default=0) > 0 and sum(sizes) == len(c)]
+        if len(choices) == 1 and choices[0] != values and not has_label:
+            # What is left out may be a feature, if a column of 0 and 1 at either end is the label.
+            ends = {values[0], values[-1]}.intersection(choices[0])
+            choices = [] if any(_is_yes_or_no(table, column) for column in ends) else choices
         if len(choices) == 1:
             parts = np.split(_by_their_numbers(table, choices[0]), np.cumsum(sizes[:-1], dtype=int))
             return {name: part.tolist() for name, part in zip(self._types, parts, strict=True)}
         wanted = listed([f"{name} {wanted}" for name, wanted in self._types.items()])
-        names = f" ({listed([table.title(c) for c in features], 6)})" if features else ""
+        names = f" ({listed([table.title(c) for c in values], 6)})" if values else ""
         raise InputError(
-            f"{table.path}: has {plural(len(features), 'column')} of values{names}, but "
+            f"{table.path}: has {plural(len(values), 'column')} of values{names}, but "
             f"{model_name} takes {wanted}. Keep only the columns that it takes, and call the "
             "true class 'label'."
         )
 
 
+def _is_yes_or_no(table: Spreadsheet, column: int) -> bool:
+    return {number_in(cell, ".") for cell in table.glance(column)} == {0, 1}
+
+
 def _by_their_numbers(table: Spreadsheet, columns: list[int]) -> np.ndarray:
     """Titles that differ only in their numbers, such as f10 and f2, go in the order of those."""
-    if len({re.sub(r"\d", "", plain_name(table.header[column])) for column in columns}) > 1:
-        return np.array(columns)
+    stems = {c: re.sub(r"\d", "", plain_name(table.header[c])) for c in columns}
     numbers = {c: [int(n) for n in re.findall(r"\d{1,9}", table.header[c])] for c in columns}
-    return np.array(sorted(columns, key=numbers.__getitem__))
+    places = np.argsort(list(stems.values()), kind="stable").argsort()
+    return np.array(sorted(columns, key=lambda c: (stems[c], numbers[c])))[places]

@@ -129,14 +129,17 @@ class Images:
         from PIL import Image
 
         model, path = self._model, sidecars.find(*PROCESSOR_FILES)
-        timm = sidecars.settings("config.json").get("pretrained_cfg")
+        # The nearer folder wins.
+        origin = sidecars.find("config.json", *PROCESSOR_FILES)
+        is_config = origin is not None and origin.name == "config.json"
+        timm = is_config and sidecars.settings("config.json").get("pretrained_cfg")
         # A wide picture shows up settings that keep its shape.
-        origin, probe = path or sidecars.find("config.json"), (96, 64)
+        probe = 96, 64
         try:
             if model.metadata.get("author") == "Ultralytics" and not sidecars.named:
                 origin, how = Path(model.name), "prepared as Ultralytics does"
                 self._follow_recipe(ultralytics_recipe(model.metadata, self._size))
-            elif timm and (origin := sidecars.find("config.json")):
+            elif timm and origin:
                 how = f"prepared as timm does, by {short_path(origin)}"
                 self._follow_recipe(timm_recipe(timm, self._size))
             elif origin := path:

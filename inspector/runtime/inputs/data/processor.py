@@ -20,10 +20,10 @@ class Processor:
     Arguments and results are JSON data and arrays. `advice` is what to do if it fails.
     """
 
-    def __init__(self, loader: str, file: Path, advice: str, **settings: Any) -> None:
+    def __init__(self, loader: str, file: Path, advice: str) -> None:
         self.file, self._advice = file, advice
         # The last item keeps the child from using files that it read before they were changed.
-        self._which = json.dumps([loader, str(file.parent.absolute()), settings, time.time_ns()])
+        self._which = json.dumps([loader, str(file.parent.absolute()), time.time_ns()])
         self.name: str = self._ask("load")
 
     def get(self, attribute: str) -> Any:

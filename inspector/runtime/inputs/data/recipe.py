@@ -10,8 +10,6 @@ import numpy as np
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-# In the order of Pillow's numbers.
-_FILTERS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
 _LETTERBOX_GREY = 114
 
 
@@ -45,6 +43,8 @@ class Recipe:
         return {"pixel_values": planes[None], "pixel_mask": mask[None]}
 
     def _cropped(self, image: "Image", height: int, width: int) -> tuple[Any, Any]:
+        from PIL.Image import Resampling
+
         high, wide = int(height / self.share), int(width / self.share)
         if self.fit == "center" and high == wide:
             wide, high = (int(high * side / min(image.size)) for side in image.size)
@@ -53,9 +53,7 @@ class Recipe:
             wide, high = (round(side / ratio) for side in image.size)
         elif self.fit != "squash":
             raise ValueError(f"the crop mode {self.fit!r}")
-        pixels = np.atleast_3d(
-            np.asarray(image.resize((wide, high), _FILTERS.index(self.resample)))
-        )
+        pixels = np.atleast_3d(image.resize((wide, high), Resampling[self.resample.upper()]))
         top, left = round((high - height) / 2), round((wide - width) / 2)
         return pixels[top : top + height, left : left + width], np.ones((height, width), bool)
 

@@ -18,6 +18,7 @@ from inspector.runtime.inputs.formats import read_json
 from inspector.runtime.inputs.signature import Signature
 
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+_SETTINGS = (*PROCESSOR_FILES, "config.json", "tokenizer_config.json")
 # With settings alone, `transformers` makes a tokenizer that knows no word.
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "spiece.model", "tokenizer.model")
 
@@ -30,7 +31,7 @@ class Sidecars:
         self.named: Path | None = None
         if isinstance(preprocess, str | os.PathLike) and not names_function(preprocess):
             path = expanded(preprocess)
-            self.named = path.parent if path.suffix == ".json" else path
+            self.named = path.parent if path.name in (*_SETTINGS, *_VOCABULARIES) else path
             if not (path.exists() and self.named.is_dir()):
                 raise InputError(
                     f"{option('preprocess', str(preprocess))}: is neither a folder of Hugging "

@@ -63,6 +63,11 @@ class Spreadsheet:
             )
         return cells
 
+    def glance(self, column: int) -> list[str]:
+        """A column's first cells."""
+        rows = (row.split("\0") for row in self._rows[:_GLANCE])
+        return [cells[column] for cells in rows if len(cells) == len(self.header)]
+
     def place(self, row: int) -> str:
         return f"{self.path}:{self.lines[row]}"
 
@@ -267,8 +272,9 @@ def _head(rows: list[list[str]], numeric: list[bool], names: set[str]) -> tuple[
     start = next((i for i, cells in enumerate(rows) if is_data(cells)), len(rows))
     above = [cells for cells in rows[:start] if len(cells) == width]
     above = [cells for cells in above if not _is_units(cells, numeric)]
-    ranked = [(known(cells), sum(map(bool, cells)), i) for i, cells in enumerate(above)]
-    header = above[max(ranked)[2]] if above else []
+    # A title stands above the header, and a text such as "Prompt 1" below it.
+    above = above if any(map(known, above)) else above[::-1]
+    header = max(above, key=lambda cells: (known(cells), sum(map(bool, cells))), default=[])
     if sum(map(bool, header)) < min(width - 1, 2) or not header:
         return start, [""] * width
     # What follows the header is data, even if it is too sparse to look like it.

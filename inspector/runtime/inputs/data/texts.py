@@ -56,14 +56,15 @@ class Texts:
         rows = {self.name: tokens} | dict.fromkeys(kinds, made["token_type_ids"])
         if count >= (self._fixed or 0):
             return Prepared.typed(rows, decoder.types)
-        filler, room = self._tokenizer.get("pad_token_id"), (self._fixed or 0) - count
+        ask = self._tokenizer.get
+        filler, room = ask("pad_token_id"), (self._fixed or 0) - count
         if filler is None and decoder.mask is None:
             raise InputError(
                 f"{label}: is shorter than the {self._fixed} tokens that {decoder.model_name} "
                 "takes. It has no mask, so name a pad_token in tokenizer_config.json."
             )
-        sides = (0, 0), (room, 0) if self._tokenizer.get("padding_side") == "left" else (0, room)
-        fillers = {self.name: filler or 0} | dict.fromkeys(kinds, 0)
+        sides = (0, 0), (room, 0) if ask("padding_side") == "left" else (0, room)
+        fillers = {self.name: filler or 0} | dict.fromkeys(kinds, ask("pad_token_type_id"))
         rows = {n: np.pad(row, sides, constant_values=fillers[n]) for n, row in rows.items()}
         return Prepared.typed(rows, decoder.types, ~np.pad(np.ones((1, count), bool), sides))
 
