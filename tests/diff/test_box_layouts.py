@@ -168,6 +168,8 @@ def test_boxes_that_a_blank_picture_gives_too_are_refused():
     with pytest.raises(InputError, match=r"6 of 6 boxes .* blank picture.*postprocess"):
         share(model, model)
     assert "boxes" not in compare(model, model, PICTURE).outputs[0].measures
+    with pytest.raises(InputError, match="blank picture"):
+        compare(model, model, [{"images": PICTURE["images"] * 0}, PICTURE], min_boxes=0.9)
 
 
 def unknown(objects):

@@ -132,6 +132,11 @@ def test_labels_come_from_folders_or_a_file(read, tmp_path, labels):
     assert found == {"a.png": ("cat",), "b c.png": (3,)}
 
 
+def test_uneven_labels_are_refused(read):
+    with pytest.raises(InputError, match="has uneven lists"):
+        read(ROWS, {"X": [[1, 2, 3]]}, labels=[[1, [2]]])
+
+
 def test_a_file_with_no_label_is_named(read, tmp_path):
     for name in "ab":
         picture(tmp_path / f"{name}.png")
@@ -192,6 +197,8 @@ TABLES = {
     "title and total": "Rows,,,\n,,,\na,b,c,\n1.5,2250.25,-3,\n\n0.25,1200,4,\nTotal,3450,1,\n",
     "numbered": "f10,f1,f2\n-3,1.5,2250.25\n4,0.25,1200\n",
     "numbered, and another": "f10,b,f2\n-3,2250.25,1.5\n4,1200,0.25\n",
+    "numpy": "# f2,label,f0,f1\n-3,0,1.5,2250.25\n4,1,0.25,1200\n",
+    "grouped": "a,b,c\n1.5,2'250.25,- 3\n25 %,1 200,4\n",
     "y last": "a,b,c,y\n1.5,2250.25,-3,0\n0.25,1200,4,1\n",
     "a format for each column": "day;a;b;c\n01.02.2024;1,5;2250.25;-3\n2.2.24;0,25;1,200;4\n",
 }
@@ -286,6 +293,7 @@ def test_columns_go_to_the_inputs_of_their_names(read, tmp_path):
         ("class,age,fare,Survived\n1,2,3,0\n", "4 columns of values"),
         ("Pclass,Sex,Age,Survived\n3,male,22,0\n1,female,38,1\n", "4 columns of values"),
         ("survived,age,fare,class\n0,22,7.25,3\n1,38,71.3,1\n", "4 columns of values"),
+        ("X_0,X_1,X_2\n1,101 2023,3\n", "'101 2023', which is not a number"),
         ("a,b,label\n1,2,0\n", "2 columns of values"),
         ("Größe,b,c\n1,2,3\n", "line 1 is not UTF-8"),
     ],

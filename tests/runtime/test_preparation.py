@@ -68,6 +68,11 @@ def test_a_picture_of_unknown_scale_is_refused():
         read(SQUARE, "a.png", mean=(127.5, 51, 102))
 
 
+def test_a_std_that_is_no_number_is_refused():
+    with pytest.raises(InputError, match="does not suit"):
+        read(SQUARE, "a.png", std=np.nan)
+
+
 def test_a_processor_that_pads_says_where():
     size, padded = {"shortest_edge": 32, "longest_edge": 32}, {"height": 32, "width": 32}
     settle(image_processor_type="DetrImageProcessor", size=size, do_pad=True, pad_size=padded)
@@ -199,6 +204,8 @@ def test_both_texts_of_a_pair_are_fed(folder, table):
         ('text\tlabel\n"a dog\t1\nthe cat\t0\na log"\t0\n', ['"a dog', "the cat", 'a log"']),
         ('text\tlabel\n"a ""dog"""\t1\n"the" cat\t0\n', ['a "dog"', '"the" cat']),
         ('text,label\n"a dog\nran",1\n', ["a dog\nran"]),
+        ('Mine\ntext\tlabel\n"a dog\t1\na log"\t0\n', ['"a dog', 'a log"']),
+        pytest.param(f"text\n{'a' * 140_000} cat\n", [f"{'a' * 140_000} cat"], id="long"),
         ("prompt\nPrompt 1\nQuestion?\nthe cat\n", ["Prompt 1", "Question?", "the cat"]),
     ],
 )

@@ -20,9 +20,9 @@ from inspector.diff.measures.layouts import (
     Postprocess,
     Queries,
     Size,
-    Values,
 )
 from inspector.graph.model import Model
+from inspector.runtime.inputs.entries import Values
 from inspector.runtime.worker.errors import relative_error
 
 CONFIDENT = 0.25
@@ -102,7 +102,9 @@ class Detector:
     def control(self, feeds: Values, outputs: Values, rerun: Rerun) -> None:
         """Refuses a layout that counts padding or background: a blank picture has those too."""
         wanted = self._checked(outputs, _size(feeds))
-        blank = {name: np.zeros_like(v) for name, v in _pictures(feeds).items() if v.any()}
+        # Zeros beside other inputs are a state. Alone, they are a picture that is blank already.
+        pictures = _pictures(feeds).items()
+        blank = {name: np.zeros_like(v) for name, v in pictures if v.any() or len(feeds) == 1}
         count = sum(int((boxes.scores >= self.least).sum()) for boxes in wanted)
         if not (count and blank) or (idle := rerun({**feeds, **blank})) is None:
             return

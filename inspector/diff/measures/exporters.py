@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inspector.diff.measures.boxes import are_corners
-from inspector.diff.measures.layouts import Head, Layout, Listing, Queries, Size, Values, cells_of
+from inspector.diff.measures.layouts import Head, Layout, Listing, Queries, Size, cells_of
 from inspector.diff.measures.output_kinds import adds_up, maker_of
 from inspector.graph.model import Model
+from inspector.runtime.inputs.entries import Values
 
 _BOX_NAME = re.compile(r"box|dets|detection|rois|rects|coord|locations", re.IGNORECASE)
 _LABEL_NAME = re.compile(r"label|class|categor", re.IGNORECASE)

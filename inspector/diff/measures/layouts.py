@@ -15,8 +15,8 @@ from inspector.base.functions import users_code
 from inspector.base.terms import option
 from inspector.diff.measures.boxes import Boxes, corners_of
 from inspector.helpers.arrays import as_array
+from inspector.runtime.inputs.entries import Values
 
-Values: TypeAlias = Mapping[str, Any]
 # The height and width of the picture that was fed, if one was.
 Size: TypeAlias = tuple[int, int] | None
 Postprocess: TypeAlias = Callable[[Values], Any]

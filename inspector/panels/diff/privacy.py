@@ -91,7 +91,7 @@ def _private_words(
     # A side goes by its path as that was typed.
     typed = investigation.reference.name, investigation.candidate.name
     paths = paths_in([investigation.reads, functions, typed])
-    for path in (*typed, *paths, *map(Path.absolute, paths)):
+    for path in (*typed, *map(str, paths), *(str(path.absolute()) for path in paths)):
         if Path(folder := os.path.dirname(path)).name:  # noqa: PTH120
             yield f"{folder}{os.sep}", ""
     for path in given:

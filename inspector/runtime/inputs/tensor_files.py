@@ -92,13 +92,12 @@ def _json_samples(path: Path, types: Signature) -> list[Entry]:
     content = read_json(path)
     if isinstance(content, dict | list | None) and not content:
         raise InputError(f"{path}: holds no inputs. Write an object of input names and values.")
-    if isinstance(content, dict):
-        return [Entry.holding(str(path), content)]
-    if isinstance(content, list) and all(isinstance(item, dict) for item in content):
-        if len(content) == 1:
-            return [Entry.holding(str(path), content[0])]
-        return [Entry.holding(f"{path}, sample {n}", item) for n, item in enumerate(content, 1)]
-    return [Entry.holding(str(path), {only_input(str(path), types): content})]
+    samples = content if isinstance(content, list) else [content]
+    if not all(isinstance(item, dict) for item in samples):
+        samples = [{only_input(str(path), types): content}]
+    if len(samples) == 1:
+        return [Entry.holding(str(path), samples[0])]
+    return [Entry.holding(f"{path}, sample {n}", item) for n, item in enumerate(samples, 1)]
 
 
 def _meant(name: str, types: Signature) -> str | None:

@@ -112,7 +112,8 @@ class Images:
         for key, values in flags.items():
             if takes_bytes:
                 raise InputError(f"{option(key)}: {self.name!r} takes raw pixels. Leave it out.")
-            if len(values) not in (1, self._channels) or (key == "std" and not all(values)):
+            is_sound = np.isfinite(values).all() and (key == "mean" or all(values))
+            if len(values) not in (1, self._channels) or not is_sound:
                 raise InputError(
                     f"{option(key)}: {self.name!r} has {self._channels} channels, which "
                     f"{tuple(values)} does not suit. Give one number for each, and no std of 0."

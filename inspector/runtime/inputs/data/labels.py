@@ -84,7 +84,10 @@ def classes_of(rows: Any) -> tuple[Any, ...]:
 def _of_row(label: Any) -> Any:
     if label is None or isinstance(label, str | int | float):
         return class_of(label)
-    classes = tuple(map(class_of, as_array(label).ravel().tolist()))
+    try:
+        classes = tuple(map(class_of, as_array(label).ravel().tolist()))
+    except ValueError as error:
+        raise InputError(f"{option('labels')}: has uneven lists. Give a class for each.") from error
     return classes[0] if len(classes) == 1 else classes
 
 

@@ -7,7 +7,8 @@ MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"))
 
 _WORDS = {"true": 1, "false": 0, "inf": math.inf, "-inf": -math.inf}
 # Accountants write a negative number in brackets.
-_SIGNS = str.maketrans("−(", "--", ") \u00a0\u202f'’")
+_SIGNS = str.maketrans("−(", "--", ") \u00a0\u202f")
+_GROUP_MARK = re.compile(r"(?<=\d)[\s'’](?=\d)")
 _POINT = re.compile(r"[+-]?(?=\.?\d)(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?(e[+-]?\d+)?%?")
 _SWAPPED = str.maketrans(",.", ".,")
 
@@ -18,7 +19,7 @@ def number_in(cell: str, decimal: str) -> float | None:
     try:
         return float(text)
     except ValueError:
-        text = text.lower().translate(_SIGNS)
+        text = _GROUP_MARK.sub(",", text.lower()).translate(_SIGNS)
     if text in MISSING or text in _WORDS:
         return _WORDS.get(text, math.nan)
     if not _POINT.fullmatch(text):

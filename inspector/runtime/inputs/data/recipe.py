@@ -53,7 +53,8 @@ class Recipe:
             wide, high = (round(side / ratio) for side in image.size)
         elif self.fit != "squash":
             raise ValueError(f"the crop mode {self.fit!r}")
-        pixels = np.atleast_3d(image.resize((wide, high), Resampling[self.resample.upper()]))
+        image = image.resize((wide, high), Resampling[self.resample.upper()])
+        pixels = np.atleast_3d(np.asarray(image))
         top, left = round((high - height) / 2), round((wide - width) / 2)
         return pixels[top : top + height, left : left + width], np.ones((height, width), bool)
 

@@ -132,6 +132,10 @@ def read_table(path: Path, names: Collection[str] = ()) -> Spreadsheet:
     glance = [_fitted(cells, width) for _, cells in plain]
     numeric = [_is_numeric([row[i] for row in glance if len(row) == width]) for i in range(width)]
     start, header = _head(glance, numeric, known)
+    top = first[0][1]
+    if not any(header) and _is_comment(top) and len(top) == width > 1 and all(numeric):
+        # numpy writes its header as a comment.
+        header, first = [top[0].removeprefix("# "), *top[1:]], first[1:]
     # Any words may be a text, so under a header of texts every line is a row.
     words = [plain_name(title) for title, n in zip(header, numeric, strict=True) if not n]
     has_texts = any(title in known or TEXT_TITLE.fullmatch(title) for title in words)
@@ -175,9 +179,11 @@ def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str
         numbered = enumerate(lines, 1)
         yield from ((n, row.split(separator)) for n, row in numbered if row.strip(separator))
         return
-    if separator == "\t" and len({line.count("\t") for line in lines if line.strip()}) == 1:
+    below_title = itertools.dropwhile(lambda line: "\t" not in line, filter(str.strip, lines))
+    if separator == "\t" and len({line.count("\t") for line in below_title}) <= 1:
         # Tabs need no quotes, so one that does not close within its line belongs to the text.
         lines = [_STRAY_QUOTES.sub(_quoted, line) if '"' in line else line for line in lines]
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     ended = (f"{line}\n" for line in lines)
     reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1

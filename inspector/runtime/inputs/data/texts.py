@@ -36,7 +36,7 @@ class Texts:
         self._chat, self._remarks = chat, given.remarks
         self._fixed = fixed_dims(self.name, decoder.types[self.name], given.dims)[1]
         limits = (self._fixed, tokenizer.get("model_max_length"), decoder.longest, 2**31)
-        self._longest = int(min(filter(None, limits)))
+        self._longest = int(min(n for n in limits if isinstance(n, int | float) and n > 0))
         padded = f", and padded to {self._fixed} tokens" if self._fixed else ""
         put = "put in the chat template, " if chat else ""
         given.remarks.note(Aside(f"Texts: {put}tokenised by {short_path(tokenizer.file)}{padded}."))
