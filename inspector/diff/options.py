@@ -9,6 +9,7 @@ from inspector.base.errors import InputError
 from inspector.base.terms import option
 from inspector.diff.measures.tolerances import Tolerances
 from inspector.runtime.inputs import InputOptions
+from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.options import RunOptions
 
 DEFAULT_TRIALS = 128
@@ -44,6 +45,9 @@ class CompareOptions:
             object.__setattr__(self, "allow", (self.allow,))
         if self.blame and self.trials < 1:
             raise InputError(f"{option('trials', self.trials)}: would try nothing. Give 1 or more.")
+        if self.static and Dataset.of(self.inputs.source).labels is not None:
+            static = option("static", True)
+            raise InputError(f"{option('labels')}: judge nothing with {static}. Leave one out.")
         # Both refuse what is wrong with them.
         _ = self.memory_bytes, self.candidate_run
 

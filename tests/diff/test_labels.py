@@ -118,3 +118,8 @@ def test_only_axes_that_run_along_the_input_lose_their_padding(name, shape, real
     padding[(0, *map(slice, real))] = False
     places = real_places(name, value, Reading("features"), padding, are_tokens=fed == (16,))
     assert unpadded(value, places).shape == left
+
+
+def test_labels_with_no_run_are_refused():
+    with pytest.raises(InputError, match="judge nothing with static=True"):
+        compare("a.onnx", "b.onnx", "rows.npz", labels=[0], static=True)

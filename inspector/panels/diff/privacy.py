@@ -91,8 +91,8 @@ def _private_words(
     # A side goes by its path as that was typed.
     typed = investigation.reference.name, investigation.candidate.name
     paths = paths_in([investigation.reads, functions, typed])
-    for path in (*typed, *map(str, paths), *(str(path.absolute()) for path in paths)):
-        if Path(folder := os.path.dirname(path)).name:  # noqa: PTH120
+    for text in (*typed, *map(str, paths), *(str(path.absolute()) for path in paths)):
+        if Path(folder := os.path.dirname(text)).name:  # noqa: PTH120
             yield f"{folder}{os.sep}", ""
     for path in given:
         yield from ((str(name), _LEFT_OUT) for name in (path, path.name) if Path(name).name)
