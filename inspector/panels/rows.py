@@ -60,7 +60,7 @@ SAMPLE_COLUMNS = (
     RowColumn("error", 8, "right"),
 )
 # A list has room for one figure: the first of these that a sample has.
-_TELLING = ("boxes", "kl", "top1", "cosine")
+_TELLING = ("wer", "boxes", "kl", "top1", "cosine")
 CHANGE_COLUMNS = (KIND_COLUMN, _NAME)
 
 

@@ -78,7 +78,7 @@ class CandidateTallies:
         tallies = pool({}, *phases) if phases[1:] else phases[0]
         match = not any(map(self._standard.failing, phases))
         _, error, measures = summary(self._standard, tallies)
-        facts = sample.index, sample.file, sample.text, self._classes
+        facts = sample.index, sample.file, sample.text, () if texts else self._classes
         result = SampleResult(sample.label, match, error, measures, *facts)
         if texts is not None:
             reference, candidate = "\n".join(texts.reference), "\n".join(texts.candidate)
