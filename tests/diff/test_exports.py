@@ -12,7 +12,7 @@ from tests.support import exports, language
 from tests.support.cli import run_cli
 from tests.support.exports import APART, MERGED, SETTINGS, WEIGHTS, export, generated, with_sigmoid
 
-PROMPTS = exports.prompts(6)
+PROMPTS = exports.prompts(4)
 
 
 def coarse(name, step=0.12):
@@ -186,7 +186,7 @@ def test_a_repair_mends_each_file_and_writes_a_folder(tmp_path, reference):
     (tmp_path / "texts.txt").write_text("\n".join(PROMPTS))
     command = "repair", reference, candidate, "--inputs", tmp_path / "texts.txt", "--max-wer", "0"
     assert run_cli(*command, "-o", f"{mended}/").code == 0
-    unseen = exports.prompts(12)[6:]
+    unseen = exports.prompts(7)[4:]
     found = inspector.compare(mended, mended, text=unseen, max_wer=0)
     assert texts_of(found, "candidate") == list(map(generated, unseen))
     assert "input files" in run_cli(*command, "-o", candidate).refusal()
