@@ -220,6 +220,10 @@ class ExportInvestigation(Investigation):
         return True
 
     @property
+    def can_repair(self) -> bool:
+        return True
+
+    @property
     def _part(self) -> Investigation:
         if self._shown not in self.parts:
             raise InputError(f"{self._shown}: was not looked inside. Choose a file that differs.")

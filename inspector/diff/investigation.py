@@ -192,6 +192,10 @@ class Investigation:
     def can_blame(self) -> bool:
         return self.candidate.editable is not None
 
+    @property
+    def can_repair(self) -> bool:
+        return bool(self.reference.editable and self.candidate.editable)
+
     def addresses(self, name: str, in_candidate: bool) -> Sequence[str]:
         flats = self.evidence and self.evidence.findings.flats
         return flats[in_candidate].addresses(name) if flats else [name]

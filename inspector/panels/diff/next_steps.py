@@ -7,7 +7,6 @@ from inspector.base.terms import command, option
 from inspector.diff.investigation import Investigation
 from inspector.diff.measures.goals import KEYWORDS
 from inspector.diff.results import Comparison, Culprit, OutputPair
-from inspector.diff.sides.export import ExportSide
 
 # The goals that people ship by, the most telling first, each with a usual bound.
 _GOALS = {"boxes": 0.9, "top1": 0.99, "cosine": 0.99}
@@ -28,14 +27,14 @@ def next_steps(comparison: Comparison) -> Iterator[str]:
             yield f"Rounding depends on the data, so give real inputs with {option('inputs')}."
         if not any(map(investigation.options.tolerances.given, ("max_error", *KEYWORDS))):
             yield f"Say how close is close enough, with a goal such as {_goal(failing[0])}."
-        if _can_repair(investigation):
+        if investigation.can_repair:
             yield f"Use {command('repair')} to mend the candidate until it meets the goal."
         elif comparison.culprits:
             yield "If it must be closer, give the first culprit more precision, and compare again."
 
 
 def _after_mistake(culprit: Culprit, investigation: Investigation) -> Iterator[str]:
-    can_repair = _can_repair(investigation)
+    can_repair = investigation.can_repair
     if culprit.source is not None:
         yield "Make the module and its export agree at that line, and compare again."
     elif culprit.kind == "unexplained":
@@ -46,11 +45,6 @@ def _after_mistake(culprit: Culprit, investigation: Investigation) -> Iterator[s
         yield "Correct that in the conversion or the runtime, and compare again."
     if can_repair or (investigation.options.candidate_runtime and culprit.candidate_nodes):
         yield f"For a bug report, cut it out with {command('diff --reproducer DIR')}."
-
-
-def _can_repair(investigation: Investigation) -> bool:
-    sides = investigation.reference, investigation.candidate
-    return all(side.editable or isinstance(side, ExportSide) for side in sides)
 
 
 def _goal(output: OutputPair) -> str:
