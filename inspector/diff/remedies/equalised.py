@@ -53,9 +53,7 @@ class Equalised(InPlace):
         else:
             (node,) = working.ranges[self.fit.old][0].inputs
             source, scale = node.inputs[:2]
-            layer = self.readers[0].layer
-            trailing = len(layer.weight.shape or ()) - 2 if _is_conv(layer) else 0
-            shares = (1 / self.factors).reshape(-1, *[1] * trailing).astype(scale.dtype)
+            shares = (1 / self.factors).astype(scale.dtype)
             inputs = [source, working.constant(source, shares)]
             node.inputs[0] = working.add(node, "Mul", inputs, working.variable(source))
         for reader in self.readers:
@@ -141,6 +139,9 @@ def _layers_around(
     layers = [requantised[id(node)].layer for node in (*makers, *readers)]
     # A Conv has its channels second, and a product last.
     if len(set(map(_is_conv, layers))) > 1 or not all(map(_is_plain, layers)):
+        return None
+    # Before a Conv there is mostly an Add or an activation in integers, which a Mul would undo.
+    if maker is None and _is_conv(layers[0]):
         return None
     nodes = tuple(dict.fromkeys(labels((*makers, *before, *readers))))
     return maker, tuple(requantised[id(node)] for node in readers), nodes
