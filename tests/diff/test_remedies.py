@@ -822,7 +822,16 @@ def test_an_outlier_channel_after_a_norm_is_equalised_by_a_mul(tmp_path):
 def test_the_same_command_gives_the_same_file_in_another_process(tmp_path):
     def written(seed):
         command = [sys.executable, "-m", "inspector", "repair", SAMPLE_MODEL, SAMPLE_INT8]
-        flags = ["--inputs", SAMPLE_INPUTS, "--max-error", "0.02", "-o", tmp_path / "r.onnx"]
+        flags = [
+            "--inputs",
+            SAMPLE_INPUTS,
+            "--max-error",
+            "0.02",
+            "--trials",
+            "4",
+            "-o",
+            tmp_path / "r.onnx",
+        ]
         done = subprocess.run(
             [*command, *flags], env=os.environ | {"PYTHONHASHSEED": seed}, capture_output=True
         )
