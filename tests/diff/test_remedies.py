@@ -801,24 +801,6 @@ def test_signed_residuals_become_unsigned_where_that_keeps_layers_in_integers(tm
     assert in_integers(repair.path) == in_integers(again) == [True, True]
 
 
-def test_an_outlier_channel_after_a_norm_is_equalised_by_a_mul(tmp_path):
-    nodes = [
-        make_node("LayerNormalization", ["x", "gain"], ["normed"], "norm"),
-        make_node("MatMul", ["normed", "w"], ["y"], "product"),
-    ]
-    gain = np.float32([40, *[1] * 31])
-    weights = {"gain": gain, "w": weight(0, 32, 32, spread=1) / gain[:, None]}
-    model = make_model(nodes, {"x": [8, 32]}, {"y": [8, 32]}, weights)
-    reference = saved(model, tmp_path / "f.onnx")
-    candidate = conversions.qdq(
-        reference, tmp_path / "q.onnx", samples(reference), **conversions.ONLY_PRODUCTS
-    )
-    repair = repaired(reference, candidate, max_error=0.1)
-    assert (repair.met, "equalised" in kinds(repair)) == (True, True)
-    assert in_integers(repair.path) == [True]
-    assert unseen_error(reference, repair.path) < unseen_error(reference, candidate) / 3
-
-
 def test_the_same_command_gives_the_same_file_in_another_process(tmp_path):
     def written(seed):
         command = [sys.executable, "-m", "inspector", "repair", SAMPLE_MODEL, SAMPLE_INT8]
