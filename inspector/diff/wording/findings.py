@@ -37,7 +37,8 @@ def findings_notes(evidence: Evidence, verdict: Verdict) -> Iterator[str]:
     if allowed := [node_of(cause, findings) for cause in faults if evidence.is_allowed(cause)]:
         yield f"Allowed, and so judged by the tolerance: {listed(allowed)}."
     yield from map(Aside, _loops(findings))
-    yield from map(Aside if verdict.match else str, map(words, findings.remarks))
+    for remark in findings.remarks:
+        yield Aside(words(remark)) if remark.kind == "looked_with" else words(remark)
 
 
 def _failures(evidence: Evidence) -> Iterator[str]:
