@@ -85,7 +85,7 @@ def _second_pass(edit: MoreBits, in_float: list[str]) -> ConverterCall:
 
 def settings_notes(edits: Sequence[Edit]) -> Iterator[str]:
     if any(isinstance(edit, FittedRange) for edit in edits):
-        yield "For such ranges, calibrate on inputs like these."
+        yield "To get the ranges that were fitted here, calibrate on inputs like these."
     if any(isinstance(edit, ChannelScales) and edit.is_narrow for edit in edits):
         yield "This processor's int8 kernels overflow, so weights have 7 bits."
     if any(isinstance(edit, FloatInput) for edit in edits):

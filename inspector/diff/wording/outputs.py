@@ -43,7 +43,12 @@ def outputs_notes(evidence: Evidence) -> Iterator[str]:
     yield from outputs.standard.meter.classes.remarks()[1]
     # How an output was read matters where a goal rests on that.
     yield from map(str if outputs.standard.aim.goals else Aside, outputs.standard.notes())
-    yield from map(Aside, _worst_sample(outputs, evidence.candidate.model is not None))
+    # A made-up sample is in no table, and is needed to repeat a failure that depends on it.
+    is_mixed = len({result.match for result in outputs.by_sample}) > 1
+    is_faulty = not outputs.passes and not all(c.is_meant for c in evidence.findings.causes)
+    is_needed = (evidence.inputs.generated or evidence.is_found) and (is_mixed or is_faulty)
+    worst = _worst_sample(outputs, evidence.candidate.model is not None)
+    yield from map(str if is_needed else Aside, worst)
     for side in _sides(evidence):
         yield from side.notes
     runs = (graph.options for graph in evidence.graphs if graph is not None)

@@ -124,8 +124,9 @@ def _basis(comparison: Comparison) -> list[Part]:
     parts: list[Part] = [Line(Span(f"{basis}.", "muted"), indent=2)]
     is_meant = comparison.culprits and all(culprit._is_meant for culprit in comparison.culprits)
     if is_meant and [reason.kind for reason in comparison.reasons] == ["output"]:
-        text = "No fault was found: only precision was lost, but more than this test allows."
-        parts.append(Line(text, indent=2))
+        is_rounding = all(culprit.expected for culprit in comparison.culprits)
+        what = "only precision was lost" if is_rounding else "the changes are slight"
+        parts.append(Line(f"No fault was found: {what}, but more than this test allows.", indent=2))
     return parts
 
 
@@ -146,11 +147,12 @@ def _culprits(comparison: Comparison, room: int, verbose: bool) -> list[Part]:
             break
         parts += entry
         shown += 1
-    advice = [f"And {len(culprits) - shown:,} more."] if shown < len(culprits) else []
+    rest = len(culprits) - shown
+    advice = [f"And {plural(rest, 'more culprit')}."] if rest else []
     is_untried = culprits[1:] and any(culprit.recovered is None for culprit in culprits)
     if is_untried and not comparison.match and comparison._investigation.can_blame:
         advice.append(f"Use {option('blame')} to measure the harm of each.")
-    return parts + ([Line(Span(" ".join(advice), "muted"), indent=3)] if advice else [])
+    return parts + ([Line(Span(" ".join(advice), "muted"))] if advice else [])
 
 
 def _worth_listing(comparison: Comparison, verbose: bool) -> list[int]:

@@ -20,6 +20,8 @@ def next_steps(comparison: Comparison) -> Iterator[str]:
     mistakes = [culprit for culprit in comparison.culprits if not culprit._is_meant]
     if comparison.static and not comparison.match:
         yield f"Leave out {option('static', True)} to see whether these change the outputs."
+    elif comparison.match is None and comparison.failure is None:
+        yield "This is no pass. Do what the verdict asks for, and compare again."
     elif comparison.match is False and mistakes:
         yield from _after_mistake(mistakes[0], investigation)
     elif failing and (comparison.culprits or all(pair.error < _SLIGHT for pair in failing)):

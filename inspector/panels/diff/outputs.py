@@ -21,8 +21,9 @@ _MEANINGS = {
     "boxes": "the share that both find",
     "accuracy": "reference → candidate",
     "perplexity": "reference → candidate, lower is better",
-    "abs": "the largest difference of the n values",
-    "rel": "the largest relative one",
+    "abs": "the largest difference of one number",
+    "rel": "the same over that number, so large near 0",
+    "n": "the numbers compared",
     "dnan": "NaNs on one side only",
 }
 

@@ -115,7 +115,7 @@ def _standings(repair: Repair) -> Table:
         for title in ("reference", "before", "after")
         for each in [getattr(repair, title)]
     )
-    return Table((Column(), *_columns(names, "latency"), Column()), rows)
+    return Table((Column(), *_columns(names, "latency"), Column("noise", "right")), rows)
 
 
 def _remedies(remedies: Sequence[Remedy], most: int | None) -> Iterator[Part]:
