@@ -242,7 +242,9 @@ def test_wrong_dims_are_refused():
     with pytest.raises(InputError, match="Did you mean 'batch'"):
         generated(model, dims={"bach": 1})
     with pytest.raises(InputError, match="has 2 there"):
-        generated(model, dims={"batch": 1}, source={"x": ones(2, 2)})
+        generated(model, dims={"batch": 3}, source={"x": ones(2, 2)})
+    # Rows run one by one at a batch size of 1, whoever has fixed it.
+    assert generated(model, dims={"batch": 1}, source={"x": ones(2, 2)})["x"].shape == (1, 2)
 
 
 def test_formulas_are_arithmetic_and_never_code():
