@@ -56,7 +56,8 @@ def test_a_wrong_prediction_is_named_by_its_line_even_after_a_bad_row(diff):
 def test_predictions_must_cover_every_row_and_output(diff):
     assert "has 2 rows, and the inputs have 3" in diff("", ODDS[:2]).refusal()
     lacking = diff("", ODDS)
-    assert lacking.code == 1 and "--judge probabilities" in " ".join(lacking.out.split())
+    said = " ".join(lacking.out.split())
+    assert lacking.code == 1 and "has no output for label" in said and "--judge" in said
     assert diff("", ODDS, "--judge", "probabilities").code == 0
 
 
