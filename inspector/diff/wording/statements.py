@@ -122,7 +122,7 @@ SENTENCES = {
     "tree_other_branch": "those rows sent the other way",
     "tree_ties_broken": "those ties broken the other way",
     # Approximations
-    "slight": "Converters make such slight changes on purpose.",
+    "slight": "The change is slight, as when a converter tunes it, so the tolerance judges it.",
     "stays_close": "The two stay within {gap:.2g} of each other, for inputs up to ±{reach:,}.",
     # No cause
     "no_cause": "No cause was found.",
