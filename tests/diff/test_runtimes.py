@@ -173,6 +173,49 @@ def test_a_crash_or_a_refusal_names_the_node(deed, verb):
     assert [node.op_type for node in onnx.load(written.files[1]).graph.node] == ["Elu"]
 
 
+def two_outputs():
+    model = onnx.load(network("r = Elu(c)  z = Sigmoid(c)"))
+    model.graph.output.append(onnx.helper.make_tensor_value_info("z", 1, [1, 4, 8, 8]))
+    onnx.save(model, "m.onnx")
+    return "m.onnx"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "result", "match"),
+    [
+        ("raise OSError('no licence')", "None", None),
+        ("pass", "session.run(None, inputs)[:1]", None),
+        ("pass", "session.run(None, inputs)[::-1]", False),
+        ("pass", "[each.ravel() for each in session.run(None, inputs)]", False),
+        ("model = onnx.load('other.onnx')", "session.run(None, inputs)", False),
+    ],
+    ids=["raises", "too few", "other order", "flat", "other file"],
+)
+def test_a_function_that_is_wrong_on_any_model_blames_no_node(spoil, result, match):
+    other = onnx.load(two_outputs())
+    other.graph.node[3].op_type = "Relu"
+    onnx.save(other, "other.onnx")
+    found = compare("m.onnx", runtime(spoil, result))
+    assert found.match is match
+    assert not any(c.reference_nodes or c.kind == "fault" for c in found.culprits)
+    assert {pair.reference for pair in found.pairs} <= {"y", "z"}
+    assert "--optimize" not in str(found)
+    assert ("a trivial model" in str(found)) == (match is False)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "result"),
+    [
+        (IGNORES_ALPHA, "session.run(None, inputs)[0]"),
+        (IGNORES_ALPHA, "[each.tolist() for each in session.run(None, inputs)]"),
+        ('if node.op_type.endswith("lu"): node.op_type = "Selu"', "session.run(None, inputs)"),
+    ],
+    ids=["one output", "lists", "wrong in the trivial model too"],
+)
+def test_an_odd_function_is_still_searched(spoil, result):
+    assert faults(compare(network(), runtime(spoil, result))) == [("make_r",)]
+
+
 def test_a_node_that_does_not_run_alone_is_not_blamed():
     found = compare(
         network(), runtime('assert node.op_type != "Tanh" or "Conv" in makers[node.input[0]]')

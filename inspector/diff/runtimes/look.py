@@ -29,6 +29,7 @@ from inspector.diff.sides.onnx_model import ModelSide
 from inspector.runtime.connection import open_worker
 from inspector.runtime.flow import Flow, Step
 from inspector.runtime.foreign.child import ForeignChild
+from inspector.runtime.foreign.control import passes_control
 from inspector.runtime.foreign.parts import PartRunner
 from inspector.runtime.foreign.setups import Setup
 from inspector.runtime.inputs.entries import Sample
@@ -54,6 +55,8 @@ def look_at_runtime(
     trial = try_settings(candidate, sample, got, error_of, progress)
     place = None
     with _looking(trial.setup, sample, sides.reference, options, progress) as look:
+        if not passes_control(look.child, look.setup, sides.candidate.skeleton.proto):
+            return _without_parts(findings, trial, sides)
         trace = ReferenceTrace(sides.reference.evaluation(look.cache, sides.worst), progress)
         search = look.search(sides.candidate.whole)
         created = search.each_alone()
@@ -102,11 +105,24 @@ def look_at_failure(
         suppress(RunError),
         _looking(candidate.setup, sample, reference, options, progress) as look,
     ):
+        if not passes_control(look.child, look.setup, graph.skeleton.proto):
+            return Findings()
         fixed = look.search(graph)
         for search in (fixed, fixed.with_free_sizes()):
             if wrong := search.failing(error):
                 return Findings(causes=[look.cause(search, wrong, {})])
     return Findings()
+
+
+def _without_parts(findings: Findings, trial: SettingsTrial, sides: ModelSides) -> Findings:
+    """The pairs go, since their figures are onnxruntime's and would pass for this runtime's."""
+    return replace(
+        findings,
+        pairs=[],
+        causes=worst_first([*findings.causes, *whole_causes(trial, sides.outputs, [])]),
+        coverage=_reduced(findings.coverage, 0),
+        remarks=[Statement("fails_control", runtime=trial.setup.runtime.title)],
+    )
 
 
 @contextmanager

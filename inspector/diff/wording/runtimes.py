@@ -35,6 +35,11 @@ RUNTIME_SENTENCES = {
     "one_at_a_time": "its nodes run one at a time",
     # Notes
     "looked_with": "Inner tensors were compared with {setting:setting}.",
+    "fails_control": (
+        "{runtime} does not get even a trivial model right, so no node was tried on it. "
+        "It must load the file that it is given, and return each output in its shape, "
+        "by name or in the model's order."
+    ),
     "not_alone": "{runtime} does not run {nodes:list} alone, so no fault was looked for there.",
 }
 

@@ -10,6 +10,8 @@ from inspector.base.errors import InputError
 from inspector.base.functions import load_function, users_code
 from inspector.runtime.worker.base import ForeignService, Runner, SettingError
 
+_PLAIN = (list, tuple, int, float, str)
+
 
 class FunctionService(ForeignService):
     """The settings are the `function`, and the `folder` that its caller works in."""
@@ -42,13 +44,15 @@ class FunctionService(ForeignService):
                 outputs = runner(feeds)
                 if isinstance(outputs, Mapping):
                     return {str(key): _as_data(value) for key, value in outputs.items()}
-                return _as_data(outputs if isinstance(outputs, list | tuple) else [outputs])
+                listed = outputs if isinstance(outputs, list | tuple) else [outputs]
+                return [_as_data(value) for value in listed]
 
         return run
 
 
 def _as_data(value: Any) -> Any:
-    if isinstance(value, list | tuple):
+    # A list of arrays or of maps is a sequence. One of numbers is a tensor, as `tolist` gives it.
+    if isinstance(value, list | tuple) and not any(isinstance(item, _PLAIN) for item in value):
         return [_as_data(item) for item in value]
     if value is None or isinstance(value, dict):
         return value
