@@ -12,6 +12,7 @@ from tornado.netutil import bind_sockets
 from tornado.web import Application
 
 from inspector.base.errors import InputError
+from inspector.base.terms import option
 from inspector.notebook.presenter import command_in
 from inspector.server.chooser import listing
 from inspector.server.handlers import PageHandler, SocketHandler
@@ -33,7 +34,7 @@ class Server:
             sockets = bind_sockets(port, _HOST)
         except OSError as error:
             raise InputError(
-                f"port {port}: {error.strerror}. Leave --port out to get a free one."
+                f"port {port}: {error.strerror}. Leave {option('port')} out to get a free one."
             ) from None
         self.port: int = sockets[0].getsockname()[1]
         self.token = secrets.token_hex(24)

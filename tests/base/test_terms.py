@@ -69,6 +69,12 @@ def first_arguments(tree, function):
 def test_no_message_below_the_command_line_spells_a_flag():
     # The table itself, a program of its own, and CSS variables.
     allowed = {"base/terms.py", "runtime/outside/circle.py", "render/drawing/svg.py"}
+    # A reproducer's command line, and the prompt that takes the flags of `repair` as they are.
+    allowed |= {
+        "runtime/foreign/setups.py",
+        "session/commands/speed.py",
+        "session/commands/table.py",
+    }
     spelt = []
     for name, tree in trees():
         passed = {*first_arguments(tree, "command")}

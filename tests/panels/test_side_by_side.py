@@ -104,7 +104,10 @@ def test_the_budget_holds_when_everything_differs(budget):
 
 
 def test_a_run_marks_the_culprit_on_both_sides():
-    drawing = inspector.draw(layered(["Tanh"] * 30), against=faulty(), side_by_side=True)
+    # Away from 1, every Tanh has saturated by the faulty layer.
+    sound = layered(["Tanh"] * 30)
+    comparison = inspector.compare(sound, faulty(), {"x": np.ones((2, 4), np.float32)})
+    drawing = inspector.draw(sound, against=comparison, side_by_side=True)
     blamed = [box for box in groups(drawing.svg, "node") if "#1 creates" in words(box)]
     assert ["MatMul net/layer.14" in words(box) for box in blamed] == [True, True]
 
