@@ -284,8 +284,8 @@ class Reproducer(Report):
     def command(self) -> str:
         # An absolute path, or one from ".", cannot be taken for a flag.
         paths = [f"./{file}" if str(file).startswith("-") else str(file) for file in self.files]
-        words = ["onnx-inspector", "diff", *paths[:2], "--inputs", paths[2], *self._flags]
-        return shell_line(words)
+        models, inputs = paths[:2], paths[2]
+        return shell_line(["onnx-inspector", "diff", *models, "--inputs", inputs, *self._flags])
 
 
 def recovered_share(before: float, after: float) -> float:

@@ -40,7 +40,7 @@ except KeyboardInterrupt:
 
 
 def workers(parent=None):
-    return children_running("inspector.runtime.worker", parent)
+    return children_running(f"inspector.runtime.worker {process.ONNXRUNTIME.service}", parent)
 
 
 def wait_until(condition):
