@@ -161,7 +161,14 @@ def test_a_runtime_in_float16_has_rounding_and_no_more(spoil, named):
     halved = "[each.astype('f2').astype('f4') for each in session.run(None, inputs)]"
     found = compare(network(), runtime(spoil, halved), rtol=1e-5, atol=1e-6)
     assert faults(found) == named
-    assert found.culprits[-1].cause == "mine.py:load computes in float16."
+    assert found.culprits[-1].cause == "mine.py:load rounds about as coarsely as float16 does."
+
+
+def test_a_runtime_in_int8_is_not_said_to_compute_in_a_float_type():
+    steps = "((y, abs(y).max() / 127) for y in session.run(None, inputs))"
+    found = compare(network(), runtime(result=f"[numpy.rint(y / s) * s for y, s in {steps}]"))
+    assert faults(found) == []
+    assert found.culprits[-1].cause == "mine.py:load rounds about as coarsely as bfloat16 does."
 
 
 @pytest.mark.parametrize(("deed", "verb"), [("os.abort()", "crashes"), ("1 / 0", "fails")])
@@ -396,6 +403,13 @@ def test_an_ir_that_cannot_be_used_is_refused(openvino):
     assert "is an OpenVINO IR" in run_cli("diff", ir, model).refusal()
     Path("m.bin").unlink()
     assert "Put m.bin beside it" in run_cli("diff", model, ir).refusal()
+
+
+def test_an_ir_with_no_outputs_is_a_mismatch():
+    Path("m.xml").write_text('<net name="empty" version="11"><layers/><edges/></net>')
+    found = inspector.compare(network(), "m.xml", IMAGE)
+    assert found.match is False
+    assert "No output was judged." in str(found)
 
 
 def test_saved_tensors_may_lack_the_batch_axis():

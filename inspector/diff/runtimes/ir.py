@@ -26,7 +26,7 @@ from inspector.diff.regions.partition import SMALL_REGION
 from inspector.diff.results import Coverage
 from inspector.diff.runtimes.distance import LEFT, largest_error
 from inspector.diff.runtimes.rounding import BYTE_GRID, is_rounding
-from inspector.diff.runtimes.settings import try_settings, whole_causes
+from inspector.diff.runtimes.settings import HALVES, try_settings, whole_causes
 from inspector.diff.runtimes.variants import variant_like
 from inspector.diff.sides.foreign import IrSide
 from inspector.diff.sides.onnx_model import ModelSide
@@ -48,7 +48,6 @@ _WEIGHT_GRIDS = {
     **dict.fromkeys(("f8e5m2", "f8e4m3"), Grid(share=0.15)),
     **dict.fromkeys(("u8", "i8"), Grid(share=0.05)),
 }
-_HALVES = {"bf16": "bfloat16", "f16": "float16"}
 _QUANTISERS = ("FakeQuantize", "FakeConvert")
 
 
@@ -161,7 +160,7 @@ class _Regions:
 
     def dtype(self, name: str) -> str:
         stored = self._stored_types(name)
-        return next((dtype for kind, dtype in _HALVES.items() if kind in stored), "float32")
+        return next((dtype for kind, dtype in HALVES.items() if kind in stored), "float32")
 
     def fed(self, name: str) -> Evaluation:
         """The reference's run, in which the region that ends here reads the IR's values."""

@@ -19,7 +19,8 @@ from inspector.runtime.foreign.child import ForeignChild
 from inspector.runtime.foreign.setups import Properties, Setup
 from inspector.runtime.inputs.entries import Sample, Values
 
-_TYPES = {"bf16": "bfloat16", "f16": "float16"}
+# By OpenVINO's names for them.
+HALVES = {"bf16": "bfloat16", "f16": "float16"}
 
 
 class SettingsTrial(NamedTuple):
@@ -75,7 +76,7 @@ def try_settings(
     if trial.moved <= ROUNDING:
         return trial
     with ForeignChild(setup.runtime, progress) as child:
-        return trial._replace(dtype=_TYPES.get(child.call("precision", setup.settings)))
+        return trial._replace(dtype=HALVES.get(child.call("precision", setup.settings)))
 
 
 def whole_causes(
@@ -87,7 +88,7 @@ def whole_causes(
 ) -> Iterator[Cause]:
     """The causes that lie in no node.
 
-    `dtype` is what the trial's setup computes in. A `place` is where the user's setup does harm.
+    The trial's setup rounds like `dtype`. A `place` is where the user's setup does harm.
     """
     runtime, setting = trial.setup.runtime.title, trial.advised
     pairs = {tensors.candidate: tensors for tensors in outputs.standard.interface.outputs}
@@ -111,7 +112,7 @@ def whole_causes(
     if trial.after <= ROUNDING:
         return
     if dtype != "float32":
-        how = Statement("computes_in", runtime=runtime, dtype=dtype)
+        how = Statement("rounds_like", runtime=runtime, dtype=dtype)
         yield Cause(region(trial.after, errors), "rounding", [how])
     elif not others and trial.after > NOTICEABLE:
         yield Cause(

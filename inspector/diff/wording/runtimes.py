@@ -8,6 +8,7 @@ from inspector.diff.results import Culprit
 RUNTIME_SENTENCES = {
     # Settings
     "computes_in": "{runtime} computes in {dtype}.",
+    "rounds_like": "{runtime} rounds about as coarsely as {dtype} does.",
     "hasty": "{runtime} trades exactness for speed.",
     "cure": "With {setting:setting} the error falls from {before:.2g} to {after:.2g}.",
     "ends": "{setting:setting} turns that off.",

@@ -116,7 +116,7 @@ def _basis(comparison: Comparison) -> list[Part]:
         return [Line(Span(f"A model could not run.{found}", "muted"), indent=2)]
     if comparison.static:
         return [Line(Span("By structure and weights. Nothing was run.", "muted"), indent=2)]
-    basis = f"Judged by {comparison.criterion}"
+    basis = f"Judged by {comparison.criterion}" if comparison.criterion else "No output was judged"
     if comparison.samples > 1:
         basis += f", over {comparison.samples:,} samples"
     if comparison.generated:
