@@ -40,6 +40,7 @@ def every_part(text):
         parts.HeatMap(((-1.0, 2.0),), -1, 2),
         parts.Plot((parts.Point(0.1, text, True, link.action),)),
         parts.Picture(b""),
+        parts.Clip(b""),
         parts.SideBySide((Panel(link, ()),)),
     )
 
