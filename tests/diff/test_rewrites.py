@@ -42,6 +42,37 @@ def test_channels_that_are_smoothed_and_then_quantised(batch, is_static, is_scal
     assert all("'w' is scaled along axis 1" in sentence for _, sentence in found)
 
 
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+@pytest.mark.parametrize("taken_back", [1, 0.5, 0])
+@pytest.mark.parametrize(
+    ("scaling", "layer"), [("Mul(r, s)", "MatMul"), ("Div(r, s)", "MatMul"), ("Mul(s, r)", "Conv")]
+)
+def test_a_smoothed_range_that_saturates_is_no_fault(scaling, layer, taken_back, form, tmp_path):
+    shape, trailing = ((1, 16, 64), (1,)) if layer == "Conv" else ((64, 16), ())
+    text = f"g (float{list(shape)} x) => (float{list(shape)} y) {{ r = Abs(x) %s }}"
+    sizes = np.geomspace(1, 0.1, 16, dtype=np.float32).reshape(16, *trailing)
+    w, x = normal(0, 16, 16, *trailing), normal(1, *shape) * sizes
+    rows = sizes if layer == "Conv" else sizes[:, None]
+    smoothed = model(
+        text % f"m = {scaling} y = {layer}(m, w)",
+        s=sizes if "Div" in scaling else 1 / sizes,
+        w=w * rows**taken_back,
+    )
+    options = {"quant_format": quantization.QuantFormat[form], "op_types_to_quantize": [layer]}
+    if form == "QDQ":
+        options["extra_options"] = {"OpTypesToExcludeOutputQuantization": [layer]}
+    candidate = statically_quantised(smoothed, [{"x": x}], tmp_path, **options)
+    # The quiet channels are louder than they were in calibration.
+    feeds = {"x": x * np.where(sizes < 0.2, np.float32(3), np.float32(1))}
+    result = inspector.compare(model(text % f"y = {layer}(r, w)", w=w), candidate, feeds)
+    if taken_back == 1:
+        [culprit] = result.culprits
+        assert culprit.kind == "rounding" and "saturates" in culprit.cause
+    else:
+        [culprit] = faults(result)
+        assert culprit.kind == "fault" and f"adds {scaling[:3]}" in culprit.cause
+
+
 def test_a_constant_that_quantised_nodes_compute_is_rounded(tmp_path):
     text = SQUARE % "q = MatMul(c, w) s = Softmax(q) o = MatMul(s, w) y = Add(x, o)"
     reference = model(text, c=normal(0, 5, 8), w=normal(1, 8, 8))

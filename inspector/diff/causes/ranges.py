@@ -50,9 +50,11 @@ def _misfits(trials: Trials, rounding: Rounding) -> Iterator[Misfit]:
     if rounding.weight is not None:
         yield from _weight_misfits(rounding)
         return
-    if not (grid.levels or isinstance(grid.step, float)) or rounding.relation.scale:
+    if not (grid.levels or isinstance(grid.step, float)):
         return
-    whole = trials.array(rounding.name)
+    whole, relation = trials.array(rounding.name), rounding.relation
+    if relation.scale and whole is not None:
+        whole = relation.to_candidate(whole) / relation.factors
     if (values := finite_values(whole)) is None:
         return
     least, most = min(float(values.min()), 0.0), max(float(values.max()), 0.0)

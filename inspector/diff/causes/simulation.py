@@ -1,7 +1,7 @@
 """Simulated rounding: the reference's own nodes, on values rounded as the candidate rounds them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Literal, TypeAlias
 
@@ -15,7 +15,7 @@ from inspector.analysis.values.dequantiser import Dequantiser
 from inspector.diff.causes.lineup import Operation, Result, Source
 from inspector.diff.causes.trials import Alteration, Trial, Trials
 from inspector.diff.differences.originals import start_alike
-from inspector.diff.differences.weights import NARROW_FLOATS, Weight, dequantiser_for
+from inspector.diff.differences.weights import NARROW_FLOATS, Array, Weight, dequantiser_for
 from inspector.diff.pairs import SAME, Relation, TensorPair
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
@@ -174,8 +174,26 @@ class Simulation:
                 return pair.reference, _unquantised(pair)
         if isinstance(source, Result) and (name := self._partner_result(source)):
             return name, SAME
+        if isinstance(source, Result) and (scaled := self._scaled_input(source.operation)):
+            return scaled
         # Nothing lines up, but the rounding is there. The region's end takes it.
         return None if source is None else (self._region.outputs[0].reference, _UNPLACED)
+
+    def _scaled_input(self, operation: Operation) -> tuple[str, Relation] | None:
+        """The input whose channels only the candidate scales here, as SmoothQuant does."""
+        sources = [operand.source for operand in operation.operands]
+        pair = next((pair for pair in self._region.inputs if pair.reference in sources), None)
+        if pair is None or operation not in self._trials.lineup.extra:
+            return None
+        relation, shape = _unquantised(pair), pair.candidate_type.shape
+        if relation.scale or shape is None or (found := _channel_factors(operation)) is None:
+            return None
+        factors, trailing = found
+        # Factors that broadcast it to another shape make another tensor of it.
+        if trailing >= len(shape) or len(factors) not in (1, shape[-1 - trailing]):
+            return None
+        scale = tuple((1 / factors).tolist())
+        return pair.reference, replace(relation, scale=scale, trailing_axes=trailing)
 
     def _partner_result(self, source: Source) -> str | None:
         found = self._trials.lineup.in_reference(source)
@@ -241,6 +259,22 @@ def _rounded(
         moved = moved.rounded(grid, seed and seed * 1000 + len(trial.values))
         held = relation.held_to_reference(moved).converted(held.type)
     return held
+
+
+def _channel_factors(operation: Operation) -> tuple[Array, int] | None:
+    """What a Mul or a Div multiplies each channel by, and how many axes follow the channels'."""
+    if operation.op not in ("Mul", "Div") or len(operation.weights) != 1:
+        return None
+    weight, is_division = operation.weights[0], operation.op == "Div"
+    if weight.reshaped or (is_division and operation.operands[0].source is weight):
+        return None
+    if weight.size != max(weight.shape, default=1):
+        return None
+    values = weight.whole().astype(np.float64).ravel()
+    if not (np.isfinite(values).all() and values.all()):
+        return None
+    trailing = weight.shape[::-1].index(weight.size) if weight.shape else 0
+    return 1 / values if is_division else values, trailing
 
 
 def _own_grid(node: Node) -> Grid | None:
