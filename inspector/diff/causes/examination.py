@@ -102,7 +102,7 @@ class Examination:
     def _cause(self) -> Cause | None:
         if self._created <= self._bar:
             found = differences_in(self.trials, thorough=False)
-            return self._proved_within_rounding(found, _CLEAR)
+            return self._proved([d for d in found if not d.is_blunt], self._created * _CLEAR)
         if wrapped := integer_limit(self.trials):
             proof = PassedTrial(Statement("no_limit"), 0.0, ("overflow",))
             return Cause(self._region, "fault", [wrapped[1]], proof, overflowing=wrapped[0])
@@ -120,7 +120,8 @@ class Examination:
             enough = max(left, finite * _LEFT)
             cause = self._proved(found, enough) or self._proved(self._merged(), enough)
             return cause or self._no_cause(found)
-        return self._proved_within_rounding(found, _NOTICEABLE) or self._rounding()
+        sharp = [difference for difference in found if not difference.is_blunt]
+        return self._proved(sharp, self._created * _NOTICEABLE) or self._rounding()
 
     def _is_own_rounding(self) -> bool:
         """Whether rounding explains it, where the reference has nothing to simulate it on."""
@@ -135,14 +136,7 @@ class Examination:
         errors = (simulation.error(simulation.float32_roundings(), d) for d in (0, *_DITHERS))
         return any(min(self._created, 1) <= _ROOM * error < math.inf for error in errors)
 
-    def _proved_within_rounding(self, differences: list[Difference], share: float) -> Cause | None:
-        """A cause that leaves only this share of an error which rounding could have made."""
-        sharp = [difference for difference in differences if not difference.is_blunt]
-        return self._proved(sharp, self._created * share, is_rounding=True)
-
-    def _proved(
-        self, differences: list[Difference], enough: float, *, is_rounding: bool = False
-    ) -> Cause | None:
+    def _proved(self, differences: list[Difference], enough: float) -> Cause | None:
         """The first difference, or several together, whose undo leaves no more than `enough`."""
         if len(self._region.candidate_nodes) > _LARGEST_REGION:
             return None
@@ -166,14 +160,19 @@ class Examination:
                 rest = [other for other in plan if other is not difference]
                 if rest and (without := left_after(rest)) is not None:
                     plan, left = rest, without
-            if len(plan) <= _MOST_TOGETHER and not (is_rounding and self._offset_each_other(plan)):
+            if len(plan) <= _MOST_TOGETHER and not self._is_rewrite(plan):
                 return self._proved_cause(plan, left)
         return None
 
-    def _offset_each_other(self, differences: list[Difference]) -> bool:
-        """Whether each undo alone does harm. All together then only round other numbers."""
+    def _is_rewrite(self, differences: list[Difference]) -> bool:
+        """Whether they offset each other, but for rounding. Undone, other numbers are rounded."""
         alone = (self.trials.candidate_error(difference.undo) for difference in differences)
-        return len(differences) > 1 and all(e is not None and e > self._created for e in alone)
+        if len(differences) == 1 or not all(e is not None and e > self._created for e in alone):
+            return False
+        # What a range clips is simulated exactly, so only the rest needs much room.
+        simulated = self._simulated[0]
+        most = max(_TIGHT * simulated, simulated + (_ROOM - 1) * self._unbounded, self._bar)
+        return self._created <= min(most, self.noise) or self._is_own_rounding()
 
     def _is_rounding_undone(self, left: float) -> bool:
         """Whether an undo has only taken away the rounding, as one that runs other nodes may."""
