@@ -152,3 +152,16 @@ def test_a_repaired_model_has_no_fault(tmp_path):
     ).met
     result = inspector.compare(reference, mended, rows, max_error=0.03)
     assert result.match and kinds(result) <= {"approximation"}
+
+
+@pytest.mark.parametrize("activation", ["Clip(p, low, high)", "Relu(p)"])
+def test_a_tuned_weight_hides_no_fault_in_its_region(activation):
+    w = normal(0, 32, 32) * 0.1
+    bounds = {"low": np.float32(0), "high": np.float32(6)} if "Clip" in activation else {}
+    reference = model(f"p = Gemm(x, w) y = {activation}", w=w, **bounds)
+    fused = 'y = com.microsoft.FusedGemm<activation="Relu">(x, w)'
+    candidate = model(fused, w=w * (1 + 0.01 * normal(1, 32, 32)))
+    result = inspector.compare(reference, candidate, {"x": normal(3, 16, 32)}, max_error=0.1)
+    [culprit] = result.culprits
+    assert (result.match, culprit.kind) == ((False, "fault") if bounds else (True, "approximation"))
+    assert not (result.match and result.warnings)

@@ -67,7 +67,9 @@ def unexercised_differences(
     if faults and not passes:
         return [], False
     # A slight fault may be graver on other values.
-    skipped = ends_of(cause for cause in faults if cause.region.created > _CLEAR)
+    clear = [cause for cause in faults if cause.region.created > _CLEAR]
+    tuned = ends_of(filter(_is_tuned, clear))
+    skipped = ends_of(cause for cause in clear if not _is_tuned(cause))
     found, probed, has_unprobed = _ignored_inputs(partition, unused), 0, False
     harmless: set[str] = set()
     shapes = cache(lambda: infer_shapes(partition.trace.flow.model))
@@ -82,12 +84,16 @@ def unexercised_differences(
         trials = Trials(partition.region(names), partition)
         with inconclusive_on_error():
             differences = [d for d in _differences(trials, passes) if _may_show(d, trials)]
-            if passes and (rows := _unread_rows(trials.region)):
+            # Tuned weights are put right, so that a probe shows what else differs.
+            is_tuned = any(name in tuned for name in names)
+            undo = Alteration.joined(d.undo for d in differences if is_tuned and d.is_slight)
+            differences = [d for d in differences if not (is_tuned and d.is_slight)]
+            if passes and not is_tuned and (rows := _unread_rows(trials.region)):
                 found.append(rows)
             elif differences and (likeness := _likeness(trials, differences)) not in harmless:
                 probed += 1
                 can_probe = probed <= _MOST_PROBED and _reads_alike(trials)
-                if can_probe and (shown_by := _probe(trials, shapes)):
+                if can_probe and (shown_by := _probe(trials, undo, shapes)):
                     place, said = _place(differences[0]), differences[0].statement
                     found.append(UnexercisedDifference(place, said, shown_by))
                 elif can_probe and _has_free_values(trials):
@@ -95,6 +101,12 @@ def unexercised_differences(
                 else:
                     has_unprobed = True
     return found, has_unprobed
+
+
+def _is_tuned(cause: Cause) -> bool:
+    """Whether it is weights that moved a little. An unknown operator can only be undone whole."""
+    is_measured = any(statement.kind == "measured_weight" for statement in cause.statements)
+    return cause.kind == "approximation" and bool(cause.weights) and not is_measured
 
 
 def _likeness(trials: Trials, differences: Sequence[Difference]) -> str:
@@ -218,7 +230,7 @@ def _has_free_values(trials: Trials) -> bool:
     return _is_quantised(trials.region) or all(_is_free(trials, name) for name in starts)
 
 
-def _probe(trials: Trials, shapes: Callable[[], Shapes]) -> Statement | None:
+def _probe(trials: Trials, undo: Alteration, shapes: Callable[[], Shapes]) -> Statement | None:
     """The kind of values on which the two sides differ, if any is found."""
     starts = {_start(trials.reference.flow, pair.reference) for pair in trials.region.inputs}
     values = {name: trials.array(name) for name in sorted(starts)}
@@ -234,7 +246,7 @@ def _probe(trials: Trials, shapes: Callable[[], Shapes]) -> Statement | None:
             name: chance.standard_normal(value.shape) * factor * float(np.abs(value).max())
             for name, value in free.items()
         }
-        if _differ(trials, {k: v.astype(free[k].dtype) for k, v in drawn.items()}, bar):
+        if _differ(trials, undo, {k: v.astype(free[k].dtype) for k, v in drawn.items()}, bar):
             return Statement("other_values", factor=factor)
     if len(values) != 1:
         return None
@@ -246,7 +258,7 @@ def _probe(trials: Trials, shapes: Callable[[], Shapes]) -> Statement | None:
         longest = max(size + 3, min(size * _REPEATS, _LONGEST * size // value.size))
         # An axis of 1 is a batch, which no table or window bounds.
         for length in (size + 1, size + 2, longest) if size > 1 else (2, 3):
-            if _differ(trials, {name: value.take(np.arange(length) % size, axis)}, bar):
+            if _differ(trials, undo, {name: value.take(np.arange(length) % size, axis)}, bar):
                 return Statement("other_size", size=length, axis=axis, tensor=name)
     return None
 
@@ -282,7 +294,7 @@ def _is_free(trials: Trials, name: str) -> bool:
     return is_open and bool(value.min() > MASK)
 
 
-def _differ(trials: Trials, values: dict[str, Array], bar: float) -> bool:
+def _differ(trials: Trials, undo: Alteration, values: dict[str, Array], bar: float) -> bool:
     reference, region = trials.reference, trials.region
     borders = [pair.reference for pair in region.inputs if pair.reference not in values]
     above, _ = reference.flow.ancestors(borders, values.__contains__)
@@ -299,7 +311,8 @@ def _differ(trials: Trials, values: dict[str, Array], bar: float) -> bool:
         if held is None or present is None:
             return False
         stand_ins[pair.candidate] = constantly(pair.relation.held_to_candidate(held, present.type))
-    second = Trial(trials.candidate, trials.candidate_steps, Alteration(values=stand_ins))
+    alteration = Alteration.joined([undo, Alteration(values=stand_ins)])
+    second = Trial(trials.candidate, trials.candidate_steps, alteration)
     for pair in region.outputs:
         expected, got = first.value(pair.reference), second.value(pair.candidate)
         if expected is None or got is None:
