@@ -150,7 +150,7 @@ def test_shape_files(shape, text, code):
         # The driver's value is the one that scales the tolerance.
         (np.float32([1]), np.float32([2]), ("--rtol", 0.5), True),
         (np.float32([2]), np.float32([1]), ("--rtol", 0.5), False),
-        (np.float32([np.nan, np.inf]), np.float32([np.nan, np.inf]), (), True),
+        (np.float32([np.nan, np.inf, 1]), np.float32([np.nan, np.inf, 1]), (), True),
         (np.float32([1]), np.float32([np.inf]), (), False),
         (np.float32([np.inf]), np.float32([-np.inf]), (), False),
         (np.float32([1]), np.float32([np.nan]), (), False),
@@ -197,11 +197,11 @@ def test_an_earlier_runs_outputs_cannot_pass():
     assert kept.exists()
 
 
-def test_surplus_outputs_and_random_operators_get_warnings():
+def test_surplus_outputs_are_warned_of_and_random_operators_show_nothing():
     model = saved("g (float[2] x) => (float[2] y) { y = RandomNormalLike(x) }", Path("m.onnx"))
-    warnings = validate(model, copying("2") + 'touch "${out}1"').err
-    assert "wrote 2 outputs" in warnings
-    assert "RandomNormalLike" in warnings
+    outcome = validate(model, copying("2") + 'touch "${out}1"')
+    assert "wrote 2 outputs" in outcome.err
+    assert outcome.code == 2 and "RandomNormalLike" in outcome.out
 
 
 @pytest.mark.parametrize(
