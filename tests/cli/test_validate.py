@@ -201,7 +201,7 @@ def test_surplus_outputs_are_warned_of_and_random_operators_show_nothing():
     model = saved("g (float[2] x) => (float[2] y) { y = RandomNormalLike(x) }", Path("m.onnx"))
     outcome = validate(model, copying("2") + 'touch "${out}1"')
     assert "wrote 2 outputs" in outcome.err
-    assert outcome.code == 2 and "RandomNormalLike" in outcome.out
+    assert outcome.code == 2 and "draws random numbers" in outcome.out
 
 
 @pytest.mark.parametrize(
