@@ -5,6 +5,8 @@ import pytest
 from tests.random_pairs import wrong_answers
 
 
-@pytest.mark.parametrize("seed", [*range(8), 20, 21, 53, 62, 254, 271])
+@pytest.mark.parametrize(
+    "seed", [*range(8), 20, 21, 53, 62, 254, 271, 582, 690, 691, 718, 834, 853]
+)
 def test_no_answer_is_wrong(seed):
     assert wrong_answers(seed) == []

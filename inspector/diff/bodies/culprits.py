@@ -10,7 +10,7 @@ from inspector.diff.findings import Findings
 from inspector.diff.region import Region, labels
 from inspector.graph.node import node_reads
 from inspector.graph.tensor import Constant
-from inspector.runtime.bodies.flat import Flat
+from inspector.runtime.bodies.flat import Flat, Place
 
 # Over many passes, rounding may add up to this many times that of one.
 _ADDING_UP = 10
@@ -46,7 +46,7 @@ def _is_echo(cause: Cause, causes: Sequence[Cause], flat: Flat) -> bool:
     """
     closure = cause.region.candidate_closure if flat.places else ()
     late = [flat.places[node.name] for node in closure if node.name in flat.glue and node.subgraphs]
-    first = {p.id for node in closure if (p := flat.places[node.name]).scope.route[-1:] == (0,)}
+    first = {p.id for node in closure if _is_in_first_pass(p := flat.places[node.name])}
     own = {flat.places[node.name].id for node in cause.region.candidate_nodes} if first else set()
     for other in causes if late or first else ():
         is_alike = cause.region.created < _ADDING_UP * other.region.created
@@ -54,10 +54,16 @@ def _is_echo(cause: Cause, causes: Sequence[Cause], flat: Flat) -> bool:
             places = [flat.places[node.name] for node in other.region.candidate_nodes]
             if any(scope.owner in late for place in places for scope in place.scope.chain):
                 return True
-            ids = {place.id for place in places if place.scope.route[-1:] != (0,)}
+            ids = {place.id for place in places if not _is_in_first_pass(place)}
             if ids and ids <= first and ids != own:
                 return True
     return False
+
+
+def _is_in_first_pass(place: Place) -> bool:
+    """Of the nearest loop around it, whatever branches lie between."""
+    passes = (scope.route[-1] for scope in place.scope.chain if scope.graph.endswith("/body"))
+    return next(passes, None) == 0
 
 
 def _groups(causes: Iterable[Cause], flats: tuple[Flat, Flat]) -> list[list[Cause]]:

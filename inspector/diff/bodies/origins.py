@@ -21,7 +21,8 @@ def as_written(cause: Cause, flats: tuple[Flat, Flat]) -> Cause:
             said = Statement("passes", got=passes, wanted=wanted_passes)
             proof = cause.proof._replace(undone=Statement("passes_put_right"))
             return replace(cause, statements=[said], proof=proof)
-    if said.kind == "reads":
+    is_wire = said.kind in ("reads", "comes_from")
+    if is_wire:
         names = said.figures["wanted"], said.figures["got"]
     elif cause.weights:
         names = cause.weights[0], cause.weights[0]
@@ -33,7 +34,7 @@ def as_written(cause: Cause, flats: tuple[Flat, Flat]) -> Cause:
     readings = list(zip(*map(_readers, flats, nodes, names, (slot, slot)), strict=False))
     for depth, ((own, wanted), (other, got)) in enumerate(readings):
         loop = (own.address, other.address) if depth else None
-        if said.kind == "reads" and got != wanted:
+        if is_wire and got != wanted and (loop or said.kind == "reads"):
             op = flats[1].original.node(other.id).op
             said = Statement("reads", op=op, got=got, wanted=wanted)
             return replace(cause, statements=[said], loop=loop)

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from statistics import fmean
 
 from inspector.analysis.operands import INTEGER_PRODUCTS, QUANTISING
@@ -60,6 +60,25 @@ class Lookahead:
                 continue
             if (best := nearest(tensor.proposals(self._below(proposal)))) is not None:
                 return best.exact and is_distinctive(tensor.preview)
+        return False
+
+    def is_right_without(self, sources: Iterable[str]) -> bool:
+        """With no partner put in, every way down soon equals a tensor below the `sources`."""
+        flow, pool = self._evaluation.flow, self._trace.below(sources, HOPS)
+
+        def is_equal(name: str) -> bool:
+            tensor = self._unpaired(None, name) if name in self._descendants else None
+            best = tensor and nearest(tensor.proposals(pool))
+            return bool(tensor and best and best.exact and is_distinctive(tensor.preview))
+
+        pending = [self._name]
+        for _ in range(MOST_DESCENDANTS):
+            if (name := pending.pop()) in flow.outputs:
+                return False
+            steps = (step for step in flow.readers.get(name, ()) if name in step.live_reads)
+            pending += [step.outputs[0] for step in steps if not is_equal(step.outputs[0])]
+            if not pending:
+                return True
         return False
 
     def is_outdone(self, proposal: Proposal) -> bool:

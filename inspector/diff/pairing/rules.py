@@ -73,9 +73,15 @@ class Rules(SureRules):
             return first, "structure"
         stand_in = partial(self.stand_in, tensor.held.type)
         ahead = Lookahead(self._trace, self._evaluation, name, ancestry.turned, stand_in)
+
+        def unless_halfway(decision: Decision | None) -> Decision | None:
+            # Halfway through a rewrite, a tensor may well look like one that lies further on.
+            is_doubtful = decision is not None and not decision[0].twin
+            return None if is_doubtful and ahead.is_right_without(ancestry.sources) else decision
+
         for proposal in shortlist:
             if proposal.distance < PLAUSIBLE and ahead.confirms(proposal):
-                return proposal, "effect"
+                return unless_halfway((proposal, "effect"))
         gains = {p: ahead.gain(p, shortlist) for p in shortlist if not ahead.is_outdone(p)}
         decision = None if first is None else self._by_gain(name, gains, sizes, first)
         # Steps that the reference lacks altogether end at the partner that they started from.
@@ -83,7 +89,7 @@ class Rules(SureRules):
         for start in self._starts(tensor, ancestry):
             if ahead.gain(start, [start]) > bar and not ahead.is_outdone(start):
                 return start, "effect"
-        return decision
+        return unless_halfway(decision)
 
     @cached_property
     def _unequal_ops(self) -> set[str]:
@@ -107,7 +113,9 @@ class Rules(SureRules):
                 if self._is_next(p) and self._is_in_place(name, p, 1 if p.reference == name else 2)
             ]
             placed = near if len(near) == 1 else []
-        sizes = self._sizes(step, ancestry, placed)
+        # A wrong wire can skip any number of nodes, so here the region's size says nothing.
+        named = {p: 0 for p in placed if self._is_namesake(name, p)}
+        sizes = named or self._sizes(step, ancestry, placed)
         op_of = self._trace.flow.op_of
         places = [p for p in sizes if self._is_one_edit(step, p)]
         if not places:
@@ -118,6 +126,14 @@ class Rules(SureRules):
         rivals = (p for p in free if p.distance < bar and self._is_next(p))
         is_swapped = any(op_of(p.reference) == op_of(place.reference) or p.twin for p in rivals)
         return None if is_swapped else place
+
+    def _is_namesake(self, name: str, partner: Proposal) -> bool:
+        """Whether both have one name and one operator, and so do the results of their readers."""
+        own, other = (
+            (flow.op_of(name), {(s.op, s.outputs) for s in flow.readers.get(name, ())})
+            for flow in (self._trace.flow, self._flow)
+        )
+        return partner.reference == name and own == other
 
     def _is_one_edit(self, step: Step, partner: Proposal) -> bool:
         """Whether the partner's step has this one's operator or, failing that, its inputs."""
