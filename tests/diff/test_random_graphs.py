@@ -6,7 +6,7 @@ from tests.random_pairs import wrong_answers
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(8), 20, 21, 53, 62, 254, 271, 582, 690, 691, 718, 834, 853]
+    "seed", [*range(8), 20, 21, 53, 62, 254, 271, 582, 690, 691, 718, 834, 853, 1012, 1026, 1154]
 )
 def test_no_answer_is_wrong(seed):
     assert wrong_answers(seed) == []

@@ -31,6 +31,7 @@ from inspector.diff.pairing.thresholds import (
     STEPS_PER_STEP,
 )
 from inspector.diff.pairing.trace import unequal_ops
+from inspector.diff.pairs import SAME
 from inspector.graph.operators import plain_domain
 from inspector.graph.weights import element_count
 from inspector.runtime.evaluation import Evaluation
@@ -73,23 +74,32 @@ class Rules(SureRules):
             return first, "structure"
         stand_in = partial(self.stand_in, tensor.held.type)
         ahead = Lookahead(self._trace, self._evaluation, name, ancestry.turned, stand_in)
+        decision = self._by_effect(name, tensor, ancestry, ahead, {p: sizes[p] for p in shortlist})
+        # Halfway through a rewrite, a tensor may well look like one that lies further on.
+        is_doubtful = decision is not None and not decision[0].twin
+        return None if is_doubtful and ahead.is_right_without(ancestry.sources) else decision
 
-        def unless_halfway(decision: Decision | None) -> Decision | None:
-            # Halfway through a rewrite, a tensor may well look like one that lies further on.
-            is_doubtful = decision is not None and not decision[0].twin
-            return None if is_doubtful and ahead.is_right_without(ancestry.sources) else decision
-
+    def _by_effect(
+        self,
+        name: str,
+        tensor: Unpaired,
+        ancestry: Ancestry,
+        ahead: Lookahead,
+        sizes: Mapping[Proposal, int],
+    ) -> Decision | None:
+        shortlist, first = list(sizes), nearest(sizes)
         for proposal in shortlist:
             if proposal.distance < PLAUSIBLE and ahead.confirms(proposal):
-                return unless_halfway((proposal, "effect"))
+                return proposal, "effect"
         gains = {p: ahead.gain(p, shortlist) for p in shortlist if not ahead.is_outdone(p)}
         decision = None if first is None else self._by_gain(name, gains, sizes, first)
         # Steps that the reference lacks altogether end at the partner that they started from.
         bar = max(DECISIVE_GAIN, gains[decision[0]] + CLEAR_GAIN if decision else 0)
-        for start in self._starts(tensor, ancestry):
+        is_added = plain_op(self._flow.op_of(name)) in self._unequal_ops
+        for start in self._starts(tensor, ancestry) if is_added else ():
             if ahead.gain(start, [start]) > bar and not ahead.is_outdone(start):
                 return start, "effect"
-        return unless_halfway(decision)
+        return decision
 
     @cached_property
     def _unequal_ops(self) -> set[str]:
@@ -105,6 +115,9 @@ class Rules(SureRules):
     ) -> Proposal | None:
         """Where the graphs have the same structure, that explains most with the fewest edits."""
         placed = [p for p in free if self._is_in_place(name, p)]
+        # In a loop, a node with swapped inputs comes after itself, and so has another future.
+        twins = (p for p in free if p.twin and p.relation == SAME)
+        placed = placed or [p for p in twins if self._is_namesake(name, p)]
         if not placed and step.op in self._unequal_ops:
             # In a loop, a changed operator comes after itself, so only the next steps are alike.
             near = [
