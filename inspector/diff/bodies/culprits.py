@@ -41,18 +41,22 @@ def in_original_terms(findings: Findings, reference: Flat, candidate: Flat) -> F
 def _is_echo(cause: Cause, causes: Sequence[Cause], flat: Flat) -> bool:
     """Whether it only repeats, less exactly, what was found in other passes.
 
-    The passes that are not laid out are one node. And in a first pass, what is computed from a
-    constant start is a constant too, so the region has the next node as well.
+    The passes that are not laid out are one node, and so is an If where the models part ways.
+    And in a first pass, what is computed from a constant start is a constant too, so the region
+    has the next node as well.
     """
     closure = cause.region.candidate_closure if flat.places else ()
     late = [flat.places[node.name] for node in closure if node.name in flat.glue and node.subgraphs]
+    unopened = [node for node in closure if node.op == "If" and cause.kind == "unexplained"]
+    whole = {flat.places[node.name].id for node in unopened}
     first = {p.id for node in closure if _is_in_first_pass(p := flat.places[node.name])}
     own = {flat.places[node.name].id for node in cause.region.candidate_nodes} if first else set()
-    for other in causes if late or first else ():
+    for other in causes if late or whole or first else ():
         is_alike = cause.region.created < _ADDING_UP * other.region.created
         if other is not cause and (is_alike or cause.is_rounding or not other.is_rounding):
             places = [flat.places[node.name] for node in other.region.candidate_nodes]
-            if any(scope.owner in late for place in places for scope in place.scope.chain):
+            owners = [scope.owner for p in places for scope in p.scope.chain if scope.owner]
+            if any(owner in late or owner.id in whole for owner in owners):
                 return True
             ids = {place.id for place in places if not _is_in_first_pass(place)}
             if ids and ids <= first and ids != own:

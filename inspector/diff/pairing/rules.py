@@ -115,9 +115,13 @@ class Rules(SureRules):
     ) -> Proposal | None:
         """Where the graphs have the same structure, that explains most with the fewest edits."""
         placed = [p for p in free if self._is_in_place(name, p)]
-        # In a loop, a node with swapped inputs comes after itself, and so has another future.
-        twins = (p for p in free if p.twin and p.relation == SAME)
-        placed = placed or [p for p in twins if self._is_namesake(name, p)]
+        # In a loop, a change comes after itself, so the same node may have another future.
+        placed = placed or [
+            p
+            for p in free
+            if self._is_namesake(name, p)
+            and set(step.reads) == set(self._trace.flow.maker[name].reads)
+        ]
         if not placed and step.op in self._unequal_ops:
             # In a loop, a changed operator comes after itself, so only the next steps are alike.
             near = [
@@ -142,11 +146,13 @@ class Rules(SureRules):
 
     def _is_namesake(self, name: str, partner: Proposal) -> bool:
         """Whether both have one name and one operator, and so do the results of their readers."""
+        if partner.reference != name or partner.relation != SAME:
+            return False
         own, other = (
             (flow.op_of(name), {(s.op, s.outputs) for s in flow.readers.get(name, ())})
             for flow in (self._trace.flow, self._flow)
         )
-        return partner.reference == name and own == other
+        return own == other
 
     def _is_one_edit(self, step: Step, partner: Proposal) -> bool:
         """Whether the partner's step has this one's operator or, failing that, its inputs."""
