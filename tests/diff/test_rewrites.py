@@ -245,3 +245,17 @@ def test_a_norm_that_takes_back_part_of_a_fault_gets_no_blame():
         model(text, **weights), model(unclipped, **weights), {"x": x}
     ).culprits
     assert [culprit.node for culprit in culprits] == ["make c"] and culprits[0].proof
+
+
+def test_a_wrong_epsilon_in_a_norm_that_is_spelt_out():
+    spelt = """m = ReduceMean(x, last) d = Sub(x, m) q = Mul(d, d) v = ReduceMean(q, last)
+        e = Add(v, eps) r = Sqrt(e) n = Div(d, r) y = Mul(n, g)"""
+    gain, feeds = normal(1, 8), {"x": normal(0, 5, 8)}
+    reference = model(SQUARE % "y = LayerNormalization<epsilon=1e-5>(x, g)", g=gain)
+    right, wrong = (
+        model(SQUARE % spelt, g=gain, last=[-1], eps=np.float32(eps)) for eps in (1e-5, 0.25)
+    )
+    assert inspector.compare(reference, right, feeds).match
+    [culprit] = inspector.compare(reference, wrong, feeds).culprits
+    assert culprit.proof.kinds == ("attribute",) and culprit.proof.nodes == ("make e",)
+    assert "constant is 0.25" in culprit.cause and "epsilon 1e-05" in culprit.cause

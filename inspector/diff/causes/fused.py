@@ -58,6 +58,7 @@ def fused_differences(trials: Trials, thorough: bool) -> Iterator[Difference]:
     for operation in lineup.missing:
         if operation.op == "BatchNormalization" and len(operation.weights) == 4:
             yield from _folded_norm(trials, operation)
+        yield from _expanded_attributes(trials, operation)
 
 
 def _folded_norm(trials: Trials, norm: Operation) -> Iterator[Difference]:
@@ -228,3 +229,23 @@ def _scalar_attributes(
                     is_slight=has_fewer_digits(value, present),
                     is_guess=True,
                 )
+
+
+def _expanded_attributes(trials: Trials, whole: Operation) -> Iterator[Difference]:
+    """The other way round: the candidate spells an operator out, with its attribute as a number."""
+    scalars = [(o, w) for o in trials.lineup.extra for w in o.weights if w.size == 1 and w.is_real]
+    attributes = effective_attributes(trials.reference.flow.model, whole.node)
+    floats = [(name, value) for name, value in attributes.items() if isinstance(value, float)]
+    for (name, value), (reader, weight) in itertools.product(floats, scalars[:_MOST_SCALARS]):
+        if value_text(present := weight.whole().item()) != value_text(value):
+            wanted = Weight(Constant("", np.full(weight.shape, value)))
+            said = {"op": reader.node.op, "got": present, "origin": whole.node.op}
+            yield Difference(
+                Statement("expanded_attribute", name=name, wanted=value, **said),
+                ("attribute",),
+                weight_undo(trials, wanted, weight, reader.node),
+                [whole.node],
+                [reader.node],
+                is_slight=has_fewer_digits(value, present),
+                is_guess=True,
+            )

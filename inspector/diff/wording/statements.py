@@ -47,6 +47,10 @@ SENTENCES = {
         "{op}'s attribute {name} is {got:value}, where the reference's {origin} needs "
         "{wanted:value}."
     ),
+    "expanded_attribute": (
+        "{op}'s constant is {got:value}, where the reference's {origin} has the {name} "
+        "{wanted:value}."
+    ),
     "crossed": (
         "The outputs are mixed up: {output!r} holds the values of the reference's {other!r}. "
         "Check the order of their names."
