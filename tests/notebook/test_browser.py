@@ -32,7 +32,8 @@ def test_the_view_in_jupyterlab(tmp_path, subtests):
             with subtests.test(scene.__name__):
                 lab.clear()
                 scene(lab)
-        assert_kept_to_itself(lab.page)
+        # anywidget runs our code from blobs. JupyterLab answers for its own, through a restart too.
+        assert_kept_to_itself(lab.page, scripts="blob:")
 
 
 def the_selection_is_shared_with_python_and_the_theme_is_followed(lab):

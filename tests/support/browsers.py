@@ -43,15 +43,17 @@ def new_page(browser, width=1440, height=900, scale=1):
     page = browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
     page.set_default_timeout(_PATIENCE_MS)
     page.errors, page.requests_made = [], []
-    page.on("pageerror", lambda error: page.errors.append(str(error)))
+    page.on("pageerror", lambda error: page.errors.append(error.stack or str(error)))
     page.on("request", lambda request: page.requests_made.append(request.url))
     return page
 
 
-def assert_kept_to_itself(page):
+def assert_kept_to_itself(page, scripts=""):
+    """It asked no other host, and none of the `scripts`, as their addresses start, has failed."""
     local = ("http://127.0.0.1:", "blob:http://127.0.0.1:", "data:")
     assert [url for url in page.requests_made if not url.startswith(local)] == []
-    assert page.errors == []
+    errors = [error for error in page.errors if scripts in error]
+    assert not errors, errors
 
 
 def settle(view):
