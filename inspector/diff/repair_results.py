@@ -4,9 +4,10 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from inspector.analysis.cost.results import Latency
+if TYPE_CHECKING:
+    from inspector.analysis.cost.results import Latency
 
 # The characters of about two lines of a screen.
 _LONGEST = 200
@@ -22,7 +23,7 @@ class Standing:
     # With external data.
     bytes: int
     seconds: float
-    latency: Latency
+    latency: "Latency"
 
 
 @dataclass(frozen=True)

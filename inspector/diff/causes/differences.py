@@ -246,10 +246,13 @@ class _Finder:
         """An operand that at least one side computes, though not from the inputs' values."""
         tensors = reference.tensor(own), candidate.tensor(other)
         sides = self._trials.reference, self._trials.candidate
-        first, second = (
-            fetched(side.value(tensor.name)) if tensor is not None and tensor.name else None
+        expected, got = (
+            side.value(tensor.name) if tensor is not None and tensor.name else None
             for side, tensor in zip(sides, tensors, strict=True)
         )
+        if got is expected:
+            return
+        first, second = fetched(expected), fetched(got)
         if (found := values_difference(first, second)) is not None:
             operand, packed = self._operand(reference, own), None
             if isinstance(own.source, Weight):

@@ -14,7 +14,8 @@ GLANCE = 2048
 MOST_IN_MEMORY = 2**26
 # Converters to float16 raise smaller magnitudes to about this.
 _FLOAT16_FLOOR = 1.3e-7
-_TILE = 2**15
+# Small enough to stay in the processor's cache.
+_BLOCK, _TILE = 2**16, 2**15
 
 
 class Piece(NamedTuple):
@@ -31,8 +32,7 @@ class WeightPair:
 
     reference: Weight
     candidate: Weight
-    # Small enough to stay in the processor's cache.
-    block: int = 2**16
+    block: int = _BLOCK
 
     @property
     def rows(self) -> int:
@@ -114,7 +114,7 @@ def same_bytes(reference: Weight, candidate: Weight) -> bool:
     if len({(w.dtype, w.shape) for w in weights}) > 1 or any(w.dequantiser for w in weights):
         return False
     if reference.order == candidate.order:
-        return all(map(np.array_equal, *(read_chunks(w.constant) for w in weights)))
+        return all(map(np.array_equal, *(read_chunks(w.constant, _BLOCK) for w in weights)))
     rows = WeightPair(*weights).rows
     bands = zip(*(w.blocks(rows, CHUNK_ELEMENTS) for w in weights), strict=True)
     return all(_equal_by_tiles(first.values, second.values) for first, second in bands)

@@ -115,7 +115,7 @@ def _packed(model: Model, name: str, arrays: Values, size: Size, selects: bool) 
     # Of the exporters, those that put the anchors first have an objectness.
     objectness = not fields_first and room > max(classes, 1)
     is_grid = cells_of(anchors, size) is not None
-    is_small = np.median(table[..., :2]) < 4
+    is_small = np.mean(table[..., :2] < 4) > 0.5
     is_raw = bool(objectness and is_grid and is_small and not _are_odds(table[..., :4]))
     is_likely = is_hinted or (is_grid and size is not None)
     if is_declared or (is_likely and (is_raw or not is_small)):

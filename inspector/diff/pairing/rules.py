@@ -75,9 +75,10 @@ class Rules(SureRules):
         stand_in = partial(self.stand_in, tensor.held.type)
         ahead = Lookahead(self._trace, self._evaluation, name, ancestry.turned, stand_in)
         decision = self._by_effect(name, tensor, ancestry, ahead, {p: sizes[p] for p in shortlist})
+        if decision is None or decision[0].twin or decision[0].reference in self._float_twins(step):
+            return decision
         # Halfway through a rewrite, a tensor may well look like one that lies further on.
-        is_doubtful = decision is not None and not decision[0].twin
-        return None if is_doubtful and ahead.is_right_without(ancestry.sources) else decision
+        return None if ahead.is_right_without(ancestry.sources) else decision
 
     def _by_effect(
         self,

@@ -229,15 +229,20 @@ class SureRules:
 
     def _float_product(self, step: Step, name: str, tensor: Unpaired) -> Proposal | None:
         """For an integer product that has been scaled back: the one float product of its input."""
-        product = scaled_integer_product(step.node)
-        source = None if product is None else before_conversion(product.inputs[0])
-        if product is None or source is None or source.name not in self.pairs:
-            return None
-        twins = self._trace.made_by(plain_op(product.op), self.pairs[source.name].reference)
+        twins = self._float_twins(step)
+        # Of several, such as a query, a key and a value, only the name leaves no doubt.
+        twins = [name] if name in twins else twins
         if len(twins) != 1 or twins[0] in self._taken or self._trace.flow.has_bias(twins[0]):
             return None
         near = nearest(tensor.proposals({form_of(self._trace.preview(twins[0])): twins}))
         return near if near is not None and near.distance < CLOSE else None
+
+    def _float_twins(self, step: Step) -> Sequence[str]:
+        product = scaled_integer_product(step.node)
+        source = None if product is None else before_conversion(product.inputs[0])
+        if product is None or source is None or source.name not in self.pairs:
+            return ()
+        return self._trace.made_by(plain_op(product.op), self.pairs[source.name].reference)
 
     def _absorbed(self, name: str) -> Iterable[str]:
         wave = [name]

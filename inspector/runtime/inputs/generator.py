@@ -40,8 +40,11 @@ class Generator:
     def __init__(self, needs: Needs, dims: Mapping[str, int], seed: int) -> None:
         self.needs, self.dims, self.seed = needs, dims, seed
         self._model, self._types = needs.model, needs.types
-        self._rng = np.random.default_rng(seed)
         self.described: dict[str, str] = {}
+
+    @cached_property
+    def _rng(self) -> "np.random.Generator":
+        return np.random.default_rng(self.seed)
 
     @cached_property
     def decoder(self) -> Decoder | None:
