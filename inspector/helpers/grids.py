@@ -14,13 +14,14 @@ class Grid(NamedTuple):
 
     # One for all, or an array of the value's rank, with one for each of `blocks` along each axis.
     step: Any = None
-    # A float with this many binary digits. Its step is at least `finest`.
+    # A float with this many binary digits. Its step is at least `finest`. With a `step` too, as
+    # float8 has, it is a float times that scale.
     digits: int = 0
     # This many levels over the range of the values: of all, or of each channel along `axis`.
     levels: int = 0
     # This share of the values' root mean square.
     share: float = 0.0
-    # None: nothing is clipped. Of a float, `high` is the largest number, and the rest overflows.
+    # None: nothing is clipped. Of a float, these are numbers, and with no `low` the rest overflows.
     low: Any = None
     high: Any = None
     finest: float = 0.0
@@ -31,6 +32,11 @@ class Grid(NamedTuple):
 
     def unbounded(self) -> "Grid":
         return self._replace(low=None, high=None, finest=0.0)
+
+    @property
+    def is_even(self) -> bool:
+        """Whether it is one range, in equal steps."""
+        return isinstance(self.step, float) and not self.digits
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,19 @@ def rounded(value: Array, grid: Grid, dither: int = 0) -> Array:
         return value
     x = np.asarray(value if grid.axes is None else value.transpose(grid.axes))
     x = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+    if grid.digits and grid.step is not None:
+        scale = spread(grid.step, grid.blocks, x.shape)
+        stored = np.asarray(
+            x / scale if grid.low is None else (x / scale).clip(grid.low, grid.high)
+        )
+        counts = rounded(stored, grid._replace(step=None, low=None, axes=None), dither) * scale
+    else:
+        counts = _rounded(x, grid, dither)
+    result = counts if grid.axes is None else counts.transpose(np.argsort(grid.axes))
+    return np.asarray(result, value.dtype, order="C")
+
+
+def _rounded(x: Array, grid: Grid, dither: int) -> Array:
     step = _step(x, grid)
     counts = np.asarray(x / step)
     if dither or grid.share:
@@ -87,8 +106,7 @@ def rounded(value: Array, grid: Grid, dither: int = 0) -> Array:
         counts = np.where(np.abs(counts) > grid.high, counts * np.inf, counts)
     elif grid.low is None and not np.isfinite(counts.sum()):
         counts = np.where(np.isfinite(counts), counts, x)
-    result = counts if grid.axes is None else counts.transpose(np.argsort(grid.axes))
-    return np.asarray(result, value.dtype, order="C")
+    return counts
 
 
 def _step(x: Array, grid: Grid) -> Any:

@@ -144,6 +144,20 @@ def test_float8_is_called_float8(narrowing):
     assert culprit.expected and "float8_e4m3fn" in culprit.cause
 
 
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_float8_range_that_clips(is_stored):
+    w, scale, narrow = normal(0, 32, 32), np.float32(1 / 448), ml_dtypes.float8_e4m3fn
+    given = {"w": w, "s": scale, "zero": np.zeros((), narrow)}
+    body = "p = MatMul(x, w) q = QuantizeLinear(p, s, zero) y = DequantizeLinear(q, s, zero)"
+    if is_stored:
+        given["q"] = (w / scale).clip(-448, 448).astype(narrow)
+        body = "e = DequantizeLinear(q, s, zero) y = MatMul(x, e)"
+    result = compared(model("y = MatMul(x, w)", w=w), model(body, **given))
+    [culprit] = result.culprits
+    assert result.match and ("is clipped at 1 " if is_stored else "[-1, 1] sat") in culprit.cause
+    assert culprit.proof.created < 0.05 < 0.3 < culprit.created
+
+
 def test_a_repaired_model_has_no_fault(tmp_path):
     reference, rows = ASSETS / "digits.onnx", ASSETS / "digits.npz"
     mended = tmp_path / "mended.onnx"

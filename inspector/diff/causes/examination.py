@@ -203,7 +203,7 @@ class Examination:
             return Cause(region, "rounding", [said], proof, reference=readers)
         roles: dict[str | int, set[str]] = {}
         for rounding in roundings:
-            if not rounding.grid.digits:
+            if rounding.grid.step is not None or not rounding.grid.digits:
                 roles.setdefault(rounding.target, set()).add(rounding.role)
         if roles:
             return Cause(region, "rounding", [Statement("quantisation", roles=roles)])

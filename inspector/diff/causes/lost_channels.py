@@ -86,7 +86,7 @@ def _flattened_channels(trials: Trials) -> Iterator[tuple[Cause, str, Array]]:
     simulation = Simulation(trials)
     for rounding in simulation.values if trials.region.created < _PLAIN_ERROR else ():
         grid, node = rounding.grid, rounding.node
-        is_one_range = isinstance(grid.step, float) or (grid.levels and not grid.blocks)
+        is_one_range = grid.is_even or (grid.levels and not grid.blocks)
         if node is None or not is_one_range or rounding.relation.scale:
             continue
         value = trials.array(rounding.name)

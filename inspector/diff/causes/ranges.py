@@ -47,7 +47,7 @@ def range_at_fault(
 
 def _misfits(trials: Trials, rounding: Rounding) -> Iterator[Misfit]:
     grid = rounding.grid
-    if rounding.weight is not None:
+    if rounding.weight is not None and not grid.digits:
         yield from _weight_misfits(rounding)
         return
     if not (grid.levels or isinstance(grid.step, float)):
@@ -58,17 +58,21 @@ def _misfits(trials: Trials, rounding: Rounding) -> Iterator[Misfit]:
     if (values := finite_values(whole)) is None:
         return
     least, most = min(float(values.min()), 0.0), max(float(values.max()), 0.0)
-    levels = grid.levels or round(grid.high - grid.low) + 1
+    levels = grid.levels or round(grid.high - (grid.low or 0)) + 1
     spacing = grid.step or (most - least) / (levels - 1)
     if not spacing > 0:
         return
-    low, high = (least, most) if grid.levels else (grid.low * spacing, grid.high * spacing)
+    lowest = -grid.high if grid.digits else grid.low
+    low, high = (least, most) if grid.levels else (lowest * spacing, grid.high * spacing)
     title, role = Statement("the_range", span=(low, high)), rounding.role
     if least < low - spacing or most > high + spacing:
         share = float(np.mean((values < low - spacing) | (values > high + spacing)))
         farthest = least if low - least > most - high else most
         said = Statement("saturates", range=title, share=share, role=role, farthest=farthest)
-        yield Misfit(said, rounding, Grid(levels=levels))
+        yield Misfit(said, rounding, grid.unbounded() if grid.digits else Grid(levels=levels))
+    if grid.digits:
+        # A float is as fine for small values as for large ones, so none of its range is wasted.
+        return
     if (used := math.ceil((most - least) / spacing) + 1) <= levels / 4:
         said = Statement(
             "too_wide", range=title, role=role, span=(least, most), used=used, levels=levels
@@ -81,12 +85,7 @@ def _misfits(trials: Trials, rounding: Rounding) -> Iterator[Misfit]:
 def _weight_misfits(rounding: Rounding) -> Iterator[Misfit]:
     """The misfits of a weight's range. Only one scale for a whole weight can be much too wide."""
     weight, grid = rounding.weight, rounding.grid
-    if (
-        weight is not None
-        and weight.size > 1
-        and isinstance(grid.step, float)
-        and "32" not in weight.dtype
-    ):
+    if weight is not None and weight.size > 1 and grid.is_even and "32" not in weight.dtype:
         values = np.concatenate([block.values.ravel() for block in weight.sample()])
         levels = round(grid.high - grid.low) + 1
         yield from _outliers(
@@ -131,6 +130,7 @@ def float_limit(trials: Trials, roundings: list[Rounding]) -> tuple[str, Stateme
         rounding: float(np.abs(values).max())
         for rounding in roundings
         if rounding.grid.digits
+        and rounding.grid.step is None
         and (values := finite_values(trials.array(rounding.name))) is not None
     }
     for rounding, peak in peaks.items():

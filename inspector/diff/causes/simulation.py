@@ -153,13 +153,15 @@ class Simulation:
         stored = zero_point or dtype_name(node.attrs.get("output_dtype", 0)) or "uint8"
         if found.zero_point is not None and (constant := constant_of(found.zero_point)) is not None:
             stored = declared_type(constant).dtype or stored
-        if dequantiser is None or "int" not in stored:
+        if dequantiser is None:
             grid = Grid(levels=256) if "int" in stored else _float_grid(stored).unbounded()
             yield Rounding(name, "values", grid, stored, node)
             return
-        levels = integer_range(numpy_dtype(stored))
-        grid = _grid_of(dequantiser, levels)
-        yield Rounding(name, "values", grid, len(levels), node, relation)
+        levels = integer_range(numpy_dtype(stored)) if "int" in stored else None
+        grid = _grid_of(dequantiser, levels or stored)
+        if not node.attrs.get("saturate", 1) and grid.digits:
+            grid = grid._replace(low=None)
+        yield Rounding(name, "values", grid, len(levels) if levels else stored, node, relation)
 
     def _place(self, tensor: Tensor, is_result: bool = False) -> tuple[str, Relation] | None:
         """The reference's tensor that a tensor of the candidate stands for, and how."""
@@ -252,7 +254,8 @@ def _rounded(
             break
         relation = rounding.relation
         if relation is _UNPLACED:
-            relation, grid = SAME, grid if grid.levels else Grid(levels=256)
+            fitted = Grid(digits=grid.digits) if grid.digits else Grid(levels=256)
+            relation, grid = SAME, grid if grid.levels else fitted
         # A constant's rounding is known exactly, and an exponent of 2 must stay one.
         seed = 0 if rounding.role == "weights" and grid.digits else dither
         moved = held if relation == SAME else relation.held_to_candidate(held, _FLOAT)
@@ -293,18 +296,20 @@ def _weight_pairs(reference: Operation, candidate: Operation) -> Iterator[tuple[
 def _weight_rounding(own: Weight, other: Weight, reader: Node, node: Node) -> Rounding:
     assert other.rounder is not None
     dequantiser, levels = other.rounder
-    rank = len(own.shape)
-    if levels is None or (dequantiser.scale.size > 1 and own.shape != other.shape):
+    rank, zero_points = len(own.shape), dequantiser.zero_point
+    stored = levels or (other.dtype if zero_points is None else zero_points.dtype.name)
+    if dequantiser.scale.size > 1 and own.shape != other.shape:
         grid = Grid(share=other.relative_step)
     elif dequantiser.scale.size == 1:
-        grid = _grid_of(dequantiser, levels)
+        grid = _grid_of(dequantiser, stored)
     else:
         # From the reference's stored order, through the operator's, to the candidate's.
         seen = own.order or tuple(range(rank))
         axes = tuple(seen[axis] for axis in inverse(other.order) or range(rank))
-        grid = _grid_of(dequantiser, levels)._replace(axes=axes)
+        grid = _grid_of(dequantiser, stored)._replace(axes=axes)
     name = _rounded_tensor(own, reader) if isinstance(grid.step, float) else own.name
-    return Rounding(name, "weights", grid, _target(other), node, weight=other, reader=reader)
+    target = len(stored) if isinstance(stored, range) else stored
+    return Rounding(name, "weights", grid, target, node, weight=other, reader=reader)
 
 
 def _rounded_tensor(weight: Weight, reader: Node) -> str:
@@ -317,11 +322,15 @@ def _target(weight: Weight) -> str | int:
     return len(levels) if levels else weight.dtype
 
 
-def _grid_of(dequantiser: Dequantiser, levels: range) -> Grid:
+def _grid_of(dequantiser: Dequantiser, stored: range | str) -> Grid:
+    """What is `stored` are these integers, or a float of this type."""
     scale = dequantiser.scale.whole().astype(np.float32)
     zeros = np.zeros(()) if dequantiser.zero_point is None else dequantiser.zero_point.whole()
     step, zero = (a.item() if a.size == 1 else a for a in (scale, zeros.astype(np.float32)))
-    return _fixed_grid(step, zero, levels)._replace(blocks=dequantiser.blocks)
+    if isinstance(stored, range):
+        return _fixed_grid(step, zero, stored)._replace(blocks=dequantiser.blocks)
+    grid = _float_grid(stored)
+    return grid._replace(step=step, low=-grid.high, blocks=dequantiser.blocks)
 
 
 def _fixed_grid(step: Any, zero: Any, levels: range) -> Grid:

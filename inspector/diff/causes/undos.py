@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from inspector.analysis.layouts import channel_moves, inverse, permuted
@@ -154,11 +155,12 @@ def _quantised(trial: Trial, values: Array, weight: Weight, node: Node) -> Array
     counts = values / spread(scale, dequantiser.blocks, values.shape) + spread(
         zero, dequantiser.blocks, values.shape
     )
-    if levels is not None and found.second_scale is None:
-        is_held = levels[0] - 1 <= counts.min() and counts.max() <= levels[-1] + 1
+    if found.second_scale is None:
+        span = levels or _float_span(weight)
+        is_held = span[0] - 1 <= counts.min() and counts.max() <= span[-1] + 1
         # A bias uses few of the levels of int32, and needs no more.
-        if not is_held or np.ptp(counts) < min(len(levels), 256) / 4:
-            scale, middle = _refitted(trial, values, weight, node)
+        if not is_held or np.ptp(counts) < min(len(span), 256) / 4:
+            scale, middle = _refitted(trial, values, weight, span, node)
             counts = values / spread(scale, dequantiser.blocks, values.shape) + middle
     if levels is not None:
         counts = nearest_levels(counts, levels)
@@ -167,10 +169,17 @@ def _quantised(trial: Trial, values: Array, weight: Weight, node: Node) -> Array
     return np.asarray(counts).astype(weight.constant.dtype)
 
 
-def _refitted(trial: Trial, values: Array, weight: Weight, node: Node) -> tuple[Array, Any]:
+def _float_span(weight: Weight) -> range:
+    largest = int(ml_dtypes.finfo(weight.constant.dtype).max)  # type: ignore[no-untyped-call]
+    return range(-largest, largest + 1)
+
+
+def _refitted(
+    trial: Trial, values: Array, weight: Weight, levels: range, node: Node
+) -> tuple[Array, Any]:
     """Scales that fit, around a zero point in the middle. The trial is given both."""
-    dequantiser, levels = weight.dequantiser, weight.levels
-    assert dequantiser is not None and levels is not None
+    dequantiser = weight.dequantiser
+    assert dequantiser is not None
     found, old = dequantiser.quantisation, dequantiser.scale.whole()
     largest = np.abs(values)
     for axis, (count, block) in enumerate(zip(old.shape, dequantiser.blocks, strict=True)):
