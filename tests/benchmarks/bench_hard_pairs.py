@@ -61,6 +61,16 @@ def _flattened_scores() -> Iterator[str]:
     yield from _unless_top_is(result, join, "range", "output0_QuantizeLinear")
 
 
+def _saturated_float8() -> Iterator[str]:
+    """onnxruntime's scales clip outliers, in weights and in values, and ruin MiniLM."""
+    pair = zoo.model("minilm"), zoo.model("minilm", "float8")
+    result = inspector.compare(*pair, zoo.inputs("minilm"), min_cosine=0.9)
+    if result.match is not False:
+        yield f"match is {result.match}"
+    yield from (described(c) for c in result.culprits if c.kind == "unexplained")
+    yield from (described(c) for c in result.culprits[:5] if "clipped" not in c.cause)
+
+
 def _lost_ceil_mode() -> Iterator[str]:
     """ResNet-18 for images of any size, with a pool that drops an odd last row."""
     model = onnx.load(zoo.model("resnet18"))
@@ -106,6 +116,7 @@ _PAIRS = {
     "detr-float16": lambda: _sound("detr-float16"),
     "mispacked": _mispacked,
     "flattened-scores": _flattened_scores,
+    "saturated-float8": _saturated_float8,
     "lost-ceil-mode": _lost_ceil_mode,
     "fixed-branch": _fixed_branch,
 }

@@ -153,6 +153,22 @@ class Evidence:
         ]
         return float(max(errors, default=0))
 
+    @property
+    def box_agreement(self) -> float | None:
+        """The share of both sides' boxes that pair off, by label and an overlap of a half."""
+        sides = self._reference.outputs, self._candidate.outputs
+        if not {"boxes", "labels"} <= sides[0].keys():
+            return None
+        own, other = sides[0]["boxes"][:, None], sides[1]["boxes"][None]
+        starts, ends = np.maximum(own, other)[..., :2], np.minimum(own, other)[..., 2:]
+        shared = (ends - starts).clip(0).prod(-1)
+        areas = sum((boxes[..., 2:] - boxes[..., :2]).prod(-1) for boxes in (own, other))
+        fits = (shared >= (areas - shared) / 2) & (
+            sides[0]["labels"][:, None] == sides[1]["labels"]
+        )
+        pairs = min(fits.any(0).sum(), fits.any(1).sum())
+        return float(2 * pairs / sum(fits.shape))
+
     def confirms_failure(self) -> bool:
         """Whether onnxruntime, as it is set by default, cannot run the candidate."""
         try:
@@ -197,9 +213,14 @@ class Evidence:
             # One sample takes one branch.
             "branch": lambda: any(side.has_branches for side in sides),
             "empty": lambda: any(np.size(value) == 0 for value in reference.outputs.values()),
+            "best class agrees": lambda: f"only {self._top1(warning.split()[0]):.0%} " in warning,
             "No region creates more": lambda: differ(reference.outputs, candidate.outputs),
         }
         return any(test() for pattern, test in tests.items() if re.search(pattern, warning))
+
+    def _top1(self, name: str) -> float:
+        own, other = (side.outputs[name].argmax(-1) for side in (self._reference, self._candidate))
+        return float(np.mean(own == other))
 
     def _is_flattened(self, culprit) -> bool:
         """At the region's end, or by one of its quantisers."""

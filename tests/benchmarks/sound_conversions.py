@@ -3,7 +3,7 @@
     python -m tests.benchmarks.sound_conversions [PATTERN]... [--skip PATTERN]... [--seed N]
 
 A pattern, such as 'resnet18-*' or '*-float16', picks pairs by name. Each is compared under a
-`max_error` that plain runs show it to meet. A pair is clean if it matches, gets no claimed fault
+goal that plain runs show it to meet. A pair is clean if it matches, gets no claimed fault
 and no false warning, and 90% of the nodes of both models lie in small regions.
 A real tool can do real harm. Where plain runs confirm a claimed fault, the pair is unsound: it
 counts neither as clean nor as wrong.
@@ -27,7 +27,7 @@ _CONVERSIONS = {
     "resnet18": "qdq qdq-per-channel qoperator dynamic float16 onnxslim fused nncf qdq-repaired",
     "minilm": (
         "qdq-products qoperator-products dynamic int4 float16 onnxslim optimiser fused "
-        "nncf-smoothed bnb4 float8 o3 dynamic-repaired"
+        "nncf-smoothed bnb4 float8-by-peak o3 dynamic-repaired"
     ),
     "distilgpt2": "dynamic float16 onnxslim optimiser",
     "distilgpt2-merged": "dynamic",
@@ -67,8 +67,7 @@ def outcome(name: str, seed: int) -> Outcome:
     model, conversion = PAIRS[name]
     paths, feeds = (zoo.model(model), zoo.model(model, conversion)), zoo.inputs(model, seed)
     evidence = Evidence(*paths, feeds)
-    goal = None if evidence.confirms_failure() else 2 * evidence.largest_error + 1e-4
-    result = inspector.compare(*paths, feeds, max_error=goal)
+    result = inspector.compare(*paths, feeds, **_goal(evidence))
     faults, warnings = {True: [], False: []}, {True: [], False: []}
     for culprit in result.culprits:
         if culprit.kind in ("fault", "unexplained"):
@@ -83,6 +82,15 @@ def outcome(name: str, seed: int) -> Outcome:
         faults[False] += [reason.message for reason in result.reasons]
     coverage = small_region_share(result)
     return Outcome(name, coverage, faults[False], faults[True], warnings[False], warnings[True])
+
+
+def _goal(evidence: Evidence) -> dict[str, float]:
+    if evidence.confirms_failure():
+        return {}
+    # Rounding changes which boxes a detector keeps, and so the shapes of its outputs.
+    if (share := evidence.box_agreement) is not None:
+        return {"min_boxes": 0.99 * share}
+    return {"max_error": 2 * evidence.largest_error + 1e-4}
 
 
 def small_region_share(result: inspector.Comparison) -> float:

@@ -46,6 +46,8 @@ def test_a_fault_is_confirmed_only_by_its_own_symptom(kind, peaks, is_true, tmp_
     [
         ("The range of 'y' flattens a channel.", True),
         ("The range of 'x' flattens a channel.", False),
+        ("y passes, yet its best class agrees only 100% of the time.", True),
+        ("y passes, yet its best class agrees only 55% of the time.", False),
         ("A branch never ran.", False),
         ("Something about 'y' looks odd.", False),
     ],

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper
+from ml_dtypes import float8_e4m3fn
+from onnx import helper, numpy_helper
 
 # By default the static quantiser also takes attention masks and boxes, which ruins the model.
 ONLY_PRODUCTS = {"op_types_to_quantize": ["Conv", "MatMul", "Gemm"]}
@@ -148,7 +149,42 @@ def code_book(source: Path, target: Path) -> Path:
     return target
 
 
+def float8_by_peak(source: Path, target: Path, feeds: dict[str, np.ndarray]) -> Path:
+    """The operands of each product with a weight, scaled so that their peak is float8's 448."""
+    model = onnx.version_converter.convert_version(onnx.load(source), 19)
+    graph, model.ir_version = model.graph, 9
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    products = [
+        node for node in graph.node if node.op_type == "MatMul" and node.input[1] in weights
+    ]
+    names = list(dict.fromkeys(node.input[0] for node in products))
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    values = onnxruntime.InferenceSession(model.SerializeToString()).run(names, feeds)
+    del graph.output[-len(names) :]
+    real = dict(zip(names, values, strict=True))
+    real |= {node.input[1]: numpy_helper.to_array(weights[node.input[1]]) for node in products}
+    graph.initializer.append(numpy_helper.from_array(np.zeros((), float8_e4m3fn), "zero"))
+    for name, value in real.items():
+        scale, stored = np.abs(value).max() / np.float32(448), f"{name}_stored"
+        settings = [f"{name}_scale", "zero"]
+        graph.initializer.append(numpy_helper.from_array(scale, settings[0]))
+        nodes = [helper.make_node("DequantizeLinear", [stored, *settings], [f"{name}_real"])]
+        if name in weights:
+            narrow = (value / scale).astype(float8_e4m3fn)
+            weights[name].CopyFrom(numpy_helper.from_array(narrow, stored))
+        else:
+            nodes.append(helper.make_node("QuantizeLinear", [name, *settings], [stored]))
+        first = next(place for place, node in enumerate(graph.node) if name in node.input)
+        for node in nodes:
+            graph.node.insert(first, node)
+    for node in products:
+        node.input[:] = [f"{name}_real" for name in node.input]
+    save_with_data_file(model, target)
+    return target
+
+
 def float8(source: Path, target: Path, calibration: Iterable[dict[str, np.ndarray]]) -> Path:
+    """onnxruntime scales by the standard deviation, and so clips what lies 4.5 times as far."""
     from onnxruntime.quantization import CalibrationMethod, QuantType
 
     onnx.save(onnx.version_converter.convert_version(onnx.load(source), 19), target)

@@ -172,6 +172,10 @@ def _float8(name: str, source: Path, target: Path) -> None:
     conversions.float8(source, target, [next(_calibration(name))])
 
 
+def _float8_by_peak(name: str, source: Path, target: Path) -> None:
+    conversions.float8_by_peak(source, target, next(_calibration(name)))
+
+
 def _repaired(conversion: str, **goal: float):
     def write(name: str, source: Path, target: Path) -> None:
         import inspector
@@ -210,6 +214,7 @@ CONVERSIONS: dict[str, Callable[[str, Path, Path], object]] = {
     "nncf-smoothed": _calibrated(conversions.by_nncf, smoothed=True),
     "bnb4": _plain(conversions.code_book),
     "float8": _float8,
+    "float8-by-peak": _float8_by_peak,
     "qdq-repaired": _repaired("qdq", max_kl=0.02),
     "dynamic-repaired": _repaired("dynamic", min_cosine=0.99),
     "genai": _genai("fp32"),
