@@ -1,12 +1,13 @@
 """The evidence: all that the runs have shown, from which the verdict is decided."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from inspector.diff.causes.cause import Cause
 from inspector.diff.causes.levels import Hiding, LevelGap
 from inspector.diff.findings import Findings, UnrunBranch
 from inspector.diff.outputs.whole import ModelSides, Outputs
+from inspector.diff.region import Region
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
 from inspector.graph.model import Model
@@ -59,6 +60,15 @@ class Evidence:
         reference = self.graphs[0]
         return bool(reference.recording.random) if reference.recording else _draws(reference.model)
 
+    def without_noise(self) -> "Evidence":
+        """Without the causes that may only be that the sides were given other numbers."""
+        causes = self.findings.causes
+        if guessed_inputs(self.reference, self.candidate) and not self.outputs.passes:
+            causes = []
+        elif self.draws_apart:
+            causes = [cause for cause in causes if _is_deterministic(cause.region)]
+        return replace(self, findings=replace(self.findings, causes=causes))
+
     def is_allowed(self, cause: Cause) -> bool:
         """Whether the user has named a node at fault, or failing one, a node of its region."""
         nodes = [*cause.reference], [*cause.candidate, *(cause.proof.nodes if cause.proof else ())]
@@ -74,8 +84,22 @@ class Evidence:
 
 def may_draw_apart(reference: ModelSide, candidate: Side) -> bool:
     """What is known of `draws_apart` before a look inside has recorded the reference."""
-    is_seeded = reference.editable and candidate.editable
+    own, other = reference.editable, candidate.editable
+    is_seeded = own and other and _provider(own) == _provider(other)
     return not is_seeded and _draws(candidate.model or reference.model)
+
+
+def guessed_inputs(reference: Side, candidate: Side) -> tuple[str, ...]:
+    return reference.guessed_inputs or candidate.guessed_inputs
+
+
+def _provider(side: ModelSide) -> str:
+    return (side.options.provider or "cpu").casefold().removesuffix("executionprovider")
+
+
+def _is_deterministic(region: Region) -> bool:
+    nodes = (*region.reference_nodes, *region.reference_closure, *region.candidate_closure)
+    return bool(nodes) and not any(map(is_random_node, nodes))
 
 
 def _draws(model: Model) -> bool:

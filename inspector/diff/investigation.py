@@ -16,7 +16,7 @@ from inspector.base.files import PathLike
 from inspector.base.meanwhile import importing, meanwhile
 from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
-from inspector.diff.evidence import Evidence, may_draw_apart
+from inspector.diff.evidence import Evidence, guessed_inputs, may_draw_apart
 from inspector.diff.findings import Findings
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.options import CompareOptions
@@ -99,7 +99,8 @@ class Investigation:
             if not has_graphs or isinstance(error, SetupError | FileChangedError):
                 raise
             return self._failed(str(error), progress)
-        is_certain = not may_draw_apart(self.reference, self.candidate)
+        sides = self.reference, self.candidate
+        is_certain = not (may_draw_apart(*sides) or guessed_inputs(*sides))
         if on_mismatch and is_certain and failing_outputs(outputs):
             on_mismatch(replace(self._bare(), match=False, skipped=self.inputs.skipped))
         evidence = self._look_inside(outputs, progress)
@@ -140,7 +141,8 @@ class Investigation:
             raise
         except RunError as error:
             evidence = replace(evidence, findings=Findings(error=str(error)))
-        return replace(evidence, allowed=allowed_nodes(self.options.allow, *evidence.models))
+        allowed = allowed_nodes(self.options.allow, *evidence.models)
+        return replace(evidence.without_noise(), allowed=allowed)
 
     def _searched(self, evidence: Evidence, progress: Progress) -> Evidence:
         """The look inside again, for each sample that may show a fault which the first did not."""

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from inspector.diff.causes.statement import Statement
-from inspector.diff.evidence import Evidence
+from inspector.diff.evidence import Evidence, guessed_inputs
 from inspector.diff.outputs.whole import Outputs
 from inspector.diff.results import OutputPair
 from inspector.diff.search.faults import failing_faults
 
 # One bad file in a folder is normal. With more than one in this many, the rest are another test.
 _SKIPPED_ONE_IN = 20
-_OF_VALUES = ("output", "found sample", "fault")
+_OF_VALUES = ("output", "found sample")
 _OF_NODES = ("fault", "hidden", "branch")
 
 
@@ -25,6 +25,8 @@ class Verdict(NamedTuple):
 
 def decide(evidence: Evidence) -> Verdict:
     differences, doubts = tuple(_differences(evidence)), tuple(_doubts(evidence))
+    if differences and (names := guessed_inputs(evidence.reference, evidence.candidate)):
+        return _verdict((), (Statement("unknown inputs", names=names), *doubts))
     if any(s.kind in _OF_VALUES for s in differences) and evidence.draws_apart:
         differences = tuple(s for s in differences if s.kind not in _OF_VALUES)
         doubts = Statement("random"), *doubts

@@ -259,6 +259,37 @@ def test_random_numbers_that_cannot_be_shared_show_nothing(tmp_path, capsys):
     assert printed.startswith("? Not shown") and "random" in printed and "Mismatch" not in printed
 
 
+def test_random_numbers_are_no_culprit_and_excuse_no_fault(tmp_path):
+    (script := tmp_path / "runtime.py").write_text(
+        "from onnx.reference import ReferenceEvaluator\n"
+        "def load(path):\n"
+        "    return lambda feeds: ReferenceEvaluator(str(path)).run(None, feeds)\n"
+    )
+    text = ROWS % "a = LeakyRelu<alpha=%s>(x) r = RandomNormalLike(x) y = Add(a, r)"
+    right, wrong = pair(text, 0.1, 0.3)
+    result = inspector.compare(right, right, X, candidate_runtime=f"{script}:load")
+    assert result.match is None and kinds(result) == ["random"] and not result.culprits
+    result = inspector.compare(right, wrong, X, candidate_runtime=f"{script}:load")
+    assert result.match is False and [culprit.node for culprit in result.culprits] == ["make a"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_saved_tensors_show_nothing_on_other_inputs_than_theirs(order):
+    sides = model(ROWS % "y = Sin(x)"), {"y": np.sin(X["x"])}
+    result = inspector.compare(*sides[::order])
+    assert result.match is None and kinds(result) == ["unknown inputs"]
+    assert not result.culprits and not result.warnings
+    assert inspector.compare(*sides[::order], X).match
+
+
+def test_a_saved_tensor_that_agrees_bears_generated_inputs_out():
+    right, wrong = pair(ROWS % "a = Sin(x) y = %s(a)", "Tanh", "Erf")
+    saved = inspector.run(right, None, ["a", "y"])
+    result = inspector.compare(right, saved)
+    assert result.match and not result.warnings
+    assert inspector.compare(wrong, saved).match is False
+
+
 @pytest.mark.parametrize("keyword", ["static", "blame"])
 def test_what_needs_a_graph_is_refused_of_a_side_that_has_none(keyword):
     with pytest.raises(InputError, match=f"{keyword}.* needs"):

@@ -57,6 +57,7 @@ class SavedReference(RecordedSide):
         outputs = {names[name]: draft.value(names[name]) for name in judged}
         super().__init__(recording, candidate.options, lambda _: nullcontext(lambda _: outputs))
         self.path, self.warnings = saved.path, saved.warnings
+        self.guessed_inputs = saved.guessed_inputs
         self.mapping = {names[name]: name for name in pairs if names[name] in self.flow.maker}
 
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:

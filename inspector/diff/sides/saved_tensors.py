@@ -1,6 +1,6 @@
 """Tensors that another framework computed: a side that has values, but no nodes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -14,6 +14,7 @@ from inspector.base.terms import option
 from inspector.base.text import did_you_mean, listed
 from inspector.diff.interface.interface import Interface
 from inspector.diff.options import CompareOptions
+from inspector.diff.pairing.thresholds import ROUNDING
 from inspector.diff.pairs import Relation, TensorPair
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side, ValuePairs, paired_values
@@ -95,7 +96,13 @@ class SavedSide(Side):
             for key, value in self._tensors.items()
             if key not in paired and not any(_repeats(value, other) for other in paired.values())
         ]
-        self.warnings = tuple(self._warnings(unpaired))
+        if unpaired:
+            advice = f"Use {option('mapping')}."
+            self.warnings = (f"Nothing in the model pairs with {listed(unpaired)}. {advice}",)
+        # `run -o` generates the same inputs, and a tensor that agrees then bears them out.
+        agreeing = (self._tensors[pair.candidate] for pair in pairs if pair.error <= ROUNDING)
+        if not (self._inputs.made_up and any(map(_is_varied, agreeing))):
+            self.guessed_inputs = self._inputs.generated
         found = tuple(by_candidate[name] for name in outputs if name in by_candidate)
         return Interface(self.name, outputs=found, lost=lost)
 
@@ -126,12 +133,10 @@ class SavedSide(Side):
             )
         return inputs
 
-    def _warnings(self, unpaired: list[str]) -> Iterator[str]:
-        if self._inputs.generated:
-            where = f"in it or with {option('inputs')}"
-            yield f"Inputs were generated. Give those that made {self.name}, {where}."
-        if unpaired:
-            yield f"Nothing in the model pairs with {listed(unpaired)}. Use {option('mapping')}."
+
+def _is_varied(value: Any) -> bool:
+    """A mask or a position is alike for many inputs."""
+    return bool(value.dtype.kind == "f" and np.unique(value).size > 2)
 
 
 def _repeats(value: Any, other: Any) -> bool:

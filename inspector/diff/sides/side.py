@@ -53,6 +53,8 @@ class Side(ABC):
     # What a reader must know about how it was run.
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    # Of a side that holds one run's values: the inputs that may have been others in that run.
+    guessed_inputs: tuple[str, ...] = ()
 
     @abstractmethod
     def loaded(self, progress: Progress) -> AbstractContextManager[Run]:

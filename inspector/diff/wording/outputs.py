@@ -114,7 +114,7 @@ def _random_operators(evidence: Evidence) -> Iterator[str]:
     reference, candidate = evidence.reference.editable, evidence.candidate.editable
     graphs = (graph for side in (reference, candidate) if side for graph in side.model.graphs())
     ops = ", ".join(sorted({n.op for graph in graphs for n in graph.nodes if is_random_node(n)}))
-    if ops and reference and candidate:
+    if ops and reference and candidate and not evidence.draws_apart:
         yield (
             f"Random operators ({ops}) were given the same values on both sides. "
             "Left alone, such a model differs from itself."

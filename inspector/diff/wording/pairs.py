@@ -31,7 +31,8 @@ _MAGNIFIES = 10
 
 def pairs_warnings(evidence: Evidence) -> Iterator[str]:
     outputs, findings = evidence.outputs, evidence.findings
-    if evidence.flat is None:
+    # Other inputs or other random numbers account for all of these.
+    if evidence.flat is None or evidence.draws_apart or evidence.reference.guessed_inputs:
         return
     yield from _diverging_shapes(outputs.standard.model, findings.pairs)
     if _is_gap_notable(outputs, findings):

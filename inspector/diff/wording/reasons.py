@@ -159,6 +159,10 @@ _SENTENCES: dict[str, Callable[..., str]] = {
         "Each side draws random numbers of its own, so they differ in any case. Make the noise "
         "an input of the model."
     ),
+    "unknown inputs": lambda _, names: (
+        f"The tensors were saved without the inputs that made them, so {listed(names)} had to be "
+        f"made up. Put those in the same file, or give them with {option('inputs')}."
+    ),
     "branch": _branch,
     "order": _order,
     "layout": _layout,
