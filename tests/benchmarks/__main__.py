@@ -10,6 +10,22 @@ from pathlib import Path
 
 from tests.benchmarks.table import rows_of, table
 
+# These have no target for time, so they share the cores. The longest come first.
+_UNTIMED = (
+    "faults",
+    "random_pairs",
+    "sound",
+    "litert",
+    "openvino",
+    "pytorch",
+    "pytorch_peer",
+    "openvino_kernels",
+    "repair_language",
+    "oracles",
+    "hard_pairs",
+    "notebook",
+)
+
 
 def main() -> int:
     known = sorted(p.stem.removeprefix("bench_") for p in Path(__file__).parent.glob("bench_*.py"))
@@ -21,12 +37,17 @@ def main() -> int:
 
     # pip compiles what it installs, but not an editable checkout.
     compileall.compile_dir(Path(__file__).parents[2] / "inspector", quiet=1)
-    # In a process each, so that what one has imported or set up cannot slow the next.
-    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
-        rows = [row for name in names for row in pool.submit(rows_of, name).result()]
+    rows = _rows([name for name in _UNTIMED if name in names], at_once=2)
+    rows += _rows([name for name in names if name not in _UNTIMED], at_once=1)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
     print(table(rows))
     return int(any(row[-1] in ("MISSED", "FAILED") for row in rows))
+
+
+def _rows(names: list[str], at_once: int) -> list[tuple[str, ...]]:
+    # In a process each, so that what one has imported or set up cannot slow the next.
+    with ProcessPoolExecutor(at_once, max_tasks_per_child=1) as pool:
+        return [row for rows in pool.map(rows_of, names) for row in rows]
 
 
 if __name__ == "__main__":

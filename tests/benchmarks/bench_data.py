@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from onnx.helper import make_node
 
-from tests.benchmarks.harness import Result, inspector, measure, python
+from tests.benchmarks.harness import Result, inspector, peak_bytes, python, seconds_once
 from tests.support import zoo
 from tests.support.building import make_model, saved
 
@@ -67,19 +67,18 @@ def _photographs(folder: Path, count: int) -> Path:
 def _images(folder: Path):
     few, many = (_photographs(folder / str(count), count) for count in (1000, 10_000))
     pair = zoo.model("resnet18"), zoo.model("resnet18", "qdq")
-    ours, plain = measure(
+    ours, plain = seconds_once(
         inspector("diff", *pair, "--inputs", few, "--min-top1", 0.99, exits=(1,)),
         python(_IMAGE_LOOP, *pair, few),
-        repeats=1,
     )
     work = "diff, ResNet-18 against int8 on 1,000 images"
-    yield Result(work, ours.seconds, "s", plain.seconds, "plain loop", at_most=1.3)
+    yield Result(work, ours, "s", plain, "plain loop", at_most=1.3)
 
     # Beside a model this small, whatever grows with the samples shows most.
     shutil.copy(pair[0].with_name("preprocessor_config.json"), folder)
     small = [_small_classifier(folder / f"{seed}.onnx", seed) for seed in (0, 1)]
     runs = (inspector("diff", *small, "--inputs", each, exits=(1,)) for each in (many, few))
-    peaks = [measurement.peak_bytes for measurement in measure(*runs, repeats=1)]
+    peaks = peak_bytes(*runs)
     yield Result("diff on 10,000 images", peaks[0], "bytes", peaks[1], "on 1,000", at_most=1.2)
 
 
@@ -97,13 +96,12 @@ def _small_classifier(path: Path, seed: int) -> Path:
 def _decoding():
     for name, conversion in (("distilgpt2", "dynamic"), ("smollm2", "int4")):
         pair, prompts = (zoo.model(name), zoo.model(name, conversion)), zoo.prompts()
-        ours, plain = measure(
+        ours, plain = seconds_once(
             inspector(
                 "diff", *pair, "--inputs", prompts, "--steps", 32, "--max-kl", 0.05, exits=(1,)
             ),
             python(_DECODING_LOOP, *pair, prompts, 32),
-            repeats=1,
         )
         count = len(prompts.read_text().splitlines())
         work = f"diff, {name} against {conversion}, {count} prompts of 32 steps"
-        yield Result(work, ours.seconds, "s", plain.seconds, "plain loop", at_most=1.5)
+        yield Result(work, ours, "s", plain, "plain loop", at_most=1.5)

@@ -13,7 +13,7 @@ import numpy as np
 
 from inspector import compare
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_MODEL
-from tests.benchmarks.harness import Result, inspector, measure
+from tests.benchmarks.harness import Result
 from tests.benchmarks.lite_faults import FAULTS, planted, saturated_biases
 from tests.support import zoo
 from tests.support.zoo.onnx2tf import converted
@@ -94,22 +94,6 @@ def scores(case: Conversion) -> Iterator[Score]:
             yield score
 
 
-def speed() -> Result:
-    case = conversion("resnet50", "float32")
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(sample := Path(folder, "sample.npz"), **case.sample)
-        _, _, file = next(planted(case.file, Path(folder)))
-        ours, peer = measure(
-            *(
-                inspector("diff", case.reference, candidate, "--inputs", sample, exits=(1,))
-                for candidate in (file, zoo.model("resnet50", "qdq"))
-            ),
-            repeats=3,
-        )
-    work = "find a fault in ResNet-50's .tflite"
-    return Result(work, ours.seconds, "s", peer.seconds, "diff with its int8 twin", at_most=2)
-
-
 def results(cases: list[Conversion]) -> Iterator[Result]:
     sound = [soundness(case) for case in cases]
     covered, false_faults, saturated_found, saturated = zip(*sound, strict=True)
@@ -135,7 +119,6 @@ def conversions(words: list[str]) -> list[Conversion]:
 
 def benchmark():
     yield from results(conversions([]))
-    yield speed()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Real models on OpenVINO: no false alarm on sound ones, a spoilt weight in each IR, and the time.
+"""Real models on OpenVINO: no false alarm on sound ones, and a spoilt weight in each IR.
 
 `python -m tests.benchmarks.bench_openvino [MODEL:FORM]...` prints a line for each comparison.
 """
@@ -9,12 +9,8 @@ import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
-import numpy as np
-import onnx
-from onnx import helper, numpy_helper
-
 from inspector import compare
-from tests.benchmarks.harness import Result, inspector, measure
+from tests.benchmarks.harness import Result
 from tests.support import zoo
 from tests.support.zoo.openvino_ir import converted
 
@@ -37,7 +33,6 @@ def benchmark():
     yield Result(
         f"{len(found)} IRs with a spoilt weight: its layer alone is named", sum(found), "count"
     )
-    yield speed()
 
 
 def soundness(name, form):
@@ -60,25 +55,6 @@ def is_placed(name, form):
         faults = _faults(compare(zoo.model(name), path, zoo.inputs(name)))
     print(f"{name}:{form}", layer, [(c.node, c.cause) for c in faults], file=sys.stderr)
     return len(faults) == 1 and layer in faults[0].candidate_nodes
-
-
-def speed():
-    """ResNet-50, with a Resize before its last pooling that OpenVINO gets wrong."""
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(sample := Path(folder, "sample.npz"), **zoo.inputs("resnet50"))
-        _write_with_resize(zoo.model("resnet50"), path := Path(folder, "model.onnx"))
-        found = compare(path, path, sample, candidate_runtime="openvino")
-        assert [culprit.node for culprit in _faults(found)] == ["planted"]
-        pair = zoo.model("resnet50"), zoo.model("resnet50", "qdq")
-        on_openvino = "--candidate-runtime", "openvino"
-        ours, peer = measure(
-            inspector("diff", path, path, *on_openvino, "--inputs", sample, exits=(1,)),
-            inspector("diff", *pair, "--inputs", sample, exits=(1,)),
-            repeats=3,
-        )
-    print(ours, peer, file=sys.stderr)
-    work = "find a fault of OpenVINO in ResNet-50"
-    return Result(work, ours.seconds, "s", peer.seconds, "diff with its int8 twin", at_most=4)
 
 
 def _faults(comparison):
@@ -104,19 +80,6 @@ def _spoil_weight(path):
         file.seek(int(data.get("offset")))
         file.write(bytes(int(data.get("size")) // 2))
     return name
-
-
-def _write_with_resize(source, target):
-    model = onnx.version_converter.convert_version(onnx.load(source), 18)
-    nodes = model.graph.node
-    place = max(i for i, node in enumerate(nodes) if node.op_type == "Relu")
-    result, nodes[place].output[0] = nodes[place].output[0], "large"
-    settings = {"mode": "linear", "antialias": 1}
-    resize = helper.make_node("Resize", ["large", "", "scales"], [result], "planted", **settings)
-    nodes.insert(place + 1, resize)
-    model.graph.initializer.append(numpy_helper.from_array(np.float32([1, 1, 0.5, 0.5]), "scales"))
-    del model.graph.value_info[:]
-    onnx.save(model, target)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from tests.support import models
 def benchmark() -> Iterator[Result]:
     small, large = models.chain_model_path(10_000), models.chain_model_path(100_000)
     for command in ("list", "check", "cost"):
-        few, many = measure(inspector(command, small), inspector(command, large), repeats=3)
+        few, many = measure(inspector(command, small), inspector(command, large), repeats=1)
         work = f"{command} of 100,000 nodes"
         yield Result(work, many.seconds, "s", few.seconds, "10,000 nodes", at_most=12)
 

@@ -80,7 +80,7 @@ def measure(*commands: Command, repeats: int = 5) -> list[Measurement]:
     A first run warms the caches and is watched for memory. The timed runs are not watched, and
     take turns, so that a change in the machine's load falls on all commands alike.
     """
-    peaks = [_run(command, watch_memory=True).peak_bytes for command in commands]
+    peaks = peak_bytes(*commands)
     rounds = [[_run(command) for command in commands] for _ in range(repeats)]
     return [
         Measurement(
@@ -91,6 +91,15 @@ def measure(*commands: Command, repeats: int = 5) -> list[Measurement]:
         )
         for peak, runs in zip(peaks, zip(*rounds, strict=True), strict=True)
     ]
+
+
+def seconds_once(*commands: Command) -> list[float]:
+    """For runs so long that cold caches and a moment's load do not count."""
+    return [_run(command).seconds for command in commands]
+
+
+def peak_bytes(*commands: Command) -> list[int]:
+    return [_run(command, watch_memory=True).peak_bytes for command in commands]
 
 
 def time_calls(*calls: Callable[[], object], repeats: int = 5) -> list[float]:
