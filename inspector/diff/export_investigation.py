@@ -39,6 +39,7 @@ from inspector.diff.wording.reasons import reasons_of
 from inspector.graph.model import Model
 from inspector.runtime.chain import LAST_RUN
 from inspector.runtime.connection import open_worker
+from inspector.runtime.held import Held
 from inspector.runtime.inputs import InputOptions, Inputs, Sample
 from inspector.runtime.inputs.data.sidecars import Sidecars
 from inspector.runtime.inputs.entries import Values
@@ -83,10 +84,11 @@ class ExportInvestigation(Investigation):
             if on_mismatch and self.evidence and self.comparison.match is False:
                 on_mismatch(self.comparison)
             files, steps = self._swaps(progress) if self.evidence else ([], [])
+            fed = self._recorded_feeds(steps) if self.evidence else {}
             loaded.clear()
         self.reads = (*self.reads, *self._exports)
         if self.evidence:
-            self._look_at_files(files, steps, progress)
+            self._look_at_files(files, fed, progress)
         if options.blame:
             self.comparison = self.blamed(progress)
 
@@ -124,15 +126,18 @@ class ExportInvestigation(Investigation):
             for name, (own, _) in self._pairs.items()
         ], steps
 
+    def _recorded_feeds(self, steps: Sequence[Sample]) -> dict[str, list[Values]]:
+        worst = self._evidence().outputs.worst
+        return {
+            name: recorded_feeds(self._exports[1], self._pairs[name][1], worst, steps)
+            for name in self._differing
+        }
+
     def _look_at_files(
-        self, files: list[FileResult], steps: Sequence[Sample], progress: Progress
+        self, files: list[FileResult], fed: dict[str, list[Values]], progress: Progress
     ) -> None:
         whole, outputs = self.comparison, self._evidence().outputs
         own = Sidecars(self.candidate.encoder.model.path)
-        fed = {
-            name: recorded_feeds(self._exports[1], self._pairs[name][1], outputs.worst, steps)
-            for name in self._differing
-        }
         alike = [name for name in fed if are_of_one_kind(*self._pairs[name])]
         doubts = decide_export(self._generation.unlike(own), [n for n in alike if not fed[n]])
         verdicts, reasons = [doubts], [*whole.reasons, *reasons_of(doubts, None)]
@@ -282,13 +287,16 @@ def fed_to(
     export: Export, file: ModelSide, steps: Iterable[Sample]
 ) -> Iterator[tuple[str, Sample]]:
     """The steps in which this file runs, each with its role, and as samples of the file alone."""
+    # The steps of one text share most of their values.
+    fetched = cache(Held.fetch)
     for step in steps:
         run = (step.expected or {})[LAST_RUN]
         alone = replace(step, expected=None, past=None, step=0)
         if file is export.files["encoder"]:
             yield from [] if step.step else [("encoder", alone)]
         elif file is export.files.get(run.role):
-            yield run.role, replace(alone, feeds=run.feeds, padding=None)
+            feeds = {n: fetched(v) if isinstance(v, Held) else v for n, v in run.feeds.items()}
+            yield run.role, replace(alone, feeds=feeds, padding=None)
 
 
 def are_of_one_kind(reference: ModelSide, candidate: ModelSide) -> bool:

@@ -1,5 +1,9 @@
-"""An encoder and its decoders, run one after the other as a single model."""
+"""An encoder and its decoders, run one after the other as a single model.
 
+What one file hands to the next stays in the child: Whisper's cache has 18 MB for each clip.
+"""
+
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -9,12 +13,18 @@ from numpy.typing import NDArray
 
 from inspector.base.errors import InputError
 from inspector.graph.model import Model
+from inspector.graph.storage.skeleton import Skeleton
 from inspector.graph.value_type import ValueType, numpy_dtype
+from inspector.runtime.connection import Worker
 from inspector.runtime.decoding import Choices, Greedy
 from inspector.runtime.generation import Generation
+from inspector.runtime.held import Held
 from inspector.runtime.inputs import Inputs
 from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.inputs.signature import Signature
+from inspector.runtime.options import RunOptions
+from inspector.runtime.runs import load_session
+from inspector.runtime.sessions import explained
 
 # The decoder of the first token, and that of the later ones. A merged decoder is both.
 Role: TypeAlias = Literal["encoder", "first", "later"]
@@ -25,6 +35,7 @@ LOGITS, LAST_RUN = "logits", "last run"
 @dataclass(frozen=True, eq=False)
 class DecoderRun:
     role: Role
+    # Arrays, or handles on them.
     feeds: Values
     # The text so far, by row.
     tokens: list[list[int]]
@@ -41,8 +52,29 @@ class Past(NamedTuple):
     last: DecoderRun
 
 
+class HeldRun:
+    """One file as a function that takes arrays or handles, and gives handles."""
+
+    def __init__(self, worker: Worker, skeleton: Skeleton, options: RunOptions) -> None:
+        self._worker, self._name = worker, skeleton.name
+        self._outputs = [value.name for value in skeleton.proto.graph.output]
+        self._session = load_session(worker, skeleton.copy(), options)
+
+    def __call__(self, feeds: Values) -> dict[str, Held]:
+        worker, session = self._worker, self._session
+        fed = [v if isinstance(v, Held) else Held.of(worker, v) for v in feeds.values()]
+        made = [Held(worker, value_type) for value_type in session.output_types]
+        keys = ([held.key for held in side] for side in (fed, made))
+        with explained(self._name):
+            worker.call("step", session.key, [*map(session.input_name, feeds)], *keys)
+        for held in made:
+            # Their shapes then come in one answer.
+            held.preview()
+        return dict(zip(self._outputs, made, strict=True))
+
+
 class Chain:
-    """A function from a step of decoding to its logits. `run` runs one file."""
+    """A function from a step of decoding to its logits. `run` is each file's `HeldRun`."""
 
     def __init__(
         self, models: Mapping[Role, Model], start: list[int], run: Callable[[Role, Sample], Values]
@@ -53,7 +85,7 @@ class Chain:
     def __call__(self, sample: Sample) -> Values:
         if sample.past is None:
             known = self._encoded(sample)
-            tokens, cached = [self._start] * len(known["encoder_hidden_states"]), 0
+            tokens, cached = [self._start] * len(known["encoder_attention_mask"]), 0
         else:
             tokens, last = sample.past
             known, cached = dict(last.known), len(last.tokens[0])
@@ -63,18 +95,19 @@ class Chain:
         role: Role = "later" if cached else "first"
         feeds = self._feeds(role, np.array(tokens), cached, known)
         outputs = self._run(role, replace(sample, feeds=feeds))
-        # A merged decoder gives its encoder's cache at the first step only.
-        known |= {
-            name.replace("present", "past_key_values", 1): value
-            for name, value in outputs.items()
-            if name.startswith("present") and value.size
-        }
-        logits = outputs.get(LOGITS)
+        logits = outputs[LOGITS].fetch() if LOGITS in outputs else None
         if logits is None or logits.ndim != 3:
             raise InputError(
                 f"{self._models[role].name}: gives no logits. Export it with its head."
             )
-        size = sum(value.nbytes for value in outputs.values())
+        sizes = {name: math.prod(_shape(value)) for name, value in outputs.items()}
+        # A merged decoder gives its encoder's cache at the first step only.
+        known |= {
+            name.replace("present", "past_key_values", 1): value
+            for name, value in outputs.items()
+            if name.startswith("present") and sizes[name]
+        }
+        size = sum(sizes.values()) * logits.itemsize
         return {LOGITS: logits[:, -1], LAST_RUN: DecoderRun(role, feeds, tokens, known, size)}
 
     def _encoded(self, sample: Sample) -> dict[str, Any]:
@@ -82,7 +115,7 @@ class Chain:
         feeds = {name: _as(types[name], v) for name, v in sample.feeds.items() if name in types}
         outputs = self._run("encoder", replace(sample, feeds=feeds))
         hidden = outputs.get("last_hidden_state", next(iter(outputs.values())))
-        mask = feeds.get("attention_mask", np.ones(hidden.shape[:2], np.int64))
+        mask = feeds.get("attention_mask", np.ones(_shape(hidden)[:2], np.int64))
         return {"encoder_hidden_states": hidden, "encoder_attention_mask": mask}
 
     def _feeds(self, role: Role, tokens: NDArray[Any], cached: int, known: Values) -> Values:
@@ -142,6 +175,12 @@ class Translation(Greedy):
         )
 
 
-def _as(wanted: ValueType, value: Any) -> NDArray[Any]:
+def _shape(value: Held) -> tuple[int, ...]:
+    return value.preview().shape or ()
+
+
+def _as(wanted: ValueType, value: Any) -> Held | NDArray[Any]:
     """Files of one folder may differ in precision."""
+    if isinstance(value, Held):
+        return value.converted(ValueType(dtype=wanted.dtype))
     return np.asarray(value, numpy_dtype(wanted.dtype))

@@ -86,12 +86,6 @@ def run(
 @contextmanager
 def running(skeleton: Skeleton, options: RunOptions, progress: Progress) -> Iterator[Run]:
     """The model as a function of a sample, in a child of its own."""
-    with open_worker(progress) as worker:
-        yield run_on(worker, skeleton, options)
-
-
-def run_on(worker: Worker, skeleton: Skeleton, options: RunOptions) -> Run:
-    """The model as a function of a sample, on one load. Every whole run is made here."""
     # A session's random streams go on from run to run. Seeded, each sample starts them afresh.
     reloads = options.random_seed is not None and any(
         map(draws_random_values, all_nodes(skeleton.proto))
@@ -104,10 +98,10 @@ def run_on(worker: Worker, skeleton: Skeleton, options: RunOptions) -> Run:
             session = None  # The child frees the old one first.
             session = load_session(worker, skeleton.copy(), options)
         with explained(skeleton.name):
-            start = session.start_step if sample.step else session.start
-            return session.outputs(start(sample.feeds))
+            return session.outputs(session.start(sample.feeds))
 
-    return outputs
+    with open_worker(progress) as worker:
+        yield outputs
 
 
 def run_model(

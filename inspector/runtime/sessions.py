@@ -44,7 +44,6 @@ class LoadedModel:
     ) -> None:
         self._worker, self._room = worker, room
         self.key = worker.new_key()
-        self._last_step: Mapping[str, Any] = {}
         weakref.finalize(self, worker.release, self.key)
         graph = skeleton.proto.graph
         if not keeps_names:
@@ -63,12 +62,6 @@ class LoadedModel:
     def start(self, feeds: Mapping[str, Any]) -> Reply:
         """Ask for a run. `outputs` waits for it."""
         return self._worker.submit("run", self.key, *self._fed(feeds))
-
-    def start_step(self, feeds: Mapping[str, Any]) -> Reply:
-        """The same in decoding. An encoder's cache is large and stays as it is, so it goes once."""
-        new = {name: v for name, v in feeds.items() if v is not self._last_step.get(name, self)}
-        self._last_step = {**self._last_step, **new}
-        return self._worker.submit("run_again", self.key, *self._fed(new))
 
     def time(self, feeds: Mapping[str, Any], count: int) -> list[tuple[float, float]]:
         """The wall time and the processor time of each of `count` runs, in seconds."""

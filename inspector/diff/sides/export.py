@@ -18,7 +18,7 @@ from inspector.diff.interface.interface import Interface
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.loader import load
-from inspector.runtime.chain import LOGITS, Chain, Role, Translation
+from inspector.runtime.chain import LOGITS, Chain, HeldRun, Role, Translation
 from inspector.runtime.connection import Worker
 from inspector.runtime.decoding import Run
 from inspector.runtime.generation import Generation
@@ -27,7 +27,6 @@ from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.inputs.data.sidecars import Sidecars
 from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import run_on
 
 # With no --steps and no --max-wer: enough for each decoder to run, and for a cache to matter.
 _STEPS = 16
@@ -98,15 +97,15 @@ class LoadedFiles:
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._runs = WeakKeyDictionary[ModelSide, Run]()
+        self._runs = WeakKeyDictionary[ModelSide, HeldRun]()
         self._encodings = WeakKeyDictionary[ModelSide, dict[int, Values]]()
 
     def run(self, export: Export, role: Role, sample: Sample) -> Values:
         file = export.files[role]
         if file not in self._runs:
-            self._runs[file] = run_on(self._worker, file.skeleton, file.options)
+            self._runs[file] = HeldRun(self._worker, file.skeleton, file.options)
         kept = self._encodings.setdefault(file, {})
-        outputs = kept.get(sample.index) or self._runs[file](sample)
+        outputs = kept.get(sample.index) or self._runs[file](sample.feeds)
         if role == "encoder" and len(kept) < _KEPT_ENCODINGS:
             kept[sample.index] = outputs
         return outputs

@@ -22,13 +22,11 @@ class Service(BaseService):
     def __init__(self) -> None:
         super().__init__()
         self._sessions: dict[int, Any] = {}
-        self._fed: dict[int, dict[str, Any]] = {}
         self._store = Store()
         self._kept = SessionCache()
 
     def reset(self) -> None:
         self._sessions.clear()
-        self._fed.clear()
         self._store.close()
         self._store = Store()
         super().reset()
@@ -60,12 +58,6 @@ class Service(BaseService):
 
     def run(self, key: int, names: list[str], values: list[Any]) -> Any:
         return portable(self._sessions[key].run(None, dict(zip(names, values, strict=True))))
-
-    def run_again(self, key: int, names: list[str], values: list[Any]) -> Any:
-        """A run in which the inputs that are not named stay as in the last such call."""
-        feeds = self._fed.setdefault(key, {})
-        feeds.update(zip(names, values, strict=True))
-        return portable(self._sessions[key].run(None, feeds))
 
     def time(self, key: int, names: list[str], values: list[Any], count: int) -> list[list[float]]:
         """The wall time and the processor time of each of `count` runs."""
@@ -120,7 +112,6 @@ class Service(BaseService):
         for key in keys:
             self._store.drop(key)
             self._sessions.pop(key, None)
-            self._fed.pop(key, None)
 
     def describe(self, key: int) -> list[Any]:
         """The shape and a few elements. Only a tensor has the one, only numbers the other."""
