@@ -1,9 +1,11 @@
 """Repair of an export: a search among each file's remedies, judged by what the whole then does."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import islice
+from pathlib import Path
 
 from inspector.analysis.cost.results import Latency
 from inspector.base.errors import InputError, RunError
@@ -35,7 +37,7 @@ from inspector.diff.repair.folders import RepairFolder
 from inspector.diff.repair.outcome import in_effect, remedies_of
 from inspector.diff.repair.samples import held, split_samples
 from inspector.diff.repair.search import Attempt, RemedySearch
-from inspector.diff.repair.shortfalls import doubts, is_undone, shortfalls
+from inspector.diff.repair.shortfalls import doubts, faults_left, is_undone, shortfalls
 from inspector.diff.repair_results import Standing
 from inspector.diff.results import Repair
 from inspector.diff.sides.export import Export, ExportSide, LoadedFiles, are_alike, generation_of
@@ -45,10 +47,13 @@ from inspector.runtime.connection import open_worker
 from inspector.runtime.inputs import InputOptions, Sample
 from inspector.runtime.latency import latencies
 
-# A sample is a whole text, with a figure at each token, and each attempt runs an encoder on it.
-_FITTED, _PROBED, _MOVES = 8, 2, 20
-# A file that alone makes less than this share of the loss is left as it is.
-_SLIGHT = 0.25
+# A sample is a whole text, with a figure at each token. Each attempt runs on the first few, and
+# an encoder of sound takes as long for one as for fifty tokens.
+_FITTED, _PROBED, _MOVES = 8, 2, 10
+# A file that makes less than this share of the loss is good enough: the others count for more.
+_SLIGHT = 0.3
+# With no limit, a goal that is out of reach would be chased until the files are float again.
+_GROWTH, _LEAST_ROOM = 1.2, 10**6
 
 
 def repair_export(
@@ -64,11 +69,16 @@ def repair_export(
     reads = reference, candidate, options.inputs.source, options.run.custom_ops
     models = reference.files["encoder"].model, [file.model for file in candidate.distinct]
     folder = RepairFolder(path, *models, reads)
+    # A very large model brings a file of that name.
+    if taken := [data for file in folder.models if (data := Path(f"{file}.data")).exists()]:
+        raise InputError(f"{taken[0]}: may be replaced. Move it, or choose another place.")
     if (size := _bytes(*candidate.distinct)) > limit:
         raise InputError(
             f"{option('max_size')}: {candidate.name} has {short_bytes(size)} already, "
             "and a repair does not shrink a model. Allow more."
         )
+    if limit == math.inf:
+        limit = max(size * _GROWTH, size + _LEAST_ROOM)
     generation = generation_of(reference, options)
     with open_worker(progress) as worker:
         loaded = LoadedFiles(worker)
@@ -91,9 +101,7 @@ def repair_export(
 
 
 def _write(export: Export, folder: RepairFolder) -> None:
-    with folder.writing():
-        for file, path in zip(export.distinct, folder.models, strict=True):
-            in_one_file(file.model).save(path)
+    folder.write([in_one_file(file.model) for file in export.distinct])
 
 
 def _bytes(*files: ModelSide) -> int:
@@ -101,7 +109,10 @@ def _bytes(*files: ModelSide) -> int:
 
 
 class _FileAttempts(Attempts):
-    """Edits of one file, judged in `whole`. The other files stay loaded, and so do encodings."""
+    """Edits of one file, judged in `whole`. The other files stay loaded, and so do encodings.
+
+    An attempt has also `met` its aim if its loss is `enough`.
+    """
 
     def __init__(
         self,
@@ -109,18 +120,30 @@ class _FileAttempts(Attempts):
         whole: ExportSide,
         file: ModelSide,
         samples: Sequence[Sample],
+        enough: float,
         progress: Progress,
     ) -> None:
         super().__init__(sides, samples, False, progress)
-        self._whole, self._file, self._probed = whole, file, len(_first_few(samples))
-        self._mended = lru_cache(1)(partial(_remedied, file))
+        self._whole, self._file, self._few = whole, file, _first_few(samples)
+        self._enough, self._mended = enough, lru_cache(1)(partial(_remedied, file))
+        # Those that meet the goal itself.
+        self.passing: set[Attempt] = set()
+
+    def probe(self, edits: Iterable[Edit]) -> Attempt:
+        return self._attempt(tuple(edits), 0)
 
     def _run(self, edits: tuple[Edit, ...], samples: Sequence[Sample]) -> Attempt:
-        file, is_probe = self._mended(edits), len(samples) < len(self._samples)
-        standard = self._standard.by_scores() if is_probe else self._standard
+        """The loss is that of the first few. The `samples` run only to confirm a pass on those."""
+        file = self._mended(edits)
         side = self._whole.replacing({self._file: file})
-        outputs = judged(side, samples, standard, self._progress)
-        return Attempt(edits, outputs.loss, outputs.passes, 0.0, _bytes(file))
+        standard = self._standard if samples else self._standard.by_scores()
+        few = judged(side, self._few, standard, self._progress)
+        passes = bool(samples) and few.passes
+        passes = passes and judged(side, samples, standard, self._progress).passes
+        attempt = Attempt(edits, few.loss, passes or few.loss < self._enough, 0.0, _bytes(file))
+        if passes:
+            self.passing.add(attempt)
+        return attempt
 
 
 def _first_few(steps: Sequence[Sample]) -> Sequence[Sample]:
@@ -157,34 +180,53 @@ class _ExportJob:
         greedy, skip = outputs.standard.greedy, split.given.skip
         self._steps = held(answered(reference, split.fitted, progress, greedy, skip))
         self._sides = ModelSides(reference, candidate, interface, few, outputs)
-        # By the candidate's file.
+        # By the candidate's files that differ: the reference's, the remedies and the last search.
+        self._sound = {file: own for own, file in self._pairs.values() if not are_alike(own, file)}
+        self._offers: dict[ModelSide, Offer] = {}
         self.searches: dict[ModelSide, RemedySearch] = {}
+        # Whether the goal holds on the samples for fitting.
+        self._passes = False
+        self._remedied = lru_cache(len(self._sound))(_remedied)
 
-    def mended(self) -> ExportSide:
+    def mended(self, but: ModelSide | None = None) -> ExportSide:
         """With the best that each search has found so far."""
-        files = {file: _remedied(file, s.best.edits) for file, s in self.searches.items()}
-        return self._candidate.replacing(files)
+        edits = {file: s.best.edits for file, s in self.searches.items() if file is not but}
+        return self._candidate.replacing({f: self._remedied(f, own) for f, own in edits.items()})
 
     def run(self) -> None:
-        """The most harmful file is mended first, with the reference's standing in for the next."""
-        sound = {file: own for own, file in self._pairs.values() if not are_alike(own, file)}
+        """The most harmful file is first, with the reference's standing in for the next."""
+        files = set(self._sound)
         harm = {
-            file: self._loss(self._candidate.swapping(sound.keys() - {file}, self._reference))
-            for file in sound
+            file: self._loss(self._candidate.swapping(files - {file}, self._reference))
+            for file in self._sound
         }
-        waiting = sorted(harm, key=harm.__getitem__)
-        while waiting:
-            file, whole = waiting.pop(), self.mended()
-            least = _SLIGHT * self._loss(whole)
-            room = self._limit - _bytes(*whole.export.distinct) + _bytes(file)
-            whole = whole.swapping([f for f in waiting if harm[f] > least], self._reference)
-            attempts = _FileAttempts(self._sides, whole, file, self._steps, self._progress)
-            is_met = any(search.best.met for search in self.searches.values())
-            is_needless = harm[file] <= least or (is_met and attempts.judge(()).met)
-            if offer := self._offer((sound[file], file), is_needless):
-                moves = min(_MOVES, self._options.trials or 1)
-                self.searches[file] = RemedySearch(attempts, room, moves, self._progress)
-                self.searches[file].run(offer)
+        order = sorted(harm, key=harm.__getitem__, reverse=True)
+        harmful = [file for file in order if harm[file] >= _SLIGHT * sum(harm.values())]
+        for file in order:
+            self._mend(file, harmful[order.index(file) + 1 :])
+        # What was good enough beside the next file may no longer be, now that it is mended.
+        for file in order[:-1]:
+            if not self._passes and file in self.searches and self.searches[file].best.met:
+                self._mend(file, [])
+
+    def _mend(self, file: ModelSide, waiting: Sequence[ModelSide]) -> None:
+        earlier = self.searches.get(file)
+        whole = self.mended(but=file)
+        room = self._limit - _bytes(*whole.export.distinct) + _bytes(file)
+        whole = whole.swapping(waiting, self._reference)
+        enough = self._loss(whole.swapping([file], self._reference)) / (1 - _SLIGHT)
+        attempts = _FileAttempts(self._sides, whole, file, self._steps, enough, self._progress)
+        if earlier:
+            offer = replace(self._offers[file], needed=[list(earlier.best.edits)], free=[])
+        elif found := self._offer((self._sound[file], file), attempts.judge(()).met):
+            offer = self._offers[file] = found
+        else:
+            self._passes = attempts.judge(()) in attempts.passing
+            return
+        moves = min(_MOVES, self._options.trials or 1)
+        search = self.searches[file] = RemedySearch(attempts, room, moves, self._progress)
+        search.run(offer)
+        self._passes = search.best in attempts.passing
 
     def _loss(self, side: ExportSide) -> float:
         standard = self._sides.outputs.standard.by_scores()
@@ -223,15 +265,20 @@ class _ExportJob:
         )
         result = self._described(outputs, folder, *standings)
         result = replace(result, held_out=outputs.samples if is_held_out else 0)
-        options = self._options
-        if split.given.is_passing:
-            options = replace(options, inputs=InputOptions([s.feeds for s in split.samples]))
-        named = exports[2]._replace(name=str(folder.path))
-        found = ExportInvestigation(exports[0], named, options, self._progress).comparison
         undone = is_undone(*([file.model for file in export.distinct] for export in exports))
-        last = next(reversed(self.searches.values()), None)
-        reasons = *shortfalls(result, undone, last, self._limit), *found.reasons
-        warnings = *doubts(result, split), *found.warnings
+        searches = (s for s in self.searches.values() if s.best.met == self._passes)
+        telling = max(searches, key=lambda search: search.lacked_room, default=None)
+        reasons = tuple(shortfalls(result, undone, telling, self._limit))
+        warnings = tuple(doubts(result, split))
+        for file, search in self.searches.items():
+            warnings += tuple(faults_left(search, self._offers[file]))
+        if not reasons:
+            options = self._options
+            if split.given.is_passing:
+                options = replace(options, inputs=InputOptions([s.feeds for s in split.samples]))
+            named = exports[2]._replace(name=str(folder.path))
+            found = ExportInvestigation(exports[0], named, options, self._progress).comparison
+            reasons, warnings = found.reasons, (*warnings, *found.warnings)
         return replace(result, met=not reasons, reasons=reasons, warnings=warnings)
 
     def _described(self, outputs: Outputs, folder: RepairFolder, *standings: Standing) -> Repair:

@@ -8,6 +8,7 @@ import pytest
 
 import inspector
 from inspector.base.errors import InspectorError
+from inspector.base.progress import Cancelled, Progress
 from tests.support import exports, language
 from tests.support.cli import run_cli
 from tests.support.exports import APART, MERGED, SETTINGS, WEIGHTS, export, generated, with_sigmoid
@@ -192,6 +193,41 @@ def test_a_repair_mends_each_file_and_writes_a_folder(tmp_path, reference):
     assert "input files" in run_cli(*command, "-o", candidate).refusal()
     (mended / "encoder_model_x.onnx").write_bytes((reference / "encoder_model.onnx").read_bytes())
     assert "earlier run" in run_cli(*command, "-o", mended).refusal()
+
+
+@pytest.fixture
+def faulty(tmp_path):
+    candidate = export(tmp_path / "faulty")
+    with_sigmoid(candidate / "encoder_model.onnx", "/encoder/block/last_hidden_state")
+    return candidate
+
+
+def test_a_cancelled_repair_keeps_its_best_under_another_name(tmp_path, reference, faulty):
+    def cancel(status):
+        if status.stage == "Judging the repair":
+            raise Cancelled
+
+    keywords = {"text": PROMPTS, "max_wer": 0, "progress": Progress(cancel)}
+    with pytest.raises(Cancelled) as stop:
+        inspector.repair(reference, faulty, tmp_path / "mended", **keywords)
+    kept = tmp_path / "mended.unjudged"
+    assert sorted(tmp_path.iterdir()) == [faulty, reference, kept]
+    assert str(kept) in stop.value.__notes__[0]
+    assert inspector.compare(reference, kept, text=PROMPTS[0], max_wer=0).match
+
+
+def test_an_interrupt_between_two_files_leaves_no_folder(tmp_path, reference, faulty, monkeypatch):
+    save = inspector.Model.save
+
+    def interrupted(model, path):
+        if "decoder" in path.name:
+            raise KeyboardInterrupt
+        save(model, path)
+
+    monkeypatch.setattr(inspector.Model, "save", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        inspector.repair(reference, faulty, tmp_path / "mended", text=PROMPTS[:2], max_wer=0)
+    assert sorted(tmp_path.iterdir()) == [faulty, reference]
 
 
 def test_a_long_job_tells_its_progress_in_a_pipe(reference, monkeypatch, capsys):

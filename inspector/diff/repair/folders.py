@@ -1,9 +1,11 @@
 """The folder that a repair writes: the models under the candidate's names, and their settings."""
 
 import filecmp
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from inspector.base.errors import WriteError
 from inspector.base.files import PathLike, expanded, write_atomically
@@ -52,6 +54,22 @@ class RepairFolder:
             yield
             for target, file in self._copies.items():
                 write_atomically(target, file.read_bytes())
+
+    def write(self, models: Sequence[Model]) -> None:
+        """All is saved before anything takes its place, so that a stop leaves no half of it."""
+        nearest = next(filter(Path.is_dir, (self.path, *self.path.absolute().parents)))
+        try:
+            with TemporaryDirectory(".partial", ".", nearest) as scratch:
+                for model, path in zip(models, self.models, strict=True):
+                    model.save(Path(scratch, path.name))
+                for target, file in self._copies.items():
+                    shutil.copyfile(file, Path(scratch, target.name))
+                self.path.mkdir(parents=True, exist_ok=True)
+                with recording(self._targets):
+                    for file in list(Path(scratch).iterdir()):
+                        file.replace(self.path / file.name)
+        except OSError as error:
+            raise WriteError(f"{self.path}: {error.strerror}. Choose another place.") from error
 
 
 def _settings_of(model: Model) -> dict[str, Path]:
