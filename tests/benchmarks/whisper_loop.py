@@ -52,4 +52,4 @@ for folder in folders:
     files = (next(folder.glob(name)) for name in ("encoder*.onnx", "decoder*merged*.onnx"))
     sessions = list(map(onnxruntime.InferenceSession, files))
     texts.append([transcript(*sessions, features) for features in heard])
-print(jiwer.wer(*texts))
+print("WER", jiwer.wer(*texts), flush=True)
