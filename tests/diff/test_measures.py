@@ -305,6 +305,15 @@ def test_a_feature_map_beside_scores_gets_only_a_cosine_and_keeps_its_test(last)
     assert list(maps.measures) == ["cosine"] and not maps.match and scores.match
 
 
+def test_pooled_features_get_only_a_cosine_until_a_goal_says_that_they_are_scores():
+    text = """g (float[2,4,6] x) => (float[2,5] y)
+    { s = MatMul(x, w) p = ReduceMean(s, axes) flat = Flatten(p) y = Add(flat, flat) }"""
+    models = [weighted(text, w=w, axes=np.int64([1])) for w in (W, NOISY)]
+    given = {"x": X[:8].reshape(2, 4, 6)}
+    assert list(compare(*models, given).outputs[0].measures) == ["cosine"]
+    assert "top1" in compare(*models, given, min_top1=0.5).outputs[0].measures
+
+
 def test_a_goal_that_names_an_output_which_it_does_not_suit_is_refused():
     model = parse_model("g (float[2,3] x) => (int64[2,1] y) { y = ArgMax<axis=1>(x) }")
     with pytest.raises(InputError, match="y holds classes that are already chosen"):

@@ -240,7 +240,8 @@ def test_an_input_that_the_candidate_has_dropped():
 def test_outputs_of_nothing_but_infinity():
     text = ROWS % "a = Abs(x) b = Add(a, k) y = Exp(b)"
     one, other = (model(text, k=np.float32(k)) for k in (100, 200))
-    assert kinds(inspector.compare(one, other, X)) == ["nothing compared"]
+    result = inspector.compare(one, other, X)
+    assert result.match is False and kinds(result) == ["fault", "nothing compared"]
 
 
 def test_an_overflow_can_be_allowed_as_its_reason_says():

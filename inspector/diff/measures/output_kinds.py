@@ -28,6 +28,7 @@ _CONVERTERS = frozenset(("Identity", "Cast", "QuantizeLinear", "DequantizeLinear
 _KEEP_AXES = _CONVERTERS | {"Add", "Mul", "Div", "Relu", "Sigmoid", "Tanh", "Clip", "Resize", "Pad"}
 _MOVERS = _CONVERTERS | {"Flatten", "Reshape", "Resize", "Squeeze", "Transpose", "Unsqueeze"}
 _NORMALISERS = re.compile(r"Normalization|Pool")
+_MIXERS = re.compile(r"MatMul|Gemm|Conv|Reduce")
 _ACTIVATIONS = frozenset(("Relu", "LeakyRelu", "PRelu", "Elu", "Gelu", "HardSwish", "Tanh", "Clip"))
 _FOLLOWED = 12
 
@@ -103,7 +104,9 @@ def _of_numbers(
     if adds_up(value, axis) and (is_hinted or value.ndim > 1):
         return Reading("probabilities", axis)
     is_projected = value.ndim == 3 and any("MatMul" in n.op for n in islice(_makers(tensor), 2))
-    if not is_hinted and (value.ndim == 1 or op in _ACTIVATIONS or (is_map and not is_projected)):
+    last = next((node.op for node in _makers(tensor) if _MIXERS.search(node.op)), "")
+    is_plain = value.ndim == 1 or op in _ACTIVATIONS or last.startswith("Reduce")
+    if not is_hinted and (is_plain or (is_map and not is_projected)):
         return Reading("features", may_be_scores=True)
     return Reading("logits", axis)
 

@@ -93,6 +93,9 @@ def _moves(pair: OutputPair, evidence: Evidence, least: float) -> bool:
     """Labels and indices that happen to agree show nothing of how near they came to changing."""
     if pair.error > least or "float" not in pair.reference_dtype:
         return True
+    # Nor does an output that holds no numbers.
+    if evidence.outputs.tallies[pair.reference].is_empty:
+        return True
     findings, candidate = evidence.findings, evidence.candidate.editable
     if candidate is None or candidate.options.optimize is not None:
         return False

@@ -64,8 +64,8 @@ def _fault(
         text += f". {_hidden(evidence, hiding)}"
     elif causes[0].flattens is not None:
         text += f". It ruins channels of {causes[0].flattens!r}, however small the overall error."
-    elif evidence.outputs.passes:
-        text += ". No tolerance passes a fault."
+    elif evidence.outputs.passes and not evidence.blank:
+        text += ". The outputs are within the tolerance, but no tolerance passes a fault."
     else:
         return f"{text}."
     return f"{text} If it is meant, add {option('allow', nodes[0])}."
