@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from inspector.analysis.operands import bias_slot, plain_op, slot_of
-from inspector.analysis.quantisation import Quantisation, quantisation_of
+from inspector.analysis.quantisation import Quantisation, quantisation_of, tensor_at
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
@@ -55,8 +55,7 @@ def layers_of(model: Model) -> list[Layer]:
 
 
 def input_at(node: Node, slot: int | None) -> Tensor | None:
-    is_given = slot is not None and slot < len(node.inputs) and node.inputs[slot].name
-    return node.inputs[slot] if is_given and slot is not None else None
+    return tensor_at(node.inputs, slot)
 
 
 def _layer(node: Node) -> Iterator[Layer]:

@@ -84,3 +84,7 @@ class Repeat:
 def path_key(path: str) -> str:
     """What "/encoder/layer.0/" and "encoder.layer.0" have in common."""
     return re.sub(r"[/.]+", ".", path).strip(".")
+
+
+def modules_in(branch: Module | Repeat) -> list[Module]:
+    return branch.members if isinstance(branch, Repeat) else [branch]

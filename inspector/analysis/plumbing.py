@@ -64,11 +64,6 @@ class Plumbing:
         return max(self.weights(node) if value_reads(node) else (), key=element_count, default=None)
 
 
-def plumbing_nodes(model: Model) -> set[str]:
-    """The ids of the constants and the shape arithmetic, in bodies and functions too."""
-    return Plumbing(model).ids
-
-
 def _as_weight(constant: Constant, least: int) -> Constant | None:
     is_weight = (
         element_count(constant) >= least and declared_type(constant).dtype not in _INDEX_TYPES

@@ -101,13 +101,16 @@ def quantisation_at(node: Node, operand: Operand) -> Quantisation | None:
     """How one node takes one of its inputs, or writes its result."""
     if node.op in INTEGER_PRODUCTS:
         return _integer_product_weight(node) if operand.slot == 1 else None
-    scale, zero_point = _slot(node.inputs, operand.scale), _slot(node.inputs, operand.zero_point)
+    scale, zero_point = (
+        tensor_at(node.inputs, operand.scale),
+        tensor_at(node.inputs, operand.zero_point),
+    )
     if scale is None:
         return None
     attrs = node.attrs
     if node.op == "MatMulNBits":
         # With `g_idx`, a block's elements are not neighbours.
-        if _slot(node.inputs, 4) or not {"N", "K"} <= attrs.keys():
+        if tensor_at(node.inputs, 4) or not {"N", "K"} <= attrs.keys():
             return None
         packing = Packing(attrs.get("bits", 4), (attrs["N"], attrs["K"]))
         return Quantisation(
@@ -124,11 +127,11 @@ def quantisation_at(node: Node, operand: Operand) -> Quantisation | None:
         axis, block_size = node.attrs.get("axis", 1), node.attrs.get("block_size", 0)
         return Quantisation(node.op, scale, zero_point, axis, block_size)
     axis = 0 if attrs.get("transB") and operand.slot else operand.axis
-    second = _slot(node.inputs, operand.second_scale)
+    second = tensor_at(node.inputs, operand.second_scale)
     return Quantisation(node.op, scale, zero_point, axis, second_scale=second)
 
 
-def _slot(tensors: Sequence[Tensor], position: int | None) -> Tensor | None:
+def tensor_at(tensors: Sequence[Tensor], position: int | None) -> Tensor | None:
     is_given = position is not None and position < len(tensors) and tensors[position].name
     return tensors[position] if is_given and position is not None else None
 
@@ -137,8 +140,8 @@ def _as_output(tensor: Tensor) -> Quantisation | None:
     node = tensor.producer
     if node is None or node.outputs[0] is not tensor:
         return None
-    if node.op == "DynamicQuantizeLinear" and (scale := _slot(node.outputs, 1)) is not None:
-        return Quantisation(node.op, scale, _slot(node.outputs, 2))
+    if node.op == "DynamicQuantizeLinear" and (scale := tensor_at(node.outputs, 1)) is not None:
+        return Quantisation(node.op, scale, tensor_at(node.outputs, 2))
     result = result_of(node)
     return None if result is None else quantisation_at(node, result)
 
@@ -161,7 +164,7 @@ def _integer_product_weight(node: Node) -> Quantisation | None:
             rest = [factor for factor in both.inputs if factor is not other.scale]
             if len(rest) == 1:
                 axis = 0 if node.op == "ConvInteger" else None
-                return Quantisation(node.op, rest[0], _slot(node.inputs, 3), axis)
+                return Quantisation(node.op, rest[0], tensor_at(node.inputs, 3), axis)
     return None
 
 

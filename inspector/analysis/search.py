@@ -13,7 +13,6 @@ from inspector.analysis.hierarchy import ModuleTree, module_tree
 from inspector.analysis.modules import path_key
 from inspector.analysis.plumbing import Plumbing
 from inspector.analysis.query import (
-    QUERY_HELP,
     Term,
     glob_test,
     number_test,
@@ -30,8 +29,6 @@ from inspector.graph.names import tensor_address
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.weights import element_count
-
-__all__ = ["QUERY_HELP", "Finder", "Matches", "find"]
 
 # ONNX's own words for these types.
 _DTYPE_ALIASES = {"float": "float32", "double": "float64"}

@@ -13,7 +13,7 @@ from inspector.base.errors import InputError, UnknownNameError
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
 from inspector.graph.model import Model
-from inspector.graph.node import Node, node_reads
+from inspector.graph.node import Node, feeders_of
 from inspector.graph.tensor import Tensor
 
 Item: TypeAlias = Node | Tensor
@@ -83,8 +83,8 @@ def neighbourhood(item: Item, hops: int = 2, hidden: Container[str] = ()) -> lis
     centre = _makers(item)
     if not centre:
         centre, hops = _takers(item), hops - 1
-    above = _reach(centre, _feeders, hops, hidden)
-    return _in_file_order([*above, *_reach(centre, _readers, hops, hidden)])
+    above = _reach(centre, feeders_of, hops, hidden)
+    return _in_file_order([*above, *_reach(centre, node_readers, hops, hidden)])
 
 
 def upstream(items: Item | Iterable[Item], stop: Iterable[Item] = ()) -> list[Node]:
@@ -92,7 +92,7 @@ def upstream(items: Item | Iterable[Item], stop: Iterable[Item] = ()) -> list[No
     ends = {id(item) for item in stop}
 
     def feeders(node: Node) -> list[Node]:
-        return [] if id(node) in ends else _feeders(node, ends)
+        return [] if id(node) in ends else feeders_of(node, ends)
 
     starts = [node for item in _many(items) for node in _makers(item)]
     return _in_file_order(_reach(starts, feeders))
@@ -101,7 +101,7 @@ def upstream(items: Item | Iterable[Item], stop: Iterable[Item] = ()) -> list[No
 def downstream(items: Item | Iterable[Item]) -> list[Node]:
     """All that depends on the items, given nodes included."""
     starts = [node for item in _many(items) for node in _takers(item)]
-    return _in_file_order(_reach(starts, _readers))
+    return _in_file_order(_reach(starts, node_readers))
 
 
 def path_between(one: Item, other: Item) -> list[Node]:
@@ -170,12 +170,7 @@ def _takers(item: Item) -> list[Node]:
     return list(item.consumers if item.graph is None else item.graph.readers(item))
 
 
-def _feeders(node: Node, skipped: Container[int] = ()) -> list[Node]:
-    producers = (tensor.producer for tensor in node_reads(node) if id(tensor) not in skipped)
-    return [other for other in producers if other is not None and other.graph is node.graph]
-
-
-def _readers(node: Node) -> list[Node]:
+def node_readers(node: Node) -> list[Node]:
     return [other for tensor in node.outputs if tensor.name for other in _takers(tensor)]
 
 

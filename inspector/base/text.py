@@ -22,6 +22,10 @@ def shorten(text: str, width: int) -> str:
     return text if len(text) <= width else "…" + text[len(text) - width + 1 :]
 
 
+def cut(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
 def plural(count: int, noun: str, many: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else many or noun + 's'}"
 
@@ -57,8 +61,8 @@ def small_share_text(share: float) -> str:
     return share_text(share, -math.floor(math.log10(share * 100)) if 0 < share < 0.01 else 0)
 
 
-def near_names(name: str, known: Iterable[str], count: int = 3) -> list[str]:
-    """The known names that `name` most likely meant."""
+def did_you_mean(name: str, known: Iterable[str], otherwise: str = "") -> str:
+    """A sentence that suggests near names, or `otherwise` when there are none."""
     wanted = name.casefold()
     pieces = {wanted[i : i + 2] for i in range(len(wanted))}
     # difflib is slow, so it sees only the names that share the most pairs of letters.
@@ -68,12 +72,7 @@ def near_names(name: str, known: Iterable[str], count: int = 3) -> list[str]:
         key=lambda other: (-sum(map(other.casefold().__contains__, pieces)), len(other)),
     )
     holding = [other for other in pool if wanted in other.casefold()]
-    return list(dict.fromkeys(holding + difflib.get_close_matches(name, pool, count)))[:count]
-
-
-def did_you_mean(name: str, known: Iterable[str], otherwise: str = "") -> str:
-    """A sentence that suggests near names, or `otherwise` when there are none."""
-    near = near_names(name, known)
+    near = list(dict.fromkeys(holding + difflib.get_close_matches(name, pool, 3)))[:3]
     return f"Did you mean {' or '.join(map(repr, near))}?" if near else otherwise
 
 

@@ -10,7 +10,7 @@ from inspector.cli.options import (
     input_options,
     run_options,
 )
-from inspector.cli.tolerances import KEYWORDS, add_tolerances, given_tolerance
+from inspector.cli.tolerances import add_tolerances, tolerance_keywords
 
 if TYPE_CHECKING:
     from inspector.diff.options import CompareOptions
@@ -71,7 +71,7 @@ def compare_options(args: Namespace, **own: Any) -> "CompareOptions":
         candidate_provider=args.candidate_provider,
         candidate_provider_options=dict(args.candidate_provider_option) or None,
         candidate_optimize=args.candidate_optimize,
-        **{name: given_tolerance(getattr(args, name)) for name in KEYWORDS},
+        **tolerance_keywords(args),
         max_wer=args.max_wer,
         judge=args.judge,
         allow=args.allow,

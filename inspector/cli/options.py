@@ -142,17 +142,14 @@ def input_options(args: Namespace) -> InputOptions:
 def run_options(args: Namespace) -> RunOptions:
     from inspector.runtime.options import RunOptions
 
-    return RunOptions(**run_keywords(args))
+    settings = dict(args.provider_option) or None
+    return RunOptions(args.provider, args.optimize, args.custom_ops, provider_options=settings)
 
 
 def run_keywords(args: Namespace) -> dict[str, Any]:
-    """As the public functions take them."""
-    return {
-        "provider": args.provider,
-        "provider_options": dict(args.provider_option) or None,
-        "optimize": args.optimize,
-        "custom_ops": args.custom_ops,
-    }
+    from inspector.runtime.runs import as_keywords
+
+    return as_keywords(input_options(args), run_options(args))
 
 
 def selector(args: Namespace) -> Selector:

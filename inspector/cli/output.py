@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, get_args
 
 from inspector.base.progress import Progress, Status
 from inspector.base.text import visible
@@ -38,9 +38,9 @@ def output_width() -> int:
 
 
 def print_panel(panel: Panel) -> None:
-    from inspector.render.text.panels import rich_panel
+    from inspector.render.text.panels import RichPanel
 
-    print_rich(rich_panel(panel))
+    print_rich(RichPanel(panel))
 
 
 def print_rich(renderable: RenderableType) -> None:
@@ -66,7 +66,7 @@ def print_lines(lines: Iterable[Line]) -> None:
         sys.stdout.write(" " * line.indent + "".join(words) + "\n")
 
 
-def print_json(document: dict[str, Any]) -> None:
+def print_json(document: object) -> None:
     from inspector.render.json.values import dumps
 
     print(dumps(document))

@@ -1,7 +1,7 @@
 """The flags that say when two outputs match."""
 
-from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Sequence
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from typing import Any
 
 _FLAGS = {
     "--rtol": "relative tolerance (default: 1e-3)",
@@ -13,7 +13,6 @@ _FLAGS = {
     "--min-boxes": "or by the share of detections that have a partner",
     "--max-accuracy-drop": "or by the share of true labels that is lost",
 }
-KEYWORDS = tuple(flag[2:].replace("-", "_") for flag in _FLAGS)
 
 
 def add_tolerances(parser: ArgumentParser, decodes: bool = False) -> None:
@@ -25,9 +24,10 @@ def add_tolerances(parser: ArgumentParser, decodes: bool = False) -> None:
         group.add_argument("--max-wer", type=float, metavar="X", help=help)
 
 
-def given_tolerance(given: Sequence[tuple[str, float]] | None) -> dict[str, float] | None:
-    """By output name, with "*" for all the others."""
-    return dict(given) if given else None
+def tolerance_keywords(args: Namespace) -> dict[str, Any]:
+    """Each by output name, with "*" for all the others."""
+    keywords = (flag[2:].replace("-", "_") for flag in _FLAGS)
+    return {name: dict(getattr(args, name) or ()) or None for name in keywords}
 
 
 def _tolerance(text: str) -> tuple[str, float]:

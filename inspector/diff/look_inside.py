@@ -102,7 +102,7 @@ def look_at_graphs(sides: ModelSides, options: CompareOptions, progress: Progres
             created={name: pairing.created(name) for name in pairing.pairs},
             expected=expected,
             got=got,
-            nonfinite=nonfinite.sentence if nonfinite else None,
+            nonfinite=nonfinite,
             failures=list(_failures(trace.evaluation, candidate)),
             unexercised=unexercised,
             has_unprobed=has_unprobed,

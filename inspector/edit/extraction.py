@@ -12,8 +12,6 @@ from inspector.graph.model import Model
 from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Tensor
 
-__all__ = ["extract", "extract_nodes", "extract_selection"]
-
 
 def extract(
     model: ModelLike,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -174,6 +174,12 @@ def node_reads(node: Node) -> list[Tensor]:
     """All that a node depends on: its inputs, and what its bodies read from outside."""
     reads = [tensor for tensor in node._inputs if tensor.name]
     return reads + node.captured if node._bodies or node._attrs else reads
+
+
+def feeders_of(node: Node, skipped: Container[int] = ()) -> list[Node]:
+    """The nodes of its own graph that it reads from, but for the `skipped` tensors' ids."""
+    producers = (tensor.producer for tensor in node_reads(node) if id(tensor) not in skipped)
+    return [other for other in producers if other is not None and other.graph is node.graph]
 
 
 def _is_graph(value: object) -> bool:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import onnx
 from onnx import TensorProto, TypeProto
 
+from inspector.helpers.dtypes import DTYPES
 from inspector.helpers.pretty import declared_shape
 
 if TYPE_CHECKING:
@@ -20,40 +20,28 @@ Shape: TypeAlias = tuple[Dimension, ...]
 Kind: TypeAlias = Literal["tensor", "sparse", "sequence", "map", "optional", "opaque"]
 
 
-@cache
-def _dtypes() -> dict[int, np.dtype[Any]]:
-    codes = onnx.helper.get_all_tensor_dtypes()
-    return {code: onnx.helper.tensor_dtype_to_np_dtype(code) for code in codes}
-
-
-@cache
-def _names() -> dict[int, str]:
-    return {code: dtype.name for code, dtype in _dtypes().items()} | {TensorProto.STRING: "string"}
-
-
-@cache
-def _codes() -> dict[str, int]:
-    return {name: code for code, name in _names().items()}
+_NAMES = {code: dtype.name for code, dtype in DTYPES.items()} | {TensorProto.STRING: "string"}
+_CODES = {name: code for code, name in _NAMES.items()}
 
 
 def dtype_name(code: int) -> str | None:
     """1 gives "float32". None for a code that is unset, or newer than the installed onnx."""
-    return _names().get(code)
+    return _NAMES.get(code)
 
 
 def dtype_code(name: str | None) -> int:
-    return _codes().get(name or "", TensorProto.UNDEFINED)
+    return _CODES.get(name or "", TensorProto.UNDEFINED)
 
 
 def numpy_dtype(name: str | None) -> np.dtype[Any] | None:
-    return _dtypes().get(dtype_code(name))
+    return DTYPES.get(dtype_code(name))
 
 
 def name_of_dtype(dtype: Any) -> str | None:
     """The name of anything that numpy takes as a dtype, or of an element type's code."""
     if dtype is None or isinstance(dtype, int):
         return dtype_name(dtype or 0)
-    if isinstance(dtype, str) and dtype in _codes():
+    if isinstance(dtype, str) and dtype in _CODES:
         return dtype
     return "string" if np.dtype(dtype).kind in "OUST" else np.dtype(dtype).name
 

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-_DTYPES: dict[int, np.dtype[Any]] = {
-    code: helper.tensor_dtype_to_np_dtype(code) for code in helper.get_all_tensor_dtypes()
-}
-_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+DTYPES = {code: helper.tensor_dtype_to_np_dtype(code) for code in helper.get_all_tensor_dtypes()}
+_CODES = {dtype: code for code, dtype in DTYPES.items()}
 # torch spells its dtypes as numpy and ml_dtypes do.
-_CODES_BY_TORCH_NAME = {f"torch.{dtype.name}": code for code, dtype in _DTYPES.items()}
+_CODES_BY_TORCH_NAME = {f"torch.{dtype.name}": code for code, dtype in DTYPES.items()}
 # A file packs these, while an array gives each element a whole byte.
 _PACKED_BITS = {
     "int2": 2,
@@ -56,9 +54,9 @@ def onnx_dtype_name(itype: int) -> str:
 
 def tensor_dtype_to_np_dtype(tensor_dtype: int) -> np.dtype[Any]:
     """The numpy dtype of a code: from ml_dtypes where numpy has none, and `object` for STRING."""
-    if tensor_dtype not in _DTYPES:
+    if tensor_dtype not in DTYPES:
         raise ValueError(f"{tensor_dtype!r} is not an ONNX element type.")
-    return _DTYPES[tensor_dtype]
+    return DTYPES[tensor_dtype]
 
 
 def np_dtype_to_tensor_dtype(dt: Any) -> int:

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from inspector.base.names import Shortener
-from inspector.panels.help import key_label
 from inspector.panels.parts import Action, Bar
 from inspector.panels.rows import Cell, Row, RowColumn
 from inspector.render.html.charts import keys_html
@@ -18,6 +17,7 @@ from inspector.render.html.panels import (
 )
 from inspector.session.commands.command import Command
 from inspector.session.jobs import Activity
+from inspector.session.screen.help import key_label
 from inspector.session.screen.row_list import RowList
 from inspector.session.screen.screen import Screen, failed_panel
 

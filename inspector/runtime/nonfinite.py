@@ -1,7 +1,6 @@
 """The node that makes a NaN or an infinity, traced back from where it shows."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from inspector.analysis.statistics import array_stats, weight_stats
 from inspector.base.errors import RunError
 from inspector.base.progress import SILENT, Progress
 from inspector.graph.model import Model
-from inspector.graph.node import Node, node_reads
+from inspector.graph.node import node_reads
 from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of
@@ -25,14 +24,6 @@ from inspector.runtime.runs import flat_model, run_model
 _DOMAINS = {"Log": 0, "Sqrt": 0, "Pow": 0, "Acosh": 1}
 
 
-@dataclass(frozen=True)
-class NonFinite:
-    # Both are of the flat model. None when an input or a weight holds it from the start.
-    node: Node | None
-    tensor: Tensor
-    sentence: str
-
-
 def is_nonfinite(value: Any) -> bool:
     is_float = isinstance(value, np.ndarray) and "float" in value.dtype.name
     return is_float and not np.isfinite(value).all()
@@ -44,7 +35,7 @@ def first_nonfinite(
     options: RunOptions,
     progress: Progress = SILENT,
     names: Iterable[str] | None = None,
-) -> NonFinite | None:
+) -> str | None:
     """Where the first of `names` (by default the outputs) that is not finite gets that from.
 
     The trail runs backwards, so masks of minus infinity that do no harm are never blamed.
@@ -64,7 +55,7 @@ def first_nonfinite(
     return _trail(model, ends, kinds, value)
 
 
-def nonfinite_in(evaluation: Evaluation, progress: Progress) -> NonFinite | None:
+def nonfinite_in(evaluation: Evaluation, progress: Progress) -> str | None:
     """The same for the outputs of a run node by node that has kept its values."""
     model, seen = evaluation.flow.model, evaluation.previews
     held = {
@@ -83,7 +74,7 @@ def nonfinite_in(evaluation: Evaluation, progress: Progress) -> NonFinite | None
 
 def _trail(
     model: Model, ends: Iterable[Tensor], kinds: Mapping[str, Kind], value: Callable[[str], Any]
-) -> NonFinite | None:
+) -> str | None:
     spoilt = [tensor for tensor in ends if tensor.name in kinds]
     if not spoilt:
         return None
@@ -102,9 +93,7 @@ def _trail(
         sentence += f", which is given infinity by {_place(source)}"
     else:
         source = tensor
-    reason = _reason(source, value)
-    node = tensor.producer if constant_of(tensor) is None else None
-    return NonFinite(node, tensor, f"{sentence}{reason}.")
+    return f"{sentence}{_reason(source, value)}."
 
 
 def _kinds(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from inspector.analysis.hierarchy import ModuleTree, module_tree
-from inspector.analysis.modules import Repeat
+from inspector.analysis.modules import Repeat, modules_in
 from inspector.analysis.search import Finder
 from inspector.analysis.shapes import Shapes, declared_shapes, input_symbols
 from inspector.analysis.summary import summarize
@@ -21,7 +21,7 @@ from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.weights import element_count
 from inspector.runtime.inputs.entries import Values
 from inspector.runtime.recording import Recording
-from inspector.session.entries import Branch, Entries, Outline, Subject, modules_in
+from inspector.session.entries import Branch, Entries, Outline, Subject
 from inspector.session.origin import UntracedReference
 
 # The first screen opens modules until the tree fills the list of a small terminal.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from inspector.analysis.modules import modules_in
 from inspector.analysis.selection import Selector
 from inspector.analysis.shapes import Shapes
 from inspector.base.progress import Progress
@@ -14,7 +15,7 @@ from inspector.graph.tensor import Tensor
 from inspector.panels.drawing.choices import MAX_BOXES
 from inspector.panels.drawing.figure import SLOT_KEY, Figure, candidate_key
 from inspector.session.document import Document
-from inspector.session.entries import Branch, Subject, modules_in
+from inspector.session.entries import Branch, Subject
 from inspector.session.questions import (
     ChangesOf,
     Question,

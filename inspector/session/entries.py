@@ -113,7 +113,3 @@ def parent_of(branch: Branch) -> Branch | None:
 def lineage(branch: Branch | None) -> list[Branch]:
     """The branch, and those above it up to the root."""
     return [] if branch is None else [branch, *lineage(parent_of(branch))]
-
-
-def modules_in(branch: Branch) -> list[Module]:
-    return branch.members if isinstance(branch, Repeat) else [branch]

@@ -97,16 +97,9 @@ def _inputs_note(document: Document, setup: SessionOptions) -> str:
 
 
 def run_keywords(document: Document, setup: SessionOptions) -> dict[str, Any]:
-    """As the public functions take them."""
-    return {
-        "inputs": inputs_for(document, setup).source,
-        "dims": dims_for(document, setup),
-        "seed": setup.inputs.seed,
-        "provider": setup.run.provider,
-        "provider_options": setup.run.provider_options,
-        "optimize": setup.run.optimize,
-        "custom_ops": setup.run.custom_ops,
-    }
+    from inspector.runtime.runs import as_keywords
+
+    return as_keywords(inputs_for(document, setup), setup.run)
 
 
 @dataclass(frozen=True)
@@ -421,3 +414,8 @@ def cost_question(state: State, timed: bool) -> CostOf:
 def measuring_question(state: State) -> CostOf | None:
     """What the module tree needs for its figures."""
     return None if state.measure == "parameters" else cost_question(state, state.measure == "time")
+
+
+def awaited_findings(state: State) -> ComparisonReport:
+    """The same as `findings_of`, but it raises Pending, or the comparison's failure."""
+    return findings_of(state) or comparison_question(state).answer(state)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from inspector.analysis.modules import Module, Repeat
+from inspector.analysis.modules import Module, Repeat, modules_in
 from inspector.analysis.selection import Selector
 from inspector.base.errors import UnknownNameError
 from inspector.diff.results import Change, Culprit, Pair, SampleResult
@@ -12,7 +12,7 @@ from inspector.graph.names import tensor_address
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.session.document import Document
-from inspector.session.entries import Branch, Entries, Outline, Subject, modules_in
+from inspector.session.entries import Branch, Entries, Outline, Subject
 from inspector.session.questions import ChangesOf, comparison_question, findings_of, whole_findings
 from inspector.session.state import Found, State
 

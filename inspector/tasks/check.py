@@ -28,8 +28,6 @@ from inspector.runtime.options import RunOptions
 from inspector.runtime.support import unsupported
 from inspector.tasks.sizes import given_dims
 
-__all__ = ["Check", "check"]
-
 _LARGE_BYTES = 64 * 1024
 
 

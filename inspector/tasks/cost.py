@@ -29,8 +29,6 @@ from inspector.runtime.runs import run_model
 from inspector.tasks.phases import decoder_phases
 from inspector.tasks.sizes import given_dims
 
-__all__ = ["Cost", "cost"]
-
 
 def cost(
     model: ModelLike,

@@ -164,7 +164,7 @@ def _oddities(
         return
     spoilt = [name for name, value in sample.expected.items() if is_nonfinite(value)]
     if spoilt and (found := first_nonfinite(inputs.model, sample.feeds, options, progress, spoilt)):
-        yield found.sentence
+        yield found
     if absurd := absurd_values_warning(inputs, sample.expected):
         yield absurd
 

@@ -10,11 +10,11 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from inspector.base.text import shorten, visible
-from inspector.panels.help import key_label
 from inspector.panels.parts import Words, spans
 from inspector.render.text.panels import rich_words
 from inspector.session.commands.command import Command
 from inspector.session.jobs import Activity
+from inspector.session.screen.help import key_label
 from inspector.tui.ink import follow_link, link_style, strips
 
 _PROGRESS_WIDTH = 16

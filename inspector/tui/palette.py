@@ -6,8 +6,8 @@ from functools import partial
 from textual.command import DiscoveryHit, Hit, Hits, Provider
 from textual.content import Content
 
-from inspector.panels.help import key_label
 from inspector.session.commands.command import Command
+from inspector.session.screen.help import key_label
 from inspector.session.screen.screen import Screen
 
 

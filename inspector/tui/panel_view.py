@@ -10,7 +10,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from inspector.panels.parts import Panel
-from inspector.render.text.panels import rich_panel, rich_words
+from inspector.render.text.panels import RichPanel, rich_words
 from inspector.session.screen.screen import failed_panel
 from inspector.tui.ink import follow_link, strips
 
@@ -62,7 +62,7 @@ class PanelView(ScrollView):
         fits = title.cell_len <= room.width - 2
         self.border_title = Content(title.plain if fits else "")
         self._lines = strips(
-            self, rich_panel(replace(panel, title="") if fits else panel), room.width
+            self, RichPanel(replace(panel, title="") if fits else panel), room.width
         )
         self.virtual_size = Size(room.width, len(self._lines))
         self.refresh()

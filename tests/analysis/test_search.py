@@ -3,7 +3,8 @@ import pytest
 from onnx.helper import make_node
 
 from inspector import load
-from inspector.analysis.search import QUERY_HELP, find
+from inspector.analysis.query import QUERY_HELP
+from inspector.analysis.search import find
 from inspector.base.errors import InputError
 from tests.support.building import make_model, parse_model
 from tests.support.drawn import BRANCHING

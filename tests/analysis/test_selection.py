@@ -1,6 +1,6 @@
 import pytest
 
-from inspector.analysis.plumbing import plumbing_nodes
+from inspector.analysis.plumbing import Plumbing
 from inspector.analysis.selection import (
     Selector,
     downstream,
@@ -100,5 +100,5 @@ def test_plumbing_is_what_does_not_depend_on_input_values():
             [output] size = Identity(s)
         }""")
     )
-    hidden = {model.node(node_id).name for node_id in plumbing_nodes(model)}
+    hidden = {model.node(node_id).name for node_id in Plumbing(model).ids}
     assert hidden == {"shape", "constant", "arithmetic", "zeros", "weight"}

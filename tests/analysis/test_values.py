@@ -158,7 +158,8 @@ def test_a_computed_tensor_needs_a_run_and_must_be_an_array():
     ],
 )
 def test_the_worst_element(reference, candidate, worst):
-    assert pair_values("a", "b", np.array(reference), np.array(candidate)).worst == worst
+    found = pair_values("a", "b", np.array(reference), np.array(candidate)).worst_element
+    assert ", ".join(map(str, found or ())) == worst
 
 
 def test_a_pair_is_saved_stacked_and_needs_one_shape(tmp_path):

@@ -86,7 +86,7 @@ def test_a_pair_shares_one_scale_and_leads_to_its_worst_element():
     candidate = COUNTING.copy()
     candidate[1, 1, 7, 9] -= 2
     pair = pair_values("a", "b", COUNTING, candidate)
-    panel = values_panel(pair, pair.worst)
+    panel = values_panel(pair, ", ".join(map(str, pair.worst_element)))
     *shared, magnified = (side.parts[0] for side in parts_of(panel, SideBySide)[0].panels)
     assert {(side.low, side.high) for side in shared} == {(-2, COUNTING[1, 1].max())}
     assert (magnified.low, magnified.rows[7][9]) == (-2, -2)

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from inspector.panels.parts import Action, HeatMap, Histogram, Plot, Point
-from inspector.render.text.charts import rich_chart
+from inspector.render.text.charts import RichChart
 
 
 def lines_of(part, width=40, **settings):
     console = Console(width=width, **{"color_system": None, **settings})
-    return console.render_lines(rich_chart(part), pad=False)
+    return console.render_lines(RichChart(part), pad=False)
 
 
 def text_of(part, width=40, **settings):

@@ -229,7 +229,7 @@ def test_a_malformed_model_gets_onnxruntime_s_reason(name, old, new, key):
 def test_a_nan_is_traced_into_its_pass():
     model = load(parse_model(LOOP.replace("Add(h, step)", "Log(h)")))
     feeds = {"x": np.full((2, 3), 2, np.float32), "n": np.array(4)}
-    assert "from Log 'add#2'" in first_nonfinite(model, feeds, RunOptions()).sentence
+    assert "from Log 'add#2'" in first_nonfinite(model, feeds, RunOptions())
 
 
 def test_show_says_which_pass_it_took(tmp_path):

@@ -50,7 +50,7 @@ def test_any_command_at_any_time_gives_a_screen(opened, models):
         text = session.status + session.panel + plain_text(screen.lanes(8))
         assert "a bug in" not in text, name
         assert screen.hints[-1].name == "help"
-        assert len(screen.rows.window(*screen.rows.around(5))) <= 5
+        assert len(screen.rows.window(screen.rows.cursor, screen.rows.cursor + 5)) <= 5
         assert session.heading
         if screen.graph is not None:
             screen.graph.diagram.lines(chosen=screen.graph.cursor)

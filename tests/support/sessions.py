@@ -1,6 +1,6 @@
 """Drive a session as a front end does, and read its screen as text."""
 
-from inspector.panels.parts import Panel, spans
+from inspector.panels.parts import Bar, spans
 from inspector.render.text.panels import plain_text
 from inspector.session.session import Session
 from tests.support.building import parse_model
@@ -71,5 +71,5 @@ class Driven(Session):
     @property
     def rows(self) -> list[str]:
         rows = self.screen.rows
-        lines = plain_text(Panel("", (rows.table(0, len(rows)),)), 200).splitlines()
-        return [" ".join(line.rstrip("█▏▎▍▌▋▊▉").split()) for line in lines[-len(rows) :]]
+        cells = ([c for c in row if not isinstance(c, Bar)] for row in rows.window(0, len(rows)))
+        return [" ".join(" ".join(map(text_of, row)).split()) for row in cells]

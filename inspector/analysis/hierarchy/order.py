@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from inspector.analysis.plumbing import Plumbing
 from inspector.graph.graph import Graph
-from inspector.graph.node import Node, node_reads
+from inspector.graph.links import unique
+from inspector.graph.node import Node, feeders_of
 
 T = TypeVar("T")
 # Readers this many steps apart are taken to be in different blocks.
@@ -22,7 +23,7 @@ class NodeLinks:
     def __init__(self, graph: Graph, plumbing: Plumbing) -> None:
         nodes = graph.sorted_nodes()
         working = [node for node in nodes if node not in plumbing]
-        producers = {id(node): _producers(node) for node in nodes}
+        producers = {id(node): unique(feeders_of(node)) for node in nodes}
         self.feeders = {
             id(node): [other for other in producers[id(node)] if other not in plumbing]
             for node in working
@@ -70,11 +71,6 @@ class NodeLinks:
         for reader in readers:
             depths[reader.op].append(self._needed[id(reader)])
         return any(max(each) - min(each) >= _FAR_APART for each in depths.values())
-
-
-def _producers(node: Node) -> list[Node]:
-    producers = (tensor.producer for tensor in node_reads(node))
-    return list({id(n): n for n in producers if n is not None and n.graph is node.graph}.values())
 
 
 def post_order(roots: list[T], feeders: Callable[[T], list[T]]) -> list[T]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from inspector.analysis.hierarchy.blocks import BlockFinder
 from inspector.analysis.hierarchy.order import NodeLinks
 from inspector.analysis.hierarchy.scopes import MAX_DEPTH, Scope, common_start, read_scopes
-from inspector.analysis.modules import Module, path_key
+from inspector.analysis.modules import Module, modules_in, path_key
 from inspector.analysis.plumbing import Plumbing
 from inspector.base.collector import paused_collector
 from inspector.base.errors import UnknownNameError
@@ -157,8 +157,7 @@ class ModuleTree:
         reads = (tensor for node in module.nodes for tensor in node.inputs)
         sizes = {id(t): element_count(t) for t in reads if isinstance(t, Constant)}
         for child in module.folded_children():
-            members = [child] if isinstance(child, Module) else child.members
-            inner = {key: size for member in members for key, size in self._count(member).items()}
+            inner = {key: size for m in modules_in(child) for key, size in self._count(m).items()}
             child.parameters = sum(inner.values())
             sizes.update(inner)
         module.parameters = sum(sizes.values())

@@ -6,7 +6,7 @@ symbols (`sizes`). What is still open depends on data and gets a new symbol. The
 fill in after operators that nobody knows, and `Shapes.with_run` adds what a run saw.
 """
 
-from inspector.analysis.shapes.symbols import input_symbols
-from inspector.analysis.shapes.table import Shapes, declared_shapes, infer_shapes
-
-__all__ = ["Shapes", "declared_shapes", "infer_shapes", "input_symbols"]
+from inspector.analysis.shapes.symbols import input_symbols as input_symbols
+from inspector.analysis.shapes.table import Shapes as Shapes
+from inspector.analysis.shapes.table import declared_shapes as declared_shapes
+from inspector.analysis.shapes.table import infer_shapes as infer_shapes

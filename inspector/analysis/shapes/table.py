@@ -72,9 +72,9 @@ class Shapes:
         return known, NOT_KNOWN if known == UNKNOWN else DECLARED
 
 
-def declared_shapes(model: Model, dims: Mapping[str, int] | None = None) -> Shapes:
+def declared_shapes(model: Model) -> Shapes:
     """Only what the file says. It takes no time."""
-    return Shapes(model, dict(dims or {}))
+    return Shapes(model, {})
 
 
 def infer_shapes(

@@ -31,11 +31,6 @@ class PairValues:
         order = ("NaN", "infinity", "smallest" if negative else "largest")
         return next(self.overview.landmarks[n] for n in order if n in self.overview.landmarks)
 
-    @property
-    def worst(self) -> str:
-        """The worst element, as the text of a slice."""
-        return ", ".join(map(str, self.worst_element or ()))
-
 
 def pair_values(
     reference_name: str,

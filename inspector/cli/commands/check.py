@@ -8,7 +8,6 @@ from inspector.cli.options import (
     add_model,
     add_run_options,
     completes_paths,
-    input_options,
     run_keywords,
     whole_number,
 )
@@ -37,16 +36,12 @@ def run(args: Namespace) -> int:
     warm_up()
     from inspector.tasks.check import check
 
-    inputs = input_options(args)
     with progress_bar() as progress:
         result = check(
             args.model,
-            inputs.dims,
             max_opset=args.max_opset,
             allow_ops=args.allow_ops,
             static_shapes=args.static_shapes,
-            inputs=inputs.source,
-            seed=inputs.seed,
             **run_keywords(args),
             progress=progress,
         )

@@ -8,7 +8,6 @@ from inspector.cli.options import (
     add_model,
     add_run_options,
     completes_paths,
-    input_options,
     run_keywords,
 )
 from inspector.cli.output import print_json, print_panel, progress_bar
@@ -32,23 +31,17 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from inspector.tasks.cost import cost
 
-    inputs = input_options(args)
     with progress_bar() as progress:
         result = cost(
             args.model,
-            inputs.dims,
             profile=args.profile,
             layers=args.layers,
             against=args.against,
-            inputs=inputs.source,
-            seed=inputs.seed,
             **run_keywords(args),
             progress=progress,
         )
     if args.json:
-        from inspector.render.json.tasks import cost_json
-
-        print_json(cost_json(result))
+        print_json(result)
     else:
         from inspector.panels.model.cost import cost_panel
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from inspector.base.files import write_atomically
 from inspector.base.progress import Progress
 from inspector.base.text import plural, visible
 from inspector.cli import options
@@ -14,8 +15,8 @@ from inspector.cli.targets import writes
 from inspector.panels.drawing.choices import COLOUR_CHOICES, MAX_BOXES, TIME_LIMIT
 
 if TYPE_CHECKING:
+    from inspector.analysis.cost.results import Cost
     from inspector.graph.model import Model
-    from inspector.tasks.cost import Cost
 
 HELP = "draw a folded overview, or a part, as text, SVG, PNG or DOT"
 
@@ -78,7 +79,6 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from rich.console import Group
 
-    from inspector.base.files import write_atomically
     from inspector.graph.loader import load
     from inspector.panels.drawing.composition import compose
     from inspector.panels.drawing.options import DrawOptions
@@ -126,13 +126,5 @@ def _cost(model: Model, args: Namespace, progress: Progress) -> Cost | None:
         return None
     from inspector.tasks.cost import cost
 
-    inputs = options.input_options(args)
-    return cost(
-        model,
-        inputs.dims,
-        profile=args.colour_by == "time",
-        inputs=inputs.source,
-        seed=inputs.seed,
-        **options.run_keywords(args),
-        progress=progress,
-    )
+    is_timed = args.colour_by == "time"
+    return cost(model, profile=is_timed, progress=progress, **options.run_keywords(args))

@@ -1,6 +1,7 @@
 """`summary`: what a model holds."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 
 from inspector.cli.options import add_json, add_model
 from inspector.cli.output import print_json, print_panel, warn
@@ -14,7 +15,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from dataclasses import replace
 
     from inspector.analysis.summary import summarize
 

@@ -1,6 +1,7 @@
 """`unroll`: RNN, LSTM and GRU nodes become plain operators."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 
 from inspector.cli.options import add_input_options, add_model, input_options
 from inspector.cli.output import progress_bar
@@ -23,7 +24,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from dataclasses import replace
 
     from inspector.edit.recurrent.layers import RECURRENT_OPS, unroll_nodes
     from inspector.graph.loader import load

@@ -1,12 +1,12 @@
 """`validate`: whether a converted model, run by a driver, agrees with its ONNX source."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
+from dataclasses import replace
 
 from inspector.cli import options
 from inspector.cli.comparison import exit_code
 from inspector.cli.output import print_json, print_panel, progress_bar, warn
-from inspector.cli.tolerances import KEYWORDS, add_tolerances, given_tolerance
+from inspector.cli.tolerances import add_tolerances, tolerance_keywords
 
 HELP = "check a converted model on another runtime, through a driver program"
 
@@ -52,32 +52,25 @@ def run(args: Namespace) -> int:
     from inspector.runtime.process import warm_up
 
     warm_up()
-    from dataclasses import replace
 
     from inspector.panels.diff.validation import validation_panel
-    from inspector.render.json.diff import validation_json
     from inspector.tasks.validate import validate
 
-    inputs = options.input_options(args)
-    bounds: dict[str, Any] = {name: given_tolerance(getattr(args, name)) for name in KEYWORDS}
     with progress_bar() as progress:
         validation = validate(
             args.onnx,
             args.circle,
             args.driver,
-            inputs.source,
             layout=args.layout,
             timeout=args.timeout,
-            dims=inputs.dims,
-            seed=inputs.seed,
             judge=args.judge,
             postprocess=args.postprocess,
-            **bounds,
+            **tolerance_keywords(args),
             **options.run_keywords(args),
             progress=progress,
         )
     if args.json:
-        print_json(validation_json(validation))
+        print_json(validation)
     else:
         print_panel(validation_panel(replace(validation, warnings=())))
     for text in validation.warnings:

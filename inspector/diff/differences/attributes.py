@@ -10,7 +10,7 @@ import onnx
 from inspector.base.text import shorten
 from inspector.graph.model import Model
 from inspector.graph.node import Node
-from inspector.graph.operators import plain_domain
+from inspector.graph.operators import plain_domain, schema_of
 from inspector.graph.tensor import Constant
 from inspector.graph.weights import element_count, read_values
 
@@ -95,9 +95,7 @@ def _same(first: Any, second: Any) -> bool:
 
 @cache
 def _defaults(op: str, domain: str, opset: int) -> dict[str, Any]:
-    try:
-        schema = onnx.defs.get_schema(op, opset, domain)
-    except (onnx.defs.SchemaError, TypeError):
+    if (schema := schema_of(op, domain, opset)) is None:
         return {}
     written = (attribute.default_value for attribute in schema.attributes.values())
     return {

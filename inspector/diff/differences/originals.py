@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from inspector.analysis.values.dequantiser import stored_numbers
-from inspector.analysis.values.elements import Array, Elements
+from inspector.analysis.values.elements import Array
 from inspector.diff.differences.weight_equality import (
     WeightPair,
     are_comparable,
     as_stored,
     same_layout,
 )
-from inspector.diff.differences.weights import Weight
+from inspector.diff.differences.weights import Weight, constant_elements
 from inspector.graph.model import Model
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.value_type import declared_type
@@ -113,14 +113,9 @@ def real_values(stored: Tensor) -> Array | None:
 
 def _real_rows(stored: Tensor, rows: int | None) -> tuple[tuple[int, ...], Array] | None:
     """A weight's shape, and its first rows."""
-    numbers, dequantiser = stored_numbers(stored, _elements)
+    numbers, dequantiser = stored_numbers(stored, constant_elements)
     if numbers is None or dequantiser is None or not numbers.size:
         return None
     shape = (*(min(rows or size, size) for size in numbers.shape[:1]), *numbers.shape[1:])
     start = numbers.read(0, math.prod(shape)).reshape(shape)
     return numbers.shape, dequantiser.real(start, list(map(range, shape))).astype(np.float32)
-
-
-def _elements(tensor: Tensor) -> Elements | None:
-    constant = constant_of(tensor)
-    return None if constant is None else Elements.of_weight(constant)

@@ -137,7 +137,7 @@ class Weight:
         plain = Elements.of_weight(self.constant)
         if self.tensor is None or self.dtype in ("float32", "int64"):
             return plain, None
-        stored, dequantiser = stored_numbers(self.tensor, _constant_elements)
+        stored, dequantiser = stored_numbers(self.tensor, constant_elements)
         return stored or plain, dequantiser
 
     def transposed(self, order: tuple[int, ...] | None = None) -> "Weight":
@@ -256,14 +256,14 @@ def dequantiser_for(found: Quantisation, shape: tuple[int, ...]) -> Dequantiser 
 
     None unless the scale and the zero point are constants.
     """
-    scale = _constant_elements(found.scale)
-    zero_point = None if found.zero_point is None else _constant_elements(found.zero_point)
+    scale = constant_elements(found.scale)
+    zero_point = None if found.zero_point is None else constant_elements(found.zero_point)
     if scale is None or (zero_point is None) != (found.zero_point is None):
         return None
     return Dequantiser.fitted(found, shape, scale, zero_point)
 
 
-def _constant_elements(tensor: Tensor) -> Elements | None:
+def constant_elements(tensor: Tensor) -> Elements | None:
     constant = constant_of(tensor)
     return None if constant is None else Elements.of_weight(constant)
 

@@ -59,10 +59,6 @@ class Interface:
     implied: Generator | None = None
 
     @property
-    def complete(self) -> bool:
-        return not self.lost
-
-    @property
     def dims(self) -> dict[str, int]:
         """Dimensions that are free in the reference, and that the candidate fixes."""
         fixed: dict[str, int] = {}

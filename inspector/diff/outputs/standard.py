@@ -100,7 +100,7 @@ class Standard:
         self.caches = {name for name in names if self.meter.readings[name].kind == "cache"}
         self._goals = [(n, goal) for n in names for goal in self.tolerances[n].goals]
         chosen = tolerances.chosen(self.meter.readings)
-        self.is_complete = interface.complete if chosen is None else set(chosen) <= set(names)
+        self.is_complete = not interface.lost if chosen is None else set(chosen) <= set(names)
         # Under a goal, a cache counts by what it does to the outputs that have one.
         bounded = {*tolerances.given("rtol"), *tolerances.given("atol")}
         spared = [n for n in self.caches - bounded if self.tolerances[n].max_error is None]

@@ -166,7 +166,7 @@ def judged(
             try:
                 tallies.add(sample, decoder.outputs(sample))
             except Refusal as refusal:
-                tallies.refuse(sample, refusal.reason)
+                tallies.refuse(sample, str(refusal))
         tallies.close_sample(decoder.transcripts())
         worst, got, fails = tallies.to_look_inside()
         if worst.step:

@@ -23,17 +23,11 @@ _AHEAD_SAMPLES = 2000
 class Runnable(Protocol):
     """The part of a side that a whole run needs."""
 
-    name: str
-
     def loaded(self, progress: Progress) -> AbstractContextManager[Run]: ...
 
 
 class Refusal(RunError):
-    """A side failed on an optional sample."""
-
-    def __init__(self, sample: Sample, reason: str) -> None:
-        super().__init__(f"{sample.label}: {reason}")
-        self.sample, self.reason = sample, reason
+    """A side failed on an optional sample, for this reason."""
 
 
 @contextmanager
@@ -54,7 +48,7 @@ def refusing(side: Runnable, progress: Progress) -> Iterator[Run]:
                 run = None
                 stack.__exit__(type(error), error, error.__traceback__)
                 if sample.optional and not isinstance(error, SetupError):
-                    raise Refusal(sample, str(error.__cause__ or error)) from error
+                    raise Refusal(str(error.__cause__ or error)) from error
                 if isinstance(error, ModelError) and (sample.index or sample.step):
                     raise ModelError(f"{sample.title}: {error}") from error
                 raise

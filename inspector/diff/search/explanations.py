@@ -42,7 +42,7 @@ def _nonfinite(evidence: Evidence, progress: Progress) -> Iterator[tuple[str, st
     def traced(side: Side, sample: Sample) -> Iterator[tuple[str, str]]:
         own = side.editable
         if own and (found := first_nonfinite(own.model, sample.feeds, own.options, progress)):
-            yield side.name, found.sentence
+            yield side.name, found
 
     outputs = evidence.outputs
     is_spoilt = any(map(is_nonfinite, outputs.expected.values()))

@@ -118,6 +118,8 @@ class LoadedFiles:
 class ExportSide(ModelSide):
     """Its `model` has the encoder's inputs, the logits and no nodes."""
 
+    editable = None
+
     def __init__(self, export: Export, generation: Generation, loaded: LoadedFiles) -> None:
         self.export, self._generation, self._loaded = export, generation, loaded
         self.encoder = export.files["encoder"]
@@ -139,10 +141,6 @@ class ExportSide(ModelSide):
 
     def _with(self, files: Mapping[Role, ModelSide]) -> "ExportSide":
         return ExportSide(self.export._replace(files=files), self._generation, self._loaded)
-
-    @property
-    def editable(self) -> None:
-        return None
 
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
         return self.encoder.prepared(options, partner)

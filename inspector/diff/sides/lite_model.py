@@ -111,6 +111,8 @@ class LiteSide(Side):
 class TranslatedSide(ModelSide):
     """The ONNX meaning of a file on one sample. Whole runs are still of the file."""
 
+    editable = None
+
     def __init__(self, file: LiteSide, translation: LiteTranslation, model: Model) -> None:
         super().__init__(model, file.translated_run)
         self._file, scope = file, Scope()
@@ -123,10 +125,6 @@ class TranslatedSide(ModelSide):
                 f"{listed(list(dict.fromkeys(opaque)))} ran on {file.program.runtime.title} "
                 "throughout, for lack of a translation that agrees with it.",
             )
-
-    @property
-    def editable(self) -> None:
-        return None
 
     def flattened(self, sample: Sample, progress: Progress, plan: Plan) -> Flat:
         return self.flat

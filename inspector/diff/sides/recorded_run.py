@@ -29,6 +29,7 @@ class RecordedSide(ModelSide):
     Its nodes run on onnxruntime only in an experiment.
     """
 
+    editable = None
     recording: Recording
     takes_any_sample = False
 
@@ -47,10 +48,6 @@ class RecordedSide(ModelSide):
             is_activation = source is not None and source.op.rstrip("_") in ("silu", "gelu")
             if is_activation and first.metadata[CALL] == second.metadata.get(CALL):
                 self.flow.blocked.add(first.outputs[0].name)
-
-    @property
-    def editable(self) -> None:
-        return None
 
     def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
         return self._loaded(progress)

@@ -37,6 +37,8 @@ class ModuleSide(ModelSide):
     it is asked for its `graph` on a sample, its `model` has those and no nodes.
     """
 
+    editable = None
+
     def __init__(
         self, module: Any, export: ModelSide, options: CompareOptions, progress: Progress
     ) -> None:
@@ -63,10 +65,6 @@ class ModuleSide(ModelSide):
 
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
         return self._inputs
-
-    @property
-    def editable(self) -> None:
-        return None
 
     def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
         return nullcontext(partial(self._run, progress=progress))

@@ -53,11 +53,7 @@ def glossary(comparison: Comparison) -> Fields:
     return Fields(tuple(rows))
 
 
-def circumstances(comparison: Comparison) -> Fields:
-    return Fields(tuple(_circumstances(comparison)))
-
-
-def _circumstances(comparison: Comparison) -> Iterator[tuple[str, Words]]:
+def circumstances(comparison: Comparison) -> Iterator[tuple[str, Words]]:
     investigation = cast(Investigation, comparison._investigation)
     options, candidate = investigation.options, comparison._candidate_model
     versions = {"ONNX Inspector": VERSION, "onnx": onnx.__version__, "numpy": np.__version__}

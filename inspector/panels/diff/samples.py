@@ -7,7 +7,7 @@ from pathlib import Path
 
 from inspector.base.errors import InputError
 from inspector.base.folders import SOUND_SUFFIXES
-from inspector.base.text import plural
+from inspector.base.text import cut, plural
 from inspector.diff.results import Comparison, Decoding, SampleResult
 from inspector.panels.diff.outputs import measure_columns
 from inspector.panels.diff.transcripts import transcript_parts, transcripts
@@ -123,12 +123,12 @@ def _decoding(decoding: Decoding) -> list[Part]:
         place = f"step {first.step}" if first.step else "the prompt"
         gist = f"first fails at {place} of {first.sample}"
     is_same = decoding.reference_text == decoding.candidate_text
-    texts = {"prompt": decoding.prompt and _excerpt(decoding.prompt[::-1])[::-1]}
+    texts = {"prompt": decoding.prompt and cut(decoding.prompt[::-1], _TEXT_LENGTH)[::-1]}
     if is_same:
-        texts["both"] = _excerpt(decoding.reference_text)
+        texts["both"] = cut(decoding.reference_text, _TEXT_LENGTH)
     else:
-        texts["reference"] = _excerpt(decoding.reference_text)
-        texts["candidate"] = _excerpt(decoding.candidate_text)
+        texts["reference"] = cut(decoding.reference_text, _TEXT_LENGTH)
+        texts["candidate"] = cut(decoding.candidate_text, _TEXT_LENGTH)
     rows = tuple((label, f"“{text}”") for label, text in texts.items() if text is not None)
     return [Heading(("Decoding  ", Span(gist, "muted"))), Fields(rows)]
 
@@ -142,10 +142,6 @@ def _by_step(decoding: Decoding) -> list[Part]:
         Heading(f"{'KL' if 'kl' in decoding.by_step[0].measures else 'Error'} at each step"),
         Plot(points),
     ]
-
-
-def _excerpt(text: str) -> str:
-    return text if len(text) <= _TEXT_LENGTH else f"{text[: _TEXT_LENGTH - 1]}…"
 
 
 @lru_cache(maxsize=8)

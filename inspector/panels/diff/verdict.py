@@ -1,32 +1,19 @@
 """The verdict's line and its reasons, as every report and view shows them."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from inspector.base.text import plural
-from inspector.diff.results import Reason
+from inspector.diff.results import Comparison
 from inspector.panels.parts import Line, Part, Span, Words
+
+if TYPE_CHECKING:
+    from inspector.tasks.validate import Validation
 
 # A table or a notice of their own tells these.
 _TOLD_ELSEWHERE = ("output", "changes", "failure")
 
 
-class Judged(Protocol):
-    """A comparison, or a validation."""
-
-    @property
-    def reference(self) -> str: ...
-    @property
-    def candidate(self) -> str: ...
-    @property
-    def match(self) -> bool | None: ...
-    @property
-    def reasons(self) -> Sequence[Reason]: ...
-    @property
-    def skipped(self) -> int: ...
-
-
-def verdict_line(result: Judged) -> Words:
+def verdict_line(result: "Comparison | Validation") -> Words:
     reference, candidate = result.reference, result.candidate
     if reference == candidate:
         reference, candidate = f"the reference ({reference})", "the candidate"
@@ -38,6 +25,6 @@ def verdict_line(result: Judged) -> Words:
     return Span("✗ Mismatch: ", "error"), f"{candidate} differs from {reference}{skipped}"
 
 
-def reason_parts(result: Judged) -> list[Part]:
+def reason_parts(result: "Comparison | Validation") -> list[Part]:
     reasons = (reason for reason in result.reasons if reason.kind not in _TOLD_ELSEWHERE)
     return [Line(reason.message, indent=2) for reason in reasons]

@@ -21,8 +21,8 @@ from inspector.panels.drawing.folds import Unit
 from inspector.panels.drawing.kinds import Kind, kind_of_all
 
 if TYPE_CHECKING:
+    from inspector.analysis.cost.results import Cost
     from inspector.diff.results import Comparison, Culprit
-    from inspector.tasks.cost import Cost
 
 # Each ramp is of one hue and darkens step by step, so it reads without colour vision.
 _WARM = ("#FFFBEF", "#FEECB8", "#FDD280", "#FBAD52", "#F2823C")

@@ -12,7 +12,7 @@ from inspector.base.collector import paused_collector
 from inspector.base.errors import UnknownNameError
 from inspector.base.names import Shortener
 from inspector.base.progress import SILENT, Progress
-from inspector.base.text import plural, short_count, shorten
+from inspector.base.text import cut, plural, short_count, shorten
 from inspector.diff.results import Comparison
 from inspector.graph.model import Model
 from inspector.graph.node import Node
@@ -33,7 +33,7 @@ from inspector.panels.drawing.groups import Group
 from inspector.panels.drawing.labels import Labeller, tooltip
 from inspector.panels.drawing.options import DrawOptions
 from inspector.panels.drawing.selection import choose
-from inspector.panels.drawing.type_text import TypeWriter, cut
+from inspector.panels.drawing.type_text import TypeWriter
 
 
 @paused_collector()

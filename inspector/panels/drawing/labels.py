@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from inspector.analysis.modules import Module
 from inspector.analysis.plumbing import Plumbing
-from inspector.base.text import plural, short_count, shorten
+from inspector.base.text import cut, plural, short_count, shorten
 from inspector.graph.node import Node
 from inspector.graph.value_type import declared_type, dtype_name
 from inspector.graph.weights import element_count
 from inspector.panels.drawing.figure import ARROW
 from inspector.panels.drawing.groups import Group
 from inspector.panels.drawing.kinds import MAJOR, RANK, Kind, kind_of, kind_of_all
-from inspector.panels.drawing.type_text import TypeWriter, cut
+from inspector.panels.drawing.type_text import TypeWriter
 
 NAME_WIDTH = 28
 _LINE_WIDTH = 46

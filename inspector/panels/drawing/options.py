@@ -12,10 +12,10 @@ from inspector.base.terms import option
 from inspector.panels.drawing.choices import COLOUR_CHOICES, MAX_BOXES, TIME_LIMIT
 
 if TYPE_CHECKING:
+    from inspector.analysis.cost.results import Cost
     from inspector.analysis.hierarchy import ModuleTree
     from inspector.analysis.shapes import Shapes
     from inspector.diff.results import Comparison
-    from inspector.tasks.cost import Cost
 
 # What enters, the model, and what leaves.
 _FEWEST_BOXES = 3

@@ -13,7 +13,7 @@ from inspector.analysis.shapes import infer_shapes, input_symbols
 from inspector.base.errors import InputError, UnknownNameError
 from inspector.base.names import elide, file_names
 from inspector.base.progress import Progress
-from inspector.base.text import plural
+from inspector.base.text import cut, plural
 from inspector.diff.results import Change, Comparison
 from inspector.graph.node import Node
 from inspector.panels.drawing.colours import CULPRIT_COLOURS, MARK_COLOURS, ComparisonMarks, Paint
@@ -21,7 +21,7 @@ from inspector.panels.drawing.figure import SLOT_KEY, Arrow, Box, Figure, Role, 
 from inspector.panels.drawing.labels import NAME_WIDTH, Labeller, tooltip
 from inspector.panels.drawing.options import DrawOptions
 from inspector.panels.drawing.slots import Alignment, Item, Slot
-from inspector.panels.drawing.type_text import TypeWriter, cut
+from inspector.panels.drawing.type_text import TypeWriter
 
 _SIGNS = {"changed": "~ ", "fused": "» ", "replaced": "≠ ", "removed": "− ", "added": "+ "}
 _DETAIL_WIDTH = 36

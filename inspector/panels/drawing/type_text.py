@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 
 from inspector.analysis.shapes import Shapes
-from inspector.base.text import shorten
+from inspector.base.text import cut, shorten
 from inspector.graph.tensor import Tensor
 
 _LONG_SYMBOL = re.compile(r"[^\W\d][\w.]{5,}")
@@ -58,7 +58,3 @@ class TypeWriter:
                 letter += "'"
             self._letters[symbol] = letter
         return self._letters[symbol]
-
-
-def cut(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 1] + "…"

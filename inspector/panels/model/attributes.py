@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.base.text import plural
+from inspector.base.text import cut, plural
 from inspector.graph.graph import Graph
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant
@@ -51,5 +51,4 @@ def _text(value: Any) -> str:
         return f"{value:.6g}"
     if isinstance(value, bytes):
         value = value[: _SHOWN_CHARACTERS + 1].decode("utf-8", "backslashreplace")
-    text = value if isinstance(value, str) else " ".join(str(value).split())
-    return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…"
+    return cut(value if isinstance(value, str) else " ".join(str(value).split()), _SHOWN_CHARACTERS)

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePath
 
 from inspector.analysis.cost.results import Cost, Figures, Latency, Uncounted, total
-from inspector.analysis.modules import Module, Repeat
+from inspector.analysis.modules import Module, modules_in
 from inspector.base.names import file_names
 from inspector.base.terms import in_shell, option
 from inspector.base.text import plural, share_text, short_bytes, short_count
+from inspector.panels.model.detail import node_link
 from inspector.panels.model.layers import layer_parts
 from inspector.panels.model.times import (
     at_least,
@@ -17,7 +18,6 @@ from inspector.panels.model.times import (
     kernels_beside,
     latency_words,
     milliseconds,
-    node_link,
     noise_notice,
     phases,
     totals_table,
@@ -206,7 +206,7 @@ class _Group:
         if len(set(map(len, folded))) > 1:
             return []
         groups = [
-            _Group([m for part in parts for m in _members(part)], parts[0].name, self._cost)
+            _Group([m for part in parts for m in modules_in(part)], parts[0].name, self._cost)
             for parts in zip(*folded, strict=True)
         ]
         largest = heapq.nlargest(min(room - 1, _CHILD_ROWS), groups, lambda group: group.share)
@@ -228,10 +228,6 @@ class _Group:
                 name = Span(child.name, "name", Action("module", child.members[0].path))
             yield (Span("  " * depth), name), child.figures
             yield from child.rows(depth + 1)
-
-
-def _members(part: Module | Repeat) -> list[Module]:
-    return part.members if isinstance(part, Repeat) else [part]
 
 
 def _uncounted(uncounted: Sequence[Uncounted]) -> Iterator[Line]:

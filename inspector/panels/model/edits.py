@@ -10,12 +10,8 @@ from inspector.panels.parts import Fields, Heading, Line, Notice, Panel, Part, S
 
 
 def edit_panel(result: EditResult) -> Panel:
-    return changes_panel(result.changes)
-
-
-def changes_panel(changes: Sequence[str], path: PathLike | None = None) -> Panel:
-    lines = _change_lines(changes) or [Line(Span("Nothing changed.", "muted"))]
-    return Panel("Changes" if path is None else f"Wrote {path}", tuple(lines))
+    lines = _change_lines(result.changes) or [Line(Span("Nothing changed.", "muted"))]
+    return Panel("Changes", tuple(lines))
 
 
 def written_panel(path: PathLike, summary: Summary, changes: Sequence[str] = ()) -> Panel:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from inspector.analysis.hierarchy import ModuleTree
-from inspector.analysis.modules import Module, Repeat
+from inspector.analysis.modules import Module, Repeat, modules_in
 from inspector.analysis.shapes import Shapes
 from inspector.base.text import share_text, short_count
 from inspector.graph.links import unique
@@ -18,7 +18,7 @@ _LISTED = 8
 
 
 def module_panel(tree: ModuleTree, branch: Module | Repeat, shapes: Shapes) -> Panel:
-    modules = branch.members if isinstance(branch, Repeat) else [branch]
+    modules = modules_in(branch)
     nodes = [node for module in modules for node in module.all_nodes()]
     working = [node for node in nodes if node not in tree.constants]
     inside = set(map(id, nodes))
@@ -45,7 +45,7 @@ def _facts(tree: ModuleTree, branch: Module | Repeat, plumbing: int) -> list[tup
         ("parameters", _figure(branch.parameters, f"  {share_text(share, 1)} of the model")),
         ("nodes", _figure(branch.node_count, aside)),
     ]
-    module = branch.members[0] if isinstance(branch, Repeat) else branch
+    module = modules_in(branch)[0]
     if isinstance(branch, Repeat):
         each = f"  of {short_count(module.parameters)} parameters each"
         rows.insert(0, ("copies", _figure(len(branch.members), each)))

@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 from inspector.analysis.caches import folded
 from inspector.analysis.summary import Summary, Value
-from inspector.base.text import plural, short_bytes, short_count
+from inspector.base.text import cut, plural, short_bytes, short_count
 from inspector.panels.parts import (
     Action,
     Bar,
@@ -77,8 +77,7 @@ def _by_dtype(summary: Summary) -> str:
 
 
 def _excerpt(text: str) -> str:
-    line = " ".join(text[: 4 * _TEXT_LENGTH].split())
-    return line if len(line) <= _TEXT_LENGTH else line[: _TEXT_LENGTH - 1] + "…"
+    return cut(" ".join(text[: 4 * _TEXT_LENGTH].split()), _TEXT_LENGTH)
 
 
 def _values(values: tuple[Value, ...]) -> Part:

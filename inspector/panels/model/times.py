@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from inspector.analysis.cost.results import Cost, Kernel, Latency
 from inspector.base.names import file_names
 from inspector.base.text import listed, share_text, short_bytes, short_count
-from inspector.graph.node import Node
-from inspector.panels.parts import Action, Bar, Column, Notice, Span, Table, Tone, Words
+from inspector.panels.model.detail import node_link
+from inspector.panels.parts import Bar, Column, Notice, Span, Table, Tone, Words
 
 _KERNEL_ROWS = 8
 _BESIDE_ROWS = 14
@@ -16,10 +16,6 @@ _BESIDE_ROWS = 14
 
 def milliseconds(seconds: float) -> str:
     return f"{seconds * 1000:,.{1 if seconds >= 0.01 else 2 if seconds >= 1e-4 else 3}f} ms"
-
-
-def node_link(node: Node) -> Span:
-    return Span(node.label, "name", Action("select", node.id))
 
 
 def spread(times: Latency | Kernel) -> Span:

@@ -136,7 +136,7 @@ def _box_label(box: Box) -> str:
 def _frame_label(frame: Frame, is_continued: bool) -> str:
     title = _text(frame.title, 13 if frame.repeat_key else 11, "B")
     note = _text("continued" if is_continued else frame.note, 9)
-    return f"<{_table(_row(title) + _row(note) * bool(note))}>"
+    return f"<{_table(_row(title) + (_row(note) if note else ''))}>"
 
 
 def caption_notes(figure: Figure) -> list[str]:

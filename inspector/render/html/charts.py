@@ -128,6 +128,6 @@ def plot_html(plot: Plot) -> str:
     )
     columns = "".join(_column(axis, index, point) for index, point in points)
     markers = "".join(_marker(axis, i, point, len(points)) for i, point in points if point.marked)
-    keys = _keys(plot.marks * bool(markers), holes=axis.reach < 1)
+    keys = _keys(plot.marks if markers else "", holes=axis.reach < 1)
     picture = _stretched_svg((len(points), 100), (640, 96), "plot", columns)
     return f'<div class="oi-plot">{ticks}{picture}{markers}</div>{keys}'

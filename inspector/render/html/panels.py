@@ -71,7 +71,7 @@ def name_attributes(words: Words, shortener: Shortener | None) -> str:
 
 
 def bar_html(bar: Bar) -> str:
-    return f'<div class="oi-{bar.tone}" style="width:{max(0.0, min(1.0, bar.share)):.1%}"></div>'
+    return f'<div class="oi-{bar.tone}" style="width:{bar.share:.1%}"></div>'
 
 
 def _span_html(span: Span, may_wrap: bool) -> str:

@@ -19,7 +19,7 @@ from inspector.panels.diff.comparison import comparison_panel
 from inspector.panels.diff.culprit import culprit_entries
 from inspector.panels.diff.error_plot import error_plot
 from inspector.panels.diff.privacy import without_data
-from inspector.panels.parts import Heading, Line, Notice, Panel, Part, Span
+from inspector.panels.parts import Fields, Heading, Line, Notice, Panel, Part, Span
 from inspector.render.drawing.drawing import draw
 from inspector.render.html.markup import escaped
 from inspector.render.html.panels import panel_html, style_sheet
@@ -39,7 +39,7 @@ def write_report(comparison: Comparison, path: PathLike, progress: Progress = SI
         style=style_sheet(),
         body=panel_html(comparison_panel(whole))
         + _appendices_html(comparison)
-        + _section("How it was compared", circumstances(comparison))
+        + _section("How it was compared", Fields(tuple(circumstances(comparison))))
         + _section("What the words mean", glossary(comparison))
         + _plot_html(comparison)
         + _drawings_html(comparison, progress),

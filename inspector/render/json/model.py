@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from inspector.graph.model import Model
@@ -12,7 +11,7 @@ from inspector.render.json.values import (
     attribute_json,
     graph_json,
     node_json,
-    stats_json,
+    public_fields,
     value_json,
 )
 
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def summary_json(summary: Summary) -> dict[str, Any]:
-    document = {field.name: getattr(summary, field.name) for field in fields(summary)}
+    document = public_fields(summary)
     for key in ("inputs", "outputs"):
         document[key] = [value_json(value.name, value._type) for value in document[key]]
     return document
@@ -40,13 +39,12 @@ def listing_json(model: Model, shapes: Shapes) -> dict[str, Any]:
 
 
 def tensor_detail_json(tensor: Tensor, shapes: Shapes, stats: Stats | None) -> dict[str, Any]:
-    seen = shapes.observed(tensor)
     return value_json(tensor.name, shapes.of(tensor)) | {
         "shape_source": shapes.source(tensor),
-        "run_shape": None if seen is None else list(seen),
+        "run_shape": shapes.observed(tensor),
         "producer": None if tensor.producer is None else tensor.producer.label,
         "consumers": [node.label for node in tensor.consumers],
-        "stats": stats_json(stats),
+        "stats": stats,
     }
 
 
@@ -55,7 +53,6 @@ def node_detail_json(node: Node, shapes: Shapes, stats: dict[str, Stats | None])
     return node_json(node) | {
         "attributes": {name: attribute_json(value) for name, value in node.attrs.items()},
         "tensors": [
-            value_json(t.name, shapes.of(t)) | {"stats": stats_json(stats.get(t.name))}
-            for t in tensors
+            value_json(t.name, shapes.of(t)) | {"stats": stats.get(t.name)} for t in tensors
         ],
     }

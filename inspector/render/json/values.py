@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,13 +17,13 @@ from inspector.graph.value_type import ValueType, declared_type
 from inspector.graph.weights import element_count, read_values, weight_problem
 
 if TYPE_CHECKING:
-    from inspector.analysis.statistics import Stats
+    pass
 
 _LISTED_ELEMENTS = 256
 
 
 def dumps(document: Any) -> str:
-    """NaN and the infinities become "nan", "inf" and "-inf"."""
+    """A result gives its public fields. NaN and the infinities become "nan", "inf" and "-inf"."""
     return json.dumps(_strict(document), indent=2, allow_nan=False)
 
 
@@ -49,12 +49,7 @@ def public_fields(result: Any) -> dict[str, Any]:
 
 def value_json(name: str, known: ValueType) -> dict[str, Any]:
     """`type` is the whole type as text, which a sequence, map or optional needs."""
-    shape = None if known.shape is None else list(known.shape)
-    return {"name": name, "dtype": known.dtype, "shape": shape, "type": str(known)}
-
-
-def stats_json(stats: Stats | None) -> dict[str, Any] | None:
-    return None if stats is None else asdict(stats)
+    return {"name": name, "dtype": known.dtype, "shape": known.shape, "type": str(known)}
 
 
 def node_json(node: Node, *, bodies: bool = False) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 from rich.color import Color, blend_rgb
 from rich.color_triplet import ColorTriplet
-from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.console import Console, ConsoleOptions, RenderResult
 from rich.measure import Measurement
 from rich.style import Style
 from rich.text import Text
@@ -37,12 +37,8 @@ _NOT_FINITE = Color.from_rgb(255, 60, 200)
 _POSITIVE_SHADES, _NEGATIVE_SHADES = "·░▒▓█", "·--=≡"
 
 
-def rich_chart(part: Histogram | HeatMap | Picture | Plot) -> RenderableType:
-    return _Chart(part)
-
-
 @dataclass(frozen=True)
-class _Chart:
+class RichChart:
     part: Histogram | HeatMap | Picture | Plot
 
     def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:

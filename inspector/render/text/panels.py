@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
-from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.console import Console, ConsoleOptions, RenderResult
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
@@ -85,19 +85,15 @@ def shortened(text: Text, width: int, shortener: Shortener) -> Text:
     return short
 
 
-def rich_panel(panel: Panel) -> RenderableType:
-    return _RichPanel(panel)
-
-
 def plain_text(panel: Panel, width: int = 100) -> str:
     file = io.StringIO()
     console = Console(file=file, width=width, theme=theme(), color_system=None, force_jupyter=False)
-    console.print(rich_panel(panel))
+    console.print(RichPanel(panel))
     return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
 
 
 @dataclass(frozen=True)
-class _RichPanel:
+class RichPanel:
     panel: Panel
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
@@ -139,9 +135,9 @@ def _part(part: Part, console: Console, options: ConsoleOptions) -> RenderResult
         case SideBySide():
             yield from _side_by_side(part, console, options)
         case _:
-            from inspector.render.text.charts import rich_chart
+            from inspector.render.text.charts import RichChart
 
-            yield rich_chart(part)
+            yield RichChart(part)
 
 
 def _wrapped(
@@ -243,7 +239,7 @@ def _column_widths(
 
 def _cell(cell: Text | Bar, column: Column, width: int) -> Text:
     if isinstance(cell, Bar):
-        full, eighths = divmod(round(min(max(0.0, cell.share), 1) * width * 8), 8)
+        full, eighths = divmod(round(cell.share * width * 8), 8)
         bar = "█" * full + _EIGHTHS[eighths].strip()
         return rich_words(Span(bar.ljust(width), cell.tone))
     cell.align(column.align, width)
@@ -257,9 +253,9 @@ def _side_by_side(part: SideBySide, console: Console, options: ConsoleOptions) -
     if width < _NARROWEST_SIDE * 2 // count:
         for panel in part.panels:
             yield Text()
-            yield _RichPanel(panel)
+            yield RichPanel(panel)
         return
-    sides = [console.render_lines(_RichPanel(p), options.update_width(width)) for p in part.panels]
+    sides = [console.render_lines(RichPanel(p), options.update_width(width)) for p in part.panels]
     for row in range(max(map(len, sides), default=0)):
         for index, lines in enumerate(sides):
             if index:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from inspector.base.errors import InputError, UnknownNameError
@@ -19,6 +20,7 @@ from inspector.session.commands.views import choice_after, guarded, writing
 from inspector.session.document import Document
 from inspector.session.findings import PAIR_ORDERS, ComparisonReport
 from inspector.session.questions import (
+    awaited_findings,
     blame_question,
     comparison_question,
     findings_of,
@@ -109,7 +111,7 @@ def next_order(state: State, order: str) -> State:
 
 def select_pair(state: State, name: str) -> State:
     """Without a name, the pair of the selected tensor."""
-    findings = _findings(state)
+    findings = awaited_findings(state)
     tensor = focused_tensor(state)
     if name or tensor is None:
         pair = findings.pair_of(name)
@@ -216,7 +218,7 @@ def show_last_repair(state: State, _: str) -> State:
 def write_reproducer(state: State, text: str) -> State:
     from inspector.panels.diff.repair import reproducer_panel
 
-    folder, comparison = path_in(text), _findings(state).comparison
+    folder, comparison = path_in(text), awaited_findings(state).comparison
     files = guarded(state, *reproducer_targets(folder))
     index = cursor_of(state) if isinstance(selected(state), Culprit) else 0
 
@@ -230,13 +232,5 @@ def write_reproducer(state: State, text: str) -> State:
 def write_report(state: State, text: str) -> State:
     from inspector.render.html import report
 
-    comparison = verdict_of(state)
-
-    def write(path: Path, progress: Progress) -> None:
-        report.write_report(comparison, path, progress=progress)
-
+    write = partial(report.write_report, verdict_of(state))
     return writing(state, text, "Writing the report", write, PAGE)
-
-
-def _findings(state: State) -> ComparisonReport:
-    return findings_of(state) or comparison_question(state).answer(state)

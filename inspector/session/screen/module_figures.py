@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from inspector.analysis.cost.results import Cost
+from inspector.analysis.modules import modules_in
 from inspector.base.text import short_bytes, short_count
 from inspector.graph.node import Node
-from inspector.session.entries import Branch, modules_in
-
-if TYPE_CHECKING:
-    from inspector.analysis.cost.results import Cost
+from inspector.session.entries import Branch
 
 
 class ModuleFigure(NamedTuple):

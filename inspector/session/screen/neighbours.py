@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from itertools import chain, islice, zip_longest
 
+from inspector.analysis.selection import node_readers
 from inspector.base.walks import reachable
 from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Constant, Tensor
@@ -23,13 +24,13 @@ def nearest(document: Document, item: Node | Tensor, count: int, plumbing: bool)
     def walk(step: Callable[[Node], list[Node]]) -> Iterator[Node]:
         return islice(reachable([centre], lambda node: wanted(step(node))), 1, None)
 
-    in_turn = filter(None, chain.from_iterable(zip_longest(walk(_feeders), walk(_readers))))
+    in_turn = filter(None, chain.from_iterable(zip_longest(walk(_feeders), walk(node_readers))))
     found = {id(node): node for node in (centre, *islice(in_turn, max(count - 1, 0)))}
     nodes = sorted(found.values(), key=document.tree.place)
     position = {id(node): at for at, node in enumerate(nodes)}
     neighbours = []
     for at, node in enumerate(nodes):
-        above, below = ({id(n) for n in wanted(step(node))} for step in (_feeders, _readers))
+        above, below = ({id(n) for n in wanted(step(node))} for step in (_feeders, node_readers))
         # An edge that points back, in a graph with a cycle, has no lane.
         sources = {position[key] for key in above if position.get(key, at) < at}
         more_in = len(above) - len(sources) + _inputs_read(node)
@@ -41,11 +42,6 @@ def nearest(document: Document, item: Node | Tensor, count: int, plumbing: bool)
 
 def _feeders(node: Node) -> list[Node]:
     return [tensor.producer for tensor in node_reads(node) if tensor.producer is not None]
-
-
-def _readers(node: Node) -> list[Node]:
-    graph = node.graph
-    return [r for t in node.outputs if t.name and graph is not None for r in graph.readers(t)]
 
 
 def _inputs_read(node: Node) -> int:

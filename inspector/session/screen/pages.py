@@ -11,7 +11,6 @@ from inspector.graph.names import tensor_address
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.panels.diff.samples import on_generated, origin_text, sample_panel
-from inspector.panels.help import search_help_panel
 from inspector.panels.model.detail import node_panel, tensor_panel
 from inspector.panels.model.module import module_panel
 from inspector.panels.model.summary import summary_panel
@@ -23,12 +22,14 @@ from inspector.session.questions import (
     ChangesOf,
     CheckOf,
     RunOf,
+    awaited_findings,
     comparison_question,
     cost_question,
     findings_of,
     shapes_of,
     verdict_of,
 )
+from inspector.session.screen.help import search_help_panel
 from inspector.session.selection import cursor_of, focused_node, selected, selected_pair
 from inspector.session.state import Failure, State
 
@@ -51,12 +52,8 @@ def page_panel(state: State, columns: int) -> Panel:
         case "values":
             return _values(state, columns)
         case "plot":
-            return Panel("Error along the graph", _plot(_findings(state), state))
+            return Panel("Error along the graph", _plot(awaited_findings(state), state))
     return state.result or _card(state)
-
-
-def _findings(state: State) -> ComparisonReport:
-    return findings_of(state) or comparison_question(state).answer(state)
 
 
 def _summary(state: State) -> Panel:
@@ -103,7 +100,7 @@ def _card(state: State) -> Panel:
             return _comparison_card(state, subject)
         case SampleResult():
             whole = comparison_question(state).answer(state).comparison
-            return sample_panel(whole, cursor_of(state), _findings(state).comparison)
+            return sample_panel(whole, cursor_of(state), awaited_findings(state).comparison)
         case Change():
             return _change_card(state, as_drawn(state, subject))
     return _card_of_nothing(state)
@@ -165,7 +162,7 @@ def _comparison_card(state: State, subject: Pair | Culprit) -> Panel:
     from inspector.panels.diff.culprit import culprit_panel
     from inspector.panels.diff.pair import pair_panel
 
-    findings = _findings(state)
+    findings = awaited_findings(state)
     if isinstance(subject, Pair):
         card = pair_panel(findings.comparison, subject)
     else:

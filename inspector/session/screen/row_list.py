@@ -12,7 +12,7 @@ from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.weights import element_count
 from inspector.panels import rows
-from inspector.panels.parts import Action, Bar, Column, Span, Table, Tone, Words, spans
+from inspector.panels.parts import Bar, Span, Tone, Words, spans
 from inspector.session.entries import Branch, Entries, Outline
 from inspector.session.questions import findings_of, measuring_question, shapes_of
 from inspector.session.screen.module_figures import MEASURES, Total
@@ -103,22 +103,8 @@ class RowList:
         """Rows with other operators differ already, and their names have room for the rest."""
         return _text(row[0])[:_SURE_LETTERS] if self._has_kinds else ""
 
-    def around(self, count: int) -> tuple[int, int]:
-        """The start and the stop of the page that holds the cursor."""
-        start = self.cursor - self.cursor % count
-        return start, min(start + count, len(self))
-
     def window(self, start: int, stop: int) -> list[rows.Row]:
         return [self._row_or_failure(index) for index in range(max(start, 0), min(stop, len(self)))]
-
-    def table(self, start: int, stop: int) -> Table:
-        """A window in which a click selects the row."""
-        columns = tuple(Column(c.title, c.align, shrinks=not c.width) for c in self.columns)
-        linked = (
-            tuple(_linked(cell, Action("row", str(index))) for cell in row)
-            for index, row in enumerate(self.window(start, stop), max(start, 0))
-        )
-        return Table(columns, tuple(linked))
 
     def _row_or_failure(self, index: int) -> rows.Row:
         try:
@@ -193,9 +179,3 @@ class RowList:
 
 def _text(cell: rows.Cell) -> str:
     return "" if isinstance(cell, Bar) else "".join(visible(span.text) for span in spans(cell))
-
-
-def _linked(cell: rows.Cell, action: Action) -> rows.Cell:
-    if isinstance(cell, Bar):
-        return cell
-    return tuple(replace(span, action=action) for span in spans(cell))

@@ -14,7 +14,6 @@ from inspector.diff.results import Comparison, Culprit, Pair
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.panels.diff.samples import on_generated
-from inspector.panels.help import help_panel, key_label, search_help_panel
 from inspector.panels.model.lanes import lanes_panel
 from inspector.panels.parts import Action, Line, Notice, Panel, Span, Tone, Words
 from inspector.session.commands.command import Command
@@ -39,6 +38,7 @@ from inspector.session.questions import (
     whole_findings,
 )
 from inspector.session.screen.graph_pane import GraphPane, graph_pane
+from inspector.session.screen.help import help_panel, key_label, search_help_panel
 from inspector.session.screen.neighbours import nearest
 from inspector.session.screen.pages import page_panel
 from inspector.session.screen.row_list import RowList

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 from itertools import groupby
-from typing import Protocol
 
-from inspector.analysis.search import QUERY_HELP
+from inspector.analysis.query import QUERY_HELP
 from inspector.panels.parts import Action, Fields, Heading, Line, Panel, Part, Span, Words
+from inspector.session.commands.command import Command
 
 _KEY_LABELS = {
     "up": "↑",
@@ -49,28 +49,11 @@ _MARKS: tuple[tuple[str, Words], ...] = (
 )
 
 
-class Described(Protocol):
-    """What help needs to know of a command."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def title(self) -> str: ...
-    @property
-    def label(self) -> str: ...
-    @property
-    def help(self) -> str: ...
-    @property
-    def group(self) -> str: ...
-    @property
-    def keys(self) -> tuple[str, ...]: ...
-
-
 def key_label(key: str) -> str:
     return _KEY_LABELS.get(key, key if len(key) == 1 else key.title())
 
 
-def help_panel(commands: Iterable[Described]) -> Panel:
+def help_panel(commands: Iterable[Command]) -> Panel:
     by_name = {command.name: command for command in commands}
     parts: list[Part] = []
     for question, steps, remark in _RECIPES:
@@ -89,7 +72,7 @@ def search_help_panel() -> Panel:
     return Panel("Search", (Line("Every word must hold."), Fields(QUERY_HELP)))
 
 
-def _step(command: Described, typed: str) -> tuple[Span, ...]:
+def _step(command: Command, typed: str) -> tuple[Span, ...]:
     link = Action(command.name)
     return (
         Span("  then  ", "muted"),
@@ -99,7 +82,7 @@ def _step(command: Described, typed: str) -> tuple[Span, ...]:
     )
 
 
-def _command_row(command: Described) -> tuple[str, tuple[Span, ...]]:
+def _command_row(command: Command) -> tuple[str, tuple[Span, ...]]:
     keys = " ".join(map(key_label, command.keys[:2])).ljust(11)
     title = Span(command.title, "op", Action(command.name))
     return keys, (title, Span(f"  {command.help}" if command.help else "", "muted"))
