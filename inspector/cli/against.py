@@ -31,6 +31,5 @@ def comparison_against(
     comparison = comparison_of(model, args.against, options, progress)
     if comparison.failure is not None:
         raise RunError(comparison.failure)
-    for warning in comparison.warnings:
-        warn(warning)
+    warn(*comparison.warnings)
     return comparison

@@ -7,13 +7,19 @@ from inspector.cli.options import (
     add_labels_and_steps,
     add_settings,
     completes_paths,
-    input_options,
-    run_options,
+    run_keywords,
 )
 from inspector.cli.tolerances import add_tolerances, tolerance_keywords
 
 if TYPE_CHECKING:
     from inspector.diff.options import CompareOptions
+
+
+# The flags that are keywords of `compare` just as they are.
+_AS_GIVEN = (
+    *("judge", "allow", "postprocess", "steps", "max_wer", "memory", "with_data"),
+    *("candidate_runtime", "candidate_provider", "candidate_optimize"),
+)
 
 
 def add_comparison_options(parser: ArgumentParser) -> None:
@@ -62,21 +68,11 @@ def compare_options(args: Namespace, **own: Any) -> "CompareOptions":
     from inspector.diff.options import CompareOptions
 
     return CompareOptions.of(
-        inputs=input_options(args),
-        run=run_options(args),
         mapping=dict(args.map),
-        memory=args.memory,
-        with_data=args.with_data,
-        candidate_runtime=args.candidate_runtime,
-        candidate_provider=args.candidate_provider,
         candidate_provider_options=dict(args.candidate_provider_option) or None,
-        candidate_optimize=args.candidate_optimize,
+        **{name: getattr(args, name) for name in _AS_GIVEN},
+        **run_keywords(args),
         **tolerance_keywords(args),
-        max_wer=args.max_wer,
-        judge=args.judge,
-        allow=args.allow,
-        postprocess=args.postprocess,
-        steps=args.steps,
         **own,
     )
 

@@ -147,7 +147,7 @@ def run_options(args: Namespace) -> RunOptions:
 
 
 def run_keywords(args: Namespace) -> dict[str, Any]:
-    from inspector.runtime.runs import as_keywords
+    from inspector.runtime.options import as_keywords
 
     return as_keywords(input_options(args), run_options(args))
 

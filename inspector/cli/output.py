@@ -72,12 +72,12 @@ def print_json(document: object) -> None:
     print(dumps(document))
 
 
-def note(text: str) -> None:
-    print(f"note: {visible(text)}", file=sys.stderr)
+def note(*texts: str) -> None:
+    sys.stderr.writelines(f"note: {visible(text)}\n" for text in texts)
 
 
-def warn(text: str) -> None:
-    print(f"warning: {visible(text)}", file=sys.stderr)
+def warn(*texts: str) -> None:
+    sys.stderr.writelines(f"warning: {visible(text)}\n" for text in texts)
 
 
 def _logged_progress() -> Progress:

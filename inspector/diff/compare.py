@@ -8,14 +8,13 @@ from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
 from inspector.diff.investigation import Investigation
 from inspector.diff.measures.goals import Measure
-from inspector.diff.measures.tolerances import Setting, Tolerances
+from inspector.diff.measures.tolerances import Setting
 from inspector.diff.options import DEFAULT_TRIALS, CompareOptions
 from inspector.diff.results import Comparison
 from inspector.diff.sides.kinds import sides_of
 from inspector.graph.loader import ModelLike
-from inspector.runtime.inputs import InputOptions, InputSource
-from inspector.runtime.inputs.data.dataset import Channels, Labels, Preprocess, dataset
-from inspector.runtime.options import RunOptions
+from inspector.runtime.inputs import InputSource
+from inspector.runtime.inputs.data.dataset import Channels, Labels, Preprocess
 from inspector.runtime.process import warm_up
 
 
@@ -80,36 +79,9 @@ def compare(
     Without it, a mismatch that is all rounding gets a quick ranking by harm, unless `trials` is 0.
     `with_data` lets a reproducer or a report hold samples, their names and paths.
     """
-    data = dataset(
-        inputs,
-        text=text,
-        chat=chat,
-        preprocess=preprocess,
-        mean=mean,
-        std=std,
-        bgr=bgr,
-        labels=labels,
-    )
-    goals = min_top1, max_kl, min_cosine, min_boxes, max_accuracy_drop
-    options = CompareOptions(
-        inputs=InputOptions(data, dims or {}, seed),
-        run=RunOptions(provider, optimize, custom_ops, provider_options=provider_options),
-        tolerances=Tolerances(
-            rtol, atol, max_error, *goals, measures or {}, judge, postprocess, max_wer
-        ),
-        steps=steps,
-        allow=allow,
-        mapping=mapping or {},
-        static=static,
-        blame=blame,
-        trials=trials,
-        memory=memory,
-        with_data=with_data,
-        candidate_runtime=candidate_runtime,
-        candidate_provider=candidate_provider,
-        candidate_provider_options=candidate_provider_options,
-        candidate_optimize=candidate_optimize,
-    )
+    keywords = dict(locals())
+    del keywords["reference"], keywords["candidate"], keywords["progress"]
+    options = CompareOptions.of(**keywords)
     return comparison_of(reference, candidate, options, progress)._investigation.ranked(progress)
 
 

@@ -1,7 +1,7 @@
 """The settings of one comparison, checked."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from inspector.base.errors import InputError
 from inspector.base.terms import option
 from inspector.diff.measures.tolerances import Tolerances
 from inspector.runtime.inputs import InputOptions
-from inspector.runtime.inputs.data.dataset import Dataset
+from inspector.runtime.inputs.data.dataset import Dataset, dataset
 from inspector.runtime.options import RunOptions
 
 DEFAULT_TRIALS = 128
@@ -52,11 +52,20 @@ class CompareOptions:
         _ = self.memory_bytes, self.candidate_run
 
     @classmethod
-    def of(cls, **keywords: Any) -> "CompareOptions":
-        """The options from the keywords of `compare`, but for those of `inputs` and `run`."""
+    def of(cls, inputs: Any = None, **keywords: Any) -> "CompareOptions":
+        """The options from the keywords of `compare`. None stands for a default."""
         given = {name: value for name, value in keywords.items() if value is not None}
-        bounds = {f.name: given.pop(f.name) for f in fields(Tolerances) if f.name in given}
-        return cls(tolerances=Tolerances(**bounds), **given)
+
+        def taken(names: Iterable[str]) -> dict[str, Any]:
+            return {name: given.pop(name) for name in names if name in given}
+
+        source = dataset(inputs, **taken(Dataset._fields))
+        return cls(
+            InputOptions(source, **taken(["dims", "seed"])),
+            RunOptions(**taken(f.name for f in fields(RunOptions))),
+            Tolerances(**taken(f.name for f in fields(Tolerances))),
+            **given,
+        )
 
     @property
     def reference_run(self) -> RunOptions:

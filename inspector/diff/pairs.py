@@ -19,7 +19,7 @@ class Relation:
 
     reference = ((candidate - zero_point) * scale).transpose(axes)
 
-    Arrays are converted here, held values in the child, and graphs in `regions/parts.py`.
+    Arrays are converted here, held values in the child, and graphs in `regions/skeletons.py`.
     """
 
     axes: Axes = None

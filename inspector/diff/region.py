@@ -15,7 +15,7 @@ from inspector.runtime.options import RunOptions
 class Excerpt(NamedTuple):
     """The model of a few nodes that showed a fault, and the run that its inputs came from."""
 
-    part: Skeleton
+    skeleton: Skeleton
     setup: Setup
     whole: Model
     feeds: Mapping[str, Any]

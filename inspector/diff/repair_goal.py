@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +39,7 @@ from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.runtime.graphless import is_graphless
-from inspector.runtime.inputs import InputOptions, Inputs, InputSource
-from inspector.runtime.inputs.data.dataset import Dataset, dataset
+from inspector.runtime.inputs import Inputs, InputSource
 from inspector.runtime.inputs.entries import Sample, Workload
 from inspector.runtime.latency import is_processor
 from inspector.runtime.options import RunOptions
@@ -78,14 +77,7 @@ def repair(
     in bytes or as in "50M". If it is cancelled, `path` stays as it was, and the best model so
     far is written beside it. For two folders, `path` is a folder too.
     """
-
-    def taken(names: Sequence[str]) -> dict[str, Any]:
-        return {name: keywords.pop(name) for name in names if name in keywords}
-
-    source = dataset(inputs, **taken(Dataset._fields))
-    given = InputOptions(source, keywords.pop("dims", None) or {}, **taken(["seed"]))
-    run = RunOptions(**taken([field.name for field in fields(RunOptions)]))
-    options = CompareOptions.of(inputs=given, run=run, **keywords)
+    options = CompareOptions.of(inputs, **keywords)
     return repair_to_goal(reference, candidate, path, options, max_size, progress)
 
 

@@ -28,7 +28,7 @@ class Inference:
 
     def __init__(self, model: Model, dims: Mapping[str, int] | None = None) -> None:
         main, symbols = trace_model(model, dims or {}, SILENT)
-        self.shapes = shapes_from(model, dims or {}, main)
+        self.shapes = shapes_from(dims or {}, main)
         self.symbols = list(symbols.names)
         self.from_data = symbols.origins.keys()
         # By output names, which outlast the edits that shift ids.

@@ -184,16 +184,12 @@ def _header(model: Model, nodes: list[Node]) -> Skeleton:
 
 
 def _called_functions(model: Model, nodes: list[Node]) -> set[int]:
-    called: set[int] = set()
-    pending = list(nodes) if model.functions else []
-    while pending:
-        node = pending.pop()
-        pending += [inner for body in node.subgraphs.values() for inner in body.nodes]
-        function = model.function(node)
-        if function is not None and id(function) not in called:
-            called.add(id(function))
-            pending += function.nodes
-    return called
+    def inside(node: Node) -> list[Node]:
+        graphs = filter(None, (*node.subgraphs.values(), model.function(node)))
+        return [inner for graph in graphs for inner in graph.nodes]
+
+    reached = reachable(nodes if model.functions else (), inside)
+    return set(map(id, filter(None, map(model.function, reached))))
 
 
 def _types(

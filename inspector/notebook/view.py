@@ -12,8 +12,7 @@ from inspector.graph.loader import ModelLike
 from inspector.notebook.widget import View
 from inspector.runtime.graphless import is_module
 from inspector.runtime.inputs import InputOptions
-from inspector.runtime.inputs.data.dataset import Dataset, dataset
-from inspector.runtime.options import RunOptions
+from inspector.runtime.options import RunOptions, as_keywords
 from inspector.session.session import Session
 
 
@@ -37,21 +36,11 @@ def view(
     """
     # A view reads its inputs again for each question.
     inputs = list(inputs) if isinstance(inputs, Iterator) else inputs
-    inputs = dataset(inputs, **{key: comparing.pop(key, None) for key in Dataset._fields[1:]})
-    shown = View(
-        partial(
-            Session,
-            model,
-            other=other,
-            inputs=InputOptions(inputs, dims or {}, seed),
-            run_options=RunOptions(
-                provider, optimize, custom_ops, provider_options=provider_options
-            ),
-            compare_options=CompareOptions.of(**comparing),
-            draws=True,
-            in_notebook=True,
-        )
-    )
+    given = InputOptions(inputs, dims or {}, seed)
+    run = RunOptions(provider, optimize, custom_ops, provider_options=provider_options)
+    options = CompareOptions.of(**as_keywords(given, run), **comparing)
+    session = partial(Session, model, other=other, compare_options=options)
+    shown = View(partial(session, draws=True, in_notebook=True))
     if is_module(model):
         shown.wait()
     return shown

@@ -3,9 +3,13 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from inspector.base.errors import InputError
 from inspector.base.files import PathLike
+
+if TYPE_CHECKING:
+    from inspector.runtime.inputs import InputOptions
 
 OPTIMIZE_LEVELS = ("none", "basic", "extended", "all")
 
@@ -43,3 +47,10 @@ class RunOptions:
         is_off = self.provider_settings.get("use_tf32", "1").casefold() in ("0", "false")
         allows = "tensorrt" in name or (name.startswith("cuda") and not is_off)
         return allows and os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
+
+
+def as_keywords(inputs: "InputOptions", options: RunOptions) -> dict[str, Any]:
+    """The options as the public functions take them."""
+    names = "provider", "provider_options", "optimize", "custom_ops"
+    given = {"inputs": inputs.source, "dims": inputs.dims, "seed": inputs.seed}
+    return given | {name: getattr(options, name) for name in names}

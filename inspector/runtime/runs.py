@@ -263,10 +263,3 @@ def stream_outputs(
     with running(skeleton, options, progress) as run:
         for feeds in samples:
             yield dict(run(Sample(skeleton.name, feeds)))
-
-
-def as_keywords(inputs: InputOptions, options: RunOptions) -> dict[str, Any]:
-    """The options as the public functions take them."""
-    names = "provider", "provider_options", "optimize", "custom_ops"
-    given = {"inputs": inputs.source, "dims": inputs.dims, "seed": inputs.seed}
-    return given | {name: getattr(options, name) for name in names}

@@ -10,7 +10,7 @@ from typing import Any
 from inspector.analysis.hierarchy import ModuleTree, module_tree
 from inspector.analysis.modules import Repeat, modules_in
 from inspector.analysis.search import Finder
-from inspector.analysis.shapes import Shapes, declared_shapes, input_symbols
+from inspector.analysis.shapes import Shapes, input_symbols
 from inspector.analysis.summary import summarize
 from inspector.base.collector import paused_collector
 from inspector.graph.graph import Graph
@@ -127,10 +127,6 @@ class Document:
             with self._lock, paused_collector():
                 self._tree = self._tree or module_tree(self.model)
         return self._tree
-
-    @cached_property
-    def declared_shapes(self) -> Shapes:
-        return declared_shapes(self.model)
 
     @cached_property
     def symbols(self) -> list[str]:

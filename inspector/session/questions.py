@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
 
 from inspector.analysis.shapes import Shapes, infer_shapes
+from inspector.analysis.shapes.table import AS_DECLARED
 from inspector.analysis.statistics import Stats, weight_stats
 from inspector.base.errors import InspectorError
 from inspector.base.progress import Progress
@@ -19,6 +20,7 @@ from inspector.graph.weights import constant_of
 from inspector.panels.parts import Action, Line, Notice, Panel, Span
 from inspector.runtime.inputs import InputOptions, prepare_inputs
 from inspector.runtime.inputs.data.dataset import Dataset
+from inspector.runtime.options import as_keywords
 from inspector.runtime.recording import Recording
 from inspector.session.document import Document
 from inspector.session.findings import ComparisonReport
@@ -74,6 +76,12 @@ class Question(Job, Generic[_Answer]):
         )
 
 
+@dataclass(frozen=True)
+class _ModelQuestion(Question[_Answer]):
+    document: Document
+    setup: SessionOptions
+
+
 def dims_for(document: Document, setup: SessionOptions) -> dict[str, int]:
     """An edit may have fixed a dimension that was set, and a candidate may lack it."""
     return {name: size for name, size in setup.inputs.dims.items() if name in document.symbols}
@@ -97,8 +105,6 @@ def _inputs_note(document: Document, setup: SessionOptions) -> str:
 
 
 def run_keywords(document: Document, setup: SessionOptions) -> dict[str, Any]:
-    from inspector.runtime.runs import as_keywords
-
     return as_keywords(inputs_for(document, setup), setup.run)
 
 
@@ -115,10 +121,7 @@ class ModulesOf(Question[object]):
         return replace(state, indexing=False)
 
 
-@dataclass(frozen=True)
-class ShapesOf(Question[Shapes]):
-    document: Document
-    setup: SessionOptions
+class ShapesOf(_ModelQuestion[Shapes]):
     title = "Inferring shapes"
     cancellable = False
 
@@ -139,10 +142,7 @@ class StatsOf(Question[dict[str, Stats | None]]):
         return {t.name: weight_stats(c, progress) for t in tensors if (c := constant_of(t))}
 
 
-@dataclass(frozen=True)
-class CostOf(Question[Totals]):
-    document: Document
-    setup: SessionOptions
+class CostOf(_ModelQuestion[Totals]):
     title = "Counting the cost"
     profile: ClassVar[bool] = False
 
@@ -159,10 +159,7 @@ class ProfileOf(CostOf):
     profile = True
 
 
-@dataclass(frozen=True)
-class CheckOf(Question[Panel]):
-    document: Document
-    setup: SessionOptions
+class CheckOf(_ModelQuestion[Panel]):
     title = "Checking"
 
     def work(self, progress: Progress) -> Panel:
@@ -173,10 +170,7 @@ class CheckOf(Question[Panel]):
         return check_panel(check(self.document.model, progress=progress, **keywords))
 
 
-@dataclass(frozen=True)
-class RunOf(Question[Panel]):
-    document: Document
-    setup: SessionOptions
+class RunOf(_ModelQuestion[Panel]):
     title = "Running"
 
     def work(self, progress: Progress) -> Panel:
@@ -202,9 +196,7 @@ class Viewed:
 
 
 @dataclass(frozen=True)
-class ValuesOf(Question[Viewed]):
-    document: Document
-    setup: SessionOptions
+class ValuesOf(_ModelQuestion[Viewed]):
     # With the pass or call that was chosen, if one was.
     key: str
     # The ids of the calls through which the user came.
@@ -340,7 +332,7 @@ class SampleOf(Question[ComparisonReport]):
 
 def shapes_of(state: State) -> Shapes:
     """The file's own, until inference has more."""
-    return ShapesOf(state.document, state.setup).known(state) or state.document.declared_shapes
+    return ShapesOf(state.document, state.setup).known(state) or AS_DECLARED
 
 
 def comparison_question(state: State, kind: type[ComparisonOf] = ComparisonOf) -> ComparisonOf:

@@ -56,7 +56,8 @@ class Session:
         and hides the terminal's own commands. With a `welcome`, a comparison opens on that
         message and both graphs, and measures blame.
         """
-        inputs = inputs or InputOptions()
+        compare = compare_options or CompareOptions()
+        inputs = inputs or compare.inputs
         candidate: Document | Path | None = None
         if other is not None and export_in(model) and export_in(other):
             reference, candidate = (
@@ -72,12 +73,7 @@ class Session:
         if other is not None and candidate is None:
             candidate = open_candidate(other)
         models = Models(reference, candidate)
-        setup = SessionOptions(
-            inputs,
-            run_options or RunOptions(),
-            compare_options or CompareOptions(),
-            Stamps(inputs.source),
-        )
+        setup = SessionOptions(inputs, run_options or compare.run, compare, Stamps(inputs.source))
         place = Bookmark("modules" if other is None else "culprits")
         indexing = other is None and models.reference.summary.nodes > _QUICK_NODES
         self._state = State(models, setup, draws, in_notebook, indexing, place)

@@ -3,7 +3,7 @@ from onnx.helper import make_node
 
 import inspector
 from inspector.analysis.ensembles import ensemble_of
-from inspector.analysis.shapes import declared_shapes
+from inspector.analysis.shapes.table import AS_DECLARED
 from inspector.panels.model.detail import node_panel
 from inspector.render.text.panels import plain_text
 from tests.support.building import make_model
@@ -47,7 +47,7 @@ def model_of(op, attributes):
 )
 def test_the_card_gives_trees_depth_and_features(op, attributes):
     model = model_of(op, attributes)
-    card = " ".join(plain_text(node_panel(model, model.node("@0"), declared_shapes(model))).split())
+    card = " ".join(plain_text(node_panel(model, model.node("@0"), AS_DECLARED)).split())
     for fact in ("trees 2", "depth 2", "leaves 5", "features 2", "3 (2), 5 (1)"):
         assert fact in card
 

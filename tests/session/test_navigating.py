@@ -170,7 +170,8 @@ def test_only_the_rows_in_the_window_are_made(opened, monkeypatch):
     session = opened(models.chain_model(2000)).do("nodes").do("last")
     made = []
     monkeypatch.setattr(rows, "item_row", lambda node, *_: made.append(node.name) or ())
-    session.screen.rows.window(0, 4)
+    shown = session.screen.rows
+    shown.window(len(shown) - 4, len(shown))
     assert made == [f"/block.499/{op}" for op in ("MatMul", "Add", "Tanh", "Neg")]
 
 

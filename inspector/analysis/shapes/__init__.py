@@ -7,6 +7,6 @@ fill in after operators that nobody knows, and `Shapes.with_run` adds what a run
 """
 
 from inspector.analysis.shapes.symbols import input_symbols as input_symbols
+from inspector.analysis.shapes.table import AS_DECLARED as AS_DECLARED
 from inspector.analysis.shapes.table import Shapes as Shapes
-from inspector.analysis.shapes.table import declared_shapes as declared_shapes
 from inspector.analysis.shapes.table import infer_shapes as infer_shapes

@@ -27,7 +27,6 @@ Seen: TypeAlias = Mapping[str, tuple[str | None, Sequence[int] | None]]
 class Shapes:
     """The type of each tensor of one model object, which must not change meanwhile."""
 
-    model: Model
     dims: Mapping[str, int]
     _inferred: Mapping[int, tuple[ValueType, str]] = field(default_factory=dict)
     _seen: Seen = field(default_factory=dict)
@@ -72,9 +71,8 @@ class Shapes:
         return known, NOT_KNOWN if known == UNKNOWN else DECLARED
 
 
-def declared_shapes(model: Model) -> Shapes:
-    """Only what the file says. It takes no time."""
-    return Shapes(model, {})
+# Only what the file says. It takes no time.
+AS_DECLARED = Shapes({})
 
 
 def infer_shapes(
@@ -82,12 +80,12 @@ def infer_shapes(
 ) -> Shapes:
     """`dims` gives symbols a size. Names in it that the model does not use are ignored."""
     main, _ = trace_model(model, dims or {}, progress)
-    return shapes_from(model, dims or {}, main)
+    return shapes_from(dims or {}, main)
 
 
-def shapes_from(model: Model, dims: Mapping[str, int], main: ShapeTrace) -> Shapes:
+def shapes_from(dims: Mapping[str, int], main: ShapeTrace) -> Shapes:
     with paused_collector():
-        return Shapes(model, dict(dims), _types(main))
+        return Shapes(dict(dims), _types(main))
 
 
 def _types(main: ShapeTrace) -> dict[int, tuple[ValueType, str]]:

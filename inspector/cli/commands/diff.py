@@ -163,8 +163,7 @@ def _reported(comparison: Comparison, args: Namespace, printer: _Printer) -> Com
         comparison = comparison._investigation.ranked(progress)
     report = sections(comparison, args.verbose)
     printer.show(report.findings)
-    for text in comparison.warnings if comparison.failure is None else ():
-        warn(text)
+    warn(*(comparison.warnings if comparison.failure is None else ()))
     printer.show(report.steps)
     return comparison
 

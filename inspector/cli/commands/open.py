@@ -9,8 +9,6 @@ from inspector.cli.options import (
     add_input_options,
     add_run_options,
     completes_paths,
-    input_options,
-    run_options,
 )
 
 if TYPE_CHECKING:
@@ -51,15 +49,8 @@ def parsed(arguments: list[str]) -> Namespace:
 def session_of(args: Namespace, welcome: str = "", draws: bool = False) -> "Session":
     from inspector.session.session import Session
 
-    return Session(
-        args.model,
-        args.other,
-        inputs=input_options(args),
-        run_options=run_options(args),
-        compare_options=compare_options(args),
-        draws=draws,
-        welcome=welcome,
-    )
+    options = compare_options(args)
+    return Session(args.model, args.other, compare_options=options, draws=draws, welcome=welcome)
 
 
 def _print_instead(args: Namespace) -> int:

@@ -50,8 +50,7 @@ def run(args: Namespace) -> int:
             models = args.reference, args.candidate
             repair = repair_to_goal(*models, args.output, settings, args.max_size, progress)
     except (Cancelled, KeyboardInterrupt) as stop:
-        for text in getattr(stop, "__notes__", ()):
-            note(text)
+        note(*getattr(stop, "__notes__", ()))
         raise
     if args.json:
         from inspector.render.json.diff import repair_json
@@ -61,6 +60,5 @@ def run(args: Namespace) -> int:
         from inspector.panels.diff.repair import repair_panel
 
         print_panel(repair_panel(repair, on_command_line=True, verbose=args.verbose))
-    for text in repair.warnings:
-        warn(text)
+    warn(*repair.warnings)
     return 0 if repair.met else 1

@@ -49,8 +49,6 @@ def run(args: Namespace) -> int:
         print_json(run_json(result))
     else:
         print_panel(run_panel(result))
-    for text in result.notes:
-        note(text)
-    for text in result.warnings:
-        warn(text)
+    note(*result.notes)
+    warn(*result.warnings)
     return 0

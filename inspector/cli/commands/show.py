@@ -55,10 +55,8 @@ def run(args: Namespace) -> int:
         _print_json(detail)
     else:
         _print_text(model, detail, None if args.values is None else values, args.values)
-    for text in detail.notes:
-        note(text)
-    for text in detail.warnings:
-        warn(text)
+    note(*detail.notes)
+    warn(*detail.warnings)
     return 0
 
 

@@ -27,6 +27,5 @@ def run(args: Namespace) -> int:
         from inspector.panels.model.summary import summary_panel
 
         print_panel(summary_panel(replace(summary, warnings=())))
-    for warning in summary.warnings:
-        warn(warning)
+    warn(*summary.warnings)
     return 0

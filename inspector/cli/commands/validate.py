@@ -73,6 +73,5 @@ def run(args: Namespace) -> int:
         print_json(validation)
     else:
         print_panel(validation_panel(replace(validation, warnings=())))
-    for text in validation.warnings:
-        warn(text)
+    warn(*validation.warnings)
     return exit_code(validation.match)

@@ -92,10 +92,14 @@ def read_ahead(samples: Iterator[Sample]) -> Iterator[Sample]:
     size = 0
     for sample in itertools.islice(samples, _AHEAD_SAMPLES):
         ahead.append(sample)
-        values = (*sample.feeds.values(), *(sample.expected or {}).values())
-        size += sum(getattr(value, "nbytes", 0) for value in values)
+        size += sample_bytes(sample)
         if size > _AHEAD_BYTES and len(ahead) > 1:
             break
     while ahead:
         yield ahead.popleft()
     yield from samples
+
+
+def sample_bytes(sample: Sample) -> int:
+    values = (*sample.feeds.values(), *(sample.expected or {}).values())
+    return sum(getattr(value, "nbytes", 0) for value in values)

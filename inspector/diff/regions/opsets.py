@@ -89,17 +89,17 @@ def _standard_nodes(model: Model) -> list[Node]:
     return [node for node in model.graph.walk() if not plain_domain(node.domain)]
 
 
-def under_opsets(part: Skeleton, opsets: Mapping[str, int], model: Model) -> Skeleton:
-    """The part, written for these opsets.
+def under_opsets(skeleton: Skeleton, opsets: Mapping[str, int], model: Model) -> Skeleton:
+    """The nodes, written for these opsets.
 
-    `part` is from `model`, and its inputs have the sizes of a real run. It is taken over.
+    `skeleton` is from `model`, and its inputs have the sizes of a real run. It is taken over.
     """
-    part.name = model.name
-    if not any(_is_affected(node, part.proto, opsets) for node in part.proto.graph.node):
-        return part
+    skeleton.name = model.name
+    if not any(_is_affected(node, skeleton.proto, opsets) for node in skeleton.proto.graph.node):
+        return skeleton
     try:
-        inputs = prepare_inputs(model_from_skeleton(part.copy(), like=model), InputOptions())
-        return _converted(part, opsets, inputs.first.feeds)
+        inputs = prepare_inputs(model_from_skeleton(skeleton.copy(), like=model), InputOptions())
+        return _converted(skeleton, opsets, inputs.first.feeds)
     except (InputError, ModelError) as error:
         raise EditError(
             f"{model.name}: its nodes cannot be tried at the candidate's opset, as they do not run "
@@ -122,19 +122,19 @@ def _is_affected(node: NodeProto, proto: ModelProto, opsets: Mapping[str, int]) 
     return any(version(n, own) != version(n, opsets) for n in all_nodes(GraphProto(node=[node])))
 
 
-def _converted(part: Skeleton, opsets: Mapping[str, int], feeds: Values) -> Skeleton:
-    graph = part.proto.graph
+def _converted(skeleton: Skeleton, opsets: Mapping[str, int], feeds: Values) -> Skeleton:
+    graph = skeleton.proto.graph
     _store_constants(graph)
     nodes = list(graph.node)
-    affected = [_is_affected(node, part.proto, opsets) for node in nodes]
+    affected = [_is_affected(node, skeleton.proto, opsets) for node in nodes]
     made = {name for node in nodes for name in node.output}
     reads = [n for node, a in zip(nodes, affected, strict=True) if a for n in _reads(node)]
     wanted = [name for name in reads if name in made]
-    values = {**feeds, **(_run(exposed(part, wanted), feeds) if wanted else {})}
+    values = {**feeds, **(_run(exposed(skeleton, wanted), feeds) if wanted else {})}
     result = GraphProto()
     for node, is_affected in zip(nodes, affected, strict=True):
         if is_affected:
-            rewritten = _equivalent(*_alone(part, node, values), opsets)
+            rewritten = _equivalent(*_alone(skeleton, node, values), opsets)
             result.node.extend(rewritten.node)
             stored = {tensor.name for tensor in graph.initializer}
             graph.initializer.extend(t for t in rewritten.initializer if t.name not in stored)
@@ -142,7 +142,7 @@ def _converted(part: Skeleton, opsets: Mapping[str, int], feeds: Values) -> Skel
             result.node.append(node)
     del graph.node[:]
     graph.node.extend(result.node)
-    return _relabelled(part, opsets)
+    return _relabelled(skeleton, opsets)
 
 
 def _store_constants(graph: GraphProto) -> None:
@@ -158,9 +158,9 @@ def _store_constants(graph: GraphProto) -> None:
             del graph.node[index]
 
 
-def _alone(part: Skeleton, node: NodeProto, values: Values) -> tuple[Skeleton, Values]:
+def _alone(skeleton: Skeleton, node: NodeProto, values: Values) -> tuple[Skeleton, Values]:
     """A model of one node, and what to try it on. No size is fixed, so none can be built in."""
-    source, reads = part.proto.graph, _reads(node)
+    source, reads = skeleton.proto.graph, _reads(node)
     feeds = {n: _finite(values[n]) for n in reads if n in values}
     graph = GraphProto(
         name="node",
@@ -171,11 +171,11 @@ def _alone(part: Skeleton, node: NodeProto, values: Values) -> tuple[Skeleton, V
     )
     proto = helper.make_model(
         graph,
-        opset_imports=part.proto.opset_import,
-        functions=part.proto.functions,
-        ir_version=max(part.proto.ir_version, 4),
+        opset_imports=skeleton.proto.opset_import,
+        functions=skeleton.proto.functions,
+        ir_version=max(skeleton.proto.ir_version, 4),
     )
-    return replace(part, proto=proto), feeds
+    return replace(skeleton, proto=proto), feeds
 
 
 def _equivalent(alone: Skeleton, feeds: Values, opsets: Mapping[str, int]) -> GraphProto:

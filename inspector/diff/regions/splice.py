@@ -8,15 +8,15 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto,
 from inspector.base.new_names import unused
 from inspector.diff.region import Region
 from inspector.diff.regions.opsets import under_opsets
-from inspector.diff.regions.parts import Port, embed, reference_part
+from inspector.diff.regions.skeletons import Port, embed, reference_skeleton
 from inspector.graph.model import Model
 from inspector.graph.operators import opsets_of
 from inspector.graph.protos import all_nodes, given_names
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton, skeleton_of
 from inspector.runtime.recording import put_in_recorded_values
 
-# A part is tried at the candidate's opset once, however often it is restored.
-_PARTS: WeakKeyDictionary[Region, Skeleton] = WeakKeyDictionary()
+# A region is tried at the candidate's opset once, however often it is restored.
+_RESTORED: WeakKeyDictionary[Region, Skeleton] = WeakKeyDictionary()
 
 
 def with_regions_restored(reference: Model, candidate: Model, regions: Sequence[Region]) -> Model:
@@ -32,7 +32,7 @@ def with_regions_restored(reference: Model, candidate: Model, regions: Sequence[
     # Between restored neighbours, values do not pass through the candidate's narrower type.
     unconverted: dict[str, str] = {}
     for number, region in enumerate(_in_running_order(candidate, regions)):
-        part = _part(reference, region, proto)
+        restored = _restored(reference, region, proto)
         inputs = [
             Port(border.reference, unconverted[border.candidate])
             if border.candidate in unconverted
@@ -40,9 +40,11 @@ def with_regions_restored(reference: Model, candidate: Model, regions: Sequence[
             for border in region.inputs
         ]
         outputs = [Port.from_reference(border) for border in region.outputs]
-        unconverted |= embed(part.proto.graph, inputs, outputs, _apart(part, suffix, number))
-        _keep_in_float(part.proto.graph, dequantised)
-        _merge(part, skeleton, suffix)
+        unconverted |= embed(
+            restored.proto.graph, inputs, outputs, _apart(restored, suffix, number)
+        )
+        _keep_in_float(restored.proto.graph, dequantised)
+        _merge(restored, skeleton, suffix)
     return model_from_skeleton(skeleton, like=candidate)
 
 
@@ -59,17 +61,17 @@ def with_switches(
         helper.make_tensor_value_info(s, TensorProto.BOOL, []) for s in switches
     )
     for number, (place, region) in enumerate(places):
-        part = _part(reference, region, proto)
-        graph, ends = part.proto.graph, [border.candidate for border in region.outputs]
+        restored = _restored(reference, region, proto)
+        graph, ends = restored.proto.graph, [border.candidate for border in region.outputs]
         ports = map(Port.from_reference, region.outputs)
         outputs = [port._replace(outer=f"{port.outer}{suffix}.new") for port in ports]
         inputs = [Port.from_reference(border) for border in region.inputs]
-        embed(graph, inputs, outputs, _apart(part, suffix, number))
+        embed(graph, inputs, outputs, _apart(restored, suffix, number))
         # An If for each end, since the candidate may make one end from another.
         choices = [_choice(switches[place], graph.node, end, suffix) for end in ends]
         del graph.node[:]
         graph.node.extend(choices)
-        _merge(part, skeleton, suffix)
+        _merge(restored, skeleton, suffix)
     return skeleton, switches
 
 
@@ -93,9 +95,11 @@ def _set_aside(proto: ModelProto, regions: Sequence[Region]) -> str:
     return suffix
 
 
-def _apart(part: Skeleton, suffix: str, number: int) -> Callable[[str], str]:
-    """New names for a part's tensors. Parts share their weights."""
-    weights = given_names(part.proto.graph) - {value.name for value in part.proto.graph.input}
+def _apart(restored: Skeleton, suffix: str, number: int) -> Callable[[str], str]:
+    """New names for a region's tensors. Regions share their weights."""
+    weights = given_names(restored.proto.graph) - {
+        value.name for value in restored.proto.graph.input
+    }
     return lambda name: f"{name}{suffix}" if name in weights else f"{name}{suffix}.{number}"
 
 
@@ -121,20 +125,20 @@ def _keep_in_float(graph: GraphProto, dequantised: set[str]) -> None:
             node.input[0] = passed
 
 
-def _part(reference: Model, region: Region, host: ModelProto) -> Skeleton:
+def _restored(reference: Model, region: Region, host: ModelProto) -> Skeleton:
     """A region's reference side, at the host's opsets.
 
     Quantisers often raise the opset, under which the reference's nodes may mean otherwise.
     """
-    if region not in _PARTS:
-        part = reference_part(reference, region)
-        put_in_recorded_values(part.proto.graph)
-        _PARTS[region] = under_opsets(part, opsets_of(host), reference)
-    return _PARTS[region].copy()
+    if region not in _RESTORED:
+        restored = reference_skeleton(reference, region)
+        put_in_recorded_values(restored.proto.graph)
+        _RESTORED[region] = under_opsets(restored, opsets_of(host), reference)
+    return _RESTORED[region].copy()
 
 
-def _merge(part: Skeleton, host: Skeleton, suffix: str) -> None:
-    source, target = part.proto, host.proto
+def _merge(restored: Skeleton, host: Skeleton, suffix: str) -> None:
+    source, target = restored.proto, host.proto
     # The candidate's function of the same name may be the very fault.
     called = {(function.domain, function.name) for function in source.functions}
     for node in all_nodes(source) if called else ():
@@ -160,4 +164,4 @@ def _merge(part: Skeleton, host: Skeleton, suffix: str) -> None:
     target.graph.sparse_initializer.extend(
         sparse for sparse in source.graph.sparse_initializer if sparse.values.name not in stored
     )
-    host.blobs.update(part.blobs)
+    host.blobs.update(restored.blobs)

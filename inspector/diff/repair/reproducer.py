@@ -15,7 +15,7 @@ from inspector.base.terms import option
 from inspector.diff.measures.nearness import value_error
 from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.region import Excerpt, Region
-from inspector.diff.regions.parts import Port, candidate_part, embed, reference_part
+from inspector.diff.regions.skeletons import Port, candidate_skeleton, embed, reference_skeleton
 from inspector.diff.repair.stand_ins import drop_remarks, stand_in
 from inspector.diff.results import Culprit, Reproducer
 from inspector.diff.sides.foreign import RuntimeSide
@@ -49,12 +49,15 @@ def region_miniatures(
     reference, candidate = sides.reference, sides.candidate
     names = [border.reference for border in region.inputs]
     inputs = run_model(reference.model, sides.worst.feeds, names, reference.options, progress)
-    parts = reference_part(reference.model, region), candidate_part(candidate.model, region)
-    for part in () if with_data else parts:
-        drop_remarks(part.proto)
+    skeletons = (
+        reference_skeleton(reference.model, region),
+        candidate_skeleton(candidate.model, region),
+    )
+    for skeleton in () if with_data else skeletons:
+        drop_remarks(skeleton.proto)
     models = (
-        _standalone(parts[0], reference.model, region, is_reference=True),
-        _standalone(parts[1], candidate.model, region, is_reference=False),
+        _standalone(skeletons[0], reference.model, region, is_reference=True),
+        _standalone(skeletons[1], candidate.model, region, is_reference=False),
     )
     return Miniatures(
         ModelSide(models[0], reference.options), ModelSide(models[1], candidate.options), inputs
@@ -63,11 +66,11 @@ def region_miniatures(
 
 def excerpt_miniatures(excerpt: Excerpt, progress: Progress) -> Miniatures:
     """One model twice: the nodes that another runtime gets wrong."""
-    part = excerpt.part.copy()
-    drop_remarks(part.proto)
-    names = [value.name for value in part.proto.graph.input]
+    skeleton = excerpt.skeleton.copy()
+    drop_remarks(skeleton.proto)
+    names = [value.name for value in skeleton.proto.graph.input]
     inputs = run_model(excerpt.whole, excerpt.feeds, names, excerpt.options, progress)
-    side = ModelSide(model_from_skeleton(part, like=excerpt.whole), excerpt.options)
+    side = ModelSide(model_from_skeleton(skeleton, like=excerpt.whole), excerpt.options)
     return Miniatures(side, side, inputs, excerpt.setup)
 
 
@@ -116,7 +119,7 @@ def _error(small: Miniatures, inputs: Values, progress: Progress) -> float:
     return value_error(*results)
 
 
-def _standalone(part: Skeleton, like: Model, region: Region, *, is_reference: bool) -> Model:
+def _standalone(skeleton: Skeleton, like: Model, region: Region, *, is_reference: bool) -> Model:
     inputs = {border.reference: border.reference_type for border in region.inputs}
     outputs: dict[str, ValueType] = {}
     ports: tuple[list[Port], list[Port]] = [], []
@@ -131,13 +134,13 @@ def _standalone(part: Skeleton, like: Model, region: Region, *, is_reference: bo
             own = Port(border.reference, name)
             other = Port.from_reference(border).reversed()._replace(outer=name)
             ports[is_output].append(own if is_reference else other)
-    graph = part.proto.graph
+    graph = skeleton.proto.graph
     embed(graph, *ports, lambda n: f"{n}.inner" if n in inputs or n in outputs else n)
     del graph.input[:], graph.output[:]
     graph.input.extend(_declared(inputs))
     graph.output.extend(_declared(outputs))
-    part.proto.ir_version = max(part.proto.ir_version, 4)
-    return model_from_skeleton(part, like=like)
+    skeleton.proto.ir_version = max(skeleton.proto.ir_version, 4)
+    return model_from_skeleton(skeleton, like=like)
 
 
 def _declared(types: Mapping[str, ValueType]) -> list[ValueInfoProto]:

@@ -10,7 +10,7 @@ import numpy as np
 from inspector.base.progress import Progress
 from inspector.base.text import plural
 from inspector.diff.options import CompareOptions
-from inspector.diff.outputs.workload import Runnable, Skip, answered
+from inspector.diff.outputs.workload import Runnable, Skip, answered, sample_bytes
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.model import Model
 from inspector.graph.value_type import declared_type
@@ -44,7 +44,7 @@ class Split:
             # Every model must be judged on the same samples, and an iterable gives them once.
             samples = held(samples)
             count = len(samples)
-            if sum(map(_bytes, samples)) > _MOST_BYTES:
+            if sum(map(sample_bytes, samples)) > _MOST_BYTES:
                 used = plural(count, "sample")
                 self.notes += [f"An iterable is read once, so only its first {used} were used."]
         first = list(itertools.islice(samples, _FEW))
@@ -59,7 +59,7 @@ class Split:
         for place, sample in enumerate(samples):
             if place == wanted:
                 self.fitted.append(sample)
-                size += _bytes(sample)
+                size += sample_bytes(sample)
                 if len(self.fitted) == most or size > _HELD_BYTES:
                     break
                 wanted = len(self.fitted) * stride + chance.randrange(stride)
@@ -120,7 +120,7 @@ class Answers:
             return
         kept, size = [], 0
         for sample in answered(*self._arguments):
-            size += _bytes(sample)
+            size += sample_bytes(sample)
             if size <= _HELD_BYTES:
                 kept.append(sample)
             yield sample
@@ -134,7 +134,7 @@ def held(samples: Iterable[Sample]) -> list[Sample]:
         if size > _MOST_BYTES and not sample.step:
             break
         kept.append(sample)
-        size += _bytes(sample)
+        size += sample_bytes(sample)
     return kept
 
 
@@ -145,11 +145,6 @@ def _digest(value: object) -> int:
     if isinstance(value, Mapping):
         return hash(frozenset((key, _digest(item)) for key, item in value.items()))
     return hash(tuple(map(_digest, value)) if isinstance(value, list | tuple) else repr(value))
-
-
-def _bytes(sample: Sample) -> int:
-    values = (*sample.feeds.values(), *(sample.expected or {}).values())
-    return sum(getattr(value, "nbytes", 0) for value in values)
 
 
 def _rows(model: Model, sample: Sample, most: int) -> Iterator[Sample]:

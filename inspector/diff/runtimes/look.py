@@ -187,9 +187,9 @@ class _Look:
             pairs.get(n) or TensorPair(n, n, "name") for n in runner.results(wrong.steps)[::-1]
         )
         partners = tuple(s.node for s in dict.fromkeys(_partners(wrong, self.reference, pairs)))
-        part = runner.skeleton([wrong.steps])
+        skeleton = runner.skeleton([wrong.steps])
         excerpt = Excerpt(
-            part, self.setup, runner.flow.model, self.sample.feeds, self.options.reference_run
+            skeleton, self.setup, runner.flow.model, self.sample.feeds, self.options.reference_run
         )
         region = Region(partners, nodes, (), (), (), ends, wrong.created, excerpt=excerpt)
         return Cause(

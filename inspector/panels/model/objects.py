@@ -2,7 +2,8 @@
 
 from itertools import islice
 
-from inspector.analysis.shapes import Shapes, declared_shapes, infer_shapes
+from inspector.analysis.shapes import Shapes, infer_shapes
+from inspector.analysis.shapes.table import AS_DECLARED
 from inspector.analysis.statistics import weight_stats
 from inspector.analysis.summary import summarize
 from inspector.base.text import plural
@@ -67,7 +68,7 @@ def _model_of(graph: Graph | None) -> Model | None:
 
 def _shapes(model: Model) -> Shapes:
     small = len(model.graph.nodes) <= _MOST_INFERRED_NODES
-    return infer_shapes(model) if small else declared_shapes(model)
+    return infer_shapes(model) if small else AS_DECLARED
 
 
 def _bare(item: Node | Tensor) -> Panel:

@@ -6,7 +6,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from onnx.helper import make_node
 
-from inspector.analysis.shapes import declared_shapes, infer_shapes
+from inspector.analysis.shapes import Shapes, infer_shapes
 from inspector.base.progress import Cancelled, Progress
 from inspector.graph.loader import load
 from tests.support.building import make_model, parse_model, value
@@ -156,7 +156,7 @@ def test_a_run_gives_ranks_but_fixes_no_size():
     a, told, y = map(model.tensor, seen)
     assert (str(shapes.of(a)), shapes.source(a), shapes.observed(a)) == ("int8[?,?]", "run", (4, 2))
     assert (shapes.of(told).shape, shapes.of(y).shape) == ((None,), ("n",))
-    assert declared_shapes(model, {"n": 4}).of(model.tensor("x")).shape == (4,)
+    assert Shapes({"n": 4}).of(model.tensor("x")).shape == (4,)
 
 
 def test_inference_can_be_cancelled():

@@ -18,7 +18,7 @@ from inspector.graph.value_type import ValueType, dtype_code
 
 
 class Port(NamedTuple):
-    """A tensor of the part, and the one outside that it stands for."""
+    """A tensor of the region, and the one outside that it stands for."""
 
     inner: str
     outer: str
@@ -42,17 +42,17 @@ class Port(NamedTuple):
         return self.relation == SAME and self.inner_dtype == self.outer_dtype
 
 
-def reference_part(model: Model, region: Region) -> Skeleton:
+def reference_skeleton(model: Model, region: Region) -> Skeleton:
     types = {b.reference: b.reference_type for b in (*region.inputs, *region.outputs)}
-    return _part(model, region.reference_closure, [b.reference for b in region.outputs], types)
+    return _skeleton(model, region.reference_closure, [b.reference for b in region.outputs], types)
 
 
-def candidate_part(model: Model, region: Region) -> Skeleton:
+def candidate_skeleton(model: Model, region: Region) -> Skeleton:
     types = {b.candidate: b.candidate_type for b in (*region.inputs, *region.outputs)}
-    return _part(model, region.candidate_closure, [b.candidate for b in region.outputs], types)
+    return _skeleton(model, region.candidate_closure, [b.candidate for b in region.outputs], types)
 
 
-def _part(
+def _skeleton(
     model: Model, nodes: Sequence[Node], outputs: list[str], types: dict[str, ValueType]
 ) -> Skeleton:
     made = {tensor.name for node in nodes for tensor in node.outputs}
