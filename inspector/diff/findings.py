@@ -34,6 +34,8 @@ class UnexercisedDifference(NamedTuple):
     shown_by: Statement | None = None
     # Of a table: some rows that differ.
     rows: Sequence[int] = ()
+    # The reference's tensors whose values decide whether it shows.
+    tensors: Sequence[str] = ()
 
 
 class UnrunBranch(NamedTuple):

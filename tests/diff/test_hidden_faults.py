@@ -6,7 +6,8 @@ from onnxruntime.quantization import QuantFormat
 
 import inspector
 from tests.diff.test_proof import model, normal, statically_quantised
-from tests.support.building import parse_model
+from tests.support import conversions
+from tests.support.building import parse_model, saved
 
 X = {"x": normal(0, 4, 16)}
 
@@ -133,6 +134,11 @@ def test_a_harmless_rewrite_gives_no_warning(reference, candidate):
     assert result.match and not result.warnings and not result.culprits
 
 
+def test_an_epsilon_that_only_much_smaller_values_show():
+    models = pair("y = LayerNormalization<epsilon=%s>(x, g)", 1e-5, 1e-12, g=normal(1, 16))
+    assert_found(inspector.compare(*models, X, max_error=0.1), "epsilon")
+
+
 def test_a_row_of_a_table_that_no_input_asked_for():
     text = "g (int64[n] x) => (float[n,4] y) { y = Gather(table, x) }"
     table = normal(0, 900, 4)
@@ -171,6 +177,62 @@ def test_an_attribute_that_sizes_hide_among_integer_operators(max_error, tmp_pat
     else:
         told = "ceil_mode is 0 instead of 1. That shows with a size of 9"
         assert result.match is False and told in " ".join(result.warnings)
+
+
+def converted(float_model, form, folder):
+    """Calibrated on values of both signs, and beyond 6."""
+    if isinstance(form, QuantFormat):
+        return statically_quantised(float_model, [{"x": X["x"] * 5}], folder, quant_format=form)
+    return form(saved(float_model, folder / "float.onnx"), folder / "converted.onnx")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [QuantFormat.QDQ, QuantFormat.QOperator, conversions.dynamic_int8, conversions.code_book],
+)
+@pytest.mark.parametrize(
+    ("right", "wrong", "words"),
+    [
+        ("Clip(p, zero, six)", "Relu(p)", "Clip"),
+        ("Relu(p)", "Abs(p)", "Abs instead of Relu"),
+        ("LeakyRelu<alpha=0.1>(p)", "LeakyRelu<alpha=0.3>(p)", "alpha is 0.3"),
+    ],
+)
+def test_a_hidden_fault_in_a_quantised_region(form, right, wrong, words, tmp_path):
+    text, w = "p = MatMul(x, w) a = %s y = MatMul(a, w)", np.abs(normal(1, 16, 16)) / 8
+    reference, faulty = pair(text, right, wrong, w=w, **WEIGHTS)
+    feeds = {"x": np.abs(X["x"])}
+    assert 0 < (feeds["x"] @ w).min() < (feeds["x"] @ w).max() < 6
+    result = inspector.compare(reference, converted(faulty, form, tmp_path), feeds, max_error=0.5)
+    assert_found(result, words)
+    result = inspector.compare(
+        reference, converted(reference, form, tmp_path), feeds, max_error=0.5
+    )
+    assert result.match and not result.warnings
+
+
+@pytest.mark.parametrize(
+    "body", ["p = MatMul(x, w) y = Min(p, six)", "p = Min(x, six) y = MatMul(p, w)"]
+)
+def test_a_lost_node_beside_an_unknown_operator(body, tmp_path):
+    reference, other = pair("%s", body, "y = MatMul(x, w)", w=normal(1, 16, 16) / 4, **WEIGHTS)
+    candidate = converted(other, conversions.code_book, tmp_path)
+    assert_found(inspector.compare(reference, candidate, X, max_error=0.5), "lacks the Min")
+
+
+def test_a_fault_that_only_a_given_sample_shows_and_not_the_worst(tmp_path):
+    text = "g (int64[n] x) => (float[n,16] y) { e = Gather(table, x) %s y = MatMul(p, w) }"
+    table = normal(0, 5000, 16)
+    table[1234, 0] = 9
+    weights = {"table": table, "w": normal(1, 16, 16) / 4, **WEIGHTS}
+    reference = model(text % "p = Min(e, six)", **weights)
+    other = model(text % "p = Identity(e)", **weights)
+    candidate = converted(other, conversions.code_book, tmp_path)
+    # Alone, the row whose result is smallest has the largest error.
+    samples = [*({"x": np.array([row])} for row in range(60)), {"x": np.arange(1230, 1245)}]
+    result = inspector.compare(reference, candidate, samples, max_error=0.5)
+    assert result.by_sample[0].sample != "sample 61"
+    assert result.match is False and result.worst_sample == 60
 
 
 def test_an_input_that_the_candidate_ignores():

@@ -56,22 +56,11 @@ def is_corrected_bias(trials: Trials, operation: Operation) -> bool:
     return is_bias and trials.partition.is_quantised and trials.region.created <= _MOST_CORRECTED
 
 
-def has_packed_weight(operation: Operation) -> bool:
-    """Whether it is of an unknown kind, and reads stored numbers that only it can make real."""
-    weights = (w for w in operation.weights if w.size >= _LEARNT and not w.is_real)
-    return bool(operation.node.domain) and any(weights)
-
-
 def measured_differences(trials: Trials) -> Iterator[Difference]:
     """An unknown operator in a product's place. Its weight is what it makes of the identity."""
-    lineup = trials.lineup
-    products = [o for o in lineup.missing if o.op == "MatMul" and o.is_live]
-    unknown = [o for o in lineup.extra if o.node.domain and o.is_live]
-    if len(products) != 1 or len(unknown) != 1:
+    if trials.lineup.unknown_product is None or (found := _measured(trials)) is None:
         return
-    [product], [operation], weight = products, unknown, products[0].operands[1].source
-    if not isinstance(weight, Weight) or (measured := _measured(trials, operation, weight)) is None:
-        return
+    (product, operation), (weight, measured) = trials.lineup.unknown_product, found
     if _reproduces(trials, weight, measured) and (
         how := values_difference(weight.whole(), measured)
     ):
@@ -79,7 +68,7 @@ def measured_differences(trials: Trials) -> Iterator[Difference]:
         yield Difference(
             Statement("measured_weight", op=operation.node.op, names=names, how=how),
             ("weight",),
-            node_undo(trials, lineup.missing[-1], operation),
+            node_undo(trials, product, operation),
             [product.node],
             [operation.node],
             is_slight=how.drift <= SLIGHT,
@@ -88,7 +77,20 @@ def measured_differences(trials: Trials) -> Iterator[Difference]:
         )
 
 
-def _measured(trials: Trials, operation: Operation, weight: Weight) -> Array | None:
+def measured_error(trials: Trials) -> float:
+    """What such an operator's weight alone makes, if it has moved only a little. Otherwise 0."""
+    if (found := _measured(trials)) is None or relative_error(found[0].whole(), found[1]) > SLIGHT:
+        return 0.0
+    return trials.reference_error(_with_weight(trials, *found)) or 0.0
+
+
+def _measured(trials: Trials) -> tuple[Weight, Array] | None:
+    """The reference's weight, and what the unknown operator has in its place."""
+    if trials.lineup.unknown_product is None:
+        return None
+    product, operation = trials.lineup.unknown_product
+    if not isinstance(weight := product.operands[1].source, Weight) or weight.reshaped:
+        return None
     live = [t.name for t in operation.node.inputs if t.name in trials.candidate.flow.level]
     present = fetched(trials.result(live[0])) if len(live) == 1 else None
     if present is None or len(weight.shape) != 2 or present.shape[-1:] != weight.shape[:1]:
@@ -104,16 +106,17 @@ def _measured(trials: Trials, operation: Operation, weight: Weight) -> Array | N
     if result is None or result.size != (rows + 1) * columns:
         return None
     table = result.reshape(rows + 1, columns).astype(np.float32)
-    return np.asarray(table[:-1] - table[-1])
+    return weight, table[:-1] - table[-1]
+
+
+def _with_weight(trials: Trials, weight: Weight, measured: Array) -> Alteration:
+    stored = np.ascontiguousarray(measured.T if weight.order else measured, weight.constant.dtype)
+    return Alteration(values={weight.name: constantly(trials.reference.stepper.hold(stored))})
 
 
 def _reproduces(trials: Trials, weight: Weight, measured: Array) -> bool:
     """Whether the reference, given that weight, computes what the candidate does."""
-    stored = measured.T if weight.order else measured
-    if stored.shape != weight.constant.shape:
-        return False
-    held = trials.reference.stepper.hold(np.ascontiguousarray(stored, weight.constant.dtype))
-    given = Alteration(values={weight.name: constantly(held)})
+    given = _with_weight(trials, weight, measured)
     end = trials.region.outputs[0].reference
     expected = fetched(Trial(trials.reference, trials.reference_steps, given).value(end))
     got = trials.results_on({})[1]

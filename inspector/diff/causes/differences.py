@@ -11,7 +11,6 @@ from inspector.analysis.slots import node_schema, slot_names
 from inspector.analysis.source_lines import source_of
 from inspector.diff.causes.approximations import (
     has_fewer_digits,
-    has_packed_weight,
     is_corrected_bias,
     is_slight,
     measured_differences,
@@ -65,11 +64,6 @@ def differences_in(trials: Trials, *, thorough: bool) -> list[Difference]:
     return beside_opaque_nodes(trials.region, found.values())
 
 
-def settings_in(trials: Trials) -> list[Difference]:
-    """Only those in attributes, for which no weight is read."""
-    return list(_Finder(trials, thorough=False).settings())
-
-
 def period_of(ops: Sequence[str]) -> int:
     """The length of the shortest run of which these operators are repeats."""
     lengths = range(1, _MOST_REPLACED + 1)
@@ -83,7 +77,7 @@ class _Finder:
         self._models = trials.reference.flow.model, trials.candidate.flow.model
         self._recording = trials.trace.recording
 
-    def settings(self) -> Iterator[Difference]:
+    def _settings(self) -> Iterator[Difference]:
         for pair in self._lineup.pairs:
             if not any(operation.built_in for operation in pair):
                 yield from self._attributes(*pair)
@@ -91,7 +85,7 @@ class _Finder:
     def all(self) -> Iterator[Difference]:
         """The narrow ones first, for the first that passes is the cause."""
         lineup = self._lineup
-        yield from self.settings()
+        yield from self._settings()
         yield from misread_tensors(self._trials)
         # Before the operands: a constant that such a kernel computes differs only through it.
         yield from kernel_differences(self._trials) if self._thorough else ()
@@ -305,7 +299,7 @@ class _Finder:
         added = period_of([o.op for o in extra]) if is_recorded and not missing else len(extra)
         if max(len(lacked), added) > _MOST_REPLACED:
             undo = Alteration()
-        if any(map(has_packed_weight, extra)):
+        if any(operation.has_packed_weight for operation in extra):
             # What it ought to compute is not known, so that it is another operator says nothing.
             return
         # Read back from the files: with as many of each operator in both, none is lost or added.

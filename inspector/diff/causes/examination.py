@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from inspector.diff.causes.approximations import closeness
+from inspector.diff.causes.approximations import closeness, measured_error
 from inspector.diff.causes.cause import Cause, PassedTrial
 from inspector.diff.causes.differences import differences_in, op_names
 from inspector.diff.causes.jitter import jitter_error
@@ -118,8 +118,11 @@ class Examination:
             if not found and self._is_cancellation():
                 return self._float_rounding()
             enough = max(left, finite * _LEFT)
-            cause = self._proved(found, enough) or self._proved(self._merged(), enough)
-            return cause or self._no_cause(found)
+            cause = self._proved(found, enough)
+            if cause is None and (measured := measured_error(self.trials)):
+                # No undo takes that away.
+                cause = self._proved(found, _TIGHT * measured)
+            return cause or self._proved(self._merged(), enough) or self._no_cause(found)
         sharp = [difference for difference in found if not difference.is_blunt]
         return self._proved(sharp, self._created * _NOTICEABLE) or self._rounding()
 

@@ -56,6 +56,12 @@ class Operation:
     def weights(self) -> list[Weight]:
         return [operand.source for operand in self.operands if isinstance(operand.source, Weight)]
 
+    @property
+    def has_packed_weight(self) -> bool:
+        """Whether it is of an unknown kind, and reads numbers that only it can make real."""
+        weights = (w for w in self.weights if w.size > 8 and not w.is_real)
+        return bool(self.node.domain) and any(weights)
+
 
 class Program(NamedTuple):
     """One side of a region."""
@@ -80,6 +86,12 @@ class Lineup:
             for is_live in (True, False)
             for pair in _lined_up(*([o for o in side if o.is_live == is_live] for side in sides))
         ]
+        # A product, and the operator of an unknown kind that stands in its place.
+        self.unknown_product = _unknown_product(*sides, paired=self.pairs)
+        if self.unknown_product is not None:
+            self.pairs.append(self.unknown_product)
+            unknown = self.unknown_product[1]
+            unknown.operands = [o for o in unknown.operands if not isinstance(o.source, Weight)]
         # Either way round.
         self.partners = dict(self.pairs) | {second: first for first, second in self.pairs}
         self.missing, self.extra = ([o for o in side if o not in self.partners] for side in sides)
@@ -104,6 +116,16 @@ class Lineup:
             elif isinstance(item, str) or (isinstance(item, Result) and item.operation.is_live):
                 starts.add(item)
         return [o for o in (*self.missing, *self.extra) if o in found], starts
+
+
+def _unknown_product(
+    *sides: list[Operation], paired: list[tuple[Operation, Operation]]
+) -> tuple[Operation, Operation] | None:
+    taken = {operation for pair in paired for operation in pair}
+    missing, extra = ([o for o in side if o.is_live and o not in taken] for side in sides)
+    products = [operation for operation in missing if operation.op == "MatMul"]
+    unknown = [operation for operation in extra if operation.has_packed_weight]
+    return (products[0], unknown[0]) if len(products) == len(unknown) == 1 else None
 
 
 def _program(

@@ -21,8 +21,8 @@ from inspector.runtime.inputs.roles import Role
 from inspector.runtime.inputs.sizes import named_dims
 
 # Times the largest given value: far enough to pass the bounds that models have, such as the 6 of
-# a Relu6, either way. The mildest come first.
-_SCALES = {1: "other", 30: "larger", 0.03: "smaller", 1000: "much larger"}
+# a Relu6 or a norm's epsilon. The mildest come first, as a quantised model clips the others.
+_SCALES = {1: "other", 4: "larger", 0.03: "smaller", 30: "much larger", 1e3: "huge", 1e-3: "tiny"}
 _DATA = ("plain", "quiet", "positive", "cache")
 # A longer input may not fit in memory, and then only an index reaches a table's row.
 _LONGEST = 4096

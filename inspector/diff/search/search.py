@@ -54,7 +54,7 @@ class Search:
         if not self._is_due:
             return
         with suppress(ModelError, CrashError):
-            for sample in (*self._overflowing(), *self._other_ways[:_MOST_LOOKS]):
+            for sample in (*self._at_peaks()[:_MOST_LOOKS], *self._other_ways[:_MOST_LOOKS]):
                 alone = self._alone(sample)
                 yield replace(self._evidence.outputs, worst=alone.worst, got=alone.got)
         for start in self._starts if self._evidence.reference.takes_any_sample else ():
@@ -102,15 +102,18 @@ class Search:
         forced = replace(self._evidence, outputs=sides.outputs, findings=findings, flat=sides)
         return any(map(_holds_anywhere, failing_faults(forced)))
 
-    def _overflowing(self) -> list[Sample]:
+    def _at_peaks(self) -> list[Sample]:
         evidence, outputs = self._evidence, self._evidence.outputs
-        is_half = any(pair.candidate_dtype == "float16" for pair in evidence.findings.pairs)
-        reference = evidence.reference.editable
-        if is_half and outputs.samples > 1 and reference and evidence.candidate.editable:
-            from inspector.diff.search.overflow import overflowing_samples
+        findings, reference = evidence.findings, evidence.reference.editable
+        is_half = any(pair.candidate_dtype == "float16" for pair in findings.pairs)
+        is_half = is_half and evidence.candidate.editable is not None
+        watched = [name for lead in findings.unexercised for name in lead.tensors]
+        if not (reference and outputs.samples > 1 and (is_half or watched)):
+            return []
+        from inspector.diff.search.peaks import peak_samples
 
-            return overflowing_samples(reference, outputs.worst, self._workload, self._progress)
-        return []
+        workload, progress = self._workload, self._progress
+        return peak_samples(reference, outputs.worst, workload, watched, is_half, progress)
 
     def _made_up(self, evidence: Evidence) -> Iterator[Outputs]:
         findings, flat = evidence.findings, evidence.flat

@@ -12,7 +12,7 @@ import numpy as np
 from inspector.analysis.operands import is_quantised, plain_op
 from inspector.analysis.shapes import Shapes, infer_shapes
 from inspector.diff.causes.cause import Cause, ends_of
-from inspector.diff.causes.differences import differences_in, settings_in
+from inspector.diff.causes.differences import differences_in
 from inspector.diff.causes.simulation import Simulation
 from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import (
@@ -39,15 +39,19 @@ from inspector.helpers.masks import MASK
 from inspector.runtime.connection import ModelError
 from inspector.runtime.flow import Flow
 
-# Far enough to pass the bounds that models have, such as the 6 of a Relu6, either way.
-_FACTORS = (1, 30, 1000, 0.03)
+# Far enough to pass the bounds that models have, such as the 6 of a Relu6 or a norm's epsilon.
+_FACTORS = (1, 30, 1000, 0.003)
+# One is enough to fill a quantised range from end to end.
+_QUANTISED_FACTORS = (30,)
 _REPEATS = 16
 # The probes start this many steps above the region, so that it gets values that it could get.
 _MOST_ABOVE = 6
 # In elements: a tensor that is probed, and one that a probe lengthens.
 _LARGEST, _LONGEST = 2**22, 2**20
 # Less than this may be rounding, on values that the model was not made for.
-_CLEAR, _CLEAR_IF_NARROW, _CLEAR_IF_QUANTISED = 1e-3, 5e-2, 0.2
+_CLEAR, _CLEAR_IF_ROUGH, _CLEAR_IF_NARROW = 1e-3, 1e-2, 5e-2
+# An undo must change this many times more on other values than on the sample's.
+_CLEARER = 3
 # A sound model repeats the same few rewrites in every layer.
 _MOST_PROBED = 48
 # A constant of no more elements is a setting, such as a bound or a shape, and no weight.
@@ -67,9 +71,8 @@ def unexercised_differences(
     if faults and not passes:
         return [], False
     # A slight fault may be graver on other values.
-    clear = [cause for cause in faults if cause.region.created > _CLEAR]
-    tuned = ends_of(filter(_is_tuned, clear))
-    skipped = ends_of(cause for cause in clear if not _is_tuned(cause))
+    skipped = ends_of(c for c in faults if c.region.created > _CLEAR and not c.is_meant)
+    approximate = ends_of(cause for cause in faults if cause.is_meant)
     found, probed, has_unprobed = _ignored_inputs(partition, unused), 0, False
     harmless: set[str] = set()
     shapes = cache(lambda: infer_shapes(partition.trace.flow.model))
@@ -83,30 +86,21 @@ def unexercised_differences(
             continue
         trials = Trials(partition.region(names), partition)
         with inconclusive_on_error():
-            differences = [d for d in _differences(trials, passes) if _may_show(d, trials)]
-            # Tuned weights are put right, so that a probe shows what else differs.
-            is_tuned = any(name in tuned for name in names)
-            undo = Alteration.joined(d.undo for d in differences if is_tuned and d.is_slight)
-            differences = [d for d in differences if not (is_tuned and d.is_slight)]
-            if passes and not is_tuned and (rows := _unread_rows(trials.region)):
+            is_rough = not approximate.isdisjoint(names) or _is_quantised(trials.region)
+            differences = _differences(trials, passes, is_rough)
+            if passes and approximate.isdisjoint(names) and (rows := _unread_rows(trials.region)):
                 found.append(rows)
             elif differences and (likeness := _likeness(trials, differences)) not in harmless:
-                probed += 1
-                can_probe = probed <= _MOST_PROBED and _reads_alike(trials)
-                if can_probe and (shown_by := _probe(trials, undo, shapes)):
-                    place, said = _place(differences[0]), differences[0].statement
-                    found.append(UnexercisedDifference(place, said, shown_by))
-                elif can_probe and _has_free_values(trials):
+                # Each quantised region has ranges of its own, so none stands for another.
+                probed += not is_rough
+                can_probe = (is_rough or probed <= _MOST_PROBED) and _reads_alike(trials)
+                if can_probe and (lead := _lead(trials, differences, is_rough, shapes)):
+                    found.append(lead)
+                elif can_probe and (is_rough or _has_free_values(trials)):
                     harmless.add(likeness)
                 else:
                     has_unprobed = True
     return found, has_unprobed
-
-
-def _is_tuned(cause: Cause) -> bool:
-    """Whether it is weights that moved a little. An unknown operator can only be undone whole."""
-    is_measured = any(statement.kind == "measured_weight" for statement in cause.statements)
-    return cause.kind == "approximation" and bool(cause.weights) and not is_measured
 
 
 def _likeness(trials: Trials, differences: Sequence[Difference]) -> str:
@@ -162,8 +156,8 @@ def _has_other_attributes(partition: Partition, end: str) -> bool:
     return any(op in shared for op, *_ in first ^ second)
 
 
-def _differences(trials: Trials, thorough: bool) -> list[Difference]:
-    """Those that are worth a look. Quantised weights all differ."""
+def _differences(trials: Trials, passes: bool, is_rough: bool) -> list[Difference]:
+    """Those that are worth a probe. Weights that were quantised or tuned all differ."""
     region = trials.region
     # A channel that held only zeros has no known factor.
     is_scaled = any(len(pair.relation.scale) > 1 for pair in region.borders)
@@ -171,9 +165,12 @@ def _differences(trials: Trials, thorough: bool) -> list[Difference]:
         map(is_random_node, (*region.reference_closure, *region.candidate_closure))
     ):
         return []
-    if thorough and not _is_quantised(region):
-        return differences_in(trials, thorough=True)
-    return settings_in(trials)
+    found = differences_in(trials, thorough=passes and not is_rough)
+    if not passes:
+        found = [d for d in found if "attribute" in d.kinds]
+    if is_rough:
+        found = [d for d in found if not (d.is_slight or d.is_diffuse)]
+    return [difference for difference in found if _may_show(difference, trials)]
 
 
 def _may_show(difference: Difference, trials: Trials) -> bool:
@@ -227,21 +224,42 @@ def _has_free_values(trials: Trials) -> bool:
         return False  # Drawn values never hit the number that a test is about.
     borders = (pair for pair in trials.region.inputs if _is_live_read(trials, pair))
     starts = (_start(trials.reference.flow, pair.reference) for pair in borders)
-    return _is_quantised(trials.region) or all(_is_free(trials, name) for name in starts)
+    return all(_is_free(trials, name) for name in starts)
 
 
-def _probe(trials: Trials, undo: Alteration, shapes: Callable[[], Shapes]) -> Statement | None:
-    """The kind of values on which the two sides differ, if any is found."""
+def _lead(
+    trials: Trials, differences: Sequence[Difference], is_rough: bool, shapes: Callable[[], Shapes]
+) -> UnexercisedDifference | None:
+    """The first difference that a probe brings out.
+
+    A rough region differs from the reference anyway, and more on values that pass its ranges.
+    So it is held against itself, with one difference undone.
+    """
+    for difference in differences if is_rough else differences[:1]:
+        undo, bar = None, _CLEAR_IF_NARROW if Simulation(trials).narrow_float else _CLEAR
+        if is_rough:
+            undo = difference.undo
+            bar = _CLEAR_IF_ROUGH + _CLEARER * (trials.candidate_change(undo) or 0)
+        if shown_by := _probe(trials, undo, bar, shapes):
+            nodes = difference.reference or trials.region.reference_nodes
+            read = [node.inputs[0].name for node in nodes if node.inputs]
+            read = read or [pair.reference for pair in trials.region.inputs]
+            place, said = _place(difference), difference.statement
+            return UnexercisedDifference(place, said, shown_by, tensors=read)
+    return None
+
+
+def _probe(
+    trials: Trials, undo: Alteration | None, bar: float, shapes: Callable[[], Shapes]
+) -> Statement | None:
+    """The kind of values on which the region is off by more than `bar`, if any is found."""
     starts = {_start(trials.reference.flow, pair.reference) for pair in trials.region.inputs}
     values = {name: trials.array(name) for name in sorted(starts)}
     values = {k: v for k, v in values.items() if isinstance(v, np.ndarray) and v.size <= _LARGEST}
     free = {k: v for k, v in values.items() if _is_free(trials, k)}
     chance = np.random.default_rng(0)
-    bar = _CLEAR_IF_NARROW if Simulation(trials).narrow_float else _CLEAR
-    if _is_quantised(trials.region):
-        # Other values would pass its ranges. Other sizes, of the same values, do not.
-        free, bar = {}, _CLEAR_IF_QUANTISED + 2 * trials.region.created
-    for factor in _FACTORS[: 1 if _only_moves(trials) else None] if free else ():
+    factors = _QUANTISED_FACTORS if _is_quantised(trials.region) else _FACTORS
+    for factor in factors[: 1 if _only_moves(trials) else None] if free else ():
         drawn = {
             name: chance.standard_normal(value.shape) * factor * float(np.abs(value).max())
             for name, value in free.items()
@@ -294,7 +312,7 @@ def _is_free(trials: Trials, name: str) -> bool:
     return is_open and bool(value.min() > MASK)
 
 
-def _differ(trials: Trials, undo: Alteration, values: dict[str, Array], bar: float) -> bool:
+def _differ(trials: Trials, undo: Alteration | None, values: dict[str, Array], bar: float) -> bool:
     reference, region = trials.reference, trials.region
     borders = [pair.reference for pair in region.inputs if pair.reference not in values]
     above, _ = reference.flow.ancestors(borders, values.__contains__)
@@ -311,10 +329,18 @@ def _differ(trials: Trials, undo: Alteration, values: dict[str, Array], bar: flo
         if held is None or present is None:
             return False
         stand_ins[pair.candidate] = constantly(pair.relation.held_to_candidate(held, present.type))
-    alteration = Alteration.joined([undo, Alteration(values=stand_ins)])
-    second = Trial(trials.candidate, trials.candidate_steps, alteration)
+    fed = Alteration(values=stand_ins)
+    second, undone = Trial(trials.candidate, trials.candidate_steps, fed), None
+    if undo is not None:
+        # An undo may run nodes of the reference, which must read the probe's values too.
+        trials.reference = reference.fork({k: v for k, v in first.values.items() if v is not None})
+        undone = Trial(trials.candidate, trials.candidate_steps, Alteration.joined([undo, fed]))
+        trials.reference = reference
     for pair in region.outputs:
         expected, got = first.value(pair.reference), second.value(pair.candidate)
+        if undone is not None:
+            held = undone.value(pair.candidate)
+            expected = held and pair.relation.held_to_reference(held)
         if expected is None or got is None:
             continue
         got = pair.relation.held_to_reference(got)
