@@ -19,6 +19,21 @@ from onnx import helper, numpy_helper
 import inspector
 from tests.support.random_graphs import RandomModel, changed, nodes_of, rewritten
 
+SEEDS = 2000
+
+
+def count_wrong(seeds: range) -> int:
+    """How many seeds get a wrong answer. Each answer is printed, and so is the progress."""
+    wrong = 0
+    for done, seed in enumerate(seeds, 1):
+        answers = wrong_answers(seed)
+        wrong += bool(answers)
+        for answer in answers:
+            print(f"seed {seed}: {answer}", file=sys.stderr, flush=True)
+        if not done % 100:
+            print(f"{done} seeds done", file=sys.stderr, flush=True)
+    return wrong
+
 
 def wrong_answers(seed: int) -> list[str]:
     made = RandomModel(seed)
@@ -144,17 +159,10 @@ def _is_true_of_weight(how: str, own: np.ndarray, other: np.ndarray) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("count", type=int, nargs="?", default=2000)
+    parser.add_argument("count", type=int, nargs="?", default=SEEDS)
     parser.add_argument("--start", type=int, default=0, help="the first seed")
     args = parser.parse_args()
-    wrong = 0
-    for seed in range(args.start, args.start + args.count):
-        answers = wrong_answers(seed)
-        wrong += bool(answers)
-        for answer in answers:
-            print(f"seed {seed}: {answer}", flush=True)
-        if not (done := seed - args.start + 1) % 50:
-            print(f"{done} seeds done", file=sys.stderr, flush=True)
+    wrong = count_wrong(range(args.start, args.start + args.count))
     print(f"{wrong} of {args.count} seeds have a wrong answer")
     return int(wrong > 0)
 

@@ -99,6 +99,14 @@ def test_what_a_loop_starts_from_is_one_fault_of_the_loop():
     assert inspector.compare(*pair, max_error=10, allow=["make_y"]).match
 
 
+def test_a_starting_weight_that_the_body_converts_is_a_fault_of_the_loop():
+    text = LOOP.replace("a = Mul(s,", "h = Cast<to=10>(s) f = Cast<to=1>(h) a = Mul(f,")
+    text, start = text.replace("Sub(x, s)", "Neg(x)") % "w", normal(1, 4, 4)
+    result = inspector.compare(model(text, w=start), model(text, w=start * 2))
+    assert [culprit.node for culprit in result.culprits] == ["make_y"]
+    assert result.reasons[-1].message == "A fault was proved at make_y."
+
+
 @pytest.mark.parametrize(
     ("apart", "merged"),
     [

@@ -1,6 +1,6 @@
 """A cause's tensors as the files name them. Laid flat, a body reads what its loop was given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from inspector.diff.causes.cause import Cause
@@ -21,26 +21,33 @@ def as_written(cause: Cause, flats: tuple[Flat, Flat]) -> Cause:
             said = Statement("passes", got=passes, wanted=wanted_passes)
             proof = cause.proof._replace(undone=Statement("passes_put_right"))
             return replace(cause, statements=[said], proof=proof)
-    is_wire = said.kind in ("reads", "comes_from")
-    if is_wire:
-        names = said.figures["wanted"], said.figures["got"]
-    elif cause.weights:
-        names = cause.weights[0], cause.weights[0]
-    else:
+    if cause.weights:
+        # The node that shows it may read it through a Cast, or through other constants.
+        closures = cause.region.reference_closure, cause.region.candidate_closure
+        starts, others = map(_loops_given, flats, closures, (cause.weights[0],) * 2)
+        return replace(cause, loop=next(zip(starts, others, strict=False), None))
+    if said.kind not in ("reads", "comes_from"):
         return cause
+    names = said.figures["wanted"], said.figures["got"]
     # A node may read a tensor twice, and only once wrongly.
     both = zip(*([tensor.name for tensor in node.inputs] for node in nodes), strict=False)
     slot = next((slot for slot, read in enumerate(both) if read == names), 0)
-    readings = list(zip(*map(_readers, flats, nodes, names, (slot, slot)), strict=False))
+    readings = zip(*map(_readers, flats, nodes, names, (slot, slot)), strict=False)
     for depth, ((own, wanted), (other, got)) in enumerate(readings):
         loop = (own.address, other.address) if depth else None
-        if is_wire and got != wanted and (loop or said.kind == "reads"):
+        if got != wanted and (loop or said.kind == "reads"):
             op = flats[1].original.node(other.id).op
             said = Statement("reads", op=op, got=got, wanted=wanted)
             return replace(cause, statements=[said], loop=loop)
-        if cause.weights and depth == len(readings) - 1:
-            return replace(cause, loop=loop)
     return cause
+
+
+def _loops_given(flat: Flat, nodes: Iterable[Node], name: str) -> Iterator[str]:
+    """For each node that reads a flat tensor as a loop's start: the loop that names it."""
+    for node in nodes:
+        readers = [place for place, _ in _readers(flat, node, name, 0)]
+        if len(readers) > 1:
+            yield readers[-1].address
 
 
 def _passes(flat: Flat, loop: Node) -> int | None:

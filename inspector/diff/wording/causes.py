@@ -16,6 +16,8 @@ def culprits_of(findings: Findings) -> tuple[Culprit, ...]:
 
 
 def node_of(cause: Cause, findings: Findings) -> str:
+    if cause.loop is not None:
+        return cause.loop[cause.in_candidate]
     return "" if cause.node is None else findings.labels([cause.node], cause.in_candidate)[0]
 
 
@@ -48,7 +50,6 @@ def _culprit(cause: Cause, findings: Findings) -> Culprit:
         culprit,
         reference_nodes=tuple(dict.fromkeys((cause.loop[0], *culprit.reference_nodes))),
         candidate_nodes=tuple(dict.fromkeys((cause.loop[1], *culprit.candidate_nodes))),
-        node=cause.loop[cause.in_candidate],
     )
 
 
