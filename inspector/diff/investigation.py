@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from inspector.base.errors import FileChangedError, InputError, ModelFileError, RunError
 from inspector.base.files import PathLike
 from inspector.base.meanwhile import importing, meanwhile
+from inspector.base.notes import Aside
 from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.diff.evidence import Evidence, guessed_inputs, may_draw_apart
@@ -163,7 +164,7 @@ class Investigation:
             candidate=self.candidate.name,
             match=None,
             warnings=tuple(interface_warnings(self.interface)),
-            notes=tuple(interface_notes(self.interface)),
+            notes=tuple(map(Aside, interface_notes(self.interface))),
             _investigation=self,
         )
 
@@ -226,8 +227,8 @@ class Investigation:
         result = self.comparison
         if not (runs := self.ranking_runs()):
             return result
-        culprits = ranked_by_harm(self.model_sides("blame"), result.culprits, runs, progress)
-        return replace(result, culprits=culprits)
+        sides = self.model_sides("blame", any_reference=True)
+        return replace(result, culprits=ranked_by_harm(sides, result.culprits, runs, progress))
 
     def blamed(self, progress: Progress) -> Comparison:
         """The comparison with each culprit's `recovered` measured."""
@@ -235,7 +236,7 @@ class Investigation:
 
         result = self.comparison
         if self._blamed is None and result.culprits:
-            sides = self.model_sides("blame")
+            sides = self.model_sides("blame", any_reference=True)
             blame = measure_recovered(sides, result.culprits, self.options.trials, progress)
             self._blamed = replace(
                 result,
@@ -328,13 +329,13 @@ class Investigation:
         sample = self._evidence().outputs.worst
         return (self.interface.for_candidate(sample) if in_candidate else sample).feeds
 
-    def model_sides(self, purpose: str) -> ModelSides:
+    def model_sides(self, purpose: str, *, any_reference: bool = False) -> ModelSides:
         """The two models laid flat, for what changes them and runs them again."""
         name, evidence = self.candidate.name, self.evidence
         reference, candidate = self.reference.editable, self.candidate.editable
         if evidence is None or candidate is None:
             raise InputError(f"{name}: to {purpose} it, two ONNX models must have run.")
-        if reference is None and purpose != "blame":
+        if reference is None and not any_reference:
             raise InputError(f"{name}: to {purpose} it, the reference must be an ONNX model too.")
         return evidence.flat or ModelSides(
             evidence.graphs[0], candidate, self.interface, self.workload, evidence.outputs

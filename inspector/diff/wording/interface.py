@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from inspector.base.notes import Aside
 from inspector.base.terms import option
 from inspector.base.text import listed
 from inspector.diff.interface.interface import Interface
@@ -19,10 +18,6 @@ def interface_warnings(interface: Interface) -> Iterator[str]:
 
 
 def interface_notes(interface: Interface) -> Iterator[str]:
-    return map(Aside, _adaptations(interface))
-
-
-def _adaptations(interface: Interface) -> Iterator[str]:
     yield from _conversions("Inputs", interface.inputs)
     yield from _conversions("Outputs", interface.outputs)
     if interface.counted:
