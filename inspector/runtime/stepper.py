@@ -20,6 +20,7 @@ from inspector.graph.storage.tensors import blob_key
 from inspector.graph.tensor import Constant
 from inspector.graph.value_type import ValueType, declared_type, numpy_dtype
 from inspector.graph.weights import read_values, weight_problem
+from inspector.graph.writer.declarations import IR_WITH_PLAIN_INITIALIZERS
 from inspector.runtime.connection import ModelError, Reply, Worker
 from inspector.runtime.held import Held
 from inspector.runtime.options import RunOptions
@@ -29,8 +30,6 @@ from inspector.runtime.sessions import LoadedModel, draws_random_values, is_narr
 _HEAVY = ("Conv", "MatMul", "Gemm", "LSTM", "GRU", "RNN", "Attention", "Einsum", "Loop", "Scan")
 _HEAVY_THREADS = 8
 _SESSIONS_WITH_WEIGHTS = 16
-# Below it, every initializer must be an input too.
-_LOWEST_IR_VERSION = 4
 
 
 class StepCache:
@@ -217,7 +216,7 @@ class Stepper:
         graph.output.extend(ValueInfoProto(name=name) for name in form.node.output if name)
         calls = any((node.domain, node.op_type) in self._functions for node in all_nodes(graph))
         return ModelProto(
-            ir_version=max(whole.ir_version, _LOWEST_IR_VERSION),
+            ir_version=max(whole.ir_version, IR_WITH_PLAIN_INITIALIZERS),
             opset_import=whole.opset_import,
             graph=graph,
             functions=whole.functions if calls else (),

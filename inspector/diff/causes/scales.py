@@ -1,20 +1,19 @@
 """Quantised tensors that are read with another scale or zero point than they were written with."""
 
 from collections.abc import Iterator
-from functools import partial
+from operator import methodcaller
 
 import numpy as np
 
 from inspector.analysis.operands import operands_of
 from inspector.analysis.quantisation import Quantisation, quantisation_at, writer_of
 from inspector.diff.causes.statement import Statement
-from inspector.diff.causes.trials import Alteration, Trial, Trials, fetched
+from inspector.diff.causes.trials import Alteration, Trials, fetched
 from inspector.diff.causes.undos import Difference
 from inspector.diff.differences.weight_patterns import values_difference
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, read_values
-from inspector.runtime.held import Held
 
 
 def misread_tensors(trials: Trials) -> Iterator[Difference]:
@@ -32,7 +31,7 @@ def misread_tensors(trials: Trials) -> Iterator[Difference]:
                 ("zero point", operand.zero_point, made.zero_point, read.zero_point),
             ):
                 if slot is not None and (how := _mismatch(trials, kind, wanted, present)):
-                    supply = None if wanted is None else partial(_value, wanted.name)
+                    supply = None if wanted is None else methodcaller("value", wanted.name)
                     undo = Alteration(inputs={(id(node), slot): supply})
                     said = Statement("misread", op=node.op, tensor=tensor.name, how=how)
                     yield Difference(said, (kind,), undo, candidate=nodes)
@@ -76,7 +75,3 @@ def _has_other_axis(node: Node, read: Quantisation, made: Quantisation) -> bool:
     scale = constant_of(read.scale)
     is_by_channel = scale is not None and any(size > 1 for size in scale.shape)
     return node.op == "DequantizeLinear" and is_by_channel and read.axis != made.axis
-
-
-def _value(name: str, trial: Trial) -> Held | None:
-    return trial.value(name)

@@ -118,6 +118,7 @@ class Simulation:
                 yield from (Rounding(name, "values", grid, dtype) for name in step.outputs)
 
     def _quantised_values(self) -> Iterator[Rounding]:
+        live = self._trials.candidate.flow.level
         for pair in self._region.inputs:
             relation = pair.relation
             if relation.zero_point is not None:
@@ -132,12 +133,8 @@ class Simulation:
                     # The state that it feeds back is rounded too.
                     end = self._region.outputs[0].reference
                     yield Rounding(end, "values", own, 256, node)
-            elif result_of(node) is not None and node.outputs[0].name in self._live_in_candidate:
+            elif result_of(node) is not None and node.outputs[0].name in live:
                 yield from self._static_rounding(node)
-
-    @property
-    def _live_in_candidate(self) -> dict[str, int]:
-        return self._trials.candidate.flow.level
 
     def _static_rounding(self, node: Node) -> Iterator[Rounding]:
         result = result_of(node)

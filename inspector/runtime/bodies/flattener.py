@@ -13,6 +13,7 @@ from inspector.graph.names import STEP
 from inspector.graph.operators import is_random, opsets_of, plain_domain
 from inspector.graph.protos import all_nodes, given_names, subgraphs
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton, skeleton_of
+from inspector.graph.writer.declarations import IR_WITH_PLAIN_INITIALIZERS
 from inspector.runtime.bodies.builder import (
     Body,
     Builder,
@@ -37,7 +38,6 @@ _MOST_NODES = 100_000
 _MOST_DEPTH = 64
 _CONTROL_FLOW = ("If", "Loop", "Scan")
 _SCAN_WITHOUT_BATCHES = 9
-_PLAIN_INITIALIZERS = 4
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class _Flattener:
             opsets = opsets_of(proto)
         if all(self._callee(node) is None for node in all_nodes(proto.graph)):
             proto.ClearField("functions")
-        proto.ir_version = max(proto.ir_version, _PLAIN_INITIALIZERS)
+        proto.ir_version = max(proto.ir_version, IR_WITH_PLAIN_INITIALIZERS)
         flat = model_from_skeleton(self._skeleton, like=model)
         glue, scopes = frozenset(builder.glue), tuple(self._scopes)
         return Flat(model, flat, builder.places, glue, scopes, self._choices)

@@ -12,6 +12,7 @@ from inspector.graph.protos import rename_values
 from inspector.graph.storage.skeleton import Skeleton
 from inspector.graph.value_type import ValueType
 from inspector.graph.weights import element_count
+from inspector.graph.writer.declarations import IR_WITH_PLAIN_INITIALIZERS
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Flow, Step
 from inspector.runtime.foreign.child import ForeignChild
@@ -20,9 +21,6 @@ from inspector.runtime.foreign.setups import Setup
 
 # In running order.
 Steps: TypeAlias = tuple[Step, ...]
-
-# Below it, every initializer must be an input too.
-_LOWEST_IR_VERSION = 4
 
 
 @dataclass(frozen=True)
@@ -92,7 +90,7 @@ class PartRunner:
         whole = self.whole.proto
         calls = any(self.flow.model.function(s.node) or s.node.subgraphs for p in parts for s in p)
         proto = ModelProto(
-            ir_version=max(whole.ir_version, _LOWEST_IR_VERSION),
+            ir_version=max(whole.ir_version, IR_WITH_PLAIN_INITIALIZERS),
             opset_import=whole.opset_import,
             graph=graph,
             functions=whole.functions if calls else (),
