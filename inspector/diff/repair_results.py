@@ -30,7 +30,8 @@ class Standing:
 class Remedy:
     """One change that a repair made.
 
-    `kind` is undo, range, channels, equalised, bias, unsigned, bits, float, float32 or reference.
+    `kind` is undo, dynamic, range, channels, equalised, bias, unsigned, bits, float, float32 or
+    reference.
     """
 
     kind: str

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from inspector.analysis.layers import WEIGHTED, Layer, input_at, layers_of
 from inspector.analysis.operands import plain_op
 from inspector.analysis.ranges import ranges_of
 from inspector.analysis.spread import Spread
+from inspector.analysis.values.elements import Array
 from inspector.base.progress import Progress
 from inspector.base.text import share_text
 from inspector.diff.differences.originals import Original, Originals
@@ -20,6 +22,7 @@ from inspector.diff.pairs import TensorPair
 from inspector.diff.region import Region, labels
 from inspector.diff.regions.opsets import PER_AXIS_OPSET, can_raise
 from inspector.diff.remedies.delays import Delays
+from inspector.diff.remedies.dynamic import Product, dynamic_batch
 from inspector.diff.remedies.equalised import equalised, passages_of
 from inspector.diff.remedies.observations import Observations
 from inspector.diff.remedies.offer import Offer
@@ -31,24 +34,29 @@ from inspector.diff.remedies.ranges import (
     FloatResidual,
     FloatTensor,
     UnsignedRanges,
+    has_zero_points,
     is_qdq,
 )
 from inspector.diff.remedies.restored import Roles, UndoneFault, restored_region
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.results import Culprit
+from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, element_count, read_values
 from inspector.helpers.grids import Range
 from inspector.runtime.connection import ModelError
 from inspector.runtime.inputs.entries import Sample
+from inspector.runtime.latency import is_processor
 
 # A range is fitted again if that leaves at most this share of its error.
 _MISFIT = 0.7
 _WORTH_CLIPPING = 0.9
 # Both inputs of a product count it, so this is about a sixth of the time.
 _MOST_CHEAP_DELAY = 0.3
+# Of the work, what the products must do for all else to be left in float.
+_LEAST_DYNAMIC_SHARE = 2 / 3
 # onnxruntime keeps these in integers when only their result is float.
 _INTEGER_TO_FLOAT = ("Gemm", "MatMul")
 
@@ -88,15 +96,18 @@ class Catalogue:
         }
         ranges = {grid: partners for grid, partners in ranges.items() if partners}
         channels = self._channels(weights, progress)
+        products = self._products(weights, channels, ranges)
+        fitted = partial(self._fitted, weights, channels, ranges, products, progress)
         try:
-            free, stretches = self._fitted(weights, channels, ranges, samples, progress)
+            free, stretches, peaks = fitted(samples)
         except ModelError:
             # A model that was laid flat may run on no other sample.
-            free, stretches = self._fitted(weights, channels, ranges, [sides.worst], progress)
+            free, stretches, peaks = fitted([sides.worst])
         floats = [edit for both in ranges.items() for edit in self._floats(*both)]
         cheap: list[Edit] = [edit for edit in floats if edit.spares_products]
         cheap += [edit for each in floats for edit in _residuals(each, ranges[each.grid])]
-        of_layers = {layer.node.inputs[1].name for layer in layers_of(self._candidate)}
+        layers = layers_of(self._candidate)
+        of_layers = {layer.node.inputs[1].name for layer in layers}
         # Products of two computed tensors, as in attention.
         weightless: list[Edit] = [
             edit
@@ -108,6 +119,10 @@ class Catalogue:
         tables = [edit for edit in channels if edit.is_new and edit.delay]
         costly = [*self._for_weights(weights), *floats, *tables]
         self.offer = Offer(free=free, cheap=[cheap, weightless], costly=costly)
+        if products:
+            looked_up = {k.path[0].outputs[0].name for k in layers if k.is_look_up}
+            of_others = [edit for edit in floats if looked_up.isdisjoint(edit.weights)]
+            self.offer.dynamic += dynamic_batch(of_others, products, peaks)
         every = ranges_of(sides.candidate.flat.original)
         if is_x86(sides.candidate.options) and UnsignedRanges.suits(every):
             nodes = labels(
@@ -170,15 +185,18 @@ class Catalogue:
         weights: list[_QuantisedWeight],
         channels: list[ChannelScales],
         ranges: Mapping[Range, Mapping[Tensor, Tensor]],
-        samples: Sequence[Sample],
+        products: Sequence[Product],
         progress: Progress,
-    ) -> tuple[list[list[Edit]], list[WideStretch]]:
+        samples: Sequence[Sample],
+    ) -> tuple[list[list[Edit]], list[WideStretch], Mapping[str, Array]]:
+        """The free batches, the stretches that overflow, and the peaks of the products' inputs."""
         sides = self._sides
         biased = [weight for weight in weights if CorrectedBias.suits(weight.layers)]
         biased = [weight for weight in biased if weight.source.node.graph is self._reference.graph]
         tensors = {partner.name for partners in ranges.values() for partner in partners.values()}
         passages = list(passages_of(ranges, channels)) if sides.candidate.flat.is_original else []
         axes = {passage.tensor: passage.axis for passage in passages}
+        axes |= {product.tensor: -1 for product in products}
         sources = [weight.source for weight in biased]
         seen = Observations(sides.reference, tensors, axes, sources, samples, progress)
         fits = [edit for both in ranges.items() for edit in self._fits(*both, seen)]
@@ -200,7 +218,27 @@ class Catalogue:
         ]
         feeds = [sides.interface.for_candidate(sample).feeds for sample in samples]
         stretches = overflowing_stretches(self._candidate, feeds, sides.candidate.options, progress)
-        return free, stretches
+        return free, stretches, seen.peaks
+
+    def _products(
+        self,
+        weights: list[_QuantisedWeight],
+        channels: list[ChannelScales],
+        ranges: Collection[Range],
+    ) -> list[Product]:
+        """Those to quantise dynamically: a transformer's, on a processor, which has the kernels."""
+        candidate = self._sides.candidate
+        sources = {weight.layers[0]: weight.source.node for weight in weights}
+        found = {edit: sources[edit.layer] for edit in channels if Product.suits(edit)}
+        found = {edit: node for edit, node in found.items() if node.op == "MatMul"}
+        is_suited = (
+            is_processor(candidate.options.provider)
+            and candidate.flat.is_original
+            and has_zero_points(ranges)
+            and _has_attention(self._reference)
+            and self._delays.share(found.values()) >= _LEAST_DYNAMIC_SHARE
+        )
+        return [Product(edit, node.inputs[0].name) for edit, node in found.items() if is_suited]
 
     def _channels(self, weights: list[_QuantisedWeight], progress: Progress) -> list[ChannelScales]:
         """With 8 bits, and with 7 if those overflow here.
@@ -339,6 +377,12 @@ def _residuals(whole: FloatTensor, tensors: Collection[Tensor]) -> Iterator[Floa
 
 def _is_dequantised_table(layer: Layer) -> bool:
     return layer.is_look_up and layer.taken is not layer.node.outputs[0]
+
+
+def _has_attention(model: Model) -> bool:
+    """Whether it multiplies two computed tensors."""
+    weighted = {id(layer.node) for layer in layers_of(model)}
+    return any(node.op == "MatMul" and id(node) not in weighted for node in model.graph.nodes)
 
 
 def _has_layer(region: Region) -> bool:

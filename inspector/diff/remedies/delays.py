@@ -41,9 +41,13 @@ class Delays:
                 self._macs[id(layer.node)] = self._macs[id(layer.node)] or element_count(weight)
         self._total = self._macs.total() or 1
 
+    def share(self, nodes: Iterable[Node]) -> float:
+        """Of the reference's work, that which these nodes do."""
+        return sum(self._macs[key] for key in set(map(id, nodes))) / self._total
+
     def in_float(self, nodes: Iterable[Node]) -> float:
         """Of computing these nodes of the reference in floats."""
-        return _EXTRA_IN_FLOAT * sum(self._macs[key] for key in set(map(id, nodes))) / self._total
+        return _EXTRA_IN_FLOAT * self.share(nodes)
 
     def dequantising(self, elements: int) -> float:
         return _DEQUANTISING * elements / self._total

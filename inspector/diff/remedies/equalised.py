@@ -77,14 +77,20 @@ def passages_of(
             yield Passage(maker, grid, readers, list(partners.values())[-1].name, axis, nodes)
 
 
+def channel_factors(peaks: Array, strength: float) -> Array | None:
+    """What to divide channels with these peaks by. None if they are all 0, or one is not finite."""
+    if not 0 < peaks.max() < np.inf:
+        return None
+    return np.asarray(np.maximum(peaks / peaks.max(), _SMALLEST_PEAK) ** strength, np.float32)
+
+
 def equalised(passages: Sequence[Passage], seen: Observations) -> Iterator[Equalised]:
     factors = {}
     for passage in passages:
         peaks, layer = seen.peaks[passage.tensor], passage.maker.layer
         is_in_order = len(peaks) == (layer.weight.shape or ())[layer.axis or 0]
-        if is_in_order and 0 < peaks.max() < np.inf:
-            shares = np.maximum(peaks / peaks.max(), _SMALLEST_PEAK)
-            factors[passage.tensor] = np.asarray(shares**_STRENGTH, np.float32)
+        if is_in_order and (found := channel_factors(peaks, _STRENGTH)) is not None:
+            factors[passage.tensor] = found
     spreads = seen.divided_spreads(factors)
     for passage in (passage for passage in passages if passage.tensor in factors):
         new = spreads[passage.tensor].fitted(passage.range, clipping=True)

@@ -10,6 +10,8 @@ from inspector.diff.remedies.working_copy import Edit
 class Offer:
     # Batches for what is proved wrong. Each stays unless it does harm.
     needed: list[list[Edit]] = field(default_factory=list)
+    # One batch that quantises the model in another way. If it meets the goal, the search ends.
+    dynamic: list[Edit] = field(default_factory=list)
     # Batches that cost no time, in the order in which to try them.
     free: list[list[Edit]] = field(default_factory=list)
     # Batches of the costly ones that take no layer out of integers, and are first tried whole.
@@ -36,6 +38,7 @@ def joined_offers(offers: Sequence[Offer]) -> Offer:
         return offers[0]
     return Offer(
         batches(offer.needed for offer in offers),
+        once(offer.dynamic for offer in offers),
         batches(offer.free for offer in offers),
         batches(offer.cheap for offer in offers),
         once(offer.costly for offer in offers),

@@ -71,12 +71,8 @@ class UnsignedRanges(InPlace):
         signed = [grid for grid in ranges if grid.dtype == np.int8]
         tensors = [tensor for grid in signed for tensor in ranges[grid]]
         readers = ([n for k in t.consumers for n in k.outputs[0].consumers] for t in tensors)
-        # Zero points that are all 0 may be for a runtime that takes no others, such as TensorRT.
-        return (
-            any(grid.zero_point for grid in signed)
-            and is_qdq(tensors)
-            and any(len(each) > 1 for each in readers)
-        )
+        is_shared = (len(each) > 1 for each in readers)
+        return has_zero_points(signed) and is_qdq(tensors) and any(is_shared)
 
     def apply(self, working: WorkingCopy) -> None:
         signed = (t for grid, each in working.ranges.items() if grid.dtype == np.int8 for t in each)
@@ -89,6 +85,11 @@ class UnsignedRanges(InPlace):
                 for node in ends:
                     node.attrs.pop("output_dtype", None)
                     node.inputs[2] = moved
+
+
+def has_zero_points(ranges: Collection[Range]) -> bool:
+    """If all are 0, the model may be for a runtime that takes no other form, such as TensorRT."""
+    return any(grid.zero_point for grid in ranges)
 
 
 def is_qdq(tensors: Collection[Tensor]) -> bool:
@@ -132,6 +133,9 @@ class FloatTensor(InPlace):
                     source,
                     *(working.constant(tensor, np.array(n, dtype)) for n in limits),
                 ]
+                # The Identity is then left only where an output needs its name.
+                for node in list(reader.outputs[0].consumers) if not bounds else ():
+                    node.inputs[:] = [source if t is reader.outputs[0] else t for t in node.inputs]
             for node in neighbours:
                 for slot, read in enumerate(node.inputs):
                     if (original := self.weights.get(read.name)) is not None:

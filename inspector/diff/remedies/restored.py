@@ -10,6 +10,7 @@ from inspector.analysis.operands import plain_op
 from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.region import Region
 from inspector.diff.regions.splice import with_regions_restored
+from inspector.diff.remedies.dynamic import DynamicProducts
 from inspector.diff.remedies.equalised import Equalised
 from inspector.diff.remedies.ranges import FittedRange, FloatTensor
 from inspector.diff.remedies.weights import ChannelScales
@@ -19,6 +20,7 @@ from inspector.edit.cleanup import tidied
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.storage.skeleton import model_from_skeleton, skeleton_of
+from inspector.helpers.grids import Range
 from inspector.runtime.bodies.patch import patched_together
 
 # A region with such a fault has a remedy that keeps more of it.
@@ -92,8 +94,7 @@ def applicable(edits: Collection[Edit]) -> list[Edit]:
     Of those that fit one range, or quantise one weight, the last is kept.
     """
     restored = {node for edit in edits if isinstance(edit, RestoredRegion) for node in edit.nodes}
-    floats = [edit for edit in edits if isinstance(edit, FloatTensor)]
-    weights, grids = {name for edit in floats for name in edit.weights}, {e.grid for e in floats}
+    weights, grids = floated(edits)
 
     def has_its_integers(edit: Equalised) -> bool:
         read = (each.layer.node.inputs[1].name for each in edit.weights)
@@ -111,9 +112,25 @@ def applicable(edits: Collection[Edit]) -> list[Edit]:
         return edit.old if isinstance(edit, FittedRange) else edit
 
     equalised = [edit for edit in edits if isinstance(edit, Equalised) and has_its_integers(edit)]
-    needed = (each for edit in equalised for each in edit.weights)
-    others = (edit for edit in edits if not isinstance(edit, Equalised))
-    return list({place(edit): edit for edit in (*needed, *others, *equalised)}.values())
+    dynamic = [
+        edit
+        for edit in edits
+        if isinstance(edit, DynamicProducts)
+        and edit.floated not in edits
+        and restored.isdisjoint(edit.nodes)
+    ]
+    needed = [each for edit in equalised for each in edit.weights]
+    needed += [each for edit in dynamic for each in edit.factors]
+    others = (edit for edit in edits if not isinstance(edit, Equalised | DynamicProducts))
+    return list({place(edit): edit for edit in (*needed, *others, *equalised, *dynamic)}.values())
+
+
+def floated(edits: Collection[Edit]) -> tuple[set[str], set[Range]]:
+    """The dequantised weights that the edits make float, and the ranges that they take out."""
+    floats = [edit for edit in edits if isinstance(edit, FloatTensor)]
+    weights = {name for edit in floats for name in edit.weights}
+    floats += [edit.floated for edit in edits if isinstance(edit, DynamicProducts)]
+    return weights, {edit.grid for edit in floats}
 
 
 def in_one_file(model: Model) -> Model:
@@ -131,6 +148,8 @@ def _edited(model: Model, edits: Collection[Edit]) -> Model:
     if not in_place:
         return model
     working = WorkingCopy(model)
+    for edit in in_place:
+        edit.prepare(working)
     for edit in sorted(in_place, key=lambda edit: edit.stage):
         edit.apply(working)
     return tidied(working.finished())

@@ -49,6 +49,9 @@ class InPlace(Edit):
     # They are applied by rising stage, since each builds on the scales that those before it set.
     stage: ClassVar[int]
 
+    def prepare(self, working: "WorkingCopy") -> None:
+        """Tells the edits of earlier stages what they must know."""
+
     def apply(self, working: "WorkingCopy") -> None:
         raise NotImplementedError
 
@@ -87,12 +90,12 @@ class WorkingCopy:
         return Variable(self._names.fresh(f"{like.name}_"))
 
     def add(
-        self, beside: Node | Tensor, op: str, inputs: list[Tensor], output: Tensor, **attrs: Any
+        self, beside: Node | Tensor, op: str, inputs: list[Tensor], *outputs: Tensor, **attrs: Any
     ) -> Tensor:
         graph: Graph | None = beside.graph
         assert graph is not None
-        graph.nodes.append(Node(op, "", attrs, inputs, [output]))
-        return output
+        graph.nodes.append(Node(op, "", attrs, inputs, [*outputs]))
+        return outputs[0]
 
     def in_float(self, dequantised: Tensor, original: Original) -> Constant:
         """The reference's weight, once for all readers. Unless it is turned, it stays on disk."""

@@ -1,12 +1,13 @@
 """What to tell onnxruntime's converters, so that they give what a repair gave."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from onnx import TensorProto
 
 from inspector.analysis.layers import WEIGHTED, layers_of
 from inspector.analysis.operands import INT8_COMPUTE, is_quantised
+from inspector.diff.remedies.dynamic import DynamicProducts
 from inspector.diff.remedies.equalised import Equalised
 from inspector.diff.remedies.overflow import WideStretch
 from inspector.diff.remedies.ranges import (
@@ -38,6 +39,8 @@ def settings_for(
         arguments["per_channel"] = True
     if any(isinstance(edit, ChannelScales) and edit.is_narrow for edit in edits):
         arguments["reduce_range"] = True
+    if any(isinstance(edit, DynamicProducts) for edit in edits):
+        return (_dynamic_call(arguments, _in_floats(edits, reference), candidate),)
     if any(isinstance(edit, UnsignedRanges) for edit in edits):
         # The converter takes an element type in the place of a QuantType, and JSON can hold that.
         arguments["activation_type"] = TensorProto.UINT8
@@ -70,6 +73,18 @@ def settings_for(
     return tuple(setting for setting in found if setting.arguments)
 
 
+def _dynamic_call(
+    arguments: Mapping[str, Any], in_float: Collection[str], candidate: Model
+) -> ConverterCall:
+    """In the place of `quantize_static`. It leaves convolutions alone, since they would be slow."""
+    layers = [layer for layer in layers_of(candidate) if layer.quantisation]
+    ops = {"MatMul", *(layer.node.op for layer in layers if layer.is_look_up)}
+    arguments = {**arguments, "op_types_to_quantize": sorted(ops)}
+    if excluded := [k.node.name for k in layers if k.node.op in ops and k.node.name in in_float]:
+        arguments["nodes_to_exclude"] = excluded
+    return ConverterCall("quantize_dynamic", arguments)
+
+
 def _second_pass(edit: MoreBits, in_float: list[str]) -> ConverterCall:
     """Over the result of the first, for what that has left in float but is not to stay so."""
     arguments = {
@@ -84,7 +99,9 @@ def _second_pass(edit: MoreBits, in_float: list[str]) -> ConverterCall:
 
 
 def settings_notes(edits: Sequence[Edit]) -> Iterator[str]:
-    if any(isinstance(edit, FittedRange) for edit in edits):
+    if any(isinstance(edit, DynamicProducts) for edit in edits):
+        yield "Call quantize_dynamic in the place of quantize_static. It needs no calibration."
+    elif any(isinstance(edit, FittedRange) for edit in edits):
         yield "To get the ranges that were fitted here, calibrate on inputs like these."
     if any(isinstance(edit, ChannelScales) and edit.is_narrow for edit in edits):
         yield "This processor's int8 kernels overflow, so weights have 7 bits."
@@ -93,6 +110,7 @@ def settings_notes(edits: Sequence[Edit]) -> Iterator[str]:
     lacking = {
         CorrectedBias: "corrects biases",
         Equalised: "equalises channels",
+        DynamicProducts: "smooths a product's input",
         FloatResidual: "keeps a residual in float",
     }
     if whats := [what for kind, what in lacking.items() if any(type(e) is kind for e in edits)]:

@@ -10,8 +10,14 @@ from inspector.base.terms import option
 from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.outputs.workload import Skip, never
 from inspector.diff.remedies.overflow import WideStretch
-from inspector.diff.remedies.ranges import FittedRange, FloatResidual, FloatTensor
-from inspector.diff.remedies.restored import RestoredRegion, applicable, in_one_file, remedied
+from inspector.diff.remedies.ranges import FittedRange, FloatResidual
+from inspector.diff.remedies.restored import (
+    RestoredRegion,
+    applicable,
+    floated,
+    in_one_file,
+    remedied,
+)
 from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.repair.before_after import file_bytes, standings
@@ -88,8 +94,7 @@ def written(repair: Repair, model: Model, reads: Iterable[object], progress: Pro
 def in_effect(edits: Sequence[Edit]) -> list[Edit]:
     """Those that no other has replaced."""
     replaced = {n for e in edits if isinstance(e, MoreBits | RestoredRegion) for n in e.nodes}
-    floats = [edit for edit in edits if isinstance(edit, FloatTensor)]
-    weights, grids = {name for edit in floats for name in edit.weights}, {e.grid for e in floats}
+    weights, grids = floated(edits)
 
     def is_replaced(edit: Edit) -> bool:
         if isinstance(edit, FittedRange):

@@ -76,11 +76,13 @@ class RemedySearch:
     def run(self, offer: Offer) -> None:
         """What is needed or free is always tried, and the rest only while the goal is unmet."""
         self.best = self._judged(())
-        for batch in filter(None, (*offer.needed, offer.faster)):
-            attempt = self._assessor.judge(_joined(self.best.edits, batch))
-            most = self.best.loss * (_OTHER_KERNELS if batch is offer.faster else 1 / _HELPS)
-            if attempt.loss <= most and self._fits(attempt):
-                self.best = self._judged(attempt.edits)
+        for batch in offer.needed:
+            self._keep_within(batch, 1 / _HELPS)
+        if offer.dynamic and not self.best.met:
+            self._keep_within(offer.dynamic, _CLEARLY)
+            if self.best.met:
+                return
+        self._keep_within(offer.faster, _OTHER_KERNELS)
         # With a larger error gone, a move may show a gain that this had hidden.
         left = self._keep_what_helps(self._keep_what_helps(offer.free))
         for batch in filter(None, offer.cheap):
@@ -121,6 +123,13 @@ class RemedySearch:
         best = min(_joined(kept, creating)[:count], creating[:count], key=loss)
         is_better = loss(best) < loss(recovering[:count]) * _CLEARLY
         return list(best if is_better else recovering[:count])
+
+    def _keep_within(self, batch: Move, factor: float) -> None:
+        """Keeps a batch unless it multiplies the loss by more than `factor`."""
+        if batch:
+            attempt = self._assessor.judge(_joined(self.best.edits, batch))
+            if attempt.loss <= self.best.loss * factor and self._fits(attempt):
+                self.best = self._judged(attempt.edits)
 
     def _keep_what_helps(self, moves: Sequence[Move]) -> list[Move]:
         """Each on top of those that were kept. Returns the others."""

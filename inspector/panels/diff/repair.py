@@ -31,6 +31,7 @@ _KINDS = {
     "range": "ranges fitted again",
     "channels": "a scale for each channel",
     "equalised": "channels brought to like sizes",
+    "dynamic": "products quantised dynamically",
     "bias": "corrected biases",
     "unsigned": "uint8 in the place of int8",
     "bits": "8 bits",
@@ -38,7 +39,7 @@ _KINDS = {
     "float32": "float32 where float16 overflows",
     "reference": "the reference's own nodes put back",
 }
-_SAID_BY_KIND = ("bias", "bits", "equalised")
+_SAID_BY_KIND = ("bias", "bits", "dynamic", "equalised")
 _LISTED_REMEDIES = 4
 
 
