@@ -219,8 +219,9 @@ class _Survey:
         x, y = piece.reference.astype(float).ravel(), piece.candidate.astype(float).ravel()
         reference, candidate = x[piece.wrong.ravel()], y[piece.wrong.ravel()]
         with np.errstate(all="ignore"):
-            self.sums += (x.sum(), y.sum(), x @ x, x @ y)
-            self._squared_gaps += (y - x) @ (y - x)
+            # A dot product would wake the threads of BLAS, which then spin.
+            self.sums += (x.sum(), y.sum(), (x * x).sum(), (x * y).sum())
+            self._squared_gaps += np.square(y - x).sum()
             self.widest_gap = max(self.widest_gap, np.abs(candidate - reference).max(initial=0))
             self._only_shrunk &= bool(np.all(np.abs(candidate) < np.abs(reference)))
         self._last = (reference[-1], candidate[-1]) if reference.size else self._last

@@ -116,7 +116,15 @@ class SureRules:
         )
         if exact and not equal and not is_contested:
             return self._best_of_equals(name, tensor, exact), "value"
-        return exact + others
+        return [] if not (twins or exact) and self._before_smoothing(name) else exact + others
+
+    def _before_smoothing(self, name: str) -> TensorPair | None:
+        """The pair that this is a constant times, if only a dynamic quantiser reads it."""
+        step = self._flow.maker.get(name)
+        if step is None or step.op != "Mul" or len(step.live_reads) != 1:
+            return None
+        is_quantised = self._flow.reading_ops(name) == {"DynamicQuantizeLinear"}
+        return self.pairs.get(step.live_reads[0]) if is_quantised else None
 
     def _places(self, name: str, tensor: Unpaired) -> list[str]:
         """The free tensors in its place, anywhere in the reference."""
@@ -240,9 +248,10 @@ class SureRules:
     def _float_twins(self, step: Step) -> Sequence[str]:
         product = scaled_integer_product(step.node)
         source = None if product is None else before_conversion(product.inputs[0])
-        if product is None or source is None or source.name not in self.pairs:
+        if product is None or source is None:
             return ()
-        return self._trace.made_by(plain_op(product.op), self.pairs[source.name].reference)
+        pair = self.pairs.get(source.name) or self._before_smoothing(source.name)
+        return self._trace.made_by(plain_op(product.op), pair.reference) if pair else ()
 
     def _absorbed(self, name: str) -> Iterable[str]:
         wave = [name]
