@@ -39,13 +39,14 @@ def beside_nncf(name):
     with tempfile.TemporaryDirectory() as folder:
         ours, given = Path(folder, "repaired.onnx"), samples(name, _GIVEN)
         start = processor_seconds()
-        inspector.repair(reference, candidate, ours, given, max_kl=goal)
+        repair = inspector.repair(reference, candidate, ours, given, max_kl=goal)
         seconds = processor_seconds() - start
         reached = unseen.kl(expected, unseen.outputs(ours, others))
         *both, original = unseen.latencies([ours, peer, reference], others[0])
         size = ours.stat().st_size
     peer_seconds = json.loads(peer.with_suffix(".json").read_text("utf-8"))["processor"]
     yield Result(f"{name}: unseen KL", reached, "number", goal, "NNCF", at_most=1)
+    yield Result(f"{name}: held-out KL", repair.after.measures["kl"], "number", goal, "the goal")
     yield Result(f"{name}: latency", both[0], "s", both[1], "NNCF", at_most=0.8)
     yield Result(f"{name}: latency", both[0], "s", original, "in float")
     yield Result(f"{name}: size", size, "bytes", peer.stat().st_size, "NNCF")

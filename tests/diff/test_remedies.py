@@ -13,6 +13,7 @@ import onnxruntime
 import pytest
 from onnx.helper import make_node
 from onnx.reference import ReferenceEvaluator
+from onnxruntime.quantization import QuantType
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 import inspector
@@ -799,6 +800,78 @@ def test_signed_residuals_become_unsigned_where_that_keeps_layers_in_integers(tm
     options |= repair.settings[0].arguments
     again = conversions.qdq(reference, tmp_path / "a.onnx", samples(reference), **options)
     assert in_integers(repair.path) == in_integers(again) == [True, True]
+
+
+def transformer(folder):
+    """One block. Two channels of its norm are far larger than the rest."""
+    nodes = [
+        make_node("LayerNormalization", ["x", "gain"], ["normed"], "norm"),
+        *(make_node("MatMul", ["normed", f"w{k}"], [k], f"to_{k}") for k in "qkv"),
+        make_node("Transpose", ["k"], ["turned"], "turn"),
+        make_node("MatMul", ["q", "turned"], ["scores"], "score"),
+        make_node("Softmax", ["scores"], ["shares"], "share"),
+        make_node("MatMul", ["shares", "v"], ["mixed"], "mix"),
+        make_node("MatMul", ["mixed", "wu"], ["wide"], "up"),
+        make_node("Relu", ["wide"], ["bent"], "bend"),
+        make_node("MatMul", ["bent", "wd"], ["y"], "down"),
+    ]
+    gain = np.float32([20, 20, *[1] * 30])
+    weights = {f"w{k}": weight(seed, 32, 32, spread=1) / 2 for seed, k in enumerate("qkvud")}
+    weights |= {f"w{k}": weights[f"w{k}"] / gain[:, None] for k in "qkv"}
+    model = make_model(nodes, {"x": [4, 32]}, {"y": [4, 32]}, {"gain": gain, **weights})
+    return saved(model, folder / "f.onnx")
+
+
+def operators(path):
+    return [node.op_type for node in onnx.load(path).graph.node]
+
+
+@pytest.mark.parametrize("activations", [QuantType.QInt8, QuantType.QUInt8])
+def test_a_transformer_is_quantised_dynamically_and_that_is_no_fault(tmp_path, activations):
+    reference = transformer(tmp_path)
+    candidate = conversions.qdq(
+        reference, tmp_path / "q.onnx", samples(reference, seed=1), activation_type=activations
+    )
+    repair = repaired(reference, candidate, max_error=0.12)
+    assert (repair.met, kinds(repair)) == (True, {"dynamic", "channels", "float"})
+    ops = operators(repair.path)
+    assert (ops.count("MatMulInteger"), ops.count("DynamicQuantizeLinear")) == (5, 3)
+    assert "QuantizeLinear" not in ops
+    [call] = repair.settings
+    assert call.function == "quantize_dynamic"
+    again = conversions.dynamic_int8(reference, tmp_path / "a.onnx", True, **call.arguments)
+    assert operators(again).count("MatMulInteger") == 5
+    before, plain, after = (unseen_error(reference, p) for p in (candidate, again, repair.path))
+    # Only the repair smooths.
+    assert 2 * after < plain < before
+
+
+def test_a_strict_goal_takes_some_dynamic_products_out_of_integers(tmp_path):
+    reference = transformer(tmp_path)
+    candidate = conversions.qdq(reference, tmp_path / "q.onnx", samples(reference, seed=1))
+    repair = repaired(reference, candidate, max_error=0.03)
+    assert repair.met
+    assert unseen_error(reference, repair.path) < 0.03
+    products = operators(repair.path).count("MatMulInteger")
+    assert 0 < products < 5
+    arguments = repair.settings[0].arguments
+    again = conversions.dynamic_int8(reference, tmp_path / "a.onnx", True, **arguments)
+    assert operators(again).count("MatMulInteger") == products
+
+
+@pytest.mark.parametrize(("is_symmetric", "goal"), [(True, 0.12), (False, 9)])
+def test_a_transformer_stays_static_if_it_is_symmetric_or_good_enough(tmp_path, is_symmetric, goal):
+    reference = transformer(tmp_path)
+    options = {"ActivationSymmetric": is_symmetric}
+    candidate = conversions.qdq(
+        reference,
+        tmp_path / "q.onnx",
+        samples(reference, seed=1),
+        activation_type=QuantType.QInt8,
+        extra_options=options,
+    )
+    repair = repaired(reference, candidate, max_error=goal, trials=2)
+    assert "DynamicQuantizeLinear" not in operators(repair.path)
 
 
 def test_the_same_command_gives_the_same_file_in_another_process(tmp_path):

@@ -78,11 +78,10 @@ class RemedySearch:
         self.best = self._judged(())
         for batch in offer.needed:
             self._keep_within(batch, 1 / _HELPS)
-        if offer.dynamic and not self.best.met:
-            self._keep_within(offer.dynamic, _CLEARLY)
-            if self.best.met:
-                return
-        self._keep_within(offer.faster, _OTHER_KERNELS)
+        if self.best.met or not self._keep_within(offer.dynamic, _CLEARLY):
+            self._keep_within(offer.faster, _OTHER_KERNELS)
+        elif self.best.met:
+            return
         # With a larger error gone, a move may show a gain that this had hidden.
         left = self._keep_what_helps(self._keep_what_helps(offer.free))
         for batch in filter(None, offer.cheap):
@@ -124,12 +123,14 @@ class RemedySearch:
         is_better = loss(best) < loss(recovering[:count]) * _CLEARLY
         return list(best if is_better else recovering[:count])
 
-    def _keep_within(self, batch: Move, factor: float) -> None:
-        """Keeps a batch unless it multiplies the loss by more than `factor`."""
-        if batch:
-            attempt = self._assessor.judge(_joined(self.best.edits, batch))
-            if attempt.loss <= self.best.loss * factor and self._fits(attempt):
-                self.best = self._judged(attempt.edits)
+    def _keep_within(self, batch: Move, factor: float) -> bool:
+        """Keeps a batch unless it multiplies the loss by more than `factor`, and says if it did."""
+        if not batch:
+            return False
+        attempt = self._assessor.judge(_joined(self.best.edits, batch))
+        if is_kept := attempt.loss <= self.best.loss * factor and self._fits(attempt):
+            self.best = self._judged(attempt.edits)
+        return is_kept
 
     def _keep_what_helps(self, moves: Sequence[Move]) -> list[Move]:
         """Each on top of those that were kept. Returns the others."""
