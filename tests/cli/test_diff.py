@@ -131,7 +131,9 @@ def test_repair_reproducer_and_report_are_written(tmp_path):
     assert "saturates" in page.read_text()
     again = run_cli(*shlex.split(document["reproducer"]["command"])[1:])
     assert again.code == 1 and "saturates" in again.out
-    assert 'nodes_to_exclude=["/head/fc/Gemm"]' in run_cli("diff", *PAIR, *flags[:6]).out
+    printed = run_cli("diff", *PAIR, *flags[:8]).out
+    assert 'nodes_to_exclude=["/head/fc/Gemm"]' in printed
+    assert document["reproducer"]["command"] in printed.splitlines()
 
 
 def test_a_model_that_cannot_run_still_shows_its_changes(tmp_path):

@@ -13,7 +13,15 @@ from inspector.base.guard import MODEL, PAGE, reproducer_targets
 from inspector.base.meanwhile import importing, meanwhile
 from inspector.cli import options
 from inspector.cli.comparison import add_comparison_options, compare_options, exit_code
-from inspector.cli.output import erase_progress, note, print_json, print_panel, progress_bar, warn
+from inspector.cli.output import (
+    erase_progress,
+    note,
+    print_json,
+    print_lines,
+    print_panel,
+    progress_bar,
+    warn,
+)
 from inspector.cli.targets import writes, writes_several
 
 if TYPE_CHECKING:
@@ -172,13 +180,18 @@ def _print_written(repair: Repair | None, reproducer: Reproducer | None) -> None
     if repair is None and reproducer is None:
         return
     from inspector.panels.diff.repair import repair_panel, reproducer_panel
+    from inspector.panels.parts import Line
 
     if repair is not None:
         print()
         print_panel(repair_panel(repair))
     if reproducer is not None:
         print()
-        print_panel(reproducer_panel(reproducer))
+        print_panel(replace(reproducer_panel(reproducer), parts=()))
+        # Unwrapped, so that the command can be pasted.
+        print_lines([Line(reproducer.command)])
+        for text in reproducer.warnings:
+            warn(text)
 
 
 def _print_json(

@@ -35,7 +35,7 @@ from inspector.diff.differences.weights import Weight
 from inspector.diff.pairs import TensorPair
 from inspector.graph.model import Model
 from inspector.graph.node import Node
-from inspector.graph.operators import is_random_node
+from inspector.graph.operators import SOFTMAXES, is_random_node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, element_count, read_values
 
@@ -46,7 +46,6 @@ _MOST_REPLACED = 12
 # Each costs a run.
 _MOST_UNROLLED = 20_000
 _WINDOW = ("strides", "dilations", "pads")
-_SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
 
 # On each side, an operation and one of its inputs.
 _Readers = tuple[tuple[Operation, Argument], tuple[Operation, Argument]]
@@ -137,7 +136,7 @@ class _Finder:
         if is_reworked:
             opsets = [model.opsets.get(reference.node.domain or "") for model in self._models]
             said = Statement("opset", op=reference.node.op, wanted=opsets[0], got=opsets[1])
-            if reference.node.op in _SOFTMAXES and 13 in versions:
+            if reference.node.op in SOFTMAXES and 13 in versions:
                 said = Statement("softmax_opset", **said.figures, is_newer=versions[1] == 13)
             yield Difference(said, ("opset",), whole, nodes[:1], nodes[1:], True, is_guess=True)
 

@@ -33,7 +33,10 @@ def shortfalls(
     elif not result.met:
         message = "The goal does not hold on the held-out samples."
         if search and search.best.met:
-            message += " It does on those for fitting. Give more, or a stricter goal."
+            message += (
+                " It does on those for fitting. Give more samples, or ask for more than you need, "
+                "to leave a margin."
+            )
         elif search and search.lacked_room:
             message += f" It was not reached within {short_bytes(limit)}. Allow a larger file."
         yield Reason("held out", message)

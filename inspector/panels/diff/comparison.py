@@ -149,6 +149,8 @@ def _culprits(comparison: Comparison, room: int, verbose: bool) -> list[Part]:
         shown += 1
     rest = len(culprits) - shown
     advice = [f"And {plural(rest, 'more culprit')}."] if rest else []
+    if rest and places[0] and all(culprit.expected for culprit in culprits[: places[0]]):
+        advice.append("Those that rank higher are rounding.")
     is_untried = culprits[1:] and any(culprit.recovered is None for culprit in culprits)
     if is_untried and not comparison.match and comparison._investigation.can_blame:
         advice.append(f"Use {option('blame')} to measure the harm of each.")
