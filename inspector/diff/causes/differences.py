@@ -63,6 +63,12 @@ def differences_in(trials: Trials, *, thorough: bool) -> list[Difference]:
     return beside_opaque_nodes(trials.region, found.values())
 
 
+def structure_in(trials: Trials) -> list[Difference]:
+    """Only those in operators, attributes, wires and small constants. No weight is read."""
+    found = _Finder(trials, thorough=False, reads_weights=False).all()
+    return beside_opaque_nodes(trials.region, found)
+
+
 def period_of(ops: Sequence[str]) -> int:
     """The length of the shortest run of which these operators are repeats."""
     lengths = range(1, _MOST_REPLACED + 1)
@@ -71,7 +77,8 @@ def period_of(ops: Sequence[str]) -> int:
 
 
 class _Finder:
-    def __init__(self, trials: Trials, thorough: bool) -> None:
+    def __init__(self, trials: Trials, thorough: bool, reads_weights: bool = True) -> None:
+        self._reads_weights = reads_weights
         self._trials, self._lineup, self._thorough = trials, trials.lineup, thorough
         self._models = trials.reference.flow.model, trials.candidate.flow.model
         self._recording = trials.trace.recording
@@ -85,12 +92,12 @@ class _Finder:
         """The narrow ones first, for the first that passes is the cause."""
         lineup = self._lineup
         yield from self._settings()
-        yield from misread_tensors(self._trials)
+        yield from misread_tensors(self._trials) if self._reads_weights else ()
         # Before the operands: a constant that such a kernel computes differs only through it.
         yield from kernel_differences(self._trials) if self._thorough else ()
         for pair in sorted(lineup.pairs, key=lambda pair: pair[0].is_live):
             yield from self._operands(*pair)
-        yield from fused_differences(self._trials, self._thorough)
+        yield from fused_differences(self._trials, self._thorough) if self._reads_weights else ()
         yield from measured_differences(self._trials) if self._thorough else ()
         for tensors in self._trials.region.outputs:
             first = lineup.reference.sources.get(tensors.reference)
@@ -153,6 +160,9 @@ class _Finder:
             said = Statement("swapped", op=candidate.node.op)
             yield Difference(said, ("wiring",), Alteration.joined(undos), *nodes)
         for own, other in zip(first, second, strict=False):
+            is_large = isinstance(own.source, Weight) and own.source.size > _SMALL
+            if is_large and not self._reads_weights:
+                continue
             undo = self._feed(reference, candidate, own, other)
             if isinstance(other.source, Weight) and _stands_for(own.source, other.source):
                 yield from self._weights(reference, candidate, own, other.source)

@@ -25,7 +25,10 @@ from inspector.runtime.nonfinite import is_nonfinite
 _CLEARER = 3
 _LEAST_ERROR = 1e-5
 # Each look inside costs as much as the first.
-_MOST_LOOKS = 6
+_MOST_LOOKS = 8
+# A quantised model clips made-up values, so its error does not tell which of them show a fault.
+# So the mildest are all looked into: of mixed signs, and of each sign.
+_MILDEST = 3
 
 
 class Search:
@@ -151,7 +154,7 @@ class Search:
         return Sample(f"found: {label}", feeds, index=self._index, optional=True, entry=start.entry)
 
     def _clearest(self, start: Sample, samples: Sequence[Sample]) -> list[Sample]:
-        """The first that differs clearly more than `start`, and the one that differs most."""
+        """The first that differ clearly more than `start`, and the one that differs most."""
         first, *others = answered(self._evidence.reference, [start, *samples], self._progress)
         answers = {sample.index: sample for sample in others if _is_in_domain(sample, first)}
         outputs = self._judged([first, *answers.values()])
@@ -162,7 +165,8 @@ class Search:
         self._sound += [sample for index, sample in answers.items() if results[index].match]
         clear = [i for i in answers if results[i].error > least or not results[i].match]
         worst = sorted(clear, key=lambda index: -results[index].error)
-        return [answers[index] for index in dict.fromkeys((*clear[:1], *worst[:1]))]
+        count = _MILDEST if self._evidence.findings.unexercised else 1
+        return [answers[index] for index in dict.fromkeys((*clear[:count], *worst[:1]))]
 
     def _alone(self, sample: Sample) -> Outputs:
         """As a first step, a decoded one is judged on what it is given."""

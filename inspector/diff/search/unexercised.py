@@ -12,7 +12,7 @@ import numpy as np
 from inspector.analysis.operands import is_quantised, plain_op
 from inspector.analysis.shapes import Shapes, infer_shapes
 from inspector.diff.causes.cause import Cause, ends_of
-from inspector.diff.causes.differences import differences_in
+from inspector.diff.causes.differences import differences_in, structure_in
 from inspector.diff.causes.simulation import Simulation
 from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import (
@@ -57,6 +57,8 @@ _MOST_PROBED = 48
 # A constant of no more elements is a setting, such as a bound or a shape, and no weight.
 _SETTING_SIZE = 8
 _RESHAPING = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Split"}
+# Quantisers fold these into a range in every layer, and no size changes what they do.
+_CLAMPS = {"Relu", "Clip"}
 
 
 def unexercised_differences(
@@ -165,7 +167,8 @@ def _differences(trials: Trials, passes: bool, is_rough: bool) -> list[Differenc
         map(is_random_node, (*region.reference_closure, *region.candidate_closure))
     ):
         return []
-    found = differences_in(trials, thorough=passes and not is_rough)
+    is_thorough = passes and not is_rough
+    found = differences_in(trials, thorough=True) if is_thorough else structure_in(trials)
     if not passes:
         found = [d for d in found if "attribute" in d.kinds]
     if is_rough:
@@ -240,7 +243,9 @@ def _lead(
         if is_rough:
             undo = difference.undo
             bar = _CLEAR_IF_ROUGH + _CLEARER * (trials.candidate_change(undo) or 0)
-        if shown_by := _probe(trials, undo, bar, shapes):
+        ops = {node.op for node in (*difference.reference, *difference.candidate)}
+        sizes = None if is_rough and ops <= _CLAMPS else shapes
+        if shown_by := _probe(trials, undo, bar, sizes):
             nodes = difference.reference or trials.region.reference_nodes
             read = [node.inputs[0].name for node in nodes if node.inputs]
             read = read or [pair.reference for pair in trials.region.inputs]
@@ -250,7 +255,7 @@ def _lead(
 
 
 def _probe(
-    trials: Trials, undo: Alteration | None, bar: float, shapes: Callable[[], Shapes]
+    trials: Trials, undo: Alteration | None, bar: float, shapes: Callable[[], Shapes] | None
 ) -> Statement | None:
     """The kind of values on which the region is off by more than `bar`, if any is found."""
     starts = {_start(trials.reference.flow, pair.reference) for pair in trials.region.inputs}
@@ -266,7 +271,7 @@ def _probe(
         }
         if _differ(trials, undo, {k: v.astype(free[k].dtype) for k, v in drawn.items()}, bar):
             return Statement("other_values", factor=factor)
-    if len(values) != 1:
+    if shapes is None or len(values) != 1:
         return None
     [(name, value)] = values.items()
     for axis, size in enumerate(value.shape):
