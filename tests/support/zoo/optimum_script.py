@@ -1,6 +1,7 @@
 """What Optimum's users do. It runs in Optimum's own environment, as COMMAND ARGUMENT..."""
 
 import json
+import logging
 import shutil
 import sys
 from pathlib import Path
@@ -43,4 +44,5 @@ def translate(folder, prompts):
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)
     globals()[sys.argv[1]](*sys.argv[2:])
