@@ -24,6 +24,11 @@ def transcribe(folder, clips):
     is_export = Path(folder).is_dir()
     kind = optimum.ORTModelForSpeechSeq2Seq if is_export else transformers.AutoModelForSpeechSeq2Seq
     model, processor = (k.from_pretrained(folder) for k in (kind, transformers.AutoProcessor))
+    if is_export:
+        # As where torch is not installed. Its features differ by 1e-5, and that is enough to send
+        # a badly quantised model to other words.
+        extractor = processor.feature_extractor
+        extractor._torch_extract_fbank_features = extractor._np_extract_fbank_features
     texts = {}
     for clip in sorted(Path(clips).iterdir()):
         wave = soxr.resample(*soundfile.read(clip, dtype="float32"), 16000)
