@@ -34,7 +34,7 @@ from inspector.diff.repair.branches import looks_at_branches
 from inspector.diff.repair.converter_settings import nodes_to_exclude, settings_for
 from inspector.diff.repair.files import with_long_lists_written
 from inspector.diff.repair.folders import RepairFolder
-from inspector.diff.repair.outcome import in_effect, remedies_of
+from inspector.diff.repair.outcome import in_effect, remedies_of, speed_warnings
 from inspector.diff.repair.samples import held, split_samples
 from inspector.diff.repair.search import Attempt, RemedySearch
 from inspector.diff.repair.shortfalls import doubts, faults_left, is_undone, shortfalls
@@ -269,7 +269,8 @@ class _ExportJob:
         searches = (s for s in self.searches.values() if s.best.met == self._passes)
         telling = max(searches, key=lambda search: search.lacked_room, default=None)
         reasons = tuple(shortfalls(result, undone, telling, self._limit))
-        warnings = tuple(doubts(result, split))
+        slow = speed_warnings(result.reference, result.before, result.after)
+        warnings = *doubts(result, split), *slow
         for file, search in self.searches.items():
             warnings += tuple(faults_left(search, self._offers[file]))
         if not reasons:

@@ -23,7 +23,7 @@ from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.repair.before_after import file_bytes, standings
 from inspector.diff.repair.converter_settings import nodes_to_exclude, settings_for, settings_notes
 from inspector.diff.repair.files import with_long_lists_written
-from inspector.diff.repair_results import Remedy
+from inspector.diff.repair_results import Remedy, Standing
 from inspector.diff.results import Repair
 from inspector.graph.loader import load
 from inspector.graph.model import Model
@@ -48,16 +48,7 @@ def measured_repair(
             "These figures are on generated inputs, and the repair may be worse on real ones. "
             f"Give some with {option('inputs')}."
         )
-    is_noisy = any(standing.latency.noisy for standing in (reference, before, after))
-    # On a noisy machine, only quartiles that are apart show it.
-    if (
-        after.latency.low > reference.latency.high
-        if is_noisy
-        else after.seconds >= reference.seconds
-    ):
-        warnings.append("The repair is no faster than the reference.")
-    if is_noisy:
-        warnings.append("The machine is too noisy for the latencies. Stop other programs.")
+    warnings += speed_warnings(reference, before, after)
     notes = [*_opset_notes(sides.candidate.flat.original, model), *settings_notes(edits)]
     if any(isinstance(edit, WideStretch) for edit in edits) and before.error <= 2 * after.error:
         notes.append(
@@ -79,6 +70,19 @@ def measured_repair(
         notes=tuple(notes),
     )
     return repair, model
+
+
+def speed_warnings(reference: Standing, before: Standing, after: Standing) -> Iterator[str]:
+    is_noisy = any(standing.latency.noisy for standing in (reference, before, after))
+    # On a noisy machine, only quartiles that are apart show it.
+    if (
+        after.latency.low > reference.latency.high
+        if is_noisy
+        else after.seconds >= reference.seconds
+    ):
+        yield "The repair is no faster than the reference."
+    if is_noisy:
+        yield "The machine is too noisy for the latencies. Stop other programs."
 
 
 def written(repair: Repair, model: Model, reads: Iterable[object], progress: Progress) -> Repair:
