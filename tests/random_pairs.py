@@ -59,6 +59,8 @@ def _wrong_about_change(made: RandomModel, model: onnx.ModelProto, node: str) ->
         labels = (*culprit.reference_nodes, *culprit.candidate_nodes)
         if node not in (label.partition("#")[0] for label in labels):
             yield f"{node}: a fault at {labels}: {culprit.cause}"
+        elif culprit.kind == "fault" and culprit.node != node:
+            yield f"{node}: the fault is named {culprit.node}: {culprit.cause}"
         if culprit.kind == "approximation":
             yield f"{node}: called an approximation: {culprit.cause}"
         if culprit.kind == "fault" and result.match:

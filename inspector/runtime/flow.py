@@ -10,7 +10,7 @@ from inspector.analysis.operands import COMMUTATIVE
 from inspector.analysis.selection import upstream
 from inspector.graph.model import Model
 from inspector.graph.node import Node, node_reads
-from inspector.graph.tensor import Constant
+from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.weights import constant_of
 
 _BIASED = ("Conv", "ConvTranspose", "Gemm")
@@ -36,13 +36,13 @@ class Step:
 
 
 class Flow:
-    """The steps that the outputs need.
+    """The steps that the outputs need, and those that make the `kept` tensors.
 
     A tensor is *live* if it depends on the values of the inputs. Only those are paired.
     The others are constants, or shape arithmetic, which converters fold and rebuild freely.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, kept: Iterable[Tensor] = ()) -> None:
         self.model = model
         self.outputs = [tensor.name for tensor in model.graph.outputs]
         self.constants: dict[str, Constant] = {}
@@ -57,7 +57,7 @@ class Flow:
         self.blocked: set[str] = set()
         self._futures: dict[tuple[str, int], int] = {}
         self.constants.update((c.name, c) for c in model.graph.initializers)
-        for node in _needed_nodes(model):
+        for node in _needed_nodes(model, kept):
             self._add(node)
         self.varying_steps = [step for step in self.steps if step.outputs[0] in self.varying]
 
@@ -149,7 +149,7 @@ class Flow:
             self.varying.update(outputs)
 
 
-def _needed_nodes(model: Model) -> list[Node]:
+def _needed_nodes(model: Model, kept: Iterable[Tensor]) -> list[Node]:
     """A node that no output depends on cannot be to blame."""
-    needed = {id(node) for node in upstream(model.graph.outputs)}
+    needed = {id(node) for node in upstream([*model.graph.outputs, *kept])}
     return [node for node in model.graph.sorted_nodes() if id(node) in needed]

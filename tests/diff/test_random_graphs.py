@@ -6,6 +6,8 @@ from tests.random_pairs import wrong_answers
 
 # Each of these draws a kind of pair that is easy to get wrong.
 HARD = [20, 21, 53, 62, 254, 271, 582, 690, 691, 718, 834, 853, 1012, 1026, 1154, 1376, 1409]
+# Passes whose regions end at different nodes, around one changed operator.
+HARD += [1626, 1848]
 
 
 @pytest.mark.parametrize("seed", [*range(8), *HARD])

@@ -107,6 +107,49 @@ def test_a_starting_weight_that_the_body_converts_is_a_fault_of_the_loop():
     assert result.reasons[-1].message == "A fault was proved at make_y."
 
 
+def test_a_starting_weight_is_named_before_what_is_computed_from_it():
+    text = LOOP.replace("a = Mul(s, other)", "m = Mul(s, k) d = Abs(m) a = Mul(d, other)")
+    text, start = text.replace("Sub(x, s)", "Neg(x)") % "w", normal(1, 4, 4)
+    pair = (model(text, w=w, k=np.float32(3)) for w in (start, start * 2))
+    assert claims(*pair) == [("fault", "make_y", "The weight 'w' is scaled by 2.")]
+
+
+def test_a_wrong_wire_is_one_fault_though_the_first_pass_makes_constants_of_it():
+    body = "m = Mul(s, k) whole = Cast<to=7>(m) more = Abs(whole) f = Cast<to=1>(more) a = Abs(m)"
+    text = LOOP.replace("a = Mul(s, other)", body).replace("Sub(x, s)", "Sub(%s, x)")
+    text = text.replace("Add(a, b)", "Sin(b)")
+    weights = {"w": abs(normal(1, 4, 4)) + 1, "k": np.float32(3)}
+    pair = (model(text % ("w", read), **weights) for read in ("f", "m"))
+    assert [(kind, cause) for kind, _, cause in claims(*pair)] == [
+        ("fault", "Sub reads 'm' instead of 'f'.")
+    ]
+
+
+def test_an_if_that_asks_the_condition_of_another_is_said_to():
+    branches = """<then_branch = a () => (float[4,4] p) { p = Sin(x) },
+        else_branch = b () => (float[4,4] q) { q = Cos(x) }>"""
+    text = f"""g (float[4,4] x) => (float[4,4] y, float[4,4] z) {{
+        s = ReduceSum<keepdims=0>(x) c = Greater(s, low) y = If(c) {branches}
+        t = ReduceMax<keepdims=0>(x) d = Greater(t, high) z = If(%s) {branches}
+    }}"""
+    pair = (model(text % asked, low=np.float32(-99), high=np.float32(99)) for asked in "dc")
+    assert claims(*pair) == [("fault", "make_z", "If reads 'c' instead of 'd'.")]
+
+
+def test_a_rewired_conversion_is_named_and_not_one_before_it():
+    text = SQUARE % "h = Cast<to=10>(x) f = Cast<to=1>(h) a = Sin(f) b = Identity(%s) y = Add(a, b)"
+    assert [node for _, node, _ in claims(model(text % "f"), model(text % "a"))] == ["make_b"]
+
+
+def test_a_node_that_only_repeats_its_input_keeps_its_namesake():
+    nodes = "t = Transpose(x) a = Min(%s, x) b = Relu(a) c = Max(b, x) d = Min(c, c) y = Sub(d, a)"
+    text = SQUARE % nodes
+    feeds = {"x": abs(normal(0, 4, 4))}
+    assert claims(model(text % "t"), model(text % "x"), feeds) == [
+        ("fault", "make_a", "Min reads 'x' instead of 't'.")
+    ]
+
+
 @pytest.mark.parametrize(
     ("apart", "merged"),
     [

@@ -9,6 +9,7 @@ from inspector.base.progress import Progress
 from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.sides.onnx_model import FlatSide
 from inspector.graph.node import Node
+from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of
 from inspector.runtime.bodies.flat import Choice, Flat
 from inspector.runtime.bodies.flattener import Plan
@@ -30,11 +31,21 @@ def flat_sides(whole: ModelSides, progress: Progress, closed: Collection[str] = 
     except ModelError:
         # A side fails on this sample. Node by node, the whole model shows where.
         return whole
+    kept = _asked_conditions(*flats)
     return replace(
         whole,
-        reference=reference if flats[0].is_original else FlatSide(reference, flats[0]),
+        reference=reference if flats[0].is_original else FlatSide(reference, flats[0], kept),
         candidate=candidate if flats[1].is_original else FlatSide(candidate, flats[1]),
     )
+
+
+def _asked_conditions(reference: Flat, candidate: Flat) -> list[Tensor]:
+    """The reference's tensors that an If of the candidate still reads.
+
+    One that is laid flat drops its condition, which another If may have been wired to.
+    """
+    names = {node.inputs[0].name for node in candidate.model.graph.nodes if node.op == "If"}
+    return [t for t in reference.model.graph.tensors() if t.name in names] if names else []
 
 
 def _aligned(reference: Flatten, candidate: Flatten, closed: Collection[str]) -> tuple[Flat, Flat]:

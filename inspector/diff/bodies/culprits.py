@@ -59,9 +59,15 @@ def _is_echo(cause: Cause, causes: Sequence[Cause], flat: Flat) -> bool:
             if any(owner in late or owner.id in whole for owner in owners):
                 return True
             ids = {place.id for place in places if not _is_in_first_pass(place)}
-            if ids and ids <= first and ids != own:
+            is_vaguer = _is_of_values(cause) and other.kind == "fault" and not _is_of_values(other)
+            if ids and ids <= first and (ids != own or is_vaguer):
                 return True
     return False
+
+
+def _is_of_values(cause: Cause) -> bool:
+    """Whether it only says that a computed constant differs, and not why."""
+    return all(said.kind == "operand" for said in cause.statements)
 
 
 def _is_in_first_pass(place: Place) -> bool:
@@ -71,7 +77,7 @@ def _is_in_first_pass(place: Place) -> bool:
 
 
 def _groups(causes: Iterable[Cause], flats: tuple[Flat, Flat]) -> list[list[Cause]]:
-    """The causes, grouped by the node at which their regions end.
+    """The causes, grouped by the node at which their regions end, or by what was proved of a node.
 
     Calls with weights of their own are layers, and stay apart unless their cause is the same.
     """
@@ -86,6 +92,11 @@ def _groups(causes: Iterable[Cause], flats: tuple[Flat, Flat]) -> list[list[Caus
         group = next((known[key] for key in keys if key in known), [])
         if any(_pass_of(other.region, flats) == _pass_of(cause.region, flats) for other in group):
             group = []
+        if cause.proof and not cause.is_rounding and (cause.reference or cause.candidate):
+            # Where a region ends depends on the values, and so may differ from pass to pass.
+            at_fault = map(Flat.origins, flats, map(labels, (cause.reference, cause.candidate)))
+            keys.append((*at_fault, *cause.statements))
+            group = known.get(keys[-1], group)
         if not group:
             groups.append(group)
         group.append(cause)

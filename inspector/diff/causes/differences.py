@@ -348,8 +348,10 @@ class _Finder:
         # With nodes of its own, any region does. So both files must know both tensors.
         names = ({tensor.name for tensor in model.graph.tensors()} for model in self._models)
         if got != wanted and (not nodes[1] or all({got, wanted} <= known for known in names)):
-            if len(own) > 1 and len(other) > 1:
-                nodes = list(own[-2].inputs), list(other[-2].inputs)
+            if converted := list(zip(own[:-1], other[:-1], strict=False)):
+                # The two part ways at the earliest conversion that both have.
+                shared = [(a, b) for a, b in converted if a.name == b.name] or converted
+                nodes = list(shared[-1][0].inputs), list(shared[-1][1].inputs)
             said = Statement("comes_from", tensor=end.candidate, got=got, wanted=wanted)
             yield Difference(said, ("wiring",), undo, *nodes)
 

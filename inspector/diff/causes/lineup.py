@@ -196,7 +196,8 @@ def _lined_up(*sides: list[Operation]) -> list[tuple[Operation, Operation]]:
     first, second = ([operation.op for operation in side] for side in sides)
     if Counter(first) == Counter(second):
         # Operations that do not depend on each other may come in any order.
-        return list(zip(*(sorted(side, key=_place) for side in sides), strict=True))
+        partners = dict(zip(*(sorted(side, key=_place) for side in sides), strict=True))
+        return [(operation, partners[operation]) for operation in reference]
     # Of several with one operator, a name, a weight or a paired input tells which is which.
     for position, other in enumerate(candidate):
         rivals = [index for index, op in enumerate(first) if op == other.op]

@@ -110,9 +110,9 @@ class SureRules:
             # Such values tell nothing. Going by them, all the pairs below would slip by a node.
             exact = [p for p in exact if self._is_alike(name, p, is_distinctive(tensor.preview))]
             others = [p for p in others if self._is_in_place(name, p)]
-        # Values can be equal by chance, so one node that stands in the same place has a say.
+        # Values can be equal by chance, so the next node or a namesake in its place has a say.
         is_contested = not any(self._is_in_place(name, p) for p in exact) and any(
-            self._is_in_place(name, p) and self._is_next(p) for p in others
+            self._is_in_place(name, p) and (self._is_next(p) or p.reference == name) for p in others
         )
         if exact and not equal and not is_contested:
             return self._best_of_equals(name, tensor, exact), "value"

@@ -1,6 +1,6 @@
 """An ONNX model on onnxruntime: a side that can also be run node by node."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
@@ -13,6 +13,7 @@ from inspector.diff.options import CompareOptions
 from inspector.diff.sides.side import Side
 from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import Skeleton, skeleton_of
+from inspector.graph.tensor import Tensor
 from inspector.runtime.bodies.flat import Flat
 from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.connection import open_worker
@@ -138,9 +139,13 @@ class ModelSide(Side):
 class FlatSide(ModelSide):
     """A side whose `model` is laid flat for one sample. Whole runs are still of the original."""
 
-    def __init__(self, whole: ModelSide, flat: Flat) -> None:
+    def __init__(self, whole: ModelSide, flat: Flat, kept: Iterable[Tensor] = ()) -> None:
         super().__init__(flat.model, whole.options)
-        self.flat, self._whole = flat, whole
+        self.flat, self._whole, self._kept = flat, whole, kept
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.model, self._kept)
 
     @property
     def whole(self) -> ModelSide:
