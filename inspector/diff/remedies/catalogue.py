@@ -42,6 +42,7 @@ from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBi
 from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.results import Culprit
 from inspector.graph.model import Model
+from inspector.graph.names import node_address
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, element_count, read_values
@@ -268,8 +269,8 @@ class Catalogue:
         return edits
 
     def _about(self, weight: _QuantisedWeight, detail: str) -> tuple[tuple[str, ...], str, str]:
-        nodes = (layer.node for layer in weight.layers)
-        return labels(nodes), self._roles.of(weight.source.node), detail
+        nodes = tuple(node_address(layer.node) for layer in weight.layers)
+        return nodes, self._roles.of(weight.source.node), detail
 
     def _weights(self) -> Iterator[_QuantisedWeight]:
         # Of a table that is also multiplied, the product.
