@@ -846,6 +846,22 @@ def test_a_transformer_is_quantised_dynamically_and_that_is_no_fault(tmp_path, a
     assert 2 * after < plain < before
 
 
+def test_a_wrong_factor_before_a_dynamic_product_is_a_fault(tmp_path):
+    reference = transformer(tmp_path)
+    candidate = conversions.qdq(reference, tmp_path / "q.onnx", samples(reference, seed=1))
+    model = onnx.load(repaired(reference, candidate, max_error=0.12).path)
+    *_, last = (node for node in model.graph.node if node.op_type == "DynamicQuantizeLinear")
+    [smoothing] = (node for node in model.graph.node if node.output[0] == last.input[0])
+    [factors] = (each for each in model.graph.initializer if each.name == smoothing.input[1])
+    doubled = 2 * onnx.numpy_helper.to_array(factors)
+    factors.CopyFrom(onnx.numpy_helper.from_array(doubled, factors.name))
+    spoilt = saved(model, tmp_path / "spoilt.onnx")
+    result = inspector.compare(reference, spoilt, samples(reference, 2), max_error=9)
+    faults = [culprit for culprit in result.culprits if culprit.kind == "fault"]
+    assert result.match is False
+    assert ["down" in fault.candidate_nodes for fault in faults] == [True]
+
+
 def test_a_strict_goal_takes_some_dynamic_products_out_of_integers(tmp_path):
     reference = transformer(tmp_path)
     candidate = conversions.qdq(reference, tmp_path / "q.onnx", samples(reference, seed=1))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from inspector.analysis.operands import is_quantised, plain_op
+from inspector.analysis.operands import QUANTISING, is_quantised, plain_op
 from inspector.analysis.shapes import Shapes, infer_shapes
 from inspector.diff.causes.cause import Cause, ends_of
 from inspector.diff.causes.differences import differences_in, structure_in
@@ -172,8 +172,17 @@ def _differences(trials: Trials, passes: bool, is_rough: bool) -> list[Differenc
     if not passes:
         found = [d for d in found if "attribute" in d.kinds]
     if is_rough:
-        found = [d for d in found if not (d.is_slight or d.is_diffuse)]
+        found = [d for d in found if not (d.is_slight or d.is_diffuse or _smooths(d))]
     return [difference for difference in found if _may_show(difference, trials)]
+
+
+def _smooths(difference: Difference) -> bool:
+    """Whether it is only a factor before a quantiser, which a weight takes back."""
+    if difference.reference or [node.op for node in difference.candidate] != ["Mul"]:
+        return False
+    [node] = difference.candidate
+    is_factor = any(constant_of(tensor) is not None for tensor in node.inputs)
+    return is_factor and all(reader.op in QUANTISING for reader in node.outputs[0].consumers)
 
 
 def _may_show(difference: Difference, trials: Trials) -> bool:
