@@ -28,8 +28,8 @@ from inspector.panels.parts import (
 
 _KINDS = {
     "undo": "a fault undone",
-    "range": "ranges fitted again",
-    "channels": "a scale for each channel",
+    "range": "quantisation ranges fitted to the samples",
+    "channels": "weights rounded again",
     "equalised": "channels brought to like sizes",
     "dynamic": "products quantised dynamically",
     "bias": "corrected biases",
@@ -121,7 +121,7 @@ def _standings(repair: Repair) -> Table:
 
 def _remedies(remedies: Sequence[Remedy], most: int | None) -> Iterator[Part]:
     if remedies:
-        yield Heading("Remedies")
+        yield Heading(("Remedies", Span("  what was changed in the candidate", "muted")))
     by_kind = defaultdict(list)
     for remedy in remedies:
         by_kind[remedy.kind].append(remedy)
@@ -131,8 +131,7 @@ def _remedies(remedies: Sequence[Remedy], most: int | None) -> Iterator[Part]:
         where = Span(f", at {plural(len(nodes), 'node')}", "muted")
         yield Line((Span(_KINDS[kind], "strong"), where))
         for remedy in alike[:most]:
-            is_said = kind in _SAID_BY_KIND or remedy.detail == _KINDS[kind]
-            detail = "" if is_said else f": {remedy.detail}"
+            detail = "" if kind in _SAID_BY_KIND else f": {remedy.detail}"
             first = remedy.nodes[0] if remedy.nodes else ""
             names = Span(
                 listed(remedy.nodes, 1 if detail else 2), "name", Action("select-candidate", first)
