@@ -47,7 +47,7 @@ _COVERED, _HARMFUL = 0.95, 0.01
 _KINDS = {
     "fault": "by a proved fault",
     "unexplained": "for no known cause",
-    "approximation": "by a converter's approximation",
+    "approximation": "by an approximation",
     "rounding": "by rounding",
 }
 

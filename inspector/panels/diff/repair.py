@@ -138,7 +138,7 @@ def _remedies(remedies: Sequence[Remedy], most: int | None) -> Iterator[Part]:
             )
             yield Line((names, detail), indent=2)
         if len(alike) > most:
-            yield Line(Span(f"and {len(alike) - most:,} more", "muted"), indent=2)
+            yield Line(Span(f"and {len(alike) - most:,} more like these", "muted"), indent=2)
 
 
 def _curve(repair: Repair) -> Table:
