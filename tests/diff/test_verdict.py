@@ -291,6 +291,13 @@ def test_a_saved_tensor_that_agrees_bears_generated_inputs_out():
     assert inspector.compare(wrong, saved).match is False
 
 
+def test_an_embedding_of_positions_bears_no_other_input_out():
+    text = "g (float[1,8,8] x, int64[1,8] position_ids) => (float[1,8,8] y) { %s }"
+    sound = model(text % "p = Gather(w, position_ids) y = Add(x, p)", w=W)
+    result = inspector.compare(sound, {"p": W[None], "y": normal(2, 1, 8, 8) + W})
+    assert result.match is None and kinds(result) == ["unknown inputs"]
+
+
 @pytest.mark.parametrize("keyword", ["static", "blame"])
 def test_what_needs_a_graph_is_refused_of_a_side_that_has_none(keyword):
     with pytest.raises(InputError, match=f"{keyword}.* needs"):

@@ -190,8 +190,7 @@ def _print_written(repair: Repair | None, reproducer: Reproducer | None) -> None
         print_panel(replace(reproducer_panel(reproducer), parts=()))
         # Unwrapped, so that the command can be pasted.
         print_lines([Line(reproducer.command)])
-        for text in reproducer.warnings:
-            warn(text)
+        warn(*reproducer.warnings)
 
 
 def _print_json(

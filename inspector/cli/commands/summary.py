@@ -15,7 +15,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-
     from inspector.analysis.summary import summarize
 
     summary = summarize(args.model)

@@ -24,7 +24,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-
     from inspector.edit.recurrent.layers import RECURRENT_OPS, unroll_nodes
     from inspector.graph.loader import load
     from inspector.tasks.sizes import given_dims

@@ -100,8 +100,12 @@ class SavedSide(Side):
             advice = f"Use {option('mapping')}."
             self.warnings = (f"Nothing in the model pairs with {listed(unpaired)}. {advice}",)
         # `run -o` generates the same inputs, and a tensor that agrees then bears them out.
-        agreeing = (self._tensors[pair.candidate] for pair in pairs if pair.error <= ROUNDING)
-        if not (self._inputs.made_up and any(map(_is_varied, agreeing))):
+        agreeing = [
+            pair.reference
+            for pair in pairs
+            if pair.error <= ROUNDING and _is_varied(self._tensors[pair.candidate])
+        ]
+        if not (self._inputs.made_up and _reads_drawn_input(reference, agreeing, self._inputs)):
             self.guessed_inputs = self._inputs.generated
         found = tuple(by_candidate[name] for name in outputs if name in by_candidate)
         return Interface(self.name, outputs=found, lost=lost)
@@ -137,6 +141,13 @@ class SavedSide(Side):
 def _is_varied(value: Any) -> bool:
     """A mask or a position is alike for many inputs."""
     return bool(value.dtype.kind == "f" and np.unique(value).size > 2)
+
+
+def _reads_drawn_input(reference: ModelSide, names: list[str], inputs: Inputs) -> bool:
+    """Generated positions are those of any run, and so is their embedding."""
+    again, feeds = inputs.generator().complete({}, 1), inputs.first.feeds
+    drawn = {name for name in again if not np.array_equal(again[name], feeds.get(name, ()))}
+    return bool(reference.flow.ancestors(names, drawn.__contains__, live_only=True)[1])
 
 
 def _repeats(value: Any, other: Any) -> bool:

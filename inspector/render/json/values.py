@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from dataclasses import fields, is_dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from inspector.graph.node import Node
 from inspector.graph.tensor import Constant
 from inspector.graph.value_type import ValueType, declared_type
 from inspector.graph.weights import element_count, read_values, weight_problem
-
-if TYPE_CHECKING:
-    pass
 
 _LISTED_ELEMENTS = 256
 
