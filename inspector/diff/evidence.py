@@ -43,6 +43,8 @@ class Evidence:
     level_gap: LevelGap | None = None
     # By a side's name: where its first NaN or infinity comes from.
     nonfinite: Sequence[tuple[str, str]] = ()
+    # A fault was left out, since the sides' own random numbers may have passed its trial.
+    has_noisy_fault: bool = False
 
     @property
     def models(self) -> tuple[Model, Model | None]:
@@ -62,12 +64,15 @@ class Evidence:
 
     def without_noise(self) -> "Evidence":
         """Without the causes that may only be that the sides were given other numbers."""
-        causes = self.findings.causes
+        causes, is_noisy = self.findings.causes, False
         if guessed_inputs(self.reference, self.candidate) and not self.outputs.passes:
             causes = []
         elif self.draws_apart:
+            faults = (c for c in causes if c.kind == "fault" and not self.is_allowed(c))
+            is_noisy = not all(_is_deterministic(fault.region) for fault in faults)
             causes = [cause for cause in causes if _is_deterministic(cause.region)]
-        return replace(self, findings=replace(self.findings, causes=causes))
+        findings = replace(self.findings, causes=causes)
+        return replace(self, findings=findings, has_noisy_fault=is_noisy)
 
     def is_allowed(self, cause: Cause) -> bool:
         """Whether the user has named a node at fault, or failing one, a node of its region."""

@@ -143,7 +143,7 @@ class Investigation:
         except RunError as error:
             evidence = replace(evidence, findings=Findings(error=str(error)))
         allowed = allowed_nodes(self.options.allow, *evidence.models)
-        return replace(evidence.without_noise(), allowed=allowed)
+        return replace(evidence, allowed=allowed).without_noise()
 
     def _searched(self, evidence: Evidence, progress: Progress) -> Evidence:
         """The look inside again, for each sample that may show a fault which the first did not."""

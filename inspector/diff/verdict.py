@@ -27,7 +27,8 @@ def decide(evidence: Evidence) -> Verdict:
     differences, doubts = tuple(_differences(evidence)), tuple(_doubts(evidence))
     if differences and (names := guessed_inputs(evidence.reference, evidence.candidate)):
         return _verdict((), (Statement("unknown inputs", names=names), *doubts))
-    if any(s.kind in _OF_VALUES for s in differences) and evidence.draws_apart:
+    is_noise = any(s.kind in _OF_VALUES for s in differences) and evidence.draws_apart
+    if is_noise or evidence.has_noisy_fault:
         differences = tuple(s for s in differences if s.kind not in _OF_VALUES)
         doubts = Statement("random"), *doubts
     return _verdict(differences, doubts)

@@ -273,6 +273,13 @@ def test_random_numbers_are_no_culprit_and_excuse_no_fault(tmp_path):
     result = inspector.compare(right, wrong, X, candidate_runtime=f"{script}:load")
     assert result.match is False and [culprit.node for culprit in result.culprits] == ["make a"]
 
+    # Beside the noise, a fault that the goal passes is no match either.
+    text = ROWS % "r = RandomNormalLike<scale=0.001>(x) y = Sum(x, r, k)"
+    right, wrong = (model(text, k=np.array(k, np.float32)) for k in (1, 1.05))
+    loose = {"max_error": 0.1, "candidate_runtime": f"{script}:load"}
+    assert inspector.compare(right, right, X, **loose).match
+    assert kinds(inspector.compare(right, wrong, X, **loose)) == ["random"]
+
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_saved_tensors_show_nothing_on_other_inputs_than_theirs(order):
