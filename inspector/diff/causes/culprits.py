@@ -17,7 +17,7 @@ from inspector.diff.region import Region
 from inspector.diff.regions.partition import Partition
 from inspector.diff.results import Pair
 from inspector.graph.value_type import declared_type
-from inspector.runtime.flow import Flow
+from inspector.runtime.flow import Flow, Step
 
 _FLOAT64_ROUNDING = 1e-12
 
@@ -54,7 +54,17 @@ def find_causes(
             causes.append(cause)
         if is_echo or cause.overflowing is not None:
             overflowing |= {cause.overflowing, *(pair.reference for pair in region.outputs)}
-    return causes
+    return merged(causes, lambda cause: _lost_step(partition, cause) or cause)
+
+
+def _lost_step(partition: Partition, cause: Cause) -> Step | None:
+    """Where the inputs come in, if the candidate's result no longer depends on them.
+
+    Such a result has no partner, so the one loss shows again at each output below it.
+    """
+    end = cause.region.outputs[0].candidate
+    is_cut_off = cause.kind == "unexplained" and not partition.reads[end]
+    return next(iter(partition.reference_steps[end]), None) if is_cut_off else None
 
 
 def value_causes(flow: Flow, pairs: Sequence[Pair]) -> list[Cause]:
