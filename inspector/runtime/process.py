@@ -35,10 +35,9 @@ _PIPE_BYTES = 2**20
 _ENVIRONMENT = {
     # numpy's own threads would compete with onnxruntime's.
     "OPENBLAS_NUM_THREADS": "1",
-    # A trace keeps every value, and would otherwise map memory for each, one small page at a time.
+    # A trace keeps every value, and would otherwise map and unmap memory for each.
     "GLIBC_TUNABLES": ":".join(
-        f"glibc.malloc.{setting}"
-        for setting in (f"top_pad={2**25}", f"mmap_threshold={2**25}", "hugetlb=1")
+        f"glibc.malloc.{setting}" for setting in (f"top_pad={2**25}", f"mmap_threshold={2**25}")
     ),
     # No runtime may send telemetry. OpenVINO has no switch but that of a build server.
     "ORT_DISABLE_TELEMETRY": "1",
