@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+from inspector.base.meanwhile import importing, meanwhile
 from inspector.base.progress import Progress
 from inspector.diff.bodies.alignment import flat_sides, pass_borders
 from inspector.diff.bodies.branches import Branches
@@ -20,12 +22,13 @@ from inspector.diff.options import CompareOptions
 from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.pairing.figures import own_figures
 from inspector.diff.pairing.offsets import with_offsets_settled
-from inspector.diff.pairing.trace import ReferenceTrace
+from inspector.diff.pairing.trace import ReferenceTrace, unequal_ops
 from inspector.diff.pairing.walk import pair_tensors
 from inspector.diff.pairs import TensorPair
 from inspector.diff.regions.amplifiers import amplifiers_of
 from inspector.diff.regions.partition import Partition
 from inspector.diff.search.unexercised import unexercised_differences
+from inspector.graph.operators import schema_of
 from inspector.runtime.connection import open_worker
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.inputs.entries import Workload
@@ -72,14 +75,19 @@ def look_at_graphs(sides: ModelSides, options: CompareOptions, progress: Progres
     reference, sample, passes = sides.reference, sides.worst, sides.outputs.passes
     with open_worker(progress) as worker:
         cache = StepCache(worker, options.memory_bytes)
-        trace = ReferenceTrace(reference.evaluation(cache, sample), progress, reference.recording)
+        # The first question about an operator makes onnx load them all.
+        with meanwhile(partial(schema_of, "Add", "", 1), importing("numpy.random")):
+            evaluation = reference.evaluation(cache, sample)
+            trace = ReferenceTrace(evaluation, progress, reference.recording)
         candidate = sides.candidate.evaluation(cache, sides.interface.for_candidate(sample))
         alone, given = candidate.restarted(), _given_pairs(sides, options.mapping)
         partition, causes = _culprits(
             trace, candidate, given, options.tolerances.smallest, progress
         )
         pairing = partition.pairing
-        pairs = own_figures(trace, alone, pairing, progress)
+        will_probe = passes and unequal_ops(trace.flow, candidate.flow)
+        with meanwhile(*([lambda: trace.shapes] if will_probe else [])):
+            pairs = own_figures(trace, alone, pairing, progress)
         expected, got = trace.evaluation.fetched_outputs(), alone.fetched_outputs()
         converted = _as_in_reference(got, pairing.pairs)
         causes = with_flattened_channels(causes, partition, expected, converted)

@@ -19,7 +19,7 @@ from inspector.diff.differences.attributes import (
     value_text,
 )
 from inspector.diff.differences.originals import start_alike
-from inspector.diff.differences.weight_equality import looks_equal
+from inspector.diff.differences.weight_equality import looks_equal, same_bytes
 from inspector.diff.differences.weight_patterns import SLIGHT, weight_difference
 from inspector.diff.differences.weights import Weight
 from inspector.graph.tensor import Constant
@@ -141,6 +141,8 @@ def _by_size(
     trials: Trials, rivals: list[_Reading], operation: Operation, weight: Weight
 ) -> Iterator[Difference]:
     """A weight that equals none of those of its size."""
+    if any(same_bytes(held.weight, weight) for held in rivals):
+        return
     found = [_difference(trials, held, operation, weight) for held in rivals]
     for difference in found if all(found) else ():
         if difference is not None:

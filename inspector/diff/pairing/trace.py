@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from inspector.analysis.operands import plain_op
+from inspector.analysis.shapes import Shapes, infer_shapes
 from inspector.base.progress import Progress
 from inspector.diff.pairing.previews import (
     Form,
@@ -92,6 +93,11 @@ class ReferenceTrace:
         for name, form in self._form_of.items():
             found[self.flow.future(name, FUTURE), form].append(name)
         return dict(found)
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        """What the sizes can be on other inputs."""
+        return infer_shapes(self.flow.model)
 
     def in_order(self, pairs: Iterable[Pair]) -> list[Pair]:
         maker = self.flow.maker

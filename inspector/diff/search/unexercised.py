@@ -3,14 +3,13 @@
 A harmless rewrite gives the same results on any values. So each difference is probed with others.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from inspector.analysis.operands import QUANTISING, is_quantised, plain_op
-from inspector.analysis.shapes import Shapes, infer_shapes
+from inspector.analysis.shapes.layout_rules import BROADCASTING
 from inspector.diff.causes.cause import Cause, ends_of
 from inspector.diff.causes.differences import differences_in, structure_in
 from inspector.diff.causes.simulation import Simulation
@@ -44,6 +43,8 @@ _FACTORS = (1, 30, 1000, 0.003)
 # One is enough to fill a quantised range from end to end.
 _QUANTISED_FACTORS = (30,)
 _REPEATS = 16
+# A larger tensor repeats these values. It is a prime, so that its rows differ.
+_MOST_DRAWN = 8191
 # The probes start this many steps above the region, so that it gets values that it could get.
 _MOST_ABOVE = 6
 # In elements: a tensor that is probed, and one that a probe lengthens.
@@ -57,6 +58,7 @@ _MOST_PROBED = 48
 # A constant of no more elements is a setting, such as a bound or a shape, and no weight.
 _SETTING_SIZE = 8
 _RESHAPING = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Split"}
+_FORMULA = {*BROADCASTING, "Constant", "Erf", "ReduceMean", "Sigmoid", "Sqrt", "Tanh"}
 # Quantisers fold these into a range in every layer, and no size changes what they do.
 _CLAMPS = {"Relu", "Clip"}
 
@@ -77,7 +79,6 @@ def unexercised_differences(
     approximate = ends_of(cause for cause in faults if cause.is_meant)
     found, probed, has_unprobed = _ignored_inputs(partition, unused), 0, False
     harmless: set[str] = set()
-    shapes = cache(lambda: infer_shapes(partition.trace.flow.model))
     for names in partition.ends():
         if any(name in skipped or name in partition.pairing.same for name in names):
             continue
@@ -88,15 +89,18 @@ def unexercised_differences(
             continue
         trials = Trials(partition.region(names), partition)
         with inconclusive_on_error():
-            is_rough = not approximate.isdisjoint(names) or _is_quantised(trials.region)
-            differences = _differences(trials, passes, is_rough)
             if passes and approximate.isdisjoint(names) and (rows := _unread_rows(trials.region)):
                 found.append(rows)
-            elif differences and (likeness := _likeness(trials, differences)) not in harmless:
+                continue
+            if _only_moves(trials) and _likeness(trials, ()) in harmless:
+                continue
+            is_rough = not approximate.isdisjoint(names) or _is_quantised(trials.region)
+            differences = _differences(trials, passes, is_rough)
+            if differences and (likeness := _likeness(trials, differences)) not in harmless:
                 # Each quantised region has ranges of its own, so none stands for another.
                 probed += not is_rough
                 can_probe = (is_rough or probed <= _MOST_PROBED) and _reads_alike(trials)
-                if can_probe and (lead := _lead(trials, differences, is_rough, shapes)):
+                if can_probe and (lead := _lead(trials, differences, is_rough)):
                     found.append(lead)
                 elif can_probe and (is_rough or _has_free_values(trials)):
                     harmless.add(likeness)
@@ -240,7 +244,7 @@ def _has_free_values(trials: Trials) -> bool:
 
 
 def _lead(
-    trials: Trials, differences: Sequence[Difference], is_rough: bool, shapes: Callable[[], Shapes]
+    trials: Trials, differences: Sequence[Difference], is_rough: bool
 ) -> UnexercisedDifference | None:
     """The first difference that a probe brings out.
 
@@ -253,8 +257,7 @@ def _lead(
             undo = difference.undo
             bar = _CLEAR_IF_ROUGH + _CLEARER * (trials.candidate_change(undo) or 0)
         ops = {node.op for node in (*difference.reference, *difference.candidate)}
-        sizes = None if is_rough and ops <= _CLAMPS else shapes
-        if shown_by := _probe(trials, undo, bar, sizes):
+        if shown_by := _probe(trials, undo, bar, resizes=not (is_rough and ops <= _CLAMPS)):
             nodes = difference.reference or trials.region.reference_nodes
             read = [node.inputs[0].name for node in nodes if node.inputs]
             read = read or [pair.reference for pair in trials.region.inputs]
@@ -264,7 +267,7 @@ def _lead(
 
 
 def _probe(
-    trials: Trials, undo: Alteration | None, bar: float, shapes: Callable[[], Shapes] | None
+    trials: Trials, undo: Alteration | None, bar: float, *, resizes: bool
 ) -> Statement | None:
     """The kind of values on which the region is off by more than `bar`, if any is found."""
     starts = {_start(trials.reference.flow, pair.reference) for pair in trials.region.inputs}
@@ -274,25 +277,34 @@ def _probe(
     chance = np.random.default_rng(0)
     factors = _QUANTISED_FACTORS if _is_quantised(trials.region) else _FACTORS
     for factor in factors[: 1 if _only_moves(trials) else None] if free else ():
-        drawn = {
-            name: chance.standard_normal(value.shape) * factor * float(np.abs(value).max())
-            for name, value in free.items()
-        }
-        if _differ(trials, undo, {k: v.astype(free[k].dtype) for k, v in drawn.items()}, bar):
+        drawn = {name: _drawn(value, factor, chance) for name, value in free.items()}
+        if _differ(trials, undo, drawn, bar):
             return Statement("other_values", factor=factor)
-    if shapes is None or len(values) != 1:
+    if not resizes or len(values) != 1:
         return None
     [(name, value)] = values.items()
     for axis, size in enumerate(value.shape):
-        declared = shapes().of(trials.reference.flow.model.tensor(name)).shape
+        declared = trials.trace.shapes.of(trials.reference.flow.model.tensor(name)).shape
         if not size or declared is None or len(declared) != value.ndim or declared[axis] == size:
             continue
         longest = max(size + 3, min(size * _REPEATS, _LONGEST * size // value.size))
         # An axis of 1 is a batch, which no table or window bounds.
-        for length in (size + 1, size + 2, longest) if size > 1 else (2, 3):
+        lengths = [size + 1, size + 2, longest] if size > 1 else [2, 3]
+        for length in lengths[:1] if free and _is_fused_formula(trials) else lengths:
             if _differ(trials, undo, {name: value.take(np.arange(length) % size, axis)}, bar):
                 return Statement("other_size", size=length, axis=axis, tensor=name)
     return None
+
+
+def _drawn(like: Array, factor: float, chance: "np.random.Generator") -> Array:
+    values = chance.standard_normal(min(like.size, _MOST_DRAWN)) * factor * np.abs(like).max()
+    return np.resize(values.astype(like.dtype), like.shape)
+
+
+def _is_fused_formula(trials: Trials) -> bool:
+    """Such as a GELU or a norm. It has no table or window that a long input could pass."""
+    ops = {step.op for step in trials.reference_steps}
+    return ops <= _FORMULA and len(trials.candidate_steps) == 1
 
 
 def _is_live_read(trials: Trials, pair: TensorPair) -> bool:
@@ -363,6 +375,7 @@ def _differ(trials: Trials, undo: Alteration | None, values: dict[str, Array], b
         except ModelError:
             continue
         # Where one side overflows, a probe has gone too far.
-        if bar < error < np.inf or expected.preview().shape != got.preview().shape:
+        is_reshaped = error == np.inf and expected.preview().shape != got.preview().shape
+        if bar < error < np.inf or is_reshaped:
             return True
     return False
