@@ -157,6 +157,13 @@ def test_a_result_that_is_cut_off_from_the_inputs_is_one_culprit_for_all_outputs
     assert len(claims(*(model(text % read, w=normal(1, 4, 4)) for read in "ba"))) == 1
 
 
+def test_another_operator_between_constants_is_named_and_not_its_reader():
+    text, w = SQUARE % "a = Tanh(w) b = %s(a, w) y = Mul(b, x)", normal(1, 4, 4)
+    assert claims(model(text % "Min", w=w), model(text % "Sub", w=w)) == [
+        ("fault", "make_b", "The operator is Sub instead of Min.")
+    ]
+
+
 @pytest.mark.parametrize(
     ("apart", "merged"),
     [

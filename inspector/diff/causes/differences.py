@@ -95,6 +95,7 @@ class _Finder:
         yield from misread_tensors(self._trials) if self._reads_weights else ()
         # Before the operands: a constant that such a kernel computes differs only through it.
         yield from kernel_differences(self._trials) if self._thorough else ()
+        yield from self._constant_operators()
         for pair in sorted(lineup.pairs, key=lambda pair: pair[0].is_live):
             yield from self._operands(*pair)
         yield from fused_differences(self._trials, self._thorough) if self._reads_weights else ()
@@ -146,6 +147,17 @@ class _Finder:
             if reference.node.op in SOFTMAXES and 13 in versions:
                 said = Statement("softmax_opset", **said.figures, is_newer=versions[1] == 13)
             yield Difference(said, ("opset",), whole, nodes[:1], nodes[1:], True, is_guess=True)
+
+    def _constant_operators(self) -> Iterator[Difference]:
+        """Another operator between the same constants. Their readers would show only the values."""
+        lineup = self._lineup
+        lone = {_wires(o.node): o for o in lineup.missing if not o.is_live}
+        for other in lineup.extra:
+            own = None if other.is_live else lone.get(_wires(other.node))
+            if own is not None and own.node.op != other.node.op:
+                said = Statement("operator", got=[other.node.op], wanted=[own.node.op])
+                undo = node_undo(self._trials, own, other)
+                yield Difference(said, ("operator",), undo, [own.node], [other.node])
 
     def _operands(self, reference: Operation, candidate: Operation) -> Iterator[Difference]:
         first, second = reference.operands, self._aligned(reference, candidate)
@@ -361,6 +373,10 @@ def _stands_for(own: Source, other: Weight) -> bool:
     if not isinstance(own, Weight):
         return False
     return are_comparable(own, other) and (own.size == other.size or not own.reshaped)
+
+
+def _wires(node: Node) -> tuple[str, ...]:
+    return tuple(tensor.name for tensor in (*node.inputs, *node.outputs))
 
 
 def _is_plumbing(source: Source) -> bool:
