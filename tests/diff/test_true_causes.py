@@ -150,11 +150,12 @@ def test_a_node_that_only_repeats_its_input_keeps_its_namesake():
     ]
 
 
-def test_a_result_that_is_cut_off_from_the_inputs_is_one_culprit_for_all_outputs():
+@pytest.mark.parametrize("reader", ["Erf(c)", "Mul(c, x)"])
+def test_a_result_that_is_cut_off_from_the_inputs_is_one_culprit_for_all_outputs(reader):
     text = """g (float[4,4] x) => (float[4,4] y, float[4,4] z) {
-        a = Sin(w) b = Sub(a, x) c = Tanh(%s) y = Cos(c) z = Erf(c)
+        a = Sin(w) b = Sub(a, x) c = Tanh(%s) y = Cos(c) z = %s
     }"""
-    assert len(claims(*(model(text % read, w=normal(1, 4, 4)) for read in "ba"))) == 1
+    assert len(claims(*(model(text % (read, reader), w=normal(1, 4, 4)) for read in "ba"))) == 1
 
 
 def test_another_operator_between_constants_is_named_and_not_its_reader():

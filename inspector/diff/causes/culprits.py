@@ -58,13 +58,15 @@ def find_causes(
 
 
 def _lost_step(partition: Partition, cause: Cause) -> Step | None:
-    """Where the inputs come in, if the candidate's result no longer depends on them.
+    """The first step whose result, in the candidate, no longer depends on the inputs.
 
-    Such a result has no partner, so the one loss shows again at each output below it.
+    Such a result has no partner, so the one loss shows again in each region below it.
     """
-    end = cause.region.outputs[0].candidate
-    is_cut_off = cause.kind == "unexplained" and not partition.reads[end]
-    return next(iter(partition.reference_steps[end]), None) if is_cut_off else None
+    end, flow = cause.region.outputs[0].candidate, partition.evaluation.flow
+    for step in partition.reference_steps[end] if cause.kind == "unexplained" else ():
+        if step.outputs[0] in flow.maker and step.outputs[0] not in flow.level:
+            return step
+    return None
 
 
 def value_causes(flow: Flow, pairs: Sequence[Pair]) -> list[Cause]:
