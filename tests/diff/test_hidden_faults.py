@@ -27,6 +27,37 @@ def assert_found(result, words):
     assert result.samples == 2 and words in result.culprits[0].cause
 
 
+@pytest.mark.parametrize("rows", [4, 32])
+@pytest.mark.parametrize(
+    ("reference", "candidate", "words"),
+    [
+        ("y = Round(x)", "a = Add(x, half) y = Floor(a)", "in place of Round"),
+        (
+            "i = ArgMax<axis=1>(x) y = Cast<to=1>(i)",
+            "i = ArgMax<axis=1, select_last_index=1>(x) y = Cast<to=1>(i)",
+            "select_last_index",
+        ),
+        (
+            "n = ReduceL2(x, last) m = Max(n, tiny) y = Div(x, m)",
+            "n = ReduceL2(x, last) y = Div(x, n)",
+            "lacks the Max",
+        ),
+    ],
+)
+def test_formulas_that_part_only_at_halves_ties_or_zeros(reference, candidate, words, rows):
+    weights = {"half": np.float32(0.5), "tiny": np.float32(1e-12), "last": [1]}
+    text = "g (float[n,k] x) => (float[n,m] y) { %s }"
+    models = (model(text % body, **weights) for body in (reference, candidate))
+    assert_found(inspector.compare(*models, {"x": normal(0, rows, 16)}), words)
+
+
+def test_an_index_that_never_reaches_the_last_row():
+    text, weights = "g (int64[n] ids) => (float[n,4] y) { %s }", {"table": normal(0, 5000, 4)}
+    reference = model(text % "y = Gather(table, ids)", **weights)
+    candidate = model(text % "i = Min(ids, top) y = Gather(table, i)", top=[4998], **weights)
+    assert_found(inspector.compare(reference, candidate, {"ids": np.arange(3)}), "adds Min")
+
+
 def test_a_rewrite_that_one_layer_gets_wrong_is_probed_again():
     def layered(layer):
         body = " ".join(f"m{n} = MatMul(h{n}, w) {layer(n)}" for n in range(3))

@@ -9,6 +9,7 @@ import numpy as np
 
 from inspector.base.errors import InputError
 from inspector.base.progress import Progress
+from inspector.diff.search.edges import edge_values
 from inspector.runtime.inputs import Partner
 from inspector.runtime.inputs.elements import integer_range, is_float
 from inspector.runtime.inputs.entries import Values
@@ -40,6 +41,12 @@ def quick_inputs(generator: Generator, start: Values) -> list[Change]:
         next(_other_values(arrays, needs, chance)),
     ]
     return [(label, changed) for label, changed in changes if changed]
+
+
+def edge_inputs(generator: Generator, start: Values) -> list[Change]:
+    """Equal values make pairs hard to tell apart, so these are tried only on a lead."""
+    data = _data(_arrays(start, generator.needs), generator.needs)
+    return [("zeros" if n else "round numbers", each) for n, each in enumerate(edge_values(data))]
 
 
 def other_inputs(
@@ -76,6 +83,11 @@ def _arrays(feeds: Values, needs: Needs) -> dict[str, Any]:
     return {name: value for name, value in arrays.items() if value.size}
 
 
+def _data(arrays: Mapping[str, Any], needs: Needs) -> dict[str, Any]:
+    floats = {name: value for name, value in arrays.items() if is_float(value.dtype.name)}
+    return {name: value for name, value in floats.items() if needs.roles[name].kind in _DATA}
+
+
 def _asking_for(rows: Sequence[int], arrays: Mapping[str, Any], needs: Needs) -> Iterator[Change]:
     for name, value in arrays.items():
         role = needs.roles[name]
@@ -110,6 +122,10 @@ def _each_input(
             yield f"shorter {name}", {name: np.asarray((value + 1) // 2, value.dtype)}
         elif value.dtype.kind in "iub" and role.kind in ("indices", "positions", "plain"):
             yield f"other {name}", {name: _other_integers(value, role, chance)}
+            if role.kind == "indices" and role.limit:
+                last = value.copy()
+                last.flat[-1] = min(role.limit, integer_range(value.dtype).stop) - 1
+                yield f"{name} up to {last.flat[-1]}", {name: last}
 
 
 def _other_integers(value: Any, role: Role, chance: np.random.Generator) -> Any:
@@ -130,8 +146,7 @@ def _other_integers(value: Any, role: Role, chance: np.random.Generator) -> Any:
 def _other_values(
     arrays: Mapping[str, Any], needs: Needs, chance: np.random.Generator
 ) -> Iterator[Change]:
-    data = {k: v for k, v in arrays.items() if is_float(v.dtype.name)}
-    data = {name: value for name, value in data.items() if needs.roles[name].kind in _DATA}
+    data = _data(arrays, needs)
     for scale, word in _SCALES.items():
         noise = {}
         for name, value in data.items():

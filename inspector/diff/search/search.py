@@ -124,7 +124,7 @@ class Search:
         is_sure = findings.unexercised or self._unrun or open_faults(evidence) or turns
         if not (is_sure or findings.has_unprobed):
             return
-        from inspector.diff.search.samples import other_inputs, quick_inputs
+        from inspector.diff.search.samples import edge_inputs, other_inputs, quick_inputs
 
         interface = evidence.outputs.standard.interface
         partner = evidence.candidate.partner(interface)
@@ -139,6 +139,8 @@ class Search:
         groups: Iterable[list[Change]] = [quick_inputs(generator, varied)]
         if is_sure:
             groups = other_inputs(generator, partner, varied, rows, self._progress)
+        if any(d.shown_by and d.shown_by.kind == "edge_values" for d in findings.unexercised):
+            groups = itertools.chain([edge_inputs(generator, varied)], groups)
         if flat and turns and flat.reference.editable:
             groups = itertools.chain(groups, parting_inputs(flat, generator, self._progress))
         for group in groups:

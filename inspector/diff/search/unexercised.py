@@ -30,6 +30,7 @@ from inspector.diff.pairing.previews import is_distinctive
 from inspector.diff.pairs import TensorPair
 from inspector.diff.region import Region
 from inspector.diff.regions.partition import SMALL_REGION, Partition
+from inspector.diff.search.edges import edge_values
 from inspector.graph.node import Node
 from inspector.graph.operators import is_random_node
 from inspector.graph.tensor import Tensor
@@ -280,6 +281,10 @@ def _probe(
         drawn = {name: _drawn(value, factor, chance) for name, value in free.items()}
         if _differ(trials, undo, drawn, bar):
             return Statement("other_values", factor=factor)
+    # Chance never gives a tie, a half or a row of zeros.
+    for edges in edge_values(free) if undo is None and not _only_moves(trials) else ():
+        if _differ(trials, undo, edges, bar, counts_nan=True):
+            return Statement("edge_values")
     if not resizes or len(values) != 1:
         return None
     [(name, value)] = values.items()
@@ -338,7 +343,13 @@ def _is_free(trials: Trials, name: str) -> bool:
     return is_open and bool(value.min() > MASK)
 
 
-def _differ(trials: Trials, undo: Alteration | None, values: dict[str, Array], bar: float) -> bool:
+def _differ(
+    trials: Trials,
+    undo: Alteration | None,
+    values: dict[str, Array],
+    bar: float,
+    counts_nan: bool = False,
+) -> bool:
     reference, region = trials.reference, trials.region
     borders = [pair.reference for pair in region.inputs if pair.reference not in values]
     above, _ = reference.flow.ancestors(borders, values.__contains__)
@@ -376,6 +387,6 @@ def _differ(trials: Trials, undo: Alteration | None, values: dict[str, Array], b
             continue
         # Where one side overflows, a probe has gone too far.
         is_reshaped = error == np.inf and expected.preview().shape != got.preview().shape
-        if bar < error < np.inf or is_reshaped:
+        if is_reshaped or (error > bar and (counts_nan or error < np.inf)):
             return True
     return False

@@ -205,6 +205,7 @@ SENTENCES = {
     # Differences that the sample did not bring out
     "unread_input": "The candidate never reads it, and the reference does.",
     "other_values": "{factor:larger} values",
+    "edge_values": "ties, halves or zeros",
     "other_size": "a size of {size} along axis {axis} of {tensor!r}",
     # What a trial did. Each follows "with".
     "put_right": "{subjects:and} put right",
