@@ -56,7 +56,7 @@ CULPRIT_COLUMNS = (
 SAMPLE_COLUMNS = (
     RowColumn(width=1),
     RowColumn("sample"),
-    RowColumn("measure", 14, "right", optional=True),
+    RowColumn("measure", 14, "right"),
     RowColumn("error", 8, "right"),
 )
 # A list has room for one figure: the first of these that a sample has.

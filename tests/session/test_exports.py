@@ -7,6 +7,7 @@ import soundfile
 
 import inspector
 from inspector.panels.diff.samples import sample_panel
+from inspector.panels.parts import spans
 from inspector.render.html.panels import panel_html
 from inspector.runtime.inputs import InputOptions
 from inspector.runtime.inputs.data.dataset import Dataset
@@ -24,6 +25,7 @@ def test_two_folders_are_browsed_a_file_at_a_time(tmp_path):
     try:
         session.do("file", "decoder_model_merged.onnx")
         assert session.selected == "/decoder/block/bent1"
+        assert "folders: differ" in "".join(span.text for span in spans(session.screen.heading))
         titles = {box.title.split()[-1] for box in session.screen.drawing._figure.boxes}
         assert {"Tanh", "Sigmoid"} <= titles
         assert "Sigmoid" in session.panel

@@ -305,9 +305,14 @@ def _file_words(state: State, name: str, side: object) -> tuple[Span, ...]:
 def _verdict(comparison: Comparison) -> tuple[Span, ...]:
     link = Action("summary")
     word, tone = _VERDICTS[comparison.match]
+    if comparison._file is not None:
+        # The heading names one file, but the verdict is on them all.
+        word = f"folders: {word}"
     outputs = [pair for pair in comparison.outputs if pair.judged]
     leading = [p for p in outputs if not is_cache(p.reference, p.reference_shape)] or outputs
     rest = f", error {max(pair.error for pair in leading):.2g}" if leading else ""
+    if comparison.decoding is not None and comparison.decoding.wer is not None:
+        rest = f", WER {comparison.decoding.wer:.1%}"
     rest += f" {on_generated(comparison)}".rstrip()
     if comparison.skipped:
         rest += f", {comparison.skipped:,} skipped"
