@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from inspector.diff.causes.cause import Cause
-from inspector.diff.causes.statement import Statement
 from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.pairs import TensorPair
 from inspector.diff.region import labels
 from inspector.diff.results import Amplifier, Coverage, Pair
+from inspector.diff.statement import Statement
 from inspector.graph.node import Node
 from inspector.runtime.bodies.flat import Choice, Flat
 from inspector.runtime.foreign.setups import Setup

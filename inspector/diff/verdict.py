@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from inspector.diff.causes.statement import Statement
 from inspector.diff.evidence import Evidence, guessed_inputs
 from inspector.diff.outputs.whole import Outputs
 from inspector.diff.results import OutputPair
 from inspector.diff.search.faults import failing_faults
+from inspector.diff.statement import Statement
 
 # One bad file in a folder is normal. With more than one in this many, the rest are another test.
 _SKIPPED_ONE_IN = 20

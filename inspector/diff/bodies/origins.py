@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from inspector.diff.causes.cause import Cause
-from inspector.diff.causes.statement import Statement
+from inspector.diff.statement import Statement
 from inspector.graph.node import Node
 from inspector.runtime.bodies.flat import Flat, Place
 

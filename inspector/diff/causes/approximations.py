@@ -7,17 +7,15 @@ import numpy as np
 from inspector.analysis.operands import plain_op
 from inspector.diff.causes.lineup import Operation
 from inspector.diff.causes.parameters import own_names
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Alteration, Trial, Trials, constantly, fetched
 from inspector.diff.causes.undos import Difference, node_undo
 from inspector.diff.differences.weight_equality import MOST_IN_MEMORY
 from inspector.diff.differences.weight_patterns import SLIGHT, WeightDifference, values_difference
-from inspector.diff.differences.weights import Array, Weight
+from inspector.diff.differences.weights import LEARNT, Array, Weight
 from inspector.diff.pairing.previews import rounding
+from inspector.diff.statement import Statement
 from inspector.runtime.worker.errors import relative_error
 
-# Fewer numbers than this were chosen, as a picture's mean is, and not learnt.
-_LEARNT = 9
 # A chosen number may still be written with four digits, as 1.414 is for the root of 2.
 _FEWER_DIGITS = 5e-4
 # A bias that moves a product's result by more than this was not corrected, but is wrong.
@@ -35,7 +33,7 @@ _SWEPT_ELEMENTS, _MOST_DRAWS = 512, 8
 
 def is_slight(trials: Trials, reader: Operation, size: int, how: WeightDifference) -> bool:
     """Whether a weight that the reference's `reader` reads has moved as converters move one."""
-    if how.drift <= (SLIGHT if size >= _LEARNT else _FEWER_DIGITS):
+    if how.drift <= (SLIGHT if size >= LEARNT else _FEWER_DIGITS):
         return True
     return how.drift < np.inf and is_corrected_bias(trials, reader)
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from inspector.analysis.operands import operands_of
 from inspector.analysis.source_lines import Source
-from inspector.diff.causes.statement import Statement
 from inspector.diff.differences.weights import weight_behind
+from inspector.diff.statement import Statement
 from inspector.graph.node import Node
 from inspector.runtime.folds import Array, Fold
 

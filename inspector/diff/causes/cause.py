@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from inspector.analysis.operands import converted_input, plain_op
 from inspector.analysis.source_lines import Source
-from inspector.diff.causes.statement import Statement
 from inspector.diff.region import Region
 from inspector.diff.results import CulpritKind
+from inspector.diff.statement import Statement
 from inspector.graph.node import Node
 
 _PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "LSTM", "MatMul")

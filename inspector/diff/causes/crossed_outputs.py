@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any
 
 from inspector.diff.causes.cause import Cause, PassedTrial
-from inspector.diff.causes.statement import Statement
 from inspector.diff.measures.nearness import value_error
+from inspector.diff.statement import Statement
 
 
 def with_crossed_outputs(

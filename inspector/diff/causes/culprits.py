@@ -8,7 +8,6 @@ import numpy as np
 from inspector.base.progress import Progress
 from inspector.diff.causes.cause import Cause
 from inspector.diff.causes.examination import Examination
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Trials
 from inspector.diff.pairing.previews import rounding
 from inspector.diff.pairing.thresholds import ROUNDING
@@ -16,6 +15,7 @@ from inspector.diff.pairs import TensorPair
 from inspector.diff.region import Region
 from inspector.diff.regions.partition import Partition
 from inspector.diff.results import Pair
+from inspector.diff.statement import Statement
 from inspector.graph.value_type import declared_type
 from inspector.runtime.flow import Flow, Step
 

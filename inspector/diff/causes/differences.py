@@ -21,7 +21,6 @@ from inspector.diff.causes.lineup import Argument, Operation, Result, Source
 from inspector.diff.causes.opaque import beside_opaque_nodes
 from inspector.diff.causes.parameters import packed_statement, weight_statement
 from inspector.diff.causes.scales import misread_tensors
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Alteration, Trials, fetched
 from inspector.diff.causes.undos import Difference, input_undo, node_undo, output_undo, weight_undo
 from inspector.diff.differences.attributes import (
@@ -33,6 +32,7 @@ from inspector.diff.differences.weight_equality import are_comparable, looks_equ
 from inspector.diff.differences.weight_patterns import values_difference, weight_difference
 from inspector.diff.differences.weights import Weight
 from inspector.diff.pairs import TensorPair
+from inspector.diff.statement import Statement
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.operators import SOFTMAXES, is_random_node

@@ -11,7 +11,6 @@ from onnx import helper
 from inspector.analysis.ensembles import thresholds_of
 from inspector.base.progress import Progress
 from inspector.diff.causes.cause import Cause, PassedTrial
-from inspector.diff.causes.statement import Statement
 from inspector.diff.measures.meter import as_table, map_keys
 from inspector.diff.measures.nearness import value_error
 from inspector.diff.measures.ties import holds_scores, tied_rows
@@ -22,6 +21,7 @@ from inspector.diff.region import Region
 from inspector.diff.results import CulpritKind
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
+from inspector.diff.statement import Statement
 from inspector.graph.node import Node
 from inspector.graph.storage.skeleton import skeleton_of
 from inspector.runtime.inputs import Inputs

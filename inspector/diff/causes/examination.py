@@ -12,12 +12,12 @@ from inspector.diff.causes.jitter import jitter_error
 from inspector.diff.causes.masks import mask_statement
 from inspector.diff.causes.ranges import float_limit, integer_limit, range_at_fault
 from inspector.diff.causes.simulation import Rounding, Simulation
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.symptoms import symptom_of
 from inspector.diff.causes.trials import Alteration, Trials, inconclusive_on_error
 from inspector.diff.causes.undos import Difference, region_undo
 from inspector.diff.pairing.previews import rounding as rounding_of
 from inspector.diff.regions.partition import SMALL_REGION
+from inspector.diff.statement import Statement
 
 # Rounding accounts for an error of up to this many times the simulated one. That leaves room for
 # kernels that round elsewhere, and for GPTQ and AdaRound on data that they were not fitted to.

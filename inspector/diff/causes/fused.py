@@ -10,7 +10,6 @@ import numpy as np
 from inspector.diff.causes.approximations import has_fewer_digits, is_slight
 from inspector.diff.causes.lineup import Operation, Result
 from inspector.diff.causes.parameters import own_names, weight_statement
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Alteration, Trials
 from inspector.diff.causes.undos import Difference, input_undo, weight_undo
 from inspector.diff.differences.attributes import (
@@ -22,6 +21,7 @@ from inspector.diff.differences.originals import start_alike
 from inspector.diff.differences.weight_equality import looks_equal, same_bytes
 from inspector.diff.differences.weight_patterns import SLIGHT, weight_difference
 from inspector.diff.differences.weights import Weight
+from inspector.diff.statement import Statement
 from inspector.graph.tensor import Constant
 from inspector.runtime.folds import NormedProduct
 

@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from inspector.analysis.operands import operands_of, plain_op
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Alteration, Trial, Trials, fetched
 from inspector.diff.causes.undos import Difference
+from inspector.diff.statement import Statement
 from inspector.graph.value_type import declared_type
 from inspector.graph.weights import constant_of
 from inspector.runtime.held import Held

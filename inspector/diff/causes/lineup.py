@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from inspector.analysis.operands import before_conversion, converted_input, operands_of, plain_op
 from inspector.diff.differences.originals import start_alike
-from inspector.diff.differences.weights import Weight, weight_behind
+from inspector.diff.differences.weights import LEARNT, Weight, weight_behind
 from inspector.diff.region import Region
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
@@ -59,7 +59,7 @@ class Operation:
     @property
     def has_packed_weight(self) -> bool:
         """Whether it is of an unknown kind, and reads numbers that only it can make real."""
-        weights = (w for w in self.weights if w.size > 8 and not w.is_real)
+        weights = (w for w in self.weights if w.size >= LEARNT and not w.is_real)
         return bool(self.node.domain) and any(weights)
 
 
@@ -226,7 +226,7 @@ def _are_namesakes(*operations: Operation) -> bool:
 
 
 def _share_an_operand(*operations: Operation) -> bool:
-    first, second = ([w for w in operation.weights if w.size > 8] for operation in operations)
+    first, second = ([w for w in operation.weights if w.size >= LEARNT] for operation in operations)
     if first and second:
         return start_alike(first[0], second[0])
     return not set(_place(operations[0])[1]).isdisjoint(_place(operations[1])[1])

@@ -12,7 +12,6 @@ from inspector.analysis.statistics import as_native
 from inspector.diff.causes.cause import Cause, PassedTrial
 from inspector.diff.causes.ranges import finite_values
 from inspector.diff.causes.simulation import Simulation
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import (
     Alteration,
     Trial,
@@ -23,6 +22,7 @@ from inspector.diff.causes.trials import (
 )
 from inspector.diff.differences.weights import Array
 from inspector.diff.regions.partition import Partition
+from inspector.diff.statement import Statement
 from inspector.helpers.grids import Grid, rounded
 
 # Fewer elements say nothing about a channel.

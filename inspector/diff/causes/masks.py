@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Alteration, Trial, Trials, fetched
+from inspector.diff.statement import Statement
 from inspector.graph.node import Node
 from inspector.helpers.masks import MASK
 from inspector.runtime.worker.errors import relative_error

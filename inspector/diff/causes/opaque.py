@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Alteration
 from inspector.diff.causes.undos import Difference
 from inspector.diff.region import Region
+from inspector.diff.statement import Statement
 from inspector.graph.reader.other_formats import LITE_DOMAINS
 
 # LiteRT's other kernels. Users can ship on the first, and the second defines the format.

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from inspector.diff.causes.statement import Statement
 from inspector.diff.differences.weight_patterns import WeightDifference, values_difference
+from inspector.diff.statement import Statement
 from inspector.runtime.recording import Recording
 
 

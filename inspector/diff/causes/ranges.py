@@ -11,10 +11,10 @@ import numpy as np
 
 from inspector.analysis.statistics import as_native
 from inspector.diff.causes.simulation import Rounding, Simulation
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Trials, fetched
 from inspector.diff.differences.weights import Array
 from inspector.diff.pairs import SAME
+from inspector.diff.statement import Statement
 from inspector.helpers.grids import Grid
 
 _SAMPLED = 2**14

@@ -7,10 +7,10 @@ import numpy as np
 
 from inspector.analysis.operands import operands_of
 from inspector.analysis.quantisation import Quantisation, quantisation_at, writer_of
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Alteration, Trials, fetched
 from inspector.diff.causes.undos import Difference
 from inspector.diff.differences.weight_patterns import values_difference
+from inspector.diff.statement import Statement
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, read_values

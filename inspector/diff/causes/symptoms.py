@@ -3,9 +3,9 @@
 import numpy as np
 
 from inspector.analysis.statistics import as_native
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Trials
 from inspector.diff.differences.weights import Array
+from inspector.diff.statement import Statement
 
 # A pattern must account for all but this share of the difference.
 _UNEXPLAINED = 0.01

@@ -10,8 +10,8 @@ from inspector.diff.causes.batch_norms import cause_in_fold, training_statement
 from inspector.diff.causes.cause import Cause
 from inspector.diff.causes.culprits import merged
 from inspector.diff.causes.differences import period_of
-from inspector.diff.causes.statement import Statement
 from inspector.diff.region import Region
+from inspector.diff.statement import Statement
 from inspector.graph.node import Node
 from inspector.runtime.flow import Flow
 from inspector.runtime.recording import CALL, Recording

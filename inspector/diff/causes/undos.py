@@ -13,11 +13,11 @@ from inspector.analysis.quantisation import quantisation_at, quantisation_of
 from inspector.analysis.values.dequantiser import Dequantiser
 from inspector.analysis.values.packing import packed
 from inspector.diff.causes.lineup import Operation, is_float_cast
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Alteration, Supply, Trial, Trials, constantly, fetched
 from inspector.diff.differences.weights import Array, Weight
 from inspector.diff.pairing.previews import family
 from inspector.diff.pairs import SAME, Relation, TensorPair
+from inspector.diff.statement import Statement
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, read_values

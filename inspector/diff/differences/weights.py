@@ -26,6 +26,8 @@ _SAMPLED_ELEMENTS, _SAMPLED_PLACES = 2**14, 16
 _KEEPS_VALUES = ("Cast", "CastLike", "Identity", "DequantizeLinear", "QuantizeLinear")
 _KEEPS_ORDER = ("Reshape", "Unsqueeze", "Squeeze", "Flatten")
 _LONGEST_CHAIN = 8
+# Fewer numbers than this were chosen, as a picture's mean or a Resize's scales are, and not learnt.
+LEARNT = 9
 # Rounding moves a value by half a step. The rest is room for the quantiser's own arithmetic.
 SLACK_STEPS = 0.6
 

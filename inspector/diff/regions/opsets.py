@@ -36,6 +36,7 @@ from inspector.graph.operators import SOFTMAXES, opsets_of, plain_domain, schema
 from inspector.graph.protos import all_nodes, outer_reads, rename_values
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton
 from inspector.graph.tensor import Tensor
+from inspector.graph.writer.declarations import IR_WITH_PLAIN_INITIALIZERS
 from inspector.runtime.connection import ModelError
 from inspector.runtime.exposure import exposed
 from inspector.runtime.inputs import InputOptions, prepare_inputs
@@ -173,7 +174,7 @@ def _alone(skeleton: Skeleton, node: NodeProto, values: Values) -> tuple[Skeleto
         graph,
         opset_imports=skeleton.proto.opset_import,
         functions=skeleton.proto.functions,
-        ir_version=max(skeleton.proto.ir_version, 4),
+        ir_version=max(skeleton.proto.ir_version, IR_WITH_PLAIN_INITIALIZERS),
     )
     return replace(skeleton, proto=proto), feeds
 

@@ -13,6 +13,7 @@ from inspector.graph.model import Model
 from inspector.graph.operators import opsets_of
 from inspector.graph.protos import all_nodes, given_names
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton, skeleton_of
+from inspector.graph.writer.declarations import IR_WITH_PLAIN_INITIALIZERS
 from inspector.runtime.recording import put_in_recorded_values
 
 # A region is tried at the candidate's opset once, however often it is restored.
@@ -152,7 +153,7 @@ def _merge(restored: Skeleton, host: Skeleton, suffix: str) -> None:
     domains = {opset.domain for opset in target.opset_import}
     used = {node.domain for node in all_nodes(source)}
     target.opset_import.extend(o for o in source.opset_import if o.domain in used - domains)
-    target.ir_version = max(target.ir_version, source.ir_version, 4)
+    target.ir_version = max(target.ir_version, source.ir_version, IR_WITH_PLAIN_INITIALIZERS)
 
     taken = {node.name for node in target.graph.node}
     for node in source.graph.node:

@@ -23,6 +23,7 @@ from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton
 from inspector.graph.value_type import ValueType
+from inspector.graph.writer.declarations import IR_WITH_PLAIN_INITIALIZERS
 from inspector.runtime.archives import write_npz
 from inspector.runtime.foreign.setups import Setup
 from inspector.runtime.inputs.entries import Sample, Values
@@ -139,7 +140,7 @@ def _standalone(skeleton: Skeleton, like: Model, region: Region, *, is_reference
     del graph.input[:], graph.output[:]
     graph.input.extend(_declared(inputs))
     graph.output.extend(_declared(outputs))
-    skeleton.proto.ir_version = max(skeleton.proto.ir_version, 4)
+    skeleton.proto.ir_version = max(skeleton.proto.ir_version, IR_WITH_PLAIN_INITIALIZERS)
     return model_from_skeleton(skeleton, like=like)
 
 

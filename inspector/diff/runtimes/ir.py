@@ -10,7 +10,6 @@ from functools import partial
 from inspector.base.progress import Progress
 from inspector.diff.causes.cause import Cause, PassedTrial
 from inspector.diff.causes.culprits import worst_first
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Alteration, Trial, constantly, fetched
 from inspector.diff.findings import Findings
 from inspector.diff.interface.interface import Interface
@@ -30,6 +29,7 @@ from inspector.diff.runtimes.settings import HALVES, try_settings, whole_causes
 from inspector.diff.runtimes.variants import variant_like
 from inspector.diff.sides.foreign import IrSide
 from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.statement import Statement
 from inspector.helpers.grids import Grid
 from inspector.runtime.connection import open_worker
 from inspector.runtime.evaluation import Evaluation

@@ -14,12 +14,12 @@ from inspector.analysis.operands import plain_op
 from inspector.base.errors import RunError
 from inspector.base.progress import Progress
 from inspector.diff.causes.cause import PassedTrial
-from inspector.diff.causes.statement import Statement
 from inspector.diff.results import CulpritKind
 from inspector.diff.runtimes.bisection import fewest_steps, running_order, with_constants
 from inspector.diff.runtimes.distance import LEFT, NOTICEABLE, largest_error
 from inspector.diff.runtimes.rounding import FLOAT_GRIDS, is_rounding, quantises
 from inspector.diff.runtimes.variants import variant_like
+from inspector.diff.statement import Statement
 from inspector.graph.operators import is_random_node
 from inspector.runtime.connection import CrashError, ModelError
 from inspector.runtime.flow import Step

@@ -10,7 +10,6 @@ from inspector.base.progress import Progress
 from inspector.diff.bodies.culprits import in_original_terms
 from inspector.diff.causes.cause import Cause
 from inspector.diff.causes.culprits import worst_first
-from inspector.diff.causes.statement import Statement
 from inspector.diff.findings import Findings
 from inspector.diff.options import CompareOptions
 from inspector.diff.outputs.whole import ModelSides
@@ -26,6 +25,7 @@ from inspector.diff.runtimes.kernels import KernelSearch, WrongSteps
 from inspector.diff.runtimes.settings import SettingsTrial, try_settings, whole_causes
 from inspector.diff.sides.foreign import ForeignSide
 from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.statement import Statement
 from inspector.runtime.connection import open_worker
 from inspector.runtime.flow import Flow, Step
 from inspector.runtime.foreign.child import ForeignChild

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from inspector.analysis.operands import result_of
 from inspector.diff.causes.trials import Alteration, Trial
+from inspector.diff.differences.weights import LEARNT
 from inspector.diff.pairing.previews import rounding
 from inspector.helpers.grids import Grid
 from inspector.runtime.connection import ModelError
@@ -23,8 +24,6 @@ _ROOM = 3
 _MOST_ROOM = 0.35
 # With few elements, or a threshold to cross, one rounding may be lucky.
 _DITHERS = (1, 2, 3)
-# Smaller constants are settings, such as the scales of a Resize.
-_SMALLEST_WEIGHT = 9
 # On the very same values, these have no excuse for another result.
 _EXACT = {
     *("ArgMax", "ArgMin", "Cast", "CastLike", "Ceil", "Equal", "Floor", "Greater", "Hardmax"),
@@ -78,7 +77,7 @@ def _simulated(
             if step.op in _EXACT and name not in made:
                 continue
             is_live = name in flow.level
-            if is_live or math.prod(preview.shape or ()) >= _SMALLEST_WEIGHT:
+            if is_live or math.prod(preview.shape or ()) >= LEARNT:
                 held = given.get(name) or run.value(name)
                 grid = BYTE_GRID if is_live and quantises(step) else values if is_live else weights
                 given[name] = held and held.rounded(grid, dither)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from inspector.base.errors import RunError
 from inspector.base.progress import Progress
 from inspector.diff.causes.cause import Cause, PassedTrial
-from inspector.diff.causes.statement import Statement
 from inspector.diff.outputs.whole import Outputs
 from inspector.diff.pairing.thresholds import ROUNDING
 from inspector.diff.region import Region
 from inspector.diff.results import CulpritKind
 from inspector.diff.runtimes.distance import LEFT, NOTICEABLE, largest_error
 from inspector.diff.sides.foreign import ForeignSide
+from inspector.diff.statement import Statement
 from inspector.runtime.foreign.child import ForeignChild
 from inspector.runtime.foreign.setups import Properties, Setup
 from inspector.runtime.inputs.entries import Sample, Values

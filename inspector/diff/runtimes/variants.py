@@ -8,9 +8,9 @@ from onnx import defs
 
 from inspector.base.progress import Progress
 from inspector.diff.causes.cause import PassedTrial
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import Alteration, Trial, fetched
 from inspector.diff.runtimes.distance import largest_error
+from inspector.diff.statement import Statement
 from inspector.graph.node import Node
 from inspector.graph.operators import plain_domain
 from inspector.runtime.connection import CrashError, open_worker

@@ -13,7 +13,6 @@ from inspector.analysis.shapes.layout_rules import BROADCASTING
 from inspector.diff.causes.cause import Cause, ends_of
 from inspector.diff.causes.differences import differences_in, structure_in
 from inspector.diff.causes.simulation import Simulation
-from inspector.diff.causes.statement import Statement
 from inspector.diff.causes.trials import (
     Alteration,
     Trial,
@@ -31,6 +30,7 @@ from inspector.diff.pairs import TensorPair
 from inspector.diff.region import Region
 from inspector.diff.regions.partition import SMALL_REGION, Partition
 from inspector.diff.search.edges import edge_values
+from inspector.diff.statement import Statement
 from inspector.graph.node import Node
 from inspector.graph.operators import is_random_node
 from inspector.graph.tensor import Tensor

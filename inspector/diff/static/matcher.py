@@ -15,7 +15,7 @@ from typing import NamedTuple
 from inspector.analysis.operands import converted_input, plain_inputs, plain_op
 from inspector.base.progress import Progress
 from inspector.diff.differences.originals import start_alike
-from inspector.diff.differences.weights import weight_behind
+from inspector.diff.differences.weights import LEARNT, weight_behind
 from inspector.diff.static.value_numbers import Numbering, working_nodes
 from inspector.graph.graph import Graph
 from inspector.graph.node import Node, node_reads
@@ -202,7 +202,7 @@ def _future(node: Node, depth: int = 2) -> Hashable:
 def _weights_alike(reference: Node, candidate: Node) -> bool:
     for tensors in zip(plain_inputs(reference), plain_inputs(candidate), strict=False):
         expected, got = map(weight_behind, tensors)
-        if expected is not None and got is not None and expected.size > 8:
+        if expected is not None and got is not None and expected.size >= LEARNT:
             is_readable = not (weight_problem(expected.constant) or weight_problem(got.constant))
             return is_readable and start_alike(expected, got)
     return False

@@ -9,9 +9,9 @@ from string import Formatter
 from typing import Any
 
 from inspector.base.text import listed, small_share_text
-from inspector.diff.causes.statement import Statement
 from inspector.diff.differences.attributes import value_text
 from inspector.diff.differences.weight_patterns import factor_text, places_text
+from inspector.diff.statement import Statement
 from inspector.diff.wording.runtimes import RUNTIME_SENTENCES
 from inspector.graph.value_type import shape_text
 

@@ -1,4 +1,4 @@
-"""A statement: one thing that a cause says, as data. `wording/statements.py` has the words."""
+"""A statement: one thing that there is to say, as data. `wording/statements.py` has the words."""
 
 from typing import Any
 
