@@ -54,13 +54,9 @@ def layers_of(model: Model) -> list[Layer]:
     return [layer for node in nodes for layer in _layer(node)]
 
 
-def input_at(node: Node, slot: int | None) -> Tensor | None:
-    return tensor_at(node.inputs, slot)
-
-
 def _layer(node: Node) -> Iterator[Layer]:
     position, axis = WEIGHTED[plain_op(node.op)]
-    weight = input_at(node, slot_of(node.op, position))
+    weight = tensor_at(node.inputs, slot_of(node.op, position))
     axis = 0 if node.attrs.get("transB") or node.op == "MatMulNBits" else axis
     if weight is None or not node.outputs:
         return

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inspector.analysis.layers import WEIGHTED, Layer, input_at, layers_of
+from inspector.analysis.layers import WEIGHTED, Layer, layers_of
 from inspector.analysis.operands import plain_op
+from inspector.analysis.quantisation import tensor_at
 from inspector.analysis.ranges import ranges_of
 from inspector.analysis.spread import Spread
 from inspector.analysis.values.elements import Array
@@ -393,7 +394,9 @@ def _has_layer(region: Region) -> bool:
 def _bounds(node: Node) -> tuple[float, float]:
     if node.op == "Relu":
         return 0, math.inf
-    given = (None if t is None else constant_of(t) for t in (input_at(node, 1), input_at(node, 2)))
+    given = (
+        None if t is None else constant_of(t) for t in (tensor_at(node.inputs, n) for n in (1, 2))
+    )
     low, high = (
         node.attrs.get(key, usual) if constant is None else read_values(constant).item()
         for constant, key, usual in zip(given, ("min", "max"), (-math.inf, math.inf), strict=True)

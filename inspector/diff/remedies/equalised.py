@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inspector.analysis.layers import Layer, input_at
+from inspector.analysis.layers import Layer
 from inspector.analysis.operands import plain_op
 from inspector.analysis.values.elements import Array
 from inspector.base.walks import reachable
@@ -19,7 +19,7 @@ from inspector.diff.region import labels
 from inspector.diff.remedies.observations import Observations
 from inspector.diff.remedies.ranges import FittedRange
 from inspector.diff.remedies.weights import ChannelScales
-from inspector.diff.remedies.working_copy import InPlace, WorkingCopy, bias_place, real_bias
+from inspector.diff.remedies.working_copy import InPlace, WorkingCopy, takes_bias
 from inspector.graph.tensor import Tensor
 from inspector.helpers.grids import Range
 
@@ -137,9 +137,5 @@ def _layers_around(
 
 
 def _is_plain(layer: Layer) -> bool:
-    if plain_op(layer.node.op) == "MatMul":
-        return True
-    place = bias_place(layer)
-    if place is None or plain_op(layer.node.op) not in ("Conv", "Gemm"):
-        return False
-    return input_at(*place) is None or real_bias(layer) is not None
+    op = plain_op(layer.node.op)
+    return op == "MatMul" or (op in ("Conv", "Gemm") and takes_bias(layer))

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from inspector.analysis.layers import Layer, input_at
+from inspector.analysis.layers import Layer
 from inspector.analysis.operands import INT8_COMPUTE, INTEGER_PRODUCTS
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.values.elements import Array
 from inspector.diff.differences.originals import Original, real_values
 from inspector.diff.regions.opsets import PER_AXIS_OPSET
-from inspector.diff.remedies.working_copy import InPlace, WorkingCopy, bias_place, real_bias
+from inspector.diff.remedies.working_copy import InPlace, WorkingCopy, takes_bias
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor, Variable
 from inspector.graph.weights import constant_of, element_count, read_values
@@ -212,10 +212,7 @@ class CorrectedBias(InPlace):
     def suits(layers: Sequence[Layer]) -> bool:
         """Layers that share a weight have other inputs, unless each is in a branch of its own."""
         return len({id(layer.node.graph) for layer in layers}) == len(layers) and all(
-            (place := bias_place(layer)) is not None
-            and layer.axis is not None
-            and layer.node.op != "ConvTranspose"
-            and (input_at(*place) is None or real_bias(layer) is not None)
+            takes_bias(layer) and layer.axis is not None and layer.node.op != "ConvTranspose"
             for layer in layers
         )
 

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from inspector.analysis.layers import Layer, input_at, layers_of
+from inspector.analysis.layers import Layer, layers_of
 from inspector.analysis.operands import INTEGER_PRODUCTS
-from inspector.analysis.quantisation import quantisation_of
+from inspector.analysis.quantisation import quantisation_of, tensor_at
 from inspector.analysis.ranges import range_of, ranges_of
 from inspector.analysis.values.elements import Array
 from inspector.base.new_names import NamePool
@@ -69,9 +69,9 @@ class WorkingCopy:
             self.layers[layer.weight.name].append(layer)
         self.ranges = ranges_of(self.model)
         every = [layer for layers in self.layers.values() for layer in layers]
-        self._biases = {layer: bias for layer in every if (bias := real_bias(layer)) is not None}
-        self._steps = {layer: bias_step(layer) for layer in self._biases}
-        self._places = {layer: place for layer in every if (place := bias_place(layer))}
+        self._biases = {layer: bias for layer in every if (bias := _real_bias(layer)) is not None}
+        self._steps = {layer: _bias_step(layer) for layer in self._biases}
+        self._places = {layer: place for layer in every if (place := _bias_place(layer))}
         self._corrected: set[Layer] = set()
         # By the name of each weight that was quantised again: its real values, or None if exact.
         self.requantised: dict[str, Callable[[], Array] | None] = {}
@@ -113,7 +113,7 @@ class WorkingCopy:
 
     def finished(self) -> Model:
         for layer, bias in self._biases.items():
-            step = bias_step(layer)
+            step = _bias_step(layer)
             divisors = self.divisors.get(layer.weight.name)
             if divisors is not None:
                 self._write_bias(layer, bias / divisors, step)
@@ -143,7 +143,7 @@ class WorkingCopy:
         node.inputs[slot] = new
 
 
-def bias_place(layer: Layer) -> tuple[Node, int] | None:
+def _bias_place(layer: Layer) -> tuple[Node, int] | None:
     """The input that is the layer's bias, or could be: its own, or that of the Add after it."""
     node = layer.node
     if any(node.attrs.get(key, usual) != usual for key, usual in _PLAIN_PRODUCT.items()):
@@ -171,10 +171,10 @@ def scaling_of(layer: Layer) -> Node | None:
     return node
 
 
-def real_bias(layer: Layer) -> Array | None:
+def _real_bias(layer: Layer) -> Array | None:
     """None unless it is a constant vector."""
-    place = bias_place(layer)
-    bias = None if place is None else input_at(*place)
+    place = _bias_place(layer)
+    bias = None if place is None else tensor_at(place[0].inputs, place[1])
     values = None
     if bias is not None and bias.producer and bias.producer.op == "DequantizeLinear":
         values = real_values(bias.i())
@@ -183,7 +183,14 @@ def real_bias(layer: Layer) -> Array | None:
     return values.astype(np.float32) if values is not None and values.ndim == 1 else None
 
 
-def bias_step(layer: Layer) -> Array | None:
+def takes_bias(layer: Layer) -> bool:
+    """Whether a remedy can write its bias: it has a constant vector, or a free place for one."""
+    if (place := _bias_place(layer)) is None:
+        return False
+    return tensor_at(place[0].inputs, place[1]) is None or _real_bias(layer) is not None
+
+
+def _bias_step(layer: Layer) -> Array | None:
     """What an integer kernel takes a bias's unit to be. None if the layer computes in floats."""
     source = layer.node.inputs[0]
     if layer.taker is not layer.node:
