@@ -217,14 +217,15 @@ class _ExportJob:
         enough = self._loss(whole.swapping([file], self._reference)) / (1 - _SLIGHT)
         attempts = _FileAttempts(self._sides, whole, file, self._steps, enough, self._progress)
         if earlier:
-            offer = replace(self._offers[file], needed=[list(earlier.best.edits)], free=[])
+            offer = replace(self._offers[file], free=[])
         elif found := self._offer((self._sound[file], file), attempts.judge(()).met):
             offer = self._offers[file] = found
         else:
             self._passes = attempts.judge(()) in attempts.passing
             return
         moves = min(_MOVES, self._options.trials or 1)
-        search = self.searches[file] = RemedySearch(attempts, room, moves, self._progress)
+        start = earlier.best.edits if earlier else ()
+        search = self.searches[file] = RemedySearch(attempts, room, moves, self._progress, start)
         search.run(offer)
         self._passes = search.best in attempts.passing
 

@@ -23,7 +23,7 @@ from inspector.runtime.inputs import Inputs
 from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.inputs.signature import Signature
 from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import load_session
+from inspector.runtime.runs import session_source
 from inspector.runtime.sessions import explained
 
 # The decoder of the first token, and that of the later ones. A merged decoder is both.
@@ -58,10 +58,10 @@ class HeldRun:
     def __init__(self, worker: Worker, skeleton: Skeleton, options: RunOptions) -> None:
         self._worker, self._name = worker, skeleton.name
         self._outputs = [value.name for value in skeleton.proto.graph.output]
-        self._session = load_session(worker, skeleton.copy(), options)
+        self._next_session = session_source(worker, skeleton, options)
 
     def __call__(self, feeds: Values) -> dict[str, Held]:
-        worker, session = self._worker, self._session
+        worker, session = self._worker, self._next_session()
         fed = [v if isinstance(v, Held) else Held.of(worker, v) for v in feeds.values()]
         made = [Held(worker, value_type) for value_type in session.output_types]
         keys = ([held.key for held in side] for side in (fed, made))

@@ -1,9 +1,10 @@
 """Whole runs of a model on onnxruntime."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -86,22 +87,31 @@ def run(
 @contextmanager
 def running(skeleton: Skeleton, options: RunOptions, progress: Progress) -> Iterator[Run]:
     """The model as a function of a sample, in a child of its own."""
-    # A session's random streams go on from run to run. Seeded, each sample starts them afresh.
-    reloads = options.random_seed is not None and any(
-        map(draws_random_values, all_nodes(skeleton.proto))
-    )
-    session: LoadedModel | None = None
-
-    def outputs(sample: Sample) -> dict[str, Any]:
-        nonlocal session
-        if session is None or reloads:
-            session = None  # The child frees the old one first.
-            session = load_session(worker, skeleton.copy(), options)
-        with explained(skeleton.name):
-            return session.outputs(session.start(sample.feeds))
-
     with open_worker(progress) as worker:
+        next_session = session_source(worker, skeleton, options)
+
+        def outputs(sample: Sample) -> dict[str, Any]:
+            session = next_session()
+            with explained(skeleton.name):
+                return session.outputs(session.start(sample.feeds))
+
         yield outputs
+
+
+def session_source(
+    worker: Worker, skeleton: Skeleton, options: RunOptions, **settings: Any
+) -> Callable[[], LoadedModel]:
+    """What gives the session for each run: the same one, unless it draws seeded random numbers.
+
+    A session's random streams go on from run to run, and only a load starts them afresh.
+    """
+
+    def load() -> LoadedModel:
+        return load_session(worker, skeleton.copy(), options, **settings)
+
+    is_seeded = options.random_seed is not None
+    reloads = is_seeded and any(map(draws_random_values, all_nodes(skeleton.proto)))
+    return load if reloads else cache(load)
 
 
 def run_model(

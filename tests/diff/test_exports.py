@@ -1,5 +1,6 @@
 import json
 from itertools import pairwise
+from unittest.mock import Mock
 
 import jiwer
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import inspector
 from inspector.base.errors import InspectorError
 from inspector.base.progress import Cancelled, Progress
+from inspector.diff.repair.search import RemedySearch
 from tests.support import exports, language
 from tests.support.cli import run_cli
 from tests.support.exports import APART, MERGED, SETTINGS, WEIGHTS, export, generated, with_sigmoid
@@ -75,6 +77,19 @@ def test_a_merged_decoder_matches_the_two_that_it_was_made_of(tmp_path):
     folders = export(tmp_path / "apart", APART), export(tmp_path / "merged")
     for pair in (folders, folders[::-1]):
         assert inspector.compare(*pair, text=PROMPTS[:2]).match
+
+
+def test_each_sample_draws_the_same_random_numbers(tmp_path):
+    folder = export(tmp_path / "noisy")
+    model = onnx.load(folder / "encoder_model.onnx")
+    model.graph.node[-1].input[0] = "noisy"
+    model.graph.node.insert(2, onnx.helper.make_node("RandomNormalLike", ["mixed"], ["noise"]))
+    model.graph.node.insert(3, onnx.helper.make_node("Mul", ["mixed", "noise"], ["noisy"]))
+    onnx.save(model, folder / "encoder_model.onnx")
+    found = inspector.compare(folder, folder, text=[PROMPTS[0]] * 4, max_wer=0)
+    first, *others = texts_of(found, "reference")
+    assert others == [first] * 3
+    assert first != generated(PROMPTS[0])
 
 
 def repeats(tokens):
@@ -214,6 +229,23 @@ def test_a_cancelled_repair_keeps_its_best_under_another_name(tmp_path, referenc
     assert sorted(tmp_path.iterdir()) == [faulty, reference, kept]
     assert str(kept) in stop.value.__notes__[0]
     assert inspector.compare(reference, kept, text=PROMPTS[0], max_wer=0).match
+
+
+def test_cancelling_a_second_search_keeps_the_remedies_of_the_first(tmp_path, monkeypatch):
+    # Decoders of another kind get no remedy, so the goal stays unmet and the encoder has two turns.
+    reference, kept = export(tmp_path / "float"), tmp_path / "mended.unjudged"
+    candidate = export(tmp_path / "other", APART, **coarse("head", 0.05))
+    with_sigmoid(candidate / "encoder_model.onnx", "/encoder/block/last_hidden_state")
+    run = RemedySearch.run
+
+    def once(*arguments):
+        monkeypatch.setattr(RemedySearch, "run", Mock(side_effect=Cancelled))
+        run(*arguments)
+
+    monkeypatch.setattr(RemedySearch, "run", once)
+    with pytest.raises(Cancelled):
+        inspector.repair(reference, candidate, tmp_path / "mended", text=PROMPTS, max_kl=1e-9)
+    assert onnx.load(kept / "encoder_model.onnx").graph.node[-1].op_type == "Tanh"
 
 
 def test_an_interrupt_between_two_files_leaves_no_folder(tmp_path, reference, faulty, monkeypatch):

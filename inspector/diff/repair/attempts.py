@@ -21,15 +21,14 @@ from inspector.diff.remedies.restored import remedied
 from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.repair.before_after import figures_of, skeleton_bytes
 from inspector.diff.repair.search import Attempt
-from inspector.graph.protos import all_nodes
 from inspector.graph.storage.skeleton import Skeleton, skeleton_of
 from inspector.runtime.connection import CrashError, ModelError, open_worker
 from inspector.runtime.decoding import Run
 from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.latency import is_processor
 from inspector.runtime.options import RunOptions
-from inspector.runtime.runs import load_session
-from inspector.runtime.sessions import LoadedModel, draws_random_values
+from inspector.runtime.runs import session_source
+from inspector.runtime.sessions import LoadedModel
 
 # Windows counts processor time in steps, so a short run can take none.
 _TICK = 1e-6
@@ -68,26 +67,24 @@ class TimedSide:
 
     @contextmanager
     def loaded(self, progress: Progress) -> Iterator[Run]:
-        is_random = any(map(draws_random_values, all_nodes(self._skeleton.proto)))
-        session: LoadedModel | None = None
-        first: Sample | None = None
+        ran: list[Sample] = []
         with open_worker(progress) as worker:
+            next_session = session_source(
+                worker, self._skeleton, self._options, threads=os.cpu_count()
+            )
 
             def outputs(sample: Sample) -> Values:
-                nonlocal session, first
-                first = first or sample
                 if (key := (sample.index, sample.step)) in self.got and not self._decodes:
                     return self.got[key]
-                if session is None or is_random:
-                    skeleton = self._skeleton.copy()
-                    session = load_session(worker, skeleton, self._options, threads=os.cpu_count())
+                ran[:] = ran or [sample]
+                session = next_session()
                 values = session.outputs(session.start(sample.feeds))
                 self.got.setdefault(key, values)
                 return values
 
             yield outputs
-            if session is not None and first is not None:
-                self.seconds = _least_time(session, first, self._options)
+            if ran and self.seconds == math.inf:
+                self.seconds = _least_time(next_session(), ran[0], self._options)
 
 
 def _least_time(session: LoadedModel, sample: Sample, options: RunOptions) -> float:

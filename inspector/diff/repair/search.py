@@ -64,18 +64,23 @@ class RemedySearch:
     """`best` is always a whole answer, and `curve` has the judged attempts that led to it."""
 
     def __init__(
-        self, assessor: Assessor, max_bytes: float, most_moves: int, progress: Progress
+        self,
+        assessor: Assessor,
+        max_bytes: float,
+        most_moves: int,
+        progress: Progress,
+        start: tuple[Edit, ...] = (),
     ) -> None:
         self._assessor, self._max_bytes, self._progress = assessor, max_bytes, progress
         self._most_moves = most_moves
-        self.best = Attempt((), math.inf)
+        self.best = Attempt(start, math.inf)
         self.curve: list[Attempt] = []
         # Whether a move that helped was passed over for its size.
         self.lacked_room = False
 
     def run(self, offer: Offer) -> None:
         """What is needed or free is always tried, and the rest only while the goal is unmet."""
-        self.best = self._judged(())
+        self.best = self._judged(self.best.edits)
         for batch in offer.needed:
             self._keep_within(batch, 1 / _HELPS)
         if self.best.met or not self._keep_within(offer.dynamic, _CLEARLY):
