@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import zipfile
 from contextlib import chdir, closing
 from pathlib import Path
 
@@ -356,3 +357,25 @@ def test_redirected_output_is_utf_8_whatever_the_code_page(scene):
     windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
     assert "出力" in run_cli_process("summary", "ref.onnx", env=windows).out
     assert "出力" in run_cli_process("show", "ref.onnx", "出", env=windows).refusal()
+
+
+@pytest.mark.parametrize(
+    ("name", "members"),
+    [
+        ("own.zip", ["w.npy", "notes.txt"]),
+        ("own.npz", ["w.npy", "notes.txt"]),
+        ("own.zip", ["w.npy"]),
+    ],
+)
+def test_an_archive_that_the_user_packed_stays_though_it_starts_with_an_array(scene, name, members):
+    with zipfile.ZipFile(name, "w") as archive:
+        for member in members:
+            archive.write(member)
+    before = contents()
+    assert "exists, and is not" in run_cli("run", "ref.onnx", "-o", name).refusal()
+    assert contents() == before
+
+
+def test_an_archive_of_results_can_be_written_again_as_a_zip(scene):
+    for seed in (0, 1):
+        assert run_cli("run", "ref.onnx", "--seed", seed, "-o", "results.zip").code == 0

@@ -50,9 +50,7 @@ _MODEL_START = (
 )
 MODEL = Format("a model", (".onnx", ".pb", ".json"), _MODEL_START)
 ARRAY = Format("a numpy array", (".npy", ".npz"), rb"\x93NUMPY")
-ARCHIVE = Format(
-    "an archive of numpy arrays", (".npz", ".npy", ".zip"), rb"PK\x03\x04.{26}[^\0]*\.npy|PK\x05"
-)
+ARCHIVE = Format("an archive of numpy arrays", (".npz", ".npy", ".zip"), rb"PK[\x03\x05]")
 PAGE = Format(
     "an HTML page", (".html", ".htm", ".txt", ".md", ".xml"), rb"\s*<(?i:(!doctype )?html)"
 )
@@ -244,7 +242,26 @@ def _check_content(target: Target) -> None:
 def _holds(path: Path, form: Format) -> bool:
     with suppress(OSError), path.open("rb") as file:
         head = file.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
-        return re.match(form.start, head, re.DOTALL) is not None
+        is_alike = re.match(form.start, head, re.DOTALL) is not None
+        return is_alike and (form is not ARCHIVE or _holds_only_arrays(path))
+    return False
+
+
+def _holds_only_arrays(path: Path) -> bool:
+    """Under another name than .npz, it may be a folder of .npy files that the user has packed.
+
+    Those have their dates, where numpy and we write the earliest that a zip can hold.
+    """
+    import zipfile
+
+    with (
+        suppress(zipfile.BadZipFile, NotImplementedError, ValueError),
+        zipfile.ZipFile(path) as zipped,
+    ):
+        is_npz, members = path.suffix.lower() == ".npz", zipped.infolist()
+        return all(
+            m.filename.endswith(".npy") and (is_npz or m.date_time[0] == 1980) for m in members
+        )
     return False
 
 
