@@ -6,15 +6,17 @@ A walk stays in the graph where it starts. A node with bodies reads whatever the
 import re
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-from inspector.analysis.hierarchy import ModuleTree, module_tree
 from inspector.base.errors import InputError, UnknownNameError
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
 from inspector.graph.model import Model
 from inspector.graph.node import Node, feeders_of
 from inspector.graph.tensor import Tensor
+
+if TYPE_CHECKING:
+    from inspector.analysis.hierarchy import ModuleTree
 
 Item: TypeAlias = Node | Tensor
 
@@ -59,7 +61,7 @@ class Selector:
         return " ".join(f"{word} {names}" for word, names in ends.items() if names)
 
 
-def select(model: Model, selector: Selector, tree: ModuleTree | None = None) -> list[Node]:
+def select(model: Model, selector: Selector, tree: "ModuleTree | None" = None) -> list[Node]:
     """The chosen nodes, all of one graph, in file order. An empty selector chooses them all."""
     if selector.around is not None:
         nodes = neighbourhood(model.find(selector.around), selector.hops)
@@ -69,7 +71,7 @@ def select(model: Model, selector: Selector, tree: ModuleTree | None = None) -> 
             )
         return nodes
     if selector.scope is not None:
-        return _in_scope(model, selector.scope, tree or module_tree(model))
+        return _in_scope(model, selector.scope, tree)
     if selector.is_empty:
         return list(model.graph.nodes)
     return _between(model, selector)
@@ -138,10 +140,12 @@ def _between(model: Model, selector: Selector) -> list[Node]:
     return nodes
 
 
-def _in_scope(model: Model, scope: str, tree: ModuleTree) -> list[Node]:
+def _in_scope(model: Model, scope: str, tree: "ModuleTree | None") -> list[Node]:
     """A module, or else the nodes whose names start with `scope`."""
+    from inspector.analysis.hierarchy import module_tree
+
     try:
-        nodes = list(tree.module(scope).all_nodes())
+        nodes = list((tree or module_tree(model)).module(scope).all_nodes())
     except UnknownNameError:
         prefix = scope.lstrip("/")
         everything = (node for graph in model.graphs() for node in graph.nodes)

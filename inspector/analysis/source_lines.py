@@ -1,14 +1,20 @@
-"""The line of PyTorch code behind a node, as torch's dynamo exporter notes it."""
+"""The module and the line of PyTorch code behind a node, as torch's dynamo exporter notes it."""
 
 import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
+from typing import TypeAlias
 
-from inspector.analysis.hierarchy.scopes import module_in, noted_module
 from inspector.graph.node import Node
 
+Scope: TypeAlias = tuple[str, ...]
+
+# Deeper names are cut here, which bounds the depth of every walk over the module tree.
+MAX_DEPTH = 32
+# What torch notes on a node that one of its own passes made.
+_NO_MODULE = "_empty_nn_module_stack"
 _STACK = "pkg.torch.onnx.stack_trace"
 _FRAME = re.compile(r'^ *File "(.*)", line (\d{1,9})(?:, in .*)?(?:\n {4}(?!File ")(.*))?', re.M)
 _IN_TORCH = re.compile(r"(?:^|[/\\])torch[/\\](?:nn|ao|fx|export|onnx|utils|_\w+|functional\.py)")
@@ -54,7 +60,7 @@ def source_in(notes: Mapping[str, str]) -> Source | None:
         return None
     file, line, code = ([f for f in frames if not _IN_TORCH.search(f[0])] or frames)[-1]
     target = re.search(r": aten\.(\w++)[\w.]*+$", notes.get("namespace", ""))
-    return Source(module_in(notes), target[1] if target else "", file, int(line), code.strip())
+    return Source(_module_in(notes), target[1] if target else "", file, int(line), code.strip())
 
 
 def module_path(node: Node) -> str:
@@ -73,3 +79,32 @@ def noted(source: Source, modules: str) -> dict[str, str]:
         "namespace": f"{modules}/{source.op}: aten.{source.op}",
         _STACK: f'File "{source.file}", line {source.line}\n    {source.code}',
     }
+
+
+def noted_module(node: Node) -> str:
+    """The module that the exporter noted, as in "h.1.mlp". Empty where it noted none."""
+    return _module_in(node.metadata)
+
+
+def _module_in(notes: Mapping[str, str]) -> str:
+    return ".".join(parse_namespace(namespace_in(notes) or "")[0])
+
+
+def namespace_in(notes: Mapping[str, str]) -> str | None:
+    """The modules around a node, without its own operator."""
+    namespace = notes.get("namespace", "")
+    is_noted = namespace and not namespace.startswith(_NO_MODULE)
+    return namespace.rpartition("/")[0] if is_noted else None
+
+
+def parse_namespace(namespace: str) -> tuple[Scope, dict[Scope, str]]:
+    """torch writes ": Net/blocks.0: Block/blocks.0.fc: Linear", each name in full."""
+    scope: Scope = ()
+    classes = {}
+    outer = ""
+    for entry in namespace.split("/")[:MAX_DEPTH]:
+        name, _, kind = entry.partition(": ")
+        if name and name != outer:
+            scope, outer = (*scope, name.removeprefix(f"{outer}.")), name
+        classes[scope] = kind.rpartition(".")[2]
+    return scope, classes

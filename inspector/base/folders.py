@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 TENSOR_SUFFIXES = (".npz", ".npy", ".json", ".jsonl", ".pb")
+TABLE_SUFFIXES = (".csv", ".tsv")
 IMAGE_SUFFIXES = frozenset(
     (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif")
 ) | {".ppm", ".pgm"}

@@ -9,7 +9,6 @@ from inspector.base.version import VERSION
 from inspector.base.walks import reachable
 from inspector.edit.constant_supply import ConstantSupply
 from inspector.edit.result import refusal
-from inspector.edit.soundness import Inference
 from inspector.graph.graph import Function, Graph
 from inspector.graph.links import unique
 from inspector.graph.model import Model
@@ -201,6 +200,8 @@ def _types(
     known = {tensor.name: given[tensor.name] for tensor in tensors if tensor.name in given}
     missing = [tensor for tensor in tensors if tensor.name not in given]
     if missing:
+        from inspector.edit.soundness import Inference
+
         shapes = Inference(model, dims).shapes
         known.update((tensor.name, shapes.of(tensor)) for tensor in missing)
     return known

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -29,7 +28,6 @@ from inspector.graph.storage.sources import OpenFileSource, files_of
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import UNKNOWN, ValueType
 from inspector.graph.writer.declarations import follow_renames_in_training
-from inspector.graph.writer.files import noting_unused_data, save_skeleton
 from inspector.graph.writer.protos import Exporter
 
 
@@ -136,6 +134,10 @@ class Model(Displayed):
 
         Data files that only the replaced model used stay, and are named in a logged warning.
         """
+        import logging
+
+        from inspector.graph.writer.files import noting_unused_data, save_skeleton
+
         skeleton = self._export()
         restore_names(skeleton.proto, self._provenance.raw_names)
         file = expanded(path)

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from inspector.base.errors import InputError
+from inspector.base.folders import TABLE_SUFFIXES
 from inspector.base.functions import load_function, names_function, users_code
 from inspector.runtime.inputs import InputOptions
-from inspector.runtime.inputs.data import tables
 from inspector.runtime.inputs.data.dataset import Dataset
 
 
@@ -21,7 +21,7 @@ def holds_tensors(source: object) -> bool:
 
 
 def holds_predictions(source: object) -> bool:
-    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in tables.SUFFIXES
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in TABLE_SUFFIXES
 
 
 def names_ir(source: object) -> bool:

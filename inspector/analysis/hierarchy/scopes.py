@@ -2,20 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cache
 from itertools import takewhile
-from typing import TypeAlias
 
 from inspector.analysis.hierarchy.order import NodeLinks
+from inspector.analysis.source_lines import MAX_DEPTH, Scope, namespace_in, parse_namespace
 from inspector.graph.node import Node
 
-Scope: TypeAlias = tuple[str, ...]
-
-# Deeper names are cut here, which bounds the depth of every walk over the tree.
-MAX_DEPTH = 32
-# What torch notes on a node that one of its own passes made.
-_NO_MODULE = "_empty_nn_module_stack"
 _CALL_SUFFIX = re.compile(r"(.+)_(\d{1,4})")
 # With fewer, "conv" and "conv_1" are as likely to be two modules as two calls.
 _SCOPES_THAT_PROVE_CALLS = 3
@@ -26,11 +20,10 @@ def read_scopes(flow: NodeLinks) -> tuple[dict[int, Scope], dict[Scope, str]]:
     scopes: dict[int, Scope] = {}
     classes: dict[Scope, str] = {}
     traced: list[Node] = []
-    parse = cache(_parse_namespace)
+    parse = cache(parse_namespace)
     for node in flow.order:
-        namespace = node.metadata.get("namespace", "")
-        if namespace and not namespace.startswith(_NO_MODULE):
-            scopes[id(node)], named = parse(namespace.rpartition("/")[0])
+        if (namespace := namespace_in(node.metadata)) is not None:
+            scopes[id(node)], named = parse(namespace)
             classes.update(named)
         elif name := _name_with_scope(node):
             scopes[id(node)] = tuple(filter(None, name.rstrip("/").split("/")[:-1]))[:MAX_DEPTH]
@@ -42,34 +35,9 @@ def read_scopes(flow: NodeLinks) -> tuple[dict[int, Scope], dict[Scope, str]]:
     return scopes, classes
 
 
-def noted_module(node: Node) -> str:
-    """The module that the exporter noted, as in "h.1.mlp". Empty where it noted none."""
-    return module_in(node.metadata)
-
-
-def module_in(notes: Mapping[str, str]) -> str:
-    namespace = notes.get("namespace", "")
-    if namespace.startswith(_NO_MODULE):
-        return ""
-    return ".".join(_parse_namespace(namespace.rpartition("/")[0])[0])
-
-
 def common_start(scopes: Iterable[Scope]) -> Scope:
     columns = zip(*set(scopes), strict=False)
     return tuple(parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, columns))
-
-
-def _parse_namespace(namespace: str) -> tuple[Scope, dict[Scope, str]]:
-    """torch writes ": Net/blocks.0: Block/blocks.0.fc: Linear", each name in full."""
-    scope: Scope = ()
-    classes = {}
-    outer = ""
-    for entry in namespace.split("/")[:MAX_DEPTH]:
-        name, _, kind = entry.partition(": ")
-        if name and name != outer:
-            scope, outer = (*scope, name.removeprefix(f"{outer}.")), name
-        classes[scope] = kind.rpartition(".")[2]
-    return scope, classes
 
 
 def _name_with_scope(node: Node) -> str:

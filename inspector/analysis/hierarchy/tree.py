@@ -6,9 +6,10 @@ from functools import cached_property
 
 from inspector.analysis.hierarchy.blocks import BlockFinder
 from inspector.analysis.hierarchy.order import NodeLinks
-from inspector.analysis.hierarchy.scopes import MAX_DEPTH, Scope, common_start, read_scopes
+from inspector.analysis.hierarchy.scopes import common_start, read_scopes
 from inspector.analysis.modules import Module, modules_in, path_key
 from inspector.analysis.plumbing import Plumbing
+from inspector.analysis.source_lines import MAX_DEPTH, Scope
 from inspector.base.collector import paused_collector
 from inspector.base.errors import UnknownNameError
 from inspector.base.text import did_you_mean, visible

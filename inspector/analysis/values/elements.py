@@ -13,7 +13,6 @@ from inspector.base.errors import InputError
 from inspector.base.progress import Progress
 from inspector.graph.tensor import Constant
 from inspector.graph.weights import read_range
-from inspector.helpers import string_type
 
 Array: TypeAlias = NDArray[Any]
 
@@ -37,6 +36,8 @@ class Elements:
         if isinstance(value, list) and len({getattr(item, "shape", None) for item in value}) == 1:
             value = np.stack(value) if isinstance(value[0], np.ndarray) else value
         if not isinstance(value, np.ndarray | np.generic):
+            from inspector.helpers import string_type
+
             kind = string_type(value, with_shape=True, ignore=True)
             raise InputError(f"{name!r} holds {kind}, which is not one array. Choose a tensor.")
         flat = np.ravel(value)

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from inspector.analysis.hierarchy.scopes import noted_module
 from inspector.analysis.operands import converted_input, plain_op
-from inspector.analysis.source_lines import source_of
+from inspector.analysis.source_lines import noted_module, source_of
 from inspector.base.text import listed, plural, share_text
 from inspector.diff.results import Comparison, Culprit, Proof
 from inspector.graph.model import Model

@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from inspector.analysis.ensembles import Ensemble, ensemble_of
-from inspector.analysis.hierarchy.scopes import noted_module
 from inspector.analysis.quantisation import Packing, packing_of
 from inspector.analysis.shapes import Shapes
 from inspector.analysis.slots import slot_names
-from inspector.analysis.source_lines import Source, source_of
+from inspector.analysis.source_lines import Source, noted_module, source_of
 from inspector.analysis.statistics import Stats
 from inspector.base.text import plural, short_bytes
 from inspector.graph.graph import Graph

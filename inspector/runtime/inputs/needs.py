@@ -8,7 +8,6 @@ from inspector.analysis.layouts import Axes
 from inspector.graph.model import Model
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import ValueType, declared_type
-from inspector.runtime.inputs.geometry import feature_sizes, fitting_sizes
 from inspector.runtime.inputs.roles import Role, role_of
 
 if TYPE_CHECKING:
@@ -57,6 +56,8 @@ class Needs:
 
     def suited_sizes(self, name: str, rank: int) -> dict[int, int]:
         """A size that suits the graph, for each axis on which it has a bearing."""
+        from inspector.runtime.inputs.geometry import fitting_sizes
+
         if name not in self._suited:
             is_data = self.roles[name].kind in _DATA
             tensor = self._tensors[name]
@@ -65,6 +66,8 @@ class Needs:
 
     def fixed_sizes(self, name: str, rank: int) -> dict[int, int]:
         """The axes that can have only one size, though the file leaves them free."""
+        from inspector.runtime.inputs.geometry import feature_sizes
+
         tensor, kind = self._tensors[name], self.roles[name].kind
         if kind == "cache":
             return self._head_sizes(tensor, rank)

@@ -16,7 +16,6 @@ from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
 from inspector.graph.model import Model
-from inspector.runtime.inputs.data.columns import Rows
 from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.inputs.data.labels import Truth
 from inspector.runtime.inputs.data.sidecars import Preparation, Sidecars
@@ -75,7 +74,7 @@ class Inputs:
         self._skipped: dict[str, InputError] = {}
         self._held_bytes = 0
         self._entry_numbers = itertools.count()
-        self._table: Rows | None = None
+        self._table = None
         self.labels_given = data.labels is not None
         # Whether samples come from an iterable, which gives each only once.
         self.is_passing = False

@@ -4,16 +4,21 @@ import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 
 from inspector.base.errors import InputError
 from inspector.base.files import expanded
-from inspector.base.folders import IMAGE_SUFFIXES, SOUND_SUFFIXES, TENSOR_SUFFIXES, files_to_prepare
+from inspector.base.folders import (
+    IMAGE_SUFFIXES,
+    SOUND_SUFFIXES,
+    TABLE_SUFFIXES,
+    TENSOR_SUFFIXES,
+    files_to_prepare,
+)
 from inspector.base.functions import load_function, names_function, users_code
 from inspector.base.notes import Aside
 from inspector.base.terms import option
@@ -21,16 +26,14 @@ from inspector.base.text import listed, plural
 from inspector.base.text_files import read_lines
 from inspector.helpers.arrays import as_array
 from inspector.runtime.inputs import tensor_files
-from inspector.runtime.inputs.data import tables
-from inspector.runtime.inputs.data.columns import Rows, named_columns, row_shape, text_columns
-from inspector.runtime.inputs.data.images import Images
 from inspector.runtime.inputs.data.labels import class_of, classes_of
 from inspector.runtime.inputs.data.sidecars import Preparation
-from inspector.runtime.inputs.data.sounds import Sounds
-from inspector.runtime.inputs.data.texts import Texts
 from inspector.runtime.inputs.decoder import decoder_of
 from inspector.runtime.inputs.entries import Entry, Prepared, Values
 from inspector.runtime.inputs.tensor_files import Loose, gathered, only_input
+
+if TYPE_CHECKING:
+    from inspector.runtime.inputs.data.columns import Rows
 
 _FORMATS = (
     "a .txt or .csv file, or images, sound, .npz, .npy, .json, .jsonl or .pb, or a folder of those"
@@ -53,7 +56,7 @@ class Sources:
     def __init__(self, given: Preparation) -> None:
         self._given, self._model, self._types = given, given.model, given.types
         self._data, self._remarks = given.data, given.remarks
-        self._readers: dict[type, Any] = {}
+        self._readers: dict[str, Any] = {}
         # Those that are each taken to hold one class.
         self.folders: set[str] = set()
         # That whose rows are the only entries.
@@ -92,7 +95,7 @@ class Sources:
                 raise InputError(f"{entry.label}: gives {min(twice)!r} again. Keep one.")
             else:
                 shared |= values
-        return [replace(e, read=partial(_joined, e, shared)) for e in own] if shared else own
+        return [e._replace(read=partial(_joined, e, shared)) for e in own] if shared else own
 
     def _passing(self, source: Iterable[Any], last: list[Entry]) -> Iterator[Entry]:
         for number, item in enumerate(source, 1):
@@ -103,7 +106,7 @@ class Sources:
                 item = {key: value for key, value in item.items() if key not in keys}
             for entry in gathered(self._item(f"sample {number}", item)):
                 if not isinstance(item, str | os.PathLike):
-                    entry = replace(entry, passing=True, truth=entry.truth or truth)
+                    entry = entry._replace(passing=True, truth=entry.truth or truth)
                 yield entry
         yield from last
 
@@ -116,7 +119,7 @@ class Sources:
         picture, *label_of = item if isinstance(item, list | tuple) and len(item) == 2 else [item]
         if hasattr(picture, "getbands"):
             classes = _classes(label_of[0]) if label_of else None
-            return [Entry(label, partial(self._reader(Images), picture), True, truth=classes)]
+            return [Entry(label, partial(self._reader("images"), picture), True, truth=classes)]
         truth = None
         if self._is_batch(item) and len(item) == len(self._types.required) + 1:
             truth = _classes(item[-1])
@@ -151,7 +154,7 @@ class Sources:
             if not (lines := read_lines(path)):
                 raise InputError(f"{path}: has only blank lines. Write a text on each line.")
             return [self._text(f"{path}:{number}", True, text) for number, text in lines]
-        if suffix in tables.SUFFIXES:
+        if suffix in TABLE_SUFFIXES:
             return self._rows(path)
         if self._function is not None:
             return [self._file(path, False)]
@@ -183,8 +186,8 @@ class Sources:
     def _file(self, path: Path, skippable: bool, truth: tuple[Any, ...] | None = None) -> Entry:
         read: Callable[[], Values] = partial(self._called, str(path), path)
         if self._function is None:
-            kind = Sounds if path.suffix.lower() in SOUND_SUFFIXES else Images
-            read = partial(self._reader(kind), path)
+            is_sound = path.suffix.lower() in SOUND_SUFFIXES
+            read = partial(self._reader("sounds" if is_sound else "images"), path)
         return Entry(str(path), read, skippable, path, truth=truth)
 
     def _text(self, label: str, skippable: bool, *texts: str) -> Entry:
@@ -197,11 +200,14 @@ class Sources:
         elif self._data.chat and texts[1:]:
             raise InputError(f"{option('chat')}: {label} is a pair of texts. Give one for a turn.")
         else:
-            read = partial(self._reader(Texts), label, *texts)
+            read = partial(self._reader("texts"), label, *texts)
         return Entry(label, read, skippable, text=text)
 
     def _rows(self, path: Path) -> list[Entry]:
-        table = tables.read_table(path, [*self._types, "label"])
+        from inspector.runtime.inputs.data.columns import Rows, has_only_words, text_columns
+        from inspector.runtime.inputs.data.tables import read_table
+
+        table, wanted = read_table(path, [*self._types, "label"]), self._types.required
         rows = range(len(table.lines))
         if passed := [f"line {line}" for line in table.passed_over]:
             self._remarks.note(
@@ -209,7 +215,7 @@ class Sources:
             )
         if table.header[0] == "0":
             self._remarks.note(f"{path.name}: the row 0, 1, 2… is taken for the header of pandas.")
-        if self._function is None and self._takes_only_tokens(table):
+        if self._function is None and has_only_words(table, wanted) and decoder_of(self._model):
             columns = text_columns(table)
             self._remarks.note(
                 f"{path.name}: texts are from {' and '.join(map(table.title, columns))}."
@@ -222,16 +228,9 @@ class Sources:
                 cells = dict(zip(titles, table.cells(row), strict=True))
                 return self._called(table.place(row), cells)
         else:
-            self.table = Rows(table, self._model.name, self._types.required, self._remarks)
+            self.table = Rows(table, self._model.name, wanted, self._remarks)
             read = self.table.read
         return [Entry(table.place(row), partial(read, row), True) for row in rows]
-
-    def _takes_only_tokens(self, table: tables.Spreadsheet) -> bool:
-        """Whether the model reads text, and the table has words and no column for an input."""
-        shapes = {name: row_shape(wanted) for name, wanted in self._types.required.items()}
-        is_titled = any(tables.TEXT_TITLE.fullmatch(tables.plain_name(t)) for t in table.header)
-        has_words = (is_titled or not all(table.numeric)) and not named_columns(table, shapes)
-        return has_words and decoder_of(self._model) is not None
 
     def _called(self, label: str, item: Any) -> Prepared:
         assert self._function is not None
@@ -240,7 +239,8 @@ class Sources:
         return Prepared(self._named(label, result))
 
     def _check_flags(self) -> None:
-        for flag, kind in (("mean", Images), ("std", Images), ("bgr", Images), ("chat", Texts)):
+        kinds = {"mean": "images", "std": "images", "bgr": "images", "chat": "texts"}
+        for flag, kind in kinds.items():
             value = getattr(self._data, flag)
             if value is not None and value is not False and kind not in self._readers:
                 raise InputError(f"{option(flag)}: applies to none of these inputs. Leave it out.")
@@ -255,10 +255,13 @@ class Sources:
         self._remarks.note(Aside(f"Inputs: prepared by {name}."))
         return function
 
-    def _reader(self, kind: type[Images | Sounds | Texts]) -> Callable[..., Prepared]:
+    def _reader(self, kind: Literal["images", "sounds", "texts"]) -> Callable[..., Prepared]:
         """Made on first use, so that settings which suit no sample are refused at once."""
         if kind not in self._readers:
-            self._readers[kind] = kind(self._given)
+            from inspector.runtime.inputs.data import images, sounds, texts
+
+            readers = {"images": images.Images, "sounds": sounds.Sounds, "texts": texts.Texts}
+            self._readers[kind] = readers[kind](self._given)
         return cast(Callable[..., Prepared], self._readers[kind].read)
 
 

@@ -3,10 +3,9 @@
 import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from inspector.base.errors import InputError
 from inspector.base.folders import Ends, tensor_sets
@@ -17,8 +16,7 @@ from inspector.runtime.inputs.signature import Signature
 _NUMBERED = re.compile(r"(?:input|arr)_(\d+)", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Loose:
+class Loose(NamedTuple):
     """One value in a file of its own. Those that follow each other make a sample."""
 
     path: Path
@@ -70,8 +68,8 @@ def in_folder(folder: Path, types: Signature) -> list[Entry]:
 def _in_set(folder: Path, files: list[Path], types: Signature) -> list[Entry]:
     found = list(gathered(item for file in files for item in in_file(file, types)))
     if len(found) == 1:
-        return [replace(found[0], label=str(folder))]
-    return [replace(entry, skippable=True) for entry in found]
+        return [found[0]._replace(label=str(folder))]
+    return [entry._replace(skippable=True) for entry in found]
 
 
 def _named_arrays(path: Path, types: Signature) -> dict[str, Any]:

@@ -79,6 +79,13 @@ def titled_column(table: Spreadsheet, names: Sequence[str]) -> int | None:
     return next((titles.index(name) for name in names if name in titles), None)
 
 
+def has_only_words(table: Spreadsheet, types: Mapping[str, ValueType]) -> bool:
+    """Whether it has words, and no column for any of these inputs."""
+    shapes = {name: row_shape(wanted) for name, wanted in types.items()}
+    is_titled = any(TEXT_TITLE.fullmatch(plain_name(title)) for title in table.header)
+    return (is_titled or not all(table.numeric)) and not named_columns(table, shapes)
+
+
 def text_columns(table: Spreadsheet) -> list[int]:
     """The column of texts, or the two of a pair. No other may hold sentences."""
     titles = list(map(plain_name, table.header))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from inspector.base.files import PathLike
-from inspector.base.folders import TENSOR_SUFFIXES
+from inspector.base.folders import TABLE_SUFFIXES, TENSOR_SUFFIXES
 
 Preprocess: TypeAlias = PathLike | Callable[[Any], Any]
 Channels: TypeAlias = float | Sequence[float]
@@ -42,7 +42,7 @@ class Dataset(NamedTuple):
         """Other files, prepared in the same way as far as that can apply to them."""
         if path.suffix.lower() in TENSOR_SUFFIXES:
             return path
-        if path.suffix.lower() in (".txt", ".csv", ".tsv"):
+        if path.suffix.lower() in (".txt", *TABLE_SUFFIXES):
             return dataset(path, preprocess=self.preprocess, chat=self.chat)
         return dataset(path, preprocess=self.preprocess, mean=self.mean, std=self.std, bgr=self.bgr)
 

@@ -8,12 +8,11 @@ from typing import Any
 
 from inspector.base.errors import InputError
 from inspector.base.files import expanded
+from inspector.base.folders import TABLE_SUFFIXES
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
 from inspector.base.text_files import read_lines
 from inspector.helpers.arrays import as_array
-from inspector.runtime.inputs.data import tables
-from inspector.runtime.inputs.data.columns import LABEL_NAMES, names_rows, titled_column
 from inspector.runtime.inputs.data.dataset import Labels
 from inspector.runtime.inputs.entries import Entry
 from inspector.runtime.inputs.formats import read_json, read_npy
@@ -116,8 +115,8 @@ def _keys(file: str) -> list[str]:
 def _read(path: Path, files: Sequence[Path]) -> Any:
     suffix = path.suffix.lower()
     try:
-        if suffix in tables.SUFFIXES:
-            return _from_table(tables.read_table(path, LABEL_NAMES), files)
+        if suffix in TABLE_SUFFIXES:
+            return _from_table(path, files)
         if suffix in (".npy", ".json"):
             return read_npy(path) if suffix == ".npy" else read_json(path)
         lines = [line for _, line in read_lines(path) if not line.startswith("#")]
@@ -127,7 +126,11 @@ def _read(path: Path, files: Sequence[Path]) -> Any:
     return dict(pairs) if len(pairs) * 2 > len(lines) else lines
 
 
-def _from_table(table: tables.Spreadsheet, files: Sequence[Path]) -> Any:
+def _from_table(path: Path, files: Sequence[Path]) -> Any:
+    from inspector.runtime.inputs.data.columns import LABEL_NAMES, names_rows, titled_column
+    from inspector.runtime.inputs.data.tables import read_table
+
+    table = read_table(path, LABEL_NAMES)
     columns, rows = range(len(table.header)), range(len(table.lines))
     label = titled_column(table, LABEL_NAMES)
     named = [] if label is None else [label]

@@ -17,7 +17,6 @@ from inspector.base.errors import InputError
 from inspector.base.text_files import read_text
 from inspector.runtime.inputs.data.numbers import MISSING, is_number, marks_of, number_in
 
-SUFFIXES = (".csv", ".tsv")
 # The titles of a column of texts, or of the first texts of pairs.
 TEXT_TITLE = re.compile(r"(text|prompt|query|question|premise|anchor|sentence)[1a]?")
 
@@ -69,7 +68,7 @@ class Spreadsheet:
         return [cells[column] for cells in rows if len(cells) == len(self.header)]
 
     def place(self, row: int) -> str:
-        return f"{self.path}:{self.lines[row]}"
+        return f"{self.path!s}:{self.lines[row]}"
 
     def title(self, column: int) -> str:
         return self.header[column] or f"column {column + 1}"
@@ -126,14 +125,14 @@ def read_table(path: Path, names: Collection[str] = ()) -> Spreadsheet:
         separator = _separator(path, text)
     rest = _rows(path, text, separator)
     first = list(itertools.islice(rest, _GLANCE))
-    if not (plain := [row for row in first if not _is_comment(row[1])]):
+    if not (plain := [(line, row.split("\0")) for line, row in first if not _is_comment(row)]):
         raise InputError(f"{path}: holds no rows. Save it again.")
     width = Counter(len(cells) for _, cells in reversed(plain)).most_common(1)[0][0]
     glance = [_fitted(cells, width) for _, cells in plain]
     numeric = [_is_numeric([row[i] for row in glance if len(row) == width]) for i in range(width)]
     start, header = _head(glance, numeric, known)
-    top = first[0][1]
-    if not any(header) and _is_comment(top) and len(top) == width > 1 and all(numeric):
+    top = first[0][1].split("\0")
+    if not any(header) and _is_comment(top[0]) and len(top) == width > 1 and all(numeric):
         # numpy writes its header as a comment.
         header, first = [top[0].removeprefix("# "), *top[1:]], first[1:]
     # Any words may be a text, so under a header of texts every line is a row.
@@ -141,19 +140,20 @@ def read_table(path: Path, names: Collection[str] = ()) -> Spreadsheet:
     has_texts = any(title in known or TEXT_TITLE.fullmatch(title) for title in words)
     has_texts &= sum(numeric) < 2 or any(map(TEXT_TITLE.fullmatch, words))
     # A header comes again in joined files, but one of numbers may as well be a row.
-    repeats = header if width > 1 and not all(map(is_number, header)) else None
-    lines, rows, blank = [], [], {i for i in range(width) if not header[i]}
-    passed, above = [], plain[start - 1][0] if start else 0
-    for line, cells in itertools.chain(first, rest):
-        cells = _fitted(cells, width)
-        if cells == repeats or (cells == header and line <= above):
+    may_repeat, heading = width > 1 and not all(map(is_number, header)), "\0".join(header)
+    lines, rows, passed = [], [], []
+    above = plain[start - 1][0] if start else 0
+    for line, row in itertools.chain(first, rest):
+        if row.endswith("\0"):
+            row = "\0".join(_fitted(row.split("\0"), width))
+        if row == heading and (may_repeat or line <= above):
             continue
-        if line <= above or (not has_texts and _is_comment(cells) and not _fills(cells, numeric)):
+        if line <= above or (not has_texts and _is_comment(row) and not _fills(row, numeric)):
             passed.append(line)
         else:
             lines.append(line)
-            rows.append("\0".join(cells))
-            blank = blank and {i for i in blank if i >= len(cells) or not cells[i]}
+            rows.append(row)
+    blank = _blank_columns(header, rows)
     if rows and any(header) and not has_texts and _is_units(rows[0].split("\0"), numeric):
         passed.append(lines.pop(0))
         del rows[0]
@@ -171,14 +171,14 @@ def read_table(path: Path, names: Collection[str] = ()) -> Spreadsheet:
     return Spreadsheet(path, titles, lines, rows, kinds, *formats, sorted(passed))
 
 
-def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, with the line at which it starts."""
-    lines = text.split("\n")
+def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, str]]:
+    """Each row that is not blank, with the line at which it starts. Zeros part its cells."""
     if text.isascii() and not any(mark in text for mark in '" \t'):
-        # As a program writes numbers. Splitting takes a third of the time.
-        numbered = enumerate(lines, 1)
-        yield from ((n, row.split(separator)) for n, row in numbered if row.strip(separator))
+        # As a program writes numbers. No cell need be looked at.
+        numbered = enumerate(text.replace(separator, "\0").split("\n"), 1)
+        yield from ((line, row) for line, row in numbered if row.strip("\0"))
         return
+    lines = text.split("\n")
     below_title = itertools.dropwhile(lambda line: "\t" not in line, filter(str.strip, lines))
     if separator == "\t" and len({line.count("\t") for line in below_title}) <= 1:
         # Tabs need no quotes, so one that does not close within its line belongs to the text.
@@ -190,7 +190,7 @@ def _rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str
     try:
         for cells in reader:
             if any(cells := list(map(str.strip, cells))):
-                yield line, cells
+                yield line, "\0".join(cells)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}:{line}: is not CSV: {error}. Check its quotes.") from error
@@ -222,13 +222,24 @@ def _fitted(cells: list[str], width: int) -> list[str]:
     return cells[:width] if not any(cells[width:]) else cells
 
 
-def _fills(cells: list[str], numeric: list[bool]) -> bool:
+def _blank_columns(header: list[str], rows: list[str]) -> set[int]:
+    blank = {i for i, title in enumerate(header) if not title}
+    for row in rows:
+        if not blank:
+            break
+        cells = row.split("\0")
+        blank = {i for i in blank if i >= len(cells) or not cells[i]}
+    return blank
+
+
+def _fills(row: str, numeric: list[bool]) -> bool:
     """Whether a row has a number wherever one belongs."""
+    cells = row.split("\0")
     return len(cells) == len(numeric) and all(map(is_number, itertools.compress(cells, numeric)))
 
 
-def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith(("# ", "```"))
+def _is_comment(row: str) -> bool:
+    return row.startswith(("# ", "```"))
 
 
 def _ends_with_totals(rows: list[str]) -> bool:
