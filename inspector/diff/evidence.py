@@ -31,6 +31,11 @@ class Evidence:
     flat: ModelSides | None = None
     # The labels and ids of the nodes whose faults are meant, in the reference and the candidate.
     allowed: tuple[frozenset[str], frozenset[str]] = (frozenset(), frozenset())
+    # The proved faults that are not allowed, and those of them that reach a judged output.
+    open_faults: Sequence[Cause] = ()
+    failing_faults: Sequence[Cause] = ()
+    # The outputs pass, but fail when the models run node by node, as they are written.
+    is_hidden: bool = False
     # The search has added the sample that was looked into.
     is_found: bool = False
     # The samples that could not be used. A sample that is compared on its own has none.

@@ -140,13 +140,13 @@ class ExportInvestigation(Investigation):
         own = Sidecars(self.candidate.encoder.model.path)
         alike = [name for name in fed if are_of_one_kind(*self._pairs[name])]
         doubts = decide_export(self._generation.unlike(own), [n for n in alike if not fed[n]])
-        verdicts, reasons = [doubts], [*whole.reasons, *reasons_of(doubts, None)]
+        verdicts, reasons = [doubts], [*whole.reasons, *reasons_of(doubts)]
         warnings = [*whole.warnings, *(of_another_kind(name) for name in fed if name not in alike)]
         for name in filter(fed.get, alike):
             part = investigated(self._pairs[name], fed[name], self._given, outputs.passes, progress)
             self.parts[name] = part
             verdicts.append(decide_file(part.evidence, part.comparison.failure))
-            reasons += (in_file(name, r) for r in reasons_of(verdicts[-1], part.evidence))
+            reasons += (in_file(name, r) for r in reasons_of(verdicts[-1]))
             warnings += file_warnings(name, part.comparison, part.evidence)
         files.sort(key=lambda file: (-_faults(self.parts.get(file.file)), -(file.recovered or 0)))
         self._shown = next((file.file for file in files if file.file in self.parts), self._shown)
@@ -210,7 +210,7 @@ class ExportInvestigation(Investigation):
         if self._shown in self.parts:
             return self._part.changes(progress)
         if self._changes is None:
-            from inspector.diff.static.changes import static_changes
+            from inspector.diff.wording.changes import static_changes
 
             self._changes = tuple(
                 replace(change, detail=f"{name}: {change.detail}")

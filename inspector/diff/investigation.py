@@ -5,7 +5,7 @@ sides → interface → outputs → look inside → search → verdict → wordi
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,15 +34,14 @@ from inspector.diff.results import (
     SampleResult,
 )
 from inspector.diff.search.explanations import explained
-from inspector.diff.search.faults import allowed_nodes
+from inspector.diff.search.faults import allowed_nodes, with_faults
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
 from inspector.diff.verdict import decide, decide_unrun, failing_outputs
 from inspector.diff.wording.causes import culprits_of
 from inspector.diff.wording.comparison import worded
 from inspector.diff.wording.interface import interface_notes, interface_warnings
-from inspector.diff.wording.reasons import reasons_of
-from inspector.diff.wording.runtimes import placed_failure
+from inspector.diff.wording.reasons import placed_failure, reasons_of
 from inspector.graph.model import Model
 from inspector.runtime.connection import SetupError
 from inspector.runtime.inputs import Inputs, Sample
@@ -76,13 +75,15 @@ class Investigation:
         self._only = only
         self._changes: tuple[Change, ...] | None = None
         self._blamed: Comparison | None = None
+        # Each look inside has the same graphs, unless they are recorded or optimised anew.
+        self._allowed = lru_cache(1)(partial(allowed_nodes, options.allow))
         # What no result may be written over.
         paths = reference.path, candidate.path, options.inputs.source, options.run.custom_ops
         self.reads: Sequence[object] = (*self.models, *paths)
         options.tolerances.check([tensor.name for tensor in reference.model.graph.outputs])
         if reference.editable and options.candidate_optimize is None:
             # A query that finds nothing is refused before the slow work.
-            allowed_nodes(options.allow, *self.models)
+            self._allowed(*self.models)
         self.interface = candidate.interface(reference, options, progress)
         self.comparison = self._compared(progress, on_mismatch)
         if options.blame:
@@ -142,8 +143,8 @@ class Investigation:
             raise
         except RunError as error:
             evidence = replace(evidence, findings=Findings(error=str(error)))
-        allowed = allowed_nodes(self.options.allow, *evidence.models)
-        return replace(evidence, allowed=allowed).without_noise()
+        allowed = self._allowed(*evidence.models)
+        return with_faults(replace(evidence, allowed=allowed).without_noise())
 
     def _searched(self, evidence: Evidence, progress: Progress) -> Evidence:
         """The look inside again, for each sample that may show a fault which the first did not."""
@@ -171,7 +172,7 @@ class Investigation:
     def _unrun(self, failure: str | None, progress: Progress) -> Comparison:
         """With no run, or none that ended, only `changes` are told."""
         verdict = decide_unrun(len(self.changes(progress)), failure)
-        reasons, static = reasons_of(verdict, None), self.options.static
+        reasons, static = reasons_of(verdict), self.options.static
         bare = self._bare()
         return replace(bare, match=verdict.match, reasons=reasons, failure=failure, static=static)
 
@@ -207,7 +208,7 @@ class Investigation:
         reference, candidate = self.models
         are_editable = self.reference.editable and self.candidate.editable
         if self._changes is None and candidate and are_editable:
-            from inspector.diff.static.changes import static_changes
+            from inspector.diff.wording.changes import static_changes
 
             self._changes = static_changes(reference, candidate, progress, self.interface)
         return self._changes or ()

@@ -84,6 +84,10 @@ class TensorPair:
     reference_type: ValueType = UNKNOWN
     candidate_type: ValueType = UNKNOWN
 
+    def __str__(self) -> str:
+        is_same = self.reference == self.candidate
+        return self.reference if is_same else f"{self.reference} → {self.candidate}"
+
     def checked(self, expected: Any, got: Any) -> "TensorPair":
         """This pair, without a layout that the values belie: declared shapes can be stale."""
         axes = self.relation.axes

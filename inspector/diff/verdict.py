@@ -6,7 +6,6 @@ from typing import NamedTuple
 from inspector.diff.evidence import Evidence, guessed_inputs
 from inspector.diff.outputs.whole import Outputs
 from inspector.diff.results import OutputPair
-from inspector.diff.search.faults import failing_faults
 from inspector.diff.statement import Statement
 
 # One bad file in a folder is normal. With more than one in this many, the rest are another test.
@@ -73,19 +72,20 @@ def failing_outputs(outputs: Outputs) -> list[OutputPair]:
 def _differences(evidence: Evidence) -> Iterator[Statement]:
     """What the runs have shown the candidate to get wrong."""
     outputs, standard = evidence.outputs, evidence.outputs.standard
-    failing = failing_outputs(outputs)
+    failing, keys = failing_outputs(outputs), evidence.reference.keys
     found = outputs.worst.label if evidence.is_found else None
     if failing and found:
-        yield Statement("found sample", outputs=failing, found=found)
+        yield Statement("found sample", name=failing[0].reference, found=found)
     elif failing:
-        yield Statement("output", outputs=failing)
+        yield Statement("output", names=[keys.get(p.reference, p.reference) for p in failing])
     if not standard.is_complete:
-        yield Statement("lost output", names=standard.interface.lost)
+        lost = [keys.get(name, name) for name in standard.interface.lost]
+        yield Statement("lost output", side=evidence.candidate.name, names=lost)
     if outputs.refused:
-        yield Statement("refused sample", samples=outputs.refused)
-    faults = failing_faults(evidence)
-    if faults:
-        yield Statement("fault", causes=faults, found=found, hiding=evidence.hiding)
+        (sample, reason), *others = outputs.refused
+        yield Statement("refused sample", sample=sample.label, others=len(others), reason=reason)
+    if evidence.failing_faults:
+        yield Statement("fault", evidence=evidence, found=found)
     elif evidence.hiding is not None:
         yield Statement("hidden", hiding=evidence.hiding)
 
@@ -95,7 +95,9 @@ def _doubts(evidence: Evidence) -> Iterator[Statement]:
     outputs, skipped = evidence.outputs, evidence.skipped
     interface = outputs.standard.interface
     if evidence.blank:
-        yield Statement("nothing compared", names=evidence.blank)
+        yield Statement(
+            "nothing compared", names=evidence.blank, generated=evidence.inputs.generated
+        )
     for name, goal in outputs.standard.unmeasured(outputs.tallies)[:1]:
         yield Statement("unmeasured goal", name=name, goal=goal)
     total = outputs.samples + skipped
@@ -104,7 +106,6 @@ def _doubts(evidence: Evidence) -> Iterator[Statement]:
     for branch in evidence.unrun_branches:
         if not any(branch.choice.place.id in ids for ids in evidence.allowed):
             yield Statement("branch", branch=branch)
-    if interface.crossing:
-        yield Statement("order", pairs=interface.crossing)
-    if interface.moved:
-        yield Statement("layout", pairs=interface.moved)
+    for kind, pairs in (("order", interface.crossing), ("layout", interface.moved)):
+        if pairs:
+            yield Statement(kind, pairs=pairs, mapping={p.reference: p.candidate for p in pairs})

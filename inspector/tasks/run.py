@@ -13,6 +13,7 @@ from inspector.analysis.statistics import Stats, array_stats
 from inspector.base.progress import SILENT, Progress
 from inspector.diff.measures.meter import Meter, as_table
 from inspector.diff.measures.tally import Measures, Tally
+from inspector.diff.wording.statements import words
 from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.value_type import ValueType, declared_type, name_of_dtype
@@ -115,7 +116,7 @@ def run_and_describe(
     assert meter is not None
     for name in meter.check_labels({}, must_hold=False):
         tallies[name].forget("accuracy")
-    unknown, assumed = meter.classes.remarks()
+    unknown, assumed = (map(words, each) for each in meter.classes.remarks())
     warnings = (*inputs.warnings, *unknown, *_oddities(inputs, suspect, options, progress))
     measures = {
         name: own

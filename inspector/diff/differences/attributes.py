@@ -29,8 +29,8 @@ class AttributeDifference(NamedTuple):
     candidate: Any
 
     @property
-    def text(self) -> str:
-        return f"{self.name} is {instead_text(self.candidate, self.reference)}"
+    def values(self) -> tuple[Any, Any]:
+        return self.reference, self.candidate
 
 
 def effective_attributes(model: Model, node: Node) -> dict[str, Any]:
@@ -56,12 +56,6 @@ def attribute_differences(
         expected, got = reference.get(name), candidate.get(name)
         if not _same(expected, got):
             yield AttributeDifference(name, expected, got)
-
-
-def instead_text(got: Any, wanted: Any) -> str:
-    """Two values that differ, with digits enough to show it."""
-    digits = next((n for n in (7, 10) if value_text(got, n) != value_text(wanted, n)), 17)
-    return f"{value_text(got, digits)} instead of {value_text(wanted, digits)}"
 
 
 def value_text(value: Any, digits: int = 7) -> str:

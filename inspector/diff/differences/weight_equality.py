@@ -18,7 +18,7 @@ _FLOAT16_FLOOR = 1.3e-7
 _BLOCK, _TILE = 2**16, 2**15
 
 
-class Piece(NamedTuple):
+class BlockPair(NamedTuple):
     """The same block of two weights, and a mask of where they disagree."""
 
     reference: Array
@@ -38,7 +38,7 @@ class WeightPair:
     def rows(self) -> int:
         return next((size for size in self.reference.shape if size > 1), 1)
 
-    def pieces(self, factor: float = 1, shift: float = 0, slack: float = 0) -> Iterator[Piece]:
+    def pieces(self, factor: float = 1, shift: float = 0, slack: float = 0) -> Iterator[BlockPair]:
         """Both weights, a block at a time.
 
         `wrong` marks where the candidate is not `factor` × the reference + `shift`.
@@ -56,14 +56,14 @@ class WeightPair:
 
     def _compared(
         self, both: Iterable[tuple[WeightBlock, ...]], factor: float, shift: float, slack: float
-    ) -> Iterator[Piece]:
+    ) -> Iterator[BlockPair]:
         precision = max(self.reference.precision, self.candidate.precision)
         if "float16" in (self.reference.dtype, self.candidate.dtype):
             slack += _FLOAT16_FLOOR
         for (expected, expected_slack), (got, got_slack) in both:
             room = expected_slack + got_slack + slack
             if not precision:
-                yield Piece(expected, got, expected != got)
+                yield BlockPair(expected, got, expected != got)
                 continue
             with np.errstate(all="ignore"):
                 wanted = expected if (factor, shift) == (1, 0) else expected * factor + shift
@@ -73,7 +73,7 @@ class WeightPair:
                     allowed = room + precision * np.abs(wanted)
                     alike = (wanted == got) | (np.isnan(wanted) & np.isnan(got))
                     wrong = ~(((gap <= allowed) & np.isfinite(gap)) | alike)
-            yield Piece(expected, got, wrong)
+            yield BlockPair(expected, got, wrong)
 
     def agree(self, factor: float = 1, shift: float = 0, slack: float = 0) -> bool:
         return not any(piece.wrong.any() for piece in self.pieces(factor, shift, slack))

@@ -1,4 +1,4 @@
-"""In what way two weights differ, in words."""
+"""In what way two weights differ."""
 
 import math
 import weakref
@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from inspector.analysis.layouts import inverse
-from inspector.base.text import plural
-from inspector.diff.differences.attributes import instead_text, value_text
+from inspector.diff.differences.attributes import value_text
 from inspector.diff.differences.weight_equality import (
     GLANCE,
     MOST_IN_MEMORY,
-    Piece,
+    BlockPair,
     WeightPair,
     are_comparable,
     as_stored,
@@ -23,8 +22,9 @@ from inspector.diff.differences.weight_equality import (
     same_layout,
 )
 from inspector.diff.differences.weights import NARROW_FLOATS, Array, Weight
+from inspector.diff.statement import Statement
 from inspector.graph.tensor import Constant
-from inspector.graph.value_type import numpy_dtype, shape_text
+from inspector.graph.value_type import numpy_dtype
 from inspector.helpers.grids import spread
 
 _SPELLED_OUT, _SPELLED_OUT_IF_EXACT = 6, 8
@@ -42,10 +42,10 @@ _NARROW_DRIFT = 2**-8
 
 
 class WeightDifference(NamedTuple):
-    """The way in which two weights differ, in words."""
+    """The way in which two weights differ."""
 
     # Follows the weight's name: "is transposed".
-    text: str
+    statement: Statement
     # What else it is, besides a wrong weight: "scale", "zero point", "packing" or "rows".
     kinds: tuple[str, ...] = ()
     # It has no pattern and no place.
@@ -65,8 +65,6 @@ _known: dict[Hashable, WeightDifference | None] = {}
 
 def values_difference(reference: Any, candidate: Any) -> WeightDifference | None:
     """How two computed values differ, such as shapes."""
-    if reference is None or candidate is None:
-        return None
     if not all(isinstance(value, np.ndarray) for value in (reference, candidate)):
         return None
     return weight_difference(*(Weight(Constant("", value)) for value in (reference, candidate)))
@@ -98,35 +96,25 @@ def _difference(reference: Weight, candidate: Weight) -> WeightDifference | None
     if alike and (not reference.size or same_bytes(reference, candidate) or both.agree()):
         return None
     if is_transposed(reference, candidate):
-        return WeightDifference("is transposed")
-    if (
-        not alike
-        and max(reference.size, candidate.size) <= _SPELLED_OUT
-        and len(reference.shape) == len(candidate.shape) == 1
-    ):
-        return WeightDifference(
-            f"is {instead_text(candidate.whole().tolist(), reference.whole().tolist())}"
-        )
+        return WeightDifference(Statement("is_transposed"))
     if not alike:
-        return WeightDifference(
-            f"has shape {shape_text(candidate.shape)} instead of {shape_text(reference.shape)}",
-            names_axes=True,
-        )
+        if all(len(w.shape) == 1 and w.size <= _SPELLED_OUT for w in (reference, candidate)):
+            values = reference.whole().tolist(), candidate.whole().tolist()
+            return WeightDifference(Statement("is_instead", values=values))
+        said = Statement("has_shape", got=candidate.shape, wanted=reference.shape)
+        return WeightDifference(said, names_axes=True)
     survey = _Survey(both)
-    if survey.clipped_at is not None:
-        return WeightDifference(
-            f"is clipped at {survey.clipped_at:.3g} by its {candidate.dtype} range, "
-            f"but reaches {survey.largest:.3g}",
-            drift=survey.drift if candidate.dequantiser else math.inf,
-        )
+    if (level := survey.clipped_at) is not None:
+        said = Statement("is_clipped", level=level, dtype=candidate.dtype, peak=survey.largest)
+        return WeightDifference(said, drift=survey.drift if candidate.dequantiser else math.inf)
     if survey.drift < _NARROW_DRIFT and (dtype := _rounded_to(both)):
-        return WeightDifference(f"is rounded to {dtype}", is_diffuse=True, drift=0.0)
+        return WeightDifference(Statement("is_rounded", dtype=dtype), is_diffuse=True, drift=0.0)
     if reference.size <= (_SPELLED_OUT if reference.is_real else _SPELLED_OUT_IF_EXACT):
         piece = next(both.pieces())
         if not reference.is_real or len(value_text(piece.reference)) <= _LONGEST_SPELLING:
             drift = _pattern(both, survey).drift if reference.size > 1 else survey.drift
-            text = f"is {instead_text(piece.candidate, piece.reference)}"
-            return WeightDifference(text, drift=drift)
+            said = Statement("is_instead", values=(piece.reference, piece.candidate))
+            return WeightDifference(said, drift=drift)
     return _pattern(both, survey)
 
 
@@ -167,27 +155,26 @@ def _quantisation_fault(both: WeightPair) -> WeightDifference | None:
     with np.errstate(all="ignore"):
         if candidate.size > 4 * dequantiser.scale.size:
             if fits(group_sums(values * counts) / (group_sums(counts * counts) + 1e-30), counts):
-                return WeightDifference("has the right integers, but wrong scales", ("scale",))
+                return WeightDifference(Statement("has_wrong", what="scale"), ("scale",))
             shift = group_sums(values / scale - counts) / group_sums(np.ones_like(counts))
             if fits(scale, counts + np.rint(shift)):
-                text = "has the right integers, but wrong zero points"
-                return WeightDifference(text, ("zero point",))
-        for text, numbers in _repackings(stored, candidate.levels):
+                return WeightDifference(Statement("has_wrong", what="zero point"), ("zero point",))
+        for said, numbers in _repackings(stored, candidate.levels):
             # With few levels, quantisers give up a whole step at one end.
             if fits(scale, counts + numbers - stored, room=1.1):
-                return WeightDifference(text, ("packing",))
+                return WeightDifference(said, ("packing",))
     return None
 
 
-def _repackings(stored: Array, levels: range | None) -> Iterator[tuple[str, Array]]:
+def _repackings(stored: Array, levels: range | None) -> Iterator[tuple[Statement, Array]]:
     """The mistakes of packing, each with the numbers that were then meant."""
     if levels is None or len(levels) > 256:
         return
     flipped = (stored - levels[0] + len(levels) // 2) % len(levels) + levels[0]
-    yield "has each number's top bit flipped, as when signed and unsigned are mixed up", flipped
+    yield Statement("has_flipped"), flipped
     if len(levels) == 16 and not stored.shape[-1] % 2:
         swapped = stored.reshape(-1, 2)[:, ::-1].reshape(stored.shape)
-        yield "is packed with the two halves of each byte swapped", swapped
+        yield Statement("has_swapped_halves"), swapped
 
 
 class _Survey:
@@ -215,7 +202,7 @@ class _Survey:
                 self._add_numbers(piece)
         self._rows = np.concatenate(rows)
 
-    def _add_numbers(self, piece: Piece) -> None:
+    def _add_numbers(self, piece: BlockPair) -> None:
         x, y = piece.reference.astype(float).ravel(), piece.candidate.astype(float).ravel()
         reference, candidate = x[piece.wrong.ravel()], y[piece.wrong.ravel()]
         with np.errstate(all="ignore"):
@@ -259,39 +246,39 @@ class _Survey:
         rows, columns = np.flatnonzero(self._rows), np.flatnonzero(self._columns)
         if len(shape) > 2:
             columns = np.unique(columns // math.prod(shape[2:]))
-        if len(shape) == 1:
-            where = places_text("element", rows) if len(rows) <= shape[0] // 2 else ""
-        else:
-            where = ", ".join(
-                places_text(noun, found)
-                for noun, found, size in (("row", rows, shape[0]), ("column", columns, shape[1]))
-                # Rounding hides a few elements of a row that differs throughout.
-                if len(found) <= size // 2
-            )
+        axes = {"row": rows, "column": columns} if len(shape) > 1 else {"element": rows}
+        places = {
+            noun: found
+            for (noun, found), size in zip(axes.items(), shape, strict=False)
+            # Rounding hides a few elements of a row that differs throughout.
+            if len(found) <= size // 2
+        }
         # Sorted, the values of any two matrices that are near agree within a coarse rounding.
         is_near = len(shape) > 1 and self._both.candidate.is_coarse and self.drift <= SLIGHT
-        is_widespread = not where or self.count > self._both.reference.size / 2
+        is_widespread = not places or self.count > self._both.reference.size / 2
         if is_widespread and not is_near and is_reordered(self._both):
-            return WeightDifference("holds the same values in another order")
+            return WeightDifference(Statement("is_reordered"))
         if self.zeros == self.count and not self._top:
-            return WeightDifference("is all zeros")
-        if not where and (scaled := _channel_factors(self._both)):
+            return WeightDifference(Statement("is_all_zeros"))
+        if not places and (scaled := _channel_factors(self._both)):
             return WeightDifference(scaled, is_diffuse=True, names_axes=True)
-        is_diffuse, names_axes = not where, bool(where) and len(shape) > 1
-        where = where or f"{self.count:,} of {plural(self._both.reference.size, 'element')}"
-        text = f"differs in {where}"
+        if not places:
+            where = Statement("some_elements", count=self.count, size=self._both.reference.size)
+            return WeightDifference(self._statement(where), is_diffuse=True, drift=self.drift)
+        said, first = (
+            self._statement(Statement("places", places=places)),
+            rows[:_MOST_ROWS].tolist(),
+        )
+        return WeightDifference(said, ("rows",), names_axes=len(shape) > 1, rows=tuple(first))
+
+    def _statement(self, where: Statement) -> Statement:
         if self.not_finite:
-            text = f"is NaN or infinite in {where}"
-        elif self.zeros == self.count:
-            text = f"is zero in {where}"
-        elif self.count == 1 and self._last is not None:
-            text += f": {instead_text(self._last[1], self._last[0])}"
-        elif self.widest_gap:
-            text += f", by up to {self.widest_gap:.3g}"
-        if is_diffuse:
-            return WeightDifference(text, is_diffuse=True, drift=self.drift)
-        first_rows = tuple(rows[:_MOST_ROWS].tolist())
-        return WeightDifference(text, ("rows",), names_axes=names_axes, rows=first_rows)
+            return Statement("is_not_finite_in", where=where)
+        if self.zeros == self.count:
+            return Statement("is_zero_in", where=where)
+        if self.count == 1 and self._last is not None:
+            return Statement("differs_once", where=where, values=self._last)
+        return Statement("differs_in", where=where, gap=self.widest_gap)
 
 
 def _linear_change(both: WeightPair, survey: _Survey) -> WeightDifference | None:
@@ -301,14 +288,11 @@ def _linear_change(both: WeightPair, survey: _Survey) -> WeightDifference | None
     factor, shift = xy / xx if xx else 1.0, (y - x) / both.reference.size
     slack, is_quantised = survey.widest_gap * 0.02, both.candidate.dequantiser is not None
     if factor and both.agree(factor, 0, slack):
-        return WeightDifference(
-            f"is scaled by {factor_text(factor)}", ("scale",) if is_quantised else ()
-        )
+        said = Statement("is_scaled", factor=factor)
+        return WeightDifference(said, ("scale",) if is_quantised else ())
     if both.agree(1, shift, slack):
-        text = f"is shifted by {shift:+.3g}"
-        if is_quantised:
-            return WeightDifference(f"{text}, as by a wrong zero point", ("zero point",))
-        return WeightDifference(text)
+        said = Statement("is_shifted", shift=shift, is_quantised=is_quantised)
+        return WeightDifference(said, ("zero point",) if is_quantised else ())
     return None
 
 
@@ -320,14 +304,11 @@ def _reversal(both: WeightPair) -> WeightDifference | None:
     values = both.reference.whole()
     for axes in dict.fromkeys([*((a,) for a in range(len(shape))), tuple(range(2, len(shape)))]):
         if axes and _holds(both.candidate, np.flip(values, axes)):
-            where = f"axis {axes[0]}" if len(axes) == 1 else f"axes {axes[0]}–{axes[-1]}"
-            return WeightDifference(
-                f"holds the same values in another order: {where} reversed", names_axes=True
-            )
+            return WeightDifference(Statement("is_reversed", axes=axes), names_axes=True)
     return None
 
 
-def _channel_factors(both: WeightPair) -> str | None:
+def _channel_factors(both: WeightPair) -> Statement | None:
     """One half of an equalisation or a smoothing."""
     shape = both.reference.shape
     is_matrix = sum(size > 1 for size in shape) > 1 and shape == both.candidate.shape
@@ -342,26 +323,9 @@ def _channel_factors(both: WeightPair) -> str | None:
         # Factors that were fitted to rounded numbers are a little off.
         slack = 0.02 * float(np.abs(second - first).max())
         if first.size >= 4 * factors.size and _holds(both.candidate, first * factors, slack):
-            span = f"{factor_text(factors.min())} to {factor_text(factors.max())}"
-            return f"is scaled along axis {axis}, by factors from {span}"
+            return Statement("has_factors", axis=axis, least=factors.min(), most=factors.max())
     return None
 
 
 def _holds(weight: Weight, values: Array, slack: float = 0) -> bool:
     return WeightPair(Weight(Constant("", np.ascontiguousarray(values))), weight).agree(slack=slack)
-
-
-def factor_text(factor: float) -> str:
-    """A factor as text, with digits enough to tell it from 1."""
-    digits = 2 - math.floor(math.log10(max(abs(factor - 1), 1e-9)))
-    return f"{factor:.{max(digits, 3)}g}"
-
-
-def places_text(noun: str, places: Array) -> str:
-    """Some places in words, such as "rows 0–3 and 7"."""
-    runs = np.split(places, np.flatnonzero(np.diff(places) > 1)[:4] + 1)
-    texts = [f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
-    if len(runs) > 4:
-        return f"{plural(len(places), noun)} from {places[0]} to {places[-1]}"
-    joined = " and ".join(filter(None, [", ".join(texts[:-1]), texts[-1]]))
-    return f"{noun}s {joined}" if len(places) > 1 else f"{noun} {joined}"

@@ -155,8 +155,8 @@ def match_interfaces(
         )
     ]
     optional = defaulted_inputs(candidate)
-    unused = _left(reference.graph.inputs, {pair.reference for pair in inputs})
-    unfed = _left(candidate.graph.inputs, {pair.candidate for pair in inputs})
+    unused = unpaired(reference.graph.inputs, {pair.reference for pair in inputs})
+    unfed = unpaired(candidate.graph.inputs, {pair.candidate for pair in inputs})
     defaulted = {name: name in optional or name in unfed for name in defaulted_inputs(reference)}
     defaulted |= {name: True for name in unused if name in optional}
     counted, told = _implied(reference, unused), _implied(candidate, unfed)
@@ -164,8 +164,8 @@ def match_interfaces(
         candidate.name,
         tuple(inputs),
         tuple(outputs),
-        lost=_left(reference.graph.outputs, {pair.reference for pair in outputs}),
-        added=_left(candidate.graph.outputs, {pair.candidate for pair in outputs}),
+        lost=unpaired(reference.graph.outputs, {pair.reference for pair in outputs}),
+        added=unpaired(candidate.graph.outputs, {pair.candidate for pair in outputs}),
         unused=tuple(name for name in unused if name not in (*counted, *defaulted)),
         counted=tuple(counted),
         told=tuple(told),
@@ -199,5 +199,5 @@ def _check_mapping(mapping: Mapping[str, str], inputs: Sequence[Tensor], candida
             )
 
 
-def _left(tensors: Sequence[Tensor], paired: set[str]) -> tuple[str, ...]:
+def unpaired(tensors: Sequence[Tensor], paired: set[str]) -> tuple[str, ...]:
     return tuple(tensor.name for tensor in tensors if tensor.name not in paired)

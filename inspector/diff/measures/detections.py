@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from inspector.base.errors import InputError
 from inspector.base.terms import option
 from inspector.base.text import listed
-from inspector.diff.measures.boxes import OVERLAP, Boxes, agreement, partners, suppressed
+from inspector.diff.measures.boxes import Boxes, agreement, partners, suppressed
 from inspector.diff.measures.exporters import has_nms, proposed_layouts
 from inspector.diff.measures.layouts import (
     Head,
@@ -59,14 +59,6 @@ class Detector:
 
     layout: Layout
     least: float = CONFIDENT
-
-    def __str__(self) -> str:
-        masks = " Their masks must overlap as much." if self.layout.prototypes else ""
-        least = f", from a score of {self.least:g}" if self.least else ""
-        return (
-            f"Boxes are read from {listed(self.layout.names, 4)} as {self.layout.title}, and "
-            f"matched by label and an overlap of {OVERLAP:g}{least}.{masks}"
-        )
 
     def compared(
         self, feeds: Values, expected: Values, got: Values

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from inspector.base.errors import InputError
 from inspector.base.terms import option
 from inspector.base.text import listed, plural, share_text
+from inspector.diff.statement import Statement
 from inspector.runtime.inputs import Inputs
 from inspector.runtime.inputs.data.labels import class_of
 
@@ -66,8 +67,8 @@ class Classes:
         self._inputs = inputs
         self._records: defaultdict[str, _Record] = defaultdict(_Record)
         self._by_name: dict[int | None, dict[str, int]] = {}
-        self._warnings: list[str] = []
-        self._notes: list[str] = []
+        self._warnings: list[Statement] = []
+        self._notes: list[Statement] = []
 
     def numbers(self, truth: Sequence[Any], count: int | None, keys: Sequence[Any]) -> list[Any]:
         """The place of each among `count` scores, or among their `keys`, if it has one."""
@@ -96,40 +97,41 @@ class Classes:
 
         It is an error where there is a goal, and with `must_hold` where no output is left.
         """
-        faults = {name: fault for name in self._records if (fault := self._fault(name, goals))}
-        is_lost = must_hold and len(faults) == len(self._records)
-        for name, fault in faults.items():
+        refusals = {
+            name: refusal for name in self._records if (refusal := self._refusal(name, goals))
+        }
+        is_lost = must_hold and len(refusals) == len(self._records)
+        for name, refusal in refusals.items():
             if name in goals or is_lost:
-                sound = [other for other in self._records if other not in faults]
+                sound = [other for other in self._records if other not in refusals]
                 if sound:
                     named = option("max_accuracy_drop", {sound[0]: goals[name]})
-                    fault = f"{fault} If they are for {sound[0]} alone, give {named}."
-                raise InputError(f"The labels cannot judge {name}: {fault}")
+                    refusal = f"{refusal} If they are for {sound[0]} alone, give {named}."
+                raise InputError(f"The labels cannot judge {name}: {refusal}")
         for name, drop in goals.items():
             if name in self._records and drop >= (accuracy := self._records[name].accuracy):
                 raise InputError(
                     f"{option('max_accuracy_drop', drop)}: cannot fail, since the reference's "
                     f"accuracy is {share_text(accuracy)}. Give a smaller share, such as 0.01."
                 )
-        if faults and len(faults) == len(self._records):
-            name, fault = next(iter(faults.items()))
-            self._warnings.append(f"No accuracy is given for {name}: {fault}")
-        for name in faults:
+        if refusals and len(refusals) == len(self._records):
+            name, refusal = next(iter(refusals.items()))
+            self._warnings.append(Statement("no_accuracy", name=name, refusal=refusal))
+        for name in refusals:
             del self._records[name]
-        return list(faults)
+        return list(refusals)
 
-    def remarks(self) -> tuple[list[str], list[str]]:
+    def remarks(self) -> tuple[list[Statement], list[Statement]]:
         """Warnings and notes."""
         warnings, notes = list(self._warnings), list(self._notes) if self._records else []
         for record in list(self._records.values())[:1]:
             if record.missing:
-                warnings.append(f"Accuracy leaves out {plural(record.missing, 'missing label')}.")
+                warnings.append(Statement("missing_labels", count=record.missing))
             if record.unknown:
-                unknown = listed(list(map(str, record.unknown)))
-                notes.append(f"Accuracy leaves out {unknown}: the model has no such class.")
+                notes.append(Statement("unknown_labels", labels=list(map(str, record.unknown))))
         return warnings, notes
 
-    def _fault(self, name: str, goals: Mapping[str, float]) -> str | None:
+    def _refusal(self, name: str, goals: Mapping[str, float]) -> str | None:
         record = self._records[name]
         known, lacking = record.pairs.total(), record.missing + record.unknown.total()
         is_strict = name in goals or self._inputs.labels_given
@@ -173,8 +175,7 @@ class Classes:
         folders = list(map(_plain, self._inputs.folders))
         if len(folders) != count or any(name in found or name.isdecimal() for name in folders):
             return found
-        order = "For accuracy, the folders in alphabetical order are taken to be classes 0, 1…"
-        self._notes = [order]
+        self._notes = [Statement("folder_order")]
         return {name: number for number, name in enumerate(folders)}
 
 

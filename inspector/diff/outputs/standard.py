@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -156,17 +156,6 @@ class Standard:
         # Blame judges single steps, and those have no words.
         goals = ((n, _BY_KL if goal.measure == "wer" else goal) for n, goal in self._goals)
         return Aim(self.aim.outputs, tuple(goals))
-
-    def notes(self) -> Iterator[str]:
-        if self.meter.detector is not None:
-            yield str(self.meter.detector)
-        for name in self.tolerances:
-            reading = self.meter.readings[name]
-            if reading.has_scores and reading.axis != -1:
-                yield f"The classes of {name} are taken to be on axis {reading.axis}."
-            if reading.is_assumed_binary:
-                kind, edge = ("probability", 0.5) if reading.kind == "odds" else ("logit", 0)
-                yield f"{name} is taken to be the {kind} of one class, which wins above {edge}."
 
     def _suits(self, measure: str, name: str) -> bool:
         return name == self.worded if measure == "wer" else self.meter.suits(measure, name)

@@ -8,7 +8,6 @@ from inspector.base.progress import Progress
 from inspector.diff.causes.levels import Hiding, hiding_in, level_gap
 from inspector.diff.evidence import Evidence
 from inspector.diff.search.blank import blank_outputs
-from inspector.diff.search.faults import is_hidden
 from inspector.diff.sides.side import Side
 from inspector.runtime.inputs.entries import Sample
 from inspector.runtime.nonfinite import first_nonfinite, is_nonfinite
@@ -29,7 +28,7 @@ def explained(evidence: Evidence, progress: Progress) -> Evidence:
 
 
 def _hiding(evidence: Evidence, progress: Progress) -> Hiding | None:
-    if evidence.flat is None or not is_hidden(evidence):
+    if evidence.flat is None or not evidence.is_hidden:
         return None
     if any(cause.overflowing for cause in evidence.findings.causes):
         return Hiding("float32")

@@ -1,6 +1,7 @@
 """Which proved faults reach an output, and which the user has allowed."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from inspector.base.errors import InputError
 from inspector.base.terms import command, option
@@ -49,15 +50,17 @@ def _found(model: Model, query: str) -> Iterator[Node]:
             yield tensor.producer
 
 
-def open_faults(evidence: Evidence) -> list[Cause]:
-    """The proved faults that are not allowed."""
-    faults = (cause for cause in evidence.findings.causes if cause.kind == "fault")
-    return [cause for cause in faults if not evidence.is_allowed(cause)]
+def with_faults(evidence: Evidence) -> Evidence:
+    """The evidence with what its causes mean for the verdict."""
+    faults = [
+        c for c in evidence.findings.causes if c.kind == "fault" and not evidence.is_allowed(c)
+    ]
+    evidence = replace(evidence, open_faults=faults, is_hidden=_is_hidden(evidence))
+    return replace(evidence, failing_faults=_failing(evidence))
 
 
-def failing_faults(evidence: Evidence) -> list[Cause]:
-    """Those of them that reach a judged output."""
-    faults, outputs = open_faults(evidence), evidence.outputs
+def _failing(evidence: Evidence) -> Sequence[Cause]:
+    faults, outputs = evidence.open_faults, evidence.outputs
     if not faults or not outputs.passes:
         return faults
     least = min(_NOISE, _TRACE * max(cause.region.created for cause in faults))
@@ -68,12 +71,11 @@ def failing_faults(evidence: Evidence) -> list[Cause]:
         for cause in faults
         if any(pair.reference in upstream for pair in cause.region.outputs)
         # Rounding moves the outputs of any model in float16, and an infinity can be harmless.
-        and (cause.overflowing is None or is_hidden(evidence))
+        and (cause.overflowing is None or evidence.is_hidden)
     ]
 
 
-def is_hidden(evidence: Evidence) -> bool:
-    """Whether the outputs pass, but fail when the models run node by node, as they are written."""
+def _is_hidden(evidence: Evidence) -> bool:
     findings, candidate = evidence.findings, evidence.candidate.editable
     causes = [cause for cause in findings.causes if not cause.is_rounding]
     # No tolerance passes an infinity, so an overflow that is allowed goes by the whole run.

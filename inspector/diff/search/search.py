@@ -15,7 +15,7 @@ from inspector.diff.findings import Findings, UnrunBranch
 from inspector.diff.outputs.whole import ModelSides, Outputs, judged
 from inspector.diff.outputs.workload import answered
 from inspector.diff.search.conditions import conditions_differ, parting_inputs
-from inspector.diff.search.faults import failing_faults, is_hidden, open_faults
+from inspector.diff.search.faults import with_faults
 from inspector.runtime.connection import CrashError, ModelError
 from inspector.runtime.inputs.entries import Sample, Values, Workload
 from inspector.runtime.inputs.probes.switches import Change
@@ -79,7 +79,7 @@ class Search:
             return None
         # An output that fails needs no proof, unless it is only what the given samples showed.
         has_grown = _unexplained(again) > _CLEARER * _unexplained(self._evidence)
-        if any(map(_holds_anywhere, failing_faults(again))) or (
+        if any(map(_holds_anywhere, again.failing_faults)) or (
             has_grown and not again.outputs.passes
         ):
             return replace(again, is_found=True)
@@ -103,7 +103,7 @@ class Search:
         findings = self._look(sides) if self._is_due else Findings()
         findings = replace(findings, flats=(sides.reference.flat, sides.candidate.flat))
         forced = replace(self._evidence, outputs=sides.outputs, findings=findings, flat=sides)
-        return any(map(_holds_anywhere, failing_faults(forced)))
+        return any(map(_holds_anywhere, with_faults(forced).failing_faults))
 
     def _at_peaks(self) -> list[Sample]:
         evidence, outputs = self._evidence, self._evidence.outputs
@@ -121,7 +121,7 @@ class Search:
     def _made_up(self, evidence: Evidence) -> Iterator[Outputs]:
         findings, flat = evidence.findings, evidence.flat
         turns = flat is not None and conditions_differ(flat, self._progress)
-        is_sure = findings.unexercised or self._unrun or open_faults(evidence) or turns
+        is_sure = findings.unexercised or self._unrun or evidence.open_faults or turns
         if not (is_sure or findings.has_unprobed):
             return
         from inspector.diff.search.samples import edge_inputs, other_inputs, quick_inputs
@@ -182,7 +182,7 @@ class Search:
 
 
 def _shows_fault(evidence: Evidence) -> bool:
-    return bool(failing_faults(evidence)) or is_hidden(evidence)
+    return bool(evidence.failing_faults) or evidence.is_hidden
 
 
 def _holds_anywhere(fault: Cause) -> bool:

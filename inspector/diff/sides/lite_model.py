@@ -7,12 +7,12 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from inspector.base.errors import InputError, RunError
 from inspector.base.progress import Progress
 from inspector.base.terms import option
-from inspector.base.text import listed
 from inspector.diff.interface.interface import Interface, match_interfaces
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
 from inspector.diff.sides.tried_layouts import tried_layouts
+from inspector.diff.statement import Statement
 from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton
 from inspector.runtime.bodies.flat import Flat, Place, Scope
@@ -121,10 +121,8 @@ class TranslatedSide(ModelSide):
         places = {node: Place(scope, o.index, o.name) for node, o in translation.owners.items()}
         self.flat = Flat(file.model, model, places, scopes=(scope,))
         if opaque := [n.op for n in model.graph.nodes if n.domain == file.program.domain]:
-            self.notes = (
-                f"{listed(list(dict.fromkeys(opaque)))} ran on {file.program.runtime.title} "
-                "throughout, for lack of a translation that agrees with it.",
-            )
+            ops, runtime = list(dict.fromkeys(opaque)), file.program.runtime.title
+            self.notes = (Statement("untranslated", ops=ops, runtime=runtime),)
 
     def flattened(self, sample: Sample, progress: Progress, plan: Plan) -> Flat:
         return self.flat

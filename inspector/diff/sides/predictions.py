@@ -18,6 +18,7 @@ from inspector.diff.options import CompareOptions
 from inspector.diff.pairs import TensorPair
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
+from inspector.diff.statement import Statement
 from inspector.runtime.decoding import Run
 from inspector.runtime.inputs import Inputs
 from inspector.runtime.inputs.data.columns import named_columns, names_rows
@@ -69,11 +70,8 @@ class PredictionsSide(Side):
                 f"{self.name}: its columns ({listed(spare)}) fit no output of {reference.name}: "
                 f"{listed(wanted)}. Name them after the outputs."
             )
-        given = [f"{n} from {listed(list(map(title, c)))}" for n, c in self._columns.items()]
-        note = f"{self.name}: {'; '.join(given)}."
-        if spare:
-            note += f" Left out: {listed(spare)}."
-        self.notes = (note,)
+        titles = {name: list(map(title, columns)) for name, columns in self._columns.items()}
+        self.notes = (Statement("columns", file=self.name, columns=titles, spare=spare),)
         return Interface(
             self.name,
             outputs=tuple(

@@ -11,13 +11,14 @@ from inspector.base.errors import InputError
 from inspector.base.files import expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
-from inspector.base.text import did_you_mean, listed
+from inspector.base.text import did_you_mean
 from inspector.diff.interface.interface import Interface
 from inspector.diff.options import CompareOptions
 from inspector.diff.pairing.thresholds import ROUNDING
 from inspector.diff.pairs import Relation, TensorPair
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side, ValuePairs, paired_values
+from inspector.diff.statement import Statement
 from inspector.helpers.arrays import as_array
 from inspector.runtime.decoding import Run
 from inspector.runtime.inputs import Inputs, prepare_inputs
@@ -97,8 +98,7 @@ class SavedSide(Side):
             if key not in paired and not any(_repeats(value, other) for other in paired.values())
         ]
         if unpaired:
-            advice = f"Use {option('mapping')}."
-            self.warnings = (f"Nothing in the model pairs with {listed(unpaired)}. {advice}",)
+            self.warnings = (Statement("unpaired", names=unpaired),)
         # `run -o` generates the same inputs, and a tensor that agrees then bears them out.
         agreeing = [
             pair.reference

@@ -15,6 +15,7 @@ from inspector.diff.interface.interface import Interface
 from inspector.diff.options import CompareOptions
 from inspector.diff.pairs import TensorPair
 from inspector.diff.results import Pair
+from inspector.diff.statement import Statement
 from inspector.graph.model import Model
 from inspector.runtime.connection import open_worker
 from inspector.runtime.decoding import Run
@@ -51,8 +52,8 @@ class Side(ABC):
     # The graph that its names refer to, if it has one.
     model: Model | None = None
     # What a reader must know about how it was run.
-    warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    warnings: tuple[Statement, ...] = ()
+    notes: tuple[Statement, ...] = ()
     # Of a side that holds one run's values: the inputs that may have been others in that run.
     guessed_inputs: tuple[str, ...] = ()
 

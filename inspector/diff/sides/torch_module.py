@@ -1,6 +1,6 @@
 """An eager PyTorch module: a reference whose graph is the recording of one run."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -8,7 +8,6 @@ from typing import Any
 
 from onnx import GraphProto, ValueInfoProto, helper
 
-from inspector.analysis.source_lines import Source
 from inspector.base.errors import InputError
 from inspector.base.progress import Progress
 from inspector.base.text import listed
@@ -16,6 +15,7 @@ from inspector.diff.measures.nearness import value_error
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.recorded_run import RecordedSide
+from inspector.diff.statement import Statement
 from inspector.graph.loader import load
 from inspector.graph.model import Model
 from inspector.graph.value_type import declared_type
@@ -60,7 +60,7 @@ class ModuleSide(ModelSide):
         # Its inputs have the export's names already.
         self.mapping = {k: v for k, v in options.mapping.items() if v not in first.feeds}
         if len(results) > len(self._outputs):
-            self.notes = ("The export returns no cache, so that of PyTorch was not compared.",)
+            self.notes = (Statement("no_cache"),)
         super().__init__(self._outline(export.model, results), export.options)
 
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
@@ -89,19 +89,18 @@ class ModuleSide(ModelSide):
         side.notes, side.warnings = self.notes, tuple(self._hazards(recording))
         return side
 
-    def _hazards(self, recording: Recording) -> Iterator[str]:
+    def _hazards(self, recording: Recording) -> Iterator[Statement]:
         if unused := self._calls[0].unused:
-            yield f"The export has no input for {listed(unused)}, which only PyTorch was given."
+            yield Statement("no_input", names=unused)
         modes = recording.training
-        if places := _places(call for call in modes if modes[call]):
-            yield f"{self.name} is in training mode at {places}. Call eval() on it first."
-        if places := _places(call for call in modes if not modes[call]):
-            yield (
-                f"{self.name} is in training mode at {places}, even after eval(). "
-                "Make that call follow self.training."
-            )
-        if places := _places(recording.random):
-            yield f"{self.name} draws random numbers at {places}, and no export draws the same."
+        for kind, calls in (
+            ("in_training", [call for call in modes if modes[call]]),
+            ("ever_in_training", [call for call in modes if not modes[call]]),
+            ("draws", recording.random),
+        ):
+            places = list(dict.fromkeys(call.place or call.module or call.code for call in calls))
+            if any(places):
+                yield Statement(kind, module=self.name, places=places)
 
     def _take_inputs(self, export: Model, options: CompareOptions, progress: Progress) -> Inputs:
         module, data = self._eager.module, Dataset.of(options.inputs.source)
@@ -167,10 +166,6 @@ def _output_names(
                 named[name] = path
     found = {path: own[path] for path in left} | {path: name for name, path in named.items()}
     return {found[path]: path for path in results if path in found}
-
-
-def _places(calls: Iterable[Source]) -> str:
-    return listed(list(dict.fromkeys(call.place or call.module or call.code for call in calls)))
 
 
 def _own_name(path: Path) -> str:

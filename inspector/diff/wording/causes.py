@@ -1,11 +1,8 @@
 """Causes as users see them: culprits, each with its sentence."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from inspector.base.text import listed
 from inspector.diff.causes.cause import Cause
-from inspector.diff.causes.fusions import Fusion
 from inspector.diff.findings import Findings
 from inspector.diff.results import Culprit, Proof
 from inspector.diff.wording.statements import words
@@ -51,23 +48,3 @@ def _culprit(cause: Cause, findings: Findings) -> Culprit:
         reference_nodes=tuple(dict.fromkeys((cause.loop[0], *culprit.reference_nodes))),
         candidate_nodes=tuple(dict.fromkeys((cause.loop[1], *culprit.candidate_nodes))),
     )
-
-
-def fusion_sentence(fusion: Fusion) -> str:
-    start = f"onnxruntime's level {fusion.level} gives other outputs than {fusion.plain_level}"
-    if fusion.remaining is None:
-        return f"{start}. No setting was found that removes the difference."
-    setting = f"InferenceSession(..., disabled_optimizers={list(fusion.optimizers)})"
-    if fusion.config_entry is not None:
-        setting = f"SessionOptions.add_session_config_entry{fusion.config_entry}"
-    change = _change(fusion.removed, fusion.added)
-    return (
-        f"{start}, because of {', '.join(fusion.optimizers)} ({change}). With {setting} they "
-        f"match: on this sample the error falls from {fusion.error:.2g} to {fusion.remaining:.2g}."
-    )
-
-
-def _change(removed: Sequence[str], added: Sequence[str]) -> str:
-    if added:
-        return f"{listed(removed)} to {listed(added)}" if removed else f"adding {listed(added)}"
-    return f"removing {listed(removed)}" if removed else "rewiring nodes"

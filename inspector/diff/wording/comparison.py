@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from inspector.base.notes import private
 from inspector.diff.evidence import Evidence
 from inspector.diff.results import Comparison
-from inspector.diff.search.faults import open_faults
 from inspector.diff.verdict import Verdict
 from inspector.diff.wording.causes import culprits_of
 from inspector.diff.wording.findings import findings_notes, findings_warnings
+from inspector.diff.wording.interface import interface_warnings
 from inspector.diff.wording.outputs import outputs_notes, outputs_warnings
 from inspector.diff.wording.pairs import pairs_notes, pairs_warnings
 from inspector.diff.wording.reasons import reasons_of
@@ -29,25 +30,19 @@ def worded(start: Comparison, evidence: Evidence, verdict: Verdict) -> Compariso
     pairs = {(pair.reference, pair.candidate): pair for pair in (*findings.pairs, *ends)}
     if verdict.match:
         # A difference that reaches no output is no culprit. A note tells of it.
-        harmless = open_faults(evidence)
+        harmless = evidence.open_faults
         findings = replace(findings, causes=[c for c in findings.causes if c not in harmless])
-    warnings = (
-        *start.warnings,
-        *outputs_warnings(evidence),
-        *findings_warnings(evidence, verdict),
-        *pairs_warnings(evidence),
-    )
     notes = (
-        *evidence.inputs.notes,
+        *map(private, evidence.inputs.notes),
         *start.notes,
         *outputs_notes(evidence),
-        *findings_notes(evidence, verdict),
+        *findings_notes(evidence, verdict.match),
         *pairs_notes(evidence),
     )
     return replace(
         start,
         match=verdict.match,
-        reasons=reasons_of(verdict, evidence),
+        reasons=reasons_of(verdict),
         criterion=outputs.standard.text(keys),
         outputs=ends,
         pairs=tuple(pairs.values()),
@@ -60,7 +55,18 @@ def worded(start: Comparison, evidence: Evidence, verdict: Verdict) -> Compariso
         by_sample=outputs.by_sample,
         decoding=outputs.decoding,
         generated=evidence.inputs.generated,
-        warnings=tuple(dict.fromkeys(warnings)),
+        warnings=warnings_of(evidence, verdict.match),
         notes=tuple(dict.fromkeys(notes)),
         _worst_index=outputs.worst.index,
     )
+
+
+def warnings_of(evidence: Evidence, match: bool | None, is_whole: bool = True) -> tuple[str, ...]:
+    """How well the outputs agree says nothing unless the model `is_whole`, and no file of one."""
+    warnings = (
+        *interface_warnings(evidence.outputs.standard.interface),
+        *outputs_warnings(evidence, is_whole),
+        *findings_warnings(evidence, match),
+        *pairs_warnings(evidence),
+    )
+    return tuple(dict.fromkeys(warnings))

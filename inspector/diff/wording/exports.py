@@ -7,7 +7,7 @@ from inspector.base.text import listed
 from inspector.diff.evidence import Evidence
 from inspector.diff.options import CompareOptions
 from inspector.diff.results import Comparison, Reason
-from inspector.diff.wording.outputs import poor_measures
+from inspector.diff.wording.comparison import warnings_of
 from inspector.runtime.generation import Generation
 
 
@@ -16,9 +16,8 @@ def in_file(name: str, reason: Reason) -> Reason:
 
 
 def file_warnings(name: str, alone: Comparison, evidence: Evidence | None) -> Iterator[str]:
-    """How well a file's own outputs agree, at a step or two, says nothing."""
-    idle = set(poor_measures(evidence.outputs, ())) if evidence else set()
-    return (f"{name}: {text}" for text in alone.warnings if text not in idle)
+    warnings = warnings_of(evidence, alone.match, is_whole=False) if evidence else alone.warnings
+    return (f"{name}: {text}" for text in warnings)
 
 
 def of_another_kind(name: str) -> str:

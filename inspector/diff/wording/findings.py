@@ -7,8 +7,6 @@ from inspector.base.text import listed, plural
 from inspector.diff.bodies.alignment import counterparts, go_alike
 from inspector.diff.evidence import Evidence
 from inspector.diff.findings import Findings, UnexercisedDifference
-from inspector.diff.search.faults import open_faults
-from inspector.diff.verdict import Verdict
 from inspector.diff.wording.causes import node_of
 from inspector.diff.wording.statements import words
 from inspector.runtime.bodies.flat import Flat, branch_name
@@ -17,19 +15,19 @@ from inspector.runtime.bodies.flat import Flat, branch_name
 _MOST = 3
 
 
-def findings_warnings(evidence: Evidence, verdict: Verdict) -> Iterator[str]:
+def findings_warnings(evidence: Evidence, match: bool | None) -> Iterator[str]:
     findings = evidence.findings
     yield from _branches(findings)
-    if findings.unexercised and verdict.match is False:
+    if findings.unexercised and match is False:
         yield f"These inputs do not bring out a difference at {_unexercised(findings.unexercised)}"
     yield from _failures(evidence)
 
 
-def findings_notes(evidence: Evidence, verdict: Verdict) -> Iterator[str]:
+def findings_notes(evidence: Evidence, match: bool | None) -> Iterator[str]:
     findings = evidence.findings
-    if verdict.match is not False:
+    if match is not False:
         unreached = "No input was found on which an output shows the difference at"
-        for cause in open_faults(evidence)[:_MOST] if verdict.match else ():
+        for cause in evidence.open_faults[:_MOST] if match else ():
             yield f"{unreached} {node_of(cause, findings)}: {words(*cause.statements)}"
         if findings.unexercised and not any(evidence.allowed):
             yield f"{unreached} {_unexercised(findings.unexercised)}"

@@ -12,7 +12,7 @@ def interface_warnings(interface: Interface) -> Iterator[str]:
     if interface.unused:
         yield f"The candidate has no input for {listed(interface.unused)}."
     pairs = (*interface.inputs, *interface.outputs)
-    if guessed := [arrow(pair) for pair in pairs if pair.paired_by == "order"]:
+    if guessed := [str(pair) for pair in pairs if pair.paired_by == "order"]:
         advice = f"If that is wrong, use {option('mapping')}."
         yield f"Only their order pairs {listed(guessed)}. {advice}"
 
@@ -28,11 +28,6 @@ def interface_notes(interface: Interface) -> Iterator[str]:
         yield f"Only the candidate has the output {listed(interface.added)}."
 
 
-def arrow(pair: TensorPair) -> str:
-    is_same = pair.reference == pair.candidate
-    return pair.reference if is_same else f"{pair.reference} → {pair.candidate}"
-
-
 def _conversions(title: str, pairs: Sequence[TensorPair]) -> Iterator[str]:
     items = []
     # A side with no graph declares no types, and says itself how it was matched.
@@ -46,6 +41,6 @@ def _conversions(title: str, pairs: Sequence[TensorPair]) -> Iterator[str]:
         if pair.relation.axes:
             facts.append("channels moved")
         if facts:
-            items.append(f"{arrow(pair)} ({', '.join(facts)})")
+            items.append(f"{pair} ({', '.join(facts)})")
     if items:
         yield f"{title} matched: {listed(items)}."

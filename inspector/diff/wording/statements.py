@@ -1,24 +1,30 @@
-"""The words for each kind of statement that a cause is made of.
+"""The words for each kind of statement.
 
-Each is a template for `str.format`, with two additions: `{figure:form}` writes a figure in one of
-`_FORMS`, and `{flag:this|that}` chooses.
+Each is a template for `str.format`, with these additions:
+
+    {figure:form}       writes a figure in one of `_FORMS`
+    {flag:this|that}    chooses by truth
+    {count:one/many}    chooses by a number, or by a length
+    {--inputs}          an option, as the caller spells it. `{figure:--allow}` gives it a value
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from string import Formatter
 from typing import Any
 
-from inspector.base.text import listed, small_share_text
+import numpy as np
+from numpy.typing import NDArray
+
+from inspector.base.terms import option
+from inspector.base.text import listed, plural, small_share_text
 from inspector.diff.differences.attributes import value_text
-from inspector.diff.differences.weight_patterns import factor_text, places_text
 from inspector.diff.statement import Statement
-from inspector.diff.wording.runtimes import RUNTIME_SENTENCES
 from inspector.graph.value_type import shape_text
 
 SENTENCES = {
-    **RUNTIME_SENTENCES,
     # Attributes, operators and wires
-    "attribute": "{op}'s attribute {how.text}.",
+    "attribute": "{op}'s attribute {how.name} is {how.values:instead}.",
     "opset": "{op} is of opset {got} instead of {wanted}, where it means something else.",
     "softmax_opset": (
         "{op} is of opset {got} instead of {wanted}, so it works "
@@ -58,19 +64,41 @@ SENTENCES = {
     "bias": "bias of {op}",
     "training_dropout": "Dropout in training mode",
     # Weights
-    "weight": "The weight {names:names} {how.text}.",
+    "weight": "The weight {names:names} {how.statement}.",
     "weights": "The weights {names:names} differ.",
-    "transposed_weight": "The transpose of the weight {names:names} {how.text}.",
-    "derived_weight": "The weight that is {made} from {names:names} {how.text}.",
-    "joined_weight": "The weight that joins {names:names} {how.text}.",
-    "folded_weight": "With the BatchNormalization folded in, {op}'s {role} {how.text}.",
-    "measured_weight": "The weight {names:names}, as measured on {op}, {how.text}.",
-    "operand": "{operand} {how.text}.",
-    "constant": "{operand} ({name!r}) {how.text}.",
+    "transposed_weight": "The transpose of the weight {names:names} {how.statement}.",
+    "derived_weight": "The weight that is {made} from {names:names} {how.statement}.",
+    "joined_weight": "The weight that joins {names:names} {how.statement}.",
+    "folded_weight": "With the BatchNormalization folded in, {op}'s {role} {how.statement}.",
+    "measured_weight": "The weight {names:names}, as measured on {op}, {how.statement}.",
+    "operand": "{operand} {how.statement}.",
+    "constant": "{operand} ({name!r}) {how.statement}.",
+    # How a weight differs. Each follows its name.
+    "is_transposed": "is transposed",
+    "is_instead": "is {values:instead}",
+    "has_shape": "has shape {got:shape} instead of {wanted:shape}",
+    "has_type": "is {got} instead of {wanted}",
+    "is_clipped": "is clipped at {level:.3g} by its {dtype} range, but reaches {peak:.3g}",
+    "is_rounded": "is rounded to {dtype}",
+    "is_scaled": "is scaled by {factor:factor}",
+    "has_factors": "is scaled along axis {axis}, by factors from {least:factor} to {most:factor}",
+    "is_shifted": "is shifted by {shift:+.3g}{is_quantised:, as by a wrong zero point|}",
+    "has_wrong": "has the right integers, but wrong {what}s",
+    "has_flipped": "has each number's top bit flipped, as when signed and unsigned are mixed up",
+    "has_swapped_halves": "is packed with the two halves of each byte swapped",
+    "is_reordered": "holds the same values in another order",
+    "is_reversed": "holds the same values in another order: {axes:axis/axes} {axes:run} reversed",
+    "is_all_zeros": "is all zeros",
+    "is_zero_in": "is zero in {where}",
+    "is_not_finite_in": "is NaN or infinite in {where}",
+    "differs_in": "differs in {where}{gap:, by up to {gap:.3g}|}",
+    "differs_once": "differs in {where}: {values:instead}",
+    "places": "{places:places}",
+    "some_elements": "{count:,} of {size:,} {size:element/elements}",
     # Quantised tensors and narrow types
     "misread": "{op} reads {tensor!r} with {how}.",
     "other_number": "the {what} {read:value}, but it was written with {written:value}",
-    "other_numbers": "another {what} than it was written with: it {how.text}",
+    "other_numbers": "another {what} than it was written with: it {how.statement}",
     "other_axis": (
         "a scale for each place along axis {read}, but it was written with one along axis {written}"
     ),
@@ -142,6 +170,30 @@ SENTENCES = {
     "result_not_finite": "Its result is NaN or infinite.",
     "result_scaled": "Its result is {factor:factor} times the reference's.",
     "result_shifted": "Its result is shifted by {shift:+.3g}.",
+    # The settings of other runtimes
+    "computes_in": "{runtime} computes in {dtype}.",
+    "rounds_like": "{runtime} rounds about as coarsely as {dtype} does.",
+    "hasty": "{runtime} trades exactness for speed.",
+    "cure": "With {setting:setting} the error falls from {before:.2g} to {after:.2g}.",
+    "ends": "{setting:setting} turns that off.",
+    "workaround": "With {setting:setting} it is right.",
+    "half_weights": (
+        "The IR stores its weights in {dtype}, and this region shows it most. "
+        "To keep them as they are, convert with compress_to_fp16=False."
+    ),
+    # Their kernels and fusions
+    "ignores": "{who} ignores {op}'s {is_input:input|attribute} {name}.",
+    "takes_for": "{who} computes {op} as if its attribute {name} were {value:value}.",
+    "wrong_alone": "{runtime}'s {ops:ops}, run alone, gives another result than onnxruntime's.",
+    "rounds_otherwise": "{runtime} rounds otherwise than onnxruntime, and most of all here.",
+    "inexact": "{runtime}'s {ops:ops} is close to onnxruntime's, but not to the last places.",
+    "wrong_together": "{runtime} goes wrong only where it runs {ops:and} together.",
+    "moved_bias": "The bias was moved a little, as quantisers do to make up for rounding.",
+    "other_weight": "The IR has other values for the weight {name!r}.",
+    "wrong_layers": "The IR has {ops:ops} here, and rounding does not explain the result.",
+    "crashes": "{runtime} crashes on {ops:ops}.",
+    "refuses": "{runtime} fails on {ops:ops}.",
+    "no_part": "No cause was found: each part that could be run on {runtime} is right.",
     # LiteRT and onert
     "other_kernel": (
         "The file is right, and the runtime's {own} kernel for {op} is wrong: LiteRT's {kernels} "
@@ -218,23 +270,79 @@ SENTENCES = {
     "fitting_range": "a range that fits the values",
     "channel_ranges": "a range for each channel",
     "other_partner": "{other!r} as its partner",
+    "setting": "{setting:setting}",
+    "same_change": "the reference changed in the same way",
+    "one_at_a_time": "its nodes run one at a time",
+    # Changes that are found without a run
+    "unread": "Weights were not compared. {problem}",
+    "lone_node": "{op} is only in the {side}",
+    "lone_end": "only in the {side}",
+    "instead": "{got} instead of {wanted}",
+    "other_version": "version {got} instead of {wanted}",
+    "other_domain": "{op} is of the domain {domain}",
+    "other_attribute": "{op}'s {how.name} is {how.values:instead}",
+    "other_axes": (
+        "{op} spans {flattens:all axes from its own on, as before|one axis, as from} opset 13"
+    ),
+    "other_output": "the output is another value",
+    "other_input": "{op}'s input {slot} is {got} instead of {wanted}",
+    "output_count": "{op} has {got:,} {got:output/outputs}, not {wanted}",
+    "input_count": "{op} has {got} inputs, not {wanted}",
+    "input_order": "{op}'s inputs are swapped",
+    "other_storage": "{got} instead of {wanted}, {is_compared:within rounding|values not compared}",
+    "same_values": "the same values{is_reshaped: in another shape|, within rounding}",
+    # Warnings and notes: of runtimes, of sides, and of labels
+    "looked_with": "Inner tensors were compared with {setting:setting}.",
+    "fails_control": (
+        "{runtime} does not get even a trivial model right, so no node was tried on it. "
+        "It must load the file that it is given, and return each output in its shape, "
+        "by name or in the model's order."
+    ),
+    "not_alone": "{runtime} does not run {nodes:list} alone, so no fault was looked for there.",
+    "untranslated": (
+        "{ops:few} ran on {runtime} throughout, for lack of a translation that agrees with it."
+    ),
+    "columns": "{file}: {columns:columns}.{spare: Left out: {spare:few}.|}",
+    "unpaired": "Nothing in the model pairs with {names:few}. Use {--mapping}.",
+    "no_cache": "The export returns no cache, so that of PyTorch was not compared.",
+    "no_input": "The export has no input for {names:few}, which only PyTorch was given.",
+    "in_training": "{module} is in training mode at {places:few}. Call eval() on it first.",
+    "ever_in_training": (
+        "{module} is in training mode at {places:few}, even after eval(). "
+        "Make that call follow self.training."
+    ),
+    "draws": "{module} draws random numbers at {places:few}, and no export draws the same.",
+    "no_accuracy": "No accuracy is given for {name}: {refusal}",
+    "missing_labels": "Accuracy leaves out {count:,} missing {count:label/labels}.",
+    "unknown_labels": "Accuracy leaves out {labels:few}: the model has no such class.",
+    "folder_order": "For accuracy, the folders in alphabetical order are taken to be classes 0, 1…",
 }
 
 
 def words(*statements: Statement) -> str:
-    return " ".join(
-        _Figures().vformat(SENTENCES[s.kind], (), {"of_export": False, **s.figures})
-        for s in statements
-    )
+    return " ".join(filled(SENTENCES[each.kind], each.figures) for each in statements)
 
 
-class _Figures(Formatter):
+def filled(template: str, figures: Mapping[str, Any]) -> str:
+    return _Templates().vformat(template, (), {"of_export": False, **figures})
+
+
+class _Templates(Formatter):
+    def get_value(self, key: int | str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        name = str(key)
+        return option(name[2:]) if name.startswith("--") else kwargs[name]
+
     def format_field(self, value: Any, format_spec: str) -> str:
         if format_spec in _FORMS:
             return _FORMS[format_spec](value)
+        if format_spec.startswith("--"):
+            return option(format_spec[2:], value)
         if "|" in format_spec:
             if_true, _, if_false = format_spec.rpartition("|")
             return if_true if value else if_false
+        if "/" in format_spec:
+            one, many = format_spec.split("/")
+            return one if (value if isinstance(value, int) else len(value)) == 1 else many
         return words(value) if isinstance(value, Statement) else format(value, format_spec)
 
 
@@ -248,18 +356,47 @@ def _ops(ops: Sequence[Statement | str]) -> str:
 
 
 def _roles(roles: Mapping[str | int, set[str]]) -> str:
-    parts = []
+    phrases = []
     for target, names in roles.items():
         what = " and ".join(sorted(names - {"inputs"} if "values" in names else names))
         grid = target if isinstance(target, str) else f"{target:,} levels"
-        parts.append(f"of the {what} to {grid}")
-    return ", and ".join(parts)
+        phrases.append(f"of the {what} to {grid}")
+    return ", and ".join(phrases)
+
+
+def _instead_text(wanted: Any, got: Any) -> str:
+    """Two values that differ, with digits enough to show it."""
+    digits = next((n for n in (7, 10) if value_text(got, n) != value_text(wanted, n)), 17)
+    return f"{value_text(got, digits)} instead of {value_text(wanted, digits)}"
+
+
+def _factor_text(factor: float) -> str:
+    """A factor as text, with digits enough to tell it from 1."""
+    digits = 2 - math.floor(math.log10(max(abs(factor - 1), 1e-9)))
+    return f"{factor:.{max(digits, 3)}g}"
+
+
+def _places_text(noun: str, places: NDArray[Any]) -> str:
+    """Some places in words, such as "rows 0–3 and 7"."""
+    runs = np.split(places, np.flatnonzero(np.diff(places) > 1)[:4] + 1)
+    texts = list(map(_run_text, runs))
+    if len(runs) > 4:
+        return f"{plural(len(places), noun)} from {places[0]} to {places[-1]}"
+    joined = " and ".join(filter(None, [", ".join(texts[:-1]), texts[-1]]))
+    return f"{noun}s {joined}" if len(places) > 1 else f"{noun} {joined}"
+
+
+def _run_text(run: Any) -> str:
+    return f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0])
 
 
 _FORMS: dict[str, Callable[[Any], str]] = {
     "and": lambda items: " and ".join(_texts(items)),
-    "channels": lambda places: places_text("channel", places),
-    "factor": factor_text,
+    "channels": lambda places: _places_text("channel", places),
+    "columns": lambda titles: "; ".join(f"{name} from {listed(titles[name])}" for name in titles),
+    "factor": _factor_text,
+    "few": listed,
+    "instead": lambda both: _instead_text(*both),
     "larger": lambda by: {1: "other", 1000: "much larger"}.get(
         by, "larger" if by > 1 else "smaller"
     ),
@@ -267,7 +404,10 @@ _FORMS: dict[str, Callable[[Any], str]] = {
     "more": lambda items: " …" if len(items) > 1 else "",
     "names": lambda names: listed([repr(name) for name in names], 4),
     "ops": _ops,
+    "pairs": lambda pairs: listed(list(map(str, pairs))),
+    "places": lambda places: ", ".join(_places_text(noun, places[noun]) for noun in places),
     "roles": _roles,
+    "run": _run_text,
     "setting": lambda pairs: " and ".join(f"{key}={value}" for key, value in pairs.items()),
     "shape": shape_text,
     "share": small_share_text,

@@ -2,38 +2,26 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import fields, is_dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
-from typing import Any, cast
+from typing import cast
 
 from inspector.base.guard import paths_in
+from inspector.base.notes import Private
 from inspector.base.terms import option
 from inspector.diff.investigation import Investigation
-from inspector.diff.results import Comparison, Culprit, SampleResult
+from inspector.diff.results import Comparison, Culprit, Decoding, SampleResult
 from inspector.runtime.inputs import Inputs
 from inspector.runtime.inputs.data.dataset import Dataset
 
 _LEFT_OUT = "…"
-# The other fields hold figures, and the names of nodes and tensors.
-_SENTENCES = ("failure", "warnings", "notes", "reasons")
 
 
 def without_data(comparison: Comparison) -> Comparison:
     """Samples go by their numbers and models by their base names, and no text is quoted."""
     investigation = cast(Investigation, comparison._investigation)
     inputs: Inputs | None = getattr(investigation, "inputs", None)
-    if inputs is not None and not inputs.made_up:
-        # What the readers say may quote any file, title or cell.
-        said = {*inputs.warnings, *inputs.notes}
-        notice = (
-            f"Samples and remarks on them are left out. {option('with_data', True)} keeps them."
-        )
-        comparison = replace(
-            comparison,
-            warnings=tuple(text for text in comparison.warnings if text not in said),
-            notes=(*(text for text in comparison.notes if text not in said), notice),
-        )
     data = Dataset.of(investigation.options.inputs.source)
     given = paths_in([data.inputs, data.labels])
     paths = set(map(str, given))
@@ -42,39 +30,43 @@ def without_data(comparison: Comparison) -> Comparison:
         for r in comparison.by_sample
         if r.sample in paths or _is_file(r)
     }
-    sentences = {
-        f.name: getattr(comparison, f.name) for f in fields(comparison) if f.name in _SENTENCES
-    }
-    quoted: list[str] = []
-    _edited(tuple(sentences.values()), quoted.append)
     stand_ins = dict(_private_words(investigation, inputs, given)) | numbers
-    whole = "\n".join(quoted)
-    words = sorted((word for word in stand_ins if word and word in whole), key=len, reverse=True)
-    pattern = re.compile("|".join(map(_as_word, words)) or "$^")
 
     def hidden(text: str) -> str:
-        return pattern.sub(lambda found: stand_ins.get(found[0], ""), text)
+        """A runtime's message may hold a path anywhere, so the user's words are searched for."""
+        words = sorted((word for word in stand_ins if word and word in text), key=len, reverse=True)
+        pattern = "|".join(map(_as_word, words)) or "$^"
+        return type(text)(re.sub(pattern, lambda found: stand_ins.get(found[0], ""), text))
 
-    decoding = comparison.decoding and replace(
-        _edited(comparison.decoding, lambda text: numbers.get(text, text)),
-        prompt=None,
-        reference_text=_LEFT_OUT,
-        candidate_text=_LEFT_OUT,
-    )
+    warnings, notes = comparison.warnings, comparison.notes
+    if inputs is not None and not inputs.made_up:
+        notice = (
+            f"Samples and remarks on them are left out. {option('with_data', True)} keeps them."
+        )
+        warnings = tuple(text for text in warnings if not isinstance(text, Private))
+        notes = *(text for text in notes if not isinstance(text, Private)), notice
     return replace(
         comparison,
-        **{name: _edited(value, hidden) for name, value in sentences.items()},
         reference=Path(comparison.reference).name,
         candidate=Path(comparison.candidate).name,
+        failure=comparison.failure and hidden(comparison.failure),
+        reasons=tuple(replace(r, message=hidden(r.message)) for r in comparison.reasons),
+        warnings=tuple(map(hidden, warnings)),
+        notes=tuple(map(hidden, notes)),
         by_sample=tuple(
-            SampleResult(
-                numbers.get(r.sample, r.sample), r.match, r.error, r.measures, _index=r._index
-            )
+            SampleResult(numbers.get(r.sample, r.sample), r.match, r.error, r.measures, r._index)
             for r in comparison.by_sample
         ),
-        decoding=decoding,
+        decoding=comparison.decoding and _without_texts(comparison.decoding, numbers),
         culprits=tuple(map(_without_folder, comparison.culprits)),
     )
+
+
+def _without_texts(decoding: Decoding, numbers: Mapping[str, str]) -> Decoding:
+    sample, first = numbers.get(decoding.sample, decoding.sample), decoding.first_mismatch
+    first = first and replace(first, sample=sample)
+    texts = None, _LEFT_OUT, _LEFT_OUT
+    return Decoding(decoding.steps, first, decoding.by_step, sample, *texts, decoding.wer)
 
 
 def _is_file(result: SampleResult) -> bool:
@@ -106,19 +98,6 @@ def _private_words(
 
 def _as_word(text: str) -> str:
     return rf"(?<![\w/]){re.escape(text)}" + (r"(?!\w)" if text[-1].isalnum() else "")
-
-
-def _edited(value: Any, edit: Callable[[str], Any]) -> Any:
-    """With each text in it edited, through tuples and dataclasses."""
-    if isinstance(value, str):
-        return type(value)(edit(value))
-    if isinstance(value, tuple):
-        return tuple(_edited(item, edit) for item in value)
-    if is_dataclass(value) and not isinstance(value, type):
-        return replace(
-            value, **{f.name: _edited(getattr(value, f.name), edit) for f in fields(value)}
-        )
-    return value
 
 
 def _without_folder(culprit: Culprit) -> Culprit:

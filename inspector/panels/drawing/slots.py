@@ -13,7 +13,8 @@ from inspector.base.text import plural
 from inspector.diff.interface.interface import Interface
 from inspector.diff.investigation import Investigation
 from inspector.diff.results import Change, Comparison
-from inspector.diff.static import paired_nodes
+from inspector.diff.static.changes import paired_nodes
+from inspector.diff.wording.changes import change_of
 from inspector.graph.graph import Function, Graph
 from inspector.graph.model import Model
 from inspector.graph.names import tensor_address
@@ -99,7 +100,9 @@ class Alignment:
     def _pair_nodes(self, comparison: Comparison, interface: Interface, progress: Progress) -> None:
         """By structure and weights, and then the rest by the values that a run paired."""
         for nodes in paired_nodes(*self._models, interface, progress, self._branches):
-            self._slots[id(nodes.reference)] = self._slots[id(nodes.candidate)] = _paired(*nodes)
+            own, inside = (list(map(change_of, found)) for found in (nodes.own, nodes.inside))
+            slot = _paired(nodes.reference, nodes.candidate, own, inside)
+            self._slots[id(nodes.reference)] = self._slots[id(nodes.candidate)] = slot
         makers = [
             {tensor_address(tensor): node for node in nodes for tensor in node.outputs}
             for nodes in self._nodes
@@ -111,12 +114,12 @@ class Alignment:
                 self._slots[id(one)] = self._slots[id(other)] = slot
 
     def _pair_ports(self, comparison: Comparison, interface: Interface) -> None:
-        for kind, links in (("input", interface.inputs), ("output", interface.outputs)):
+        for kind, ends in (("input", interface.inputs), ("output", interface.outputs)):
             sides = [{t.name: t for t in getattr(m.graph, f"{kind}s")} for m in self._models]
-            for link in links:
-                if link.reference in sides[0] and link.candidate in sides[1]:
-                    tensors = sides[0][link.reference], sides[1][link.candidate]
-                    names = link.reference, link.candidate
+            for end in ends:
+                if end.reference in sides[0] and end.candidate in sides[1]:
+                    tensors = sides[0][end.reference], sides[1][end.candidate]
+                    names = end.reference, end.candidate
                     found = (c for c in comparison.changes if (c.reference, c.candidate) == names)
                     slot = _paired(*tensors, [c for c in found if c.kind in (kind, "wiring")])
                     self._slots |= {_key(kind, t, side): slot for side, t in enumerate(tensors)}
