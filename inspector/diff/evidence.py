@@ -84,8 +84,6 @@ class Evidence:
         nodes = [*cause.reference], [*cause.candidate, *(cause.proof.nodes if cause.proof else ())]
         if not (cause.reference or cause.candidate):
             nodes = [*cause.region.reference_nodes], [*cause.region.candidate_nodes]
-        if cause.loop and any(cause.loop[side] in self.allowed[side] for side in (0, 1)):
-            return True
         return any(
             not self.allowed[side].isdisjoint(self.findings.labels(nodes[side], bool(side)))
             for side in (0, 1)

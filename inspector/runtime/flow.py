@@ -1,7 +1,7 @@
 """A main graph as steps in order, and which of its tensors depend on the inputs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -40,10 +40,15 @@ class Flow:
 
     A tensor is *live* if it depends on the values of the inputs. Only those are paired.
     The others are constants, or shape arithmetic, which converters fold and rebuild freely.
+    What a loop `starts` from is live whatever it is, so that its first pass is like the others.
     """
 
-    def __init__(self, model: Model, kept: Iterable[Tensor] = ()) -> None:
+    def __init__(
+        self, model: Model, kept: Iterable[Tensor] = (), starts: Mapping[str, str] | None = None
+    ) -> None:
         self.model = model
+        # With the operator of each one's loop.
+        self.starts = starts or {}
         self.outputs = [tensor.name for tensor in model.graph.outputs]
         self.constants: dict[str, Constant] = {}
         self.steps: list[Step] = []
@@ -140,8 +145,9 @@ class Flow:
             self.readers[name].append(step)
         for name in outputs:
             self.maker[name] = step
-            if live:
-                self.level[name] = 1 + max(self.level[read] for read in live)
+            if live or name in self.starts:
+                self.level[name] = 1 + max((self.level[read] for read in live), default=0)
+                self.varying.add(name)
         is_blocked = node.domain == _BLOCKED_DOMAIN or not self.blocked.isdisjoint(live)
         if is_blocked and node.op != "ReorderOutput":
             self.blocked.update(outputs)

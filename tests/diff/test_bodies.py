@@ -166,6 +166,23 @@ def test_a_constant_start_makes_no_second_culprit():
     assert [(c.candidate_nodes, c.recovered) for c in result.culprits] == [(("mix",), 1)]
 
 
+@pytest.mark.parametrize("fault", [{"W": W * 2}, {"start": X * 2}])
+def test_the_first_pass_from_a_constant_start_is_paired(fault, tmp_path):
+    text, feeds = (
+        LOOP.replace("(n, , x)", "(n, , start)"),
+        {"x": X, "s": SEQUENCE, "n": np.array(1)},
+    )
+    reference = model(text, start=X)
+    result = compare(reference, model(text, **{"start": X} | fault), feeds, blame=True)
+    assert {"h#0", "a#0"} <= {pair.reference for pair in result.pairs}
+    [culprit] = result.culprits
+    assert (culprit.candidate_nodes, culprit.recovered) == (("mix" if "W" in fault else "loop",), 1)
+    assert compare(*result.write_reproducer(tmp_path / "small").files[:2]).match is False
+    result.repair(1, tmp_path / "repaired.onnx")
+    feeds["n"] = np.array(4)
+    np.testing.assert_equal(run(tmp_path / "repaired.onnx", feeds), run(reference, feeds))
+
+
 def test_a_fault_of_late_passes_is_found_in_the_last():
     text, feeds = CASES["long loop"]
     late = (

@@ -1,12 +1,14 @@
 """Two flat models that open the same branches and passes, so that their tensors can pair."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from inspector.base.progress import Progress
 from inspector.diff.outputs.whole import ModelSides
+from inspector.diff.pairs import TensorPair
 from inspector.diff.sides.onnx_model import FlatSide
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
@@ -16,6 +18,7 @@ from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.connection import ModelError
 from inspector.runtime.flow import Flow, Step
 
+T = TypeVar("T")
 Flatten = Callable[[Plan], Flat]
 
 
@@ -51,13 +54,17 @@ def _asked_conditions(reference: Flat, candidate: Flat) -> list[Tensor]:
 def _aligned(reference: Flatten, candidate: Flatten, closed: Collection[str]) -> tuple[Flat, Flat]:
     """Where the two go different ways, the node stays whole, and so its condition is compared.
 
-    Of two loops, the passes before the shorter one's last are still laid out.
+    Of two loops, the passes before the shorter one's last are still laid out. The values that both
+    carry under one name start at a node, where they are compared.
     """
     flats = reference(Plan()), candidate(Plan())
     limits: dict[Choice, int] = {}
+    starts: dict[Choice, list[str]] = {}
     cuts = {choice: 0 for key, choice in flats[0].choices.items() if key in closed}
     for choice, partner in counterparts(*flats):
         opened = min(choice.opened, partner.opened)
+        if shared_inputs := _body_inputs(flats[0], choice) & _body_inputs(flats[1], partner):
+            starts[choice] = starts[partner] = sorted(shared_inputs)
         if _settings(flats[0], choice) != _settings(flats[1], partner):
             cuts[choice] = cuts[partner] = 0
         elif not go_alike(flats, choice, partner):
@@ -67,14 +74,22 @@ def _aligned(reference: Flatten, candidate: Flatten, closed: Collection[str]) ->
             limits[choice] = limits[partner] = opened
 
     def plan(flat: Flat) -> Plan:
-        choices = flat.choices.items()
-        return Plan(
-            {key: choice.outcome for key, choice in choices},
-            {key: limits[choice] for key, choice in choices if choice in limits},
-            {key: cuts[choice] for key, choice in choices if choice in cuts},
-        )
+        def by_key(values: Mapping[Choice, T]) -> dict[str, T]:
+            return {key: values[choice] for key, choice in flat.choices.items() if choice in values}
 
-    return (reference(plan(flats[0])), candidate(plan(flats[1]))) if limits or cuts else flats
+        outcomes = {key: choice.outcome for key, choice in flat.choices.items()}
+        return Plan(outcomes, by_key(limits), by_key(cuts), starts=by_key(starts))
+
+    return (
+        (reference(plan(flats[0])), candidate(plan(flats[1])))
+        if limits or cuts or starts
+        else flats
+    )
+
+
+def _body_inputs(flat: Flat, choice: Choice) -> set[str]:
+    body = flat.original.node(choice.place.id).subgraphs.get("body")
+    return {tensor.name for tensor in body.inputs} if body else set()
 
 
 def counterparts(reference: Flat, candidate: Flat) -> Iterator[tuple[Choice, Choice]]:
@@ -127,13 +142,17 @@ def _is_negated(node: Node) -> bool:
     return _is_negated(maker) != (maker.op == "Not")
 
 
-def pass_borders(sides: ModelSides) -> Iterator[str]:
-    """What a pass hands to the next, and what its counter picks, where both sides call it the same.
+def pass_borders(sides: ModelSides) -> Iterator[TensorPair]:
+    """What a pass is handed, and what its counter picks, where both sides call it the same.
 
     Left to values, a region could reach over passes, and a wrong index pair with another pass.
     """
     flat, flow, other = sides.reference.flat, sides.reference.flow, sides.candidate.flow
     loops = {choice.place for choice, _ in counterparts(flat, sides.candidate.flat)}
+    for choice, partner in counterparts(flat, sides.candidate.flat):
+        for start, its_start in zip(choice.starts, partner.starts, strict=False):
+            if start in flow.maker and its_start in other.maker:
+                yield TensorPair(start, its_start, "name")
     for scope in flat.scopes:
         if scope.owner not in loops or not scope.varying:
             continue
@@ -154,7 +173,7 @@ def pass_borders(sides: ModelSides) -> Iterator[str]:
                 for s in (step, *flow.readers.get(name, ()))
             )
             if is_handed_on or is_picked or is_looped:
-                yield name
+                yield TensorPair(name, name, "name")
 
 
 def _is_computed(flow: Flow, name: str) -> bool:

@@ -3,14 +3,13 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
-from inspector.diff.bodies.origins import as_written
 from inspector.diff.causes.cause import Cause
-from inspector.diff.causes.culprits import merged
 from inspector.diff.findings import Findings
 from inspector.diff.region import Region, labels
-from inspector.graph.node import node_reads
+from inspector.diff.statement import Statement
+from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Constant
-from inspector.runtime.bodies.flat import Flat, Place
+from inspector.runtime.bodies.flat import Flat
 
 # Over many passes, rounding may add up to this many times that of one.
 _ADDING_UP = 10
@@ -22,9 +21,7 @@ def in_original_terms(findings: Findings, reference: Flat, candidate: Flat) -> F
         return findings
     flats = reference, candidate
     causes = [c for c in findings.causes if not _is_echo(c, findings.causes, candidate)]
-    causes = [as_written(cause, flats) for cause in causes]
-    # What a loop starts from is one fault, however many nodes of its body read it.
-    causes = merged(causes, lambda cause: (cause.loop, cause.weights) if cause.loop else cause)
+    causes = [_as_written(cause, flats) for cause in causes]
     causes = [_merged(group, flats) for group in _groups(causes, flats)]
     ends = {cause.region.outputs[0].reference for cause in causes}
     pairs = [p for p in findings.pairs if p.reference in ends or reference.addresses(p.reference)]
@@ -42,38 +39,53 @@ def _is_echo(cause: Cause, causes: Sequence[Cause], flat: Flat) -> bool:
     """Whether it only repeats, less exactly, what was found in other passes.
 
     The passes that are not laid out are one node, and so is an If where the models part ways.
-    And in a first pass, what is computed from a constant start is a constant too, so the region
-    has the next node as well.
     """
     closure = cause.region.candidate_closure if flat.places else ()
     late = [flat.places[node.name] for node in closure if node.name in flat.glue and node.subgraphs]
     unopened = [node for node in closure if node.op == "If" and cause.kind == "unexplained"]
     whole = {flat.places[node.name].id for node in unopened}
-    first = {p.id for node in closure if _is_in_first_pass(p := flat.places[node.name])}
-    own = {flat.places[node.name].id for node in cause.region.candidate_nodes} if first else set()
-    for other in causes if late or whole or first else ():
+    for other in causes if late or whole else ():
         is_alike = cause.region.created < _ADDING_UP * other.region.created
         if other is not cause and (is_alike or cause.is_rounding or not other.is_rounding):
             places = [flat.places[node.name] for node in other.region.candidate_nodes]
             owners = [scope.owner for p in places for scope in p.scope.chain if scope.owner]
             if any(owner in late or owner.id in whole for owner in owners):
                 return True
-            ids = {place.id for place in places if not _is_in_first_pass(place)}
-            is_vaguer = _is_of_values(cause) and other.kind == "fault" and not _is_of_values(other)
-            if ids and ids <= first and (ids != own or is_vaguer):
-                return True
     return False
 
 
-def _is_of_values(cause: Cause) -> bool:
-    """Whether it only says that a computed constant differs, and not why."""
-    return all(said.kind == "operand" for said in cause.statements)
+def _as_written(cause: Cause, flats: tuple[Flat, Flat]) -> Cause:
+    """The cause without the names and nodes that only the flat models have."""
+    if len(cause.statements) != 1 or not (cause.reference and cause.candidate and cause.proof):
+        return cause
+    [said], nodes = cause.statements, (cause.reference[0], cause.candidate[0])
+    if not all(node.name in flat.places for flat, node in zip(flats, nodes, strict=True)):
+        return cause
+    if "operand" in said.figures and nodes[0].name in flats[0].glue:
+        wanted_passes, passes = map(_passes, flats, nodes)
+        if passes != wanted_passes and None not in (passes, wanted_passes):
+            said = Statement("passes", got=passes, wanted=wanted_passes)
+            proof = cause.proof._replace(undone=Statement("passes_put_right"))
+            return replace(cause, statements=[said], proof=proof)
+    if said.kind == "reads":
+        wanted, got = map(_local_name, flats, nodes, (said.figures["wanted"], said.figures["got"]))
+        if wanted and got and got != wanted:
+            op = flats[1].original.node(flats[1].places[nodes[1].name].id).op
+            return replace(cause, statements=[Statement("reads", op=op, got=got, wanted=wanted)])
+    return cause
 
 
-def _is_in_first_pass(place: Place) -> bool:
-    """Of the nearest loop around it, whatever branches lie between."""
-    passes = (scope.route[-1] for scope in place.scope.chain if scope.graph.endswith("/body"))
-    return next(passes, None) == 0
+def _passes(flat: Flat, loop: Node) -> int | None:
+    choice = flat.choices.get(flat.places[loop.name].key)
+    is_start = choice and loop.outputs[0].name in choice.starts
+    return choice.outcome if choice and not is_start else None
+
+
+def _local_name(flat: Flat, node: Node, name: str) -> str | None:
+    """What the original node calls a flat tensor that it reads."""
+    place = flat.places[node.name]
+    inputs = (tensor.name for tensor in flat.original.node(place.id).inputs)
+    return next((local for local in inputs if place.scope.names.get(local, local) == name), None)
 
 
 def _groups(causes: Iterable[Cause], flats: tuple[Flat, Flat]) -> list[list[Cause]]:

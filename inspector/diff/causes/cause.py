@@ -52,8 +52,6 @@ class Cause:
     source: Source | None = None
     # In a loop or a function: the passes or calls that have it, worst first, such as "#3".
     passes: tuple[str, ...] = ()
-    # Where it lies in what a loop starts from: that node's address on each side.
-    loop: tuple[str, str] | None = None
 
     @property
     def is_rounding(self) -> bool:

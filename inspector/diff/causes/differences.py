@@ -304,6 +304,8 @@ class _Finder:
         return Difference(said, ("wiring",), undo, [reference.node], [candidate.node])
 
     def _operand(self, operation: Operation, operand: Argument) -> Statement:
+        if loop := self._trials.reference.flow.starts.get(operation.node.outputs[0].name):
+            return Statement("the_start", op=loop)
         name = slot_names(self._models[0], operation.node)[0][operand.slot or 0]
         return Statement("the_input", op=operation.node.op, name=name)
 

@@ -148,12 +148,14 @@ def _program(
     operations: list[Operation] = []
     for node in nodes:
         outputs = [(index, tensor) for index, tensor in enumerate(node.outputs) if tensor.name]
-        if not outputs or weight_behind(node.outputs[0]) is not None:
+        is_live = any(tensor.name in flow.level for _, tensor in outputs)
+        if not outputs or (not is_live and weight_behind(node.outputs[0]) is not None):
             continue
         passed = node.inputs[0] if relaid and node.op == "Transpose" else converted_input(node)
-        if passed is None or (node.op == "Cast" and not is_float_cast(node)):
+        is_start = node.outputs[0].name in flow.starts
+        if passed is None or is_start or (node.op == "Cast" and not is_float_cast(node)):
             operands = [Argument(source_of(node.inputs[o.slot]), o.slot) for o in operands_of(node)]
-            operations += _parts(node, operands, outputs[0][1].name in flow.level)
+            operations += _parts(node, operands, is_live)
             operations[-1].results.update(outputs)
             sources.update((t.name, Result(operations[-1], index)) for index, t in outputs)
             continue

@@ -61,8 +61,8 @@ class _Walk:
                 self._rules.reserve(pair.reference)
         self._ancestries: dict[str, Ancestry] = {}
         self._parked: list[_Parked] = []
-        self._ready: list[int] = []
         self._waiting = [sum(name in flow.varying for name in step.reads) for step in flow.steps]
+        self._ready = [step.index for step in flow.varying_steps if not self._waiting[step.index]]
 
     def run(self, progress: Progress) -> Pairing:
         for tensor in self._flow.model.graph.inputs:

@@ -10,8 +10,9 @@ from inspector.analysis.layouts import Axes, inverse
 from inspector.diff.pairs import SAME, Relation, TensorPair
 from inspector.diff.region import Region
 from inspector.edit.subgraphs import extract_nodes
+from inspector.graph.links import unique
 from inspector.graph.model import Model
-from inspector.graph.node import Node
+from inspector.graph.node import Node, node_reads
 from inspector.graph.protos import rename_values
 from inspector.graph.storage.skeleton import Skeleton, skeleton_of
 from inspector.graph.value_type import ValueType, dtype_code
@@ -57,7 +58,10 @@ def _skeleton(
 ) -> Skeleton:
     made = {tensor.name for node in nodes for tensor in node.outputs}
     if wanted := [name for name in outputs if name in made]:
-        return skeleton_of(extract_nodes(model, nodes, wanted, types))
+        # A border stays an input even if constants make it, as they may a loop's start.
+        read = unique(t for node in nodes for t in node_reads(node) if t.name in types)
+        cuts = [tensor for tensor in read if tensor.producer and tensor.name not in made]
+        return skeleton_of(extract_nodes(model, nodes, wanted, types, cuts=cuts))
     # What only the other model does, this one does with no node at all.
     opsets = [helper.make_opsetid(*opset) for opset in model.opsets.items()]
     graph = GraphProto(name="part")

@@ -145,7 +145,8 @@ class FlatSide(ModelSide):
 
     @cached_property
     def flow(self) -> Flow:
-        return Flow(self.model, self._kept)
+        starts = {name: c.op for c in self.flat.choices.values() for name in c.starts}
+        return Flow(self.model, self._kept, starts)
 
     @property
     def whole(self) -> ModelSide:

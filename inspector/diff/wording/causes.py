@@ -1,7 +1,5 @@
 """Causes as users see them: culprits, each with its sentence."""
 
-from dataclasses import replace
-
 from inspector.diff.causes.cause import Cause
 from inspector.diff.findings import Findings
 from inspector.diff.results import Culprit, Proof
@@ -13,8 +11,6 @@ def culprits_of(findings: Findings) -> tuple[Culprit, ...]:
 
 
 def node_of(cause: Cause, findings: Findings) -> str:
-    if cause.loop is not None:
-        return cause.loop[cause.in_candidate]
     return "" if cause.node is None else findings.labels([cause.node], cause.in_candidate)[0]
 
 
@@ -23,7 +19,7 @@ def _culprit(cause: Cause, findings: Findings) -> Culprit:
     if (trial := cause.proof) is not None:
         altered = tuple(dict.fromkeys(findings.labels(trial.nodes, in_candidate=True)))
         proof = Proof(words(trial.undone), trial.created, trial.kinds, altered)
-    culprit = Culprit(
+    return Culprit(
         reference_nodes=findings.labels(region.reference_nodes, in_candidate=False),
         candidate_nodes=findings.labels(region.candidate_nodes, in_candidate=True),
         created=region.created,
@@ -40,11 +36,4 @@ def _culprit(cause: Cause, findings: Findings) -> Culprit:
         proof=proof,
         untested=tuple(map(words, cause.untested)),
         _region=region,
-    )
-    if cause.loop is None:
-        return culprit
-    return replace(
-        culprit,
-        reference_nodes=tuple(dict.fromkeys((cause.loop[0], *culprit.reference_nodes))),
-        candidate_nodes=tuple(dict.fromkeys((cause.loop[1], *culprit.candidate_nodes))),
     )

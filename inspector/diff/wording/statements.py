@@ -265,6 +265,7 @@ SENTENCES = {
     "the": "the {what}",
     "the_attribute": "the attribute {name}",
     "the_input": "{op}'s input {name}",
+    "the_start": "{op}'s starting value",
     "the_node": "the whole {op}",
     "no_limit": "no limit to the type's range",
     "fitting_range": "a range that fits the values",

@@ -52,6 +52,8 @@ class Plan:
     cuts: Mapping[str, int] = field(default_factory=dict)
     # Passes to lay out in any loop, however late they come.
     passes: Collection[int] = ()
+    # Inputs of a loop's body whose starting values get a node of their own.
+    starts: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 def has_bodies(model: Model) -> bool:
@@ -188,7 +190,8 @@ class _Flattener:
         numbers = self._passes_to_open(key, passes.body, outcome, outer) if passes else [0]
         if self._plan.cuts.get(key) == 0:
             numbers = []
-        self._choices[key] = Choice(node.op_type, place, route, outcome, len(numbers))
+        starts = passes.add_starts(self._plan.starts.get(key, ())) if passes and numbers else ()
+        self._choices[key] = Choice(node.op_type, place, route, outcome, len(numbers), starts)
         scope = replace(outer, owner=place, route=route, copies=outer.copies * len(numbers))
         if not numbers:
             self._builder.add_copy(node, place)

@@ -12,6 +12,7 @@ from inspector.runtime.bodies.builder import Builder, resolved
 from inspector.runtime.bodies.flat import Place
 
 _AXES_AS_INPUT = 13
+_IDENTITY_OF_SEQUENCES = 14
 
 
 class Passes:
@@ -44,6 +45,19 @@ class Passes:
     def arguments(self, number: int, count: int) -> list[str]:
         """What the body's inputs stand for in a pass."""
         raise NotImplementedError
+
+    def add_starts(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Hand these carried values to the first pass by a node each. Returns their flat names."""
+        added = {}
+        for index, value in enumerate(
+            self.body.input[self._leading_inputs :][: len(self._carried)]
+        ):
+            is_plain = value.type.HasField("tensor_type") or self._opset >= _IDENTITY_OF_SEQUENCES
+            if is_plain and value.name in names:
+                given, key = self._carried[index], self._key(value, "0")
+                self._builder.add_glue("Identity", [given], self._place, key)
+                self._carried[index] = added[value.name] = key
+        return tuple(added.get(name, "") for name in names)
 
     @property
     def final_names(self) -> list[str]:
