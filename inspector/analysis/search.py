@@ -43,7 +43,7 @@ class Matches(Report):
     _finder: Finder = field(repr=False, compare=False)
 
 
-class _Entry(NamedTuple):
+class _Searchable(NamedTuple):
     item: Node | Tensor
     name: str  # lower case, as is op
     op: str
@@ -51,7 +51,7 @@ class _Entry(NamedTuple):
     module: str = ""
 
 
-_Test: TypeAlias = Callable[[_Entry], object]
+_Test: TypeAlias = Callable[[_Searchable], object]
 
 
 class Finder:
@@ -99,14 +99,14 @@ class Finder:
         return max((math.inf if math.isnan(error) else error for error in errors), default=None)
 
     @cached_property
-    def _entries(self) -> list[_Entry]:
+    def _entries(self) -> list[_Searchable]:
         graphs = list(self._model.graphs())
         nodes = [
-            _Entry(n, n.name.lower(), n.op.lower(), self._module(n))
+            _Searchable(n, n.name.lower(), n.op.lower(), self._module(n))
             for g in graphs
             for n in g.nodes
         ]
-        return nodes + [_Entry(t, t.name.lower(), "") for g in graphs for t in g.tensors()]
+        return nodes + [_Searchable(t, t.name.lower(), "") for g in graphs for t in g.tensors()]
 
     def _module(self, node: Node) -> str:
         if "/" in node.name or not node.metadata:

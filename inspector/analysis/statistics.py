@@ -54,7 +54,7 @@ def weight_stats(constant: Constant, progress: Progress = SILENT) -> Stats | Non
 
 
 def chunk_stats(chunks: Iterable[NDArray[Any]]) -> Stats | None:
-    tally = _Tally()
+    tally = _Moments()
     for chunk in chunks:
         if chunk.dtype.kind in "OSTU":
             return None
@@ -74,7 +74,7 @@ def as_native(values: NDArray[Any]) -> NDArray[Any]:
     return values.astype(np.int8 if is_integer else np.float32)
 
 
-class _Tally:
+class _Moments:
     """Merges pieces by Chan's method, which loses no digits when the mean is far from zero."""
 
     def __init__(self) -> None:

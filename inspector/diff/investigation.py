@@ -153,7 +153,7 @@ class Investigation:
 
         look = partial(look_at_graphs, options=self.options, progress=progress)
         search = Search(evidence, self.workload, look, progress)
-        for outputs in search.suspects():
+        for outputs in search.further_outputs():
             if found := search.confirmed(self._look_inside(outputs, progress)):
                 return found
         return search.concluded()
@@ -179,10 +179,10 @@ class Investigation:
     def _failed(self, failure: str, progress: Progress) -> Comparison:
         """Another runtime's crash or refusal is narrowed down to its nodes."""
         findings = Findings()
-        if foreign := self.candidate.foreign:
+        if self.candidate.failure:
             from inspector.diff.runtimes.look import look_at_failure
 
-            findings = look_at_failure(foreign, self.reference, self.options, progress)
+            findings = look_at_failure(self.candidate, self.reference, self.options, progress)
         culprits = culprits_of(findings)
         return replace(self._unrun(placed_failure(failure, culprits), progress), culprits=culprits)
 
@@ -275,7 +275,7 @@ class Investigation:
 
         if region.excerpt is not None:
             return excerpt_miniatures(region.excerpt, progress)
-        if self.candidate.foreign is None:
+        if self.candidate.setup is None:
             return region_miniatures(self.model_sides("reproduce"), region, with_data, progress)
         evidence = self.evidence
         if evidence and evidence.flat and region.candidate_closure and self.reference.editable:
@@ -314,8 +314,8 @@ class Investigation:
         else:
             reference = flat.reference if flat else evidence.graphs[0]
             candidate: Side = flat.candidate if flat else self.candidate
-            if (foreign := self.candidate.foreign) and evidence.findings.setup:
-                candidate = foreign.with_setup(evidence.findings.setup)
+            if evidence.findings.setup:
+                candidate = self.candidate.with_setup(evidence.findings.setup)
             expected = reference.value(pair.reference, outputs.worst, progress)
             converted = self.interface.for_candidate(outputs.worst)
             got = candidate.value(pair.candidate, converted, progress)

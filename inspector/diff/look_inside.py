@@ -50,10 +50,10 @@ def look_inside(
         reference, candidate = reference.optimized(progress), candidate.optimized(progress)
     whole = ModelSides(reference, candidate, interface, workload, outputs)
     flat, findings = _look_laid_flat(whole, options, progress)
-    if foreign := evidence.candidate.foreign:
+    if setup := evidence.candidate.setup:
         from inspector.diff.runtimes.look import look_at_runtime
 
-        findings = look_at_runtime(foreign, flat, findings, options, progress)
+        findings = look_at_runtime(evidence.candidate, setup, flat, findings, options, progress)
     return replace(evidence, findings=findings, graphs=(reference, candidate), flat=flat)
 
 
@@ -121,10 +121,10 @@ def _look_at_values(evidence: Evidence, options: CompareOptions, progress: Progr
     """The findings on a candidate that has values at most, and no nodes to run."""
     reference, candidate, outputs = evidence.graphs[0], evidence.candidate, evidence.outputs
     interface, sample = outputs.standard.interface, outputs.worst
-    if layered := candidate.layered:
+    if candidate.layers and candidate.setup:
         from inspector.diff.runtimes.ir import look_at_ir
 
-        return look_at_ir(layered, reference, interface, outputs, options, progress)
+        return look_at_ir(evidence, candidate.layers, candidate.setup, options, progress)
     by_candidate, pairs, _ = candidate.value_pairs(reference, interface, sample, options, progress)
     causes = worst_first(value_causes(reference.flow, pairs))
     got = _as_in_reference(outputs.got, by_candidate)

@@ -39,6 +39,8 @@ class CompareOptions:
     # Queries for the nodes whose faults are meant.
     allow: Sequence[str] = ()
     with_data: bool = False
+    # The caller writes a reproducer, so the report need not advise one.
+    reproduces: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.allow, str):

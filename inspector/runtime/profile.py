@@ -38,7 +38,7 @@ class _Event:
     inner: list["_Event"] = field(default_factory=list)
 
 
-class _Key(NamedTuple):
+class _KernelKey(NamedTuple):
     planned: PlannedKernel | None
     name: str
     op: str
@@ -146,7 +146,7 @@ def _runs(events: list[dict[str, Any]]) -> Iterator[list[_Event]]:
 def _kernels(
     plan: LoadedKernels, runs: list[list[_Event]], overhead: _Overhead
 ) -> tuple[Kernel, ...]:
-    times: list[dict[_Key, float]] = [defaultdict(float) for _ in runs]
+    times: list[dict[_KernelKey, float]] = [defaultdict(float) for _ in runs]
     for run, into in zip(runs, times, strict=True):
         _add(run, [plan.kernels or []], into, overhead)
     kernels = []
@@ -164,7 +164,7 @@ def _kernels(
 def _add(
     events: list[_Event],
     bodies: list[list[PlannedKernel]],
-    into: dict[_Key, float],
+    into: dict[_KernelKey, float],
     overhead: _Overhead,
 ) -> None:
     """Each kernel's own time, without that of its bodies. Names may repeat between branches."""
@@ -174,6 +174,6 @@ def _add(
     for event in events:
         kernel = planned.get(event.name)
         own = event.microseconds - sum(inner.microseconds for inner in event.inner)
-        into[_Key(kernel, event.name, event.op)] += overhead.taken_from(own)
+        into[_KernelKey(kernel, event.name, event.op)] += overhead.taken_from(own)
         if event.inner:
             _add(event.inner, kernel.bodies if kernel else [], into, overhead)

@@ -136,6 +136,16 @@ def test_repair_reproducer_and_report_are_written(tmp_path):
     assert document["reproducer"]["command"] in printed.splitlines()
 
 
+def test_a_reproducer_is_not_advised_once_it_is_asked_for(tmp_path):
+    text = "g (float[2] x) => (float[2] y) {{ y = {}(x) }}"
+    models = [saved(text.format(op), tmp_path / f"{op}.onnx") for op in ("Sin", "Cos")]
+    assert "For a bug report" in run_cli("diff", *models).out
+    flags = "--reproducer", tmp_path / "bug", "--report", tmp_path / "bug.html"
+    printed = run_cli("diff", *models, *flags).out
+    assert "Correct that" in printed
+    assert "For a bug report" not in printed + (tmp_path / "bug.html").read_text()
+
+
 def test_a_model_that_cannot_run_still_shows_its_changes(tmp_path):
     text = "g (float[2] x) => (float[2] y) {{ y = {}(x) }}"
     models = [saved(text.format(op), tmp_path / f"{op}.onnx") for op in ("Neg", "Nonesuch")]

@@ -1,6 +1,7 @@
 """How the modules of `diff` depend on each other."""
 
 import ast
+import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -67,3 +68,15 @@ def test_nothing_outside_sides_asks_what_a_side_is():
     texts = {file: file.read_text(encoding="utf-8") for file in files}
     asking = [(f, text) for f, text in texts.items() if "Side" in text or "attr(" in text]
     assert [f"{file}:{line}" for file, text in asking for line in kind_tests(text)] == []
+
+
+def test_no_stage_knows_a_kind_of_candidate():
+    """Those who make sides may. A graph is a `ModelSide`, whatever it came from."""
+    stages = [f for f in SOURCE.glob("diff/*/*.py") if f.parent.name not in ("sides", "repair")]
+    files = [*stages, *SOURCE.glob("panels/**/*.py"), SOURCE / "diff" / "investigation.py"]
+    named = {
+        name
+        for file in files
+        for name in re.findall(r"diff\.sides\.(\w+)", file.read_text("utf-8"))
+    }
+    assert named == {"side", "onnx_model"}

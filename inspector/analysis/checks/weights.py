@@ -37,7 +37,7 @@ _MULTIPLYING = frozenset({"Mul", "MatMul", "Gemm", "Conv", "ConvTranspose", "Ein
 _ARITHMETIC = _MULTIPLYING | {"Add", "Sub", "Div", "Sum", "Pow"}
 
 
-class _Weight(NamedTuple):
+class _ReadWeight(NamedTuple):
     tensor: Tensor  # What the nodes read: the initializer, or the output of a Constant node.
     constant: Constant
 
@@ -68,12 +68,12 @@ def weight_problems(model: Model, progress: Progress) -> Iterator[Problem]:
         yield from _duplicates(constants, progress) if len(constants) > 1 else ()
 
 
-def _weights(model: Model) -> Iterator[_Weight]:
+def _weights(model: Model) -> Iterator[_ReadWeight]:
     for graph in model.graphs():
         made = (tensor for node in graph.nodes if node.op == "Constant" for tensor in node.outputs)
         for tensor in (*graph.initializers, *made):
             if (constant := constant_of(tensor)) is not None:
-                yield _Weight(tensor, constant)
+                yield _ReadWeight(tensor, constant)
 
 
 def _stats_or_fault(constant: Constant, progress: Progress) -> Stats | str | None:
@@ -89,7 +89,7 @@ def _stats_or_fault(constant: Constant, progress: Progress) -> Stats | str | Non
         return str(raised)
 
 
-def _value_problems(weight: _Weight, stats: Stats) -> Iterator[Problem]:
+def _value_problems(weight: _ReadWeight, stats: Stats) -> Iterator[Problem]:
     count = element_count(weight.constant)
     advice = f"Look at it with {command('show --values')}, and export it again."
     if stats.nan:
@@ -107,16 +107,16 @@ def _share(some: int, count: int) -> str:
     return f"{some:,} of its {plural(count, 'value')}"
 
 
-def _readers(weight: _Weight) -> set[str]:
+def _readers(weight: _ReadWeight) -> set[str]:
     return {node.op for node in weight.tensor.outputs}
 
 
-def _is_filler(weight: _Weight) -> bool:
+def _is_filler(weight: _ReadWeight) -> bool:
     """A single value for Where, Clip, Pad or a comparison is not finite on purpose."""
     return element_count(weight.constant) == 1 and _readers(weight).isdisjoint(_ARITHMETIC)
 
 
-def _is_mask(weight: _Weight, stats: Stats) -> bool:
+def _is_mask(weight: _ReadWeight, stats: Stats) -> bool:
     """Added to attention scores, it holds minus infinity and nothing above zero."""
     if (stats.max or 0) > 0 or _readers(weight) & _MULTIPLYING:
         return False

@@ -130,6 +130,7 @@ def _compare(
 
     blame = args.blame or args.repair is not None
     settings = compare_options(args, static=args.static, blame=blame, trials=args.trials)
+    settings = replace(settings, reproduces=args.reproducer is not None)
     return comparison_of(args.reference, args.candidate, settings, progress, on_mismatch)
 
 

@@ -1,6 +1,7 @@
 """What converters change on purpose: weights that move a little, and functions that stay close."""
 
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -29,6 +30,9 @@ _CLOSE = 0.016
 # The inputs of a sweep lie within these. Past 30, a cube overflows float16.
 _REACHES, _NARROW_REACH = (2, 8, 1000), 30
 _SWEPT_ELEMENTS, _MOST_DRAWS = 512, 8
+
+# The search for differences and the bar for their proof both ask, and it takes a run.
+_MEASURED = WeakKeyDictionary[Trials, tuple[Weight, Array] | None]()
 
 
 def is_slight(trials: Trials, reader: Operation, size: int, how: WeightDifference) -> bool:
@@ -83,6 +87,12 @@ def measured_error(trials: Trials) -> float:
 
 
 def _measured(trials: Trials) -> tuple[Weight, Array] | None:
+    if trials not in _MEASURED:
+        _MEASURED[trials] = _measure(trials)
+    return _MEASURED[trials]
+
+
+def _measure(trials: Trials) -> tuple[Weight, Array] | None:
     """The reference's weight, and what the unknown operator has in its place."""
     if trials.lineup.unknown_product is None:
         return None

@@ -85,7 +85,7 @@ def ensemble_causes(
     region = Region(tuple(trees), (), (), (), (), (end,), pair.error)
     if [rows.shape for rows in wanted] != [rows.shape for rows in got]:
         return [Cause(region, "unexplained", [Statement("no_cause")])]
-    trial = _Trial(np.concatenate(wanted), np.concatenate(got))
+    trial = _RowCorrection(np.concatenate(wanted), np.concatenate(got))
     trial.try_offset(sum(map(len, wanted[: len(spread)])))
     if not outputs.passes:
         trial.try_ties(np.concatenate([tied_rows(s.expected or {}, s.rows) for s in samples]))
@@ -102,7 +102,7 @@ def _rows(values: Values, name: str, sample: Sample, keys: Sequence[Any]) -> Arr
     return table.reshape(1 if table.size % sample.rows else sample.rows, -1)
 
 
-class _Trial:
+class _RowCorrection:
     """The reference's rows, brought nearer to the candidate's by one cause after another."""
 
     def __init__(self, expected: Array, got: Array) -> None:

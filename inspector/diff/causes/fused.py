@@ -29,7 +29,7 @@ _MOST_RIVALS = 4
 _MOST_SCALARS = 8
 
 
-class _Reading(NamedTuple):
+class _WeightUse(NamedTuple):
     """A weight of the reference, and the operation that reads it."""
 
     operation: Operation
@@ -38,7 +38,7 @@ class _Reading(NamedTuple):
 
 def fused_differences(trials: Trials, thorough: bool) -> Iterator[Difference]:
     lineup = trials.lineup
-    lone = [_Reading(operation, w) for operation in lineup.missing for w in operation.weights]
+    lone = [_WeightUse(operation, w) for operation in lineup.missing for w in operation.weights]
     for operation in lineup.extra:
         for weight in operation.weights:
             rivals = [held for held in lone if held.weight.size == weight.size]
@@ -138,7 +138,7 @@ def _lacking_before(trials: Trials, fused: Operation) -> Iterator[Difference]:
 
 
 def _by_size(
-    trials: Trials, rivals: list[_Reading], operation: Operation, weight: Weight
+    trials: Trials, rivals: list[_WeightUse], operation: Operation, weight: Weight
 ) -> Iterator[Difference]:
     """A weight that equals none of those of its size."""
     if any(same_bytes(held.weight, weight) for held in rivals):
@@ -154,7 +154,7 @@ def _joined(trials: Trials, operation: Operation, weight: Weight) -> Iterator[Di
     lineup = trials.lineup
     present = [w for other in lineup.candidate.operations for w in other.weights]
     parts = [
-        _Reading(reader, own)
+        _WeightUse(reader, own)
         for reader in lineup.reference.operations
         for own in reader.weights
         if own.is_real and own.size > 1 and own.shape[:-1] == weight.shape[:-1]
@@ -170,21 +170,21 @@ def _joined(trials: Trials, operation: Operation, weight: Weight) -> Iterator[Di
         return
     values, arrays = weight.whole(), {held: held.weight.whole() for held in parts}
 
-    def gaps(order: tuple[_Reading, ...]) -> list[float]:
+    def gaps(order: tuple[_WeightUse, ...]) -> list[float]:
         ends = np.cumsum([held.weight.shape[-1] for held in order])
         pieces = np.split(values, ends[:-1], axis=-1)
         return [float(np.linalg.norm(p - arrays[h])) for p, h in zip(pieces, order, strict=True)]
 
     order = min(orders, key=lambda each: sum(gaps(each)))
     whole = Weight(Constant("", np.concatenate([arrays[held] for held in order], axis=-1)))
-    worst = _Reading(order[int(np.argmax(gaps(order)))].operation, whole)
+    worst = _WeightUse(order[int(np.argmax(gaps(order)))].operation, whole)
     names = [name for held in order for name in own_names(trials.trace.recording, held.weight.name)]
     if difference := _difference(trials, worst, operation, weight, joins=names):
         yield difference
 
 
 def _difference(
-    trials: Trials, own: _Reading, operation: Operation, weight: Weight, joins: Sequence[str] = ()
+    trials: Trials, own: _WeightUse, operation: Operation, weight: Weight, joins: Sequence[str] = ()
 ) -> Difference | None:
     found = weight_difference(own.weight, weight)
     return found and Difference(
@@ -201,7 +201,7 @@ def _difference(
 
 
 def _scalar_attributes(
-    trials: Trials, fused: Operation, lone: list[_Reading]
+    trials: Trials, fused: Operation, lone: list[_WeightUse]
 ) -> Iterator[Difference]:
     """An attribute, such as `epsilon`, may stand for any number in the nodes that were fused."""
     node, models = fused.node, (trials.reference.flow.model, trials.candidate.flow.model)

@@ -180,6 +180,13 @@ def match_interfaces(
     )
 
 
+def check_names(mapping: Mapping[str, str], reference: Model, candidate: Model) -> None:
+    """A wrong name is refused before anything runs."""
+    for name, partner in mapping.items():
+        reference.tensor(name)
+        candidate.tensor(partner)
+
+
 def _implied(model: Model, names: Sequence[str]) -> list[str]:
     """The inputs that follow from the tokens and the cache: positions, and a branch's flag."""
     roles = Needs.of(model).roles if names else {}

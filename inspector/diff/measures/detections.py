@@ -13,8 +13,8 @@ from inspector.base.text import listed
 from inspector.diff.measures.boxes import Boxes, agreement, partners, suppressed
 from inspector.diff.measures.exporters import has_nms, proposed_layouts
 from inspector.diff.measures.layouts import (
+    BoxLayout,
     Head,
-    Layout,
     Listing,
     OwnLayout,
     Postprocess,
@@ -45,7 +45,7 @@ Rerun = Callable[[Values], Values | None]
 class UnreadBoxes(InputError):
     """The outputs cannot be trusted to hold boxes in any known layout."""
 
-    def __init__(self, reason: str, layout: Layout | None = None) -> None:
+    def __init__(self, reason: str, layout: BoxLayout | None = None) -> None:
         advice = f"Decode them with {option('postprocess', 'FILE.py:FUNCTION')}."
         if isinstance(layout, OwnLayout):
             advice = f"Have {option('postprocess')} return the corners and odds of objects alone."
@@ -57,7 +57,7 @@ class UnreadBoxes(InputError):
 class Detector:
     """A layout, and the score from which its boxes count."""
 
-    layout: Layout
+    layout: BoxLayout
     least: float = CONFIDENT
 
     def compared(
@@ -166,7 +166,7 @@ def detector_of(
     raise next(iter(refusals), UnreadBoxes(unknown))
 
 
-def _least_score(layout: Layout, model: Model) -> float:
+def _least_score(layout: BoxLayout, model: Model) -> float:
     if isinstance(layout, Queries) and layout.activation == "softmax":
         return _CONFIDENT_AFTER_SOFTMAX
     # A graph with its own NMS has already decided which boxes count.

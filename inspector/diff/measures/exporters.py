@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inspector.diff.measures.boxes import are_corners
-from inspector.diff.measures.layouts import Head, Layout, Listing, Queries, Size, cells_of
+from inspector.diff.measures.layouts import BoxLayout, Head, Listing, Queries, Size, cells_of
 from inspector.diff.measures.output_kinds import adds_up, maker_of
 from inspector.graph.model import Model
 from inspector.runtime.inputs.entries import Values
@@ -31,7 +31,7 @@ def has_nms(model: Model) -> bool:
     return any("NMS" in op or op == "NonMaxSuppression" for op in ops)
 
 
-def proposed_layouts(model: Model, outputs: Values, size: Size) -> Iterator[Layout]:
+def proposed_layouts(model: Model, outputs: Values, size: Size) -> Iterator[BoxLayout]:
     """Those that the model shows, the likeliest first. `outputs` are its own, on one sample."""
     if model.metadata.get("task") in ("obb", "classify"):
         return
@@ -45,7 +45,7 @@ def proposed_layouts(model: Model, outputs: Values, size: Size) -> Iterator[Layo
         yield from _packed(model, name, arrays, size, selects)
 
 
-def _separate(name: str, arrays: Values, selects: bool) -> Iterator[Layout]:
+def _separate(name: str, arrays: Values, selects: bool) -> Iterator[BoxLayout]:
     """Boxes, with their scores and labels in other outputs."""
     rows = arrays[name].shape[:-1]
     others = {n: value for n, value in arrays.items() if n != name}
@@ -66,7 +66,9 @@ def _separate(name: str, arrays: Values, selects: bool) -> Iterator[Layout]:
         yield Listing(title="a list", boxes=name, is_centred=is_centred, **parts)
 
 
-def _queries(boxes: str, scores: str, values: NDArray[Any], is_centred: bool) -> Iterator[Layout]:
+def _queries(
+    boxes: str, scores: str, values: NDArray[Any], is_centred: bool
+) -> Iterator[BoxLayout]:
     """Most queries find nothing, so the usual one shows how that is written."""
     both: dict[str, Any] = {"boxes": boxes, "scores": scores, "is_centred": is_centred}
     last = values.shape[-1] - 1
@@ -84,7 +86,9 @@ def _queries(boxes: str, scores: str, values: NDArray[Any], is_centred: bool) ->
         yield Queries(title=title, activation="softmax", background=last, **both)
 
 
-def _packed(model: Model, name: str, arrays: Values, size: Size, selects: bool) -> Iterator[Layout]:
+def _packed(
+    model: Model, name: str, arrays: Values, size: Size, selects: bool
+) -> Iterator[BoxLayout]:
     """One output in which the scores follow the box."""
     value, metadata = arrays[name], model.metadata
     classes = len(_CLASS_NUMBER.findall(metadata.get("names", "")))

@@ -23,7 +23,7 @@ Postprocess: TypeAlias = Callable[[Values], Any]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout(ABC):
+class BoxLayout(ABC):
     """The outputs that hold detections."""
 
     # How a note calls it.
@@ -58,7 +58,7 @@ class Layout(ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Listing(Layout):
+class Listing(BoxLayout):
     """A row for each detection. What has no output of its own follows the box: score, label."""
 
     # YOLOv7's rows, for all pictures at once: picture, box, label, score.
@@ -85,7 +85,7 @@ class Listing(Layout):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Head(Layout):
+class Head(BoxLayout):
     """A row for each anchor, in one output: centre, size, perhaps objectness, class scores."""
 
     classes: int
@@ -111,7 +111,7 @@ class Head(Layout):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Queries(Layout):
+class Queries(BoxLayout):
     """A box for each query or anchor, and its class scores in an output of their own."""
 
     activation: Literal["sigmoid", "softmax"] | None = None
@@ -133,7 +133,7 @@ class Queries(Layout):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OwnLayout(Layout):
+class OwnLayout(BoxLayout):
     """What the user's function makes of one sample's outputs."""
 
     function: Postprocess

@@ -119,7 +119,9 @@ class Tolerances:
         return load_function(self.postprocess)
 
     def given(self, keyword: str) -> Mapping[str, float]:
-        return _by_name(getattr(self, keyword))
+        if (setting := getattr(self, keyword)) is None:
+            return {}
+        return setting if isinstance(setting, Mapping) else {OTHERS: setting}
 
     @property
     def own_measures(self) -> dict[str, Measure]:
@@ -136,7 +138,7 @@ class Tolerances:
 
         `suits` tells which measures a goal for all outputs reaches this one by.
         """
-        rtol, atol, max_error = map(_by_name, (self.rtol, self.atol, self.max_error))
+        rtol, atol, max_error = map(self.given, ("rtol", "atol", "max_error"))
         # What names the output wins over a bound for all.
         is_named = output in rtol or output in atol
         return Tolerance(
@@ -160,9 +162,3 @@ class Tolerances:
     @property
     def _patterns(self) -> Sequence[str]:
         return [self.judge] if isinstance(self.judge, str) else self.judge or ()
-
-
-def _by_name(setting: Setting) -> Mapping[str, float]:
-    if setting is None:
-        return {}
-    return setting if isinstance(setting, Mapping) else {OTHERS: setting}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 
 from inspector.runtime.flow import Flow, Step
-from inspector.runtime.foreign.parts import Steps
+from inspector.runtime.foreign.excerpts import Steps
 
 # Leaving out one step costs a load of the model.
 _MOST_LEFT_OUT = 24

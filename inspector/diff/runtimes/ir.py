@@ -11,10 +11,10 @@ from inspector.base.progress import Progress
 from inspector.diff.causes.cause import Cause, PassedTrial
 from inspector.diff.causes.culprits import worst_first
 from inspector.diff.causes.trials import Alteration, Trial, constantly, fetched
+from inspector.diff.evidence import Evidence
 from inspector.diff.findings import Findings
 from inspector.diff.interface.interface import Interface
 from inspector.diff.options import CompareOptions
-from inspector.diff.outputs.whole import Outputs
 from inspector.diff.pairing.figures import PendingFigures
 from inspector.diff.pairing.pairing import Pairing
 from inspector.diff.pairing.thresholds import ROUNDING, TAKEN_BACK
@@ -27,14 +27,13 @@ from inspector.diff.runtimes.distance import LEFT, largest_error
 from inspector.diff.runtimes.rounding import BYTE_GRID, is_rounding
 from inspector.diff.runtimes.settings import HALVES, try_settings, whole_causes
 from inspector.diff.runtimes.variants import variant_like
-from inspector.diff.sides.foreign import IrSide
-from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.statement import Statement
 from inspector.helpers.grids import Grid
 from inspector.runtime.connection import open_worker
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Flow, Step
 from inspector.runtime.foreign.ir import Ir
+from inspector.runtime.foreign.setups import Setup
 from inspector.runtime.held import Held
 from inspector.runtime.inputs.entries import Values
 from inspector.runtime.stepper import StepCache
@@ -52,20 +51,18 @@ _QUANTISERS = ("FakeQuantize", "FakeConvert")
 
 
 def look_at_ir(
-    candidate: IrSide,
-    reference: ModelSide,
-    interface: Interface,
-    outputs: Outputs,
-    options: CompareOptions,
-    progress: Progress,
+    evidence: Evidence, ir: Ir, setup: Setup, options: CompareOptions, progress: Progress
 ) -> Findings:
-    ir, sample = candidate.ir, interface.for_candidate(outputs.worst)
+    """`ir` and `setup` are the candidate's."""
+    reference, candidate, outputs = evidence.graphs[0], evidence.candidate, evidence.outputs
+    interface = outputs.standard.interface
+    sample = interface.for_candidate(outputs.worst)
 
     def error_of(got: Values) -> float:
         ends = {k.reference: k.relation.to_reference(got[k.candidate]) for k in interface.outputs}
         return largest_error({name: outputs.expected[name] for name in ends}, ends, ends)
 
-    trial = try_settings(candidate, sample, outputs.got, error_of, progress)
+    trial = try_settings(candidate, setup, sample, outputs.got, error_of, progress)
     with open_worker(progress) as worker:
         cache = StepCache(worker, options.memory_bytes)
         trace = ReferenceTrace(reference.evaluation(cache, outputs.worst), progress)

@@ -23,7 +23,7 @@ from inspector.diff.statement import Statement
 from inspector.graph.operators import is_random_node
 from inspector.runtime.connection import CrashError, ModelError
 from inspector.runtime.flow import Step
-from inspector.runtime.foreign.parts import PartRunner, Steps
+from inspector.runtime.foreign.excerpts import ExcerptRunner, Steps
 from inspector.runtime.foreign.setups import Setup
 
 # More than this is seldom rounding of float32, and is not simulated until it is narrowed down.
@@ -51,9 +51,9 @@ class WrongSteps(NamedTuple):
 
 
 class KernelSearch:
-    """The trials of one model on one runtime. Each part is fed onnxruntime's values."""
+    """The trials of one model on one runtime. Each excerpt is fed onnxruntime's values."""
 
-    def __init__(self, runner: PartRunner, setup: Setup, progress: Progress) -> None:
+    def __init__(self, runner: ExcerptRunner, setup: Setup, progress: Progress) -> None:
         self.runner, self._setup, self._progress = runner, setup, progress
         self._title = setup.runtime.title
         # No two runtimes draw the same random values.
@@ -79,10 +79,12 @@ class KernelSearch:
         """What each live step creates, but for those that do not run on their own."""
         flow = self.runner.flow
         created: dict[Step, float] = {}
-        parts = [with_constants(flow, step) for step in self.steps if step.live_reads]
-        pending = list(self._batches(list(filter(self.runner.can_run, parts))))[::-1]
+        excerpts = [with_constants(flow, step) for step in self.steps if step.live_reads]
+        pending = list(self._batches(list(filter(self.runner.can_run, excerpts))))[::-1]
         while pending:
-            self._progress.report(f"Running each node on {self._title}", len(created), len(parts))
+            self._progress.report(
+                f"Running each node on {self._title}", len(created), len(excerpts)
+            )
             batch = pending.pop()
             try:
                 results = self.runner.run(batch, self._setup)
@@ -108,7 +110,7 @@ class KernelSearch:
             steps = with_constants(self.runner.flow, step)
             # Side by side with others, a step may have been run in another way.
             if not self._is_rounding(steps, error) and self._is_wrong(steps, 0):
-                yield self._explained(fewest_steps(steps, lambda part: self._is_wrong(part, 0)))
+                yield self._explained(fewest_steps(steps, lambda some: self._is_wrong(some, 0)))
 
     def wrong_together(self, known: Sequence[WrongSteps]) -> Iterator[WrongSteps]:
         """What is wrong in the rest of the model: fusions, and arithmetic on shapes."""
@@ -235,10 +237,10 @@ class KernelSearch:
             got = {name: _where_finite(expected[name], value) for name, value in got.items()}
         return largest_error(expected, got, self.runner.flow.exposed)
 
-    def _batches(self, parts: list[Steps]) -> Iterator[list[Steps]]:
+    def _batches(self, excerpts: list[Steps]) -> Iterator[list[Steps]]:
         batch: list[Steps] = []
         elements = 0
-        for steps in parts:
+        for steps in excerpts:
             batch.append(steps)
             names = (*self.runner.reads(steps), *steps[-1].outputs)
             elements += sum(map(self.runner.size, names))

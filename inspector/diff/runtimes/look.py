@@ -23,14 +23,14 @@ from inspector.diff.results import Coverage
 from inspector.diff.runtimes.distance import NOTICEABLE, largest_error
 from inspector.diff.runtimes.kernels import KernelSearch, WrongSteps
 from inspector.diff.runtimes.settings import SettingsTrial, try_settings, whole_causes
-from inspector.diff.sides.foreign import ForeignSide
 from inspector.diff.sides.onnx_model import ModelSide
+from inspector.diff.sides.side import Side
 from inspector.diff.statement import Statement
 from inspector.runtime.connection import open_worker
 from inspector.runtime.flow import Flow, Step
 from inspector.runtime.foreign.child import ForeignChild
 from inspector.runtime.foreign.control import passes_control
-from inspector.runtime.foreign.parts import PartRunner
+from inspector.runtime.foreign.excerpts import ExcerptRunner
 from inspector.runtime.foreign.setups import Setup
 from inspector.runtime.inputs.entries import Sample
 from inspector.runtime.stepper import StepCache
@@ -42,7 +42,8 @@ _GROSS = 0.05
 
 
 def look_at_runtime(
-    candidate: ForeignSide,
+    candidate: Side,
+    setup: Setup,
     sides: ModelSides,
     findings: Findings,
     options: CompareOptions,
@@ -52,11 +53,11 @@ def look_at_runtime(
     sample, got = sides.interface.for_candidate(sides.worst), sides.outputs.got
     expected = {name: value for name, value in findings.got.items() if name in got}
     error_of = partial(largest_error, expected, whole=expected)
-    trial = try_settings(candidate, sample, got, error_of, progress)
+    trial = try_settings(candidate, setup, sample, got, error_of, progress)
     place = None
     with _looking(trial.setup, sample, sides.reference, options, progress) as look:
         if not passes_control(look.child, look.setup, sides.candidate.skeleton.proto):
-            return _without_parts(findings, trial, sides)
+            return _without_excerpts(findings, trial, sides)
         trace = ReferenceTrace(sides.reference.evaluation(look.cache, sides.worst), progress)
         search = look.search(sides.candidate.whole)
         created = search.each_alone()
@@ -70,9 +71,7 @@ def look_at_runtime(
             flats = sides.reference.flat, sides.candidate.flat
             causes = list(in_original_terms(found, *flats).causes) or causes
         if trial.is_cure and trial.before > _GROSS:
-            place = replace(look, setup=candidate.setup).worst_place(
-                sides.candidate.whole, findings
-            )
+            place = replace(look, setup=setup).worst_place(sides.candidate.whole, findings)
         findings = _with_figures(findings, trace, search, created)
     if trial.after <= ROUNDING:
         # The whole model is right on this sample, so no fault has been shown to reach an output.
@@ -93,10 +92,10 @@ def look_at_runtime(
 
 
 def look_at_failure(
-    candidate: ForeignSide, reference: ModelSide, options: CompareOptions, progress: Progress
+    candidate: Side, reference: ModelSide, options: CompareOptions, progress: Progress
 ) -> Findings:
     """The nodes on which the candidate's runtime crashed, or which it refused, if that is known."""
-    if candidate.failure is None:
+    if candidate.setup is None or candidate.failure is None:
         return Findings()
     sample, error = candidate.failure
     if (graph := candidate.graph(sample, progress)) is None:
@@ -114,7 +113,7 @@ def look_at_failure(
     return Findings()
 
 
-def _without_parts(findings: Findings, trial: SettingsTrial, sides: ModelSides) -> Findings:
+def _without_excerpts(findings: Findings, trial: SettingsTrial, sides: ModelSides) -> Findings:
     """The pairs go, since their figures are onnxruntime's and would pass for this runtime's."""
     return replace(
         findings,
@@ -128,14 +127,14 @@ def _without_parts(findings: Findings, trial: SettingsTrial, sides: ModelSides) 
 @contextmanager
 def _looking(
     setup: Setup, sample: Sample, reference: ModelSide, options: CompareOptions, progress: Progress
-) -> Iterator["_Look"]:
+) -> Iterator["_Children"]:
     with open_worker(progress) as worker, ForeignChild(setup.runtime, progress) as child:
         cache = StepCache(worker, options.memory_bytes)
-        yield _Look(cache, child, setup, sample, reference.flow, options, progress)
+        yield _Children(cache, child, setup, sample, reference.flow, options, progress)
 
 
 @dataclass(frozen=True)
-class _Look:
+class _Children:
     """The two children: onnxruntime's, which holds the values, and the other runtime's."""
 
     cache: StepCache
@@ -152,7 +151,7 @@ class _Look:
         for step in side.flow.varying_steps:
             self.progress.report(f"Running {side.name}", step.index, len(side.flow.steps))
             evaluation.advance(step, keep=side.flow.varying)
-        runner = PartRunner(self.child, side.skeleton, evaluation)
+        runner = ExcerptRunner(self.child, side.skeleton, evaluation)
         return KernelSearch(runner, self.setup, self.progress)
 
     def causes(

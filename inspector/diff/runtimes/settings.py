@@ -13,7 +13,7 @@ from inspector.diff.pairing.thresholds import ROUNDING
 from inspector.diff.region import Region
 from inspector.diff.results import CulpritKind
 from inspector.diff.runtimes.distance import LEFT, NOTICEABLE, largest_error
-from inspector.diff.sides.foreign import ForeignSide
+from inspector.diff.sides.side import Side
 from inspector.diff.statement import Statement
 from inspector.runtime.foreign.child import ForeignChild
 from inspector.runtime.foreign.setups import Properties, Setup
@@ -51,14 +51,15 @@ class SettingsTrial(NamedTuple):
 
 
 def try_settings(
-    side: ForeignSide,
+    side: Side,
+    setup: Setup,
     sample: Sample,
     got: Values,
     error_of: Callable[[Values], float],
     progress: Progress,
 ) -> SettingsTrial:
-    """`got` are the side's outputs on the sample, with the user's settings."""
-    setup, before = side.setup, error_of(got)
+    """`got` are the side's outputs on the sample, with the user's `setup`."""
+    before = error_of(got)
     trial = SettingsTrial(setup, before, before, {}, {}, {})
     for properties in setup.exact:
         added = {k: v for k, v in properties.items() if setup.properties.get(k) != v}

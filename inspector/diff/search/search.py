@@ -52,7 +52,7 @@ class Search:
         unrun, self._other_ways = self._branches(workload)
         self._unrun = list(filter(self._is_doubtful, unrun))
 
-    def suspects(self) -> Iterator[Outputs]:
+    def further_outputs(self) -> Iterator[Outputs]:
         """The outputs again, each time with another sample as the one to look into."""
         if not self._is_due:
             return
@@ -69,7 +69,7 @@ class Search:
             yield from (_with_sample(self._evidence.outputs, self._alone(way)) for way in ways)
 
     def confirmed(self, again: Evidence) -> Evidence | None:
-        """The evidence from a suspect's look inside, if that shows a fault."""
+        """The evidence from a further look inside, if that shows a fault."""
         if again.outputs.worst.index <= self._last_given:
             self._starts.append(again)
             return again if _shows_fault(again) else None

@@ -3,15 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import copy
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from inspector.base.errors import InputError, ModelFileError, RunError
+from inspector.base.errors import InputError, ModelFileError
 from inspector.base.files import PathLike, expanded
 from inspector.base.progress import Progress
 from inspector.base.terms import option
-from inspector.diff.interface.interface import Interface, match_interfaces
+from inspector.diff.interface.interface import Interface, check_names, match_interfaces
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
@@ -22,7 +21,6 @@ from inspector.runtime.decoding import Run
 from inspector.runtime.exposure import exposed
 from inspector.runtime.foreign.child import ForeignChild
 from inspector.runtime.foreign.ir import Ir, ir_of
-from inspector.runtime.foreign.runs import in_name_of, run_loaded, run_once
 from inspector.runtime.foreign.setups import OPENVINO, Setup, setup_of
 from inspector.runtime.graphless import names_ir
 from inspector.runtime.inputs.entries import Sample, Values
@@ -32,21 +30,13 @@ from inspector.runtime.process import warm_up
 class ForeignSide(Side):
     """A file that a `setup` runs."""
 
-    # The sample that it last failed on, and how.
-    failure: tuple[Sample, RunError] | None = None
+    setup: Setup
+    # A model with its inputs and outputs.
+    _ends: Model
 
     def __init__(self, name: str, setup: Setup) -> None:
         self.name, self.setup = name, setup
         warm_up(setup.runtime)
-
-    @property
-    def foreign(self) -> "ForeignSide":
-        return self
-
-    def with_setup(self, setup: Setup) -> Self:
-        other = copy(self)
-        other.setup = setup
-        return other
 
     @contextmanager
     def loaded(self, progress: Progress) -> Iterator[Run]:
@@ -58,12 +48,12 @@ class ForeignSide(Side):
             nonlocal is_loaded
             # Some runtimes take their inputs by position.
             feeds = {name: sample.feeds[name] for name in inputs} | dict(sample.feeds)
-            with in_name_of(self._ends.name, self.setup):
+            with self._in_its_name():
                 try:
                     if not is_loaded:
                         child.load(self._file(child, progress), self.setup.settings)
                         is_loaded = True
-                    return run_loaded(child, feeds, outputs)
+                    return child.outputs(feeds, outputs)
                 except (ModelError, CrashError) as error:
                     self.failure = sample, error
                     raise
@@ -71,10 +61,16 @@ class ForeignSide(Side):
         with ForeignChild(self.setup.runtime, progress) as child:
             yield run
 
-    @property
-    @abstractmethod
-    def _ends(self) -> Model:
-        """A model with its inputs and outputs."""
+    @contextmanager
+    def _in_its_name(self) -> Iterator[None]:
+        """Completes the runtime's reason with the file."""
+        name, title = self._ends.name, self.setup.runtime.title
+        try:
+            yield
+        except ModelError as error:
+            raise ModelError(f"{name}: {title} failed: {error}.") from error
+        except CrashError as error:
+            raise CrashError(f"{name}: {error}.") from error
 
     @abstractmethod
     def _file(self, child: ForeignChild, progress: Progress) -> Path: ...
@@ -85,7 +81,7 @@ class RuntimeSide(ForeignSide):
 
     def __init__(self, source: object, plain: ModelSide, setup: Setup) -> None:
         super().__init__(f"{plain.name} on {setup.runtime.title}", setup)
-        self.model, self._plain = plain.model, plain
+        self.model, self._ends, self._plain = plain.model, plain.model, plain
         self.path = setup.fixed.get("function")
         path = expanded(source) if isinstance(source, str | Path) else None
         self._path = path if path and path.suffix.lower() == ".onnx" else None
@@ -98,17 +94,10 @@ class RuntimeSide(ForeignSide):
     def graph(self, sample: Sample, progress: Progress) -> ModelSide:
         return self._plain
 
-    def value(self, name: str, sample: Sample, progress: Progress) -> Any:
-        part = exposed(self._plain.skeleton, [name])
-        with (
-            ForeignChild(self.setup.runtime, progress) as child,
-            in_name_of(self._ends.name, self.setup),
-        ):
-            return run_once(child, self.setup, part, sample.feeds)[name]
-
-    @property
-    def _ends(self) -> Model:
-        return self._plain.model
+    def values(self, names: Sequence[str], sample: Sample, progress: Progress) -> Values:
+        skeleton = exposed(self._plain.skeleton, names)
+        with ForeignChild(self.setup.runtime, progress) as child, self._in_its_name():
+            return child.run_once(skeleton, self.setup.settings, sample.feeds)
 
     def _file(self, child: ForeignChild, progress: Progress) -> Path:
         """The user's very file, if there is one."""
@@ -122,7 +111,7 @@ class RuntimeSide(ForeignSide):
 class IrSide(ForeignSide):
     """An OpenVINO IR, which shows the values of the tensors that have kept their names."""
 
-    ir: Ir
+    layers: Ir
 
     def __init__(self, source: PathLike, setup: Setup) -> None:
         self._path = expanded(source)
@@ -136,36 +125,21 @@ class IrSide(ForeignSide):
     ) -> Interface:
         ends = (*reference.model.graph.inputs, *reference.model.graph.outputs)
         preferred = {*(tensor.name for tensor in ends), *options.mapping.values()}
-        self.ir = ir_of(self._layers(progress), self.name, preferred)
-        for reference_name, candidate_name in options.mapping.items():
-            reference.model.tensor(reference_name)
-            self.ir.model.tensor(candidate_name)
-        return match_interfaces(reference.model, self.ir.model, options.mapping)
-
-    @property
-    def layered(self) -> "IrSide":
-        return self
+        self.layers = ir_of(self._read(progress), self.name, preferred)
+        self._ends = self.layers.model
+        check_names(options.mapping, reference.model, self._ends)
+        return match_interfaces(reference.model, self._ends, options.mapping)
 
     def values(self, names: Sequence[str], sample: Sample, progress: Progress) -> Values:
-        settings = {**self.setup.settings, "exposed": [self.ir.keys[name] for name in names]}
-        with (
-            ForeignChild(self.setup.runtime, progress) as child,
-            in_name_of(self._ends.name, self.setup),
-        ):
+        settings = {**self.setup.settings, "exposed": [self.layers.keys[name] for name in names]}
+        with ForeignChild(self.setup.runtime, progress) as child, self._in_its_name():
             child.load(self._path, settings)
-            return run_loaded(child, sample.feeds, names)
-
-    def value(self, name: str, sample: Sample, progress: Progress) -> Any:
-        return self.values([name], sample, progress)[name]
-
-    @property
-    def _ends(self) -> Model:
-        return self.ir.model
+            return child.outputs(sample.feeds, names)
 
     def _file(self, child: ForeignChild, progress: Progress) -> Path:
         return self._path
 
-    def _layers(self, progress: Progress) -> Sequence[Mapping[str, Any]]:
+    def _read(self, progress: Progress) -> Sequence[Mapping[str, Any]]:
         try:
             with ForeignChild(self.setup.runtime, progress) as child:
                 return list(child.call("layers", str(self._path.absolute())))

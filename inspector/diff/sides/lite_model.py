@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from inspector.base.errors import InputError, RunError
 from inspector.base.progress import Progress
 from inspector.base.terms import option
-from inspector.diff.interface.interface import Interface, match_interfaces
+from inspector.diff.interface.interface import Interface, check_names, match_interfaces
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side
@@ -49,9 +49,7 @@ class LiteSide(Side):
         self, reference: ModelSide, options: CompareOptions, progress: Progress
     ) -> Interface:
         self._opset, graph = reference.model.opsets.get("", 0), self.program.graph
-        for reference_name, candidate_name in options.mapping.items():
-            reference.model.tensor(reference_name)
-            self.model.tensor(candidate_name)
+        check_names(options.mapping, reference.model, self.model)
         found = match_interfaces(reference.model, self._outline(), options.mapping)
         pairs = (*found.inputs, *found.outputs)
         whole = {pair.candidate for pair in pairs if not is_float(pair.reference_type.dtype)}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from inspector.base.errors import RunError
 from inspector.base.progress import Progress
-from inspector.diff.interface.interface import Interface, match_interfaces
+from inspector.diff.interface.interface import Interface, check_names, match_interfaces
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.side import Side
 from inspector.graph.model import Model
@@ -77,7 +77,7 @@ class ModelSide(Side):
         return first == second
 
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
-        return prepare_inputs(self.model, options, partner)
+        return self.own_inputs or prepare_inputs(self.model, options, partner)
 
     def greedy(self, inputs: Inputs, options: CompareOptions) -> Greedy | None:
         """How its outputs become text, where the options ask for that."""
@@ -129,10 +129,7 @@ class ModelSide(Side):
         self, reference: "ModelSide", options: CompareOptions, progress: Progress
     ) -> Interface:
         interface = match_interfaces(reference.model, self.model, options.mapping)
-        # A wrong name is refused before anything runs.
-        for reference_name, candidate_name in options.mapping.items():
-            reference.model.tensor(reference_name)
-            self.model.tensor(candidate_name)
+        check_names(options.mapping, reference.model, self.model)
         return interface
 
 

@@ -40,22 +40,19 @@ class PredictionsSide(Side):
         with readable(file):
             self._table = read_table(file, _CLASS_TITLES)
 
-    def inputs(self, *_: object) -> Inputs:
-        return self._inputs
-
     def workload(self, inputs: Inputs) -> Workload:
         return _Counted(inputs, self.name, len(self._table.lines))
 
     def interface(
         self, reference: ModelSide, options: CompareOptions, progress: Progress
     ) -> Interface:
-        self._inputs = reference.prepared(options.inputs, None)
-        if self._inputs.made_up or options.steps:
+        inputs = self.own_inputs = reference.prepared(options.inputs)
+        if inputs.made_up or options.steps:
             advice = f"Give the rows that made them with {option('inputs')}"
             raise InputError(f"{self.name}: holds predictions. {advice}, and no {option('steps')}.")
         with reference.loaded(progress) as run:
-            first = run(self._inputs.first)
-        rows = self._inputs.first.rows
+            first = run(inputs.first)
+        rows = inputs.first.rows
         tables = {name: as_table(value) for name, value in first.items()}
         arrays = {n: v for n, v in tables.items() if isinstance(v, np.ndarray) and v.size >= rows}
         self._columns = self._matched(arrays, rows, options.mapping)

@@ -12,7 +12,6 @@ from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.recorded_run import RecordedSide
 from inspector.diff.sides.saved_tensors import SavedSide
-from inspector.runtime.inputs import InputOptions, Inputs, Partner
 from inspector.runtime.recording import Draft
 
 _DOMAIN = "saved"
@@ -33,8 +32,8 @@ class SavedReference(RecordedSide):
         saved = SavedSide(source)
         turned = replace(options, mapping={name: key for key, name in options.mapping.items()})
         saved.interface(candidate, turned, progress)
-        self._inputs = saved.inputs()
-        sample = self._inputs.first
+        self.own_inputs = saved.own_inputs
+        sample = saved.own_inputs.first
         # Both by the candidate's name.
         pairs = {k.reference: k for k in saved.value_pairs().by_candidate.values()}
         names = {name: name for name in sample.feeds}
@@ -59,6 +58,3 @@ class SavedReference(RecordedSide):
         self.path, self.warnings = saved.path, saved.warnings
         self.guessed_inputs = saved.guessed_inputs
         self.mapping = {names[name]: name for name in pairs if names[name] in self.flow.maker}
-
-    def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
-        return self._inputs

@@ -39,6 +39,8 @@ class SavedSide(Side):
     Only values tell which tensor is an output, so `interface` pairs them all.
     """
 
+    own_inputs: Inputs
+
     def __init__(self, source: Any) -> None:
         self.name = "the saved tensors"
         self.path = None if isinstance(source, Mapping) else source
@@ -63,9 +65,6 @@ class SavedSide(Side):
     def workload(self, inputs: Inputs) -> Workload:
         return (inputs.first,)
 
-    def inputs(self, *_: object) -> Inputs:
-        return self._inputs
-
     def value_pairs(self, *_: object) -> ValuePairs:
         return self._pairs
 
@@ -73,8 +72,8 @@ class SavedSide(Side):
         self, reference: ModelSide, options: CompareOptions, progress: Progress
     ) -> Interface:
         self._check_mapping(reference, options.mapping)
-        self._inputs = self._take_inputs(reference, options)
-        self._pairs = paired_values(reference, self._inputs.first, self._tensors, options, progress)
+        inputs = self.own_inputs = self._take_inputs(reference, options)
+        self._pairs = paired_values(reference, inputs.first, self._tensors, options, progress)
         _, pairs, self._tensors = self._pairs
         named = [key for key in self._tensors if str(key).endswith(_PARAMETERS)]
         if not pairs and 2 * len(named) > len(self._tensors):
@@ -105,8 +104,8 @@ class SavedSide(Side):
             for pair in pairs
             if pair.error <= ROUNDING and _is_varied(self._tensors[pair.candidate])
         ]
-        if not (self._inputs.made_up and _reads_drawn_input(reference, agreeing, self._inputs)):
-            self.guessed_inputs = self._inputs.generated
+        if not (inputs.made_up and _reads_drawn_input(reference, agreeing, inputs)):
+            self.guessed_inputs = inputs.generated
         found = tuple(by_candidate[name] for name in outputs if name in by_candidate)
         return Interface(self.name, outputs=found, lost=lost)
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
+from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from inspector.base.errors import InputError
+from inspector.base.errors import InputError, RunError
 from inspector.base.files import PathLike
 from inspector.base.progress import Progress
 from inspector.diff.interface.interface import Interface
@@ -24,8 +25,9 @@ from inspector.runtime.inputs.entries import Sample, Values, Workload
 from inspector.runtime.stepper import StepCache
 
 if TYPE_CHECKING:
-    from inspector.diff.sides.foreign import ForeignSide, IrSide
     from inspector.diff.sides.onnx_model import ModelSide
+    from inspector.runtime.foreign.ir import Ir
+    from inspector.runtime.foreign.setups import Setup
 
 
 class ValuePairs(NamedTuple):
@@ -56,6 +58,14 @@ class Side(ABC):
     notes: tuple[Statement, ...] = ()
     # Of a side that holds one run's values: the inputs that may have been others in that run.
     guessed_inputs: tuple[str, ...] = ()
+    # Where only it can tell the inputs, as when they are saved with it.
+    own_inputs: Inputs | None = None
+    # The runtime that `loaded` uses, if its settings and kernels can be tried.
+    setup: Setup | None = None
+    # The sample that this runtime last failed on, and how.
+    failure: tuple[Sample, RunError] | None = None
+    # The layers whose tensors `values` can show, where there is no `graph`.
+    layers: Ir | None = None
 
     @abstractmethod
     def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
@@ -80,15 +90,10 @@ class Side(ABC):
         """The side as one ONNX model for all samples, which can be changed and run again."""
         return None
 
-    @property
-    def foreign(self) -> ForeignSide | None:
-        """The side on a runtime whose settings and kernels can be tried."""
-        return None
-
-    @property
-    def layered(self) -> IrSide | None:
-        """The side as layers of a runtime's own, whose named tensors it can show."""
-        return None
+    def with_setup(self, setup: Setup) -> Self:
+        other = copy(self)
+        other.setup = setup
+        return other
 
     def inputs(
         self,
@@ -98,6 +103,8 @@ class Side(ABC):
         progress: Progress,
     ) -> Inputs:
         """The inputs to judge on. Generated ones get samples that try to break the pair."""
+        if self.own_inputs is not None:
+            return self.own_inputs
         inputs = self.plain_inputs(reference, interface, options)
         # Decoding varies the sizes by itself.
         if self.model and inputs.made_up and reference.takes_any_sample and not options.decodes:
@@ -119,11 +126,14 @@ class Side(ABC):
     def workload(self, inputs: Inputs) -> Workload:
         return inputs
 
-    def value(self, name: str, sample: Sample, progress: Progress) -> Any:
-        """An inner value, as the look inside saw it."""
+    def values(self, names: Sequence[str], sample: Sample, progress: Progress) -> Values:
+        """At least these inner values, as the look inside saw them."""
         if (values := self.inner_values(sample, progress)) is None:
             raise InputError(f"{self.name}: shows no inner values. Choose an output.")
-        return values[name]
+        return values
+
+    def value(self, name: str, sample: Sample, progress: Progress) -> Any:
+        return self.values([name], sample, progress)[name]
 
     def value_pairs(
         self,

@@ -21,7 +21,7 @@ from inspector.graph.model import Model
 from inspector.graph.value_type import declared_type
 from inspector.helpers.dtypes import np_dtype_to_tensor_dtype
 from inspector.runtime.decoding import Run
-from inspector.runtime.inputs import InputOptions, Inputs, Partner, prepare_inputs
+from inspector.runtime.inputs import Inputs, prepare_inputs
 from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.pytorch.arguments import Arguments, by_name, examples_in, signature_of
@@ -44,8 +44,8 @@ class ModuleSide(ModelSide):
     ) -> None:
         self._eager = Eager(module, options.inputs.seed)
         self._export = export.model
-        self._inputs = self._take_inputs(export.model, options, progress)
-        first = self._inputs.first
+        self.own_inputs = self._take_inputs(export.model, options, progress)
+        first = self.own_inputs.first
         progress.report(f"Running {self._eager.name}")
         results = self._eager.outputs(self._arguments(first), first.feeds, progress)
         if not results:
@@ -62,9 +62,6 @@ class ModuleSide(ModelSide):
         if len(results) > len(self._outputs):
             self.notes = (Statement("no_cache"),)
         super().__init__(self._outline(export.model, results), export.options)
-
-    def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
-        return self._inputs
 
     def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
         return nullcontext(partial(self._run, progress=progress))

@@ -74,9 +74,8 @@ def circumstances(comparison: Comparison) -> Iterator[tuple[str, Words]]:
             versions["torch"] = torch.__version__
         if investigation.candidate.editable:
             yield "candidate runs", _run(options.candidate_run)
-        elif foreign := investigation.candidate.foreign:
-            settings = _settings(foreign.setup.properties)
-            yield "candidate runs", ", ".join([foreign.setup.runtime.title, *settings])
+        elif setup := investigation.candidate.setup:
+            yield "candidate runs", ", ".join([setup.runtime.title, *_settings(setup.properties)])
         if comparison.pairs[len(comparison.outputs) :]:
             inside = (r.sample for r in comparison.by_sample if r._index == comparison._worst_index)
             yield (

@@ -9,11 +9,10 @@ from typing import NamedTuple
 from inspector.base.notes import Aside
 from inspector.base.terms import option
 from inspector.base.text import plural, share_text, visible
-from inspector.diff.results import Amplifier, Comparison
+from inspector.diff.repair_results import CulpritGroup
+from inspector.diff.results import Amplifier, Comparison, FileResult
 from inspector.panels.diff.changes import changes_heading, static_changes_table
 from inspector.panels.diff.culprit import culprit_entries
-from inspector.panels.diff.files import file_parts
-from inspector.panels.diff.groups import group_parts
 from inspector.panels.diff.next_steps import next_steps
 from inspector.panels.diff.outputs import output_parts
 from inspector.panels.diff.samples import on_generated, sample_parts
@@ -40,7 +39,7 @@ _LINES, _WIDTH = 40, 80
 _LEAST_ROOM = 10
 # Culprits. More than a few are worth listing only if precision does not explain them.
 _FEWEST, _MOST = 5, 9
-_AMPLIFIERS = 3
+_AMPLIFIERS = _GROUPS = 3
 _REMARK_LENGTH = 300
 # Shares: of the nodes, above which few can hide, and of the error, below which none matters.
 _COVERED, _HARMFUL = 0.95, 0.01
@@ -69,9 +68,7 @@ def comparison_panel(comparison: Comparison) -> Panel:
 def verdict_panel(comparison: Comparison) -> Panel:
     outputs = output_parts(comparison.outputs, comparison.samples)
     parts = *_basis(comparison), *reason_parts(comparison), *outputs
-    return Panel(
-        verdict_line(comparison), (*parts, *sample_parts(comparison), *file_parts(comparison))
-    )
+    return Panel(verdict_line(comparison), (*parts, *sample_parts(comparison), *_files(comparison)))
 
 
 def sections(comparison: Comparison, verbose: bool = False) -> Sections:
@@ -92,7 +89,7 @@ def sections(comparison: Comparison, verbose: bool = False) -> Sections:
         # Their legend gives way to the first culprit.
         head.remove(outputs[-1])
         room += _height(outputs[-1:])
-    groups = group_parts(comparison.groups)
+    groups = _groups(comparison.groups)
     room -= _height(groups)
     amplifiers = _amplifiers(comparison.amplifiers) if verbose or not comparison.match else []
     if comparison.culprits and _height(amplifiers) > room - _LEAST_ROOM:
@@ -128,6 +125,25 @@ def _basis(comparison: Comparison) -> list[Part]:
         what = "only precision was lost" if is_rounding else "the changes are slight"
         parts.append(Line(f"No fault was found: {what}, but more than this test allows.", indent=2))
     return parts
+
+
+def _files(comparison: Comparison) -> list[Part]:
+    if not comparison.files:
+        return []
+    rows = [_file_row(file) for file in comparison.files]
+    columns = [Column("recovered", "right"), Column("candidate"), Column("reference", shrinks=True)]
+    gist = "the error that goes when one is swapped for the reference's"
+    if all(file.recovered is None for file in comparison.files):
+        rows, columns = [row[1:] for row in rows], columns[1:]
+        gist = f"{plural(len(rows), 'file')} taken from each folder"
+    return [Heading(("Files  ", Span(gist, "muted"))), Table(tuple(columns), tuple(rows))]
+
+
+def _file_row(file: FileResult) -> tuple[Words, ...]:
+    if not file.differs:
+        return "", file.file, (file.reference, Span("  the same bytes", "muted"))
+    share = Span(share_text(max(file.recovered or 0, 0)), "number")
+    return share, Span(file.file, "name", Action("file", file.file)), file.reference
 
 
 def _culprits(comparison: Comparison, room: int, verbose: bool) -> list[Part]:
@@ -170,6 +186,21 @@ def _worth_listing(comparison: Comparison, verbose: bool) -> list[int]:
     spares_rounding = comparison.match and not verbose
     places = [place for place, c in enumerate(culprits) if not (spares_rounding and c.expected)]
     return places[: _MOST if verbose else _FEWEST]
+
+
+def _groups(groups: Sequence[CulpritGroup]) -> list[Part]:
+    rows = tuple(
+        (
+            share_text(group.recovered),
+            Span(f"all {group.culprits:,}", "muted"),
+            Span(group.role, "name"),
+        )
+        for group in groups[:_GROUPS]
+        if group.recovered > 0
+    )
+    gist = Span("what is recovered if the same layer is put right in every block", "muted")
+    columns = Column(align="right"), Column(), Column(shrinks=True)
+    return [Heading(("Groups  ", gist)), Table(columns, rows)] if rows else []
 
 
 def _amplifiers(amplifiers: Sequence[Amplifier]) -> list[Part]:

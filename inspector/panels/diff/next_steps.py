@@ -36,7 +36,7 @@ def next_steps(comparison: Comparison) -> Iterator[str]:
 
 
 def _after_mistake(culprit: Culprit, investigation: Investigation) -> Iterator[str]:
-    can_repair = investigation.can_repair
+    can_repair, options = investigation.can_repair, investigation.options
     if culprit.source is not None:
         yield "Make the module and its export agree at that line, and compare again."
     elif culprit.kind == "unexplained":
@@ -45,7 +45,8 @@ def _after_mistake(culprit: Culprit, investigation: Investigation) -> Iterator[s
         yield f"Correct that in the conversion, or use {command('repair')} to undo it."
     else:
         yield "Correct that in the conversion or the runtime, and compare again."
-    if can_repair or (investigation.options.candidate_runtime and culprit.candidate_nodes):
+    can_reproduce = can_repair or (options.candidate_runtime and culprit.candidate_nodes)
+    if can_reproduce and not options.reproduces:
         yield f"For a bug report, cut it out with {command('diff --reproducer DIR')}."
 
 

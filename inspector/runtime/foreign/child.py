@@ -1,13 +1,18 @@
 """The child process of another runtime. A crash costs one call: the next starts a new child."""
 
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from inspector.base.progress import Progress
-from inspector.runtime.connection import CrashError, Worker, open_worker
+from inspector.base.progress import SILENT, Progress
+from inspector.base.text import listed
+from inspector.graph.storage.skeleton import Skeleton
+from inspector.graph.writer.files import save_skeleton
+from inspector.runtime.connection import CrashError, ModelError, Worker, open_worker
 from inspector.runtime.process import Runtime
+from inspector.runtime.sessions import widened
 from inspector.runtime.worker.wire import portable
 
 
@@ -43,6 +48,29 @@ class ForeignChild(ExitStack):
         if not self._is_loaded:
             self.load(Path(self._model[0]), self._model[1])
         return self.call("run", portable(dict(feeds)))
+
+    def outputs(self, feeds: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+        """The same, by the `names` that the model has for them."""
+        outputs = self.run({name: widened(value) for name, value in feeds.items()})
+        if isinstance(outputs, list):
+            if len(outputs) != len(names):
+                raise ModelError(f"the model has {len(names)} outputs, and it gave {len(outputs)}")
+            return dict(zip(names, outputs, strict=True))
+        if missing := [name for name in names if name not in outputs]:
+            raise ModelError(f"it gave {listed(list(outputs))}, and no {listed(missing)}")
+        return {name: outputs[name] for name in names}
+
+    def run_once(
+        self, skeleton: Skeleton, settings: Mapping[str, Any], feeds: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """The outputs of a model that has no file. The skeleton is used up."""
+        names = [value.name for value in skeleton.proto.graph.output]
+        # Each model has a path of its own, since runtimes keep what they compile under its path.
+        with tempfile.TemporaryDirectory(dir=self.folder, ignore_cleanup_errors=True) as folder:
+            path = Path(folder, "part.onnx")
+            save_skeleton(skeleton, path, None, SILENT)
+            self.load(path, settings)
+            return self.outputs(feeds, names)
 
     def call(self, method: str, *arguments: Any) -> Any:
         """Call any method of the runtime's service."""

@@ -1,4 +1,4 @@
-"""A model that any runtime gets right. On one that does not, no part's result blames a node."""
+"""A model that any runtime gets right. On one that does not, no excerpt's result blames a node."""
 
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
@@ -6,7 +6,6 @@ from onnx import ModelProto, TensorProto, helper
 from inspector.graph.storage.skeleton import Skeleton
 from inspector.runtime.connection import CrashError, ModelError
 from inspector.runtime.foreign.child import ForeignChild
-from inspector.runtime.foreign.runs import run_once
 from inspector.runtime.foreign.setups import Setup
 
 _INPUT = np.linspace(-1, 1, 192, dtype=np.float32).reshape(1, 3, 8, 8)
@@ -50,7 +49,7 @@ def _is_right(
         opset_imports=opsets or [helper.make_opsetid("", 13)],
     )
     try:
-        got = run_once(child, setup, Skeleton(proto, {}), {given.name: _INPUT})
+        got = child.run_once(Skeleton(proto, {}), setup.settings, {given.name: _INPUT})
     except (ModelError, CrashError):
         return None
     return all(

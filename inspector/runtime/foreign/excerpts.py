@@ -1,4 +1,4 @@
-"""Some steps of a model, run on another runtime and on the values that onnxruntime gave."""
+"""Excerpts: some steps of a model, run on another runtime and on onnxruntime's values."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,6 @@ from inspector.graph.writer.declarations import IR_WITH_PLAIN_INITIALIZERS
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.flow import Flow, Step
 from inspector.runtime.foreign.child import ForeignChild
-from inspector.runtime.foreign.runs import run_once
 from inspector.runtime.foreign.setups import Setup
 
 # In running order.
@@ -24,14 +23,14 @@ Steps: TypeAlias = tuple[Step, ...]
 
 
 @dataclass(frozen=True)
-class PartRunner:
-    """The parts of one model."""
+class ExcerptRunner:
+    """The excerpts of one model."""
 
     child: ForeignChild
     whole: Skeleton
     # It has run the model, and keeps the values.
     evaluation: Evaluation
-    # A part's inputs have the sizes that the model declares, and not those of that run.
+    # An excerpt's inputs have the sizes that the model declares, and not those of that run.
     free_sizes: bool = False
 
     @property
@@ -69,26 +68,27 @@ class PartRunner:
         return bool(steps) and all(p is not None and p.shape is not None for p in previews)
 
     def run(
-        self, parts: Sequence[Steps], setup: Setup, results: Sequence[str] = ()
+        self, excerpts: Sequence[Steps], setup: Setup, results: Sequence[str] = ()
     ) -> list[dict[str, Any]]:
-        """Each part's results. They stand side by side in one model, which saves many loads."""
-        skeleton = self.skeleton(parts, results)
+        """The results of each. They stand side by side in one model, which saves many loads."""
+        skeleton = self.skeleton(excerpts, results)
         feeds = {value.name: self.value(value.name) for value in skeleton.proto.graph.input}
-        got = iter(run_once(self.child, setup, skeleton, feeds).values())
-        return [{name: next(got) for name in results or self.results(steps)} for steps in parts]
+        got = iter(self.child.run_once(skeleton, setup.settings, feeds).values())
+        return [{name: next(got) for name in results or self.results(steps)} for steps in excerpts]
 
-    def skeleton(self, parts: Sequence[Steps], results: Sequence[str] = ()) -> Skeleton:
+    def skeleton(self, excerpts: Sequence[Steps], results: Sequence[str] = ()) -> Skeleton:
         graph = GraphProto(name="part")
-        for name in dict.fromkeys(name for steps in parts for name in self.reads(steps)):
+        for name in dict.fromkeys(name for steps in excerpts for name in self.reads(steps)):
             if name in self.flow.level or name in self.evaluation.given_defaults:
                 graph.input.append(self._declared(name, name))
             else:
                 self._add_constant(graph, name)
-        for index, steps in enumerate(parts):
-            own = self._add_steps(graph, steps, f"_part{index}" if len(parts) > 1 else "")
+        for index, steps in enumerate(excerpts):
+            own = self._add_steps(graph, steps, f"_part{index}" if len(excerpts) > 1 else "")
             graph.output.extend(self._declared(n, own[n]) for n in results or self.results(steps))
         whole = self.whole.proto
-        calls = any(self.flow.model.function(s.node) or s.node.subgraphs for p in parts for s in p)
+        nodes = (step.node for steps in excerpts for step in steps)
+        calls = any(self.flow.model.function(node) or node.subgraphs for node in nodes)
         proto = ModelProto(
             ir_version=max(whole.ir_version, IR_WITH_PLAIN_INITIALIZERS),
             opset_import=whole.opset_import,
@@ -111,12 +111,12 @@ class PartRunner:
 
     def _add_steps(self, graph: GraphProto, steps: Steps, suffix: str) -> Mapping[str, str]:
         """Returns the new name of each tensor that they make."""
-        part = GraphProto(node=[self._makers[step.outputs[0]] for step in steps])
-        own = {name: name + suffix for node in part.node for name in node.output if name}
-        rename_values(part, lambda name: own.get(name, name))
-        for node in part.node:
+        copied = GraphProto(node=[self._makers[step.outputs[0]] for step in steps])
+        own = {name: name + suffix for node in copied.node for name in node.output if name}
+        rename_values(copied, lambda name: own.get(name, name))
+        for node in copied.node:
             node.name = node.name and node.name + suffix
-        graph.node.extend(part.node)
+        graph.node.extend(copied.node)
         return own
 
     def _add_constant(self, graph: GraphProto, name: str) -> None:
