@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from inspector.diff.results import Comparison as Comparison
     from inspector.graph.loader import load as load
     from inspector.graph.model import Model as Model
-    from inspector.notebook.view import view as view
+    from inspector.notebook.widget import view as view
     from inspector.render.drawing.drawing import draw as draw
     from inspector.runtime.runs import run as run
     from inspector.tasks.check import check as check

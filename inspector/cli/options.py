@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace, _ArgumentGroup
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from inspector.analysis.selection import Selector
+    from inspector.graph.model import Model
     from inspector.runtime.inputs import InputOptions
     from inspector.runtime.options import RunOptions
 
@@ -43,8 +44,20 @@ def _channels(text: str) -> tuple[float, ...]:
         raise ArgumentTypeError(f"{text!r} is not A,B,C, such as 0.485,0.456,0.406") from None
 
 
+def add_path(group: _ActionsContainer, name: str, metavar: str, help: str, **more: Any) -> None:
+    completes_paths(group.add_argument(name, metavar=metavar, help=help, **more))
+
+
+def add_count(group: _ActionsContainer, flag: str, default: int | None, help: str) -> None:
+    group.add_argument(flag, type=whole_number, default=default, metavar="N", help=help)
+
+
+def add_repeated(group: _ActionsContainer, flag: str, metavar: str, help: str, **more: Any) -> None:
+    group.add_argument(flag, action="append", metavar=metavar, help=help, **more)
+
+
 def add_model(parser: ArgumentParser, name: str = "model", help: str = "an ONNX file") -> None:
-    completes_paths(parser.add_argument(name, metavar=name.upper(), help=help))
+    add_path(parser, name, name.upper(), help)
 
 
 def add_verbose(parser: ArgumentParser) -> None:
@@ -58,53 +71,28 @@ def add_json(parser: ArgumentParser) -> None:
 
 def add_input_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("inputs")
-    group.add_argument(
-        "--dim",
-        action="append",
-        type=_dimension,
-        default=[],
-        metavar="NAME=N",
-        help="the size of a free dimension; repeats",
-    )
-    inputs = group.add_argument(
-        "--inputs",
-        action="append",
-        metavar="FILE",
-        help="images, sound, .txt, .csv, .npz, .npy, .json, .pb or a folder; repeats",
-    )
-    completes_paths(inputs)
-    group.add_argument("--text", action="append", help="one text; repeats")
+    help = "the size of a free dimension; repeats"
+    add_repeated(group, "--dim", "NAME=N", help, type=_dimension, default=[])
+    help = "images, sound, .txt, .csv, .npz, .npy, .json, .pb or a folder; repeats"
+    add_path(group, "--inputs", "FILE", help, action="append")
+    add_repeated(group, "--text", "TEXT", "one text; repeats")
     group.add_argument("--chat", action="store_true", help="put each text in the chat template")
-    completes_paths(
-        group.add_argument(
-            "--preprocess",
-            metavar="P",
-            help="a folder of Hugging Face files, or FILE.py:FUNCTION (default: beside the model)",
-        )
-    )
+    help = "a folder of Hugging Face files, or FILE.py:FUNCTION (default: beside the model)"
+    add_path(group, "--preprocess", "P", help)
     for flag, help in (("--mean", "to subtract from"), ("--std", "by which to divide")):
         group.add_argument(flag, type=_channels, metavar="A,B,C", help=f"{help} pixels in 0..1")
     group.add_argument("--bgr", action="store_true", help="feed images as blue, green, red")
-    group.add_argument(
-        "--seed",
-        type=whole_number,
-        default=0,
-        metavar="N",
-        help="for the inputs that are generated if none is given (default: 0)",
-    )
+    add_count(group, "--seed", 0, "for the inputs that are generated if none is given (default: 0)")
 
 
-def add_settings(group: _ArgumentGroup, flag: str, help: str) -> None:
-    group.add_argument(
-        flag, action="append", type=_setting, default=[], metavar="KEY=VALUE", help=help
-    )
+def add_settings(group: _ActionsContainer, flag: str, help: str) -> None:
+    add_repeated(group, flag, "KEY=VALUE", help, type=_setting, default=[])
 
 
-def add_labels_and_steps(group: _ArgumentGroup) -> None:
+def add_labels_and_steps(group: _ActionsContainer) -> None:
     help = "the true classes, for accuracy; a folder for each class needs none"
-    completes_paths(group.add_argument("--labels", metavar="FILE", help=help))
-    help = "decode N tokens after each prompt, greedily"
-    group.add_argument("--steps", type=whole_number, default=0, metavar="N", help=help)
+    add_path(group, "--labels", "FILE", help)
+    add_count(group, "--steps", 0, "decode N tokens after each prompt, greedily")
 
 
 def add_run_options(parser: ArgumentParser) -> None:
@@ -112,20 +100,15 @@ def add_run_options(parser: ArgumentParser) -> None:
     group.add_argument("--provider", help="an execution provider, such as cuda (default: cpu)")
     add_settings(group, "--provider-option", "one of its options, such as use_tf32=0; repeats")
     group.add_argument("--optimize", metavar="LEVEL", help="none, basic, extended or all")
-    completes_paths(
-        group.add_argument("--custom-ops", metavar="LIBRARY", help="a library of custom operators")
-    )
+    add_path(group, "--custom-ops", "LIBRARY", "a library of custom operators")
 
 
 def add_selectors(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("part of the model")
     group.add_argument("--around", metavar="NAME", help="the neighbourhood of a node or tensor")
-    group.add_argument(
-        "--hops", type=whole_number, default=2, metavar="N", help="its reach (default: 2)"
-    )
+    add_count(group, "--hops", 2, "its reach (default: 2)")
     for flag, dest, end in (("--from", "sources", "starts"), ("--to", "targets", "ends")):
-        help = f"where the part {end}; repeats"
-        group.add_argument(flag, dest=dest, action="append", default=[], metavar="NAME", help=help)
+        add_repeated(group, flag, "NAME", f"where the part {end}; repeats", dest=dest)
     group.add_argument("--scope", metavar="PREFIX", help="a module, such as /encoder/layer.0")
 
 
@@ -137,6 +120,13 @@ def input_options(args: Namespace) -> InputOptions:
     source = files[0] if len(files) == 1 else tuple(args.inputs)
     settings = {name: getattr(args, name, None) for name in Dataset._fields[1:]}
     return InputOptions(source=dataset(source, **settings), dims=dict(args.dim), seed=args.seed)
+
+
+def sizes(model: Model, args: Namespace) -> dict[str, int]:
+    """Those that --dim and the inputs give the model's free dimensions."""
+    from inspector.tasks.sizes import given_dims
+
+    return given_dims(model, input_options(args))
 
 
 def run_options(args: Namespace) -> RunOptions:
@@ -155,4 +145,4 @@ def run_keywords(args: Namespace) -> dict[str, Any]:
 def selector(args: Namespace) -> Selector:
     from inspector.analysis.selection import Selector
 
-    return Selector(args.around, args.hops, tuple(args.sources), tuple(args.targets), args.scope)
+    return Selector(args.around, args.hops, args.sources, args.targets, args.scope)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, get_args
 
@@ -15,6 +16,7 @@ from inspector.base.text import visible
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
 
+    from inspector.graph.model import Model
     from inspector.panels.parts import Line, Panel
 
 # A file or a pipe has no width, and its reader wants names whole.
@@ -67,7 +69,7 @@ def print_lines(lines: Iterable[Line]) -> None:
 
 
 def print_json(document: object) -> None:
-    from inspector.render.json.values import dumps
+    from inspector.render.json import dumps
 
     print(dumps(document))
 
@@ -83,12 +85,12 @@ def warn(*texts: str) -> None:
 def _logged_progress() -> Progress:
     last = time.monotonic()
 
-    def log(step: Status) -> None:
+    def log(status: Status) -> None:
         nonlocal last
         if time.monotonic() - last >= _LOGGED_SECONDS:
             last = time.monotonic()
-            count = f" ({step.done:,} of {step.total:,})" if step.total else ""
-            print(f"progress: {visible(step.stage)}{count}", file=sys.stderr, flush=True)
+            count = f" ({status.done:,} of {status.total:,})" if status.total else ""
+            print(f"progress: {visible(status.stage)}{count}", file=sys.stderr, flush=True)
 
     return Progress(log)
 
@@ -123,20 +125,36 @@ def progress_bar() -> Iterator[Progress]:
     )
     started, stage = time.monotonic(), ""
 
-    def show(step: Status) -> None:
+    def show(status: Status) -> None:
         nonlocal stage
         if time.monotonic() - started < _QUIET_SECONDS:
             return
-        if step.stage != stage:
-            stage = step.stage
+        if status.stage != stage:
+            stage = status.stage
             for task in display.task_ids:
                 display.remove_task(task)
             display.add_task(visible(stage), total=None)
             display.start()
-        display.update(display.task_ids[0], completed=step.done, total=step.total)
+        display.update(display.task_ids[0], completed=status.done, total=status.total)
 
     try:
         yield Progress(show)
     finally:
         if stage:
             display.stop()
+
+
+def save_and_report(model: Model, changes: Sequence[str], args: Namespace) -> int:
+    """The end of a command that writes a model."""
+    from inspector.analysis.summary import summarize
+    from inspector.panels.model.summary import written_panel
+    from inspector.render.json import written_json
+
+    summary = summarize(model)
+    with progress_bar() as progress:
+        model.save(args.output, progress=progress)
+    if args.json:
+        print_json(written_json(args.output, summary, changes))
+    else:
+        print_panel(written_panel(args.output, summary, changes))
+    return 0

@@ -9,7 +9,7 @@ from pathlib import Path
 from inspector.base.errors import InspectorError
 from inspector.base.folders import Ends
 from inspector.base.guard import MODEL, Format, Target, guard
-from inspector.cli.options import completes_paths
+from inspector.cli.options import add_json, completes_paths
 from inspector.cli.output import note
 
 
@@ -27,6 +27,13 @@ def writes_several(action: Action, targets_of: Callable[[str], Sequence[Target]]
 def reads(action: Action, files_in: Callable[[Namespace], Sequence[object]]) -> None:
     """Marks an argument that leads to files without being their path."""
     vars(action)["files_in"] = files_in
+
+
+def add_model_output(parser: ArgumentParser, replaces: str = "") -> None:
+    """`replaces` is the argument whose file the result may take the place of."""
+    add, help = parser.add_argument, "the model to write"
+    writes(add("-o", "--output", required=True, metavar="FILE.onnx", help=help), MODEL, replaces)
+    add_json(parser)
 
 
 @contextmanager

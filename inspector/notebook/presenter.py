@@ -1,17 +1,35 @@
 """The view in a web page, whether a kernel or our own server carries its messages."""
 
+from collections.abc import Sequence
+from functools import partial
 from importlib.resources import files
 from json import dumps
 from typing import Any
 
-from inspector.notebook import regions
-from inspector.render.html.panels import style_sheet, words_html
+from inspector.base.names import Shortener
+from inspector.panels.parts import Action, Bar
+from inspector.panels.rows import Cell, Row, RowColumn
+from inspector.render.html.charts import keys_html
+from inspector.render.html.markup import action_attributes, escaped
+from inspector.render.html.panels import (
+    bar_html,
+    name_attributes,
+    panel_html,
+    style_sheet,
+    words_html,
+)
+from inspector.session.commands.command import Command
 from inspector.session.commands.table import COMMANDS
-from inspector.session.screen.screen import Screen
+from inspector.session.jobs import Activity
+from inspector.session.screen.help import key_label
+from inspector.session.screen.row_list import RowList
+from inspector.session.screen.screen import Screen, failed_panel
 from inspector.session.session import Session
 from inspector.session.state import Asking
 
 _SCRIPTS = ("canvas.js", "fit.js", "grips.js", "list.js", "still.js", "prompt.js", "view.js")
+# Enough for a full screen, with some to scroll into while the next ones are on their way.
+_ROWS_EACH_SIDE = 60
 
 
 def view_script() -> str:
@@ -53,7 +71,7 @@ class Presenter:
 
     def painted(self, session: Session) -> dict[str, Any]:
         """The regions that have changed since the last call."""
-        wanted = {"_activity": regions.activity_html(session.activities)}
+        wanted = {"_activity": _activity_html(session.activities)}
         if (screen := session.screen) is not self._screen:
             wanted |= self._regions(screen)
             self._screen = screen
@@ -61,7 +79,7 @@ class Presenter:
 
     def scrolled(self, row: int) -> dict[str, Any]:
         assert self._screen is not None
-        window = regions.list_window(self._screen.rows, row)
+        window = _list_window(self._screen.rows, row)
         return self._changed({"_list": self._shown["_list"] | window})
 
     def _changed(self, wanted: dict[str, Any]) -> dict[str, Any]:
@@ -72,18 +90,15 @@ class Presenter:
     def _regions(self, screen: Screen) -> dict[str, Any]:
         return {
             "_heading": words_html(screen.heading),
-            "_tabs": regions.tabs_html(screen),
-            "_tools": regions.tools_html(screen),
-            "_history": regions.history_html(screen),
-            "_edits": regions.edits_html(screen),
-            "_commands": regions.command_table(screen),
-            "_panel": regions.shown_panel_html(screen),
+            **_buttons(screen),
+            "_commands": _command_table(screen),
+            "_panel": shown_panel_html(screen),
             "_status": words_html(screen.status),
             "_layout": screen.layout,
             # Changes when the panel is about something else, and so should scroll to its top.
             "_subject": str(hash((screen.page, screen.selected))),
             "_svg": "" if screen.drawing is None else screen.drawing.svg,
-            "_legend": regions.legend_html(screen),
+            "_legend": legend_html(screen),
             "_highlighted": screen.highlighted,
             "_list": self._list(screen),
             "_prompt": self._prompt(screen.prompt),
@@ -95,7 +110,7 @@ class Presenter:
         place = str(hash((rows.cursor, rows.title, screen.selected)))
         stays = place == shown.get("place")
         centre = (shown["start"] + shown["stop"]) // 2 if stays else rows.cursor
-        return {"place": place, **regions.list_window(rows, centre)}
+        return {"place": place, **_list_window(rows, centre)}
 
     def _prompt(self, asking: Asking | None) -> dict[str, Any] | None:
         if asking is not self._asking:
@@ -109,3 +124,104 @@ class Presenter:
             "example": asking.example,
             "replaceable": asking.replaceable,
         }
+
+
+def _buttons(screen: Screen) -> dict[str, str]:
+    tools = [command for command in screen.hints if command not in screen.history]
+    return {
+        "_tabs": "".join(
+            _button(tab, "oi-tab oi-current" if tab.name == screen.tab else "oi-tab")
+            for tab in screen.tabs
+        ),
+        "_tools": "".join(_button(command, "oi-tool") for command in tools if command.keys),
+        # These stand apart from the tools, which come and go, so that they stay under the pointer.
+        "_history": "".join(
+            _button(command, "oi-tool" if command in screen.commands else "oi-tool oi-muted")
+            for command in screen.history
+        ),
+        # Edits have no keys. Their buttons stand under the card of what they edit.
+        "_edits": "".join(_button(command, "oi-tool") for command in tools if not command.keys),
+    }
+
+
+def _button(command: Command, kind: str) -> str:
+    key = f" ({key_label(command.keys[0])})" if command.keys else ""
+    hint = ": ".join(filter(None, (command.title, command.help))) + key
+    return (
+        f'<button class="{kind}"{action_attributes(Action(command.name))} '
+        f'title="{escaped(hint)}">{escaped(command.label)}</button>'
+    )
+
+
+def _command_table(screen: Screen) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": command.name,
+            "title": command.title,
+            "help": command.help,
+            "keys": list(command.keys),
+            "key": key_label(command.keys[0]) if command.keys else "",
+            "asks": command.prompt is not None,
+        }
+        for command in (*screen.commands, *screen.unavailable)
+    ]
+
+
+def _activity_html(activities: Sequence[Activity]) -> str:
+    if not activities:
+        return ""
+    newest = activities[-1]
+    value = "" if newest.share is None else f' value="{newest.share:.2f}"'
+    return f"{escaped(newest.text)}… <progress{value}></progress>"
+
+
+def _list_window(rows: RowList, centre: int) -> dict[str, Any]:
+    centre = min(centre, len(rows))
+    start, stop = max(0, centre - _ROWS_EACH_SIDE), min(len(rows), centre + _ROWS_EACH_SIDE)
+    lines = [
+        f'<div class="oi-row{" oi-current" if index == rows.cursor else ""}" data-row="{index}">'
+        f"{_cells_html(rows, cells, index)}</div>"
+        for index, cells in enumerate(rows.window(start, stop), start)
+    ]
+    note = f'  <span class="oi-muted"{name_attributes(rows.note, None)}>{escaped(rows.note)}</span>'
+    head = f'<div class="oi-list-title"><b>{words_html(rows.title)}</b>{note}</div>'
+    if any(titles := tuple(column.title for column in rows.columns)):
+        head += f'<div class="oi-row oi-muted">{_cells_html(rows, titles, start)}</div>'
+    return {
+        "head": head,
+        "rows": "".join(lines),
+        "start": start,
+        "stop": stop,
+        "count": len(rows),
+        "cursor": rows.cursor,
+    }
+
+
+def _cells_html(rows: RowList, cells: Row, index: int) -> str:
+    return "".join(map(partial(_cell_html, rows.shortener(index, cells)), rows.columns, cells))
+
+
+def _cell_html(shortener: Shortener, column: RowColumn, cell: Cell) -> str:
+    kinds = {
+        "oi-stretches": not column.width,
+        "oi-right": column.align == "right",
+        "oi-optional": column.optional,
+        "oi-bar": isinstance(cell, Bar),
+    }
+    content = bar_html(cell) if isinstance(cell, Bar) else words_html(cell)
+    more = f' style="width:{column.width}ch"' if column.width else ""
+    if not isinstance(cell, Bar) and column.align == "left":
+        more += name_attributes(cell, None if column.width else shortener)
+    return f'<div class="{" ".join(k for k, on in kinds.items() if on)}"{more}>{content}</div>'
+
+
+def shown_panel_html(screen: Screen) -> str:
+    try:
+        return panel_html(screen.panel)
+    except Exception as error:
+        return panel_html(failed_panel(error))
+
+
+def legend_html(screen: Screen) -> str:
+    """The colours of the drawing, whose own caption is often out of view."""
+    return keys_html(() if screen.drawing is None else screen.drawing._figure.legend)

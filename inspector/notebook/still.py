@@ -7,7 +7,7 @@ from weakref import WeakSet
 from IPython.core.getipython import get_ipython
 from ipywidgets import Box
 
-from inspector.notebook.regions import legend_html, shown_panel_html
+from inspector.notebook.presenter import legend_html, shown_panel_html
 from inspector.render.html.panels import image_html, styled, words_html
 from inspector.session.screen.screen import Screen
 

@@ -2,7 +2,7 @@
 
 import gc
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,8 +11,12 @@ from IPython.display import DisplayHandle, display
 from traitlets import Dict, List, Unicode, validate
 
 from inspector.base.errors import InputError, InspectorError
+from inspector.base.files import PathLike
+from inspector.diff.options import CompareOptions
+from inspector.graph.loader import ModelLike
 from inspector.notebook.presenter import Presenter, command_in, view_script, view_style
 from inspector.notebook.still import still_html, still_mark, watch_boxes
+from inspector.runtime.graphless import is_module
 from inspector.runtime.process import end_idle_child
 from inspector.session.commands.table import command_named
 from inspector.session.screen.screen import Screen
@@ -21,6 +25,36 @@ from inspector.session.session import Session
 # How long showing a view waits for its first drawing, so that a notebook which is run with no
 # browser saves a picture. The view itself is on the page at once.
 _STILL_SECONDS = 10.0
+
+
+def view(
+    model: Any,
+    other: ModelLike | None = None,
+    inputs: Any = None,
+    *,
+    dims: Mapping[str, int] | None = None,
+    seed: int = 0,
+    provider: str | None = None,
+    provider_options: Mapping[str, object] | None = None,
+    optimize: str | None = None,
+    custom_ops: PathLike | None = None,
+    **comparing: Any,
+) -> "View":
+    """A notebook widget that browses `model`, or compares it with `other`.
+
+    The arguments are those of `inspector.compare`. The view works on copies of the models.
+    With a PyTorch module it returns once that has run, so that no later cell can disturb the run.
+    """
+    # A view reads its inputs again for each question.
+    inputs = list(inputs) if isinstance(inputs, Iterator) else inputs
+    comparing |= {"dims": dims, "seed": seed, "optimize": optimize, "custom_ops": custom_ops}
+    comparing |= {"provider": provider, "provider_options": provider_options}
+    options = CompareOptions.of(inputs, **comparing)
+    session = partial(Session, model, other=other, options=options, draws=True, in_notebook=True)
+    shown = View(session)
+    if is_module(model):
+        shown.wait()
+    return shown
 
 
 def _synced_text() -> Any:

@@ -1,10 +1,10 @@
-"""Errors and measures, written alike wherever a comparison shows them."""
+"""Counts, errors and measures, written alike wherever a panel shows them."""
 
 import math
 from collections.abc import Mapping
 
 from inspector.base.text import share_text
-from inspector.panels.parts import Span
+from inspector.panels.parts import Line, Part, Span, Words
 
 
 def error_text(error: float | None) -> str:
@@ -45,3 +45,12 @@ def measure_title(name: str) -> str:
 
 def mark(match: bool, judged: bool = True) -> Span:
     return Span("·", "muted") if not judged else Span("✓", "good") if match else Span("✗", "error")
+
+
+def figure_words(figure: str, aside: str = "") -> Words:
+    return Span(figure, "number"), Span(aside, "muted")
+
+
+def and_more(count: int) -> list[Part]:
+    """What follows a list that leaves `count` out."""
+    return [Line(Span(f"and {count:,} more", "muted"))] if count > 0 else []

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from inspector.analysis.hierarchy import ModuleTree
 from inspector.analysis.modules import Module, Repeat
 from inspector.analysis.shapes import Shapes
 from inspector.base.text import plural, share_text, short_count
@@ -62,6 +63,12 @@ SAMPLE_COLUMNS = (
 # A list has room for one figure: the first of these that a sample has.
 _TELLING = ("wer", "boxes", "kl", "top1", "cosine")
 CHANGE_COLUMNS = (KIND_COLUMN, _NAME)
+
+
+def unspelt_module(tree: ModuleTree, node: Node) -> str:
+    """The path of its module, unless its name is a path already."""
+    module = tree.module_of(node)
+    return "" if module.parent is None or "/" in node.name else module.path
 
 
 def item_row(item: Node | Tensor, shapes: Shapes, module: str = "") -> Row:

@@ -10,7 +10,7 @@ _PANELS = {
     "Check": "model.check:check_panel",
     "Comparison": "diff.comparison:comparison_panel",
     "Cost": "model.cost:cost_panel",
-    "EditResult": "model.edits:edit_panel",
+    "EditResult": "model.summary:edit_panel",
     "Graph": "model.objects:graph_card",
     "Matches": "model.matches:matches_panel",
     "Model": "model.objects:model_card",

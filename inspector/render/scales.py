@@ -82,6 +82,6 @@ class Axis:
             )
         else:
             decades = round(self.high - self.low)
-            steps = range(decades, -1, -math.ceil(decades / (5 * self.reach)))
-            finite = [self.reach * (step / decades) for step in steps]
+            labelled = range(decades, -1, -math.ceil(decades / (5 * self.reach)))
+            finite = [self.reach * (decade / decades) for decade in labelled]
         return finite + ([1.0] if self.reach < 1 else [])

@@ -1,6 +1,7 @@
 """Holds one session, which every open page shows. So a reload, or a closed tab, loses nothing."""
 
 import asyncio
+import os
 import secrets
 from collections.abc import Callable
 from functools import partial
@@ -13,14 +14,18 @@ from tornado.web import Application
 
 from inspector.base.errors import InputError
 from inspector.base.terms import option
+from inspector.base.text import visible
 from inspector.notebook.presenter import command_in
-from inspector.server.chooser import listing
 from inspector.server.handlers import PageHandler, SocketHandler
-from inspector.session.commands.prompts import path_in
+from inspector.session.commands.command import path_in
 from inspector.session.session import Session
 from inspector.session.state import Failure
 
 _HOST = "127.0.0.1"
+_MODEL_SUFFIXES = (".onnx", ".tflite", ".circle")
+
+# The rest are reached by typing their names.
+_MOST_LISTED = 2000
 
 
 class Server:
@@ -108,7 +113,7 @@ class Server:
         try:
             path = None if message["path"] is None else path_in(message["path"])
             if path is not None and path.is_dir():
-                page.tell(listing=listing(path))
+                page.tell(listing=_listing(path))
             elif self.session and (loss := self.session.screen.loss) and not message.get("sure"):
                 page.tell(
                     question={
@@ -125,3 +130,20 @@ class Server:
         for page in list(self.pages):
             if self.session and (regions := page.presenter.painted(self.session)):
                 page.tell(regions=regions)
+
+
+def _listing(folder: Path) -> dict[str, Any]:
+    """Its models, and then its folders. A browser's own dialog would not tell us a path."""
+    folder = Path(os.path.normpath(folder.absolute()))
+    try:
+        with os.scandir(folder) as scan:
+            entries = [(e.is_dir(), e.name) for e in scan if not e.name.startswith(".")]
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}. Choose another folder.") from None
+    entries.sort(key=lambda entry: (entry[0], entry[1].casefold()))
+    rows = [
+        {"name": visible(name), "path": str(folder / name), "folder": is_folder}
+        for is_folder, name in [(True, ".."), *entries]
+        if is_folder or name.lower().endswith(_MODEL_SUFFIXES)
+    ]
+    return {"folder": str(folder), "rows": rows[:_MOST_LISTED]}

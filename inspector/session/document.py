@@ -1,11 +1,14 @@
 """A model that no longer changes, and the indexes on it, each made when first needed."""
 
+import os
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from onnx import GraphProto, helper
 
 from inspector.analysis.hierarchy import ModuleTree, module_tree
 from inspector.analysis.modules import Repeat, modules_in
@@ -13,19 +16,36 @@ from inspector.analysis.search import Finder
 from inspector.analysis.shapes import Shapes, input_symbols
 from inspector.analysis.summary import summarize
 from inspector.base.collector import paused_collector
+from inspector.base.exports import export_in
 from inspector.graph.graph import Graph
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.weights import element_count
+from inspector.runtime.inputs import InputOptions
 from inspector.runtime.inputs.entries import Values
 from inspector.runtime.recording import Recording
 from inspector.session.entries import Branch, Entries, Outline, Subject
-from inspector.session.origin import UntracedReference
 
 # The first screen opens modules until the tree fills the list of a small terminal.
 _FIRST_ROWS = 18
+
+
+@dataclass(frozen=True, eq=False)
+class UntracedReference:
+    """A side that has no graph until it is compared: a module, saved tensors or an export."""
+
+    source: Any
+    # Arguments of `forward`, which only the comparison can take.
+    example: Any = None
+
+    @cached_property
+    def is_export(self) -> bool:
+        return export_in(self.source) is not None
+
+    def inputs(self, chosen: InputOptions) -> InputOptions:
+        return replace(chosen, source=self.example) if chosen.source is None else chosen
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +110,14 @@ class Document:
         document.origin = origin
         return document
 
+    @classmethod
+    def blank(cls, origin: UntracedReference) -> "Document":
+        """What is shown until the comparison gives it a graph."""
+        model, source = load(helper.make_model(GraphProto(name="blank"))), origin.source
+        is_file = isinstance(source, str | os.PathLike)
+        model.name = os.fspath(source) if is_file else type(source).__name__
+        return cls.made_by(origin, model)
+
     def edited(self, model: Model, carried: Carried | None) -> "Document":
         edited = Document(model, self, carried)
         edited.original, edited.stored = self.original or self, self.stored
@@ -112,7 +140,7 @@ class Document:
         return self._is_as_stored and not self.stored.outdated
 
     def indexed(self) -> "Document":
-        """For a job to call, so that the slow part of showing it is done by then."""
+        """For a job to call, so that showing it is quick."""
         self.outline(self.first_opened, plumbing=False)
         return self
 
@@ -157,11 +185,6 @@ class Document:
 
     def is_plumbing(self, subject: Subject) -> bool:
         return isinstance(subject, Node) and subject in self.tree.constants
-
-    def unspelt_module(self, node: Node) -> str:
-        """The path of its module, unless its name is a path already."""
-        module = self.tree.module_of(node)
-        return "" if module.parent is None or "/" in node.name else module.path
 
     def without_plumbing(self, subjects: Sequence[Subject]) -> Entries:
         """A list that has nothing else keeps its plumbing."""

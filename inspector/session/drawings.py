@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING
 
 from inspector.analysis.modules import modules_in
 from inspector.analysis.selection import Selector
-from inspector.analysis.shapes import Shapes
 from inspector.base.progress import Progress
-from inspector.diff.results import Change, Comparison, Culprit, Pair
+from inspector.diff.results import Change, Culprit, Pair
 from inspector.graph.tensor import Tensor
-from inspector.panels.drawing.choices import MAX_BOXES
 from inspector.panels.drawing.figure import SLOT_KEY, Figure, candidate_key
+from inspector.panels.drawing.options import DrawOptions
 from inspector.session.document import Document
-from inspector.session.entries import Branch, Subject
+from inspector.session.entries import Branch
 from inspector.session.questions import (
     ChangesOf,
     Question,
@@ -29,7 +28,6 @@ from inspector.session.selection import COMPARISON_TABS, focus, selected, select
 from inspector.session.state import Failure, Found, State
 
 if TYPE_CHECKING:
-    from inspector.panels.drawing.options import DrawOptions
     from inspector.render.diagram.diagram import Diagram
     from inspector.render.drawing.drawing import Drawing
 
@@ -41,45 +39,26 @@ _BOXES_SIDE_BY_SIDE = 80
 @dataclass(frozen=True)
 class DrawingOf(Question["Drawing"]):
     document: Document
-    selector: Selector
-    shapes: Shapes
-    plumbing: bool
-    unfolded: frozenset[str]
-    folded: frozenset[str]
-    against: Comparison | None = None
-    colour_by: str = "kind"
+    options: DrawOptions
     totals: Totals | None = None
-    side_by_side: bool = False
-    # The culprit, pair or change that two graphs are to show.
-    row: Subject | None = None
     title = "Drawing"
 
     def work(self, progress: Progress) -> Drawing:
         from inspector.render.drawing.drawing import drawing_of
 
-        return drawing_of(self.document.model, self.options(), progress)
+        return drawing_of(self.document.model, self.full_options(), progress)
 
-    def options(self, text_width: int | None = None) -> DrawOptions:
+    def full_options(self) -> DrawOptions:
+        """With all that needs the module tree, which only a job may wait for."""
         from inspector.panels.drawing.folds import known_keys
-        from inspector.panels.drawing.options import DrawOptions
 
-        return DrawOptions(
-            self.selector,
-            plumbing=self.plumbing,
-            unfolded=known_keys(self.document.tree, self.unfolded),
-            folded=known_keys(self.document.tree, self.folded),
-            selected=self.selector.around,
-            colour_by=self.colour_by,
-            comparison=self.against,
-            side_by_side=self.side_by_side,
-            focus=_names_in(self.row),
-            narrow=True,
-            max_boxes=_BOXES_SIDE_BY_SIDE if self.side_by_side else MAX_BOXES,
-            only_focus=isinstance(self.row, Culprit | Pair),
-            text_width=text_width,
+        tree = self.document.tree
+        return replace(
+            self.options,
+            unfolded=known_keys(tree, self.options.unfolded),
+            folded=known_keys(tree, self.options.folded),
             cost=None if self.totals is None else self.totals.cost,
-            shapes=self.shapes,
-            tree=self.document.tree,
+            tree=tree,
         )
 
 
@@ -94,7 +73,8 @@ class DiagramOf(Question["Diagram"]):
         from inspector.panels.drawing.composition import compose
         from inspector.render.diagram.diagram import Diagram
 
-        figure = compose(self.drawing.document.model, self.drawing.options(self.width), progress)
+        options = replace(self.drawing.full_options(), text_width=self.width)
+        figure = compose(self.drawing.document.model, options, progress)
         return Diagram(figure, self.width, self.compact, progress, has_cursor=True)
 
 
@@ -102,7 +82,7 @@ def drawing_question(state: State) -> DrawingOf:
     """A graph that is moved about in stays the same, and so does a canvas beside the tree."""
     listing = state.place.listing
     if (both := _side_by_side(state)) is not None:
-        return both
+        return DrawingOf(state.document, both)
     in_tree = listing == "modules"
     is_chosen = isinstance(listing, Found) and listing.selector is not None
     is_whole = (in_tree and state.draws) or (state.graphing and not is_chosen)
@@ -110,20 +90,21 @@ def drawing_question(state: State) -> DrawingOf:
     against = findings.comparison if findings is not None and findings.comparison.pairs else None
     measuring = measuring_question(state) if in_tree else None
     totals = None if measuring is None else measuring.known(state)
-    return DrawingOf(
-        state.document,
-        Selector() if is_whole else selector_of(state),
-        shapes_of(state),
-        state.plumbing,
-        state.unfolded,
-        state.folded,
-        against=against if totals is None else None,
+    selector = Selector() if is_whole else selector_of(state)
+    options = DrawOptions(
+        selector,
+        plumbing=state.plumbing,
+        unfolded=state.unfolded,
+        folded=state.folded,
+        selected=selector.around,
         colour_by="kind" if totals is None else state.measure,
-        totals=totals,
+        comparison=against if totals is None else None,
+        shapes=shapes_of(state),
     )
+    return DrawingOf(state.document, options, totals)
 
 
-def _side_by_side(state: State) -> DrawingOf | None:
+def _side_by_side(state: State) -> DrawOptions | None:
     """The lists of a comparison show both graphs."""
     listing, models = state.place.listing, state.models
     if listing not in COMPARISON_TABS or not isinstance(models.candidate, Document):
@@ -135,26 +116,24 @@ def _side_by_side(state: State) -> DrawingOf | None:
     if findings is None:
         return None
     row = selected(replace(state, place=replace(state.place, picked=None)))
-    unfolded = frozenset(key for key in state.unfolded if key.startswith(SLOT_KEY))
-    shapes, comparison = shapes_of(state), findings.comparison
-    return DrawingOf(
-        state.document,
-        Selector(),
-        shapes,
-        state.plumbing,
-        unfolded,
-        frozenset(),
-        comparison,
+    return DrawOptions(
+        max_boxes=_BOXES_SIDE_BY_SIDE,
+        plumbing=state.plumbing,
+        unfolded=frozenset(key for key in state.unfolded if key.startswith(SLOT_KEY)),
+        comparison=findings.comparison,
         side_by_side=True,
-        row=row,
+        focus=_names_in(row),
+        only_focus=isinstance(row, Culprit | Pair),
+        narrow=True,
+        shapes=shapes_of(state),
     )
 
 
 def _names_in(row: object) -> tuple[Sequence[str], Sequence[str]]:
     if isinstance(row, Culprit):
-        return row.reference_nodes or [row.reference], row.candidate_nodes
+        return row.reference_nodes or (row.reference,), row.candidate_nodes
     if isinstance(row, Pair | Change):
-        return [*filter(None, [row.reference])], [*filter(None, [row.candidate])]
+        return tuple(filter(None, [row.reference])), tuple(filter(None, [row.candidate]))
     return (), ()
 
 

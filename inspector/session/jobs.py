@@ -1,115 +1,135 @@
-"""Slow work on threads: one job of each kind, with progress, and safe to cancel."""
+"""The background work that a state wants done. What it no longer wants is cancelled."""
 
-import threading
 import time
-from collections.abc import Callable, Hashable
-from contextvars import copy_context
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from typing import Any
 
-from inspector.base.progress import Cancelled, Progress, Status
+from inspector.base.progress import Progress, Status
+from inspector.graph.names import tensor_address
+from inspector.graph.node import Node
+from inspector.graph.tensor import Tensor
+from inspector.graph.weights import constant_of, element_count, weight_problem
+from inspector.session.drawings import diagram_question, drawing_question
+from inspector.session.questions import (
+    ChangesOf,
+    CheckOf,
+    ModulesOf,
+    PairValuesOf,
+    Question,
+    RunOf,
+    ShapesOf,
+    StatsOf,
+    ValuesOf,
+    Viewed,
+    blame_question,
+    comparison_question,
+    cost_question,
+    findings_of,
+    measuring_question,
+    ranking_question,
+    sample_question,
+)
+from inspector.session.selection import (
+    focused_tensor,
+    selected,
+    selected_pair,
+)
+from inspector.session.state import Job, State
 
-# Work may report thousands of steps a second. A screen needs ten.
+# Statistics of this many elements take less time than a frame, and so need no job.
+_QUICK_ELEMENTS = 1 << 16
+_MOST_WEIGHTS = 40
+# Work may report thousands of times a second. A screen needs ten.
 _SECONDS_BETWEEN_REPORTS = 0.1
 
 
-@dataclass(frozen=True)
 class Activity:
-    """A running job, as a status line shows it."""
+    """A running job, as a status line shows it. `notify` is called as it gets on."""
 
-    title: str
-    step: Status | None = None
+    def __init__(self, title: str, notify: Callable[[], None]) -> None:
+        self.text = self._title = title
+        self.share: float | None = None
+        self.progress = Progress(self._report)
+        self._notify, self._notified_at = notify, 0.0
 
-    @property
-    def share(self) -> float | None:
-        return self.step.done / self.step.total if self.step and self.step.total else None
-
-    @property
-    def text(self) -> str:
-        if self.step is None or self.step.stage.casefold() == self.title.casefold():
-            return self.title
-        return f"{self.title}: {self.step.stage}"
-
-
-@dataclass
-class _Job:
-    activity: Activity
-    progress: Progress = field(init=False)
-    reported_at: float = 0.0
-
-
-class Jobs:
-    """Runs work under keys. Its methods, and each `finish`, run with `lock` held.
-
-    A job that was cancelled never calls its `finish`, even if its work came to an end.
-    """
-
-    def __init__(self, lock: threading.Condition, notify: Callable[[], None]) -> None:
-        self._lock = lock
-        self._notify = notify
-        self._running: dict[Hashable, _Job] = {}
-        self._threads: list[threading.Thread] = []
-
-    @property
-    def keys(self) -> list[Hashable]:
-        return list(self._running)
-
-    @property
-    def activities(self) -> tuple[Activity, ...]:
-        return tuple(job.activity for job in self._running.values())
-
-    @property
-    def threads(self) -> list[threading.Thread]:
-        """Those of cancelled jobs too, which may still be cleaning up."""
-        return [thread for thread in self._threads if thread.is_alive()]
-
-    def start(
-        self,
-        key: Hashable,
-        title: str,
-        work: Callable[[Progress], object],
-        finish: Callable[[object], None],
-    ) -> None:
-        """`finish` gets what `work` returned, or the exception that it raised."""
-        job = self._running[key] = _Job(Activity(title))
-        job.progress = Progress(lambda step: self._report(job, step))
-        thread = threading.Thread(
-            target=copy_context().run,
-            args=(self._run, key, job, work, finish),
-            name=title,
-            daemon=True,
-        )
-        self._threads = [*self.threads, thread]
-        thread.start()
-
-    def cancel(self, key: Hashable) -> None:
-        self._running.pop(key).progress.cancel()
-        self._lock.notify_all()
-
-    def _report(self, job: _Job, step: Status) -> None:
-        job.activity = Activity(job.activity.title, step)
-        if time.monotonic() - job.reported_at > _SECONDS_BETWEEN_REPORTS:
-            job.reported_at = time.monotonic()
+    def _report(self, status: Status) -> None:
+        is_news = status.stage.casefold() != self._title.casefold()
+        self.text = f"{self._title}: {status.stage}" if is_news else self._title
+        self.share = status.done / status.total if status.total else None
+        if time.monotonic() - self._notified_at > _SECONDS_BETWEEN_REPORTS:
+            self._notified_at = time.monotonic()
             self._notify()
 
-    def _run(
-        self,
-        key: Hashable,
-        job: _Job,
-        work: Callable[[Progress], object],
-        finish: Callable[[object], None],
-    ) -> None:
-        try:
-            outcome = work(job.progress)
-        except Cancelled:
-            return
-        except Exception as error:
-            outcome = error
-        with self._lock:
-            if self._running.get(key) is not job:
-                return
-            del self._running[key]
-            try:
-                finish(outcome)
-            finally:
-                self._lock.notify_all()
-        self._notify()
+
+def wanted_jobs(state: State) -> list[Job]:
+    """The last is the one that the user most likely waits for."""
+    if state.indexing:
+        return [ModulesOf(state.document)]
+    shapes = ShapesOf(state.document, state.setup)
+    questions: list[Question[Any] | None] = [shapes]
+    # A drawing made before the shapes are in would only be made again.
+    if shapes.outcome(state) is not None:
+        questions.append(drawing_question(state) if state.draws else diagram_question(state))
+    if state.comparing:
+        questions += [comparison_question(state), sample_question(state)]
+        questions.append(blame_question(state) if state.blaming else ranking_question(state))
+    questions += [list_question(state), page_question(state)]
+    unanswered = (q for q in questions if q is not None and q.outcome(state) is None)
+    return [*dict.fromkeys(unanswered), *state.tasks]
+
+
+def list_question(state: State) -> Question[Any] | None:
+    match state.place.listing:
+        case "modules":
+            return measuring_question(state)
+        case "changes":
+            return comparison_question(state, ChangesOf)
+        case "culprits" | "pairs" | "samples":
+            return comparison_question(state)
+    return None
+
+
+def page_question(state: State) -> Question[Any] | None:
+    match state.page:
+        case "card":
+            stats, is_quick = stats_question(state)
+            return None if is_quick else stats
+        case "cost" | "profile":
+            return cost_question(state, timed=state.page == "profile")
+        case "check":
+            return CheckOf(state.document, state.setup)
+        case "run":
+            return RunOf(state.document, state.setup)
+        case "values":
+            return values_question(state)
+        case "summary" | "plot" if state.comparing:
+            return comparison_question(state)
+    return None
+
+
+def stats_question(state: State) -> tuple[StatsOf, bool]:
+    """For the weights on the card, and whether they are few enough to read at once."""
+    subject = selected(state)
+    tensors = subject.inputs if isinstance(subject, Node) else [subject]
+    sizes = {
+        tensor_address(tensor): element_count(constant)
+        for tensor in tensors[:_MOST_WEIGHTS]
+        if isinstance(tensor, Tensor)
+        and (constant := constant_of(tensor)) is not None
+        and weight_problem(constant) is None
+    }
+    return StatsOf(state.document, tuple(sizes)), sum(sizes.values()) <= _QUICK_ELEMENTS
+
+
+def values_question(state: State) -> Question[Viewed] | None:
+    pair, findings = selected_pair(state), findings_of(state)
+    if pair is not None and findings is not None:
+        return PairValuesOf(findings.comparison, pair)
+    tensor = focused_tensor(state)
+    if tensor is None:
+        return None
+    graph, chosen = state.chosen_pass
+    key = tensor_address(tensor) + (chosen if graph is tensor.graph else "")
+    calls = tuple(call.id for call in state.place.calls)
+    compared = findings.comparison if findings and findings.comparison.by_sample else None
+    return ValuesOf(state.document, state.setup, key, calls, compared, state.place.in_candidate)

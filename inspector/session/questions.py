@@ -17,16 +17,18 @@ from inspector.base.errors import InspectorError
 from inspector.base.progress import Progress
 from inspector.diff.results import Comparison, Pair
 from inspector.graph.weights import constant_of
+from inspector.panels.diff.samples import origin_text
 from inspector.panels.parts import Action, Line, Notice, Panel, Span
+from inspector.runtime.bodies.lookup import Wanted, key_of
 from inspector.runtime.inputs import InputOptions, prepare_inputs
-from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.options import as_keywords
 from inspector.runtime.recording import Recording
-from inspector.session.document import Document
+from inspector.runtime.runs import run_tensors
+from inspector.session.document import Document, UntracedReference
 from inspector.session.findings import ComparisonReport
-from inspector.session.origin import UntracedReference
+from inspector.session.inputs import SessionOptions, inputs_for, inputs_note
 from inspector.session.screen.module_figures import Totals
-from inspector.session.state import Bookmark, Failure, Job, Models, SessionOptions, State
+from inspector.session.state import Bookmark, Failure, Job, Models, State
 from inspector.tasks.sizes import given_dims
 
 if TYPE_CHECKING:
@@ -66,14 +68,13 @@ class Question(Job, Generic[_Answer]):
             raise InspectorError(outcome.message)
         return outcome
 
-    def put(self, state: State) -> State:
-        """For the command that asks it. If it has failed before, it is tried again."""
-        state = replace(state, asked=self)
-        if not isinstance(self.outcome(state), Failure):
-            return state
-        return replace(
-            state, answers={k: v for k, v in state.answers.items() if k is not type(self)}
-        )
+
+def put(state: State, question: Question[Any] | None) -> State:
+    """For the command that asks it. If it has failed before, it is tried again."""
+    answers = dict(state.answers)
+    if question is not None and isinstance(question.outcome(state), Failure):
+        del answers[type(question)]
+    return replace(state, asked=question, answers=answers)
 
 
 @dataclass(frozen=True)
@@ -81,31 +82,13 @@ class _ModelQuestion(Question[_Answer]):
     document: Document
     setup: SessionOptions
 
+    @property
+    def inputs(self) -> InputOptions:
+        return inputs_for(self.document, self.setup)
 
-def dims_for(document: Document, setup: SessionOptions) -> dict[str, int]:
-    """An edit may have fixed a dimension that was set, and a candidate may lack it."""
-    return {name: size for name, size in setup.inputs.dims.items() if name in document.symbols}
-
-
-def inputs_for(document: Document, setup: SessionOptions) -> InputOptions:
-    options, carried = replace(setup.inputs, dims=dims_for(document, setup)), document.carried
-    if carried and carried.source is options.source and carried.stamps in (None, setup.stamps):
-        return replace(options, source=carried.samples)
-    return options
-
-
-def _inputs_note(document: Document, setup: SessionOptions) -> str:
-    """Figures from made-up inputs must never pass for real ones."""
-    given, used = setup.inputs.source, inputs_for(document, setup).source
-    if used is None:
-        return "Inputs: generated"
-    files = Dataset.of(given).inputs
-    name = Path(files).name if isinstance(files, str | Path) else "as given"
-    return f"Inputs: {name}" + ("" if used is given else ", as they reach this model")
-
-
-def run_keywords(document: Document, setup: SessionOptions) -> dict[str, Any]:
-    return as_keywords(inputs_for(document, setup), setup.run)
+    @property
+    def keywords(self) -> dict[str, Any]:
+        return as_keywords(self.inputs, self.setup.compare.run)
 
 
 @dataclass(frozen=True)
@@ -126,7 +109,7 @@ class ShapesOf(_ModelQuestion[Shapes]):
     cancellable = False
 
     def work(self, progress: Progress) -> Shapes:
-        dims = given_dims(self.document.model, inputs_for(self.document, self.setup))
+        dims = given_dims(self.document.model, self.inputs)
         return infer_shapes(self.document.model, dims, progress=progress)
 
 
@@ -149,9 +132,8 @@ class CostOf(_ModelQuestion[Totals]):
     def work(self, progress: Progress) -> Totals:
         from inspector.tasks.cost import cost
 
-        keywords = run_keywords(self.document, self.setup)
         model = self.document.model
-        return Totals(cost(model, profile=self.profile, progress=progress, **keywords))
+        return Totals(cost(model, profile=self.profile, progress=progress, **self.keywords))
 
 
 class ProfileOf(CostOf):
@@ -166,8 +148,7 @@ class CheckOf(_ModelQuestion[Panel]):
         from inspector.panels.model.check import check_panel
         from inspector.tasks.check import check
 
-        keywords = run_keywords(self.document, self.setup)
-        return check_panel(check(self.document.model, progress=progress, **keywords))
+        return check_panel(check(self.document.model, progress=progress, **self.keywords))
 
 
 class RunOf(_ModelQuestion[Panel]):
@@ -177,11 +158,9 @@ class RunOf(_ModelQuestion[Panel]):
         from inspector.panels.model.run import run_panel
         from inspector.tasks.run import run_and_describe
 
-        model, inputs = self.document.model, inputs_for(self.document, self.setup)
-        run = run_and_describe(
-            model, None, inputs, self.setup.run, progress, steps=self.setup.compare.steps
-        )
-        origin = Span(f"{_inputs_note(self.document, self.setup)}.", "muted", Action("inputs"))
+        model, options = self.document.model, self.setup.compare
+        run = run_and_describe(model, None, self.inputs, options.run, progress, steps=options.steps)
+        origin = Span(f"{inputs_note(self.document, self.setup)}.", "muted", Action("inputs"))
         warnings = (Notice(warning, "warning") for warning in run.warnings)
         notes = (Line(Span(note, "muted")) for note in run.notes)
         panel = run_panel(run)
@@ -208,8 +187,6 @@ class ValuesOf(_ModelQuestion[Viewed]):
 
     def work(self, progress: Progress) -> Viewed:
         from inspector.analysis.values.tensor import names_to_compute, tensor_values
-        from inspector.runtime.bodies.lookup import Wanted, key_of
-        from inspector.runtime.runs import run_tensors
 
         model = self.document.model
         tensor = model.tensor(self.key)
@@ -222,20 +199,18 @@ class ValuesOf(_ModelQuestion[Viewed]):
         key = key_of(model, self.key, tensor, self.calls)
         wanted = {name: Wanted(name, key) for name in names}
         feeds, notes = self._feeds()
-        (computed,), places = run_tensors(model, [feeds], wanted, self.setup.run, progress)
+        (computed,), places = run_tensors(model, [feeds], wanted, self.setup.compare.run, progress)
         values = tensor_values(tensor, computed, progress)
         return Viewed(
             replace(values, name=values.name + (key.steps if key else "")), (*notes, *places)
         )
 
     def _feeds(self) -> tuple[Mapping[str, Any], tuple[str, ...]]:
-        from inspector.panels.diff.samples import origin_text
-
-        model, note = self.document.model, _inputs_note(self.document, self.setup)
+        model, note = self.document.model, inputs_note(self.document, self.setup)
         if self.comparison is not None:
             feeds = self.comparison._investigation.feeds(self.in_candidate)
             return feeds, (f"{note}. {origin_text(self.comparison)}".strip(),)
-        inputs = prepare_inputs(model, inputs_for(self.document, self.setup))
+        inputs = prepare_inputs(model, self.inputs)
         first = f", the first of {count:,} samples" if (count := inputs.total(0)) else ""
         return inputs.first.feeds, (f"{note}{first}.", *inputs.warnings)
 
@@ -248,7 +223,6 @@ class PairValuesOf(Question[Viewed]):
 
     def work(self, progress: Progress) -> Viewed:
         from inspector.analysis.values.pair import pair_values
-        from inspector.panels.diff.samples import origin_text
 
         arrays = self.comparison._investigation.arrays(self.pair, progress)
         values = pair_values(self.pair.reference, self.pair.candidate, *arrays, progress)
@@ -272,7 +246,7 @@ class ComparisonOf(Question[ComparisonReport]):
             reference, inputs = self.reference.source, self.reference.inputs(self.setup.inputs)
         else:
             reference, inputs = self.reference.model, inputs_for(self.reference, self.setup)
-        options = replace(self.setup.compare, inputs=inputs, run=self.setup.run, **self.changed)
+        options = replace(self.setup.compare, inputs=inputs, **self.changed)
         return ComparisonReport(comparison_of(reference, other, options, progress))
 
     def finish(self, state: State, outcome: ComparisonReport | Failure) -> State:

@@ -154,7 +154,7 @@ def candidate_focus(state: State, model: Model) -> list[Node | Tensor]:
 
 
 def selector_of(state: State) -> Selector:
-    """The part of the model that a drawing or an extract takes."""
+    """The piece of the model that a drawing or an extract takes."""
     listing, subject = state.place.listing, selected(state)
     if isinstance(listing, Found) and listing.selector is not None:
         return listing.selector

@@ -11,17 +11,15 @@ from inspector.analysis.selection import Selector
 from inspector.base.errors import InputError, InspectorError, is_debugging
 from inspector.base.progress import Progress
 from inspector.base.text import visible
-from inspector.diff.options import CompareOptions
 from inspector.diff.results import Comparison
 from inspector.graph.graph import Graph
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.panels.parts import Panel, Span, Tone
 from inspector.runtime.inputs import InputOptions
-from inspector.runtime.options import RunOptions
 from inspector.session.document import Document
 from inspector.session.entries import Branch, Entries, Subject
-from inspector.session.stamps import Stamps
+from inspector.session.inputs import SessionOptions
 
 Tab: TypeAlias = Literal["modules", "nodes", "weights", "culprits", "pairs", "changes", "samples"]
 Page: TypeAlias = Literal[
@@ -68,8 +66,8 @@ class Searched:
 
 
 @dataclass(frozen=True, eq=False)
-class DiagramStep:
-    """The last step in a diagram. It holds for as long as `subject` is selected."""
+class Walk:
+    """The last move in a diagram. It holds for as long as `subject` is selected."""
 
     diagram: object
     subject: Subject | None
@@ -77,20 +75,6 @@ class DiagramStep:
     box: str
     ways: tuple[str, ...] = ()
     before: str = ""
-
-
-@dataclass(frozen=True, eq=False)
-class SessionOptions:
-    """How models are run and compared."""
-
-    inputs: InputOptions
-    run: RunOptions
-    compare: CompareOptions
-    stamps: Stamps
-
-    def with_inputs(self, inputs: InputOptions) -> SessionOptions:
-        """No answer for an earlier setup holds for this one, even if the inputs are the same."""
-        return replace(self, inputs=inputs, stamps=Stamps(inputs.source))
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,28 +100,28 @@ class Version:
 
     models: Models
     place: Bookmark
-    # The step between here and there closes a comparison, as an extract does.
+    # The edit between here and there closes a comparison, as an extract does.
     ends_comparison: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Asking:
-    """An open prompt. `text` is what it offers; the front end holds what is being typed."""
+    """An open prompt. The front end holds what is being typed."""
 
     command: str
     label: str
-    text: str = ""
-    example: str = ""
+    offer: str
+    example: str
     # Typing replaces the offer. Otherwise it goes on from its end.
-    replaceable: bool = False
-    # The offer before its control characters were made visible.
-    raw: str = ""
+    replaceable: bool
 
-    def offering(self, raw: str) -> Asking:
-        return replace(self, text=visible(raw), raw=raw)
+    @property
+    def text(self) -> str:
+        """The offer, with its control characters made visible."""
+        return visible(self.offer)
 
     def meant_by(self, answer: str) -> str:
-        return answer.replace(self.text, self.raw, 1)
+        return answer.replace(self.text, self.offer, 1)
 
 
 @dataclass(frozen=True)
@@ -218,7 +202,7 @@ class State:
     repaired: Panel | None = None
     slice: str = ""
     # A body or a function, and the pass or call of it whose values are shown, as in "#3".
-    steps: tuple[Graph | None, str] = (None, "")
+    chosen_pass: tuple[Graph | None, str] = (None, "")
     # The list in which a node is shown when the present one lacks it.
     home: Tab = "modules"
     plumbing: bool = False
@@ -231,14 +215,14 @@ class State:
     blaming: bool = False
     # A sample of a comparison that is looked inside in place of its worst, by its row.
     sample: tuple[Comparison, int] | None = None
-    # The other ways that the last step could have gone, and where a path starts.
+    # The other ways that the last move could have gone, and where a path starts.
     alternatives: tuple[Node | Tensor, ...] = ()
     mark: Node | Tensor | None = None
     searched: Searched | None = None
     # Whether the graph takes the place of the list, and the columns and lines that it has.
     graphing: bool = False
     room: tuple[int, int] | None = None
-    walk: DiagramStep | None = None
+    walk: Walk | None = None
 
     tasks: tuple[Task, ...] = ()
     # For each kind of question, the last one that was answered, and its answer.
@@ -286,6 +270,11 @@ class State:
 
     def saying(self, text: str, tone: Tone = "plain") -> State:
         return replace(self, message=Span(text, tone))
+
+    def with_inputs(self, inputs: InputOptions) -> State:
+        """All that ran is run again, even if the inputs are the same."""
+        setup = SessionOptions.of(self.setup.compare, inputs)
+        return replace(self, setup=setup, blaming=False, slice="")
 
     def starting(self, task: Task) -> State:
         if task.changes_models and any(other.changes_models for other in self.tasks):

@@ -15,7 +15,7 @@ from inspector.session.screen.screen import Screen
 from inspector.session.session import Session
 from inspector.session.state import Asking
 from inspector.tui.bars import TextBar, heading_text, hints_text, status_text
-from inspector.tui.graph_view import GraphResized, GraphView
+from inspector.tui.graph_view import GraphView
 from inspector.tui.ink import LinkClicked
 from inspector.tui.palette import provider_of
 from inspector.tui.panel_view import PanelView
@@ -37,6 +37,7 @@ class InspectorApp(App[None]):
     CSS_PATH = "app.tcss"
     # The palette opens from the session's table, like everything else.
     ENABLE_COMMAND_PALETTE = False
+    ALLOW_SELECT = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-medium"), (170, "-broad")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (20, "-tall")]  # noqa: RUF012
 
@@ -48,7 +49,7 @@ class InspectorApp(App[None]):
         self._page = ""
         self._asking: Asking | None = None
         self._rows = RowView(session.screen.rows, id="rows")
-        self._graph = GraphView(id="graph")
+        self._graph = GraphView(session.resize, id="graph")
         self._lanes = PanelView(id="lanes", can_focus=False)
         self._panel = PanelView(id="panel")
         self._panes = Container(id="panes")
@@ -73,7 +74,7 @@ class InspectorApp(App[None]):
 
     def on_ready(self) -> None:
         # Subscribing starts the background work, which must not delay the first screen.
-        # The panel is the last part of that to be drawn.
+        # The panel is the last of that to be drawn.
         self._panel.call_after_refresh(
             self.session.subscribe, lambda: self.post_message(SessionChanged())
         )
@@ -83,10 +84,6 @@ class InspectorApp(App[None]):
 
     def on_session_changed(self) -> None:
         self._draw()
-
-    def on_graph_resized(self, resized: GraphResized) -> None:
-        if resized.room.area:
-            self.session.resize(*resized.room)
 
     def on_link_clicked(self, click: LinkClicked) -> None:
         self.run_command(click.command, click.argument)

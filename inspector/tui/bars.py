@@ -10,12 +10,12 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from inspector.base.text import shorten, visible
-from inspector.panels.parts import Words, spans
-from inspector.render.text.panels import rich_words
+from inspector.panels.parts import Action, Words, spans
+from inspector.render.text.panels import link_style, rich_words
 from inspector.session.commands.command import Command
 from inspector.session.jobs import Activity
 from inspector.session.screen.help import key_label
-from inspector.tui.ink import follow_link, link_style, strips
+from inspector.tui.ink import follow_link, strips
 
 _PROGRESS_WIDTH = 16
 # A heading that needs them shorter still takes another line.
@@ -23,8 +23,6 @@ _SHORTEST_NAME = 14
 
 
 class TextBar(Widget):
-    ALLOW_SELECT = False
-
     def __init__(self, *, id: str) -> None:
         super().__init__(id=id)
         self._text = Text()
@@ -51,7 +49,7 @@ def heading_text(heading: Words, tabs: Sequence[Command], active: str, width: in
     """The tabs share its line, if they fit. The names of files give way to the verdict."""
     right = Text()
     for tab in tabs:
-        label = Text(f" {key_label(tab.keys[0])} {tab.label} ", link_style(tab.name))
+        label = Text(f" {key_label(tab.keys[0])} {tab.label} ", link_style(Action(tab.name)))
         label.stylize("bold reverse" if tab.name == active else "inspector.muted")
         right.append_text(label)
     left = rich_words(heading)
@@ -94,5 +92,5 @@ def _hint(command: Command) -> Text:
     return Text.assemble(
         (key_label(command.keys[0]), "inspector.op"),
         (f" {command.label.lower()}", "inspector.muted"),
-        style=link_style(command.name),
+        style=link_style(Action(command.name)),
     )

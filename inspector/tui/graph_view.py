@@ -1,32 +1,26 @@
 """The graph as text, in a frame that scrolls."""
 
+from collections.abc import Callable
+
 from rich.text import Text
 from textual import events
 from textual.content import Content
 from textual.geometry import Region, Size, Spacing
-from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from inspector.base.names import elide
 from inspector.base.text import visible
-from inspector.session.screen.graph_pane import GraphPane
+from inspector.session.screen.screen import GraphPane
 from inspector.tui.ink import LinkClicked, strip
 
 _LINES_AROUND_CURSOR = 5
 
 
-class GraphResized(Message):
-    def __init__(self, room: Size) -> None:
-        super().__init__()
-        self.room = room
-
-
 class GraphView(ScrollView):
-    ALLOW_SELECT = False
-
-    def __init__(self, *, id: str) -> None:
+    def __init__(self, tell_room: Callable[[int, int], None], *, id: str) -> None:
         super().__init__(id=id, can_focus=True)
+        self._tell_room = tell_room
         self._pane: GraphPane | None = None
         self._caption: list[Strip] = []
         self._window: tuple[object, list[Text]] = None, []
@@ -60,7 +54,8 @@ class GraphView(ScrollView):
 
     def on_resize(self) -> None:
         self._show_title()
-        self.post_message(GraphResized(self.scrollable_content_region.size))
+        if (room := self.scrollable_content_region.size).area:
+            self._tell_room(*room)
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)

@@ -3,7 +3,6 @@
 from functools import cache
 
 from rich.console import Console, RenderableType
-from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.message import Message
@@ -18,10 +17,6 @@ class LinkClicked(Message):
         super().__init__()
         self.command = command
         self.argument = argument
-
-
-def link_style(command: str) -> Style:
-    return Style.from_meta({"action": (command, "")})
 
 
 def follow_link(widget: Widget, click: events.Click) -> bool:

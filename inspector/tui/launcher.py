@@ -42,7 +42,7 @@ def browse(session: Session) -> int:
 
 
 async def _run(app: InspectorApp) -> None:
-    """A signal asks the app to quit, between two of its steps.
+    """A signal asks the app to quit, between two of its messages.
 
     An exception from a handler can land anywhere: in the code that restores the terminal, or
     where asyncio drops a callback, after which the app waits for ever.

@@ -16,8 +16,6 @@ from inspector.tui.ink import follow_link, strips
 
 
 class PanelView(ScrollView):
-    ALLOW_SELECT = False
-
     def __init__(self, *, id: str, can_focus: bool = True) -> None:
         super().__init__(id=id, can_focus=can_focus)
         self._panel = Panel("", ())

@@ -23,7 +23,6 @@ _CURSOR = "▌"
 
 
 class RowView(ScrollView):
-    ALLOW_SELECT = False
     COMPONENT_CLASSES = {"row-view--cursor"}  # noqa: RUF012
 
     def __init__(self, rows: RowList, *, id: str) -> None:
@@ -105,7 +104,7 @@ class RowView(ScrollView):
         )
 
 
-# A step leaves most rows as they were.
+# A move leaves most rows as they were.
 @lru_cache(maxsize=256)
 def _drawn(
     columns: tuple[RowColumn, ...],

@@ -102,3 +102,19 @@ def test_find_by_error_needs_a_second_model():
     flags = ["--against", SAMPLE_INT8, "--inputs", SAMPLE_INPUTS, "--json"]
     found = run_cli("find", SAMPLE_MODEL, "error>0.03", *flags).json()
     assert "logits" in [tensor["name"] for tensor in found["tensors"]]
+
+
+def test_find_goes_by_the_worst_pass_of_a_loop(tmp_path):
+    text = """
+    <ir_version: 10, opset_import: ["": 21]>
+    main (float[4] x) => (float[4] y) <int64 n = {3}, bool go = {1}, float k = {%s}> {
+        y = Loop(n, go, x) <body = b (int64 i, bool c, float[4] v) => (bool d, float[4] w) {
+            d = Identity(c)
+            [scale] u = Mul(v, k)
+            w = Neg(u)
+        }>
+    }
+    """
+    reference, candidate = (saved(text % k, tmp_path / f"{k}.onnx") for k in (2, 3))
+    found = run_cli("find", reference, "op:Mul", "error>0.1", "--against", candidate, "--json")
+    assert [node["name"] for node in found.json()["nodes"]] == ["scale"]

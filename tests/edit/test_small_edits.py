@@ -7,7 +7,7 @@ from onnx import helper
 import inspector
 from inspector import edit
 from inspector.edit.table import EDITS, apply_edit
-from inspector.panels.model.edits import edit_panel
+from inspector.panels.model.summary import edit_panel
 from inspector.panels.parts import Notice
 from tests.support.building import make_model, parse_model
 

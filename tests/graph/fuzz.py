@@ -17,7 +17,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import inspector
 from inspector.graph.weights import constant_of, read_range
-from inspector.render.json.values import attribute_json, dumps
+from inspector.render.json import attribute_json, dumps
 from tests.support.building import make_model, parse_model
 
 _SEEDS = (

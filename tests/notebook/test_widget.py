@@ -10,7 +10,7 @@ from onnx.helper import make_node
 
 import inspector
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
-from inspector.notebook import regions
+from inspector.notebook import presenter
 from inspector.runtime.process import end_idle_child
 from inspector.session.commands.table import COMMANDS
 from inspector.session.questions import findings_of
@@ -49,7 +49,7 @@ def test_selected_can_be_read_set_and_observed(view):
 
 def test_a_panel_that_cannot_be_drawn_shows_why_and_the_view_goes_on(view, monkeypatch):
     monkeypatch.delenv("ONNX_INSPECTOR_DEBUG")
-    widget, draw = view(), regions.panel_html
+    widget, draw = view(), presenter.panel_html
 
     def fail_on_gemm(panel):
         html = draw(panel)
@@ -57,7 +57,7 @@ def test_a_panel_that_cannot_be_drawn_shows_why_and_the_view_goes_on(view, monke
             raise OverflowError("cannot round this")
         return html
 
-    monkeypatch.setattr(regions, "panel_html", fail_on_gemm)
+    monkeypatch.setattr(presenter, "panel_html", fail_on_gemm)
     widget.selected = GEMM
     assert "cannot round this" in widget._panel
     widget.selected = "/head/Flatten"

@@ -10,9 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
 from inspector.cli.commands.demo import MAX_ERROR, WELCOME
-from inspector.diff.measures.tolerances import Tolerances
 from inspector.diff.options import CompareOptions
-from inspector.runtime.inputs import InputOptions
 from inspector.session.session import Session
 from tests.support import models
 from tests.support.terminals import Piloted, pilot
@@ -29,8 +27,7 @@ def main() -> None:
         demo = Session(
             SAMPLE_MODEL.name,
             SAMPLE_INT8.name,
-            inputs=InputOptions(SAMPLE_INPUTS.name),
-            compare_options=CompareOptions(tolerances=Tolerances(max_error=MAX_ERROR)),
+            CompareOptions.of(SAMPLE_INPUTS.name, max_error=MAX_ERROR),
             welcome=WELCOME,
         )
         screens = {

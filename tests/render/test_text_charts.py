@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from inspector.panels.parts import Action, HeatMap, Histogram, Plot, Point
-from inspector.render.text.charts import RichChart
+from inspector.panels.parts import Action, HeatMap, Histogram, Panel, Plot, Point
+from inspector.render.text.panels import RichPanel
 
 
 def lines_of(part, width=40, **settings):
     console = Console(width=width, **{"color_system": None, **settings})
-    return console.render_lines(RichChart(part), pad=False)
+    return console.render_lines(RichPanel(Panel("", (part,))), pad=False)
 
 
 def text_of(part, width=40, **settings):

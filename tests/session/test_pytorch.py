@@ -1,5 +1,7 @@
 """A module as the reference of a view."""
 
+from contextlib import closing
+
 import torch
 from torch import nn
 
@@ -32,3 +34,10 @@ def test_the_recording_is_browsed_with_its_lines_and_values():
     offered = {command.name for command in session.screen.commands}
     assert "blame" in offered and not offered & {"changes", "goal", "repair", "reproducer"}
     session.close()
+
+
+def test_a_view_that_is_opened_again_keeps_the_modules_arguments():
+    net, arguments = Net(), {"features": torch.full((2, 4), 1.25)}
+    export = traced(net, tuple(arguments.values()))
+    with closing(Driven(net, export, inputs=InputOptions(arguments))) as session:
+        assert session.choices["options"].inputs.source is arguments

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from inspector.diff.options import CompareOptions
 from inspector.render.html.panels import panel_html
 from inspector.runtime.inputs import InputOptions
 from inspector.runtime.inputs.data.dataset import Dataset
@@ -24,7 +25,7 @@ def opened(tmp_path):
 
     def session(source):
         data = source and Dataset(tmp_path / source, std=1 if source == "photos" else None)
-        sessions.append(Session(*models, inputs=InputOptions(data)))
+        sessions.append(Session(*models, options=CompareOptions(InputOptions(data))))
         sessions[-1].wait()
         return sessions[-1]
 

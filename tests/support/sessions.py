@@ -1,7 +1,9 @@
 """Drive a session as a front end does, and read its screen as text."""
 
+from inspector.diff.options import CompareOptions
 from inspector.panels.parts import Bar, spans
 from inspector.render.text.panels import plain_text
+from inspector.runtime.inputs import InputOptions
 from inspector.session.session import Session
 from tests.support.building import parse_model
 
@@ -42,9 +44,15 @@ class Driven(Session):
         self.send(command, None if argument is None else str(argument))
         return self.settled()
 
+    def __init__(self, *models, inputs=None, **settings) -> None:
+        super().__init__(*models, options=CompareOptions(inputs or InputOptions()), **settings)
+
+    def press(self, key: str) -> None:
+        self.send(self.screen.command_for(key).name)
+
     def keys(self, *keys: str) -> "Driven":
         for key in keys:
-            assert self.press(key) is not None, key
+            self.press(key)
             self.settled()
         return self
 

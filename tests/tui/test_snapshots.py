@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from onnx.helper import make_node
 
+from inspector.diff.options import CompareOptions
 from inspector.runtime.inputs import InputOptions
 from inspector.session.session import Session
 from tests.support.building import make_model, saved
@@ -57,7 +58,7 @@ def test_screen(name, tmp_path, monkeypatch):
             await terminal.keys(key)
         return terminal.text
 
-    shown = pilot(Session(residual_model("model.onnx"), other, inputs=INPUTS), size, steps)
+    shown = pilot(Session(residual_model("model.onnx"), other, CompareOptions(INPUTS)), size, steps)
     snapshot = SNAPSHOTS / f"{name}.txt"
     if os.environ.get("UPDATE_SNAPSHOTS"):
         snapshot.write_text(shown, encoding="utf-8")

@@ -197,7 +197,7 @@ def _print_written(repair: Repair | None, reproducer: Reproducer | None) -> None
 def _print_json(
     comparison: Comparison, repair: Repair | None, reproducer: Reproducer | None
 ) -> None:
-    from inspector.render.json.diff import comparison_json, repair_json, reproducer_json
+    from inspector.render.json import comparison_json, repair_json, reproducer_json
 
     written = {
         "repair": repair and repair_json(repair),

@@ -1,75 +1,40 @@
 """`draw`: a picture of a model or of a part."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
 
+import inspector
 from inspector.base.files import write_atomically
-from inspector.base.progress import Progress
 from inspector.base.text import plural, visible
 from inspector.cli import options
-from inspector.cli.against import add_against, comparison_against
+from inspector.cli.comparison import comparison_against
 from inspector.cli.output import output_width, print_json, print_rich, progress_bar
 from inspector.cli.targets import writes
 from inspector.panels.drawing.choices import COLOUR_CHOICES, MAX_BOXES, TIME_LIMIT
-
-if TYPE_CHECKING:
-    from inspector.analysis.cost.results import Cost
-    from inspector.graph.model import Model
 
 HELP = "draw a folded overview, or a part, as text, SVG, PNG or DOT"
 
 
 def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     options.add_model(parser)
-    output = parser.add_argument(
-        "-o",
-        "--output",
-        metavar="FILE",
-        help="a .svg, .png or .dot to write; without it, text is printed",
-    )
-    writes(output, None)
-    parser.add_argument(
-        "--max-boxes",
-        type=options.whole_number,
-        default=MAX_BOXES,
-        metavar="N",
-        help="fold modules to stay within this (default: %(default)s)",
-    )
-    parser.add_argument(
-        "--columns",
-        type=options.whole_number,
-        metavar="N",
-        help="set it in up to N columns (default: as suits its depth)",
-    )
+    help = "a .svg, .png or .dot to write; without it, text is printed"
+    writes(add("-o", "--output", metavar="FILE", help=help), None)
+    help = "fold modules to stay within this (default: %(default)s)"
+    options.add_count(parser, "--max-boxes", MAX_BOXES, help)
+    help = "set it in up to N columns (default: as suits its depth)"
+    options.add_count(parser, "--columns", None, help)
     for flag, verb in (("--unfold", "open"), ("--fold", "shut")):
         help = f"{verb} a module, by path or glob; repeats"
-        parser.add_argument(flag, action="append", default=[], metavar="MODULE", help=help)
-    parser.add_argument(
-        "--plumbing", action="store_true", help="also draw constants and shape arithmetic"
-    )
-    parser.add_argument(
-        "--colour-by",
-        choices=COLOUR_CHOICES,
-        default="kind",
-        metavar="WHAT",
-        help="%(choices)s (default: kind)",
-    )
-    add_against(parser, "colour the culprits and errors of a comparison with this model")
-    parser.add_argument(
-        "--side-by-side", action="store_true", help="draw that model too, with partners aligned"
-    )
-    parser.add_argument(
-        "--static", action="store_true", help="side by side, by structure and weights, with no run"
-    )
-    parser.add_argument(
-        "--timeout",
-        type=float,
-        default=TIME_LIMIT,
-        metavar="S",
-        help="the seconds that layout may take (default: %(default)g)",
-    )
+        options.add_repeated(parser, flag, "MODULE", help, default=[])
+    add("--plumbing", action="store_true", help="also draw constants and shape arithmetic")
+    help = "%(choices)s (default: kind)"
+    add("--colour-by", choices=COLOUR_CHOICES, default="kind", metavar="WHAT", help=help)
+    help = "colour the culprits and errors of a comparison with this model"
+    options.add_path(parser, "--against", "OTHER", help)
+    add("--side-by-side", action="store_true", help="draw that model too, with partners aligned")
+    add("--static", action="store_true", help="side by side, by structure and weights, with no run")
+    help = "the seconds that layout may take (default: %(default)g)"
+    add("--timeout", type=float, default=TIME_LIMIT, metavar="S", help=help)
     options.add_json(parser)
     options.add_selectors(parser)
     options.add_input_options(parser)
@@ -85,11 +50,14 @@ def run(args: Namespace) -> int:
     from inspector.render.diagram.diagram import diagram_lines
     from inspector.render.drawing.dot import caption_notes
     from inspector.render.drawing.drawing import export, picture_format
-    from inspector.tasks.sizes import given_dims
 
     kind = None if args.output is None else picture_format(args.output)
     model = load(args.model)
     with progress_bar() as progress:
+        figures = None
+        if args.colour_by != "kind":
+            is_timed, keywords = args.colour_by == "time", options.run_keywords(args)
+            figures = inspector.cost(model, profile=is_timed, progress=progress, **keywords)
         wanted = DrawOptions(
             selector=options.selector(args),
             max_boxes=args.max_boxes,
@@ -98,12 +66,12 @@ def run(args: Namespace) -> int:
             unfolded=args.unfold,
             folded=args.fold,
             colour_by=args.colour_by,
-            dims=given_dims(model, options.input_options(args)),
+            dims=options.sizes(model, args),
             timeout=args.timeout,
             comparison=comparison_against(model, args, progress, args.static),
             side_by_side=args.side_by_side or args.static,
             text_width=None if kind else output_width(),
-            cost=_cost(model, args, progress),
+            cost=figures,
         )
         figure = compose(model, wanted, progress)
         if kind is not None:
@@ -119,12 +87,3 @@ def run(args: Namespace) -> int:
         boxes = plural(len(figure.boxes), "box", "boxes")
         print(visible(f"Wrote {args.output}: {boxes} for {figure.notes[0]}."))
     return 0
-
-
-def _cost(model: Model, args: Namespace, progress: Progress) -> Cost | None:
-    if args.colour_by == "kind":
-        return None
-    from inspector.tasks.cost import cost
-
-    is_timed = args.colour_by == "time"
-    return cost(model, profile=is_timed, progress=progress, **options.run_keywords(args))

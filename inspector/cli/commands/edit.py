@@ -4,28 +4,27 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 
 from inspector.base.errors import InputError
-from inspector.cli.options import add_model
-from inspector.cli.output import progress_bar
-from inspector.cli.targets import reads
-from inspector.cli.written_model import add_model_output, save_and_report
+from inspector.cli import options
+from inspector.cli.output import progress_bar, save_and_report
+from inspector.cli.targets import add_model_output, reads
 from inspector.edit.table import EDITS
 
 HELP = "rename, add outputs, fix dimensions, replace weights and more"
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_model(parser)
+    options.add_model(parser)
     add_model_output(parser, replaces="model")
     group = parser.add_argument_group("edits", "Each may repeat. They apply in the order given.")
     for edit in EDITS:
         # All share one list, which keeps their order.
         add = partial(group.add_argument, f"--{edit.name}", dest="edits", help=edit.help)
         if edit.syntax:
-            action = add(action="append", type=partial(_step, edit.name), metavar=edit.syntax)
+            action = add(action="append", type=partial(_edit, edit.name), metavar=edit.syntax)
             if edit.name == "replace-weight":
                 reads(action, _arrays)
         else:
-            add(action="append_const", const=_step(edit.name, ""))
+            add(action="append_const", const=_edit(edit.name, ""))
 
 
 def run(args: Namespace) -> int:
@@ -50,5 +49,5 @@ def _arrays(args: Namespace) -> list[str]:
     return [text[at + 1 :] for text in texts for at, sign in enumerate(text[:-1]) if sign == "="]
 
 
-def _step(name: str, argument: str) -> tuple[str, str]:
+def _edit(name: str, argument: str) -> tuple[str, str]:
     return name, argument

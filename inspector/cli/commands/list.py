@@ -2,16 +2,16 @@
 
 from argparse import ArgumentParser, Namespace
 
-from inspector.cli.options import add_input_options, add_json, add_model, input_options
+from inspector.cli import options
 from inspector.cli.output import print_json, print_lines
 
 HELP = "print a line for each node, with the types of its values"
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_model(parser)
-    add_json(parser)
-    add_input_options(parser)
+    options.add_model(parser)
+    options.add_json(parser)
+    options.add_input_options(parser)
 
 
 def run(args: Namespace) -> int:
@@ -19,12 +19,11 @@ def run(args: Namespace) -> int:
     from inspector.base.collector import paused_collector
     from inspector.graph.loader import load
     from inspector.panels.model.listing import listing_lines
-    from inspector.render.json.model import listing_json
-    from inspector.tasks.sizes import given_dims
+    from inspector.render.json import listing_json
 
     model = load(args.model)
     with paused_collector():
-        shapes = infer_shapes(model, given_dims(model, input_options(args)))
+        shapes = infer_shapes(model, options.sizes(model, args))
         if args.json:
             print_json(listing_json(model, shapes))
         else:

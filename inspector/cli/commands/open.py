@@ -4,12 +4,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from inspector.cli import options
 from inspector.cli.comparison import add_comparison_options, compare_options
-from inspector.cli.options import (
-    add_input_options,
-    add_run_options,
-    completes_paths,
-)
 
 if TYPE_CHECKING:
     from inspector.session.session import Session
@@ -19,11 +15,11 @@ HELP = "browse a model in the terminal, or compare it with another (the default 
 
 def configure(parser: ArgumentParser, needs_model: bool = True) -> None:
     count = None if needs_model else "?"
-    completes_paths(parser.add_argument("model", nargs=count, metavar="MODEL", help="an ONNX file"))
+    options.add_path(parser, "model", "MODEL", "an ONNX file", nargs=count)
     help = "a model to compare it with, or an .npz of its tensors"
-    completes_paths(parser.add_argument("other", nargs="?", metavar="OTHER", help=help))
-    add_input_options(parser)
-    add_run_options(parser)
+    options.add_path(parser, "other", "OTHER", help, nargs="?")
+    options.add_input_options(parser)
+    options.add_run_options(parser)
     add_comparison_options(parser)
 
 
@@ -49,8 +45,7 @@ def parsed(arguments: list[str]) -> Namespace:
 def session_of(args: Namespace, welcome: str = "", draws: bool = False) -> "Session":
     from inspector.session.session import Session
 
-    options = compare_options(args)
-    return Session(args.model, args.other, compare_options=options, draws=draws, welcome=welcome)
+    return Session(args.model, args.other, compare_options(args), draws=draws, welcome=welcome)
 
 
 def _print_instead(args: Namespace) -> int:

@@ -21,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
     writes_several(add("-o", "--output", required=True, metavar="F.onnx", help=help), _targets)
     add("--max-size", metavar="SIZE", help="the most that the result may take, such as 50M")
     help = "the most remedies, or groups of them, to try one by one (default: 128)"
-    add("--trials", type=options.whole_number, default=128, metavar="N", help=help)
+    options.add_count(parser, "--trials", 128, help)
     options.add_json(parser)
     options.add_verbose(parser)
     add_comparison_options(parser)
@@ -31,11 +31,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def _targets(path: str) -> list[Target]:
     """The files of a folder are guarded by the repair, which knows their names."""
-    return (
-        [Target(path, MODEL)]
-        if Path(path).suffix and not Path(path).is_dir() and path[-1] != "/"
-        else []
-    )
+    is_file = Path(path).suffix and not Path(path).is_dir() and path[-1] != "/"
+    return [Target(path, MODEL)] if is_file else []
 
 
 def run(args: Namespace) -> int:
@@ -43,6 +40,8 @@ def run(args: Namespace) -> int:
 
     warm_up()
     from inspector.diff.repair_goal import repair_to_goal
+    from inspector.panels.diff.repair import repair_panel
+    from inspector.render.json import repair_json
 
     settings = compare_options(args, trials=args.trials)
     try:
@@ -53,12 +52,8 @@ def run(args: Namespace) -> int:
         note(*getattr(stop, "__notes__", ()))
         raise
     if args.json:
-        from inspector.render.json.diff import repair_json
-
         print_json(repair_json(repair))
     else:
-        from inspector.panels.diff.repair import repair_panel
-
         print_panel(repair_panel(repair, on_command_line=True, verbose=args.verbose))
     warn(*repair.warnings)
     return 0 if repair.met else 1

@@ -12,9 +12,7 @@ HELP = "run a model, and print or save what it computes"
 
 def configure(parser: ArgumentParser) -> None:
     options.add_model(parser)
-    parser.add_argument(
-        "--tensor", action="append", metavar="NAME", help="in place of the outputs; repeats"
-    )
+    options.add_repeated(parser, "--tensor", "NAME", "in place of the outputs; repeats")
     writes(parser.add_argument("-o", "--output", metavar="F.npz", help="save the values"), ARCHIVE)
     options.add_json(parser)
     options.add_input_options(parser)
@@ -28,7 +26,7 @@ def run(args: Namespace) -> int:
     warm_up()
     from inspector.graph.loader import load
     from inspector.panels.model.run import run_panel
-    from inspector.render.json.tasks import run_json
+    from inspector.render.json import run_json
     from inspector.runtime.archives import write_npz
     from inspector.tasks.run import run_and_describe
 

@@ -25,13 +25,8 @@ def configure(parser: ArgumentParser) -> None:
     options.add_model(parser)
     parser.add_argument("name", metavar="NAME", help="a tensor, a node, or a node's id such as @12")
     parser.add_argument("--run", action="store_true", help="run the model, for computed values")
-    parser.add_argument(
-        "--values",
-        nargs="?",
-        const="",
-        metavar="SLICE",
-        help="add a histogram, a heat map and the numbers, such as --values '0, :8'",
-    )
+    help = "add a histogram, a heat map and the numbers, such as --values '0, :8'"
+    parser.add_argument("--values", nargs="?", const="", metavar="SLICE", help=help)
     writes(parser.add_argument("-o", "--output", metavar="F.npy", help="save the values"), ARRAY)
     options.add_json(parser)
     options.add_input_options(parser)
@@ -41,6 +36,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from inspector.analysis.values.files import save_npy
     from inspector.graph.loader import load
+    from inspector.render.json import detail_json
     from inspector.tasks.detail import detail_of
 
     wants_values = args.values is not None or args.output is not None
@@ -52,7 +48,7 @@ def run(args: Namespace) -> int:
         if values is not None and args.output is not None:
             save_npy(values, args.output, progress)
     if args.json:
-        _print_json(detail)
+        print_json(detail_json(detail))
     else:
         _print_text(model, detail, None if args.values is None else values, args.values)
     note(*detail.notes)
@@ -70,17 +66,6 @@ def _values(detail: Detail, progress: Progress) -> TensorValues:
         names = ", ".join(repr(tensor.name) for tensor in tensors[:5])
         raise InputError(f"{item.name!r} has {len(tensors)} outputs. Name a tensor: {names}")
     return tensor_values(tensors[0], detail.computed, progress)
-
-
-def _print_json(detail: Detail) -> None:
-    from inspector.graph.node import Node
-    from inspector.render.json.model import node_detail_json, tensor_detail_json
-
-    item = detail.item
-    if isinstance(item, Node):
-        print_json(node_detail_json(item, detail.shapes, detail.stats))
-    else:
-        print_json(tensor_detail_json(item, detail.shapes, detail.stats.get(item.name)))
 
 
 def _print_text(model: Model, detail: Detail, values: TensorValues | None, index: str) -> None:

@@ -4,9 +4,8 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
 from inspector.cli import options
-from inspector.cli.comparison import exit_code
+from inspector.cli.comparison import add_tolerances, exit_code, tolerance_keywords
 from inspector.cli.output import print_json, print_panel, progress_bar, warn
-from inspector.cli.tolerances import add_tolerances, tolerance_keywords
 
 HELP = "check a converted model on another runtime, through a driver program"
 
@@ -17,32 +16,17 @@ def configure(parser: ArgumentParser) -> None:
         ("--onnx", "MODEL", "the ONNX file that is right"),
         ("--circle", "CONVERTED", "the converted model, in any format that the driver reads"),
     ):
-        options.completes_paths(
-            parser.add_argument(flag, required=True, metavar=metavar, help=help)
-        )
-    parser.add_argument(
-        "--layout",
-        choices=("nhwc", "same"),
-        default="nhwc",
-        help="of the driver's inputs and outputs of rank 4 (default: nhwc)",
-    )
-    parser.add_argument(
-        "--timeout",
-        type=float,
-        default=300,
-        metavar="S",
-        help="seconds for one run of the driver (default: 300)",
-    )
+        options.add_path(parser, flag, metavar, help, required=True)
+    help = "of the driver's inputs and outputs of rank 4 (default: nhwc)"
+    parser.add_argument("--layout", choices=("nhwc", "same"), default="nhwc", help=help)
+    help = "seconds for one run of the driver (default: 300)"
+    parser.add_argument("--timeout", type=float, default=300, metavar="S", help=help)
     options.add_json(parser)
     group = parser.add_argument_group("comparison")
-    group.add_argument(
-        "--judge", action="append", metavar="OUTPUT", help="go by this output alone; repeats"
-    )
-    for flag, metavar, help in (
-        ("--labels", "FILE", "the true classes, for accuracy"),
-        ("--postprocess", "FILE.py:FUNCTION", "turns outputs into boxes, scores and labels"),
-    ):
-        options.completes_paths(group.add_argument(flag, metavar=metavar, help=help))
+    options.add_repeated(group, "--judge", "OUTPUT", "go by this output alone; repeats")
+    options.add_path(group, "--labels", "FILE", "the true classes, for accuracy")
+    help = "turns outputs into boxes, scores and labels"
+    options.add_path(group, "--postprocess", "FILE.py:FUNCTION", help)
     add_tolerances(parser)
     options.add_input_options(parser)
     options.add_run_options(parser)

@@ -97,7 +97,7 @@ class Canvas {
     this.place((clientWidth - this.width * scale) / 2, top, scale);
   }
 
-  // The whole drawing if it can be read that small, or else the part with the selection.
+  // The whole drawing if it can be read that small, or else the area with the selection.
   frame() {
     if (!this.svg) return;
     this.moved = false;
@@ -107,7 +107,7 @@ class Canvas {
     // With no selection, a reader starts at the first input.
     const start = this.marked ?? this.svg.querySelector("[data-tensor]");
     if (!start) return;
-    const [inner, outer] = [start, this.element].map((part) => part.getBoundingClientRect());
+    const [inner, outer] = [start, this.element].map((each) => each.getBoundingClientRect());
     // Towards the middle, but not so far that blank paper takes the place of the drawing.
     const towards = (offset, start, size, length) => {
       const slack = outer[size] - length * this.scale;
@@ -119,7 +119,7 @@ class Canvas {
   }
 
   reveal(box) {
-    const [inner, outer] = [box, this.element].map((part) => part.getBoundingClientRect());
+    const [inner, outer] = [box, this.element].map((each) => each.getBoundingClientRect());
     const shift = (start, end) => {
       if (inner[start] >= outer[start] && inner[end] <= outer[end]) return 0;
       const centred = (outer[start] + outer[end] - inner[start] - inner[end]) / 2;

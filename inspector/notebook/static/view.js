@@ -42,13 +42,13 @@ class View {
     this.root = host.firstElementChild;
     const send = (command, argument = null) => this.send(command, argument);
     const request = (row) => this.post({ kind: "scroll", row });
-    this.canvas = new Canvas(this.part(".oi-canvas"), send, signal);
-    this.list = new List(this.part(".oi-list"), send, request);
-    this.prompt = new Prompt(this.part(".oi-prompt"), send, () => this.focus());
+    this.canvas = new Canvas(this.find(".oi-canvas"), send, signal);
+    this.list = new List(this.find(".oi-list"), send, request);
+    this.prompt = new Prompt(this.find(".oi-prompt"), send, () => this.focus());
     this.root.addEventListener("click", (event) => this.click(event));
     this.root.addEventListener("keydown", (event) => this.key(event));
     this.root.addEventListener("pointerenter", () => tell(model, { kind: "look" }));
-    makeGrips(this.part(".oi-panes"));
+    makeGrips(this.find(".oi-panes"));
     this.follow();
     // The list has no height to scroll in until it is on the page.
     const observer = new ResizeObserver(() => {
@@ -56,7 +56,7 @@ class View {
       this.fit();
     });
     // The tabs change their width with the font, and so do the names.
-    for (const part of [".oi-scroller", ".oi-detail", ".oi-tabs"]) observer.observe(this.part(part));
+    for (const pane of [".oi-scroller", ".oi-detail", ".oi-tabs"]) observer.observe(this.find(pane));
     const scrolled = ({ target }) => target.matches(".oi-table") && fitNumbers(target);
     this.root.addEventListener("scroll", scrolled, { capture: true });
     signal.addEventListener("abort", () => {
@@ -66,7 +66,7 @@ class View {
     tell(model, { kind: "shown" });
   }
 
-  part(selector) {
+  find(selector) {
     return this.root.querySelector(selector);
   }
 
@@ -104,7 +104,7 @@ class View {
     for (const region of this.root.querySelectorAll("[data-region]")) {
       this.watch(`_${region.dataset.region}`, (html) => (region.innerHTML = html));
     }
-    this.watch("_subject", () => (this.part(".oi-detail").scrollTop = 0));
+    this.watch("_subject", () => (this.find(".oi-detail").scrollTop = 0));
     this.watch("_list", (state) => this.list.show(state));
     this.watch("_svg", (svg) => this.canvas.show(svg, this.model.get("_highlighted")));
     this.watch("_highlighted", (key) => this.canvas.highlight(key));
@@ -128,13 +128,13 @@ class View {
   }
 
   awaitAnswer() {
-    this.silence = setTimeout(() => (this.part(".oi-silence").hidden = false), SILENCE_MS);
+    this.silence = setTimeout(() => (this.find(".oi-silence").hidden = false), SILENCE_MS);
   }
 
   answered({ view, clipboard }) {
     if (view !== this.id) return;
     clearTimeout(this.silence);
-    this.part(".oi-silence").hidden = true;
+    this.find(".oi-silence").hidden = true;
     if (--this.unanswered) this.awaitAnswer();
     else this.root.removeAttribute("aria-busy");
     if (clipboard) navigator.clipboard?.writeText(clipboard);
@@ -165,12 +165,12 @@ class View {
     return {
       palette: () => this.prompt.pickFrom(commands),
       more: () => {
-        const names = overflowing(this.part(".oi-tools"));
+        const names = overflowing(this.find(".oi-tools"));
         this.prompt.pickFrom(names.map((wanted) => commands.find(({ name }) => name === wanted)));
       },
       pane: () => {
         const isGraph = this.root.classList.toggle("oi-graph-first");
-        this.part('[data-own="pane"]').textContent = isGraph ? "Card" : "Graph";
+        this.find('[data-own="pane"]').textContent = isGraph ? "Card" : "Graph";
       },
       fullscreen: () => (document.fullscreenElement ? document.exitFullscreen() : this.root.requestFullscreen()),
     };
@@ -191,7 +191,7 @@ class View {
   }
 
   scrollsPage(name) {
-    const detail = this.part(".oi-detail");
+    const detail = this.find(".oi-detail");
     const distance = { up: -40, down: 40, pageup: -detail.clientHeight, pagedown: detail.clientHeight }[name];
     if (!distance || this.root.dataset.layout !== "page") return false;
     detail.scrollBy(0, distance);

@@ -1,1 +1,1 @@
-"""What a drawing shows, as data. `composing` puts the other modules together."""
+"""What a drawing shows, as data. `composition` puts the other modules together."""

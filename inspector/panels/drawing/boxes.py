@@ -15,8 +15,7 @@ from inspector.panels.drawing.edges import Terminal
 from inspector.panels.drawing.figure import Box, Frame, Role
 from inspector.panels.drawing.folds import Unit
 from inspector.panels.drawing.groups import Group, all_copies_key
-from inspector.panels.drawing.labels import NAME_WIDTH, Labeller
-from inspector.panels.drawing.type_text import TypeWriter
+from inspector.panels.drawing.labels import NAME_WIDTH, Labeller, TypeWriter
 
 # A smaller frame is so narrow that the edge into it would strike its note through.
 _BOXES_UNDER_A_NOTE = 6
@@ -66,21 +65,21 @@ class UnitBoxes:
     def box(self, box_id: str, unit: Unit, paint: Paint, selected: bool, is_centre: bool) -> Box:
         framed = [group for group in unit.path if group in self._frames]
         outer = framed[-1].module if framed else None
-        part, labeller = unit.part, self._labeller
+        piece, labeller = unit.piece, self._labeller
         role: Role
-        if isinstance(part, Node):
-            title, lines = shorten(part.op, NAME_WIDTH), labeller.node_lines(part)
-            name = labels.relative_name(self._tree.module_of(part), outer)
-            name = name or labels.own_name(part, self._is_close)
-            role, target, hint = "node", part.id, labeller.node_tooltip(part)
+        if isinstance(piece, Node):
+            title, lines = shorten(piece.op, NAME_WIDTH), labeller.node_lines(piece)
+            name = labels.relative_name(self._tree.module_of(piece), outer)
+            name = name or labels.own_name(piece, self._is_close)
+            role, target, hint = "node", piece.id, labeller.node_tooltip(piece)
         else:
-            last = part.repeat.name if part.repeat else None
-            name = labels.relative_name(part.module, outer, last)
+            last = piece.repeat.name if piece.repeat else None
+            name = labels.relative_name(piece.module, outer, last)
             title, name, lines = labeller.group_words(
-                part, name or ("model" if part.key == "/" else "")
+                piece, name or ("model" if piece.key == "/" else "")
             )
-            role = "repeat" if part.repeat else "folded"
-            target, hint = part.key, labels.group_tooltip(part)
+            role = "repeat" if piece.repeat else "folded"
+            target, hint = piece.key, labels.group_tooltip(piece)
         return Box(
             box_id,
             role,
@@ -94,7 +93,7 @@ class UnitBoxes:
             selected=selected,
             stressed=paint.stressed or is_centre,
             run="".join(group.key for group in unit.path[-1:] if group.sort in ("run", "range")),
-            shape=labeller.shape([part] if isinstance(part, Node) else part.nodes),
+            shape=labeller.shape([piece] if isinstance(piece, Node) else piece.nodes),
         )
 
 
@@ -104,7 +103,7 @@ def stand_ins(
     """A module that has no frame is stood for by the first box that holds some of it."""
     keys = {group.module.path: group.key for group in frames}
     for unit in units:
-        target = unit.part.id if isinstance(unit.part, Node) else unit.part.key
+        target = unit.piece.id if isinstance(unit.piece, Node) else unit.piece.key
         for node in unit.nodes:
             keys[node.id] = target
             module: Module | None = tree.module_of(node)

@@ -1,30 +1,25 @@
 """Colours boxes by kind of operator, by a cost, or by the error that a comparison found."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
+from inspector.analysis.cost.results import Cost
 from inspector.analysis.operands import converted_input, plain_op
 from inspector.analysis.plumbing import Plumbing
 from inspector.base.errors import UnknownNameError
 from inspector.base.names import file_names
 from inspector.base.text import share_text, short_bytes, short_count, small_share_text
+from inspector.diff.results import Comparison, Culprit
 from inspector.graph.model import Model
 from inspector.graph.names import tensor_address
 from inspector.graph.node import Node
 from inspector.panels.drawing.folds import Unit
 from inspector.panels.drawing.kinds import Kind, kind_of_all
 
-if TYPE_CHECKING:
-    from inspector.analysis.cost.results import Cost
-    from inspector.diff.results import Comparison, Culprit
-
-# Each ramp is of one hue and darkens step by step, so it reads without colour vision.
+# Each ramp is of one hue and darkens evenly, so it reads without colour vision.
 _WARM = ("#FFFBEF", "#FEECB8", "#FDD280", "#FBAD52", "#F2823C")
 _COOL = ("#F4F8FC", "#D6E6F4", "#B0D0EA", "#84B5DD")
 _CULPRIT, _LESSER_CULPRIT, _UNKNOWN = "#F4784A", "#FDDCAE", "#D9D9D9"
@@ -92,8 +87,8 @@ def by_cost(units: Sequence[Unit], cost: Cost, measure: str, plumbing: Plumbing)
             paints.append(Paint(_UNKNOWN, "unknown") if is_partial else Paint(_WARM[0]))
             continue
         line = f"{'over ' if is_partial else ''}{written(amount)} · {share_text(amount / whole, 1)}"
-        paints.append(Paint(_WARM[sum(amount / whole >= step for step in _SHARES)], line))
-    meanings = _steps(_WARM, [small_share_text(share) for share in _SHARES]) | {_UNKNOWN: "unknown"}
+        paints.append(Paint(_WARM[sum(amount / whole >= band for band in _SHARES)], line))
+    meanings = _bands(_WARM, [small_share_text(share) for share in _SHARES]) | {_UNKNOWN: "unknown"}
     note = f"share of all {words}, every copy of a repeat counted"
     if cost.dims and measure not in ("parameters", "weight_bytes"):
         note += ", at " + ", ".join(f"{name}={size}" for name, size in cost.dims.items())
@@ -144,7 +139,7 @@ class ComparisonMarks:
                     self.worst_nodes.append(node)
 
     def colouring(self, units: Sequence[Unit]) -> Colouring:
-        meanings = CULPRIT_COLOURS | _steps(_COOL, [f"{error:g}" for error in _ERRORS], "error ")
+        meanings = CULPRIT_COLOURS | _bands(_COOL, [f"{error:g}" for error in _ERRORS], "error ")
         note = f"against {self._other}" + ("" if self._culprits else ": no culprits")
         return Colouring(list(map(self._paint, units)), meanings | {_UNKNOWN: "not paired"}, note)
 
@@ -168,8 +163,8 @@ class ComparisonMarks:
         error = next((self._errors[name] for name in results if name in self._errors), None)
         if error is None:
             return Paint(_UNKNOWN)
-        step = sum(error >= limit or math.isnan(error) for limit in _ERRORS)
-        return Paint(_COOL[step], f"error {error:.2g}" if step else "")
+        band = sum(error >= limit or math.isnan(error) for limit in _ERRORS)
+        return Paint(_COOL[band], f"error {error:.2g}" if band else "")
 
 
 def is_candidate(model: Model, comparison: Comparison) -> bool:
@@ -213,6 +208,6 @@ def _verdict(rank: int, culprit: Culprit) -> str:
     return f"#{rank + 1} creates {culprit.created:.2g}{recovered}"
 
 
-def _steps(ramp: Sequence[str], limits: Sequence[str], prefix: str = "") -> dict[str, str]:
+def _bands(ramp: Sequence[str], limits: Sequence[str], prefix: str = "") -> dict[str, str]:
     meanings = [f"{prefix}under {limits[0]}", *(f"{prefix}from {limit}" for limit in limits)]
     return dict(zip(ramp, meanings, strict=True))

@@ -39,9 +39,7 @@ def _mark_forks(figure: Figure) -> Figure:
 
 def _depths(figure: Figure) -> dict[str, float]:
     """How far down each box ends."""
-    sources = defaultdict(list)
-    for link in figure.links:
-        sources[link.target].append(link.source)
+    sources, _ = figure.ends()
     depths: dict[str, float] = {}
     for box in figure.boxes:
         above = max((depths.get(source, 0) for source in sources[box.id]), default=0)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePath
 
-from inspector.analysis.hierarchy import module_tree
+from inspector.analysis.hierarchy import ModuleTree, module_tree
 from inspector.analysis.selection import Selector, neighbourhood, select
 from inspector.analysis.shapes import infer_shapes, input_symbols
 from inspector.base.collector import paused_collector
@@ -28,12 +28,10 @@ from inspector.panels.drawing.colours import (
 from inspector.panels.drawing.columns import tidy
 from inspector.panels.drawing.edges import Terminal, Wiring
 from inspector.panels.drawing.figure import Arrow, Box, Figure
-from inspector.panels.drawing.folds import Folding, Unit, Wishes
-from inspector.panels.drawing.groups import Group
-from inspector.panels.drawing.labels import Labeller, tooltip
+from inspector.panels.drawing.folds import Folding, Unit
+from inspector.panels.drawing.groups import Group, with_contents
+from inspector.panels.drawing.labels import Labeller, TypeWriter, tooltip
 from inspector.panels.drawing.options import DrawOptions
-from inspector.panels.drawing.selection import choose
-from inspector.panels.drawing.type_text import TypeWriter
 
 
 @paused_collector()
@@ -72,7 +70,7 @@ class _Composer:
         self._model, self._options, self._selector = model, options, options.selector
         progress.report("Finding modules")
         self._tree = options.tree or module_tree(model)
-        self._choice = choose(model, self._tree, options)
+        self._nodes, self._hidden = _chosen(model, self._tree, options)
         self._shapes = options.shapes or infer_shapes(model, options.dims, progress=progress)
         self._blame = (
             None if options.comparison is None else ComparisonMarks(model, options.comparison)
@@ -87,18 +85,16 @@ class _Composer:
         self._marked = _boxed(model, options.selected)
 
     def fold(self, budget: int) -> Folding:
-        nodes, options = self._choice.nodes, self._options
         focus = self._blame.worst_nodes if self._blame else []
         if self._selector.around is not None:
             focus = neighbourhood(self._model.find(self._selector.around), 0) + focus
         # Copies of a block differ in their error, and a close view is of particular nodes.
-        rolls = self._blame is None and (self._selector.is_empty or len(nodes) > budget)
-        wishes = Wishes(options.unfolded, options.folded, focus, rolls)
-        return Folding(self._tree, nodes, budget, wishes)
+        rolls = self._blame is None and (self._selector.is_empty or len(self._nodes) > budget)
+        return Folding(self._tree, self._nodes, budget, self._options, focus, rolls)
 
     def figure(self, folding: Folding) -> Figure:
         units = folding.units
-        wiring = Wiring(self._model, self._tree, units, self._choice.hides_plumbing)
+        wiring = Wiring(self._model, self._tree, units, self._hidden is not None)
         if self._selector.is_empty:
             wiring.add_idle_ports()
         ports = wiring.ports(max(2, self._options.max_boxes // 3))
@@ -118,7 +114,13 @@ class _Composer:
             marks = self._is_selected(unit), _holds(unit.nodes, self._centre)
             placed.append((at, maker.box(f"n{at}", unit, paint, *marks)))
         links = tuple(_links(wiring, ports, types))
-        notes = (self._counts(), colouring.note, types.key)
+        census = plural(len(self._nodes) + (self._hidden or 0), "node")
+        if self._selector.is_empty:
+            census += f", {short_count(self._tree.root.parameters)} parameters"
+        aside = (
+            f"; {self._hidden:,} hidden as constants and shape arithmetic" if self._hidden else ""
+        )
+        notes = (census + aside, colouring.note, types.key)
         figure = Figure(
             _title(self._model, self._selector),
             tuple(box for _, box in sorted(placed, key=lambda pair: pair[0])),
@@ -127,6 +129,7 @@ class _Composer:
             colouring.legend,
             tuple(filter(None, notes)),
             stand_ins(self._tree, units, frames),
+            census=census,
         )
         columns = self._options.columns
         is_close = self._selector.around is not None and columns is None
@@ -140,17 +143,27 @@ class _Composer:
         return by_kind(units, self._tree.constants)
 
     def _is_selected(self, unit: Unit) -> bool:
-        is_named = isinstance(unit.part, Group) and unit.part.key == self._options.selected
+        is_named = isinstance(unit.piece, Group) and unit.piece.key == self._options.selected
         return is_named or _holds(unit.nodes, self._marked)
 
-    def _counts(self) -> str:
-        choice = self._choice
-        text = plural(len(choice.nodes) + choice.hidden, "node")
-        if self._selector.is_empty:
-            text += f", {short_count(self._tree.root.parameters)} parameters"
-        if choice.hidden:
-            text += f"; {choice.hidden:,} hidden as constants and shape arithmetic"
-        return text
+
+def _chosen(model: Model, tree: ModuleTree, options: DrawOptions) -> tuple[list[Node], int | None]:
+    """The nodes to draw, with those of their bodies and functions, and how many are hidden.
+
+    That is None if plumbing shows, as it does unasked where it is the very thing that was chosen.
+    """
+    selector, plumbing = options.selector, tree.constants
+    chosen = select(model, selector, tree)
+    shown = [node for node in chosen if node not in plumbing]
+    is_asked_for = options.plumbing or not shown
+    if selector.around is not None:
+        centre = model.find(selector.around)
+        is_asked_for |= all(node in plumbing for node in neighbourhood(centre, 0))
+        shown = neighbourhood(centre, selector.hops, tree.plumbing)
+    if is_asked_for:
+        return with_contents(chosen, tree), None
+    hidden = sum(node in plumbing for node in with_contents(chosen, tree))
+    return [node for node in with_contents(shown, tree) if node not in plumbing], hidden
 
 
 def _links(wiring: Wiring, ports: list[Terminal], types: TypeWriter) -> Iterator[Arrow]:

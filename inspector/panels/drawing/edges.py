@@ -48,7 +48,7 @@ class Wiring:
         self.links: dict[tuple[int, int], dict[int, Tensor]] = defaultdict(dict)
         self.captured: set[tuple[int, int]] = set()
         copies = [[group.repeat for group in unit.path if group.repeat] for unit in units]
-        own = {id(node) for unit in units for node in nodes_of(unit.part)}
+        own = {id(node) for unit in units for node in nodes_of(unit.piece)}
         for index, unit in enumerate(units):
             for node in unit.nodes:
                 for tensor in self._reads(node):

@@ -1,5 +1,6 @@
 """A drawing before layout. Text here is raw: the renderer escapes it."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -80,11 +81,21 @@ class Figure:
     sides: tuple[str, ...] = ()
     # Partners have one target. This is what it stands for.
     changes: Mapping[str, Change] = field(default_factory=dict)
+    # As in "40 nodes, 17 k parameters". The first note starts with it.
+    census: str = ""
 
     @cached_property
     def ports(self) -> frozenset[str]:
         """The names of the tensors that have a box."""
         return frozenset(b.target for b in self.boxes if b.role in ("input", "output", "stub"))
+
+    def ends(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+        """By the id of each box: those of the boxes that it reads, and of those that read it."""
+        sources, readers = defaultdict(list), defaultdict(list)
+        for link in self.links:
+            sources[link.target].append(link.source)
+            readers[link.source].append(link.target)
+        return sources, readers
 
 
 def candidate_key(label: str) -> str:

@@ -15,31 +15,21 @@ from inspector.analysis.query import glob_test
 from inspector.base.errors import InputError, InspectorError
 from inspector.graph.node import Node
 from inspector.graph.weights import element_count
-from inspector.panels.drawing.groups import Group, Grouper, Part, all_copies_key, nodes_of
+from inspector.panels.drawing.groups import Group, Grouper, Piece, all_copies_key, nodes_of
 from inspector.panels.drawing.kinds import MAJOR, Kind, is_quantiser, kind_of
+from inspector.panels.drawing.options import DrawOptions
 
 # A module may take this many times its fair share of the boxes.
 _GENEROSITY = 1.2
 # So few boxes cost less than a second look, so such a module opens even if its like is open.
-_FEW_PARTS = 4
-
-
-@dataclass(frozen=True)
-class Wishes:
-    """`unfolded` and `folded` are the user's, and outrank the budget."""
-
-    unfolded: Collection[str] = ()
-    folded: Collection[str] = ()
-    # Nodes to show if there is room, the most wanted first.
-    focus: Sequence[Node] = ()
-    rolls_repeats: bool = True
+_FEW_PIECES = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Unit:
     """What one box stands for."""
 
-    part: Part
+    piece: Piece
     # The open groups around it, outermost first.
     path: tuple[Group, ...]
     # Its own nodes, and then those that do the same in the other copies of a repeat.
@@ -47,11 +37,23 @@ class Unit:
 
 
 class Folding:
-    def __init__(self, tree: ModuleTree, nodes: list[Node], budget: int, wishes: Wishes) -> None:
-        self._tree, self._rolls = tree, wishes.rolls_repeats
-        self._shut = _to_shut(tree, wishes.folded)
-        self._keys, unrolled = _asked_for(tree, wishes.unfolded)
-        if not wishes.rolls_repeats:
+    def __init__(
+        self,
+        tree: ModuleTree,
+        nodes: list[Node],
+        budget: int,
+        options: DrawOptions,
+        focus: Sequence[Node],
+        rolls_repeats: bool,
+    ) -> None:
+        """What the user has folded or unfolded outranks the budget.
+
+        The nodes in `focus` are shown if there is room, the most wanted first.
+        """
+        self._tree, self._rolls = tree, rolls_repeats
+        self._shut = _to_shut(tree, options.folded)
+        self._keys, unrolled = _asked_for(tree, options.unfolded)
+        if not rolls_repeats:
             unrolled = {module.repeat for module in tree.modules() if module.repeat}
         self._grouper = Grouper(tree, nodes, unrolled, budget)
         self._open: set[Group] = set()
@@ -62,32 +64,34 @@ class Folding:
         self._parameters = sum(map(element_count, weights.values()))
         root = self._grouper.root
         if nodes and self._try_to_open(root):
-            for node in wishes.focus:
+            for node in focus:
                 self._reveal(node)
             self._open_by_merit()
         self.chosen_count = budget - self._room
         self._open_as_asked(root)
         self.units = list(self._units(root, ())) if nodes else []
 
-    def _units(self, part: Part, path: tuple[Group, ...]) -> Iterator[Unit]:
-        if not isinstance(part, Group) or part not in self._open:
-            yield Unit(part, path, list(nodes_of(part)))
+    def _units(self, piece: Piece, path: tuple[Group, ...]) -> Iterator[Unit]:
+        if not isinstance(piece, Group) or piece not in self._open:
+            yield Unit(piece, path, list(nodes_of(piece)))
             return
-        inner = [u for each in self._grouper.parts(part) for u in self._units(each, (*path, part))]
-        if part.repeat is not None:
-            twins = self._grouper.twins(part.repeat)
+        inner = [
+            u for each in self._grouper.pieces(piece) for u in self._units(each, (*path, piece))
+        ]
+        if piece.repeat is not None:
+            twins = self._grouper.twins(piece.repeat)
             unit_of = {id(node): unit for unit in inner for node in unit.nodes}
-            for node in part.nodes:
+            for node in piece.nodes:
                 if id(node) in twins:
                     unit_of[id(twins[id(node)])].nodes.append(node)
         yield from inner
 
     def _subgroups(self, group: Group) -> list[Group]:
-        return [part for part in self._grouper.parts(group) if isinstance(part, Group)]
+        return [piece for piece in self._grouper.pieces(group) if isinstance(piece, Group)]
 
     def _try_to_open(self, group: Group) -> bool:
         if group not in self._open:
-            cost = len(self._grouper.parts(group)) - 1
+            cost = len(self._grouper.pieces(group)) - 1
             if cost <= self._room:
                 self._room -= cost
                 self._open.add(group)
@@ -117,7 +121,7 @@ class Folding:
                     heapq.heappush(waiting, (-self._share(inner), next(ticket), inner))
 
     def _share(self, group: Group) -> float:
-        """Of the nodes and of the parameters drawn. A part of a repeat counts for all copies."""
+        """Of the nodes and of the parameters drawn. A piece of a repeat counts for all copies."""
         line = (group.module, *group.module.ancestors())
         copies = prod(len(module.repeat.members) for module in line if module.repeat)
         nodes = len(group.nodes) / (len(group.repeat.members) if group.repeat else 1) / self._total
@@ -130,15 +134,15 @@ class Folding:
             return group.sort == "range" and len(group.nodes) <= self._budget
         if group.sort == "module" and group.module.repeat is not None:
             return False
-        parts = self._grouper.parts(group)
-        modules = sum(isinstance(part, Group) and part.sort != "run" for part in parts)
-        if len(parts) == 1:
+        pieces = self._grouper.pieces(group)
+        modules = sum(isinstance(piece, Group) and piece.sort != "run" for piece in pieces)
+        if len(pieces) == 1:
             return modules == 1
         kinds = (kind_of(node, self._tree.constants) for node in group.nodes)
         layers = sum(kind in MAJOR and kind is not Kind.NORMALISATION for kind in kinds)
         is_main = group.module.parent is self._tree.root and not group.module.inferred
-        is_worth_it = len(parts) <= _GENEROSITY * self._share(group) * self._budget
-        is_new |= len(parts) <= _FEW_PARTS
+        is_worth_it = len(pieces) <= _GENEROSITY * self._share(group) * self._budget
+        is_new |= len(pieces) <= _FEW_PIECES
         return (layers > 1 or modules > 1) and is_new and (is_main or is_worth_it)
 
     def _is_asked_for(self, group: Group) -> bool:
@@ -146,7 +150,7 @@ class Folding:
             return True
         if group.sort in ("module", "repeat"):
             return False
-        inner = (part for part in group.parts if isinstance(part, Group))
+        inner = (piece for piece in group.pieces if isinstance(piece, Group))
         return _all_within(group.module) in self._keys or any(map(self._is_asked_for, inner))
 
     def _open_as_asked(self, group: Group) -> None:
@@ -176,12 +180,12 @@ def _asked_for(tree: ModuleTree, unfolded: Collection[str]) -> tuple[set[str], s
         for module in _modules_named(tree, key):
             if "*" in key:
                 keys.add(_all_within(module))
-            for step in (module, *module.ancestors()):
-                keys.add(step.path)
-                if step.repeat is not None:
-                    keys.add(step.repeat.path)
-                    if step is module or step is not step.repeat.members[0]:
-                        unrolled.add(step.repeat)
+            for above in (module, *module.ancestors()):
+                keys.add(above.path)
+                if above.repeat is not None:
+                    keys.add(above.repeat.path)
+                    if above is module or above is not above.repeat.members[0]:
+                        unrolled.add(above.repeat)
     return keys, unrolled
 
 
@@ -194,7 +198,7 @@ def _to_shut(tree: ModuleTree, folded: Collection[str]) -> set[str]:
     modules = [module for key in folded for module in _modules_named(tree, key)]
     shut = Counter(module.repeat for module in set(modules) if module.repeat)
     whole = [repeat for repeat, members in shut.items() if members == len(repeat.members)]
-    return {*folded, *(part.path for part in modules), *(repeat.path for repeat in whole)}
+    return {*folded, *(piece.path for piece in modules), *(repeat.path for repeat in whole)}
 
 
 def known_keys(tree: ModuleTree, keys: Collection[str]) -> set[str]:

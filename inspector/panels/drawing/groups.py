@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Literal, TypeAlias
 
 from inspector.analysis.hierarchy import ModuleTree
@@ -16,7 +17,7 @@ from inspector.panels.drawing.kinds import MAJOR, kind_of
 
 @dataclass(eq=False)
 class Group:
-    """A module; a repeat; a run of minor operators; or a range of parts too many to draw."""
+    """A module; a repeat; a run of minor operators; or a range of pieces too many to draw."""
 
     sort: Literal["module", "repeat", "run", "range"]
     key: str
@@ -24,18 +25,24 @@ class Group:
     module: Module
     # In flow order. Of a repeat, those of every copy.
     nodes: list[Node]
-    parts: list[Part] = field(default_factory=list)
+    pieces: list[Piece] = field(default_factory=list)
 
     @property
     def repeat(self) -> Repeat | None:
         return self.module.repeat if self.sort == "repeat" else None
 
 
-Part: TypeAlias = Group | Node
+Piece: TypeAlias = Group | Node
 
 
-def nodes_of(part: Part) -> list[Node]:
-    return part.nodes if isinstance(part, Group) else [part]
+def nodes_of(piece: Piece) -> list[Node]:
+    return piece.nodes if isinstance(piece, Group) else [piece]
+
+
+def with_contents(nodes: list[Node], tree: ModuleTree) -> list[Node]:
+    """With the nodes of their bodies and functions."""
+    held = (tree.module_of(node).all_nodes() if tree.is_holder(node) else [node] for node in nodes)
+    return list(chain.from_iterable(held))
 
 
 def all_copies_key(repeat: Repeat) -> str:
@@ -43,7 +50,7 @@ def all_copies_key(repeat: Repeat) -> str:
 
 
 class Grouper:
-    """Works out the parts of a group when they are first asked for."""
+    """Works out the pieces of a group when they are first asked for."""
 
     def __init__(
         self, tree: ModuleTree, nodes: Iterable[Node], unrolled: Container[Repeat], widest: int
@@ -52,12 +59,12 @@ class Grouper:
         self._drawn = {id(node) for node in nodes}
         self.root = Group("module", "/", tree.root, self._nodes_in(tree.root))
 
-    def parts(self, group: Group) -> list[Part]:
-        if not group.parts:
-            group.parts = self._contents(group.module)
-        if len(group.parts) > self._widest:
-            group.parts = self._in_ranges(group)
-        return group.parts
+    def pieces(self, group: Group) -> list[Piece]:
+        if not group.pieces:
+            group.pieces = self._contents(group.module)
+        if len(group.pieces) > self._widest:
+            group.pieces = self._in_ranges(group)
+        return group.pieces
 
     def twins(self, repeat: Repeat) -> dict[int, Node]:
         """For each node of a later copy, the node that does the same in the first."""
@@ -76,57 +83,59 @@ class Grouper:
         nodes = (node for node in module.all_nodes() if id(node) in self._drawn)
         return sorted(nodes, key=self._tree.place)
 
-    def _contents(self, module: Module) -> list[Part]:
-        parts: list[Part] = [node for node in module.nodes if id(node) in self._drawn]
+    def _contents(self, module: Module) -> list[Piece]:
+        pieces: list[Piece] = [node for node in module.nodes if id(node) in self._drawn]
         for child in module.folded_children():
-            parts += self._groups_of(child)
-        return self._with_runs(self._in_flow_order(parts), module)
+            pieces += self._groups_of(child)
+        return self._with_runs(self._in_flow_order(pieces), module)
 
-    def _in_flow_order(self, parts: list[Part]) -> list[Part]:
+    def _in_flow_order(self, pieces: list[Piece]) -> list[Piece]:
         """A module goes before its readers, even if some late node of its own comes after them."""
-        parts.sort(key=lambda part: self._tree.place(nodes_of(part)[-1]))
-        rank = {id(node): at for at, part in enumerate(parts) for node in nodes_of(part)}
+        pieces.sort(key=lambda piece: self._tree.place(nodes_of(piece)[-1]))
+        rank = {id(node): at for at, piece in enumerate(pieces) for node in nodes_of(piece)}
 
-        def middle(part: Part) -> int:
-            nodes = nodes_of(part)
+        def middle(piece: Piece) -> int:
+            nodes = nodes_of(piece)
             return self._tree.place(nodes[len(nodes) // 2])
 
-        def feeders(part: Part) -> list[Part]:
-            makers = {id(tensor.producer) for node in nodes_of(part) for tensor in node.inputs}
-            found = [parts[at] for at in sorted({rank[maker] for maker in makers if maker in rank})]
+        def feeders(piece: Piece) -> list[Piece]:
+            makers = {id(tensor.producer) for node in nodes_of(piece) for tensor in node.inputs}
+            found = [
+                pieces[at] for at in sorted({rank[maker] for maker in makers if maker in rank})
+            ]
             # Of two modules that feed each other, the one that is mostly earlier stays first.
-            return [other for other in found if middle(other) < middle(part)]
+            return [other for other in found if middle(other) < middle(piece)]
 
-        return post_order(parts, feeders)
+        return post_order(pieces, feeders)
 
-    def _groups_of(self, child: Module | Repeat) -> list[Part]:
+    def _groups_of(self, child: Module | Repeat) -> list[Piece]:
         members = child.members if isinstance(child, Repeat) else [child]
         groups = [Group("module", each.path, each, self._nodes_in(each)) for each in members]
         if isinstance(child, Repeat) and child not in self._unrolled and self._is_whole(child):
             nodes = [node for group in groups for node in group.nodes]
             return [Group("repeat", child.path, members[0], nodes)]
-        parts: list[Part] = []
+        pieces: list[Piece] = []
         for group in groups:
-            parts += group.nodes if _are_separate_calls(group) else [group]
-        return parts
+            pieces += group.nodes if _are_separate_calls(group) else [group]
+        return pieces
 
     def _is_whole(self, repeat: Repeat) -> bool:
         nodes = (node for member in repeat.members for node in member.all_nodes())
         return all(id(node) in self._drawn or node in self._tree.constants for node in nodes)
 
-    def _with_runs(self, parts: list[Part], module: Module) -> list[Part]:
+    def _with_runs(self, pieces: list[Piece], module: Module) -> list[Piece]:
         """Join minor operators that feed each other. Neighbours in flow order make no cycle."""
-        stack: list[Part | _Run] = []
-        for part in parts:
-            if isinstance(part, Group) or self._stands_alone(part, module):
-                stack.append(part)
+        stack: list[Piece | _Run] = []
+        for piece in pieces:
+            if isinstance(piece, Group) or self._stands_alone(piece, module):
+                stack.append(piece)
                 continue
-            run = _Run([part], {id(part)}, {id(tensor.producer) for tensor in part.inputs})
+            run = _Run([piece], {id(piece)}, {id(tensor.producer) for tensor in piece.inputs})
             while stack and isinstance(top := stack[-1], _Run) and top.ids & run.feeders:
                 run = top.joined(run)
                 stack.pop()
             stack.append(run)
-        return [self._run_part(item, module) if isinstance(item, _Run) else item for item in stack]
+        return [self._run_piece(item, module) if isinstance(item, _Run) else item for item in stack]
 
     def _stands_alone(self, node: Node, module: Module) -> bool:
         if self._tree.module_of(node) is not module:
@@ -137,22 +146,22 @@ class Grouper:
             or bool(node.subgraphs)
         )
 
-    def _run_part(self, run: _Run, module: Module) -> Part:
+    def _run_piece(self, run: _Run, module: Module) -> Piece:
         nodes = sorted(run.nodes, key=self._tree.place)
         if len(nodes) == 1:
             return nodes[0]
         return Group("run", f"{module.path}#{nodes[0].id}", module, nodes, list(nodes))
 
-    def _in_ranges(self, group: Group) -> list[Part]:
-        count = max(2, min(self._widest // 2, math.isqrt(len(group.parts))))
-        size = math.ceil(len(group.parts) / count)
-        ranges: list[Part] = []
-        for start in range(0, len(group.parts), size):
-            parts = group.parts[start : start + size]
-            nodes = [node for part in parts for node in nodes_of(part)]
+    def _in_ranges(self, group: Group) -> list[Piece]:
+        count = max(2, min(self._widest // 2, math.isqrt(len(group.pieces))))
+        size = math.ceil(len(group.pieces) / count)
+        ranges: list[Piece] = []
+        for start in range(0, len(group.pieces), size):
+            pieces = group.pieces[start : start + size]
+            nodes = [node for piece in pieces for node in nodes_of(piece)]
             key = f"{group.module.path}#{nodes[0].id}-{nodes[-1].id}"
             ranges += (
-                parts if len(parts) == 1 else [Group("range", key, group.module, nodes, parts)]
+                pieces if len(pieces) == 1 else [Group("range", key, group.module, nodes, pieces)]
             )
         return ranges
 
@@ -164,7 +173,7 @@ class _Run:
     feeders: set[int]
 
     def joined(self, other: _Run) -> _Run:
-        """Grows the larger of the two, which keeps a long run from being copied at each step."""
+        """Grows the larger of the two, which keeps a long run from being copied again and again."""
         small, large = sorted((self, other), key=lambda run: len(run.nodes))
         large.nodes += small.nodes
         large.ids |= small.ids

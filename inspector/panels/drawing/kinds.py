@@ -29,7 +29,7 @@ RANK = {kind: rank for rank, kind in enumerate(Kind)}
 # These make a layer. The rest are drawn together where they follow each other.
 MAJOR = frozenset({Kind.SEQUENCE, Kind.PRODUCT, Kind.NORMALISATION, Kind.LOOKUP, Kind.OTHER})
 
-# Parts of names, so that fused and quantised variants are found too. The first that fits wins.
+# Fragments of names, so that fused and quantised variants are found too. The first that fits wins.
 _FRAGMENTS = {
     Kind.SEQUENCE: "Attention LSTM GRU RNN Softmax",
     Kind.PRODUCT: "Conv MatMul Matmul Gemm Einsum FullyConnected",
@@ -76,5 +76,5 @@ def _kind_of_op(op: str) -> Kind:
     # LiteRT's and Circle's names: MAX_POOL_2D is much like MaxPool.
     if op.isupper() and op not in ("GRU", "LRN", "LSTM", "RNN"):
         op = op.title().replace("_", "")
-    fitting = (kind for kind, parts in _FRAGMENTS.items() if any(p in op for p in parts.split()))
+    fitting = (kind for kind, bits in _FRAGMENTS.items() if any(b in op for b in bits.split()))
     return _BY_NAME.get(op) or next(fitting, Kind.OTHER)

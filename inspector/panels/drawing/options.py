@@ -1,21 +1,16 @@
 """What to draw."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
+from inspector.analysis.cost.results import Cost
+from inspector.analysis.hierarchy import ModuleTree
 from inspector.analysis.selection import Selector
+from inspector.analysis.shapes import Shapes
 from inspector.base.errors import InputError
 from inspector.base.terms import option
+from inspector.diff.results import Comparison
 from inspector.panels.drawing.choices import COLOUR_CHOICES, MAX_BOXES, TIME_LIMIT
-
-if TYPE_CHECKING:
-    from inspector.analysis.cost.results import Cost
-    from inspector.analysis.hierarchy import ModuleTree
-    from inspector.analysis.shapes import Shapes
-    from inspector.diff.results import Comparison
 
 # What enters, the model, and what leaves.
 _FEWEST_BOXES = 3

@@ -18,10 +18,10 @@ from inspector.diff.results import Change, Comparison
 from inspector.graph.node import Node
 from inspector.panels.drawing.colours import CULPRIT_COLOURS, MARK_COLOURS, ComparisonMarks, Paint
 from inspector.panels.drawing.figure import SLOT_KEY, Arrow, Box, Figure, Role, candidate_key
-from inspector.panels.drawing.labels import NAME_WIDTH, Labeller, tooltip
+from inspector.panels.drawing.groups import with_contents
+from inspector.panels.drawing.labels import NAME_WIDTH, Labeller, TypeWriter, tooltip
 from inspector.panels.drawing.options import DrawOptions
 from inspector.panels.drawing.slots import Alignment, Item, Slot
-from inspector.panels.drawing.type_text import TypeWriter
 
 _SIGNS = {"changed": "~ ", "fused": "» ", "replaced": "≠ ", "removed": "− ", "added": "+ "}
 _DETAIL_WIDTH = 36
@@ -101,16 +101,20 @@ class _PairComposer:
         # A culprit's box has the culprit's colour, and still the sign of its mark.
         signed = (group[0].mark for group in groups if not group[1:] and group[0].mark in _SIGNS)
         fills = {box.fill for box in boxes} | {MARK_COLOURS[mark][0] for mark in signed}
+        census = self._census()
         return Figure(
             f"{names[0]} against {names[1]}",
             tuple(boxes),
             (),
             tuple(Arrow(f"{'nc'[side]}{a}", f"{'nc'[side]}{b}") for side, a, b in edges),
             tuple((fill, meaning) for fill, meaning in meanings.items() if fill in fills),
-            tuple(filter(None, (self._counts(), *dict.fromkeys(t.key for t in self._types)))),
+            tuple(
+                filter(None, (census + self._asides(), *dict.fromkeys(t.key for t in self._types)))
+            ),
             {name: keys[group_of[slot]] for slot in self._slots for name in _addresses(slot)},
             (f"Reference  {names[0]}", f"Candidate  {names[1]}"),
             {key: _change(group) for key, group in zip(keys, groups, strict=True)},
+            census,
         )
 
     def _named(self, side: int, names: Sequence[str]) -> list[Slot]:
@@ -199,11 +203,10 @@ class _PairComposer:
             hint = tooltip([types.in_full(item)], slot.details)
             title = sign + elide(item.name, NAME_WIDTH)
             role: Role = "node" if sign else "output" if is_output else "input"
-            return Box("", role, title, "", tuple(filter(None, lines)), fill * bool(sign), hint)
-        labeller = Labeller(self._basis.trees[side].constants, types, is_terse=False)
+            return Box("", role, title, "", tuple(filter(None, lines)), fill if sign else "", hint)
         tree = self._basis.trees[side]
-        held = list(tree.module_of(item).all_nodes()) if tree.is_holder(item) else [item]
-        paint = self._blames[side].verdict(held) or Paint(fill)
+        labeller = Labeller(tree.constants, types, is_terse=False)
+        paint = self._blames[side].verdict(with_contents([item], tree)) or Paint(fill)
         settings, result = labeller.node_lines(item)
         hint = tooltip(slot.details, [paint.remark] if paint.remark else [])
         lines = (self._name(item, side), settings, *details, paint.line, result)
@@ -248,11 +251,14 @@ class _PairComposer:
             ),
         )
 
-    def _counts(self) -> str:
+    def _census(self) -> str:
         nodes = [slot for slot in self._slots if any(isinstance(i, Node) for i in slot.items)]
         marks: Counter[str] = Counter(slot.mark for slot in nodes)
         counts = (f"{marks[mark]:,} {mark}" for mark in ("equal", *_SIGNS) if marks[mark])
-        text = f"{plural(len(nodes), 'node')}: {', '.join(counts)}".removesuffix(": ")
+        return f"{plural(len(nodes), 'node')}: {', '.join(counts)}".removesuffix(": ")
+
+    def _asides(self) -> str:
+        text = ""
         if hidden := self._basis.alignment.hidden:
             text += f"; {hidden:,} more added or removed among constants and shape arithmetic"
         if self._basis.alignment.has_unread_weights:

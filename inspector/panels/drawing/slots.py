@@ -10,6 +10,7 @@ from inspector.analysis.hierarchy import ModuleTree
 from inspector.analysis.hierarchy.order import post_order
 from inspector.base.progress import Progress
 from inspector.base.text import plural
+from inspector.base.walks import reachable
 from inspector.diff.interface.interface import Interface
 from inspector.diff.investigation import Investigation
 from inspector.diff.results import Change, Comparison
@@ -161,21 +162,21 @@ class Alignment:
 
     def _mark_replacements(self, slots: list[Slot]) -> list[Slot]:
         """Nodes without partners that lie between the same neighbours stand for each other."""
-        added = {end: part for part in _parts(slots, 1) for end in _around(part, 1)[1]}
+        added = {end: island for island in _islands(slots, 1) for end in _around(island, 1)[1]}
         gone: set[Slot] = set()
         taken_in: dict[Slot, list[Slot]] = {}
-        for part in _parts(slots, 0):
-            above, below = _around(part, 0)
+        for island in _islands(slots, 0):
+            above, below = _around(island, 0)
             rivals = (added[end] for end in below if end in added and added[end][-1] not in gone)
             rival = next((other for other in rivals if set(above) & {*_around(other, 1)[0]}), None)
             host = next((slot for slot in (*above, *below) if _has_another_op(slot)), None)
             if rival is not None:
-                _replaced([*part, *rival], len(part), len(rival))
+                _replaced([*island, *rival], len(island), len(rival))
                 last = rival[-1].items[1]
-                part[-1].items[1], self._slots[id(last)] = last, part[-1]
+                island[-1].items[1], self._slots[id(last)] = last, island[-1]
                 gone.add(rival[-1])
             elif host is not None:
-                taken_in.setdefault(host, []).extend(part)
+                taken_in.setdefault(host, []).extend(island)
         for host, guests in taken_in.items():
             _replaced([*guests, host], len(guests) + 1, 1)
         kept = [slot for slot in slots if slot not in gone]
@@ -235,27 +236,26 @@ def _has_another_op(slot: Slot) -> bool:
     return isinstance(first, Node) and isinstance(second, Node) and first.op != second.op
 
 
-def _parts(slots: list[Slot], side: int) -> list[list[Slot]]:
+def _islands(slots: list[Slot], side: int) -> list[list[Slot]]:
     """The connected groups of nodes that only this side has."""
     lone = {s: None for s in slots if s.items[1 - side] is None and isinstance(s.items[side], Node)}
     place = {slot: at for at, slot in enumerate(lone)}
-    parts = []
+    islands = []
     while lone:
-        part = [lone.popitem()[0]]
-        for slot in part:
-            found = [other for other in dict.fromkeys(slot.neighbours) if other in lone]
-            for other in found:
-                del lone[other]
-            part += found
-        parts.append(sorted(part, key=place.__getitem__))
-    return parts
+        island = list(
+            reachable([lone.popitem()[0]], lambda s: (n for n in s.neighbours if n in lone))
+        )
+        for slot in island[1:]:
+            del lone[slot]
+        islands.append(sorted(island, key=place.__getitem__))
+    return islands
 
 
-def _around(part: list[Slot], side: int) -> tuple[list[Slot], list[Slot]]:
-    inside = set(part)
+def _around(island: list[Slot], side: int) -> tuple[list[Slot], list[Slot]]:
+    inside = set(island)
     return (
-        [other for slot in part for other in slot.feeders[side] if other not in inside],
-        [other for slot in part for other in slot.readers[side] if other not in inside],
+        [other for slot in island for other in slot.feeders[side] if other not in inside],
+        [other for slot in island for other in slot.readers[side] if other not in inside],
     )
 
 

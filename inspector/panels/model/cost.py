@@ -12,6 +12,7 @@ from inspector.base.terms import in_shell, option
 from inspector.base.text import plural, share_text, short_bytes, short_count
 from inspector.panels.model.detail import node_link
 from inspector.panels.model.layers import layer_parts
+from inspector.panels.model.summary import operator_link
 from inspector.panels.model.times import (
     at_least,
     kernel_table,
@@ -143,7 +144,7 @@ def _table(cost: Cost, rows: Sequence[tuple[Words, Figures]]) -> Table:
         (*work, short_count),
     ]
     if cost.seconds:  # In the place of the parameters, to leave room for the names.
-        columns = [column for column in columns if column[0] != "params"]
+        columns = [column for column in columns if column[1] != "parameters"]
         columns.append(("time", "seconds", milliseconds))
     whole = _measure(cost, cost.by_scope[cost._root.path]) or 1
     lines = []
@@ -167,9 +168,7 @@ def _cell(figures: Figures, field: str, written: Callable[[float], str]) -> Span
 def _operator_rows(cost: Cost) -> list[tuple[Words, Figures]]:
     ranked = sorted(cost.by_op.items(), key=lambda item: -_measure(cost, item[1]))
     limit = len(ranked) if len(ranked) == _OPERATOR_ROWS + 1 else _OPERATOR_ROWS
-    rows: list[tuple[Words, Figures]] = [
-        (Span(op, "op", Action("search", f"op:{op}")), figures) for op, figures in ranked[:limit]
-    ]
+    rows: list[tuple[Words, Figures]] = [(operator_link(op), each) for op, each in ranked[:limit]]
     if rest := [figures for _, figures in ranked[limit:]]:
         rows.append((Span(f"{len(rest)} others", "muted"), total(rest)))
     return rows
@@ -206,8 +205,8 @@ class _Group:
         if len(set(map(len, folded))) > 1:
             return []
         groups = [
-            _Group([m for part in parts for m in modules_in(part)], parts[0].name, self._cost)
-            for parts in zip(*folded, strict=True)
+            _Group([m for copy in copies for m in modules_in(copy)], copies[0].name, self._cost)
+            for copies in zip(*folded, strict=True)
         ]
         largest = heapq.nlargest(min(room - 1, _CHILD_ROWS), groups, lambda group: group.share)
         kept = [group for group in largest if group.share >= _NOTABLE_SHARE]

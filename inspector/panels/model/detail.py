@@ -24,13 +24,13 @@ from inspector.graph.weights import (
     is_sparse,
     weight_problem,
 )
+from inspector.panels.figures import and_more, figure_words
 from inspector.panels.model.attributes import attribute_text, literal_text
 from inspector.panels.parts import (
     Action,
     Column,
     Fields,
     Heading,
-    Line,
     Notice,
     Panel,
     Part,
@@ -74,14 +74,13 @@ def tensor_panel(model: Model, tensor: Tensor, shapes: Shapes, stats: Stats | No
     if constant is not None and (problem := weight_problem(constant)):
         parts.append(Notice(problem))
     if stats is not None:
-        parts += [
-            Heading("Statistics" + (" of its bytes" if packing_of(tensor) else "")),
-            stats_fields(stats),
-        ]
+        heading = Heading("Statistics of its bytes" if packing_of(tensor) else "Statistics")
+        parts += [heading, _stats_fields(stats)]
     for title, nodes in (("Made by", tensor.inputs), ("Read by", tensor.consumers)):
         if nodes:
             rows = tuple((Span(node.op, "op"), node_link(node)) for node in nodes[:_LISTED])
-            parts += [Heading(title), Table((Column(), Column(shrinks=True)), rows), *_more(nodes)]
+            parts += [Heading(title), Table((Column(), Column(shrinks=True)), rows)]
+            parts += and_more(len(nodes) - _LISTED)
     return Panel(Span(tensor.name, "name"), tuple(parts))
 
 
@@ -98,7 +97,7 @@ def source_rows(source: Source) -> list[tuple[str, Words]]:
     return [("source", place), *([("", _excerpt(source.code))] if source.code else [])]
 
 
-def stats_fields(stats: Stats) -> Fields:
+def _stats_fields(stats: Stats) -> Fields:
     rows: list[tuple[str, Words]] = []
     if stats.min is not None:
         rows.append(("range", Span(f"{_number(stats.min)} to {_number(stats.max)}", "number")))
@@ -139,7 +138,9 @@ def _node_facts(model: Model, node: Node) -> list[tuple[str, Words]]:
     if node.graph is not None and node.graph.parent is not None:
         rows.append(("inside", node_link(node.graph.parent)))
     if function := model.function(node):
-        rows.append(("calls", _graph_link(function, f"function of {_size(function)}")))
+        rows.append(
+            ("calls", _graph_link(function, f"function of {plural(len(function.nodes), 'node')}"))
+        )
     notes = {"about": node.doc_string} | node.metadata
     return rows + [
         (key, _excerpt(text))
@@ -156,18 +157,12 @@ def _ensemble_fields(ensemble: Ensemble) -> Fields:
         ("leaves", ensemble.leaves, ""),
         ("features", len(ensemble.splits), most and f"  in use. With the most splits: {most}"),
     )
-    return Fields(
-        tuple((k, (Span(f"{n:,}", "number"), Span(text, "muted"))) for k, n, text in rows)
-    )
+    return Fields(tuple((k, figure_words(f"{n:,}", text)) for k, n, text in rows))
 
 
 def _excerpt(text: str) -> Span:
     line = " ".join(text[:_TEXT_LENGTH].split())
     return Span(line + ("…" if len(text) > _TEXT_LENGTH else ""), "muted")
-
-
-def _size(graph: Graph) -> str:
-    return plural(len(graph.nodes), "node")
 
 
 def _graph_link(graph: Graph, text: str) -> Span:
@@ -199,7 +194,7 @@ def _tensor_lines(
             rows.append(("", (Span("packs ", "muted"), _packed_type(packing))))
         elif literal is None and (figures := stats.get(tensor.name)):
             rows.append(("", stats_words(figures)))
-    return [Fields(tuple(rows)), *_more(tensors)]
+    return [Fields(tuple(rows)), *and_more(len(tensors) - _LISTED)]
 
 
 def _packed_type(packing: Packing) -> Span:
@@ -217,11 +212,6 @@ def _aside(tensor: Tensor, literal: str | None, shapes: Shapes) -> list[Span]:
     if seen is not None and seen != shapes.of(tensor).shape:
         return [Span(f"  {shape_text(seen)} in this run", "muted")]
     return []
-
-
-def _more(items: Sequence[object]) -> list[Part]:
-    hidden = len(items) - _LISTED
-    return [Line(Span(f"and {hidden:,} more", "muted"))] if hidden > 0 else []
 
 
 def _tensor_facts(model: Model, tensor: Tensor, shapes: Shapes) -> list[tuple[str, Words]]:

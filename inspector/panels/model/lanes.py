@@ -1,18 +1,24 @@
 """A node among its neighbours, drawn in lanes as `git log --graph` draws commits."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
+from inspector.analysis.hierarchy import ModuleTree
+from inspector.analysis.selection import node_readers
 from inspector.base.names import Shortener, elide
-from inspector.graph.node import Node
+from inspector.base.walks import reachable
+from inspector.graph.node import Node, node_reads
+from inspector.graph.tensor import Constant, Tensor
 from inspector.panels.parts import Action, Line, Panel, Span
+from inspector.panels.rows import unspelt_module
 
 _NODE, _SELECTED = "●", "◉"
 _NARROWEST_NAME = 10
 _NARROWEST_OP = 8
 
 
-class Neighbour(NamedTuple):
+class _Neighbour(NamedTuple):
     node: Node
     # Its name, or where that says nothing, its module's.
     name: str
@@ -23,8 +29,12 @@ class Neighbour(NamedTuple):
     more_out: int
 
 
-def lanes_panel(neighbours: Sequence[Neighbour], selected: Node | None, width: int) -> Panel:
-    """They run from first to last."""
+def lanes_panel(
+    tree: ModuleTree, item: Node | Tensor | None, count: int, width: int, plumbing: bool
+) -> Panel:
+    """The item among its nearest `count` nodes, from first to last."""
+    neighbours = [] if item is None else _nearest(tree, item, count, plumbing)
+    selected = item.producer if isinstance(item, Tensor) else item
     lanes = lane_lines([neighbour.sources for neighbour in neighbours])
     marks = [_more("↑", each.more_in) + _more("↓", each.more_out) for each in neighbours]
     room = width - max(map(len, lanes), default=0) - 2
@@ -50,6 +60,50 @@ def lanes_panel(neighbours: Sequence[Neighbour], selected: Node | None, width: i
         lines.append(Line(words))
     legend = Span("  ↑↓ not shown" if any(marks) else "", "muted")
     return Panel(("Neighbours", legend), tuple(lines))
+
+
+def _nearest(tree: ModuleTree, item: Node | Tensor, count: int, plumbing: bool) -> list[_Neighbour]:
+    """Up to `count`, taken from above and below in turn, in the order of the data."""
+    centre = item if isinstance(item, Node) else item.producer or next(iter(item.consumers), None)
+    if centre is None:
+        return []
+    shows_all = plumbing or centre in tree.constants
+
+    def wanted(nodes: list[Node]) -> list[Node]:
+        return [node for node in nodes if shows_all or node not in tree.constants]
+
+    def walk(onward: Callable[[Node], list[Node]]) -> Iterator[Node]:
+        return islice(reachable([centre], lambda node: wanted(onward(node))), 1, None)
+
+    in_turn = filter(None, chain.from_iterable(zip_longest(walk(_feeders), walk(node_readers))))
+    found = {id(node): node for node in (centre, *islice(in_turn, max(count - 1, 0)))}
+    nodes = sorted(found.values(), key=tree.place)
+    position = {id(node): at for at, node in enumerate(nodes)}
+    neighbours = []
+    for at, node in enumerate(nodes):
+        above, below = (
+            {id(n) for n in wanted(onward(node))} for onward in (_feeders, node_readers)
+        )
+        # An edge that points back, in a graph with a cycle, has no lane.
+        sources = {position[key] for key in above if position.get(key, at) < at}
+        more_in = len(above) - len(sources) + _inputs_read(node)
+        more_out = sum(position.get(key, at) <= at for key in below) + _outputs_made(node)
+        name = unspelt_module(tree, node) or node.label.removesuffix(f"/{node.op}")
+        neighbours.append(_Neighbour(node, name, sources, more_in, more_out))
+    return neighbours
+
+
+def _feeders(node: Node) -> list[Node]:
+    return [tensor.producer for tensor in node_reads(node) if tensor.producer is not None]
+
+
+def _inputs_read(node: Node) -> int:
+    given = (t for t in node_reads(node) if t.producer is None and not isinstance(t, Constant))
+    return len({tensor.name for tensor in given})
+
+
+def _outputs_made(node: Node) -> int:
+    return 0 if node.graph is None else sum(t.producer is node for t in node.graph.outputs)
 
 
 def _more(arrow: str, count: int) -> str:

@@ -21,20 +21,13 @@ def layer_parts(layers: Sequence[LayerFigures], select: str = "select") -> list[
         Line(f"{integer:,} of {plural(len(products), 'product')} run in integers.")
     ]
     has_clipped = any(layer.clipped is not None for layer in layers)
-    has_error = any(layer.error is not None for layer in layers)
     columns = [Column(shrinks=True), *map(Column, ("weight", "scales", "kernel", "in"))]
-    if has_clipped:
-        columns.append(Column("clipped", "right"))
-    if has_error:
-        columns.append(Column("error", "right"))
-    rows = [
-        (
-            *_cells(layer, select),
-            *([_clipped(layer.clipped)] if has_clipped else []),
-            *([error_span(layer.error)] if has_error else []),
-        )
-        for layer in layers
-    ]
+    rows = [_cells(layer, select) for layer in layers]
+    for name, cell in (("clipped", _clipped), ("error", error_span)):
+        figures = [getattr(layer, name) for layer in layers]
+        if any(figure is not None for figure in figures):
+            columns.append(Column(name, "right"))
+            rows = [(*row, cell(figure)) for row, figure in zip(rows, figures, strict=True)]
     parts.append(Table(tuple(columns), tuple(rows)))
     if not has_clipped and any(str(layer.kernel).startswith("Q") for layer in layers):
         parts.append(Line(Span(f"With {option('inputs')}, what is clipped is counted.", "muted")))

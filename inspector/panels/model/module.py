@@ -8,11 +8,13 @@ from inspector.analysis.modules import Module, Repeat, modules_in
 from inspector.analysis.shapes import Shapes
 from inspector.base.text import share_text, short_count
 from inspector.graph.links import unique
-from inspector.graph.node import Node, node_reads
+from inspector.graph.node import node_reads
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.weights import element_count
+from inspector.panels.figures import and_more, figure_words
 from inspector.panels.model.detail import tensor_link
-from inspector.panels.parts import Column, Fields, Heading, Line, Panel, Part, Span, Table, Words
+from inspector.panels.model.summary import operator_line
+from inspector.panels.parts import Column, Fields, Heading, Panel, Part, Span, Table, Words
 
 _LISTED = 8
 
@@ -32,32 +34,28 @@ def module_panel(tree: ModuleTree, branch: Module | Repeat, shapes: Shapes) -> P
     for title, tensors in (("Inputs", inputs), ("Outputs", outputs), ("Weights", weights)):
         parts += _tensor_table(title, tensors, shapes)
     if working:
-        parts += [Heading("Operators"), Line(_operators(working))]
+        parts += [Heading("Operators"), operator_line(Counter(n.op for n in working).most_common())]
     first = modules[0].path
     title = first.rpartition("/")[0] + "/" + branch.name if isinstance(branch, Repeat) else first
     return Panel(Span(title, "name"), tuple(parts))
 
 
 def _facts(tree: ModuleTree, branch: Module | Repeat, plumbing: int) -> list[tuple[str, Words]]:
-    share = branch.parameters / (tree.root.parameters or 1)
+    share = f"  {share_text(branch.parameters / (tree.root.parameters or 1), 1)} of the model"
     aside = f"  {plumbing:,} for constants and shapes" if plumbing else ""
     rows: list[tuple[str, Words]] = [
-        ("parameters", _figure(branch.parameters, f"  {share_text(share, 1)} of the model")),
-        ("nodes", _figure(branch.node_count, aside)),
+        ("parameters", figure_words(f"{branch.parameters:,}", share)),
+        ("nodes", figure_words(f"{branch.node_count:,}", aside)),
     ]
     module = modules_in(branch)[0]
     if isinstance(branch, Repeat):
         each = f"  of {short_count(module.parameters)} parameters each"
-        rows.insert(0, ("copies", _figure(len(branch.members), each)))
+        rows.insert(0, ("copies", figure_words(f"{len(branch.members):,}", each)))
     if module.kind:
         rows.append(("kind", module.kind))
     if module.inferred:
         rows.append(("found by", Span("its structure: the file does not name it", "muted")))
     return rows
-
-
-def _figure(count: int, aside: str) -> Words:
-    return Span(f"{count:,}", "number"), Span(aside, "muted")
 
 
 def _carries_data(tree: ModuleTree, tensor: Tensor) -> bool:
@@ -72,17 +70,5 @@ def _leaves(tensor: Tensor, inside: set[int]) -> bool:
 
 def _tensor_table(title: str, tensors: Sequence[Tensor], shapes: Shapes) -> list[Part]:
     rows = tuple((tensor_link(t), Span(str(shapes.of(t)), "type")) for t in tensors[:_LISTED])
-    parts: list[Part] = [Heading(title), Table((Column(shrinks=True), Column(drops=True)), rows)]
-    if tensors[_LISTED:]:
-        parts.append(Line(Span(f"and {len(tensors) - _LISTED:,} more", "muted")))
-    return parts if tensors else []
-
-
-def _operators(nodes: list[Node]) -> Words:
-    counts = Counter(node.op for node in nodes).most_common()
-    words = [
-        span
-        for op, count in counts
-        for span in (Span(", ", "muted"), Span(op, "op"), Span(f" {count:,}", "number"))
-    ]
-    return tuple(words[1:])
+    table = Table((Column(shrinks=True), Column(drops=True)), rows)
+    return [Heading(title), table, *and_more(len(tensors) - _LISTED)] if tensors else []

@@ -12,6 +12,7 @@ from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, weight_problem
+from inspector.panels.figures import and_more
 from inspector.panels.model.detail import node_panel, tensor_panel
 from inspector.panels.model.summary import summary_panel
 from inspector.panels.parts import Column, Fields, Line, Panel, Span, Table
@@ -35,8 +36,7 @@ def graph_card(graph: Graph) -> Panel:
         (Span(node.id, "muted"), Span(node.op, "op"), Span(node.name, "name"))
         for node in islice(graph.nodes, _LISTED_NODES)
     )
-    rest = len(graph.nodes) - len(rows)
-    more = [Line(Span(f"and {rest:,} more", "muted"))] if rest else []
+    more = and_more(len(graph.nodes) - len(rows))
     return Panel(
         (Span(graph.name, "name"), Span(f"  {plural(len(graph.nodes), 'node')}", "muted")),
         (Fields(facts), Table((Column(), Column(), Column(shrinks=True)), rows), *more),

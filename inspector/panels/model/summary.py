@@ -1,10 +1,14 @@
-"""The summary of a model."""
+"""The summary of a model, and of what an edit changed."""
 
+from collections.abc import Sequence
 from pathlib import PurePath
 
 from inspector.analysis.caches import folded
 from inspector.analysis.summary import Summary, Value
+from inspector.base.files import PathLike
 from inspector.base.text import cut, plural, short_bytes, short_count
+from inspector.edit.result import Caution, EditResult
+from inspector.panels.figures import figure_words
 from inspector.panels.parts import (
     Action,
     Bar,
@@ -26,15 +30,25 @@ _TEXT_LENGTH = 200
 
 
 def summary_panel(summary: Summary) -> Panel:
-    parts: list[Part] = [*_warnings(summary), Fields(tuple(_facts(summary)))]
-    parts += [Heading("Inputs"), _values(summary.inputs)]
-    parts += [Heading("Outputs"), _values(summary.outputs)]
+    parts: list[Part] = [*_warnings(summary), Fields(tuple(_facts(summary))), *_signature(summary)]
     if summary.ops:
         parts += [Heading("Operators"), *_operators(summary.ops)]
     if summary.metadata:
         rows = tuple((key, _excerpt(value)) for key, value in summary.metadata.items())
         parts += [Heading("Metadata"), Fields(rows)]
     return Panel(PurePath(summary.name).name, tuple(parts))
+
+
+def edit_panel(result: EditResult) -> Panel:
+    lines = _change_lines(result.changes) or [Line(Span("Nothing changed.", "muted"))]
+    return Panel("Changes", tuple(lines))
+
+
+def written_panel(path: PathLike, summary: Summary, changes: Sequence[str] = ()) -> Panel:
+    """For a model whose size and signature the user has yet to see."""
+    size = f"{plural(summary.nodes, 'node')}, {short_bytes(summary.weight_bytes)} of weights"
+    parts = (*_change_lines(changes), Line(Span(size, "muted")), *_signature(summary))
+    return Panel(f"Wrote {path}", parts)
 
 
 def _warnings(summary: Summary) -> list[Notice]:
@@ -48,25 +62,23 @@ def _facts(summary: Summary) -> list[tuple[str, Words]]:
     inner = f"  and {summary.inner_nodes:,} in bodies and functions" if summary.inner_nodes else ""
     rounded = f"  {short_count(summary.parameters)}" if summary.parameters >= 10_000 else ""
     rows: list[tuple[str, Words]] = [
-        ("nodes", _figure(f"{summary.nodes:,}", inner)),
-        ("parameters", _figure(f"{summary.parameters:,}", rounded)),
-        ("weights", _figure(short_bytes(summary.weight_bytes), _by_dtype(summary))),
+        ("nodes", figure_words(f"{summary.nodes:,}", inner)),
+        ("parameters", figure_words(f"{summary.parameters:,}", rounded)),
+        ("weights", figure_words(short_bytes(summary.weight_bytes), _by_dtype(summary))),
     ]
     if summary.packed_parameters:
         packed = f"  of which {summary.packed_parameters:,} are stored in blocks of a few bits"
-        rows.insert(2, ("unpacked", _figure(f"{summary.unpacked_parameters:,}", packed)))
+        rows.insert(2, ("unpacked", figure_words(f"{summary.unpacked_parameters:,}", packed)))
     if summary.constant_elements:
-        rows.append(("constants", _figure(f"{summary.constant_elements:,}", "  elements in nodes")))
+        rows.append(
+            ("constants", figure_words(f"{summary.constant_elements:,}", "  elements in nodes"))
+        )
     if summary.functions:
-        rows.append(("functions", _figure(f"{summary.functions:,}")))
+        rows.append(("functions", figure_words(f"{summary.functions:,}")))
     opsets = ", ".join(f"{domain or 'ai.onnx'} {n}" for domain, n in summary.opsets.items())
     rows.append(("opsets", (opsets, Span(f"  IR {summary.ir_version}", "muted"))))
     texts = (("producer", summary.producer), ("about", summary.doc_string))
     return rows + [(label, _excerpt(text)) for label, text in texts if text]
-
-
-def _figure(figure: str, aside: str = "") -> Words:
-    return Span(figure, "number"), Span(aside, "muted")
 
 
 def _by_dtype(summary: Summary) -> str:
@@ -78,6 +90,15 @@ def _by_dtype(summary: Summary) -> str:
 
 def _excerpt(text: str) -> str:
     return cut(" ".join(text[: 4 * _TEXT_LENGTH].split()), _TEXT_LENGTH)
+
+
+def _signature(summary: Summary) -> list[Part]:
+    return [
+        Heading("Inputs"),
+        _values(summary.inputs),
+        Heading("Outputs"),
+        _values(summary.outputs),
+    ]
 
 
 def _values(values: tuple[Value, ...]) -> Part:
@@ -98,18 +119,27 @@ def _values(values: tuple[Value, ...]) -> Part:
 
 
 def _operators(ops: dict[str, int]) -> list[Part]:
-    def linked(op: str) -> Span:
-        return Span(op, "op", Action("search", f"op:{op}"))
-
     counts = list(ops.items())
     rows = tuple(
-        (linked(op), Span(f"{count:,}", "number"), Bar(count / counts[0][1]))
+        (operator_link(op), Span(f"{count:,}", "number"), Bar(count / counts[0][1]))
         for op, count in counts[:_CHARTED_OPS]
     )
     table = Table((Column(), Column(align="right"), Column()), rows)
-    rest = [
+    return [table, operator_line(rest)] if (rest := counts[_CHARTED_OPS:]) else [table]
+
+
+def operator_link(op: str) -> Span:
+    return Span(op, "op", Action("search", f"op:{op}"))
+
+
+def operator_line(counts: Sequence[tuple[str, int]]) -> Line:
+    words = [
         span
-        for op, count in counts[_CHARTED_OPS:]
-        for span in (Span(", ", "muted"), linked(op), Span(f" {count:,}", "number"))
+        for op, count in counts
+        for span in (Span(", ", "muted"), operator_link(op), Span(f" {count:,}", "number"))
     ]
-    return [table, Line(tuple(rest[1:]))] if rest else [table]
+    return Line(tuple(words[1:]))
+
+
+def _change_lines(changes: Sequence[str]) -> list[Part]:
+    return [Notice(text) if isinstance(text, Caution) else Line(text) for text in changes]

@@ -131,15 +131,15 @@ def _quantisation_rows(dequantiser: Dequantiser | None) -> Iterator[tuple[str, W
         return
     source = Span(f"  as {dequantiser.quantisation.op} has it", "muted")
     yield "real", ("(stored − zero point) × scale", source)
-    for label, part in (("scale", dequantiser.scale), ("zero point", dequantiser.zero_point)):
-        stats = None if part is None else chunk_stats(part.pieces(SILENT))
-        if part is None or stats is None or stats.min is None:
+    for label, operand in (("scale", dequantiser.scale), ("zero point", dequantiser.zero_point)):
+        stats = None if operand is None else chunk_stats(operand.pieces(SILENT))
+        if operand is None or stats is None or stats.min is None:
             continue
         ends = dict.fromkeys(map(number_text, (stats.min, stats.max)))
         each = (
             f"block of {block}" if (block := max(dequantiser.blocks, default=1)) > 1 else "channel"
         )
-        extent = f"  one for each {each}" if part.size > 1 else ""
+        extent = f"  one for each {each}" if operand.size > 1 else ""
         yield label, (Span(" to ".join(ends), "number"), Span(extent, "muted"))
 
 

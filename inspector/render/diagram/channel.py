@@ -96,5 +96,5 @@ def _track(waiting: list[_Net], nets: list[_Net]) -> list[tuple[_Net, list[int]]
     wanted = {x for net in nets for x in net.targets}
     net = next(net for net in waiting if net.x in wanted - set(net.targets))
     used = wanted | blocked.keys()
-    near = (x for step in count(1) for x in (net.x - step, net.x + step))
+    near = (x for away in count(1) for x in (net.x - away, net.x + away))
     return [(net, [next(x for x in near if x >= 0 and x not in used)])]

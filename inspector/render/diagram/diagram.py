@@ -12,12 +12,11 @@ from rich.text import Text
 from inspector.base.progress import SILENT, Progress
 from inspector.base.text import shorten, visible
 from inspector.panels.drawing.figure import Box, Figure, Frame
-from inspector.render.diagram.blocks import PIN, Cell, Level, Tile, Wire
-from inspector.render.diagram.labels import FOLDED, cut
+from inspector.render.diagram.blocks import FOLDED, PIN, Cell, Level, Tile, Wire, cut
 from inspector.render.diagram.layout import MARGIN, SIDES_APART, inner_frames, lay_out
 
 _UP, _DOWN, _LEFT, _RIGHT = 1, 2, 4, 8
-_SIDE_OF_STEP = {(0, -1): _UP, (0, 1): _DOWN, (-1, 0): _LEFT, (1, 0): _RIGHT}
+_SIDE_OF_MOVE = {(0, -1): _UP, (0, 1): _DOWN, (-1, 0): _LEFT, (1, 0): _RIGHT}
 # By the sum of the sides that a line touches.
 _LINES = " │││─╯╮┤─╰╭├─┴┬┼"
 _HEAVY = dict(zip("│─╯╮┤╰╭├┴┬┼┘┐└┌╎╌[]", "┃━┛┓┫┗┏┣┻┳╋┛┓┗┏╏╍██", strict=True))
@@ -57,11 +56,7 @@ class Diagram:
         self.boxes = {box.id: box for box in figure.boxes}
         self.by_target = {(box.column, box.target): box for box in reversed(figure.boxes)}
         self.places: dict[str, Rectangle] = {}
-        self.sources: dict[str, list[str]] = defaultdict(list)
-        self.readers: dict[str, list[str]] = defaultdict(list)
-        for link in figure.links:
-            self.sources[link.target].append(link.source)
-            self.readers[link.source].append(link.target)
+        self.sources, self.readers = figure.ends()
         width = max(width, _NARROWEST * (1 + bool(figure.sides)))
         level = lay_out(inner_frames(figure) if has_cursor else figure, width, compact, progress)
         self.width = max(level.width, width) if figure.sides else level.width
@@ -157,8 +152,8 @@ class Diagram:
         for trail in self._trails.values():
             own: dict[Cell, int] = defaultdict(int)
             for (x, y), (from_x, from_y) in trail.items():
-                own[x, y] |= _SIDE_OF_STEP[from_x - x, from_y - y]
-                own[from_x, from_y] |= _SIDE_OF_STEP[x - from_x, y - from_y]
+                own[x, y] |= _SIDE_OF_MOVE[from_x - x, from_y - y]
+                own[from_x, from_y] |= _SIDE_OF_MOVE[x - from_x, y - from_y]
             # Where two edges cross, the upright one is on top, so no crossing looks like a joint.
             sides |= {c: s for c, s in own.items() if c not in sides or s != _LEFT | _RIGHT}
         for (x, y), touched in sides.items():

@@ -3,7 +3,7 @@
 Graphviz cannot keep to a width, and the libraries that draw graphs as text have no frames.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
@@ -14,9 +14,8 @@ from inspector.base.progress import Progress
 from inspector.base.text import visible
 from inspector.panels.drawing.columns import tagged
 from inspector.panels.drawing.figure import Arrow, Box, Figure
-from inspector.render.diagram.blocks import PIN, Edge, Level, Tile
+from inspector.render.diagram.blocks import NARROWEST_BOX, PIN, Edge, Level, Tile, fit
 from inspector.render.diagram.channel import route
-from inspector.render.diagram.labels import NARROWEST_BOX, fit
 from inspector.render.diagram.strands import GAP, arrange
 
 # A frame's side and the space inside it.
@@ -89,11 +88,7 @@ class _Layout:
         self._frames = {frame.id: frame for frame in figure.frames}
         self._index = {box.id: at for at, box in enumerate(figure.boxes)}
         self._is_paired = bool(figure.sides)
-        self._sources: dict[str, list[str]] = defaultdict(list)
-        self._readers: dict[str, list[str]] = defaultdict(list)
-        for link in figure.links:
-            self._sources[link.target].append(link.source)
-            self._readers[link.source].append(link.target)
+        self._sources, self._readers = figure.ends()
 
     def level(self, boxes: Sequence[Box], depth: int, width: int) -> Level:
         self._progress.check()

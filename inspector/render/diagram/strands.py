@@ -12,7 +12,7 @@ from statistics import fmean
 from inspector.render.diagram.blocks import Edge, Tile
 
 GAP = 1
-# The steps that one improvement may take. This keeps the time in proportion to the figure.
+# The work that one improvement may take. This keeps the time in proportion to the figure.
 _EFFORT = 20_000
 _PASSES = 2
 # What is kept straight: each later choice needs less room.

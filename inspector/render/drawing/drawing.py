@@ -88,6 +88,10 @@ def draw(
         timeout: the seconds that the layout may take.
     """
     model = load(model)
+    if not (against is None or isinstance(against, Comparison)):
+        from inspector.diff.compare import compare
+
+        against = compare(model, against, dims=dims, progress=progress)
     options = DrawOptions(
         selector=Selector(around, hops, sources, targets, scope),
         max_boxes=max_boxes,
@@ -97,7 +101,7 @@ def draw(
         folded=[folded] if isinstance(folded, str) else folded,
         selected=selected,
         colour_by=colour_by,
-        comparison=_comparison(model, against, dims, progress),
+        comparison=against,
         side_by_side=side_by_side,
         dims=dims,
         timeout=timeout,
@@ -129,16 +133,3 @@ def export(figure: Figure, kind: str, timeout: float, progress: Progress = SILEN
     except InspectorError as error:
         raise InspectorError(f"{figure.title}: {error}") from error
     return finish_svg(picture, figure).encode() if kind == "svg" else picture
-
-
-def _comparison(
-    model: Model,
-    against: Comparison | ModelLike | None,
-    dims: Mapping[str, int] | None,
-    progress: Progress,
-) -> Comparison | None:
-    if against is None or isinstance(against, Comparison):
-        return against
-    from inspector.diff.compare import compare
-
-    return compare(model, against, dims=dims, progress=progress)

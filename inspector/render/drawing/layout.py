@@ -17,7 +17,7 @@ _WORKER = Path(__file__).with_name("layout_worker.py")
 def lay_out(dot: str, kind: str, time_limit: float, progress: Progress = SILENT) -> bytes:
     progress.report("Laying out the drawing")
     deadline = time.monotonic() + time_limit
-    # -P keeps this folder's json.py and html.py from hiding the standard ones.
+    # -P keeps the modules of this folder from hiding any of the same name.
     command = [sys.executable, "-P", str(_WORKER), kind, str(time_limit + 1)]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) as child:

@@ -48,7 +48,7 @@ def finish_svg(raw: bytes, figure: Figure) -> str:
 
 
 def excerpt(svg: str, key: str, size: tuple[int, int]) -> str:
-    """For an image, which knows no theme and cannot be moved: the part around the box or frame
+    """For an image, which knows no theme and cannot be moved: the area around the box or frame
     `key`, with that marked, at a size that can be read and in colours that suit any page.
     """
     root = _parsed(svg)

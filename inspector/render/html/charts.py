@@ -39,13 +39,13 @@ def histogram_html(histogram: Histogram) -> str:
     bins, tallest = len(histogram.counts), max(histogram.counts, default=0)
     if not tallest:
         return ""
-    step = histogram.high / bins - histogram.low / bins
+    bin_width = histogram.high / bins - histogram.low / bins
     bars = []
     for index, count in enumerate(histogram.counts):
         if count:
             # A lone outlier must stay visible beside a peak of millions.
             height = max(2.0, 100 * count / tallest)
-            middle = histogram.low + (index + 0.5) * step
+            middle = histogram.low + (index + 0.5) * bin_width
             bars.append(
                 f'<rect x="{index + 0.05}" y="{100 - height:.1f}" width=".9" height="{height:.1f}">'
                 f"<title>{count:,} near {tick(middle)}</title></rect>"

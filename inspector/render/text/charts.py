@@ -4,20 +4,19 @@ import io
 import math
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 from rich.color import Color, blend_rgb
 from rich.color_triplet import ColorTriplet
-from rich.console import Console, ConsoleOptions, RenderResult
-from rich.measure import Measurement
+from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
 from inspector.panels.parts import HeatMap, Histogram, Picture, Plot, Point
 from inspector.render.scales import NOT_FINITE, Axis, diverges, has_holes, heat, heat_range, tick
+from inspector.render.text.panels import link_style
 
 _Item = TypeVar("_Item")
 
@@ -37,28 +36,23 @@ _NOT_FINITE = Color.from_rgb(255, 60, 200)
 _POSITIVE_SHADES, _NEGATIVE_SHADES = "·░▒▓█", "·--=≡"
 
 
-@dataclass(frozen=True)
-class RichChart:
-    part: Histogram | HeatMap | Picture | Plot
-
-    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
-        return Measurement(min(16, options.max_width), min(_WIDEST, options.max_width))
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        width = max(1, min(options.max_width, _WIDEST))
-        match self.part:
-            case Histogram():
-                lines = _histogram(self.part, width)
-            case HeatMap():
-                lines = _heat_map(self.part, width, _has_colour(console))
-            case Picture():
-                lines = _picture(self.part, width) if _has_colour(console) else iter(())
-            case Plot():
-                lines = _plot(self.part, width)
-        for line in lines:
-            line.truncate(width, overflow="ellipsis")
-            line.no_wrap = True
-            yield line
+def chart_lines(
+    part: Histogram | HeatMap | Picture | Plot, console: Console, width: int
+) -> Iterator[Text]:
+    width = min(width, _WIDEST)
+    match part:
+        case Histogram():
+            lines = _histogram(part, width)
+        case HeatMap():
+            lines = _heat_map(part, width, _has_colour(console))
+        case Picture():
+            lines = _picture(part, width) if _has_colour(console) else iter(())
+        case Plot():
+            lines = _plot(part, width)
+    for line in lines:
+        line.truncate(width, overflow="ellipsis")
+        line.no_wrap = True
+        yield line
 
 
 def _has_colour(console: Console) -> bool:
@@ -148,10 +142,10 @@ def _heat_map(heat_map: HeatMap, width: int, coloured: bool) -> Iterator[Text]:
     low, high = heat_range(heat_map)
     for upper, lower in zip(cells[::2], cells[1::2], strict=True):
         yield _heat_line(upper, lower, low, high, coloured)
-    # An even number of steps puts zero in the middle.
+    # An even number of shades puts zero in the middle.
     spare = width - len(f"{tick(low)}  {tick(high)}") - 1
-    steps = max(2, min(8 if diverges(heat_map) else 4, spare - spare % 2))
-    ramp = [low * (1 - step / steps) + high * (step / steps) for step in range(steps + 1)]
+    shades = max(2, min(8 if diverges(heat_map) else 4, spare - spare % 2))
+    ramp = [low * (1 - at / shades) + high * (at / shades) for at in range(shades + 1)]
     yield Text.assemble(
         (f"{tick(low)} ", "inspector.muted"),
         _heat_line(ramp, ramp, low, high, coloured),
@@ -170,11 +164,6 @@ def _picture(picture: Picture, width: int) -> Iterator[Text]:
     rows = [[Color.from_rgb(*pixel) for pixel in row] for row in np.asarray(image).tolist()]
     for upper, lower in zip(rows[::2], rows[1::2], strict=False):
         yield Text.assemble(*(("▀", Style.from_color(*c)) for c in zip(upper, lower, strict=True)))
-
-
-def _clickable(point: Point) -> Style:
-    action = point.action
-    return Style(meta={"action": (action.command, action.argument)}) if action else Style()
 
 
 def _plot_cell(axis: Axis, point: Point, line: int) -> str:
@@ -205,13 +194,13 @@ def _plot(plot: Plot, width: int) -> Iterator[Text]:
             tone = "inspector.error" if point.marked else "inspector.number"
             cell = _plot_cell(axis, point, line) if math.isfinite(point.value) else "!"
             text.append(cell, tone)
-            text.stylize(_clickable(point), len(text) - 1)
+            text.stylize(link_style(point.action), len(text) - 1)
         yield text
     foot = Text()
     foot.append(f"{'':>{margin}}└", "inspector.muted")
     for point in points:
         foot.append(*(("▲", "inspector.error") if point.marked else ("─", "inspector.muted")))
-        foot.stylize(_clickable(point), len(foot) - 1)
+        foot.stylize(link_style(point.action), len(foot) - 1)
     yield foot
     keys = [f"▲ {plot.marks}"] if any(point.marked for point in points) else []
     if axis.reach < 1:

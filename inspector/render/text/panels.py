@@ -15,6 +15,7 @@ from rich.theme import Theme
 from inspector.base.names import Shortener
 from inspector.base.text import visible
 from inspector.panels.parts import (
+    Action,
     Bar,
     Clip,
     Column,
@@ -60,15 +61,18 @@ def theme(dark: bool | None = None) -> Theme:
     return Theme({f"inspector.{tone}": styles[column] for tone, styles in _TONES.items()})
 
 
+def link_style(action: Action | None) -> Style:
+    """A front end finds the command and the argument of a click in the style's meta."""
+    return Style.from_meta({"action": (action.command, action.argument)}) if action else Style()
+
+
 def rich_words(words: Words) -> Text:
-    """An Action becomes the style's meta: {"action": (command, argument)}."""
     text = Text()
     for span in spans(words):
         start = len(text)
         text.append(visible(span.text), f"inspector.{span.tone}")
         if span.action is not None:
-            meta = {"action": (span.action.command, span.action.argument)}
-            text.stylize(Style.from_meta(meta), start)
+            text.stylize(link_style(span.action), start)
     return text
 
 
@@ -135,9 +139,9 @@ def _part(part: Part, console: Console, options: ConsoleOptions) -> RenderResult
         case SideBySide():
             yield from _side_by_side(part, console, options)
         case _:
-            from inspector.render.text.charts import RichChart
+            from inspector.render.text.charts import chart_lines
 
-            yield RichChart(part)
+            yield from chart_lines(part, console, width)
 
 
 def _wrapped(
@@ -160,8 +164,8 @@ def _lines(text: Text, console: Console, width: int) -> Iterable[Text]:
         for piece in re.finditer(r"[^/,]*[/,]?", text.plain):
             if piece.end() - max(breaks[-1:], default=0) > width and piece.start():
                 breaks.append(piece.start())
-    parts = text.divide(sorted(set(breaks) - {len(text)}))
-    return [line for part in parts for line in part.wrap(console, width, overflow="fold")]
+    pieces = text.divide(sorted(set(breaks) - {len(text)}))
+    return [line for each in pieces for line in each.wrap(console, width, overflow="fold")]
 
 
 def _fields(fields: Fields, console: Console, width: int) -> Iterator[Text]:

@@ -18,12 +18,12 @@ const inChooser = (selector) => chooser.querySelector(selector);
 
 function startView() {
   view = new View(model, document.querySelector("main"), new AbortController().signal);
-  view.part(".oi-silence").textContent = "Waiting for onnx-inspector…";
+  view.find(".oi-silence").textContent = "Waiting for onnx-inspector…";
   // It has the whole window already, so that button makes way.
   const open = Object.assign(document.createElement("button"), { className: "oi-tool", textContent: "Open file…" });
   open.addEventListener("click", () => choose(sessionStorage.folder ?? "."));
-  view.part('[data-own="fullscreen"]').replaceWith(open);
-  const { style } = view.part(".oi-panes");
+  view.find('[data-own="fullscreen"]').replaceWith(open);
+  const { style } = view.find(".oi-panes");
   style.cssText = sessionStorage.panes ?? "";
   addEventListener("pagehide", () => (sessionStorage.panes = style.cssText));
   inChooser(".oi-cancel").hidden = false;
@@ -43,7 +43,7 @@ const handlers = {
     Object.assign(regions, changed);
     for (const name of Object.keys(changed)) emit(`change:${name}`);
     if (!view) startView();
-    document.title = `${view.part(".oi-name-bar .oi-strong").textContent} – ONNX Inspector`;
+    document.title = `${view.find(".oi-name-bar .oi-strong").textContent} – ONNX Inspector`;
   },
   answer: (message) => emit("msg:custom", message),
   listing({ folder, rows }) {

@@ -13,9 +13,9 @@ from inspector.diff.results import Culprit, SampleResult
 from inspector.graph.loader import ModelLike
 from inspector.graph.names import tensor_address
 from inspector.runtime.graphless import holds_predictions, holds_tensors, names_ir
+from inspector.session.commands.command import path_in
 from inspector.session.commands.cursor import going_to, keeping_selection, to_row, whole_number
 from inspector.session.commands.links import open_selected, select_in
-from inspector.session.commands.prompts import path_in
 from inspector.session.commands.views import choice_after, guarded, writing
 from inspector.session.document import Document
 from inspector.session.findings import PAIR_ORDERS, ComparisonReport
@@ -24,6 +24,7 @@ from inspector.session.questions import (
     blame_question,
     comparison_question,
     findings_of,
+    put,
     sample_question,
     verdict_of,
 )
@@ -88,7 +89,7 @@ def compare_with_original(state: State, _: str) -> State:
 
 def _comparing(state: State, models: Models) -> State:
     state = with_models(state, models, Bookmark("culprits"))
-    return comparison_question(state).put(state)
+    return put(state, comparison_question(state))
 
 
 def stop_comparing(state: State, _: str) -> State:
@@ -155,8 +156,7 @@ def open_sample(state: State, row: str) -> State:
     index = cursor_of(state)
     is_known = whole.by_sample[index]._index == whole._worst_index
     state = replace(state, sample=None if is_known else (whole, index), blaming=False, page="card")
-    question = sample_question(state)
-    return going_to(question.put(state) if question else state, Bookmark("culprits"))
+    return going_to(put(state, sample_question(state)), Bookmark("culprits"))
 
 
 def open_row(state: State, _: str) -> State:
@@ -181,7 +181,7 @@ def switch_model(state: State, _: str) -> State:
 
 
 def blame(state: State, _: str) -> State:
-    asked = question.put(state) if (question := blame_question(state)) else state
+    asked = put(state, blame_question(state))
     return replace(going_to(asked, Bookmark("culprits")), blaming=True, page="card")
 
 

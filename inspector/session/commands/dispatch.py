@@ -6,7 +6,6 @@ from inspector.base.errors import InspectorError
 from inspector.base.text import listed
 from inspector.session.commands.command import Command
 from inspector.session.commands.graph import revealing
-from inspector.session.commands.prompts import asking
 from inspector.session.commands.table import COMMANDS, command_named
 from inspector.session.selection import selected
 from inspector.session.state import State
@@ -48,7 +47,7 @@ def _run(state: State, command: Command, argument: str | None) -> State:
     if command.name not in _BESIDE_PROMPT:
         state = replace(state, prompt=None, typed="")
     if command.prompt is not None and argument is None:
-        return asking(state, command)
+        return replace(state, prompt=command.prompt.asking(command.name, state))
     return command.run(state, argument or "")
 
 
@@ -66,6 +65,6 @@ def _prompted(state: State, text: str, final: bool) -> State:
             exists, them = ("exist", "them") if existing[1:] else ("exists", "it")
             warning = f"{listed(existing)} {exists}. Answer again to replace {them}."
             return replace(state, warned=text).saying(warning, "warning")
-        again = replace(state.prompt.offering(text), replaceable=False)
+        again = replace(state.prompt, offer=text, replaceable=False)
         after = replace(after, answered=(after.tasks[-1], again))
     return replace(after, prompt=None, typed="") if final else after

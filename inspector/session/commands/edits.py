@@ -1,7 +1,6 @@
 """Commands that change a model, save it and read it again. Each works on a copy."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from inspector.analysis.selection import Selector
@@ -16,14 +15,12 @@ from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.writer.files import noting_unused_data
-from inspector.session.commands.command import Handler
+from inspector.session.commands.command import Handler, path_in
 from inspector.session.commands.comparison import refuse_to_drop_edits, with_models
 from inspector.session.commands.history import remembering, replaced
-from inspector.session.commands.prompts import path_in
 from inspector.session.commands.views import given_files
 from inspector.session.document import Document
-from inspector.session.kept_inputs import carried_inputs
-from inspector.session.questions import dims_for
+from inspector.session.inputs import carried_inputs, dims_for
 from inspector.session.selection import (
     COMPARISON_TABS,
     address_of,
@@ -75,6 +72,8 @@ def editor(edit: EditCommand) -> Handler:
 
 
 def extract(state: State, _: str) -> State:
+    from inspector.edit.extraction import extract_selection
+
     document, selector = to_edit(state), selector_of(state)
     if document is not state.document:
         around = next(map(address_of, _selected_places(state)), None)
@@ -85,14 +84,12 @@ def extract(state: State, _: str) -> State:
     dims = dims_for(document, state.setup)
 
     def change(model: Model, _: Progress) -> tuple[Model, str]:
-        from inspector.edit.extraction import extract_selection
-
-        part = extract_selection(model, selector, dims)
+        piece = extract_selection(model, selector, dims)
         inputs, outputs = (
-            [elide(t.name, 24) for t in ends] for ends in (part.graph.inputs, part.graph.outputs)
+            [elide(t.name, 24) for t in ends] for ends in (piece.graph.inputs, piece.graph.outputs)
         )
-        taken = f"Extracted {plural(len(part.graph.nodes), 'node')} {selector.words(model)}"
-        return part, f"{taken}: {listed(inputs) or 'no input'} → {listed(outputs)}."
+        taken = f"Extracted {plural(len(piece.graph.nodes), 'node')} {selector.words(model)}"
+        return piece, f"{taken}: {listed(inputs) or 'no input'} → {listed(outputs)}."
 
     return _changing(state, "Extracting", change, alone=True)
 
@@ -145,7 +142,7 @@ def reload(state: State, _: str) -> State:
             for document in stale:
                 document.stored.outdated = True
             # Files of inputs are read again too.
-            now = replace(now, setup=now.setup.with_inputs(now.setup.inputs))
+            now = now.with_inputs(now.setup.inputs)
             now = now if all(document.saved for document in fresh) else remembering(now)
             return replaced(now, fresh).saying("Reloaded.", "good")
 

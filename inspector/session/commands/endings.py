@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from inspector.session.commands.cursor import back, open_tab
 from inspector.session.commands.links import undo_search
-from inspector.session.needs import wanted_jobs
+from inspector.session.jobs import wanted_jobs
 from inspector.session.questions import Question
 from inspector.session.state import Failure, Found, Job, State
 

@@ -18,8 +18,10 @@ from inspector.session.drawings import (
     latest_drawing,
     shows_graph,
 )
+from inspector.session.entries import lineage
+from inspector.session.questions import put
 from inspector.session.selection import COMPARISON_TABS, focused_node, selected
-from inspector.session.state import DiagramStep, State
+from inspector.session.state import State, Walk
 
 if TYPE_CHECKING:
     from inspector.render.diagram.diagram import Diagram
@@ -32,9 +34,7 @@ def toggle_graph(state: State, _: str) -> State:
     if shows_graph(state):
         return replace(state, graphing=False)
     opened = revealing(replace(state, graphing=True, page="card", result=None))
-    opened = opened.saying("↑ ↓ follow the edges.", "muted")
-    question = diagram_question(opened)
-    return opened if question is None else question.put(opened)
+    return put(opened, diagram_question(opened)).saying("↑ ↓ follow the edges.", "muted")
 
 
 def revealing(state: State) -> State:
@@ -45,8 +45,7 @@ def revealing(state: State) -> State:
     if diagram is not None and (_walk(state, diagram) or (0, node.id) in diagram.by_target):
         return state
     module = state.document.tree.module_of(node)
-    lineage = [module, *module.ancestors()]
-    keys = {part.path for m in lineage for part in (m, m.repeat) if part is not None}
+    keys = {branch.path for branch in lineage(module)}
     wanted = {module.path} if module.parent is not None else set()
     return replace(state, unfolded=state.unfolded | wanted, folded=state.folded - keys)
 
@@ -64,7 +63,7 @@ def cursor_in(state: State, diagram: Diagram) -> str:
     return box.id if box else next(inside, "")
 
 
-def _walk(state: State, diagram: Diagram) -> DiagramStep | None:
+def _walk(state: State, diagram: Diagram) -> Walk | None:
     walk = state.walk
     return walk if walk and walk.diagram is diagram and walk.subject is selected(state) else None
 
@@ -104,7 +103,7 @@ def _picking(state: State, change: Change) -> State:
 def follow(downwards: bool) -> _Move:
     """The way just come by is first, and then the nearest."""
 
-    def step(state: State, diagram: Diagram, cursor: str) -> State:
+    def move(state: State, diagram: Diagram, cursor: str) -> State:
         if cursor not in diagram.boxes:
             inside = [name for name in diagram.in_order if cursor in diagram.boxes[name].frames]
             return _at(state, diagram, inside[0])
@@ -119,13 +118,13 @@ def follow(downwards: bool) -> _Move:
         )
         return _at(state, diagram, best, sorted(ways, key=places.__getitem__), cursor)
 
-    return step
+    return move
 
 
 def sideways(direction: int) -> _Move:
-    """To the other ways that the last step could have gone, or else to the box beside."""
+    """To the other ways that the last move could have gone, or else to the box beside."""
 
-    def step(state: State, diagram: Diagram, cursor: str) -> State:
+    def move(state: State, diagram: Diagram, cursor: str) -> State:
         walk = _walk(state, diagram)
         if walk is not None and walk.ways[1:]:
             way = walk.ways[(walk.ways.index(cursor) + direction) % len(walk.ways)]
@@ -144,17 +143,17 @@ def sideways(direction: int) -> _Move:
         ]
         return _at(state, diagram, min(beside, key=distance)) if beside else state
 
-    return step
+    return move
 
 
 def leap(pages: float) -> _Move:
-    def step(state: State, diagram: Diagram, cursor: str) -> State:
+    def move(state: State, diagram: Diagram, cursor: str) -> State:
         lines = pages * (state.room or (0, 0))[1]
         wanted = max(0, min(diagram.height, diagram.places[cursor].y + lines))
         nearest = min(diagram.in_order, key=lambda name: abs(diagram.places[name].y - wanted))
         return _at(state, diagram, nearest)
 
-    return step
+    return move
 
 
 def open_box(state: State, diagram: Diagram, cursor: str) -> State:
@@ -193,7 +192,7 @@ def _at(
         moved = _picking(state, diagram.figure.changes[box.target])
     else:
         moved = _selecting(state, box)
-    moved = replace(moved, walk=DiagramStep(diagram, selected(moved), name, tuple(ways), before))
+    moved = replace(moved, walk=Walk(diagram, selected(moved), name, tuple(ways), before))
     if not ways[1:]:
         return moved
     return moved.saying(f"Way {ways.index(name) + 1} of {len(ways)}. ← → take the others.", "muted")

@@ -15,12 +15,12 @@ from inspector.session.document import Document
 from inspector.session.selection import COMPARISON_TABS, entries_of, focus, name_of
 from inspector.session.state import Bookmark, Found, Models, State, Version
 
-_MOST_UNDO_STEPS = 50
+_MOST_VERSIONS = 50
 
 
 def remembering(state: State, ends_comparison: bool = False) -> State:
     version = Version(state.models, state.place, ends_comparison)
-    return replace(state, undoable=(*state.undoable[1 - _MOST_UNDO_STEPS :], version), redoable=())
+    return replace(state, undoable=(*state.undoable[1 - _MOST_VERSIONS :], version), redoable=())
 
 
 def undo(state: State, _: str) -> State:
@@ -72,7 +72,7 @@ def _twin(item: Node | Tensor, model: Model) -> Node | Tensor | None:
 def _returned(state: State, version: Version) -> tuple[State, Version]:
     """The state at `version`, and the version that it leaves.
 
-    Opening or closing a comparison is no step, and so it stays as it is.
+    Opening or closing a comparison is no edit, and so it stays as it is.
     """
     now, then = state.models, version.models
     left = Version(now, state.place, version.ends_comparison)

@@ -1,4 +1,4 @@
-"""Commands that follow names and edges: select, search, step, trace, go in and out."""
+"""Commands that follow names and edges: select, search, trace, go in and out."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -104,7 +104,7 @@ def has_matches(state: State) -> bool:
     return bool(searched and searched.document is state.document and searched.found.everything)
 
 
-def match_stepper(step: int) -> Handler:
+def match_mover(by: int) -> Handler:
     """The matches are shown in the present list, which need not be theirs."""
 
     def to_match(state: State, _: str) -> State:
@@ -112,7 +112,7 @@ def match_stepper(step: int) -> Handler:
         found, now = state.searched.found, selected(state)
         matches = found.everything if state.plumbing else found.without_plumbing
         here = None if now is None else matches.index(now)
-        row = ((state.searched.row if here is None else here) + step) % len(matches)
+        row = ((state.searched.row if here is None else here) + by) % len(matches)
         match = matches[row]
         assert isinstance(match, Node | Tensor)
         moved = replace(show(state, match), searched=replace(state.searched, row=row))
@@ -131,7 +131,7 @@ def to_producer(state: State, _: str) -> State:
         sources = [tensor.producer or tensor for tensor in node_reads(item)]
     else:
         sources = list(item.inputs)
-    return _stepped(state, sources, f"Nothing feeds {name_of(item)}.")
+    return _followed(state, sources, f"Nothing feeds {name_of(item)}.")
 
 
 def to_consumer(state: State, _: str) -> State:
@@ -141,7 +141,7 @@ def to_consumer(state: State, _: str) -> State:
         targets += tensor.consumers if tensor.name else []
         is_output = tensor.graph is not None and any(tensor is t for t in tensor.graph.outputs)
         targets += [tensor] if is_output and tensor is not item else []
-    return _stepped(state, targets, f"Nothing reads {name_of(item)}.")
+    return _followed(state, targets, f"Nothing reads {name_of(item)}.")
 
 
 def to_alternative(state: State, _: str) -> State:
@@ -200,7 +200,7 @@ def open_selected(state: State, _: str) -> State:
         return list_tensors(state, "")
     starts = [start for body in bodies if (start := _start_of(state, body)) is not None]
     calls = (*state.place.calls, item) if isinstance(bodies[0], Function) else state.place.calls
-    inside = _stepped(state, starts, f"The body of {item.label} is empty.")
+    inside = _followed(state, starts, f"The body of {item.label} is empty.")
     return replace(inside, place=replace(inside.place, calls=calls))
 
 
@@ -259,7 +259,7 @@ def _traced(state: State, title: str, nodes: list[Node], selector: Selector) -> 
     return replace(listed, place=place) if place.listing is listed.place.listing else listed
 
 
-def _stepped(state: State, candidates: Iterable[Node | Tensor], dead_end: str) -> State:
+def _followed(state: State, candidates: Iterable[Node | Tensor], dead_end: str) -> State:
     """The way just come by is first, then data, then weights, then shape arithmetic."""
     came_from = state.behind[-1].picked if state.behind else None
 

@@ -13,11 +13,11 @@ from inspector.base.text import did_you_mean
 from inspector.diff.measures.goals import KEYWORDS
 from inspector.diff.measures.tolerances import Tolerances
 from inspector.panels.parts import Panel
-from inspector.session.commands.prompts import path_in
+from inspector.session.commands.command import path_in
 from inspector.session.commands.views import guarded
-from inspector.session.document import Document
-from inspector.session.origin import UntracedReference
-from inspector.session.questions import comparison_question, findings_of, inputs_for, whole_findings
+from inspector.session.document import Document, UntracedReference
+from inspector.session.inputs import inputs_for
+from inspector.session.questions import comparison_question, findings_of, whole_findings
 from inspector.session.state import State, Task
 
 _BOUNDS = ("rtol", "atol", "max_error", *KEYWORDS)
@@ -32,6 +32,7 @@ _OUTPUT_FLAG = re.compile(r"(?<!\S)(?:-o|--output)[\s=]")
 def show_layers(state: State, _: str) -> State:
     """In a comparison they are the candidate's, with the error that each creates."""
     from inspector.panels.model.layers import layer_parts
+    from inspector.tasks.layers import layer_table
 
     findings, candidate = findings_of(state), state.models.candidate
     document = candidate if isinstance(candidate, Document) else state.document
@@ -40,10 +41,8 @@ def show_layers(state: State, _: str) -> State:
     select = "select-candidate" if document is candidate else "select"
 
     def run(progress: Progress) -> Callable[[State], State]:
-        from inspector.tasks.layers import layer_table
-
         inputs = inputs_for(document, state.setup)
-        layers = layer_table(document.model, inputs, state.setup.run, comparison, progress)
+        layers = layer_table(document.model, inputs, state.setup.compare.run, comparison, progress)
         title = f"Layers of {Path(document.model.name).name}"
         return lambda now: now.showing(Panel(title, tuple(layer_parts(layers, select))))
 
@@ -78,7 +77,7 @@ def repair_to_goal(state: State, text: str) -> State:
     files = (
         (path,) if isinstance(reference, UntracedReference) else guarded(state, Target(path, MODEL))
     )
-    options = replace(state.setup.compare, inputs=inputs, run=state.setup.run)
+    options = replace(state.setup.compare, inputs=inputs)
     if bounds:
         own = {name: getattr(options.tolerances, name) for name in ("judge", "postprocess")}
         options = replace(options, tolerances=Tolerances(**own, **bounds))

@@ -18,12 +18,11 @@ from inspector.graph.value_type import shape_text
 from inspector.runtime.inputs import InputOptions, prepare_inputs
 from inspector.runtime.inputs.data.dataset import Dataset, dataset
 from inspector.runtime.inputs.sizes import check_dims
-from inspector.session.commands.command import Handler
+from inspector.session.commands.command import Handler, path_in
 from inspector.session.commands.cursor import open_tab, whole_number
-from inspector.session.commands.prompts import path_in
 from inspector.session.drawings import drawing_question
-from inspector.session.needs import list_question, page_question, values_question
-from inspector.session.questions import ShapesOf, Viewed
+from inspector.session.jobs import list_question, page_question, values_question
+from inspector.session.questions import ShapesOf, Viewed, put
 from inspector.session.screen.module_figures import MEASURES
 from inspector.session.selection import focused_tensor, name_of, selected, selected_pair
 from inspector.session.state import Failure, Page, State, Tab, Task
@@ -40,7 +39,7 @@ def page_opener(page: Page) -> Handler:
         has_failed = question is not None and isinstance(question.outcome(state), Failure)
         if state.page == page and not has_failed:
             return replace(state, page="card")
-        return opened if question is None else question.put(opened)
+        return put(opened, question)
 
     return open_page
 
@@ -48,8 +47,7 @@ def page_opener(page: Page) -> Handler:
 def tab_opener(tab: Tab) -> Handler:
     def open_and_retry(state: State, _: str) -> State:
         opened = open_tab(state, tab)
-        question = list_question(opened)
-        return opened if question is None else question.put(opened)
+        return put(opened, list_question(opened))
 
     return open_and_retry
 
@@ -63,8 +61,7 @@ def choice_after(now: str, choices: tuple[str, ...], wanted: str) -> str:
 
 def next_measure(state: State, measure: str) -> State:
     state = replace(state, measure=choice_after(state.measure, tuple(MEASURES), measure))
-    question = list_question(state)
-    return state if question is None else question.put(state)
+    return put(state, list_question(state))
 
 
 def set_hops(state: State, text: str) -> State:
@@ -100,11 +97,11 @@ def set_inputs(state: State, text: str) -> State:
     def read(_: Progress) -> Callable[[State], State]:
         if state.models.reference.is_of_export:
             # They are the encoder's, whichever file is shown.
-            return lambda now: _with_inputs(now, options).saying(f"Inputs {origin}.", "good")
+            return lambda now: now.with_inputs(options).saying(f"Inputs {origin}.", "good")
         feeds = prepare_inputs(state.models.reference.model, options).first.feeds
         shapes = [f"{n}{shape_text(getattr(v, 'shape', None))}" for n, v in feeds.items()]
         said = f"Inputs {origin}: {listed(shapes, 4)}."
-        return lambda now: _with_inputs(now, options).saying(said, "good")
+        return lambda now: now.with_inputs(options).saying(said, "good")
 
     return state.starting(Task("Reading inputs", read))
 
@@ -122,12 +119,8 @@ def set_dims(state: State, text: str) -> State:
     dims = {name: int(size) for name, size in setting.findall(text) if size}
     check_dims(state.document.model, dims)
     said = ", ".join(f"{name} is {size:,}" for name, size in dims.items())
-    changed = _with_inputs(state, replace(state.setup.inputs, dims=dims))
+    changed = state.with_inputs(replace(state.setup.inputs, dims=dims))
     return changed.saying(f"Now {said or 'every dimension is free'}.", "good")
-
-
-def _with_inputs(state: State, inputs: InputOptions) -> State:
-    return replace(state, setup=state.setup.with_inputs(inputs), slice="", blaming=False)
 
 
 def viewed_values(state: State) -> Viewed | None:
@@ -160,34 +153,33 @@ def viewed_body(state: State) -> Graph | None:
     return None if tensor is None or tensor.graph is state.document.model.graph else tensor.graph
 
 
-def set_steps(state: State, text: str) -> State:
+def set_pass(state: State, text: str) -> State:
     """The note offers whole keys, so one of those will do too."""
     tensor = focused_tensor(state)
     assert tensor is not None
-    steps = (
-        text.strip().removeprefix(tensor_address(tensor) + STEP).removeprefix(tensor.name + STEP)
-    )
-    steps = steps.removeprefix(STEP)
-    state = replace(state, steps=(tensor.graph, steps and STEP + steps))
+    chosen = text.strip()
+    for start in (tensor_address(tensor), tensor.name, ""):
+        chosen = chosen.removeprefix(start + STEP)
+    state = replace(state, chosen_pass=(tensor.graph, chosen and STEP + chosen))
     return replace(state, asked=values_question(state))
 
 
-def slice_stepper(step: int) -> Handler:
+def slice_mover(by: int) -> Handler:
     """Counts through the fixed axes as an odometer does: the last one turns fastest."""
 
-    def step_slice(state: State, _: str) -> State:
+    def to_slice(state: State, _: str) -> State:
         from inspector.panels.values.viewer import plane_of
 
         plane = plane_of(_viewed(state).values, state.slice)
         fixed = {axis: item for axis, item in enumerate(plane.index) if isinstance(item, int)}
         if all(plane.shape[axis] == 1 for axis in fixed):
             return state.saying("There is no other slice.", "warning")
-        carry = step
+        carry = by
         for axis in reversed(fixed):
             carry, fixed[axis] = divmod(fixed[axis] + carry, plane.shape[axis])
         return replace(state, slice=plane.replacing(fixed).text)
 
-    return step_slice
+    return to_slice
 
 
 def to_worst(state: State, _: str) -> State:
@@ -219,7 +211,12 @@ def file_offer(extension: str) -> Callable[[State], str]:
 def given_files(state: State) -> list[object]:
     """What the session reads beside its models."""
     origins = [document.origin.source for document in state.kept_documents if document.origin]
-    return [origins, state.models.candidate, state.setup.inputs.source, state.setup.run.custom_ops]
+    return [
+        origins,
+        state.models.candidate,
+        state.setup.inputs.source,
+        state.setup.compare.run.custom_ops,
+    ]
 
 
 def guarded(state: State, *targets: Target) -> tuple[Path, ...]:
@@ -262,9 +259,10 @@ def export_drawing(state: State, text: str) -> State:
     def write(path: Path, progress: Progress) -> str:
         # The shapes may not be in yet, and the file should not depend on that.
         inference = ShapesOf(state.document, state.setup)
-        full = replace(question, shapes=inference.known(state) or inference.work(progress))
+        shapes = inference.known(state) or inference.work(progress)
+        full = replace(question, options=replace(question.options, shapes=shapes))
         drawing = full.known(state) or full.work(progress)
         drawing.save(path, progress=progress)
-        return f"{drawing._figure.title}, {drawing._figure.notes[0].partition(';')[0]}."
+        return f"{drawing._figure.title}, {drawing._figure.census}."
 
     return writing(state, text, "Drawing", write)

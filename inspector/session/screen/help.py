@@ -17,7 +17,7 @@ _KEY_LABELS = {
     "escape": "Esc",
     "backspace": "Bksp",
 }
-# Each step is a command, with what to type at its prompt.
+# Each has its commands, with what to type at its prompt.
 _RECIPES = (
     ("What is it made of?", (("modules", ""),), "Layers that repeat are one row: layer ×6."),
     ("Which weight is the largest?", (("weights", ""),), ""),
@@ -56,8 +56,8 @@ def key_label(key: str) -> str:
 def help_panel(commands: Iterable[Command]) -> Panel:
     by_name = {command.name: command for command in commands}
     parts: list[Part] = []
-    for question, steps, remark in _RECIPES:
-        words = [span for name, typed in steps for span in _step(by_name[name], typed)]
+    for question, presses, remark in _RECIPES:
+        words = [span for name, typed in presses for span in _press(by_name[name], typed)]
         parts += [
             Line(Span(question, "strong")),
             Line((*words[1:], Span(f"  {remark}", "muted")), indent=2),
@@ -72,7 +72,7 @@ def search_help_panel() -> Panel:
     return Panel("Search", (Line("Every word must hold."), Fields(QUERY_HELP)))
 
 
-def _step(command: Command, typed: str) -> tuple[Span, ...]:
+def _press(command: Command, typed: str) -> tuple[Span, ...]:
     link = Action(command.name)
     return (
         Span("  then  ", "muted"),

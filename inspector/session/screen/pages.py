@@ -10,14 +10,18 @@ from inspector.diff.results import Change, Culprit, Pair, SampleResult
 from inspector.graph.names import tensor_address
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
+from inspector.panels.diff.change import change_panel
 from inspector.panels.diff.samples import on_generated, origin_text, sample_panel
+from inspector.panels.model.cost import cost_panel
 from inspector.panels.model.detail import node_panel, tensor_panel
 from inspector.panels.model.module import module_panel
+from inspector.panels.model.operator_docs import operator_panel
 from inspector.panels.model.summary import summary_panel
 from inspector.panels.parts import Action, Fields, Heading, Line, Notice, Panel, Part, Span, Words
+from inspector.panels.rows import unspelt_module
 from inspector.session.drawings import as_drawn
 from inspector.session.findings import ComparisonReport
-from inspector.session.needs import stats_question, values_question
+from inspector.session.jobs import stats_question, values_question
 from inspector.session.questions import (
     ChangesOf,
     CheckOf,
@@ -38,12 +42,10 @@ def page_panel(state: State, columns: int) -> Panel:
     """Raises Pending until its figures are in. `columns` of numbers fit across the panel."""
     match state.page:
         case "summary":
-            return _report(state) if state.comparing else _summary(state)
+            return _report(state) if state.comparing else summary_panel(state.document.summary)
         case "docs":
             return _docs(state)
         case "cost" | "profile":
-            from inspector.panels.model.cost import cost_panel
-
             return cost_panel(cost_question(state, state.page == "profile").answer(state).cost)
         case "check":
             return CheckOf(state.document, state.setup).answer(state)
@@ -56,10 +58,6 @@ def page_panel(state: State, columns: int) -> Panel:
     return state.result or _card(state)
 
 
-def _summary(state: State) -> Panel:
-    return summary_panel(state.document.summary)
-
-
 def _report(state: State) -> Panel:
     from inspector.panels.diff.comparison import comparison_panel
 
@@ -68,8 +66,6 @@ def _report(state: State) -> Panel:
 
 
 def _docs(state: State) -> Panel:
-    from inspector.panels.model.operator_docs import operator_panel
-
     node = focused_node(state)
     if node is None:
         raise InputError("Select a node to read about its operator.")
@@ -93,7 +89,7 @@ def _card(state: State) -> Panel:
         case Node() | Tensor():
             return _item_card(state, subject)
         case Module() if subject.parent is None:
-            return _summary(state)
+            return summary_panel(state.document.summary)
         case Module() | Repeat():
             return module_panel(state.document.tree, subject, shapes_of(state))
         case Pair() | Culprit():
@@ -102,14 +98,9 @@ def _card(state: State) -> Panel:
             whole = comparison_question(state).answer(state).comparison
             return sample_panel(whole, cursor_of(state), awaited_findings(state).comparison)
         case Change():
-            return _change_card(state, as_drawn(state, subject))
+            models = [document.model for document in state.models.documents]
+            return change_panel(as_drawn(state, subject), models)
     return _card_of_nothing(state)
-
-
-def _change_card(state: State, change: Change) -> Panel:
-    from inspector.panels.diff.change import change_panel
-
-    return change_panel(change, [document.model for document in state.models.documents])
 
 
 def _card_of_nothing(state: State) -> Panel:
@@ -122,7 +113,7 @@ def _card_of_nothing(state: State) -> Panel:
         case "weights":
             return Panel("Weights", (Line("The model has no initializers."),))
         case "nodes" | "modules":
-            return _summary(state)
+            return summary_panel(state.document.summary)
     return replace(search_help_panel(), title="Nothing found")
 
 
@@ -133,7 +124,7 @@ def _item_card(state: State, item: Node | Tensor) -> Panel:
     model, shapes = state.document.model, shapes_of(state)
     if isinstance(item, Node):
         card = node_panel(model, item, shapes, stats)
-        if path := state.document.unspelt_module(item):
+        if path := unspelt_module(state.document.tree, item):
             card = _with(card, Heading("Module"), Line(Span(path, "name", Action("module", path))))
     else:
         card = tensor_panel(model, item, shapes, stats.get(item.name))

@@ -122,7 +122,7 @@ class RowList:
                 assert isinstance(largest, Constant)
                 return rows.weight_row(subject, shapes_of(self._state), element_count(largest))
             case Node():
-                module = self._state.document.unspelt_module(subject)
+                module = rows.unspelt_module(self._state.document.tree, subject)
                 return rows.item_row(subject, shapes_of(self._state), module)
             case Tensor():
                 return rows.item_row(subject, shapes_of(self._state))
@@ -150,7 +150,7 @@ class RowList:
         is_listed = comparison._reference_model is reference.model and not culprit.in_candidate
         if not (is_listed and culprit.node):
             return name.text
-        module = reference.unspelt_module(reference.model.node(culprit.node))
+        module = rows.unspelt_module(reference.tree, reference.model.node(culprit.node))
         return f"{module} {name.text}".lstrip()
 
     def _tree_row(self, outline: Outline, subject: Node | Branch, index: int) -> rows.Row:

@@ -1,11 +1,11 @@
-"""What a front end shows of a state, with no toolkit in it. Each part is made when asked for."""
+"""What a front end shows of a state, with no toolkit in it. Each piece is made when asked for."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 from inspector.analysis.caches import is_cache
 from inspector.base.names import file_names
@@ -17,9 +17,11 @@ from inspector.panels.diff.samples import on_generated
 from inspector.panels.model.lanes import lanes_panel
 from inspector.panels.parts import Action, Line, Notice, Panel, Span, Tone, Words
 from inspector.session.commands.command import Command
+from inspector.session.commands.graph import cursor_in
 from inspector.session.commands.table import COMMANDS, view_terms
 from inspector.session.document import Document
 from inspector.session.drawings import (
+    diagram_of,
     diagram_question,
     drawing_question,
     key_of_selection,
@@ -27,7 +29,7 @@ from inspector.session.drawings import (
     shows_graph,
 )
 from inspector.session.entries import Branch
-from inspector.session.needs import list_question
+from inspector.session.jobs import list_question
 from inspector.session.questions import (
     Pending,
     Question,
@@ -37,18 +39,16 @@ from inspector.session.questions import (
     sample_question,
     whole_findings,
 )
-from inspector.session.screen.graph_pane import GraphPane, graph_pane
 from inspector.session.screen.help import help_panel, key_label, search_help_panel
-from inspector.session.screen.neighbours import nearest
 from inspector.session.screen.pages import page_panel
 from inspector.session.screen.row_list import RowList
-from inspector.session.selection import COMPARISON_TABS, focus, focused_node, name_of, selected
-from inspector.session.state import Failure, Found, State
+from inspector.session.selection import COMPARISON_TABS, focus, name_of, selected
+from inspector.session.state import Failure, Found, State, Tab
 
 if TYPE_CHECKING:
+    from inspector.render.diagram.diagram import Diagram
     from inspector.render.drawing.drawing import Drawing
 
-_TABS = ("modules", "nodes", "weights", "culprits", "pairs", "changes", "samples")
 _VERDICTS: dict[bool | None, tuple[str, Tone]] = {
     True: ("match", "good"),
     False: ("differ", "error"),
@@ -96,6 +96,22 @@ _HINTS = {
         *("export", "docs", *_NODE_EDITS, "switch-pane"),
     ),
 }
+
+
+@dataclass(frozen=True)
+class GraphPane:
+    """The graph as text, as a terminal shows it."""
+
+    diagram: Diagram
+    # The id of a box or a frame.
+    cursor: str
+    title: str
+
+    @property
+    def colour(self) -> tuple[str, str] | None:
+        """That of the box under the cursor, and what it means."""
+        box = self.diagram.boxes.get(self.cursor)
+        return next((key for key in self.diagram.figure.legend if box and key[0] == box.fill), None)
 
 
 class Screen:
@@ -190,16 +206,17 @@ class Screen:
         return self.layout == "graph" and self.tab in COMPARISON_TABS
 
     def lanes(self, count: int, width: int = 60) -> Panel:
-        """The selection among its nearest `count` nodes."""
         state = self._state
-        item = focus(state)
-        nodes = [] if item is None else nearest(state.document, item, count, state.plumbing)
-        return lanes_panel(nodes, focused_node(state), width)
+        return lanes_panel(state.document.tree, focus(state), count, width, state.plumbing)
 
     @cached_property
     def graph(self) -> GraphPane | None:
         """None until it is drawn."""
-        return graph_pane(self._state) if self.layout == "graph" else None
+        diagram = diagram_of(self._state) if self.layout == "graph" else None
+        if diagram is None:
+            return None
+        title = diagram.figure.title if self.selected == "/" else self.selected
+        return GraphPane(diagram, cursor_in(self._state, diagram), title)
 
     @property
     def drawing(self) -> Drawing | None:
@@ -216,7 +233,7 @@ class Screen:
 
     @cached_property
     def tabs(self) -> tuple[Command, ...]:
-        return self._applicable(_TABS)
+        return self._applicable(get_args(Tab))
 
     @cached_property
     def commands(self) -> tuple[Command, ...]:
