@@ -31,7 +31,14 @@ from inspector.diff.results import (
     recovered_share,
 )
 from inspector.diff.search.faults import allowed_nodes
-from inspector.diff.sides.export import Export, ExportSide, LoadedFiles, are_alike, generation_of
+from inspector.diff.sides.export import (
+    Export,
+    ExportSide,
+    LoadedFiles,
+    are_alike,
+    generation_of,
+    with_steps,
+)
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.verdict import decide_export, decide_file, joined_match
 from inspector.diff.wording.exports import export_notes, file_warnings, in_file, of_another_kind
@@ -42,7 +49,7 @@ from inspector.runtime.connection import open_worker
 from inspector.runtime.held import Held
 from inspector.runtime.inputs import InputOptions, Inputs, Sample
 from inspector.runtime.inputs.data.sidecars import Sidecars
-from inspector.runtime.inputs.entries import Values
+from inspector.runtime.inputs.entries import Values, Workload
 
 # Files are swapped on the worst few samples. KL at every token needs no more.
 _SWAPPED_SAMPLES = 3
@@ -62,7 +69,7 @@ class ExportInvestigation(Investigation):
         candidate: Export,
         options: CompareOptions,
         progress: Progress,
-        only: tuple[Inputs, Sample] | None = None,
+        samples: tuple[Inputs, Workload] | None = None,
         on_mismatch: Callable[[Comparison], object] | None = None,
     ) -> None:
         """`on_mismatch` gets the verdict before the files are looked at, which cannot lift it."""
@@ -72,15 +79,15 @@ class ExportInvestigation(Investigation):
         self._differing = [name for name, pair in self._pairs.items() if not are_alike(*pair)]
         self._shown = next(iter(self._differing or self._pairs))
         # The investigation of each file, by the candidate's name for it.
-        self.parts: dict[str, Investigation] = {}
+        self.by_file: dict[str, Investigation] = {}
         for query in options.allow:
             if not any(_finds(query, pair) for pair in self._pairs.values()):
                 allowed_nodes([query], *self.models)
         with open_worker(progress) as worker:
             loaded = LoadedFiles(worker)
             sides = (ExportSide(export, self._generation, loaded) for export in self._exports)
-            plain = replace(options, allow=(), blame=False)
-            super().__init__(next(sides), next(sides), plain, progress, only)
+            plain = replace(with_steps(options), allow=(), blame=False)
+            super().__init__(next(sides), next(sides), plain, progress, samples)
             if on_mismatch and self.evidence and self.comparison.match is False:
                 on_mismatch(self.comparison)
             files, steps = self._swaps(progress) if self.evidence else ([], [])
@@ -143,14 +150,16 @@ class ExportInvestigation(Investigation):
         verdicts, reasons = [doubts], [*whole.reasons, *reasons_of(doubts)]
         warnings = [*whole.warnings, *(of_another_kind(name) for name in fed if name not in alike)]
         for name in filter(fed.get, alike):
-            part = investigated(self._pairs[name], fed[name], self._given, outputs.passes, progress)
-            self.parts[name] = part
-            verdicts.append(decide_file(part.evidence, part.comparison.failure))
+            found = investigated(
+                self._pairs[name], fed[name], self._given, outputs.passes, progress
+            )
+            self.by_file[name] = found
+            verdicts.append(decide_file(found.evidence, found.comparison.failure))
             reasons += (in_file(name, r) for r in reasons_of(verdicts[-1]))
-            warnings += file_warnings(name, part.comparison, part.evidence)
-        files.sort(key=lambda file: (-_faults(self.parts.get(file.file)), -(file.recovered or 0)))
-        self._shown = next((file.file for file in files if file.file in self.parts), self._shown)
-        self.comparison = self._with_parts(
+            warnings += file_warnings(name, found.comparison, found.evidence)
+        files.sort(key=lambda file: (-_faults(self.by_file.get(file.file)), -(file.recovered or 0)))
+        self._shown = next((file.file for file in files if file.file in self.by_file), self._shown)
+        self.comparison = self._with_files(
             replace(
                 whole,
                 match=joined_match([whole.match, *(verdict.match for verdict in verdicts)]),
@@ -159,17 +168,17 @@ class ExportInvestigation(Investigation):
                 warnings=tuple(warnings),
                 notes=(*whole.notes, *export_notes(self._generation, self._given)),
             ),
-            {name: part.comparison for name, part in self.parts.items()},
+            {name: found.comparison for name, found in self.by_file.items()},
         )
 
-    def _with_parts(self, whole: Comparison, parts: dict[str, Comparison]) -> Comparison:
+    def _with_files(self, whole: Comparison, files: dict[str, Comparison]) -> Comparison:
         """With the culprits of these files, and the pairs of the one that is shown."""
-        names = [file.file for file in whole.files if file.file in parts]
-        culprits = [replace(c, file=name) for name in names for c in parts[name].culprits]
+        names = [file.file for file in whole.files if file.file in files]
+        culprits = [replace(c, file=name) for name in names for c in files[name].culprits]
         whole = replace(whole, culprits=tuple(culprits), _investigation=self)
-        if (shown := parts.get(self._shown)) is None:
+        if (shown := files.get(self._shown)) is None:
             return replace(whole, pairs=(), groups=(), amplifiers=(), coverage=None)
-        self.interface = self._part.interface
+        self.interface = self._shown_file.interface
         inner = ("pairs", "groups", "amplifiers", "coverage")
         return replace(whole, **{name: getattr(shown, name) for name in inner})
 
@@ -178,37 +187,36 @@ class ExportInvestigation(Investigation):
         view._shown = file or self._shown
         if view._shown not in self._pairs:
             raise InputError(f"{file}: is no file of {self.candidate.name}. See the summary.")
-        parts = {n: p._blamed or p.comparison for n, p in self.parts.items() if n == view._shown}
-        view.comparison = view._with_parts(replace(comparison, _file=view._shown), parts)
+        files = {n: p._blamed or p.comparison for n, p in self.by_file.items() if n == view._shown}
+        view.comparison = view._with_files(replace(comparison, _file=view._shown), files)
         return view.comparison
 
     def ranking_runs(self) -> int:
-        return (
-            self._part.ranking_runs() if self._shown in self.parts and not self._given.blame else 0
-        )
+        is_open = self._shown in self.by_file and not self._given.blame
+        return self._shown_file.ranking_runs() if is_open else 0
 
     def ranked(self, progress: Progress) -> Comparison:
         if not self.ranking_runs():
             return self.comparison
-        self._part.comparison = self._part.ranked(progress)
-        return self._with_parts(self.comparison, {n: p.comparison for n, p in self._listed()})
+        self._shown_file.comparison = self._shown_file.ranked(progress)
+        return self._with_files(self.comparison, {n: p.comparison for n, p in self._listed()})
 
     def _listed(self) -> list[tuple[str, Investigation]]:
         """The files whose culprits the comparison has: all, or the one that it is narrowed to."""
-        return [item for item in self.parts.items() if self.comparison._file in (None, item[0])]
+        return [item for item in self.by_file.items() if self.comparison._file in (None, item[0])]
 
     def blamed(self, progress: Progress) -> Comparison:
-        return self._with_parts(self.comparison, {n: p.blamed(progress) for n, p in self._listed()})
+        return self._with_files(self.comparison, {n: p.blamed(progress) for n, p in self._listed()})
 
     def alone(self, result: SampleResult, progress: Progress) -> Comparison:
-        only = self.inputs, self.inputs.sample(result._index)
+        only = self.inputs, [self.inputs.sample(result._index)]
         options = replace(self._given, blame=False)
         return ExportInvestigation(*self._exports, options, progress, only).comparison
 
     def changes(self, progress: Progress = SILENT) -> tuple[Change, ...]:
         """Those of the file that is shown. With no run, those of all."""
-        if self._shown in self.parts:
-            return self._part.changes(progress)
+        if self._shown in self.by_file:
+            return self._shown_file.changes(progress)
         if self._changes is None:
             from inspector.diff.wording.changes import static_changes
 
@@ -229,36 +237,36 @@ class ExportInvestigation(Investigation):
         return True
 
     @property
-    def _part(self) -> Investigation:
-        if self._shown not in self.parts:
+    def _shown_file(self) -> Investigation:
+        if self._shown not in self.by_file:
             raise InputError(f"{self._shown}: was not looked inside. Choose a file that differs.")
-        return self.parts[self._shown]
+        return self.by_file[self._shown]
 
     @property
     def models(self) -> tuple[Model, Model | None]:
+        if self._shown in self.by_file:
+            return self._shown_file.models
         reference, candidate = self._pairs[self._shown]
-        return (
-            self._part.models if self._shown in self.parts else (reference.model, candidate.model)
-        )
+        return reference.model, candidate.model
 
     def addresses(self, name: str, in_candidate: bool) -> Sequence[str]:
-        return self._part.addresses(name, in_candidate)
+        return self._shown_file.addresses(name, in_candidate)
 
     def arrays(self, pair: Pair, progress: Progress = SILENT) -> tuple[NDArray[Any], NDArray[Any]]:
-        return self._part.arrays(pair, progress)
+        return self._shown_file.arrays(pair, progress)
 
     def feeds(self, in_candidate: bool) -> Values:
-        return self._part.feeds(in_candidate)
+        return self._shown_file.feeds(in_candidate)
 
     def repair(
         self, culprits: Sequence[Culprit], count: int, path: PathLike, progress: Progress
     ) -> Repair:
-        return self._part.repair(self._part.comparison.culprits, count, path, progress)
+        return self._shown_file.repair(self._shown_file.comparison.culprits, count, path, progress)
 
     def reproducer(
         self, culprit: Culprit, folder: PathLike, with_data: bool, progress: Progress
     ) -> Reproducer:
-        return self.parts[culprit.file or ""].reproducer(culprit, folder, with_data, progress)
+        return self.by_file[culprit.file or ""].reproducer(culprit, folder, with_data, progress)
 
 
 def file_pairs(reference: Export, candidate: Export) -> dict[str, tuple[ModelSide, ModelSide]]:
@@ -330,5 +338,5 @@ def _finds(query: str, pair: tuple[ModelSide, ModelSide]) -> bool:
     return False
 
 
-def _faults(part: Investigation | None) -> bool:
-    return part is not None and any(c.kind == "fault" for c in part.comparison.culprits)
+def _faults(found: Investigation | None) -> bool:
+    return found is not None and any(c.kind == "fault" for c in found.comparison.culprits)

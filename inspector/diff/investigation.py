@@ -44,8 +44,8 @@ from inspector.diff.wording.interface import interface_notes, interface_warnings
 from inspector.diff.wording.reasons import placed_failure, reasons_of
 from inspector.graph.model import Model
 from inspector.runtime.connection import SetupError
-from inspector.runtime.inputs import Inputs, Sample
-from inspector.runtime.inputs.entries import Values
+from inspector.runtime.inputs import Inputs
+from inspector.runtime.inputs.entries import Values, Workload
 
 if TYPE_CHECKING:
     from inspector.diff.repair.reproducer import Miniatures
@@ -63,16 +63,19 @@ class Investigation:
         candidate: Side,
         options: CompareOptions,
         progress: Progress,
-        only: tuple[Inputs, Sample] | None = None,
+        samples: tuple[Inputs, Workload] | None = None,
         on_mismatch: Callable[[Comparison], object] | None = None,
+        is_alone: bool = False,
     ) -> None:
-        """The whole pipeline. `only` narrows it to one sample of another investigation.
+        """The whole pipeline, on the `samples` if those have been read already.
+
+        If it `is_alone`, they are one sample of another investigation, and no other is sought.
 
         `on_mismatch` gets the bare verdict once an output fails, before the slow look inside.
         """
         self.reference, self.candidate, self.options = reference, candidate, options
         self.evidence: Evidence | None = None
-        self._only = only
+        self._samples, self._is_alone = samples, is_alone
         self._changes: tuple[Change, ...] | None = None
         self._blamed: Comparison | None = None
         # Each look inside has the same graphs, unless they are recorded or optimised anew.
@@ -106,18 +109,18 @@ class Investigation:
         if on_mismatch and is_certain and failing_outputs(outputs):
             on_mismatch(replace(self._bare(), match=False, skipped=self.inputs.skipped))
         evidence = self._look_inside(outputs, progress)
-        if self._only is None:
+        if not self._is_alone:
             evidence = replace(self._searched(evidence, progress), skipped=self.inputs.skipped)
         self.evidence = evidence = explained(evidence, progress)
         return worded(self._bare(), evidence, decide(evidence))
 
     def _run_whole(self, progress: Progress) -> Outputs:
         reference, candidate, options = self.reference, self.candidate, self.options
-        if self._only is None:
+        if self._samples is None:
             self.inputs = candidate.inputs(reference, self.interface, options, progress)
             self.workload = candidate.workload(self.inputs)
         else:
-            self.inputs, self.workload = self._only[0], [self._only[1]]
+            self.inputs, self.workload = self._samples
         with meanwhile(*self._preparations()):
             return run_whole(
                 reference, candidate, self.workload, self.inputs, self.interface, options, progress
@@ -233,19 +236,12 @@ class Investigation:
 
     def blamed(self, progress: Progress) -> Comparison:
         """The comparison with each culprit's `recovered` measured."""
-        from inspector.diff.repair.blame import measure_recovered
+        from inspector.diff.repair.blame import with_blame
 
         result = self.comparison
         if self._blamed is None and result.culprits:
             sides = self.model_sides("blame", any_reference=True)
-            blame = measure_recovered(sides, result.culprits, self.options.trials, progress)
-            self._blamed = replace(
-                result,
-                culprits=tuple(blame.culprits),
-                groups=blame.groups,
-                warnings=(*result.warnings, *blame.warnings),
-                notes=(*result.notes, *blame.notes),
-            )
+            self._blamed = with_blame(result, sides, self.options.trials, progress)
         return result if self._blamed is None else self._blamed
 
     def repair(
@@ -288,15 +284,16 @@ class Investigation:
         )
 
     def alone(self, result: SampleResult, progress: Progress) -> Comparison:
-        if self._only is not None:
+        if self._is_alone:
             return self.comparison
         evidence = self._evidence()
         if evidence.is_found and result._index == evidence.outputs.worst.index:
             sample = evidence.outputs.worst
         else:
             sample = self.inputs.sample(result._index)
-        options, only = replace(self.options, blame=False), (self.inputs, sample)
-        return Investigation(self.reference, self.candidate, options, progress, only).comparison
+        options, only = replace(self.options, blame=False), (self.inputs, [sample])
+        sides = self.reference, self.candidate
+        return Investigation(*sides, options, progress, only, is_alone=True).comparison
 
     def showing(self, comparison: Comparison, file: str | None) -> Comparison:
         """Two models are a file each."""

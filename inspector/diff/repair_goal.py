@@ -2,45 +2,39 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from inspector.base.errors import InputError, RunError, UnknownNameError
+from inspector.base.errors import InputError
 from inspector.base.exports import folder_of
 from inspector.base.files import PathLike
-from inspector.base.guard import MODEL, Target, guard
-from inspector.base.progress import SILENT, Cancelled, Progress
+from inspector.base.guard import MODEL
+from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.base.text import short_bytes
-from inspector.diff.export_repair import repair_export
-from inspector.diff.interface.interface import Interface
+from inspector.diff.export_repair import ExportRepair
 from inspector.diff.investigation import Investigation
 from inspector.diff.options import CompareOptions, byte_size
-from inspector.diff.outputs.workload import answered
-from inspector.diff.remedies.catalogue import Catalogue
-from inspector.diff.remedies.offer import Offer, joined_offers
-from inspector.diff.remedies.restored import in_one_file, remedied
-from inspector.diff.remedies.working_copy import Edit
+from inspector.diff.remedies.restored import in_effect
 from inspector.diff.repair.attempts import Attempts
-from inspector.diff.repair.before_after import file_bytes, model_bytes
-from inspector.diff.repair.branches import looks_at_branches
-from inspector.diff.repair.files import write_unjudged
-from inspector.diff.repair.folders import RepairFolder
-from inspector.diff.repair.outcome import in_effect, measured_repair, written
-from inspector.diff.repair.samples import Split, held, split_samples
+from inspector.diff.repair.before_after import MeasuredModel, file_bytes, model_bytes
+from inspector.diff.repair.destinations import Destination, RepairFile, RepairFolder
+from inspector.diff.repair.outcome import EditedFile, measured_models, written
+from inspector.diff.repair.samples import RememberingSide, Split, split_samples
 from inspector.diff.repair.search import RemedySearch
-from inspector.diff.repair.shortfalls import doubts, faults_left, is_undone, misuse, shortfalls
+from inspector.diff.repair.shortfalls import misuse
+from inspector.diff.repair_job import RepairJob, offer_from, sides_from
 from inspector.diff.repair_results import CurvePoint
-from inspector.diff.results import Reason, Repair
+from inspector.diff.results import Comparison, Repair
 from inspector.diff.sides.export import exports_of
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
+from inspector.runtime.connection import open_worker
 from inspector.runtime.graphless import is_graphless
-from inspector.runtime.inputs import Inputs, InputSource
-from inspector.runtime.inputs.entries import Sample, Workload
+from inspector.runtime.inputs import InputSource
 from inspector.runtime.latency import is_processor
 from inspector.runtime.options import RunOptions
 from inspector.runtime.process import warm_up
@@ -81,26 +75,6 @@ def repair(
     return repair_to_goal(reference, candidate, path, options, max_size, progress)
 
 
-class _Sampled(ModelSide):
-    """A candidate whose samples have been read already."""
-
-    def __init__(self, side: ModelSide, given: Inputs, samples: Workload) -> None:
-        super().__init__(side.model, side.options)
-        self._given, self._samples = given, samples
-
-    def inputs(
-        self,
-        reference: ModelSide,
-        interface: Interface,
-        options: CompareOptions,
-        progress: Progress,
-    ) -> Inputs:
-        return self._given
-
-    def workload(self, inputs: Inputs) -> Workload:
-        return self._samples
-
-
 def repair_to_goal(
     reference: ModelLike,
     candidate: ModelLike,
@@ -119,35 +93,49 @@ def repair_to_goal(
             f"{option('candidate_runtime')}: a repair runs on onnxruntime. Leave it out."
         )
     options = replace(options, static=False, blame=False)
-    if exports := exports_of(reference, candidate, options):
-        return repair_export(*exports, path, options, limit, progress)
-    models = load(reference), load(candidate)
-    reads = [*models, options.inputs.source, options.run.custom_ops, options.tolerances.postprocess]
-    folder = None
-    if folder_of(candidate)[0] and not Path(path).suffix.lower().endswith(MODEL.extensions):
-        folder = RepairFolder(path, models[0], models[1:], reads)
-        path = folder.models[0]
+    exports = exports_of(reference, candidate, options)
+    if exports:
+        first, name = exports[0].files["encoder"].model, exports[1].name
+        models = [file.model for file in exports[1].distinct]
     else:
-        guard(Target(path, MODEL), reads=reads)
-    if (size := min(model_bytes(models[1]), file_bytes(models[1]))) > limit:
+        first, models = load(reference), [load(candidate)]
+        name = models[0].name
+    given = options.inputs.source, options.run.custom_ops, options.tolerances.postprocess
+    reads = exports, first, models, *given
+    names_file = Path(path).suffix.lower().endswith(MODEL.extensions)
+    if exports and names_file:
+        raise InputError(f"{path}: the repair of a folder is a folder. Name one, such as mended.")
+    destination: Destination
+    if exports or (folder_of(candidate)[0] and not names_file):
+        destination = RepairFolder(path, first, models, reads)
+    else:
+        destination = RepairFile(path, reads)
+    if (size := sum(min(model_bytes(model), file_bytes(model)) for model in models)) > limit:
         raise InputError(
-            f"{option('max_size', max_size)}: {models[1].name} has {short_bytes(size)} already, "
+            f"{option('max_size', max_size)}: {name} has {short_bytes(size)} already, "
             "and a repair does not shrink a model. Allow more."
         )
-    # A device has little memory, and a remedy must not fail for lack of it.
-    on_processor = all(map(is_processor, (options.run.provider, options.candidate_run.provider)))
-    with keeping_sessions(on_processor and _is_small(models[0])):
-        job = _Repairing(*models, options, limit, progress)
-        with folder.writing() if folder else nullcontext():
-            return job.run(path, reads)
+    with ExitStack() as stack:
+        job: RepairJob
+        if exports:
+            worker = stack.enter_context(open_worker(progress))
+            job = ExportRepair(*exports, worker, options, limit, progress)
+        else:
+            # A device has little memory, and a remedy must not fail for lack of it.
+            providers = options.run.provider, options.candidate_run.provider
+            keeps = all(map(is_processor, providers)) and _is_small(first)
+            stack.enter_context(keeping_sessions(keeps))
+            job = _ModelRepair(first, models[0], options, limit, progress)
+        result, files = job.run(destination)
+    return written(result, files, destination, progress)
 
 
 def _is_small(reference: Model) -> bool:
     return file_bytes(reference) <= _MOST_KEPT_BYTES
 
 
-class _Repairing:
-    """One repair. It starts with the samples split, and the candidate looked into."""
+class _ModelRepair(RepairJob):
+    """That of one file. It starts with the samples split, and the candidate looked into."""
 
     def __init__(
         self,
@@ -157,93 +145,47 @@ class _Repairing:
         limit: float,
         progress: Progress,
     ) -> None:
-        self._reference = ModelSide(reference, options.reference_run)
-        self._options, self._limit, self._progress = options, limit, progress
+        self._reference = RememberingSide(reference, options.reference_run)
         side = ModelSide(candidate, options.candidate_run)
-        split = self._split = split_samples(self._reference, side, options, progress)
-        self._notes = [*split.given.notes, *split.notes]
+        split = split_samples(self._reference, side, options, progress)
+        looking, notes = options, []
         if not options.decodes and _starts_decoding(split):
-            options = replace(options, steps=_STEPS)
-            self._notes.append(_DECODED.format(_STEPS, option("steps", _STEPS)))
+            looking = replace(options, steps=_STEPS)
+            notes.append(_DECODED.format(_STEPS, option("steps", _STEPS)))
         # Generated inputs get the samples that try to break the pair, as in `diff`.
-        if not split.given.made_up:
-            side = _Sampled(side, split.given, split.fitted[:_LOOKED_AT])
-        self._found = Investigation(self._reference, side, options, progress)
-        if self._found.evidence is None:
-            raise RunError(self._found.comparison.failure)
-        self._evidence, self._sides = self._found.evidence, self._found.model_sides("repair")
-        if self._evidence.graphs[1] is not side:
-            self._notes.append(_REWRITTEN)
+        few = None if split.given.made_up else (split.given, split.fitted[:_LOOKED_AT])
+        self._found = Investigation(self._reference, side, looking, progress, few)
+        sides = sides_from(self._found)
+        if sides.candidate.whole is not side:
+            notes.append(_REWRITTEN)
+        super().__init__(sides, split, options, limit, progress)
+        self._notes += notes
+        self._warnings += misuse(sides, options)
 
-    def run(self, path: PathLike, reads: Sequence[object]) -> Repair:
-        sides, split, progress = self._sides, self._split, self._progress
-        greedy = sides.outputs.standard.greedy
-        fitted = held(answered(sides.reference, split.fitted, progress, greedy, split.given.skip))
-        offer = self._offer(fitted)
-        attempts = Attempts(sides, fitted, _is_small(self._reference.model), progress)
-        moves = max(_BYTES_OF_ALL_MOVES // model_bytes(sides.candidate.whole.model), _FEWEST_MOVES)
-        search = RemedySearch(
-            attempts, self._limit, min(moves, self._options.trials or 1), progress
-        )
-        is_held_out = next(iter(split), None) is not None
-        try:
-            search.run(offer)
-            attempts.release()
-            samples, generated = split if is_held_out else split.fitted, split.given.generated
-            result, model = measured_repair(
-                sides, search.best.edits, path, samples, generated, progress, split.skip
-            )
-            result = replace(
-                result,
-                fitted=sum(not sample.step for sample in fitted),
-                held_out=result.samples if is_held_out else 0,
-                curve=tuple(_curve(search, attempts, self._options.candidate_run)),
-                notes=(*self._notes, *result.notes),
-            )
-            result = self._judged(result, model, search, offer)
-        except (Cancelled, KeyboardInterrupt) as stop:
-            stop.add_note(self._kept(search.best.edits, path, reads))
-            raise
-        return written(result, model, reads, progress)
+    def _search(self) -> None:
+        candidate, progress = self._sides.candidate, self._progress
+        offer = offer_from(self._found, self._fitted, progress)
+        attempts = Attempts(self._sides, self._fitted, _is_small(self._reference.model), progress)
+        moves = max(_BYTES_OF_ALL_MOVES // model_bytes(candidate.whole.model), _FEWEST_MOVES)
+        moves = min(moves, self._options.trials or 1)
+        search = self._searches[candidate] = RemedySearch(attempts, self._limit, moves, progress)
+        search.run(offer)
+        attempts.release()
+        self._passes, self._curve = search.best.met, tuple(_curve(search, candidate.options))
 
-    def _offer(self, fitted: Sequence[Sample]) -> Offer:
-        culprits, progress = self._found.comparison.culprits, self._progress
-        # These runs show all inner tensors, and would hold on to the memory for them.
+    def _files(self) -> list[EditedFile]:
+        sides = self._sides
+        return [EditedFile(sides.reference, sides.candidate, self._edits(sides.candidate))]
+
+    def _measured_models(self, files: Sequence[EditedFile]) -> list[MeasuredModel]:
+        return measured_models(self._sides, files[0].mended, self._fitted[0])
+
+    def _diff(self, files: Sequence[EditedFile], path: Path, has_failed: bool) -> Comparison:
+        mended = files[0].mended
+        mended.name = mended.model.name = path.name
         with keeping_sessions(False):
-            looks = looks_at_branches(
-                self._evidence, self._sides, culprits, fitted, self._options, progress
-            )
-            return joined_offers([Catalogue(look, progress).offer for look in looks])
-
-    def _judged(self, result: Repair, model: Model, search: RemedySearch, offer: Offer) -> Repair:
-        """The goal is met only if `diff` of the new model, on all the samples, is a match too."""
-        side, split = ModelSide(model, self._options.candidate_run), self._split
-        side.name = model.name = result.path.name
-        if split.given.is_passing:
-            side = _Sampled(side, split.given, split.samples)
-        undone = is_undone([self._reference.model], [self._sides.candidate.whole.model], [model])
-        reasons = list(shortfalls(result, undone, search, self._limit))
-        warnings = [*misuse(self._sides, self._options), *doubts(result, split)]
-        warnings += faults_left(search, offer)
-        try:
-            with keeping_sessions(False):
-                found = Investigation(self._reference, side, self._options, self._progress)
-        except (InputError, UnknownNameError) as error:
-            # A flag may name a node that a remedy has replaced.
-            reasons.append(Reason("failure", str(error)))
-        else:
-            reasons += found.comparison.reasons
-            warnings += found.comparison.warnings
-        warnings += result.warnings
-        return replace(result, met=not reasons, reasons=tuple(reasons), warnings=tuple(warnings))
-
-    def _kept(self, edits: Sequence[Edit], path: PathLike, reads: Sequence[object]) -> str:
-        """Writes the best model so far under another name, and says what there is now."""
-        if not edits:
-            return "No remedy had helped yet, so nothing was written."
-        model = in_one_file(remedied(self._sides.candidate.flat.original, edits))
-        file = write_unjudged(model, path, reads)
-        return f"{path} was not written. The best model so far is {file}, and has not been judged."
+            arguments = self._options, self._progress, self._split.spent
+            return Investigation(self._reference, mended, *arguments).comparison
 
 
 def _starts_decoding(split: Split) -> bool:
@@ -255,14 +197,14 @@ def _starts_decoding(split: Split) -> bool:
     return bool(flags) and not any(flag.any() for flag in flags)
 
 
-def _curve(search: RemedySearch, attempts: Attempts, run: RunOptions) -> Iterator[CurvePoint]:
+def _curve(search: RemedySearch, run: RunOptions) -> Iterator[CurvePoint]:
     """The start, the choice, and the models that no other beats in both time and loss."""
     for attempt in sorted(search.curve, key=lambda attempt: (bool(attempt.edits), -attempt.loss)):
         is_beaten = any(t.loss < attempt.loss and t.seconds < attempt.seconds for t in search.curve)
         if not attempt.edits or attempt is search.best or not is_beaten:
             edits = in_effect(attempt.edits)
             kinds = tuple(dict.fromkeys(edit.kind for edit in edits))
-            figures = *attempts.figures[attempt], attempt.bytes, attempt.seconds
+            figures = *attempt.figures, attempt.bytes, attempt.seconds
             yield CurvePoint(
                 kinds, len(edits), *figures, attempt is search.best, is_processor(run.provider)
             )

@@ -251,7 +251,7 @@ def test_cancelling_a_second_search_keeps_the_remedies_of_the_first(tmp_path, mo
 def test_an_interrupt_between_two_files_leaves_no_folder(tmp_path, reference, faulty, monkeypatch):
     save = inspector.Model.save
 
-    def interrupted(model, path):
+    def interrupted(model, path, progress):
         if "decoder" in path.name:
             raise KeyboardInterrupt
         save(model, path)

@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+from collections import Counter
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -23,10 +24,12 @@ from inspector.base.sample import SAMPLE_INPUTS, SAMPLE_INT8, SAMPLE_MODEL
 from inspector.diff.remedies.offer import Offer
 from inspector.diff.remedies.ranges import FloatInput
 from inspector.diff.repair import samples as split
-from inspector.diff.repair.search import Attempt, RemedySearch
+from inspector.diff.repair.attempts import Attempt
+from inspector.diff.repair.search import RemedySearch
 from inspector.edit import sort_nodes
 from inspector.runtime import latency
 from inspector.runtime.inputs import samples as streams
+from inspector.runtime.sessions import LoadedModel
 from tests.support import conversions
 from tests.support.building import make_model, parse_model, saved, value
 from tests.support.cli import run_cli
@@ -604,6 +607,19 @@ def test_the_helpful_half_of_a_harmful_batch_is_kept():
     )
     search.run(Offer(free=[[bad, good]]))
     assert search.best.edits == (good,)
+
+
+def test_the_final_diff_runs_the_reference_on_no_sample_again(faulty, monkeypatch):
+    runs, start = Counter(), LoadedModel.start
+
+    def counted(session, feeds):
+        runs[feeds["x"].tobytes()] += 1
+        return start(session, feeds)
+
+    monkeypatch.setattr(LoadedModel, "start", counted)
+    assert repaired(*faulty, samples(faulty[0], 12)).met
+    # A held-out sample runs once on each of the three models.
+    assert list(runs.values()).count(3) == 6
 
 
 def capped(folder, name, top):

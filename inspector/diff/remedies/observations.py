@@ -14,11 +14,13 @@ from inspector.runtime.exposure import exposed
 from inspector.runtime.inputs.entries import Sample
 from inspector.runtime.runs import stream_outputs
 
+_KEPT_BYTES = 200 * 10**6
+
 
 class Observations:
     """The spread of some tensors, the peaks of some channels, and the mean input of some layers.
 
-    It keeps no activations. `channels` has each tensor's axis of channels.
+    `channels` has each tensor's axis of channels. No other activations are kept.
     """
 
     def __init__(
@@ -35,6 +37,7 @@ class Observations:
         self._means: dict[Layer, list[Array]] = defaultdict(list)
         self._reference, self._samples, self._progress = reference, samples, progress
         self._channels = channels
+        self._kept: list[Mapping[str, Array]] = []
         wanted = [*tensors, *channels, *(layer.node.inputs[0].name for layer in layers)]
         for values in self._values(wanted):
             for name in tensors:
@@ -42,13 +45,16 @@ class Observations:
             for name in channels:
                 peaks = np.abs(self._by_channel(name, values)).max(1, initial=0)
                 self.peaks[name] = np.fmax(self.peaks.get(name, 0), peaks)
+            if sum(values[name].nbytes for name in channels) * len(samples) <= _KEPT_BYTES:
+                self._kept.append({name: values[name] for name in channels})
             for layer in layers:
                 self._means[layer].append(_mean_input(layer, values[layer.node.inputs[0].name]))
 
     def divided_spreads(self, divisors: Mapping[str, Array]) -> dict[str, Spread]:
-        """Of these tensors with each channel divided. It takes another run."""
+        """Of these tensors with each channel divided. Large ones take another run."""
         spreads = {name: Spread() for name in divisors}
-        for values in self._values(divisors):
+        are_kept = len(self._kept) == len(self._samples)
+        for values in self._kept if are_kept else self._values(divisors):
             for name, spread in spreads.items():
                 spread.add(self._by_channel(name, values) / divisors[name][:, None])
         return spreads
@@ -82,9 +88,8 @@ def _mean_input(layer: Layer, value: Array) -> Array:
     for axis, (size, taps) in enumerate(zip(value.shape[2:], kernel, strict=True)):
         stride, gap = (attrs.get(key, [1] * rank)[axis] for key in ("strides", "dilations"))
         count = max(size + pads[axis] + pads[rank + axis] - gap * (taps - 1) - 1, 0) // stride + 1
-        shares = np.zeros((taps, size), np.float32)
-        for tap in range(taps):
-            places = np.arange(count) * stride + tap * gap - pads[axis]
-            shares[tap, places[(places >= 0) & (places < size)]] = 1 / count
-        mean = np.tensordot(mean, shares, (1, 1))
+        places = (np.arange(count) * stride + tap * gap - pads[axis] for tap in range(taps))
+        # A matrix product would wake the threads of BLAS, which costs more than it does.
+        sums = [mean[:, each[(each >= 0) & (each < size)]].sum(1) for each in places]
+        mean = np.stack(sums, -1) / count
     return np.asarray(mean, np.float32)

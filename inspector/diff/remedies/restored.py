@@ -12,8 +12,8 @@ from inspector.diff.region import Region
 from inspector.diff.regions.splice import with_regions_restored
 from inspector.diff.remedies.dynamic import DynamicProducts
 from inspector.diff.remedies.equalised import Equalised
-from inspector.diff.remedies.ranges import FittedRange, FloatTensor
-from inspector.diff.remedies.weights import ChannelScales
+from inspector.diff.remedies.ranges import FittedRange, FloatResidual, FloatTensor
+from inspector.diff.remedies.weights import ChannelScales, CorrectedBias, MoreBits
 from inspector.diff.remedies.working_copy import Edit, InPlace, WorkingCopy
 from inspector.diff.results import Culprit
 from inspector.edit.cleanup import tidied
@@ -73,7 +73,7 @@ def _is_of_precision(culprit: Culprit) -> bool:
 
 def remedied(original: Model, edits: Collection[Edit]) -> Model:
     """The candidate with these edits."""
-    edits = applicable(edits)
+    edits = _applicable(edits)
     changed = []
     for sides in dict.fromkeys(filter(None, (edit.sides for edit in edits))):
         reference, flat = sides.reference.model, sides.candidate.flat
@@ -88,13 +88,13 @@ def remedied(original: Model, edits: Collection[Edit]) -> Model:
     return _edited(model, [edit for edit in edits if edit.sides is None])
 
 
-def applicable(edits: Collection[Edit]) -> list[Edit]:
+def _applicable(edits: Collection[Edit]) -> list[Edit]:
     """The edits that can stand together, with those that they need.
 
     Of those that fit one range, or quantise one weight, the last is kept.
     """
     restored = {node for edit in edits if isinstance(edit, RestoredRegion) for node in edit.nodes}
-    weights, grids = floated(edits)
+    weights, grids = _floated(edits)
 
     def has_its_integers(edit: Equalised) -> bool:
         read = (each.layer.node.inputs[1].name for each in edit.weights)
@@ -125,7 +125,24 @@ def applicable(edits: Collection[Edit]) -> list[Edit]:
     return list({place(edit): edit for edit in (*needed, *others, *equalised, *dynamic)}.values())
 
 
-def floated(edits: Collection[Edit]) -> tuple[set[str], set[Range]]:
+def in_effect(edits: Collection[Edit]) -> list[Edit]:
+    """Those that no other has replaced."""
+    replaced = {n for e in edits if isinstance(e, MoreBits | RestoredRegion) for n in e.nodes}
+    weights, grids = _floated(edits)
+
+    def is_replaced(edit: Edit) -> bool:
+        if isinstance(edit, FittedRange):
+            return edit.old in grids or replaced.issuperset(edit.nodes)
+        if isinstance(edit, FloatResidual):
+            return edit.grid in grids
+        return isinstance(edit, ChannelScales | CorrectedBias) and (
+            replaced.issuperset(edit.nodes) or edit.layer.node.inputs[1].name in weights
+        )
+
+    return [edit for edit in _applicable(edits) if not is_replaced(edit)]
+
+
+def _floated(edits: Collection[Edit]) -> tuple[set[str], set[Range]]:
     """The dequantised weights that the edits make float, and the ranges that they take out."""
     floats = [edit for edit in edits if isinstance(edit, FloatTensor)]
     weights = {name for edit in floats for name in edit.weights}

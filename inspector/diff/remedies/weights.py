@@ -231,7 +231,8 @@ class CorrectedBias(InPlace):
         lost = np.moveaxis(lost, self.layer.axis or 0, 0)
         groups = self.layer.node.attrs.get("group", 1)
         lost = lost.reshape(groups, len(lost) // groups, -1)
-        return np.asarray(lost @ self.mean_input.reshape(groups, -1, 1), np.float32).ravel()
+        shifts = np.einsum("gci,gi->gc", lost, self.mean_input.reshape(groups, -1))
+        return np.asarray(shifts, np.float32).ravel()
 
 
 @dataclass(frozen=True, eq=False)

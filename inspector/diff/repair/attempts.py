@@ -20,7 +20,6 @@ from inspector.diff.outputs.whole import ModelSides, Outputs, judged
 from inspector.diff.remedies.restored import remedied
 from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.repair.before_after import figures_of, skeleton_bytes
-from inspector.diff.repair.search import Attempt
 from inspector.graph.storage.skeleton import Skeleton, skeleton_of
 from inspector.runtime.connection import CrashError, ModelError, open_worker
 from inspector.runtime.decoding import Run
@@ -38,6 +37,25 @@ _KEPT_SKELETONS = 3
 _TIMED_RUNS = 3
 # What these put in another order must not be extrapolated.
 _ORDERING = ("NonMaxSuppression", "TopK")
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """A run of the candidate with these edits. The loss is infinite if it could not be made."""
+
+    edits: tuple[Edit, ...]
+    loss: float
+    # Whether the goal holds with room to spare.
+    met: bool = False
+    # Only to be shown. It is infinite if the model did not run.
+    seconds: float = math.inf
+    bytes: int = 0
+    # The error and the measures.
+    figures: tuple[float, Measures] = math.inf, {}
+
+    @property
+    def ran(self) -> bool:
+        return self.seconds < math.inf
 
 
 class Quiet(Progress):
@@ -113,7 +131,7 @@ class _Worsened:
 
 
 class Attempts:
-    """The search's assessor. No set of edits is run twice.
+    """What runs the candidate with some edits, and says how it did. No set of edits is run twice.
 
     The `samples` have the reference's outputs.
     """
@@ -132,13 +150,13 @@ class Attempts:
         self._built = lru_cache(_KEPT_SKELETONS * is_small)(
             lambda edits: skeleton_of(remedied(sides.candidate.flat.original, edits))
         )
-        self.figures: dict[Attempt, tuple[float, Measures]] = {}
         # The goal has to hold on other samples too, so here it must with somewhat larger errors.
         orders = any(node.op in _ORDERING for node in sides.reference.model.graph.walk())
         counts_words = self._standard.told == "all"
         self._margin = 0 if orders or counts_words else min(1 / math.sqrt(len(starts) or 1), 0.5)
 
     def prepare(self, edits: tuple[Edit, ...]) -> None:
+        """A hint that these may be tried next."""
         if self._is_small:
             self._built(edits)
 
@@ -148,9 +166,11 @@ class Attempts:
         self._last = None
 
     def probe(self, edits: Iterable[Edit]) -> Attempt:
+        """On a few samples."""
         return self._attempt(tuple(edits), self._probed)
 
     def judge(self, edits: Iterable[Edit]) -> Attempt:
+        """On all that are for fitting."""
         return self._attempt(tuple(edits), len(self._samples))
 
     def _attempt(self, edits: tuple[Edit, ...], count: int) -> Attempt:
@@ -179,9 +199,8 @@ class Attempts:
         if met and self._margin and len(samples) == len(self._samples):
             worse = _Worsened(side.name, side.got, sides.interface, self._margin)
             met = judged(worse, samples, without_decoding(self._standard), self._progress).passes
-        attempt = Attempt(edits, _steady_loss(outputs), met, side.seconds, side.bytes)
-        self.figures[attempt] = figures_of(outputs)
-        return attempt
+        loss, figures = _steady_loss(outputs), figures_of(outputs)
+        return Attempt(edits, loss, met, side.seconds, side.bytes, figures)
 
 
 def _steady_loss(outputs: Outputs) -> float:

@@ -4,11 +4,11 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from inspector.base.errors import EditError, RunError
-from inspector.base.progress import SILENT, Progress
+from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.base.text import plural
 from inspector.diff.outputs.whole import ModelSides, judged
@@ -18,7 +18,7 @@ from inspector.diff.remedies.restored import Roles
 from inspector.diff.repair.attempts import Quiet, without_decoding
 from inspector.diff.repair.samples import held
 from inspector.diff.repair_results import CulpritGroup
-from inspector.diff.results import Culprit, recovered_share
+from inspector.diff.results import Comparison, Culprit, recovered_share
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.runtime.bodies.patch import patched
 from inspector.runtime.connection import SetupError
@@ -26,16 +26,6 @@ from inspector.runtime.connection import SetupError
 # A measure that counts needs many samples: this many of the worst, and as many of the others.
 _WORST_SAMPLES = 16
 _SMALLEST_GROUP = 3
-
-
-@dataclass(frozen=True)
-class Blame:
-    """The culprits in their new order, each with `recovered` if it could be tried."""
-
-    culprits: Sequence[Culprit]
-    groups: tuple[CulpritGroup, ...] = ()
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
 
 
 class Harm(NamedTuple):
@@ -91,16 +81,19 @@ class Restorations:
                 yield None
 
 
-def measure_recovered(
-    sides: ModelSides, culprits: Sequence[Culprit], trials: int, progress: Progress = SILENT
-) -> Blame:
+def with_blame(
+    result: Comparison, sides: ModelSides, trials: int, progress: Progress
+) -> Comparison:
     """Blame for the first `trials` culprits, each alone, and for those of one role together."""
+    culprits, notes, warnings = result.culprits, [*result.notes], [*result.warnings]
     if not sides.outputs.got:
-        return Blame(culprits, notes=("The candidate fails, so there is no error to recover.",))
+        notes.append("The candidate fails, so there is no error to recover.")
+        return replace(result, notes=tuple(notes))
     runs, aim = Restorations(sides, progress), sides.outputs.aim
     before = runs.harm([])
     if before.judged == 0:
-        return Blame(culprits, notes=("The outputs are equal, so there is nothing to recover.",))
+        notes.append("The outputs are equal, so there is nothing to recover.")
+        return replace(result, notes=tuple(notes))
     failures: list[str] = []
     alone = list(runs.harms([[culprit] for culprit in culprits[:trials]], "region", failures))
     roles = dict(itertools.islice(_by_role(sides, culprits), trials))
@@ -118,7 +111,6 @@ def measure_recovered(
         if recovered is not None
     ]
     groups.sort(key=lambda group: -group.recovered)
-    notes, warnings = [], []
     if aim.goals:
         harms = {s.candidate: harm for s, harm in zip(culprits, alone, strict=False)}
         ranked.sort(key=lambda s: harms.get(s.candidate) or (math.inf, math.inf))
@@ -135,7 +127,8 @@ def measure_recovered(
         )
     if failures:
         warnings.append(f"{plural(len(failures), 'region')} could not be restored. {failures[0]}")
-    return Blame(ranked, tuple(groups), tuple(notes), tuple(warnings))
+    told = replace(result, notes=tuple(notes), warnings=tuple(warnings))
+    return replace(told, culprits=tuple(ranked), groups=tuple(groups))
 
 
 def _most_recovered_first(culprits: list[Culprit]) -> list[Culprit]:

@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -15,14 +16,16 @@ from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.model import Model
 from inspector.graph.value_type import declared_type
 from inspector.runtime.connection import ModelError
-from inspector.runtime.decoding import Greedy
+from inspector.runtime.decoding import Greedy, Run
 from inspector.runtime.inputs import Inputs
-from inspector.runtime.inputs.entries import Sample, Workload
+from inspector.runtime.inputs.entries import Sample, Values, Workload
+from inspector.runtime.options import RunOptions
 
 _MOST_FITTED = 128
 _GENERATED_SAMPLES = 16
 _HELD_BYTES = 500 * 10**6
 _MOST_BYTES = 2 * _HELD_BYTES
+_REMEMBERED_BYTES, _MOST_REMEMBERED = 100 * 10**6, 2000
 # Fewer samples than this are cut into rows, and into at most `_PIECES`.
 _FEW, _PIECES = 8, 32
 
@@ -53,6 +56,8 @@ class Split:
             if len(pieces) > len(first):
                 samples = [replace(piece, index=index) for index, piece in enumerate(pieces)]
         self.samples = samples
+        # For a `diff` of them all, where the source cannot be read again.
+        self.spent = (given, samples) if given.is_passing else None
         self.fitted: list[Sample] = []
         stride, chance = max(2, (count or 0) // most), random.Random(seed)
         wanted, size = 0, 0
@@ -100,6 +105,33 @@ def split_samples(
     return Split(given, samples, seed, most)
 
 
+class RememberingSide(ModelSide):
+    """A model that runs no sample twice: the final `diff` has those that were measured before."""
+
+    def __init__(self, model: Model, options: RunOptions) -> None:
+        super().__init__(model, options)
+        self._known: dict[int, Values] = {}
+        self._bytes = 0
+
+    @contextmanager
+    def loaded(self, progress: Progress) -> Iterator[Run]:
+        with super().loaded(progress) as run:
+
+            def outputs(sample: Sample) -> Values:
+                # The caches of decoded steps would soon fill the room.
+                if sample.step:
+                    return run(sample)
+                if (key := _digest(sample.feeds)) in self._known:
+                    return dict(self._known[key])
+                values = run(sample)
+                self._bytes += sum(getattr(value, "nbytes", 0) for value in values.values())
+                if self._bytes <= _REMEMBERED_BYTES and len(self._known) < _MOST_REMEMBERED:
+                    self._known[key] = dict(values)
+                return values
+
+            yield outputs
+
+
 class Answers:
     """The samples with the reference's outputs. It runs again if they are too large to keep."""
 
@@ -141,7 +173,8 @@ def held(samples: Iterable[Sample]) -> list[Sample]:
 def _digest(value: object) -> int:
     """Equal for equal feeds."""
     if isinstance(value, np.ndarray):
-        return hash((value.shape, tuple(value.flat) if value.dtype.hasobject else value.tobytes()))
+        content = tuple(value.flat) if value.dtype.hasobject else value.tobytes()
+        return hash((value.shape, value.dtype, content))
     if isinstance(value, Mapping):
         return hash(frozenset((key, _digest(item)) for key, item in value.items()))
     return hash(tuple(map(_digest, value)) if isinstance(value, list | tuple) else repr(value))

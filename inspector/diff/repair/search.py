@@ -5,21 +5,21 @@ No choice goes by a clock, so the same samples always give the same model.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Protocol, TypeAlias, TypeVar
+from typing import TypeAlias
 
 from inspector.base.meanwhile import meanwhile
 from inspector.base.progress import Progress
 from inspector.diff.remedies.offer import Offer
 from inspector.diff.remedies.working_copy import Edit
+from inspector.diff.repair.attempts import Attempt, Attempts
+from inspector.diff.results import recovered_share
 
 # Edits that are tried together.
 Move: TypeAlias = Sequence[Edit]
-_Item = TypeVar("_Item")
 
 # A smaller gain may be the luck of the roundings.
 _HELPS, _CLEARLY = 0.98, 0.94
@@ -34,54 +34,34 @@ _HALVINGS = 2
 _DROPS = 4
 
 
-@dataclass(frozen=True, eq=False)
-class Attempt:
-    """A run of the candidate with these edits. The loss is infinite if it could not be made."""
-
-    edits: tuple[Edit, ...]
-    loss: float
-    # Whether the goal holds with room to spare.
-    met: bool = False
-    # Only to be shown. It is infinite if the model did not run.
-    seconds: float = math.inf
-    bytes: int = 0
-
-
-class Assessor(Protocol):
-    """What runs the candidate with some edits, and says how it did."""
-
-    def prepare(self, edits: tuple[Edit, ...]) -> None:
-        """A hint that these may be tried next."""
-
-    def probe(self, edits: Iterable[Edit]) -> Attempt:
-        """On a few samples."""
-
-    def judge(self, edits: Iterable[Edit]) -> Attempt:
-        """On all that are for fitting."""
-
-
 class RemedySearch:
     """`best` is always a whole answer, and `curve` has the judged attempts that led to it."""
 
     def __init__(
         self,
-        assessor: Assessor,
+        attempts: Attempts,
         max_bytes: float,
         most_moves: int,
         progress: Progress,
         start: tuple[Edit, ...] = (),
     ) -> None:
-        self._assessor, self._max_bytes, self._progress = assessor, max_bytes, progress
+        self._attempts, self._max_bytes, self._progress = attempts, max_bytes, progress
         self._most_moves = most_moves
         self.best = Attempt(start, math.inf)
         self.curve: list[Attempt] = []
         # Whether a move that helped was passed over for its size.
         self.lacked_room = False
+        self._needed: list[Edit] = []
+
+    @property
+    def leaves_a_fault(self) -> bool:
+        return not set(self._needed) <= set(self.best.edits)
 
     def run(self, offer: Offer) -> None:
         """What is needed or free is always tried, and the rest only while the goal is unmet."""
         self.best = self._judged(self.best.edits)
         for batch in offer.needed:
+            self._needed += batch
             self._keep_within(batch, 1 / _HELPS)
         if self.best.met or not self._keep_within(offer.dynamic, _CLEARLY):
             self._keep_within(offer.faster, _OTHER_KERNELS)
@@ -101,7 +81,7 @@ class RemedySearch:
         left = list(filter(None, left))
         for tier in (offer.costly, offer.last_resort):
             untaken = [edit for edit in tier if edit not in self.best.edits]
-            left += grouped(untaken, lambda edit: f"{edit.kind} {edit.role}", self._most_moves)
+            left += _grouped(untaken, self._most_moves)
             for rounds_left in reversed(range(_ROUNDS)):
                 if left and not self.best.met:
                     left = self._round(left, is_last=not rounds_left)
@@ -114,7 +94,7 @@ class RemedySearch:
         """
 
         def loss(edits: Sequence[Edit]) -> float:
-            return self._assessor.judge(edits).loss
+            return self._attempts.judge(edits).loss
 
         waiting = _joined(*zip(recovering, creating, strict=True))[1 : 3 * count][
             : self._most_moves
@@ -132,7 +112,7 @@ class RemedySearch:
         """Keeps a batch unless it multiplies the loss by more than `factor`, and says if it did."""
         if not batch:
             return False
-        attempt = self._assessor.judge(_joined(self.best.edits, batch))
+        attempt = self._attempts.judge(_joined(self.best.edits, batch))
         if is_kept := attempt.loss <= self.best.loss * factor and self._fits(attempt):
             self.best = self._judged(attempt.edits)
         return is_kept
@@ -142,26 +122,26 @@ class RemedySearch:
         start, moves, left = self.best, list(filter(None, moves)), []
         for done, move in enumerate(moves):
             self._progress.report("Trying remedies that cost no time", done, len(moves))
-            base = self._assessor.probe(self.best.edits)
+            base = self._attempts.probe(self.best.edits)
             edits = *base.edits, *move
             with self._preparing((*edits, *then) for then in moves[done + 1 :]):
-                attempt = self._assessor.probe(edits)
-            if _gain(base, attempt) > 1 - _HELPS and self._fits(attempt):
+                attempt = self._attempts.probe(edits)
+            if recovered_share(base.loss, attempt.loss) > 1 - _HELPS and self._fits(attempt):
                 self.best = attempt
             else:
                 left.append(move)
         whole = self._judged(self.best.edits)
         # What ran on the few samples of a probe may fail on the others.
-        self.best = whole if whole.seconds < math.inf else start
+        self.best = whole if whole.ran else start
         return left if self.best is whole else list(moves)
 
     def _preparing(self, coming: Iterable[tuple[Edit, ...]]) -> AbstractContextManager[None]:
         """A block in which the first of the coming models is built, while another loads."""
-        return meanwhile(*(partial(self._assessor.prepare, edits) for edits in islice(coming, 1)))
+        return meanwhile(*(partial(self._attempts.prepare, edits) for edits in islice(coming, 1)))
 
     def _fits(self, attempt: Attempt) -> bool:
         self.lacked_room |= attempt.bytes > self._max_bytes
-        return attempt.seconds < math.inf and attempt.bytes <= self._max_bytes
+        return attempt.ran and attempt.bytes <= self._max_bytes
 
     def _round(self, moves: list[Move], is_last: bool) -> list[Move]:
         """Takes the fewest of the most rewarding moves. Returns those that are left.
@@ -169,29 +149,29 @@ class RemedySearch:
         One error can hide another, so a move that gained nothing may gain in the next round.
         """
         start = self.best.edits
-        base = self._assessor.probe(start)
+        base = self._attempts.probe(start)
         attempts = []
         for done, move in enumerate(moves):
             self._progress.report("Trying remedies one by one", done, len(moves))
             with self._preparing(_joined(start, then) for then in moves[done + 1 :]):
-                attempts.append((self._assessor.probe(_joined(start, move)), move))
+                attempts.append((self._attempts.probe(_joined(start, move)), move))
         room = self._max_bytes - base.bytes
 
         def reward(attempt: Attempt, move: Move) -> float:
             growth = max(attempt.bytes - base.bytes, 0)
             cost = sum(edit.delay for edit in move)
             cost += growth * (_COST_OF_SIZE / base.bytes + 1 / max(room, 1))
-            return _gain(base, attempt) / (cost + _LEAST_COST)
+            return recovered_share(base.loss, attempt.loss) / (cost + _LEAST_COST)
 
-        attempts = [(attempt, move) for attempt, move in attempts if attempt.seconds < math.inf]
+        attempts = [(attempt, move) for attempt, move in attempts if attempt.ran]
         attempts.sort(key=lambda both: -reward(*both))
-        is_last |= not any(_gain(base, attempt) > 1 - _HELPS for attempt, _ in attempts)
+        gains = [recovered_share(base.loss, attempt.loss) for attempt, _ in attempts]
+        is_last |= not any(gain > 1 - _HELPS for gain in gains)
         chosen, left = [], []
-        for attempt, move in attempts:
+        for (attempt, move), gain in zip(attempts, gains, strict=True):
             if attempt.bytes - base.bytes > room:
-                self.lacked_room |= _gain(base, attempt) > 0
-                continue
-            if is_last or _gain(base, attempt) > 0:
+                self.lacked_room |= gain > 0
+            elif is_last or gain > 0:
                 room -= attempt.bytes - base.bytes
                 chosen.append(move)
             else:
@@ -224,8 +204,8 @@ class RemedySearch:
                 taken = fewer
 
     def _judged(self, edits: tuple[Edit, ...]) -> Attempt:
-        attempt = self._assessor.judge(edits)
-        if attempt.seconds < math.inf and attempt not in self.curve:
+        attempt = self._attempts.judge(edits)
+        if attempt.ran and attempt not in self.curve:
             self.curve.append(attempt)
         return attempt
 
@@ -235,19 +215,15 @@ def _joined(*moves: Move) -> tuple[Edit, ...]:
     return tuple(dict.fromkeys(edit for move in moves for edit in move))
 
 
-def _gain(base: Attempt, attempt: Attempt) -> float:
-    return 0.0 if base.loss in (0, attempt.loss) else 1 - attempt.loss / base.loss
-
-
 def _halves(move: Move) -> list[Move]:
     return [move[: len(move) // 2], move[len(move) // 2 :]] if len(move) > 1 else []
 
 
-def grouped(items: Sequence[_Item], role: Callable[[_Item], str], most: int) -> list[list[_Item]]:
+def _grouped(edits: Sequence[Edit], most: int) -> list[list[Edit]]:
     """Each alone if they are few. Else by role, then halved or joined to make `most` groups."""
     by_role = defaultdict(list)
-    for item in items:
-        by_role[role(item)].append(item)
+    for edit in edits:
+        by_role[edit.kind, edit.role].append(edit)
     groups = sorted(by_role.values(), key=len)
     while len(groups) > most:
         groups = sorted([*groups[2:], groups[0] + groups[1]], key=len)

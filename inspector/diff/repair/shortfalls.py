@@ -10,9 +10,7 @@ from inspector.base.text import plural, short_bytes
 from inspector.diff.measures.tolerances import Tolerances
 from inspector.diff.options import CompareOptions
 from inspector.diff.outputs.whole import ModelSides
-from inspector.diff.remedies.offer import Offer
 from inspector.diff.repair.samples import Split
-from inspector.diff.repair.search import RemedySearch
 from inspector.diff.results import Reason, Repair
 from inspector.graph.links import unique
 from inspector.graph.model import Model
@@ -24,7 +22,7 @@ _LEAST_SAVING = 0.1
 
 
 def shortfalls(
-    result: Repair, undone: bool, search: RemedySearch | None, limit: float
+    result: Repair, undone: bool, passes_fitted: bool, lacked_room: bool, limit: float
 ) -> Iterator[Reason]:
     """Those that `diff` would not find. `result.met` is the verdict on the held-out samples."""
     if not result.held_out:
@@ -32,12 +30,12 @@ def shortfalls(
         yield Reason("not held out", message)
     elif not result.met:
         message = "The goal does not hold on the held-out samples."
-        if search and search.best.met:
+        if passes_fitted:
             message += (
                 " It does on those for fitting. Give more samples, or ask for more than you need, "
                 "to leave a margin."
             )
-        elif search and search.lacked_room:
+        elif lacked_room:
             message += f" It was not reached within {short_bytes(limit)}. Allow a larger file."
         yield Reason("held out", message)
     size = short_bytes(result.after.bytes)
@@ -76,14 +74,6 @@ def doubts(result: Repair, split: Split) -> Iterator[str]:
         yield (
             f"The samples for fitting have copies among those held out ({len(split.repeats):,} of "
             f"{result.held_out:,}), so the figures may not hold on other data. Remove the copies."
-        )
-
-
-def faults_left(search: RemedySearch, offer: Offer) -> Iterator[str]:
-    if any(edit not in search.best.edits for batch in offer.needed for edit in batch):
-        yield (
-            "The remedy for a proved fault was left out: "
-            "it made the model worse, too large or unable to run."
         )
 
 

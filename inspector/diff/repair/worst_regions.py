@@ -1,7 +1,7 @@
 """The candidate with its most harmful regions restored."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -9,18 +9,20 @@ from inspector.base.errors import InputError
 from inspector.base.files import PathLike
 from inspector.base.progress import Progress
 from inspector.base.terms import option
+from inspector.diff.look_inside import look_at_graphs
 from inspector.diff.options import DEFAULT_TRIALS, CompareOptions
 from inspector.diff.outputs.whole import ModelSides
-from inspector.diff.outputs.workload import answered
+from inspector.diff.outputs.workload import answered, never
 from inspector.diff.remedies.restored import restored_region
 from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.repair.attempts import Attempts
-from inspector.diff.repair.outcome import measured_repair, written
-from inspector.diff.repair.owners import owning_culprits
+from inspector.diff.repair.before_after import standings
+from inspector.diff.repair.destinations import RepairFile
+from inspector.diff.repair.outcome import EditedFile, described, measured_models, written
 from inspector.diff.repair.samples import held
 from inspector.diff.repair.search import RemedySearch
 from inspector.diff.results import Culprit, Repair
-from inspector.graph.model import Model
+from inspector.diff.wording.causes import culprits_of
 from inspector.runtime.bodies.patch import ControlFlowError
 
 # A goal's measure needs many samples, and an error only the worst.
@@ -44,30 +46,50 @@ def restore_worst(
     options: CompareOptions,
     progress: Progress,
 ) -> Repair:
+    destination, notes = RepairFile(path, [options.inputs.source]), []
     chosen = _chosen(sides, ranked, count, progress) if 1 < count < len(ranked) else ranked[:count]
+    file = _restoring(sides, chosen)
     try:
-        repair, model = _restored(sides, chosen, path, generated, progress)
+        mended = file.mended
     except ControlFlowError as refusal:
-        whole, owners = owning_culprits(sides, chosen, options, progress)
-        if not owners:
+        file = _restoring_whole(sides, chosen, options, progress)
+        if not file.edits:
             raise
-        repair, model = _restored(whole, owners, path, generated, progress)
-        note = f"An If, a loop or a call was restored whole, since {refusal.reason}."
-        repair = replace(repair, notes=(note, *repair.notes))
+        mended = file.mended
+        notes.append(f"An If, a loop or a call was restored whole, since {refusal.reason}.")
+    three = measured_models(sides, mended, next(iter(sides.workload)))
+    figures = standings(three, sides.outputs.standard, sides.workload, progress, never)
+    repair = described([file], *figures, destination.path, generated)
     has_fault = any(culprit.kind == "fault" for culprit in ranked if culprit not in chosen)
-    repair = replace(repair, met=repair.met and not has_fault)
-    return written(repair, model, [options.inputs.source], progress)
+    repair = replace(repair, met=repair.met and not has_fault, notes=(*notes, *repair.notes))
+    return written(repair, [file], destination, progress)
 
 
-def _restored(
-    sides: ModelSides,
-    culprits: Sequence[Culprit],
-    path: PathLike,
-    generated: Sequence[str],
-    progress: Progress,
-) -> tuple[Repair, Model]:
-    edits = [restored_region(culprit, sides) for culprit in culprits]
-    return measured_repair(sides, edits, path, sides.workload, generated, progress)
+def _restoring(sides: ModelSides, culprits: Sequence[Culprit]) -> EditedFile:
+    edits = tuple(restored_region(culprit, sides) for culprit in culprits)
+    return EditedFile(sides.reference, sides.candidate, edits)
+
+
+def _restoring_whole(
+    sides: ModelSides, culprits: Sequence[Culprit], options: CompareOptions, progress: Progress
+) -> EditedFile:
+    """The regions of the whole models around these: each has an If, a loop or a call entire."""
+    whole = replace(sides, reference=sides.reference.whole, candidate=sides.candidate.whole)
+    found = culprits_of(look_at_graphs(whole, options, progress))
+    wanted = {node for culprit in culprits for node in _main_nodes(sides, culprit)}
+    return _restoring(whole, [c for c in found if not wanted.isdisjoint(_main_nodes(whole, c))])
+
+
+def _main_nodes(sides: ModelSides, culprit: Culprit) -> Iterator[tuple[int, str]]:
+    """The side and the id of each node of a main graph that is in the region, or runs it."""
+    region = culprit._region
+    for side, nodes in enumerate((region.reference_nodes, region.candidate_nodes)):
+        places = (sides.reference, sides.candidate)[side].flat.places
+        for node in nodes:
+            place = places.get(node.name)
+            while place and place.scope.owner:
+                place = place.scope.owner
+            yield side, (place or node).id
 
 
 def _chosen(

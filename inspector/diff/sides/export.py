@@ -3,6 +3,7 @@
 import filecmp
 from collections.abc import Container, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +15,6 @@ from inspector.base.errors import InputError
 from inspector.base.exports import ExportFiles, export_in
 from inspector.base.progress import Progress
 from inspector.base.terms import option
-from inspector.diff.interface.interface import Interface
 from inspector.diff.options import CompareOptions
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.loader import load
@@ -145,25 +145,18 @@ class ExportSide(ModelSide):
     def prepared(self, options: InputOptions, partner: Partner | None = None) -> Inputs:
         return self.encoder.prepared(options, partner)
 
-    def partner(self, interface: Interface) -> None:
-        return None
-
-    def inputs(
-        self,
-        reference: ModelSide,
-        interface: Interface,
-        options: CompareOptions,
-        progress: Progress,
-    ) -> Inputs:
-        return self.plain_inputs(reference, interface, options)
-
     def greedy(self, inputs: Inputs, options: CompareOptions) -> Translation:
-        return Translation(inputs, options.steps if options.decodes else _STEPS, self._generation)
+        return Translation(inputs, options.steps, self._generation)
 
     def loaded(self, progress: Progress) -> AbstractContextManager[Run]:
         models = {role: file.model for role, file in self.export.files.items()}
         run = partial(self._loaded.run, self.export)
         return nullcontext(Chain(models, self._generation.start, run))
+
+
+def with_steps(options: CompareOptions) -> CompareOptions:
+    """An export always decodes."""
+    return options if options.decodes else replace(options, steps=_STEPS)
 
 
 def generation_of(reference: Export, options: CompareOptions) -> Generation:
