@@ -53,7 +53,7 @@ _Readers = tuple[tuple[Operation, Argument], tuple[Operation, Argument]]
 
 def differences_in(trials: Trials, *, thorough: bool) -> list[Difference]:
     """Unless `thorough`, a large weight is read in full only if a glance shows it to differ."""
-    finder = _Finder(trials, thorough)
+    finder = _DifferenceSearch(trials, thorough)
     found: dict[Statement, Difference] = {}
     for difference in finder.all():
         # What feeds two nodes is found at both.
@@ -65,7 +65,7 @@ def differences_in(trials: Trials, *, thorough: bool) -> list[Difference]:
 
 def structure_in(trials: Trials) -> list[Difference]:
     """Only those in operators, attributes, wires and small constants. No weight is read."""
-    found = _Finder(trials, thorough=False, reads_weights=False).all()
+    found = _DifferenceSearch(trials, thorough=False, reads_weights=False).all()
     return beside_opaque_nodes(trials.region, found)
 
 
@@ -76,7 +76,7 @@ def period_of(ops: Sequence[str]) -> int:
     return min(next(repeating, len(ops)), len(ops))
 
 
-class _Finder:
+class _DifferenceSearch:
     def __init__(self, trials: Trials, thorough: bool, reads_weights: bool = True) -> None:
         self._reads_weights = reads_weights
         self._trials, self._lineup, self._thorough = trials, trials.lineup, thorough

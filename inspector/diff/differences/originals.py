@@ -1,9 +1,10 @@
 """Which weight of the reference a weight of the candidate was made from.
 
-Pairing has only previews, a cause two weights in one place, and a repair all the weights to search.
+Each test looks at a few elements, and asks as much as its caller knows. Pairing has no scales, so
+it asks that they correlate. A cause asks that most are equal. A repair takes the nearest of all,
+since the weights that it mends are those that have moved.
 """
 
-import math
 from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import numpy as np
 from inspector.analysis.values.dequantiser import stored_numbers
 from inspector.analysis.values.elements import Array
 from inspector.diff.differences.weight_equality import (
+    GLANCE,
     WeightPair,
     are_comparable,
     as_stored,
@@ -26,7 +28,6 @@ from inspector.graph.weights import constant_of, read_values
 
 # Four bits leave about 0.1, and two unrelated weights are 1.4 apart.
 _SAME_WEIGHT = 0.5
-_COMPARED_ROWS = 8
 # Quantised weights correlate with their originals by 0.99, and unrelated ones by about 0.
 _CORRELATED = 0.9
 
@@ -67,7 +68,7 @@ class Originals:
 
     def __init__(self, reference: Model) -> None:
         self._reference = reference
-        self._corners: dict[int, tuple[Array, Array]] = {}
+        self._corners: dict[int, Array] = {}
 
     @cached_property
     def _by_shape(self) -> dict[tuple[int, ...], list[Original]]:
@@ -85,37 +86,28 @@ class Originals:
 
         None for a tensor that is no quantised weight, or is not near any.
         """
-        found = _real_rows(stored, _COMPARED_ROWS)
-        if found is None:
+        constant = constant_of(stored)
+        weight = None if constant is None else Weight(constant, tensor=stored)
+        if weight is None or weight.dequantiser is None or not weight.size:
             return None
-        shape, start = found
+        start = weight.corner(GLANCE).values
 
         def distance(choice: Original) -> float:
             corner = self._corner(choice)
             return float(np.linalg.norm(corner - start) / (np.linalg.norm(corner) or 1))
 
-        best = min(self._by_shape.get(shape, ()), key=distance, default=None)
+        best = min(self._by_shape.get(weight.shape, ()), key=distance, default=None)
         return best if best is not None and distance(best) < _SAME_WEIGHT else None
 
     def _corner(self, choice: Original) -> Array:
-        if id(choice.constant) not in self._corners:
-            values = np.atleast_1d(read_values(choice.constant))
-            rows, columns = (v[:_COMPARED_ROWS].astype(np.float32) for v in (values, values.T))
-            self._corners[id(choice.constant)] = rows, columns
-        return self._corners[id(choice.constant)][choice.is_turned]
+        if (key := id(choice.constant)) not in self._corners:
+            self._corners[key] = Weight(choice.constant).corner(GLANCE).values.astype(np.float32)
+        return self._corners[key].T if choice.is_turned else self._corners[key]
 
 
 def real_values(stored: Tensor) -> Array | None:
     """What a quantised weight stands for, if all of that is constant. Blocks are unpacked."""
-    found = _real_rows(stored, None)
-    return None if found is None else found[1]
-
-
-def _real_rows(stored: Tensor, rows: int | None) -> tuple[tuple[int, ...], Array] | None:
-    """A weight's shape, and its first rows."""
     numbers, dequantiser = stored_numbers(stored, constant_elements)
     if numbers is None or dequantiser is None or not numbers.size:
         return None
-    shape = (*(min(rows or size, size) for size in numbers.shape[:1]), *numbers.shape[1:])
-    start = numbers.read(0, math.prod(shape)).reshape(shape)
-    return numbers.shape, dequantiser.real(start, list(map(range, shape))).astype(np.float32)
+    return dequantiser.real(numbers.whole(), list(map(range, numbers.shape))).astype(np.float32)
