@@ -20,7 +20,7 @@ from inspector.diff.evidence import Evidence
 from inspector.diff.findings import Findings, NodeFailure
 from inspector.diff.options import CompareOptions
 from inspector.diff.outputs.whole import ModelSides
-from inspector.diff.pairing.figures import own_figures
+from inspector.diff.pairing.figures import OwnRun
 from inspector.diff.pairing.offsets import with_offsets_settled
 from inspector.diff.pairing.trace import ReferenceTrace, unequal_ops
 from inspector.diff.pairing.walk import pair_tensors
@@ -80,15 +80,15 @@ def look_at_graphs(sides: ModelSides, options: CompareOptions, progress: Progres
             evaluation = reference.evaluation(cache, sample)
             trace = ReferenceTrace(evaluation, progress, reference.recording)
         candidate = sides.candidate.evaluation(cache, sides.interface.for_candidate(sample))
-        alone, given = candidate.restarted(), _given_pairs(sides, options.mapping)
-        partition, causes = _culprits(
+        given = _given_pairs(sides, options.mapping)
+        partition, causes, alone = _culprits(
             trace, candidate, given, options.tolerances.smallest, progress
         )
         pairing = partition.pairing
         will_probe = passes and unequal_ops(trace.flow, candidate.flow)
         with meanwhile(*([lambda: trace.shapes] if will_probe else [])):
-            pairs = own_figures(trace, alone, pairing, progress)
-        expected, got = trace.evaluation.fetched_outputs(), alone.fetched_outputs()
+            pairs = alone.pairs(progress)
+        expected, got = trace.evaluation.fetched_outputs(), alone.evaluation.fetched_outputs()
         converted = _as_in_reference(got, pairing.pairs)
         causes = with_flattened_channels(causes, partition, expected, converted)
         unused = sides.interface.unused
@@ -141,18 +141,20 @@ def _culprits(
     given: Sequence[TensorPair],
     tolerance: float,
     progress: Progress,
-) -> tuple[Partition, list[Cause]]:
+) -> tuple[Partition, list[Cause], OwnRun]:
     """Pairs, regions and causes, and all three once more if an error is taken back later on."""
+    fresh = candidate.restarted()
     pairing = pair_tensors(trace, candidate, given, progress)
-    partition = Partition(trace, candidate, pairing)
-    causes = find_causes(partition, tolerance, progress)
+    partition, alone = Partition(trace, candidate, pairing), OwnRun(trace, fresh.restarted(), pairing)
+    with candidate.stepper.worker.working_off(alone.stretches):
+        causes = find_causes(partition, tolerance, progress)
     faulty = ends_of(cause for cause in causes if not cause.is_rounding)
     ranged = ends_of(cause for cause in causes if cause.is_rounding and cause.proof)
     settled = with_offsets_settled(trace, candidate, pairing, faulty, ranged)
     if settled is not pairing:
-        partition = Partition(trace, candidate, settled)
+        partition, alone = Partition(trace, candidate, settled), OwnRun(trace, fresh, settled)
         causes = find_causes(partition, tolerance, progress, earlier=causes)
-    return partition, causes
+    return partition, causes, alone
 
 
 def _given_pairs(sides: ModelSides, mapping: Mapping[str, str]) -> list[TensorPair]:

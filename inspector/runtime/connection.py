@@ -64,8 +64,13 @@ class Reply:
         return reply
 
     def result(self) -> Any:
-        while self._answer is None:
-            self._worker._advance()
+        if self._answer is None:
+            self._worker.send()
+        if self._answer is None:
+            self._worker._queue_backlog()
+            self._worker.send()
+        if self._answer is None:
+            self._worker._report_death()
         failure, content = self._answer
         if failure is None:
             return content
@@ -83,6 +88,7 @@ class Worker:
         self._queued: list[tuple[tuple[Any, ...], Reply]] = []
         self._awaited: list[Reply] = []
         self._unused: list[int] = []
+        self._backlog: Iterator[object] | None = None
 
     def new_key(self) -> int:
         return next(self._keys)
@@ -116,6 +122,18 @@ class Worker:
                 write_message(self._child.stdin, [call for call, _ in queued])
 
     @contextmanager
+    def working_off(self, backlog: Iterator[object]) -> Iterator[None]:
+        """A block in which the child does not idle while its caller weighs an answer.
+
+        It gets the calls that the next item of `backlog` submits. The caller finishes the rest.
+        """
+        self._backlog = backlog
+        try:
+            yield
+        finally:
+            self._backlog = None
+
+    @contextmanager
     def scratch_folder(self) -> Iterator[Path]:
         """A folder that whichever process outlives the other removes."""
         try:
@@ -126,13 +144,12 @@ class Worker:
             self.call("adopt_folder", path)
             yield Path(path)
 
-    def _advance(self) -> None:
-        if self._awaited:
-            self._receive()
-        else:
-            self.send()
-            if not self._awaited:
-                self._report_death()
+    def _queue_backlog(self) -> None:
+        # The backlog may wait for answers too.
+        backlog, self._backlog = self._backlog, None
+        if backlog is not None:
+            next(backlog, None)
+        self._backlog = backlog
 
     def _receive(self) -> None:
         if not self._awaited:

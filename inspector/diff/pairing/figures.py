@@ -1,6 +1,7 @@
 """The figures of each pair, from a run of the candidate on its own."""
 
 import math
+from collections.abc import Iterator
 
 from inspector.base.progress import Progress
 from inspector.diff.pairing.pairing import Pairing
@@ -11,6 +12,9 @@ from inspector.helpers.distance import MISMATCH, Distance
 from inspector.runtime.connection import ModelError
 from inspector.runtime.evaluation import Evaluation
 from inspector.runtime.held import Held
+
+# So many steps take the child about as long as the parent takes between two trials.
+_STRETCH = 8
 
 
 class PendingFigures:
@@ -47,17 +51,28 @@ class PendingFigures:
         )
 
 
-def own_figures(
-    trace: ReferenceTrace, evaluation: Evaluation, pairing: Pairing, progress: Progress
-) -> dict[str, Pair]:
-    """The pairs, by the candidate's name, from a run in which no value is replaced."""
-    steps, outputs = evaluation.flow.varying_steps, set(evaluation.flow.outputs)
-    figures = {}
-    for done, step in enumerate(steps):
-        progress.report("Following the error", done, len(steps))
-        evaluation.advance(step, keep=outputs, look=False)
-        for name in step.outputs:
-            pair, held = pairing.pairs.get(name), evaluation.made(name)
-            if pair and held is not None and trace.is_pairable(pair.reference):
-                figures[name] = PendingFigures(trace, pair, held)
-    return {name: each.pair(pairing) for name, each in figures.items()}
+class OwnRun:
+    """The candidate's run with no value replaced. Each item of `stretches` takes it further."""
+
+    def __init__(self, trace: ReferenceTrace, evaluation: Evaluation, pairing: Pairing) -> None:
+        self._trace, self.evaluation, self._pairing = trace, evaluation, pairing
+        self._figures: dict[str, PendingFigures] = {}
+        self.stretches = self._stretches()
+
+    def pairs(self, progress: Progress) -> dict[str, Pair]:
+        """By the candidate's name."""
+        for done in self.stretches:
+            progress.report("Following the error", done, len(self.evaluation.flow.varying_steps))
+        return {name: each.pair(self._pairing) for name, each in self._figures.items()}
+
+    def _stretches(self) -> Iterator[int]:
+        trace, evaluation, flow = self._trace, self.evaluation, self.evaluation.flow
+        outputs = set(flow.outputs)
+        for done, step in enumerate(flow.varying_steps, 1):
+            evaluation.advance(step, keep=outputs, look=False)
+            for name in step.outputs:
+                pair, held = self._pairing.pairs.get(name), evaluation.made(name)
+                if pair and held is not None and trace.is_pairable(pair.reference):
+                    self._figures[name] = PendingFigures(trace, pair, held)
+            if done % _STRETCH == 0:
+                yield done
