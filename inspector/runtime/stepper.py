@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -227,22 +228,29 @@ class _Form:
     """A node without its names, so that nodes that do the same look the same."""
 
     def __init__(self, proto: NodeProto) -> None:
-        self.outputs = [name for name in proto.output if name]
-        reads = [name for name in proto.input if name]
-        self.node = NodeProto(
-            op_type=proto.op_type,
-            domain=proto.domain,
-            overload=proto.overload,
-            attribute=proto.attribute,
-        )
+        self._proto = proto
+        inputs, outputs = proto.input[:], proto.output[:]
+        self.outputs = [name for name in outputs if name]
+        reads = [name for name in inputs if name]
         self.has_bodies = bool(subgraphs(proto))
         if self.has_bodies:
             # Bodies read outer tensors by name.
-            self.node.input[:], self.node.output[:] = proto.input, proto.output
+            self._slots = tuple(inputs), tuple(outputs)
             self.inputs = [(name, name) for name in dict.fromkeys(reads + outer_reads(proto))]
         else:
-            self.node.input[:] = [name and f"in{i}" for i, name in enumerate(proto.input)]
-            self.node.output[:] = [name and f"out{i}" for i, name in enumerate(proto.output)]
-            self.inputs = list(zip(filter(None, self.node.input), reads, strict=True))
+            self._slots = _numbered("in", inputs), _numbered("out", outputs)
+            self.inputs = list(zip(filter(None, self._slots[0]), reads, strict=True))
         self.is_random = False
-        self.key: Any = self.node.SerializeToString()
+        attributes = [attribute.SerializeToString() for attribute in proto.attribute[:]]
+        self.key: Any = (proto.op_type, proto.domain, proto.overload, *self._slots, *attributes)
+
+    @cached_property
+    def node(self) -> NodeProto:
+        node = NodeProto(input=self._slots[0], output=self._slots[1], op_type=self._proto.op_type)
+        node.domain, node.overload = self._proto.domain, self._proto.overload
+        node.attribute.extend(self._proto.attribute)
+        return node
+
+
+def _numbered(prefix: str, names: list[str]) -> tuple[str, ...]:
+    return tuple([name and f"{prefix}{slot}" for slot, name in enumerate(names)])

@@ -143,8 +143,7 @@ def _starts_norm(trace: ReferenceTrace, evaluation: Evaluation, name: str) -> bo
     """Whether the next steps spell out a norm that is one node in the reference."""
     if "ReduceMean" not in evaluation.flow.reading_ops(name):
         return False
-    own, other = ({step.op for step in side.flow.steps} for side in (trace, evaluation))
-    return not _NORMS.isdisjoint(own - other)
+    return not _NORMS.isdisjoint(trace.ops - {step.op for step in evaluation.flow.steps})
 
 
 def _descendants(evaluation: Evaluation, name: str, is_far: bool) -> dict[str, bool]:

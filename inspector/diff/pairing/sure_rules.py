@@ -78,9 +78,19 @@ class SureRules:
         op = self._flow.op_of(step.live_reads[0]) if step.op == "Cast" else step.op
         if op.endswith("Integer") and not all(read in self.pairs for read in step.live_reads):
             return False
+        if self._is_scale(name) and "DynamicQuantizeLinear" not in self._trace.ops:
+            return False
         is_known = family(held.type.dtype or "") in self._trace.families
         is_known = is_known or stored_as(self._flow, name, held) is not None
         return is_known and name not in self._flow.blocked
+
+    def _is_scale(self, name: str) -> bool:
+        """Whether a dynamic quantiser has chosen it, or it is that times a weight's scale."""
+        step = self._flow.maker[name]
+        if step.op == "Mul" and len(step.live_reads) == 1:
+            name = step.live_reads[0]
+        is_quantiser = self._flow.op_of(name) == "DynamicQuantizeLinear"
+        return is_quantiser and name != self._flow.maker[name].outputs[0]
 
     def sure_partner(
         self, name: str, tensor: Unpaired, ancestry: Ancestry

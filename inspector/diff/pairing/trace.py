@@ -50,6 +50,7 @@ class ReferenceTrace:
         self._form_of: dict[str, Form] = {}
         self._index()
         self.forms = set(self._form_of.values())
+        self.ops = {step.op for step in flow.steps}
         self.families = {kind for _, kind in self.forms}
 
     def preview(self, name: str) -> Preview:

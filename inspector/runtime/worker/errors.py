@@ -35,13 +35,13 @@ def relative_error(reference: NDArray[Any], candidate: NDArray[Any], whole: bool
     if "O" in (reference.dtype.kind, candidate.dtype.kind):
         return 0.0 if np.array_equal(reference, candidate) else math.inf
     with np.errstate(all="ignore"):
-        if reference.dtype.kind == candidate.dtype.kind == "f" and reference.min() > MASK:
+        if reference.dtype.kind == candidate.dtype.kind == "f":
             gap = scale = 0.0
             for expected, got in _chunks(reference, candidate, np.result_type(reference, "f")):
                 difference = got - expected
                 gap += float(difference @ difference)
                 scale += float(expected @ expected)
-            if math.isfinite(gap + scale) and scale > _SMALLEST_SUM:
+            if _is_ordinary(reference, gap, scale):
                 return math.sqrt(gap / scale)
         return _careful_error(reference, candidate, whole)
 
@@ -49,21 +49,28 @@ def relative_error(reference: NDArray[Any], candidate: NDArray[Any], whole: bool
 def plain_figures(reference: NDArray[Any], candidate: NDArray[Any]) -> list[float] | None:
     """The relative error and the figures of `max_diff` in one quick pass, for ordinary float32."""
     is_plain = reference.dtype == candidate.dtype == np.float32 and reference.size > 0
-    if not is_plain or reference.shape != candidate.shape or not reference.min() > MASK:
+    if not is_plain or reference.shape != candidate.shape:
         return None
     squares = scale = largest = relative = total = 0.0
     first, second = reference.ravel(), candidate.ravel()
     with np.errstate(all="ignore"):
         for start in range(0, first.size, _CHUNK):
             expected = first[start : start + _CHUNK]
-            gaps, sizes = np.abs(second[start : start + _CHUNK] - expected), np.abs(expected)
+            gaps, sizes = second[start : start + _CHUNK] - expected, np.abs(expected)
+            np.abs(gaps, out=gaps)
             squares, scale = squares + float(gaps @ gaps), scale + float(sizes @ sizes)
             largest, total = max(largest, float(gaps.max())), total + float(gaps.sum())
             sizes += RELATIVE_FLOOR
             relative = max(relative, float(np.divide(gaps, sizes, out=sizes).max()))
-    if not (math.isfinite(squares + scale) and scale > _SMALLEST_SUM):
+    if not _is_ordinary(reference, squares, scale):
         return None
     return [math.sqrt(squares / scale), largest, relative, total, float(first.size), 0.0]
+
+
+def _is_ordinary(reference: NDArray[Any], gap: float, scale: float) -> bool:
+    """Whether two sums of squares can be trusted. A mask would have made the reference's large."""
+    is_unmasked = scale < MASK**2 / 2 or reference.min() > MASK
+    return bool(math.isfinite(gap + scale) and scale > _SMALLEST_SUM and is_unmasked)
 
 
 def preview_of(value: NDArray[Any]) -> NDArray[np.float64]:
