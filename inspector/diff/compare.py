@@ -6,7 +6,6 @@ from typing import Any
 from inspector.base.exports import export_in
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
-from inspector.diff.investigation import Investigation
 from inspector.diff.measures.goals import Measure
 from inspector.diff.measures.tolerances import Setting, Tolerances
 from inspector.diff.options import DEFAULT_TRIALS, CompareOptions
@@ -17,6 +16,7 @@ from inspector.runtime.inputs import InputOptions, InputSource
 from inspector.runtime.inputs.data.dataset import Channels, Labels, Preprocess, dataset
 from inspector.runtime.options import RunOptions
 from inspector.runtime.process import warm_up
+from inspector.runtime.sessions import load_ahead
 
 
 def compare(
@@ -140,5 +140,10 @@ def comparison_of(
 
         if exports := exports_of(reference, candidate, options):
             return ExportInvestigation(*exports, options, progress, None, on_mismatch).comparison
-    sides = sides_of(reference, candidate, options, progress)
-    return Investigation(*sides, progress, None, on_mismatch).comparison
+    first, second, options = sides_of(reference, candidate, options, progress)
+    if first.editable and not options.static:
+        load_ahead(first.skeleton, first.options)
+    # The child loads the reference in the time that this import takes.
+    from inspector.diff.investigation import Investigation
+
+    return Investigation(first, second, options, progress, None, on_mismatch).comparison

@@ -15,7 +15,7 @@ from typing import IO, Any, NoReturn
 
 from inspector.base.errors import RunError
 from inspector.base.meanwhile import work_meanwhile
-from inspector.base.progress import Cancelled, Progress
+from inspector.base.progress import SILENT, Cancelled, Progress
 from inspector.base.terms import option
 from inspector.base.text import visible
 from inspector.runtime.process import ONNXRUNTIME, Child, Runtime, end_child, keep_child, take_child
@@ -86,7 +86,8 @@ class Worker:
         self._progress = progress
         self._keys = itertools.count()
         self._queued: list[tuple[tuple[Any, ...], Reply]] = []
-        self._awaited: list[Reply] = []
+        self._awaited = [Reply(self)] if child.is_ahead else []
+        child.is_ahead = False
         self._unused: list[int] = []
         self._backlog: Iterator[object] | None = None
 
@@ -221,6 +222,20 @@ def open_worker(progress: Progress, runtime: Runtime = ONNXRUNTIME) -> Iterator[
                 keep_child(child, runtime)
             else:
                 end_child(child)
+
+
+def send_ahead(method: str, *arguments: Any) -> None:
+    """Let the idle child start on a call whose answer is not needed."""
+    child = take_child(ONNXRUNTIME)
+    worker = Worker(child, ONNXRUNTIME, SILENT)
+    worker.submit(method, *arguments)
+    try:
+        worker.send()
+    except BaseException:
+        end_child(child)
+        raise
+    child.is_ahead = True
+    keep_child(child, ONNXRUNTIME)
 
 
 def _is_silent(pipe: IO[bytes]) -> bool:

@@ -7,13 +7,18 @@ import sys
 import threading
 from contextlib import suppress
 from importlib.util import find_spec
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from inspector.base.errors import RunError
 
-Child: TypeAlias = "subprocess.Popen[bytes]"
-
 INSTALL_ADVICE = "Add the extra [cpu] or [gpu]: `pip install onnxruntime`, or onnxruntime-gpu."
+
+
+class Child(subprocess.Popen[bytes]):
+    """A process that runs models."""
+
+    # It has been sent a call whose answer nobody has read.
+    is_ahead = False
 
 
 class Runtime(NamedTuple):
@@ -108,7 +113,7 @@ def _start_child(runtime: Runtime) -> Child:
     package_root = __file__.rsplit(os.sep, 3)[0]
     search_path = os.pathsep.join([*filter(None, map(str, sys.path)), package_root])
     try:
-        child = subprocess.Popen(
+        child = Child(
             [sys.executable, "-P", "-m", "inspector.runtime.worker", runtime.service],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -234,6 +234,8 @@ def load_session(
     is_plain = _is_keeping.get() and settings.keys() <= {"threads"}
     if is_plain and not any(map(draws_random_values, all_nodes(skeleton.proto))):
         settings["room"] = _ROOM_IN_TURNS if settings else _ROOM
+    elif not settings:
+        settings["room"] = 0
     with explained(skeleton.name, loading=True):
         if not skeleton.proto.graph.output:
             raise ModelError("it has no outputs")

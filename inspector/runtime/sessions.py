@@ -3,7 +3,7 @@
 import re
 import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from hashlib import sha256
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
 
-from inspector.base.errors import InputError
+from inspector.base.errors import InputError, InspectorError
 from inspector.base.files import expanded
 from inspector.base.new_names import unused
 from inspector.base.terms import command, option
@@ -19,7 +19,7 @@ from inspector.graph.operators import is_random
 from inspector.graph.protos import all_graphs, all_nodes
 from inspector.graph.storage.skeleton import Skeleton
 from inspector.graph.value_type import ValueType, dtype_name, numpy_dtype
-from inspector.runtime.connection import CrashError, ModelError, Reply, Worker
+from inspector.runtime.connection import CrashError, ModelError, Reply, Worker, send_ahead
 from inspector.runtime.options import RunOptions
 from inspector.runtime.worker.wire import portable
 
@@ -30,7 +30,8 @@ _UNREAD = re.compile(r"external|unpack|file size", re.IGNORECASE)
 class LoadedModel:
     """Types that numpy lacks cross as float32, with casts inside the graph.
 
-    It takes the skeleton over. With `room`, the child keeps that many for later callers.
+    It takes the skeleton over. With `room`, it may be one that the child has already, and the
+    child keeps that many for later callers.
     """
 
     def __init__(
@@ -38,7 +39,7 @@ class LoadedModel:
         worker: Worker,
         skeleton: Skeleton,
         options: RunOptions,
-        room: int = 0,
+        room: int | None = None,
         keeps_names: bool = False,
         **settings: Any,
     ) -> None:
@@ -46,15 +47,12 @@ class LoadedModel:
         self.key = worker.new_key()
         weakref.finalize(self, worker.release, self.key)
         graph = skeleton.proto.graph
-        if not keeps_names:
-            _make_node_names_unique(skeleton.proto)
-        if options.random_seed is not None:
-            _seed(skeleton.proto, options.random_seed)
-        self._wide_inputs = _widen_inputs(graph)
+        self._wide_inputs = _made_fit(skeleton.proto, options, keeps_names)
         self._output_names = [value.name for value in graph.output]
-        self.output_types = self._load(skeleton, options, settings)
+        settings = _settings(options) | settings
+        self.output_types = self._load(skeleton, settings)
         if _widen_outputs(graph, self.output_types):
-            self._load(skeleton, options, settings)
+            self._load(skeleton, settings)
 
     def input_name(self, name: str) -> str:
         return self._wide_inputs.get(name, name)
@@ -74,24 +72,14 @@ class LoadedModel:
     def _fed(self, feeds: Mapping[str, Any]) -> tuple[list[str], list[Any]]:
         return [*map(self.input_name, feeds)], [portable(widened(v)) for v in feeds.values()]
 
-    def _load(
-        self, skeleton: Skeleton, options: RunOptions, settings: dict[str, Any]
-    ) -> list[ValueType]:
-        library = options.custom_ops and str(expanded(options.custom_ops).absolute())
-        settings = {
-            "provider": options.provider,
-            "provider_options": options.provider_settings,
-            "optimize": options.optimize,
-            "custom_ops": library,
-            **settings,
-        }
-        if not self._room:
+    def _load(self, skeleton: Skeleton, settings: dict[str, Any]) -> list[ValueType]:
+        if self._room is None:
             return self._load_afresh(skeleton, settings)
-        # The keys of a skeleton's weights are unique in the process, so they stand for the bytes.
-        place = f"{sha256(skeleton.proto.SerializeToString()).hexdigest()} {settings}", self._room
+        place = _label(skeleton, settings), self._room
         kept = self._worker.call("recall", self.key, *place)
         types = [*map(_parse_type, kept)] if kept else self._load_afresh(skeleton, settings)
-        self._worker.submit("shelve", self.key, *place)
+        if self._room:
+            self._worker.submit("shelve", self.key, *place)
         return types
 
     def _load_afresh(self, skeleton: Skeleton, settings: dict[str, Any]) -> list[ValueType]:
@@ -107,6 +95,38 @@ class LoadedModel:
             if not (blobs and _UNREAD.search(str(error)) and skeleton.can_hold(blobs)):
                 raise
         return load(*skeleton.for_runtime(whole=True))
+
+
+def load_ahead(skeleton: Skeleton, options: RunOptions) -> None:
+    """Let the idle child load a model that is about to be run. That run tells of any refusal."""
+    skeleton, settings = skeleton.copy(), _settings(options)
+    _made_fit(skeleton.proto, options)
+    with suppress(InspectorError):
+        model, folder = skeleton.for_runtime()
+        send_ahead("load_ahead", _label(skeleton, settings), model, settings | {"folder": folder})
+
+
+def _settings(options: RunOptions) -> dict[str, Any]:
+    return {
+        "provider": options.provider,
+        "provider_options": options.provider_settings,
+        "optimize": options.optimize,
+        "custom_ops": options.custom_ops and str(expanded(options.custom_ops).absolute()),
+    }
+
+
+def _label(skeleton: Skeleton, settings: dict[str, Any]) -> str:
+    """The keys of a skeleton's weights are unique in the process, so they stand for the bytes."""
+    return f"{sha256(skeleton.proto.SerializeToString()).hexdigest()} {settings}"
+
+
+def _made_fit(proto: ModelProto, options: RunOptions, keeps_names: bool = False) -> dict[str, str]:
+    """Change a model as onnxruntime needs it, and return the new names of widened inputs."""
+    if not keeps_names:
+        _make_node_names_unique(proto)
+    if options.random_seed is not None:
+        _seed(proto, options.random_seed)
+    return _widen_inputs(proto.graph)
 
 
 @contextmanager

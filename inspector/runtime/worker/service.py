@@ -1,5 +1,6 @@
 """What the parent can ask of onnxruntime's child. Each public method is one call."""
 
+from contextlib import suppress
 from time import perf_counter, process_time
 from typing import Any
 
@@ -24,6 +25,7 @@ class Service(BaseService):
         self._sessions: dict[int, Any] = {}
         self._store = Store()
         self._kept = SessionCache()
+        self._ahead: dict[str, Any] = {}
 
     def reset(self) -> None:
         self._sessions.clear()
@@ -44,9 +46,16 @@ class Service(BaseService):
         """Load a session, and return the types of its outputs as onnxruntime writes them."""
         return self._adopted(key, open_session(model, **settings))
 
+    def load_ahead(self, label: str, model: bytes, settings: dict[str, Any]) -> None:
+        """Load a session for the next `recall`. If that finds none, `load` will say why."""
+        self._ahead.clear()
+        with suppress(Exception):
+            self._ahead[label] = open_session(model, **settings)
+
     def recall(self, key: int, label: str, room: int) -> list[str] | None:
-        """The same for a session that was kept. None if it is not there."""
-        session = self._kept.take(label, room)
+        """As `load`, for a session that was kept or loaded ahead. None if it is not there."""
+        session = self._ahead.pop(label, None) or (self._kept.take(label, room) if room else None)
+        self._ahead.clear()
         return None if session is None else self._adopted(key, session)
 
     def shelve(self, key: int, label: str, room: int) -> None:
