@@ -32,10 +32,12 @@ class UnexercisedDifference(NamedTuple):
     statement: Statement
     # The values or sizes on which its region showed it, if it took a run to tell.
     shown_by: Statement | None = None
-    # Of a table: some rows that differ.
-    rows: Sequence[int] = ()
-    # The reference's tensors whose values decide whether it shows.
+    # What an input may have to hold: a table's rows that differ, or a number past a type's limit.
+    numbers: Sequence[int] = ()
+    # The reference's float32 tensors whose values decide whether it shows.
     tensors: Sequence[str] = ()
+    # It shows only at ties, halves or zeros.
+    at_edges: bool = False
 
 
 class UnrunBranch(NamedTuple):

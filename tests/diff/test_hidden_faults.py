@@ -1,6 +1,7 @@
 """No silent tick where onnxruntime hides a fault, or the inputs do not bring it out."""
 
 import numpy as np
+import onnx
 import pytest
 from onnxruntime.quantization import QuantFormat
 
@@ -49,6 +50,82 @@ def test_formulas_that_part_only_at_halves_ties_or_zeros(reference, candidate, w
     text = "g (float[n,k] x) => (float[n,m] y) { %s }"
     models = (model(text % body, **weights) for body in (reference, candidate))
     assert_found(inspector.compare(*models, {"x": normal(0, rows, 16)}), words)
+
+
+def test_a_formula_that_overflows_where_the_references_does_not():
+    stable, naive = pair(
+        "%s", "y = Softmax(x)", "e = Exp(x) s = ReduceSum(e, a) y = Div(e, s)", a=[1]
+    )
+    assert_found(inspector.compare(stable, naive, X), "in place of Softmax")
+    assert inspector.compare(naive, stable, X).match
+    bounded = "t = Tanh(x) %s", "y = Softmax(t)", "e = Exp(t) s = ReduceSum(e, a) y = Div(e, s)"
+    assert inspector.compare(*pair(*bounded, a=[1]), X).match
+
+
+@pytest.mark.parametrize("kind", ["int64", "float"])
+@pytest.mark.parametrize("body", ["b = Cast<to=7>(a) y = Abs(b)", "b = Abs(a) y = Cast<to=7>(b)"])
+@pytest.mark.parametrize(
+    ("to", "match"), [(onnx.TensorProto.INT16, False), (onnx.TensorProto.INT32, True)]
+)
+def test_an_integer_type_that_everyday_numbers_overflow(kind, body, to, match):
+    text = f"g ({kind}[n] x) => (int64[n] y) {{ a = Cast<to=%d>(x) {body} }}"
+    feeds = {"x": np.arange(5, dtype="f" if kind == "float" else int)}
+    result = inspector.compare(model(text % onnx.TensorProto.INT64), model(text % to), feeds)
+    assert result.match is match and result.samples == (1 if match else 2)
+
+
+@pytest.mark.parametrize(("rows", "match"), [(40_000, False), (30_000, True)])
+def test_indices_in_int16_hold_only_for_a_small_table(rows, match):
+    text, table = "g (int64[n] x) => (float[n,1] y) { %s y = Gather(table, i) }", normal(0, rows, 1)
+    bodies = "i = Identity(x)", "a = Cast<to=5>(x) i = Cast<to=7>(a)"
+    models = (model(text % body, table=table) for body in bodies)
+    assert inspector.compare(*models, {"x": np.arange(3)}).match is match
+
+
+FILLED = "c = IsNaN(x) a = Where(c, zero, x)"
+
+
+@pytest.mark.parametrize(
+    ("reference", "candidate", "match"),
+    [
+        (FILLED, "a = Identity(x)", False),
+        (FILLED, FILLED.replace("zero", "half"), False),
+        (FILLED.replace("IsNaN", "IsInf"), "a = Identity(x)", False),
+        ("c = Equal(x, x) a = Where(c, x, zero)", "a = Identity(x)", False),
+        (FILLED, "c = Equal(x, x) a = Where(c, x, zero)", True),
+        # A reference that does not look for NaN says nothing of what it should give.
+        ("a = Identity(x)", FILLED, True),
+        ("c = Greater(x, zero) a = Where(c, x, zero)", "a = Relu(x)", True),
+    ],
+)
+def test_missing_values_count_where_the_reference_handles_them(reference, candidate, match):
+    models = pair("%s y = MatMul(a, w)", reference, candidate, w=normal(1, 16, 16), **WEIGHTS)
+    result = inspector.compare(*models, X)
+    assert result.match is match
+    assert [culprit.kind for culprit in result.culprits] == ([] if match else ["fault"])
+
+
+@pytest.mark.parametrize(
+    ("node", "right", "wrong"),
+    [
+        ("Imputer<replaced_value_float=-999.0, imputed_value_floats=[%s]>", "1.0", "2.0"),
+        (
+            """TreeEnsembleRegressor<n_targets=1, nodes_treeids=[0,0,0], nodes_nodeids=[0,1,2],
+            nodes_featureids=[0,0,0], nodes_values=[0.5,0.0,0.0], nodes_truenodeids=[1,0,0],
+            nodes_falsenodeids=[2,0,0], nodes_modes=["BRANCH_LEQ","LEAF","LEAF"],
+            nodes_missing_value_tracks_true=[%s,0,0], target_treeids=[0,0], target_nodeids=[1,2],
+            target_ids=[0,0], target_weights=[1.0,2.0]>""",
+            "1",
+            "0",
+        ),
+    ],
+)
+def test_what_a_classical_model_does_with_missing_values(node, right, wrong):
+    header = '<ir_version: 8, opset_import: ["": 17, "ai.onnx.ml": 3]>'
+    text = f"{header} g (float[n,1] x) => (float[n,1] y) {{ y = ai.onnx.ml.{node}(x) }}"
+    feeds = {"x": normal(0, 4, 1)}
+    assert_found(inspector.compare(model(text % right), model(text % wrong), feeds), "attribute")
+    assert inspector.compare(model(text % right), model(text % right), feeds).match
 
 
 def test_an_index_that_never_reaches_the_last_row():

@@ -12,14 +12,7 @@ from inspector.analysis.statistics import as_native
 from inspector.diff.causes.cause import Cause, PassedTrial
 from inspector.diff.causes.ranges import finite_values
 from inspector.diff.causes.simulation import Simulation
-from inspector.diff.causes.trials import (
-    Alteration,
-    Trial,
-    Trials,
-    constantly,
-    fetched,
-    inconclusive_on_error,
-)
+from inspector.diff.causes.trials import Trials, fetched, inconclusive_on_error
 from inspector.diff.differences.weights import Array
 from inspector.diff.regions.partition import Partition
 from inspector.diff.statement import Statement
@@ -144,21 +137,13 @@ def _ruined_output(
     trials: Trials, name: str, damaged: Array, outputs: Mapping[str, Any]
 ) -> str | None:
     """One of the reference's `outputs` that loses channels when one tensor alone is `damaged`."""
-    flow = trials.reference.flow
-    reached, steps = {name}, []
-    for step in flow.varying_steps:
-        if not reached.isdisjoint(step.live_reads):
-            reached.update(step.outputs)
-            steps.append(step)
-    held = trials.reference.value(name)
-    given = held and trials.reference.stepper.hold(damaged).converted(held.type)
-    trial = Trial(trials.reference, steps, Alteration(values={name: constantly(given)}))
-    lost = (
-        o
-        for o in outputs
-        if o in reached and _has_lost_channels(outputs[o], fetched(trial.value(o)))
+    if (held := trials.reference.value(name)) is None:
+        return None
+    given = {name: trials.reference.stepper.hold(damaged).converted(held.type)}
+    results = trials.reference_on(given, trials.reference.flow.varying_steps).values
+    return next(
+        (o for o in outputs if _has_lost_channels(outputs[o], fetched(results.get(o)))), None
     )
-    return next(lost, None)
 
 
 def _channel_axes(value: Array) -> list[int]:

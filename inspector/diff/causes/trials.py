@@ -123,18 +123,16 @@ class Trials:
 
     def candidate_error(self, alteration: Alteration) -> float | None:
         """`created` with the candidate altered. None if it does not run so."""
-        return self._error(self._expected(), self._candidate_results(alteration))
+        return self.error(self._expected(), self.candidate_results(alteration))
 
     def candidate_change(self, alteration: Alteration) -> float | None:
         """How far the candidate's own results move when it is altered."""
-        return self._error(*map(self._candidate_results, (Alteration(), alteration)))
+        return self.error(*map(self.candidate_results, (Alteration(), alteration)))
 
     def reference_error(self, alteration: Alteration) -> float | None:
         """How far the reference's own results move when it is altered."""
         trial = Trial(self.reference, self.reference_steps, alteration)
-        return self._error(
-            self._expected(), [trial.value(k.reference) for k in self.region.outputs]
-        )
+        return self.error(self._expected(), [trial.value(k.reference) for k in self.region.outputs])
 
     def reference_value(self, name: str, given: Mapping[str, Held]) -> Held | None:
         """What the reference's nodes make of the `given` values, and of the region's inputs."""
@@ -152,20 +150,37 @@ class Trials:
         """What the candidate's nodes make for a tensor, of the reference's values."""
         return Trial(self.candidate, self.candidate_steps, Alteration()).value(name)
 
+    def reference_on(self, values: Mapping[str, Held], steps: Iterable[Step]) -> Trial:
+        """A run of those of the reference's steps that other `values` reach."""
+        reached, due = set(values), []
+        for step in steps:
+            if not reached.isdisjoint(step.reads):
+                reached.update(step.outputs)
+                due.append(step)
+        given = {name: constantly(held) for name, held in values.items()}
+        return Trial(self.reference, due, Alteration(values=given))
+
+    def fed(self, values: Mapping[str, Any]) -> tuple[list[Held | None], Alteration]:
+        """The reference's results if its tensors, at the inputs or above, hold other arrays.
+
+        With them comes what feeds the candidate's side likewise.
+        """
+        inputs, hold = self.region.inputs, self.reference.stepper.hold
+        below = [pair.reference for pair in inputs if values and pair.reference not in values]
+        above, _ = self.reference.flow.ancestors(below, values.__contains__)
+        steps = dict.fromkeys((*above, *self.reference_steps))
+        trial = self.reference_on({name: hold(value) for name, value in values.items()}, steps)
+        feed = Alteration()
+        for pair in (pair for pair in inputs if pair.reference in trial.values):
+            held, wanted = trial.value(pair.reference), replace(pair.candidate_type, shape=None)
+            stand_in = held and pair.relation.held_to_candidate(held, wanted)
+            feed.values[pair.candidate] = constantly(stand_in)
+        return [trial.value(pair.reference) for pair in self.region.outputs], feed
+
     def results_on(self, values: Mapping[str, Any]) -> list[Any]:
-        """Each side's first result, if the inputs hold other arrays. All are laid out alike."""
-        own, other = Alteration(), Alteration()
-        for pair in self.region.inputs:
-            if pair.reference in values:
-                held = self.reference.stepper.hold(values[pair.reference])
-                own.values[pair.reference] = constantly(held)
-                wanted = replace(pair.candidate_type, shape=None)
-                other.values[pair.candidate] = constantly(
-                    pair.relation.held_to_candidate(held, wanted)
-                )
-        end = self.region.outputs[0].reference
-        expected = Trial(self.reference, self.reference_steps, own).value(end)
-        return [fetched(expected), fetched(self._candidate_results(other)[0])]
+        """Each side's first result, if it is `fed` these. Both are laid out alike."""
+        expected, feed = self.fed(values)
+        return [fetched(expected[0]), fetched(self.candidate_results(feed)[0])]
 
     def array(self, name: str) -> Any:
         """A value of the reference, or None."""
@@ -174,14 +189,14 @@ class Trials:
     def _expected(self) -> list[Held | None]:
         return [self.reference.value(pair.reference) for pair in self.region.outputs]
 
-    def _candidate_results(self, alteration: Alteration) -> list[Held | None]:
+    def candidate_results(self, alteration: Alteration) -> list[Held | None]:
         trial = Trial(self.candidate, self.candidate_steps, alteration)
         return [
             (held := trial.value(pair.candidate)) and pair.relation.held_to_reference(held)
             for pair in self.region.outputs
         ]
 
-    def _error(self, wanted: list[Held | None], results: list[Held | None]) -> float | None:
+    def error(self, wanted: list[Held | None], results: list[Held | None]) -> float | None:
         errors = []
         for pair, expected, got in zip(self.region.outputs, wanted, results, strict=True):
             if expected is None or got is None:

@@ -236,6 +236,11 @@ def _first_conversion(trials: Trials, tensor: Tensor, readers: int) -> Node | No
 def _shared_values(trials: Trials, trial: Trial) -> dict[str, Held]:
     """The candidate's results so far, for the tensors of the reference that they stand for."""
     values = {}
+    for pair in trials.region.inputs:
+        # Only a probe gives the inputs other values.
+        if held := trial.values.get(pair.candidate):
+            wanted = replace(pair.reference_type, shape=None)
+            values[pair.reference] = pair.relation.held_to_reference(held).converted(wanted)
     for reference, candidate in trials.lineup.pairs:
         for index, result in candidate.results.items():
             own = reference.results.get(index)

@@ -3,22 +3,23 @@
 A model that is laid flat no longer needs its conditions, so no region has them.
 """
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
 from inspector.base.progress import Progress
-from inspector.diff.bodies.alignment import counterparts, go_alike
+from inspector.diff.bodies.alignment import counterparts
 from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.static.changes import changed_places
-from inspector.runtime.bodies.flattener import Plan
-from inspector.runtime.connection import CrashError, ModelError
-from inspector.runtime.inputs.entries import Values
+from inspector.graph.node import Node
+from inspector.runtime.exposure import exposed
+from inspector.runtime.inputs.entries import Sample
 from inspector.runtime.inputs.generator import Generator
 from inspector.runtime.inputs.probes.switches import Change, data_changes
+from inspector.runtime.runs import running
 
 # Thresholds that lie closer than this many halvings may differ by rounding alone.
 _HALVINGS = 14
@@ -33,41 +34,50 @@ def conditions_differ(sides: ModelSides, progress: Progress) -> bool:
         return False
     reference, candidate = (side.flat.original for side in both)
     changed = changed_places(reference, candidate, sides.interface, progress)
-    return any(ids & _deciding(side) for side, ids in zip(both, changed, strict=True))
+    return any(
+        side.flat.places[node.name].id in ids
+        for side, ids in zip(both, changed, strict=True)
+        for node in _deciding(side)
+    )
 
 
-def _deciding(side: ModelSide) -> set[str]:
+def _deciding(side: ModelSide) -> list[Node]:
     needed = {step.node.name for step in side.flow.steps}
-    nodes = (node for node in side.model.graph.nodes if node.op != "Constant")
-    return {side.flat.places[node.name].id for node in nodes if node.name not in needed}
+    return [n for n in side.model.graph.nodes if n.op != "Constant" and n.name not in needed]
 
 
-def parting_inputs(
-    sides: ModelSides, generator: Generator, progress: Progress
-) -> Iterator[list[Change]]:
-    """Inputs between those on which both models go one way, and those that lead another."""
-    start = sides.worst.feeds
-
-    def ways(changed: Values) -> tuple[list[int], bool]:
-        sample = replace(sides.worst, feeds={**start, **changed})
-        flats = (
-            sides.reference.flattened(sample, progress, Plan()),
-            sides.candidate.flattened(sides.interface.for_candidate(sample), progress, Plan()),
-        )
-        pairs = list(counterparts(*flats))
-        return [own.outcome for own, _ in pairs], all(go_alike(flats, *pair) for pair in pairs)
-
-    first, _ = ways({})
+def parting_inputs(sides: ModelSides, generator: Generator, progress: Progress) -> Iterator[Change]:
+    """Inputs on which one model goes the way of the worst sample, and the other does not."""
+    start, converted = sides.worst.feeds, sides.interface.for_candidate
     data = {name: start[name] for name in generator.needs.roles if name in start}
-    for _, far in data_changes(generator.needs, data):
-        near, middle = start, far
-        with suppress(ModelError, CrashError):
+    with (
+        _keeping_to(sides.reference, sides.worst, progress) as own_keeps,
+        _keeping_to(sides.candidate, converted(sides.worst), progress) as other_keeps,
+    ):
+        for _, far in data_changes(generator.needs, data):
+            near, middle = start, far
             for _ in range(_HALVINGS):
-                way, are_alike = ways(middle)
-                if not are_alike:
-                    yield [("values at a condition", middle)]
-                    return
-                if way == first and middle is far:
+                sample = replace(sides.worst, feeds={**start, **middle})
+                if (keeps := own_keeps(sample)) != other_keeps(converted(sample)):
+                    yield "values at a condition", middle
                     break
-                near, far = (middle, far) if way == first else (near, middle)
+                if keeps and middle is far:
+                    break
+                near, far = (middle, far) if keeps else (near, middle)
                 middle = {k: np.asarray((near[k] + v) / 2, v.dtype) for k, v in far.items()}
+
+
+@contextmanager
+def _keeping_to(
+    side: ModelSide, start: Sample, progress: Progress
+) -> Iterator[Callable[[Sample], bool]]:
+    """Whether a sample gives a flat side the conditions and counts that `start` does."""
+    names = [t.name for node in _deciding(side) for t in node.outputs if t.name and not t.consumers]
+    with running(exposed(side.skeleton, names), side.options, progress) as run:
+
+        def way(sample: Sample) -> list[object]:
+            values = (np.asarray(value) for value in map(run(sample).get, names))
+            return [value.tolist() for value in values if value.dtype.kind in "bi"]
+
+        first = way(start)
+        yield lambda sample: way(sample) == first

@@ -7,13 +7,10 @@ overflow, and one value past a bound is lost in the rounding of the rest.
 import itertools
 from collections.abc import Sequence
 
-from inspector.analysis.shapes import infer_shapes
 from inspector.base.progress import Progress
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.runtime.gauges import overflows_float16, peaks
 from inspector.runtime.inputs.entries import Sample, Workload
-
-_FLOAT_TENSOR = "tensor", "float32"
 
 
 def peak_samples(
@@ -21,23 +18,20 @@ def peak_samples(
     seen: Sample,
     workload: Workload,
     watched: Sequence[str],
-    is_half: bool,
+    halved: Sequence[str],
     progress: Progress,
 ) -> list[Sample]:
     """Those that go beyond the one that was `seen`.
 
-    They have most tensors past the limit of float16, or the peak of a `watched` tensor.
+    They have the peak of a `watched` tensor, or most of the `halved` past the limit of float16.
     """
-    shapes = infer_shapes(reference.model, progress=progress)
-    names = (name for name in reference.flow.level if is_half or name in watched)
-    types = {name: shapes.of(reference.model.tensor(name)) for name in names}
-    floats = [name for name, t in types.items() if (t.kind, t.dtype) == _FLOAT_TENSOR]
+    floats = [name for name in dict.fromkeys((*watched, *halved)) if name in reference.flow.level]
     samples, fed = itertools.tee(itertools.chain([seen], workload))
     runs = peaks(reference.skeleton, floats, (s.feeds for s in fed), reference.options, progress)
     records: dict[int, tuple[float, Sample]] = {}
     for run, sample in zip(runs, samples, strict=False):
         progress.report("Looking for the largest values", sample.index)
-        overflowing = sum(map(overflows_float16, run.values())) if is_half else 0
+        overflowing = sum(overflows_float16(run.get(name, 0)) for name in halved)
         for place, figure in enumerate([overflowing, *(run.get(name, 0) for name in watched)]):
             if place not in records or figure > records[place][0]:
                 records[place] = figure, sample

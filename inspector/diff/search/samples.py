@@ -1,6 +1,7 @@
 """Inputs for the whole models, made to bring out a difference that the given ones did not."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -28,104 +29,115 @@ _DATA = ("plain", "quiet", "positive", "cache")
 # A longer input may not fit in memory, and then only an index reaches a table's row.
 _LONGEST = 4096
 _MOST_OF_A_KIND = 8
+_MISSING_SHARE = 0.3
 
 
-def quick_inputs(generator: Generator, start: Values) -> list[Change]:
-    """A few labelled changes to `start`, in which each input has other values once."""
-    needs = generator.needs
-    arrays, chance = _arrays(start, needs), np.random.default_rng(generator.seed)
-    changes = [
-        *switches.flag_changes(needs, arrays),
-        *_each_input(arrays, needs, chance),
-        *_compared_numbers(arrays, needs),
-        next(_other_values(arrays, needs, chance)),
-    ]
-    return [(label, changed) for label, changed in changes if changed]
+class Changes:
+    """Labelled changes to one sample. Some may be empty."""
 
+    def __init__(self, generator: Generator, start: Values) -> None:
+        self._generator, self._needs, self._roles = (
+            generator,
+            generator.needs,
+            generator.needs.roles,
+        )
+        self._chance = np.random.default_rng(generator.seed)
+        arrays = {k: v for k, v in start.items() if k in self._roles and isinstance(v, np.ndarray)}
+        self._arrays: dict[str, Any] = {k: v for k, v in arrays.items() if v.size}
+        self._floats = {k: v for k, v in self._arrays.items() if is_float(v.dtype.name)}
+        self._data = {k: v for k, v in self._floats.items() if self._roles[k].kind in _DATA}
 
-def edge_inputs(generator: Generator, start: Values) -> list[Change]:
-    """Equal values make pairs hard to tell apart, so these are tried only on a lead."""
-    data = _data(_arrays(start, generator.needs), generator.needs)
-    return [("zeros" if n else "round numbers", each) for n, each in enumerate(edge_values(data))]
+    def quick(self) -> list[Change]:
+        """A few, in which each input has other values once."""
+        flags = switches.flag_changes(self._needs, self._arrays)
+        return [*flags, *self._each_input(), *self._compared_numbers(), next(self._other_values())]
 
+    def thorough(
+        self, partner: Partner, numbers: Sequence[int], progress: Progress
+    ) -> Iterator[Iterable[Change]]:
+        """Groups of them, the cheapest first. The last replace the whole sample."""
+        generator, needs, arrays = self._generator, self._needs, self._arrays
+        graphs: list[tuple[Needs, Mapping[str, str]]] = [
+            (needs, {name: name for name in needs.types}),
+            (
+                Needs.of(partner.model),
+                {name: source for name, (source, _) in partner.sources.items()},
+            ),
+        ]
+        yield self._holding(numbers)
+        yield [*switches.flag_changes(needs, arrays), *switches.number_changes(arrays, graphs)]
+        yield [*self._each_input(), *self._compared_numbers()]
+        yield self._other_values()
+        # Not every input can be generated.
+        with suppress(InputError):
+            generated = generator.samples()
+            known = [feeds for _, feeds in generated]
+            yield [*generated, *further_samples(generator, known, partner, progress).samples]
+            yield list(_long_enough(numbers, generator))
 
-def other_inputs(
-    generator: Generator, partner: Partner, start: Values, rows: Sequence[int], progress: Progress
-) -> Iterator[list[Change]]:
-    """Groups of labelled changes to `start`, the cheapest first. Each is made when it is due.
+    def edges(self) -> Iterator[Change]:
+        """Equal values make pairs hard to tell apart, so these are tried only on a lead."""
+        return zip(("round numbers", "zeros"), edge_values(self._data), strict=False)
 
-    The last replace it whole by generated inputs. `rows` differ in some table.
-    """
-    needs = generator.needs
-    arrays, chance = _arrays(start, needs), np.random.default_rng(generator.seed)
-    graphs: list[tuple[Needs, Mapping[str, str]]] = [
-        (needs, {name: name for name in needs.types}),
-        (Needs.of(partner.model), {name: source for name, (source, _) in partner.sources.items()}),
-    ]
-    groups: list[Iterable[Change]] = [
-        _asking_for(rows, arrays, needs),
-        [*switches.flag_changes(needs, arrays), *switches.number_changes(arrays, graphs)],
-        [*_each_input(arrays, needs, chance), *_compared_numbers(arrays, needs)],
-        _other_values(arrays, needs, chance),
-    ]
-    for group in groups:
-        yield [(label, changed) for label, changed in group if changed]
-    # Not every input can be generated.
-    with suppress(InputError):
-        generated = generator.samples()
-        known = [feeds for _, feeds in generated]
-        yield [*generated, *further_samples(generator, known, partner, progress).samples]
-        yield list(_long_enough(rows, generator))
+    def missing(self, handled: Iterable[tuple[str, float]]) -> Iterator[Change]:
+        """Values that stand for no number: in some places of their inputs, and in all."""
+        for share, places in ((_MISSING_SHARE, "some"), (1, "all")):
+            changes: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+            for name, value in handled:
+                if (given := self._floats.get(name)) is not None:
+                    changed = np.where(self._chance.random(given.shape) < share, value, given)
+                    label = "infinite" if value == np.inf else "missing"
+                    changes[f"{places} values {label}"][name] = changed.astype(given.dtype)
+            yield from changes.items()
 
+    def _holding(self, numbers: Sequence[int]) -> Iterator[Change]:
+        for name, value in self._arrays.items():
+            role = self._roles[name]
+            if value.dtype.kind in "iuf" and role.kind in ("indices", "positions", "plain"):
+                stop = np.inf if name in self._floats else integer_range(value.dtype).stop
+                limit = min(role.limit or np.inf, stop)
+                for number in [number for number in numbers if number < limit][:_MOST_OF_A_KIND]:
+                    yield f"{name} = {number}", {name: np.full_like(value, number)}
 
-def _arrays(feeds: Values, needs: Needs) -> dict[str, Any]:
-    arrays = {k: v for k, v in feeds.items() if k in needs.roles and isinstance(v, np.ndarray)}
-    return {name: value for name, value in arrays.items() if value.size}
+    def _compared_numbers(self) -> Iterator[Change]:
+        """Data at the numbers that the reference compares it with, which chance never hits."""
+        arrays = self._arrays
+        data = (name for name in arrays if self._roles[name].kind in ("plain", "lengths"))
+        firsts = {name: arrays[name].flat[:1] for name in data}
+        changes = switches.number_changes(firsts, [(self._needs, {name: name for name in firsts})])
+        for label, changed in itertools.islice(changes, _MOST_OF_A_KIND):
+            yield label, {name: np.full_like(arrays[name], v[0]) for name, v in changed.items()}
 
+    def _each_input(self) -> Iterator[Change]:
+        """Other values for the inputs that are no data, such as a mask that hid nothing."""
+        for name, value in self._arrays.items():
+            role = self._roles[name]
+            if "mask" in role.kind and value.ndim:
+                kept = np.arange(value.shape[-1]) < max(value.shape[-1] // 2, 1)
+                mask = np.broadcast_to(as_mask(role, kept), value.shape).astype(value.dtype)
+                yield f"{name} with its second half masked", {name: mask}
+            elif role.kind == "factor":
+                yield f"{name} a quarter larger", {name: np.asarray(value * 1.25, value.dtype)}
+            elif role.kind == "lengths":
+                yield f"shorter {name}", {name: np.asarray((value + 1) // 2, value.dtype)}
+            elif value.dtype.kind in "iub" and role.kind in ("indices", "positions", "plain"):
+                yield f"other {name}", {name: _other_integers(value, role, self._chance)}
+                if role.kind == "indices" and role.limit:
+                    yield switches.last_row(name, value, role.limit)
 
-def _data(arrays: Mapping[str, Any], needs: Needs) -> dict[str, Any]:
-    floats = {name: value for name, value in arrays.items() if is_float(value.dtype.name)}
-    return {name: value for name, value in floats.items() if needs.roles[name].kind in _DATA}
-
-
-def _asking_for(rows: Sequence[int], arrays: Mapping[str, Any], needs: Needs) -> Iterator[Change]:
-    for name, value in arrays.items():
-        role = needs.roles[name]
-        if value.dtype.kind in "iu" and role.kind in ("indices", "positions", "plain"):
-            limit = min(role.limit or np.inf, integer_range(value.dtype).stop)
-            for row in [row for row in rows if row < limit][:_MOST_OF_A_KIND]:
-                yield f"{name} = {row}", {name: np.full_like(value, row)}
-
-
-def _compared_numbers(arrays: Mapping[str, Any], needs: Needs) -> Iterator[Change]:
-    """Data at the numbers that the reference compares it with, which chance never hits."""
-    data = (name for name in arrays if needs.roles[name].kind in ("plain", "lengths"))
-    firsts = {name: arrays[name].flat[:1] for name in data}
-    changes = switches.number_changes(firsts, [(needs, {name: name for name in firsts})])
-    for label, changed in itertools.islice(changes, _MOST_OF_A_KIND):
-        yield label, {name: np.full_like(arrays[name], value[0]) for name, value in changed.items()}
-
-
-def _each_input(
-    arrays: Mapping[str, Any], needs: Needs, chance: np.random.Generator
-) -> Iterator[Change]:
-    """Other values for the inputs that are no data, such as a mask that hid nothing."""
-    for name, value in arrays.items():
-        role = needs.roles[name]
-        if "mask" in role.kind and value.ndim:
-            kept = np.arange(value.shape[-1]) < max(value.shape[-1] // 2, 1)
-            mask = np.broadcast_to(as_mask(role, kept), value.shape).astype(value.dtype)
-            yield f"{name} with its second half masked", {name: mask}
-        elif role.kind == "factor":
-            yield f"{name} a quarter larger", {name: np.asarray(value * 1.25, value.dtype)}
-        elif role.kind == "lengths":
-            yield f"shorter {name}", {name: np.asarray((value + 1) // 2, value.dtype)}
-        elif value.dtype.kind in "iub" and role.kind in ("indices", "positions", "plain"):
-            yield f"other {name}", {name: _other_integers(value, role, chance)}
-            if role.kind == "indices" and role.limit:
-                last = value.copy()
-                last.flat[-1] = min(role.limit, integer_range(value.dtype).stop) - 1
-                yield f"{name} up to {last.flat[-1]}", {name: last}
+    def _other_values(self) -> Iterator[Change]:
+        data = self._data
+        for scale, word in _SCALES.items():
+            noise = {}
+            for name, value in data.items():
+                peak = float(np.abs(value[np.isfinite(value)]).max(initial=0)) or 1
+                noise[name] = self._chance.standard_normal(value.shape) * scale * peak
+            # Of one sign too: for an input that must be positive, or an If that looks at a sum.
+            for label, sign in (("", 0), (" positive", 1), (" negative", -1)):
+                signed = {k: np.copysign(v, sign or v) for k, v in noise.items()}
+                with np.errstate(over="ignore"):
+                    changed = {k: np.asarray(v).astype(data[k].dtype) for k, v in signed.items()}
+                yield f"{word}{label} values", changed
 
 
 def _other_integers(value: Any, role: Role, chance: np.random.Generator) -> Any:
@@ -141,26 +153,6 @@ def _other_integers(value: Any, role: Role, chance: np.random.Generator) -> Any:
         high = 30 * (int(np.abs(value).max()) + 1)
         low = max(-high, limits.start)
     return np.asarray(chance.integers(low, min(high, limits.stop), value.shape), value.dtype)
-
-
-def _other_values(
-    arrays: Mapping[str, Any], needs: Needs, chance: np.random.Generator
-) -> Iterator[Change]:
-    data = _data(arrays, needs)
-    for scale, word in _SCALES.items():
-        noise = {}
-        for name, value in data.items():
-            peak = float(np.abs(value[np.isfinite(value)]).max(initial=0)) or 1
-            noise[name] = chance.standard_normal(value.shape) * scale * peak
-        # Of one sign too: for an input that must be positive, or an If that looks at a sum.
-        for sign, signed in (("", np.positive), (" positive", np.abs), (" negative", _negative)):
-            with np.errstate(over="ignore"):
-                changed = {k: np.asarray(signed(v)).astype(data[k].dtype) for k, v in noise.items()}
-            yield f"{word}{sign} values", changed
-
-
-def _negative(values: Any) -> Any:
-    return -np.abs(values)
 
 
 def _long_enough(rows: Sequence[int], generator: Generator) -> Iterator[Change]:

@@ -15,6 +15,7 @@ from inspector.diff.findings import Findings, UnrunBranch
 from inspector.diff.outputs.whole import ModelSides, Outputs, judged
 from inspector.diff.outputs.workload import answered
 from inspector.diff.search.conditions import conditions_differ, parting_inputs
+from inspector.diff.search.edges import NARROW_INTEGERS, handled_values
 from inspector.diff.search.faults import with_faults
 from inspector.runtime.connection import CrashError, ModelError
 from inspector.runtime.inputs.entries import Sample, Values, Workload
@@ -108,47 +109,58 @@ class Search:
     def _at_peaks(self) -> list[Sample]:
         evidence, outputs = self._evidence, self._evidence.outputs
         findings, reference = evidence.findings, evidence.reference.editable
-        is_half = any(pair.candidate_dtype == "float16" for pair in findings.pairs)
-        is_half = is_half and evidence.candidate.editable is not None
+        pairs = findings.pairs if evidence.candidate.editable else ()
+        halved = [
+            p.reference
+            for p in pairs
+            if (p.reference_dtype, p.candidate_dtype) == ("float32", "float16")
+        ]
         watched = [name for lead in findings.unexercised for name in lead.tensors]
-        if not (reference and outputs.samples > 1 and (is_half or watched)):
+        if not (reference and outputs.samples > 1 and (halved or watched)):
             return []
         from inspector.diff.search.peaks import peak_samples
 
         workload, progress = self._workload, self._progress
-        return peak_samples(reference, outputs.worst, workload, watched, is_half, progress)
+        return peak_samples(reference, outputs.worst, workload, watched, halved, progress)
 
     def _made_up(self, evidence: Evidence) -> Iterator[Outputs]:
-        findings, flat = evidence.findings, evidence.flat
-        turns = flat is not None and conditions_differ(flat, self._progress)
-        is_sure = findings.unexercised or self._unrun or evidence.open_faults or turns
-        if not (is_sure or findings.has_unprobed):
-            return
-        from inspector.diff.search.samples import edge_inputs, other_inputs, quick_inputs
-
-        interface = evidence.outputs.standard.interface
-        partner = evidence.candidate.partner(interface)
-        if partner is None:
-            return
         # A step of decoding holds only with the cache that it was given.
         start = evidence.inputs.first if evidence.outputs.worst.step else evidence.outputs.worst
-        generator = evidence.inputs.generator()
-        rows = [row for difference in findings.unexercised for row in difference.rows]
-        # The candidate works these out for itself, so it cannot follow another value.
-        varied = {k: v for k, v in start.feeds.items() if k not in interface.counted}
-        groups: Iterable[list[Change]] = [quick_inputs(generator, varied)]
-        if is_sure:
-            groups = other_inputs(generator, partner, varied, rows, self._progress)
-        if any(d.shown_by and d.shown_by.kind == "edge_values" for d in findings.unexercised):
-            groups = itertools.chain([edge_inputs(generator, varied)], groups)
-        if flat and turns and flat.reference.editable:
-            groups = itertools.chain(groups, parting_inputs(flat, generator, self._progress))
-        for group in groups:
+        for group in self._changes(evidence, start):
             self._progress.report("Searching for an input that shows a difference")
-            samples = [self._sample(label, feeds, start) for label, feeds in group]
             with suppress(ModelError, CrashError):
+                samples = [self._sample(label, feeds, start) for label, feeds in group if feeds]
                 for sample in self._clearest(start, samples) if samples else ():
                     yield _with_sample(evidence.outputs, self._judged([sample]))
+
+    def _changes(self, evidence: Evidence, start: Sample) -> Iterator[Iterable[Change]]:
+        """The groups of changes to `start` that the leads call for."""
+        findings, flat, progress = evidence.findings, evidence.flat, self._progress
+        turns = flat is not None and conditions_differ(flat, progress)
+        is_sure = findings.unexercised or self._unrun or evidence.open_faults or turns
+        handled = handled_values(flat.reference.flow) if flat else []
+        if not (is_sure or findings.has_unprobed or handled):
+            return
+        from inspector.diff.search.samples import Changes
+
+        interface = evidence.outputs.standard.interface
+        if (partner := evidence.candidate.partner(interface)) is None:
+            return
+        generator = evidence.inputs.generator()
+        # The candidate works these out for itself, so it cannot follow another value.
+        changes = Changes(
+            generator, {k: v for k, v in start.feeds.items() if k not in interface.counted}
+        )
+        yield changes.missing(handled)
+        if any(lead.at_edges for lead in findings.unexercised):
+            yield changes.edges()
+        if is_sure:
+            numbers = [number for lead in findings.unexercised for number in lead.numbers]
+            yield from changes.thorough(partner, numbers, progress)
+        elif findings.has_unprobed:
+            yield changes.quick()
+        if flat and turns and flat.reference.editable:
+            yield parting_inputs(flat, generator, progress)
 
     def _sample(self, label: str, feeds: Values, start: Sample) -> Sample:
         self._index += 1
@@ -186,7 +198,9 @@ def _shows_fault(evidence: Evidence) -> bool:
 
 
 def _holds_anywhere(fault: Cause) -> bool:
-    """Made-up values may pass a range or a type's limit that real ones never come near."""
+    """Made-up values may pass a range or a float's limit that real ones never come near."""
+    if fault.overflowing and fault.region.outputs[0].candidate_type.dtype in NARROW_INTEGERS:
+        return True
     return fault.proof is None or {"range", "overflow"}.isdisjoint(fault.proof.kinds)
 
 

@@ -4,40 +4,34 @@ A harmless rewrite gives the same results on any values. So each difference is p
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from inspector.analysis.operands import QUANTISING, is_quantised, plain_op
+from inspector.analysis.operands import is_quantised, plain_op
 from inspector.analysis.shapes.layout_rules import BROADCASTING
 from inspector.diff.causes.cause import Cause, ends_of
 from inspector.diff.causes.differences import differences_in, structure_in
 from inspector.diff.causes.simulation import Simulation
-from inspector.diff.causes.trials import (
-    Alteration,
-    Trial,
-    Trials,
-    constantly,
-    inconclusive_on_error,
-)
+from inspector.diff.causes.trials import Alteration, Trials, fetched, inconclusive_on_error
 from inspector.diff.causes.undos import Difference
 from inspector.diff.differences.originals import start_alike
 from inspector.diff.differences.weight_patterns import weight_difference
 from inspector.diff.differences.weights import Array, Weight, weight_behind
 from inspector.diff.findings import UnexercisedDifference
 from inspector.diff.pairing.previews import is_distinctive
-from inspector.diff.pairs import TensorPair
 from inspector.diff.region import Region
 from inspector.diff.regions.partition import SMALL_REGION, Partition
-from inspector.diff.search.edges import edge_values
+from inspector.diff.search.edges import NARROW_INTEGERS, edge_values
 from inspector.diff.statement import Statement
 from inspector.graph.node import Node
 from inspector.graph.operators import is_random_node
 from inspector.graph.tensor import Tensor
+from inspector.graph.value_type import dtype_name
 from inspector.graph.weights import constant_of, element_count, read_values
 from inspector.helpers.masks import MASK
-from inspector.runtime.connection import ModelError
 from inspector.runtime.flow import Flow
+from inspector.runtime.nonfinite import is_nonfinite
 
 # Far enough to pass the bounds that models have, such as the 6 of a Relu6 or a norm's epsilon.
 _FACTORS = (1, 30, 1000, 0.003)
@@ -54,6 +48,8 @@ _LARGEST, _LONGEST = 2**22, 2**20
 _CLEAR, _CLEAR_IF_ROUGH, _CLEAR_IF_NARROW = 1e-3, 1e-2, 5e-2
 # An undo must change this many times more on other values than on the sample's.
 _CLEARER = 3
+# One that changes this many times a region's error makes it worse: another difference offsets it.
+_OFFSET = 2
 # A sound model repeats the same few rewrites in every layer.
 _MOST_PROBED = 48
 # A constant of no more elements is a setting, such as a bound or a shape, and no weight.
@@ -62,6 +58,14 @@ _RESHAPING = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Split"}
 _FORMULA = {*BROADCASTING, "Constant", "Erf", "ReduceMean", "Sigmoid", "Sqrt", "Tanh"}
 # Quantisers fold these into a range in every layer, and no size changes what they do.
 _CLAMPS = {"Relu", "Clip"}
+
+
+class _Probe(NamedTuple):
+    """Other values for some tensors of the reference."""
+
+    statement: Statement
+    values: dict[str, Array]
+    at_edges: bool = False
 
 
 def unexercised_differences(
@@ -90,8 +94,9 @@ def unexercised_differences(
             continue
         trials = Trials(partition.region(names), partition)
         with inconclusive_on_error():
-            if passes and approximate.isdisjoint(names) and (rows := _unread_rows(trials.region)):
-                found.append(rows)
+            is_exact = passes and approximate.isdisjoint(names)
+            if is_exact and (unmet := _unread_rows(trials.region) or _narrow_cast(trials)):
+                found.append(unmet)
                 continue
             if _only_moves(trials) and _likeness(trials, ()) in harmless:
                 continue
@@ -177,17 +182,8 @@ def _differences(trials: Trials, passes: bool, is_rough: bool) -> list[Differenc
     if not passes:
         found = [d for d in found if "attribute" in d.kinds]
     if is_rough:
-        found = [d for d in found if not (d.is_slight or d.is_diffuse or _smooths(d))]
+        found = [d for d in found if not (d.is_slight or d.is_diffuse)]
     return [difference for difference in found if _may_show(difference, trials)]
-
-
-def _smooths(difference: Difference) -> bool:
-    """Whether it is only a factor before a quantiser, which a weight takes back."""
-    if difference.reference or [node.op for node in difference.candidate] != ["Mul"]:
-        return False
-    [node] = difference.candidate
-    is_factor = any(constant_of(tensor) is not None for tensor in node.inputs)
-    return is_factor and all(reader.op in QUANTISING for reader in node.outputs[0].consumers)
 
 
 def _may_show(difference: Difference, trials: Trials) -> bool:
@@ -212,7 +208,7 @@ def _unread_rows(region: Region) -> UnexercisedDifference | None:
         found = [weight_difference(own, other) for own in alike]
         if found and all(found) and found[0] and "rows" in found[0].kinds:
             said = Statement("weight", names=[alike[0].name], how=found[0])
-            return UnexercisedDifference(node.label, said, rows=found[0].rows)
+            return UnexercisedDifference(node.label, said, numbers=found[0].rows)
     return None
 
 
@@ -223,25 +219,38 @@ def _tables(nodes: Iterable[Node]) -> Iterator[tuple[Node, Weight]]:
             yield node, weight
 
 
-def _place(difference: Difference) -> str:
-    nodes = (*difference.candidate, *difference.reference)
-    return nodes[0].label if nodes else ""
+def _narrow_cast(trials: Trials) -> UnexercisedDifference | None:
+    """A Cast to a small integer that the reference lacks. Past its limit, numbers wrap round."""
+    region, previews = trials.region, trials.partition.evaluation.previews
+    shared = [node.attrs.get("to") for node in region.reference_nodes]
+    for node in region.candidate_nodes:
+        if node.op == "Cast" and node.attrs["to"] not in shared:
+            limit = NARROW_INTEGERS.get(dtype_name(node.attrs["to"]) or "")
+            source = previews.get(node.inputs[0].name)
+            if limit and source and source.dtype != "bool" and not _is_quantised(region):
+                said = Statement("narrow_cast", dtype=dtype_name(node.attrs["to"]), limit=limit)
+                # The very next number would wrap round to its own negative.
+                return UnexercisedDifference(node.label, said, numbers=[limit + 2])
+    return None
+
+
+def _live_inputs(trials: Trials) -> dict[str, str]:
+    """The inputs whose values the reference's side reads, with their partners."""
+    read = {name for step in trials.reference_steps for name in step.live_reads}
+    return {p.reference: p.candidate for p in trials.region.inputs if p.reference in read}
 
 
 def _reads_alike(trials: Trials) -> bool:
     """A probe could not keep two tensors in step of which only one side reads the second."""
     read = {name for step in trials.candidate_steps for name in step.live_reads}
-    borders = (pair for pair in trials.region.inputs if _is_live_read(trials, pair))
-    return not read or all(pair.candidate in read for pair in borders)
+    return not read or read.issuperset(_live_inputs(trials).values())
 
 
 def _has_free_values(trials: Trials) -> bool:
     """Where it has not, only other inputs of the whole models can tell what a difference does."""
     if any(pair.reference_type.dtype == "bool" for pair in trials.region.borders):
         return False  # Drawn values never hit the number that a test is about.
-    borders = (pair for pair in trials.region.inputs if _is_live_read(trials, pair))
-    starts = (_start(trials.reference.flow, pair.reference) for pair in borders)
-    return all(_is_free(trials, name) for name in starts)
+    return all(_is_free(trials, _start(trials.reference.flow, n)) for n in _live_inputs(trials))
 
 
 def _lead(
@@ -252,25 +261,33 @@ def _lead(
     A rough region differs from the reference anyway, and more on values that pass its ranges.
     So it is held against itself, with one difference undone.
     """
+    region, previews = trials.region, trials.trace.evaluation.previews
+    may_overflow = is_rough or Simulation(trials).narrow_float is not None
     for difference in differences if is_rough else differences[:1]:
-        undo, bar = None, _CLEAR_IF_NARROW if Simulation(trials).narrow_float else _CLEAR
+        undo, bar = None, _CLEAR_IF_NARROW if may_overflow else _CLEAR
         if is_rough:
-            undo = difference.undo
-            bar = _CLEAR_IF_ROUGH + _CLEARER * (trials.candidate_change(undo) or 0)
-        ops = {node.op for node in (*difference.reference, *difference.candidate)}
-        if shown_by := _probe(trials, undo, bar, resizes=not (is_rough and ops <= _CLAMPS)):
-            nodes = difference.reference or trials.region.reference_nodes
-            read = [node.inputs[0].name for node in nodes if node.inputs]
-            read = read or [pair.reference for pair in trials.region.inputs]
-            place, said = _place(difference), difference.statement
-            return UnexercisedDifference(place, said, shown_by, tensors=read)
+            undo, change = difference.undo, trials.candidate_change(difference.undo) or 0
+            if change > _CLEAR_IF_ROUGH + _OFFSET * region.created:
+                continue
+            bar = _CLEAR_IF_ROUGH + _CLEARER * change
+        nodes = (*difference.candidate, *difference.reference)
+        resizes = not (is_rough and {node.op for node in nodes} <= _CLAMPS)
+        for probe in _probes(trials, has_edges=not is_rough, resizes=resizes):
+            if _gap(trials, undo, probe.values, probe.at_edges or not may_overflow) > bar:
+                own = difference.reference or region.reference_nodes
+                read = [node.inputs[0].name for node in own if node.inputs]
+                read = read or [pair.reference for pair in region.inputs]
+                return UnexercisedDifference(
+                    nodes[0].label if nodes else "",
+                    difference.statement,
+                    probe.statement,
+                    tensors=[n for n in read if n in previews and previews[n].dtype == "float32"],
+                    at_edges=probe.at_edges,
+                )
     return None
 
 
-def _probe(
-    trials: Trials, undo: Alteration | None, bar: float, *, resizes: bool
-) -> Statement | None:
-    """The kind of values on which the region is off by more than `bar`, if any is found."""
+def _probes(trials: Trials, *, has_edges: bool, resizes: bool) -> Iterator[_Probe]:
     starts = {_start(trials.reference.flow, pair.reference) for pair in trials.region.inputs}
     values = {name: trials.array(name) for name in sorted(starts)}
     values = {k: v for k, v in values.items() if isinstance(v, np.ndarray) and v.size <= _LARGEST}
@@ -279,14 +296,12 @@ def _probe(
     factors = _QUANTISED_FACTORS if _is_quantised(trials.region) else _FACTORS
     for factor in factors[: 1 if _only_moves(trials) else None] if free else ():
         drawn = {name: _drawn(value, factor, chance) for name, value in free.items()}
-        if _differ(trials, undo, drawn, bar):
-            return Statement("other_values", factor=factor)
+        yield _Probe(Statement("other_values", factor=factor), drawn)
     # Chance never gives a tie, a half or a row of zeros.
-    for edges in edge_values(free) if undo is None and not _only_moves(trials) else ():
-        if _differ(trials, undo, edges, bar, counts_nan=True):
-            return Statement("edge_values")
+    for edges in edge_values(free) if has_edges and not _only_moves(trials) else ():
+        yield _Probe(Statement("edge_values"), edges, at_edges=True)
     if not resizes or len(values) != 1:
-        return None
+        return
     [(name, value)] = values.items()
     for axis, size in enumerate(value.shape):
         declared = trials.trace.shapes.of(trials.reference.flow.model.tensor(name)).shape
@@ -296,9 +311,8 @@ def _probe(
         # An axis of 1 is a batch, which no table or window bounds.
         lengths = [size + 1, size + 2, longest] if size > 1 else [2, 3]
         for length in lengths[:1] if free and _is_fused_formula(trials) else lengths:
-            if _differ(trials, undo, {name: value.take(np.arange(length) % size, axis)}, bar):
-                return Statement("other_size", size=length, axis=axis, tensor=name)
-    return None
+            said = Statement("other_size", size=length, axis=axis, tensor=name)
+            yield _Probe(said, {name: value.take(np.arange(length) % size, axis)})
 
 
 def _drawn(like: Array, factor: float, chance: "np.random.Generator") -> Array:
@@ -310,10 +324,6 @@ def _is_fused_formula(trials: Trials) -> bool:
     """Such as a GELU or a norm. It has no table or window that a long input could pass."""
     ops = {step.op for step in trials.reference_steps}
     return ops <= _FORMULA and len(trials.candidate_steps) == 1
-
-
-def _is_live_read(trials: Trials, pair: TensorPair) -> bool:
-    return any(pair.reference in step.live_reads for step in trials.reference_steps)
 
 
 def _start(flow: Flow, name: str) -> str:
@@ -343,50 +353,19 @@ def _is_free(trials: Trials, name: str) -> bool:
     return is_open and bool(value.min() > MASK)
 
 
-def _differ(
-    trials: Trials,
-    undo: Alteration | None,
-    values: dict[str, Array],
-    bar: float,
-    counts_nan: bool = False,
-) -> bool:
-    reference, region = trials.reference, trials.region
-    borders = [pair.reference for pair in region.inputs if pair.reference not in values]
-    above, _ = reference.flow.ancestors(borders, values.__contains__)
-    reached, steps = set(values), []
-    for step in dict.fromkeys((*above, *trials.reference_steps)):
-        if not reached.isdisjoint(step.reads):
-            reached.update(step.outputs)
-            steps.append(step)
-    given = {name: constantly(reference.stepper.hold(value)) for name, value in values.items()}
-    first = Trial(reference, steps, Alteration(values=given))
-    stand_ins: dict[str, Any] = {}
-    for pair in region.inputs:
-        held, present = first.value(pair.reference), trials.candidate.value(pair.candidate)
-        if held is None or present is None:
-            return False
-        stand_ins[pair.candidate] = constantly(pair.relation.held_to_candidate(held, present.type))
-    fed = Alteration(values=stand_ins)
-    second, undone = Trial(trials.candidate, trials.candidate_steps, fed), None
+def _gap(
+    trials: Trials, undo: Alteration | None, values: dict[str, Array], must_be_finite: bool
+) -> float:
+    """The region's error on other values, or what the undo changes there. 0 if it shows nothing."""
+    expected, feed = trials.fed(values)
     if undo is not None:
-        # An undo may run nodes of the reference, which must read the probe's values too.
-        trials.reference = reference.fork({k: v for k, v in first.values.items() if v is not None})
-        undone = Trial(trials.candidate, trials.candidate_steps, Alteration.joined([undo, fed]))
-        trials.reference = reference
-    for pair in region.outputs:
-        expected, got = first.value(pair.reference), second.value(pair.candidate)
-        if undone is not None:
-            held = undone.value(pair.candidate)
-            expected = held and pair.relation.held_to_reference(held)
-        if expected is None or got is None:
-            continue
-        got = pair.relation.held_to_reference(got)
-        try:
-            error = expected.error_of(got).result()
-        except ModelError:
-            continue
-        # Where one side overflows, a probe has gone too far.
-        is_reshaped = error == np.inf and expected.preview().shape != got.preview().shape
-        if is_reshaped or (error > bar and (counts_nan or error < np.inf)):
-            return True
-    return False
+        expected = trials.candidate_results(Alteration.joined([undo, feed]))
+    got = trials.candidate_results(feed)
+    error = trials.error(expected, got) or 0
+    if error < np.inf:
+        return error
+    both = zip(filter(None, expected), filter(None, got), strict=True)
+    if any(own.preview().shape != other.preview().shape for own, other in both):
+        return error
+    # Where the reference overflows, a probe has gone too far.
+    return error if must_be_finite and not any(is_nonfinite(fetched(e)) for e in expected) else 0

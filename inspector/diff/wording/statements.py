@@ -256,6 +256,7 @@ SENTENCES = {
     ),
     # Differences that the sample did not bring out
     "unread_input": "The candidate never reads it, and the reference does.",
+    "narrow_cast": "The candidate casts to {dtype}, which holds no more than {limit:,}.",
     "other_values": "{factor:larger} values",
     "edge_values": "ties, halves or zeros",
     "other_size": "a size of {size} along axis {axis} of {tensor!r}",

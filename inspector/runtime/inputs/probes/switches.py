@@ -9,7 +9,7 @@ from onnx import TensorProto
 
 from inspector.graph.tensor import Tensor
 from inspector.graph.weights import constant_of, element_count, read_values
-from inspector.runtime.inputs.elements import converted, is_float
+from inspector.runtime.inputs.elements import converted, integer_range, is_float
 from inspector.runtime.inputs.generator import as_mask
 from inspector.runtime.inputs.needs import Needs
 from inspector.runtime.inputs.roles import COMPARISONS, readers_of
@@ -97,9 +97,13 @@ def index_changes(
         role, rows = needs.roles[name], other.roles[other_name].limit
         is_cut = role.kind == "indices" and rows and role.limit and rows < role.limit
         if is_cut and isinstance(indices := first[name], np.ndarray) and indices.size:
-            last = indices.copy()
-            last.flat[-1] = np.array(role.limit or 0).astype(last.dtype) - 1
-            yield f"{name} up to {last.flat[-1]}", {name: last}
+            yield last_row(name, indices, role.limit or 0)
+
+
+def last_row(name: str, indices: Any, rows: int) -> Change:
+    last = indices.copy()
+    last.flat[-1] = min(rows, integer_range(last.dtype).stop) - 1
+    return f"{name} up to {last.flat[-1]}", {name: last}
 
 
 def _single(values: Mapping[str, Any]) -> dict[str, Any]:
