@@ -1,7 +1,9 @@
 """`inspector.compare`: the caller's arguments become two sides and their options."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from inspector.base.exports import export_in
 from inspector.base.files import PathLike
@@ -9,7 +11,6 @@ from inspector.base.progress import SILENT, Progress
 from inspector.diff.measures.goals import Measure
 from inspector.diff.measures.tolerances import Setting, Tolerances
 from inspector.diff.options import DEFAULT_TRIALS, CompareOptions
-from inspector.diff.results import Comparison
 from inspector.diff.sides.kinds import sides_of
 from inspector.graph.loader import ModelLike
 from inspector.runtime.inputs import InputOptions, InputSource
@@ -17,6 +18,9 @@ from inspector.runtime.inputs.data.dataset import Channels, Labels, Preprocess, 
 from inspector.runtime.options import RunOptions
 from inspector.runtime.process import warm_up
 from inspector.runtime.sessions import load_ahead
+
+if TYPE_CHECKING:
+    from inspector.diff.results import Comparison
 
 
 def compare(

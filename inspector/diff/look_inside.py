@@ -13,9 +13,7 @@ from inspector.diff.bodies.culprits import in_original_terms
 from inspector.diff.causes.cause import Cause, ends_of
 from inspector.diff.causes.crossed_outputs import with_crossed_outputs
 from inspector.diff.causes.culprits import find_causes, value_causes, worst_first
-from inspector.diff.causes.ensembles import ensemble_causes
 from inspector.diff.causes.lost_channels import with_flattened_channels
-from inspector.diff.causes.torch_source import in_source_terms
 from inspector.diff.evidence import Evidence
 from inspector.diff.findings import Findings, NodeFailure
 from inspector.diff.options import CompareOptions
@@ -75,11 +73,13 @@ def look_at_graphs(sides: ModelSides, options: CompareOptions, progress: Progres
     reference, sample, passes = sides.reference, sides.worst, sides.outputs.passes
     with open_worker(progress) as worker:
         cache = StepCache(worker, options.memory_bytes)
-        # The first question about an operator makes onnx load them all.
-        with meanwhile(partial(schema_of, "Add", "", 1), importing("numpy.random")):
-            evaluation = reference.evaluation(cache, sample)
-            trace = ReferenceTrace(evaluation, progress, reference.recording)
+        evaluation = reference.evaluation(cache, sample)
         candidate = sides.candidate.evaluation(cache, sides.interface.for_candidate(sample))
+        # The first question about an operator makes onnx load them all.
+        later = partial(schema_of, "Add", "", 1), importing("numpy.random")
+        forms = (candidate.stepper.form_of(step.node) for step in candidate.flow.steps)
+        with meanwhile(*later, partial(list, forms)):
+            trace = ReferenceTrace(evaluation, progress, reference.recording)
         given = _given_pairs(sides, options.mapping)
         partition, causes, alone = _culprits(
             trace, candidate, given, options.tolerances.smallest, progress
@@ -100,6 +100,8 @@ def look_at_graphs(sides: ModelSides, options: CompareOptions, progress: Progres
         if not reference.knows_nodes:
             causes = [replace(cause, untested=()) for cause in causes]
         if trace.recording is not None:
+            from inspector.diff.causes.torch_source import in_source_terms
+
             causes = in_source_terms(causes, trace.recording, trace.flow)
         return Findings(
             pairs=trace.in_order(pairs.values()),
@@ -119,6 +121,8 @@ def look_at_graphs(sides: ModelSides, options: CompareOptions, progress: Progres
 
 def _look_at_values(evidence: Evidence, options: CompareOptions, progress: Progress) -> Findings:
     """The findings on a candidate that has values at most, and no nodes to run."""
+    from inspector.diff.causes.ensembles import ensemble_causes
+
     reference, candidate, outputs = evidence.graphs[0], evidence.candidate, evidence.outputs
     interface, sample = outputs.standard.interface, outputs.worst
     if candidate.layers and candidate.setup:

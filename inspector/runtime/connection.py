@@ -225,16 +225,17 @@ def open_worker(progress: Progress, runtime: Runtime = ONNXRUNTIME) -> Iterator[
 
 
 def send_ahead(method: str, *arguments: Any) -> None:
-    """Let the idle child start on a call whose answer is not needed."""
+    """Let the idle child start on a call whose answer is not needed, unless it has one already."""
     child = take_child(ONNXRUNTIME)
-    worker = Worker(child, ONNXRUNTIME, SILENT)
-    worker.submit(method, *arguments)
     try:
-        worker.send()
+        if not child.is_ahead:
+            worker = Worker(child, ONNXRUNTIME, SILENT)
+            worker.submit(method, *arguments)
+            worker.send()
+            child.is_ahead = True
     except BaseException:
         end_child(child)
         raise
-    child.is_ahead = True
     keep_child(child, ONNXRUNTIME)
 
 

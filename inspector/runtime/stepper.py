@@ -125,6 +125,11 @@ class Stepper:
         proto: NodeProto = self._makers[next(t.name for t in node.outputs if t.name)]
         return proto
 
+    def form_of(self, node: Node) -> "_Form":
+        if id(node) not in self._forms:
+            self._forms[id(node)] = self._form(self.proto_of(node))
+        return self._forms[id(node)]
+
     def run(
         self, node: Node, values: Mapping[str, Held], changed: NodeProto | None = None
     ) -> tuple[dict[str, Held], Reply]:
@@ -132,9 +137,7 @@ class Stepper:
 
         `values` has all that the node reads, but for what `embeds`.
         """
-        if changed is None and id(node) not in self._forms:
-            self._forms[id(node)] = self._form(self.proto_of(node))
-        form = self._forms[id(node)] if changed is None else self._form(changed)
+        form = self.form_of(node) if changed is None else self._form(changed)
         fed = {slot: values[name] for slot, name in form.inputs if name in values}
         call = (form.key, *(fed[s].key if s in fed else (id(self), n) for s, n in form.inputs))
         if (result := self._cache.results.get(call)) is None:

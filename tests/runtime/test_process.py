@@ -8,13 +8,17 @@ import threading
 import time
 
 import numpy as np
+import onnx
 import psutil
 import pytest
 
-from inspector.base.errors import RunError
-from inspector.base.progress import Cancelled, Progress
+import inspector
+from inspector.base.errors import InputError, RunError
+from inspector.base.progress import SILENT, Cancelled, Progress
 from inspector.graph.loader import load
 from inspector.runtime import process
+from inspector.runtime.connection import open_worker
+from inspector.runtime.held import Held
 from inspector.runtime.runs import run_model
 from tests.support.building import parse_model, saved
 from tests.support.processes import children_running
@@ -104,6 +108,42 @@ def test_a_child_is_reused_and_has_no_onnx(counting):
     libraries = [entry.path for entry in child.memory_maps()]
     assert any("onnxruntime" in path for path in libraries)
     assert not any("onnx_cpp2py" in path for path in libraries)
+
+
+@pytest.mark.parametrize("refusals", [1, 2])
+def test_a_model_that_was_loaded_ahead_in_vain_does_not_stand_in_for_its_next_version(
+    tmp_path, refusals
+):
+    path, x = tmp_path / "scaled.onnx", np.ones(1000, np.float32)
+
+    def write(factor):
+        model = parse_model("g (float[1000] x) => (float[1000] y) { y = Mul(x, w) }")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(x * factor, "w"))
+        onnx.save(model, path)
+
+    write(2)
+    for _ in range(refusals):
+        with pytest.raises(InputError):
+            inspector.compare(path, path, {"x": x[:5]})
+    write(3)
+    assert inspector.compare(path, {"y": x * 3}, {"x": x}).match
+    assert (inspector.run(path, {"x": x})["y"] == 3).all()
+
+
+def test_a_backlog_goes_on_with_each_answer_that_is_waited_for():
+    held = []
+
+    def backlog():
+        for number in range(5):
+            held.append(Held.of(worker, np.array(number)))
+            # It may wait too.
+            yield held[-1].fetch()
+
+    with open_worker(SILENT) as worker:
+        other = Held.of(worker, np.array(9))
+        with worker.working_off(backlog()):
+            assert [other.fetch(), other.fetch()] == [9, 9]
+        assert [each.fetch() for each in held] == [0, 1]
 
 
 def test_an_idle_child_ends(counting, monkeypatch):

@@ -16,7 +16,6 @@ from inspector.base.progress import Progress
 from inspector.diff.evidence import Evidence
 from inspector.diff.outputs.figures import tallied
 from inspector.diff.outputs.whole import ModelSides
-from inspector.diff.regions.splice import with_switches
 from inspector.diff.results import Culprit, recovered_share
 from inspector.runtime.runs import running
 
@@ -58,6 +57,8 @@ def ranked_by_harm(
 def _shares(
     sides: ModelSides, culprits: Sequence[Culprit], runs: int, progress: Progress
 ) -> dict[int, float]:
+    from inspector.diff.regions.splice import with_switches
+
     outputs, candidate = sides.outputs, sides.candidate
     standard, aim = outputs.standard, replace(outputs.aim, goals=())
     regions = [culprit._region for culprit in culprits]

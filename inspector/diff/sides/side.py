@@ -15,7 +15,6 @@ from inspector.base.progress import Progress
 from inspector.diff.interface.interface import Interface
 from inspector.diff.options import CompareOptions
 from inspector.diff.pairs import TensorPair
-from inspector.diff.results import Pair
 from inspector.diff.statement import Statement
 from inspector.graph.model import Model
 from inspector.runtime.connection import open_worker
@@ -25,6 +24,7 @@ from inspector.runtime.inputs.entries import Sample, Values, Workload
 from inspector.runtime.stepper import StepCache
 
 if TYPE_CHECKING:
+    from inspector.diff.results import Pair
     from inspector.diff.sides.onnx_model import ModelSide
     from inspector.runtime.foreign.ir import Ir
     from inspector.runtime.foreign.setups import Setup
