@@ -195,3 +195,9 @@ def test_a_bad_file_gets_one_line_that_names_it(name, tmp_path):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"gone\.npz: cannot be read"):
         read(tmp_path / "gone.npz")
+
+
+def test_complex_numbers_keep_both_parts_in_a_narrower_type():
+    model = "g (complex64[2] x) => (complex64[2] y) { y = Identity(x) }"
+    fed = read({"x": np.array([3 + 4j, -1j])}, model).first.feeds["x"]
+    assert (fed.dtype, fed.tolist()) == (np.complex64, [3 + 4j, -1j])

@@ -57,7 +57,7 @@ def _numbers(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
         raise ValueError(f"holds {array.dtype}")
     if array.dtype.kind == "c" and dtype.kind != "c":
         raise ValueError("holds complex numbers")
-    return as_native(array)
+    return array if array.dtype.kind == "c" else as_native(array)
 
 
 def _number(item: Any) -> int | float:
