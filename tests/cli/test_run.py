@@ -28,6 +28,14 @@ def test_any_name_and_any_value_is_saved_without_pickle(tmp_path):
     assert sorted(dict(np.load(tmp_path / "o.npz"))) == ["allow_pickle.0", "allow_pickle.1", "file"]
 
 
+def test_saved_values_keep_their_types(tmp_path):
+    text = """g (float[2] x) => (bool[2] same, float16[2] half) {
+        same = Equal(x, x)  half = Cast <to = 10> (x) }"""
+    assert run_cli("run", saved(text, tmp_path / "m.onnx"), "-o", tmp_path / "o.npz").code == 0
+    types = {name: array.dtype.name for name, array in np.load(tmp_path / "o.npz").items()}
+    assert types == {"same": "bool", "half": "float16"}
+
+
 def test_bad_requests_are_refused(tmp_path):
     assert "'logits'" in run_cli("run", SAMPLE_MODEL, "--tensor", "logit").refusal()
     np.savez(inputs := tmp_path / "in.npz", **np.load(SAMPLE_INPUTS))

@@ -1,5 +1,6 @@
 """Values as an .npy or .npz file, written a piece at a time."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 from zipfile import ZipFile
@@ -25,14 +26,33 @@ def save_npy(
         sides = {"reference": values.reference, "candidate": values.candidate}
     else:
         sides = {values.name: values.packed or values.elements}
-    with atomic_writer(path) as file:
-        if Path(path).suffix.lower() != ".npz":
+    if Path(path).suffix.lower() == ".npz":
+        write_npz(path, sides, progress)
+    else:
+        with atomic_writer(path) as file:
             _write(file, list(sides.values()), progress)
-            return
-        with ZipFile(file, "w") as archive:
-            for name, side in sides.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    _write(member, [side], progress)
+
+
+def write_npz(path: PathLike, values: Mapping[str, Any], progress: Progress = SILENT) -> None:
+    """Nothing is pickled: the items of a sequence or a map become `name.0`, `name.1` and so on.
+
+    `numpy.savez` would not do, because it takes some tensor names for its own parameters.
+    """
+    with atomic_writer(path) as file, ZipFile(file, "w") as archive:
+        for name, value in values.items():
+            for key, elements in _members(name, value):
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                    _write(member, [elements], progress)
+
+
+def _members(name: str, value: Any) -> Iterator[tuple[str, Elements]]:
+    if isinstance(value, list | dict):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _members(f"{name}.{key}", item)
+    elif isinstance(value, Elements):
+        yield name, value
+    elif value is not None:
+        yield name, Elements.of_value(name, np.asarray(value))
 
 
 def _write(file: IO[bytes], sides: list[Elements], progress: Progress) -> None:

@@ -24,10 +24,10 @@ def run(args: Namespace) -> int:
     from inspector.runtime.process import warm_up
 
     warm_up()
+    from inspector.analysis.values.files import write_npz
     from inspector.graph.loader import load
     from inspector.panels.model.run import run_panel
     from inspector.render.json import run_json
-    from inspector.runtime.archives import write_npz
     from inspector.tasks.run import run_and_describe
 
     model = load(args.model)

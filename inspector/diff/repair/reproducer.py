@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from onnx import ValueInfoProto, helper
 
+from inspector.analysis.values.files import write_npz
 from inspector.base.errors import RunError, WriteError
 from inspector.base.files import PathLike, expanded
 from inspector.base.guard import recording, reproducer_targets
@@ -24,7 +25,6 @@ from inspector.graph.model import Model
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton
 from inspector.graph.value_type import ValueType
 from inspector.graph.writer.declarations import IR_WITH_PLAIN_INITIALIZERS
-from inspector.runtime.archives import write_npz
 from inspector.runtime.foreign.setups import Setup
 from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.runs import run_model
