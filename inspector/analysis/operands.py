@@ -1,7 +1,7 @@
 """The one table of what the inputs of quantised and fused operators mean."""
 
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
@@ -30,10 +30,8 @@ class Variant(NamedTuple):
     result: Operand | None = None
 
 
-def _operands(*slots: int | tuple[int | None, ...]) -> tuple[Operand, ...]:
-    return tuple(
-        Operand(s) if isinstance(s, int) else Operand._make((*s, *[None] * 4)[:5]) for s in slots
-    )
+def _operands(*slots: int | tuple[Any, ...]) -> tuple[Operand, ...]:
+    return tuple(Operand(s) if isinstance(s, int) else Operand(*s) for s in slots)
 
 
 _UNARY = ("AveragePool", "GlobalAveragePool", "LeakyRelu", "ReduceMean", "Sigmoid", "Softmax")

@@ -21,19 +21,15 @@ class Plumbing:
     """
 
     def __init__(self, model: Model) -> None:
-        self._nodes: dict[int, Node] = {}
+        self._nodes: set[int] = set()
         # Each tensor that is known from constants and shapes, with the largest weight behind it.
         self._known: dict[int, Constant | None] = {}
         self._weights: dict[int, list[Constant]] = {}
         for graph in model.graphs():
             self._trace(graph)
 
-    def __contains__(self, node: Node) -> bool:
+    def __contains__(self, node: object) -> bool:
         return id(node) in self._nodes
-
-    @property
-    def ids(self) -> set[str]:
-        return {node.id for node in self._nodes.values()}
 
     def weights(self, node: Node) -> list[Constant]:
         """The weights that a node reads, also through plumbing such as DequantizeLinear."""
@@ -48,7 +44,7 @@ class Plumbing:
             if weights := {id(weight): weight for weight in behind if weight is not None}:
                 self._weights[id(node)] = list(weights.values())
             if self._is_known(node) and not any(id(tensor) in outputs for tensor in node.outputs):
-                self._nodes[id(node)] = node
+                self._nodes.add(id(node))
                 self._known.update(dict.fromkeys(map(id, node.outputs), self._weight_of(node)))
 
     def _is_known(self, node: Node) -> bool:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from inspector.base.errors import InputError, UnknownNameError
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
+from inspector.base.walks import reachable
 from inspector.graph.model import Model
 from inspector.graph.node import Node, feeders_of
 from inspector.graph.tensor import Tensor
@@ -77,16 +78,24 @@ def select(model: Model, selector: Selector, tree: "ModuleTree | None" = None) -
     return _between(model, selector)
 
 
-def neighbourhood(item: Item, hops: int = 2, hidden: Container[str] = ()) -> list[Node]:
-    """The nodes up to `hops` steps above or below, without those whose ids are `hidden`.
+def neighbourhood(item: Item, hops: int = 2, hidden: Container[Node] = ()) -> list[Node]:
+    """The nodes up to `hops` steps above or below, without those that are `hidden`.
 
     A tensor stands for its producer. The readers of an input or a weight are one step away.
     """
     centre = _makers(item)
     if not centre:
         centre, hops = _takers(item), hops - 1
-    above = _reach(centre, feeders_of, hops, hidden)
-    return _in_file_order([*above, *_reach(centre, node_readers, hops, hidden)])
+
+    def within(step: Callable[[Node], list[Node]]) -> list[Node]:
+        def onward(found: tuple[Node, int]) -> list[tuple[Node, int]]:
+            node, left = found
+            return [(other, left - 1) for other in step(node) if left > 0 and other not in hidden]
+
+        starts = [(node, hops) for node in centre]
+        return [node for node, _ in reachable(starts, onward, lambda found: id(found[0]))]
+
+    return _in_file_order([*within(feeders_of), *within(node_readers)])
 
 
 def upstream(items: Item | Iterable[Item], stop: Iterable[Item] = ()) -> list[Node]:
@@ -97,13 +106,13 @@ def upstream(items: Item | Iterable[Item], stop: Iterable[Item] = ()) -> list[No
         return [] if id(node) in ends else feeders_of(node, ends)
 
     starts = [node for item in _many(items) for node in _makers(item)]
-    return _in_file_order(_reach(starts, feeders))
+    return _in_file_order(reachable(starts, feeders))
 
 
 def downstream(items: Item | Iterable[Item]) -> list[Node]:
     """All that depends on the items, given nodes included."""
     starts = [node for item in _many(items) for node in _takers(item)]
-    return _in_file_order(_reach(starts, node_readers))
+    return _in_file_order(reachable(starts, node_readers))
 
 
 def path_between(one: Item, other: Item) -> list[Node]:
@@ -176,26 +185,6 @@ def _takers(item: Item) -> list[Node]:
 
 def node_readers(node: Node) -> list[Node]:
     return [other for tensor in node.outputs if tensor.name for other in _takers(tensor)]
-
-
-def _reach(
-    starts: list[Node],
-    step: Callable[[Node], list[Node]],
-    hops: float = float("inf"),
-    hidden: Container[str] = (),
-) -> list[Node]:
-    reached = {id(node): node for node in starts}
-    frontier = starts
-    while frontier and hops > 0:
-        found = {
-            id(other): other
-            for node in frontier
-            for other in step(node)
-            if id(other) not in reached and other.id not in hidden
-        }
-        reached.update(found)
-        frontier, hops = list(found.values()), hops - 1
-    return list(reached.values())
 
 
 def _in_file_order(nodes: Iterable[Node]) -> list[Node]:

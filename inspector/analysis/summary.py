@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
+from onnx import AttributeProto, NodeProto, ValueInfoProto
 
 from inspector.analysis.operands import BLOCK_QUANTISED
 from inspector.analysis.quantisation import quantisation_of
@@ -14,8 +14,8 @@ from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.graph.operators import plain_domain
 from inspector.graph.protos import all_graphs
-from inspector.graph.storage.skeleton import Skeleton, skeleton_of
-from inspector.graph.storage.tensors import StoredTensor, dims_count
+from inspector.graph.storage.skeleton import skeleton_of
+from inspector.graph.storage.tensors import dims_count
 from inspector.graph.tensor import Constant
 from inspector.graph.value_type import Shape, ValueType
 from inspector.graph.weights import element_count
@@ -71,7 +71,7 @@ def summarize(model: ModelLike) -> Summary:
     skeleton = skeleton_of(model)
     proto, graph = skeleton.proto, skeleton.proto.graph
     graphs = list(all_graphs(proto))
-    weights = _weights(skeleton, graphs)
+    weights = [skeleton.stored(t) for g in graphs for t in (*g.initializer, *g.sparse_initializer)]
     sizes: Counter[str] = Counter()
     for weight in weights:
         sizes[weight.dtype or "unknown"] += weight.nbytes
@@ -80,6 +80,7 @@ def summarize(model: ModelLike) -> Summary:
     parameters = sum(weight.count for weight in weights)
     is_packed = any(node.op_type in BLOCK_QUANTISED for node in nodes)
     packed, storing = _packed_counts(model) if is_packed else (0, 0)
+    unreadable = (blob.source.problem for blob in skeleton.blobs.values())
     return Summary(
         name=model.name,
         nodes=len(graph.node),
@@ -94,21 +95,13 @@ def summarize(model: ModelLike) -> Summary:
         ops=dict(Counter(node.op_type for node in graph.node).most_common()),
         opsets=dict(model.opsets),
         ir_version=model.ir_version,
-        producer=_producer(proto),
+        producer=f"{proto.producer_name} {proto.producer_version}".strip(),
         doc_string=proto.doc_string,
         metadata=dict(model.metadata),
-        warnings=_unreadable_files(skeleton),
+        warnings=tuple(dict.fromkeys(filter(None, unreadable))),
         packed_parameters=packed,
         unpacked_parameters=parameters - storing + packed,
     )
-
-
-def _weights(skeleton: Skeleton, graphs: list[GraphProto]) -> list[StoredTensor]:
-    return [
-        StoredTensor(tensor, skeleton.blobs, skeleton.name)
-        for graph in graphs
-        for tensor in (*graph.initializer, *graph.sparse_initializer)
-    ]
 
 
 def _packed_counts(model: Model) -> tuple[int, int]:
@@ -142,12 +135,3 @@ def _elements(attribute: AttributeProto) -> int:
         return dims_count(attribute.sparse_tensor.dims[:])
     listed = len(attribute.floats) + len(attribute.ints) + len(attribute.strings)
     return listed or sum(map(attribute.HasField, ("f", "i", "s")))
-
-
-def _producer(proto: ModelProto) -> str:
-    return f"{proto.producer_name} {proto.producer_version}".strip()
-
-
-def _unreadable_files(skeleton: Skeleton) -> tuple[str, ...]:
-    problems = (blob.source.problem for blob in skeleton.blobs.values())
-    return tuple(dict.fromkeys(filter(None, problems)))

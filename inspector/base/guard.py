@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from inspector.base.errors import WriteError
 from inspector.base.files import PathLike, expanded
@@ -33,8 +34,7 @@ _LEDGER = ".onnx-inspector-written"
 _HEAD_BYTES = 4096
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(NamedTuple):
     """What a file will hold, and the extensions whose readers can read it, the usual one first."""
 
     noun: str

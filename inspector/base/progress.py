@@ -2,15 +2,14 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
 class Cancelled(BaseException):
     """The work was cancelled. Like KeyboardInterrupt, it passes through `except Exception`."""
 
 
-@dataclass(frozen=True)
-class Status:
+class Status(NamedTuple):
     stage: str
     done: int = 0
     total: int | None = None

@@ -3,11 +3,12 @@
 A message never spells one out. It asks here, when it is made.
 """
 
-from collections.abc import Iterator, Mapping
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-
-from inspector.base.shell import shell_line
 
 # The keywords whose flags are not simply their own names with dashes.
 _FLAGS = {
@@ -33,6 +34,7 @@ _FUNCTIONS = {
 
 _in_shell = ContextVar("in_shell", default=False)
 _keys: ContextVar[Mapping[str, str] | None] = ContextVar("keys", default=None)
+_BARE_ON_WINDOWS = re.compile(r"[\w:./\\=-]+")
 
 
 def option(keyword: str, value: object = None) -> str:
@@ -72,3 +74,10 @@ def caller(*, shell: bool, keys: Mapping[str, str] | None = None) -> Iterator[No
 def _key(name: str) -> str | None:
     key = (_keys.get() or {}).get(name)
     return key and f"the key {key}"
+
+
+def shell_line(words: Iterable[str]) -> str:
+    """On Windows, double quotes are the only kind that both cmd and PowerShell take."""
+    if sys.platform == "win32":
+        return " ".join(word if _BARE_ON_WINDOWS.fullmatch(word) else f'"{word}"' for word in words)
+    return shlex.join(words)

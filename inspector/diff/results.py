@@ -15,7 +15,7 @@ from inspector.base.errors import InputError
 from inspector.base.files import PathLike
 from inspector.base.guard import MODEL, Target, guard, reproducer_targets
 from inspector.base.progress import SILENT, Progress
-from inspector.base.shell import shell_line
+from inspector.base.terms import shell_line
 from inspector.diff.repair_results import ConverterCall, CulpritGroup, CurvePoint, Remedy, Standing
 from inspector.graph.model import Model
 

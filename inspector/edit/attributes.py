@@ -14,11 +14,10 @@ from inspector.analysis.slots import node_schema
 from inspector.base.text import did_you_mean
 from inspector.edit.result import EditResult, refusal, require_text
 from inspector.edit.soundness import verified
-from inspector.graph.functions import function_attributes, function_defaults
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.graph.node import Node
-from inspector.graph.operators import attribute_types
+from inspector.graph.operators import attribute_types, function_attributes, function_defaults
 
 # How the names end of the attributes that choose among a few words.
 _CHOICES = ("mode", "auto_pad", "direction", "reduction", "approximate", "policy", "transform")

@@ -1,6 +1,6 @@
 """Taking a node out of the data's path."""
 
-from inspector.edit.constant_supply import ConstantSupply
+from inspector.analysis.dependence import constant_nodes
 from inspector.edit.result import EditResult, refusal
 from inspector.edit.soundness import verified
 from inspector.graph.loader import ModelLike, load
@@ -56,14 +56,8 @@ def _way_through(model: Model, node: Node, ends: set[int]) -> tuple[Tensor, Tens
             f"{node.label!r} also makes {used[-1].name!r}, which is in use and has no stand-in. "
             "Remove its readers first.",
         )
-    supply = ConstantSupply(())
-    varying = (
-        tensor
-        for tensor in inputs
-        if not (
-            isinstance(tensor, Constant) or (tensor.producer and supply.includes(tensor.producer))
-        )
-    )
+    constants = constant_nodes(other for graph in model.graphs() for other in graph.sorted_nodes())
+    varying = (t for t in inputs if not (isinstance(t, Constant) or id(t.producer) in constants))
     return next(varying, inputs[0]), outputs[0]
 
 

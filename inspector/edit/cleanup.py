@@ -6,7 +6,6 @@ from inspector.analysis.selection import upstream
 from inspector.base.terms import command
 from inspector.base.text import listed, plural, short_bytes
 from inspector.edit.result import EditResult, refusal
-from inspector.graph.graph import Graph
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.graph.node import Node, node_reads
@@ -21,17 +20,9 @@ _NAMES_SHOWN = 5
 def remove_dead_nodes(model: ModelLike) -> EditResult:
     """Drop the nodes and weights that no output depends on, in every graph. Inputs stay."""
     source = load(model)
-    skeleton = skeleton_of(source)
-    pinned = _named_elsewhere(skeleton.proto)
-    edited = model_from_skeleton(skeleton, like=source)
-    graphs = list(edited.graphs())
-    labels = {id(node): node.label for graph in graphs for node in graph.nodes}
-    nodes: list[Node] = []
-    weights: list[Constant] = []
-    # Bodies first: what only their dead nodes read is dead too.
-    for graph in reversed(graphs):
-        dead, unread = _prune(graph, pinned)
-        nodes[:0], weights[:0] = dead, unread
+    edited = model_from_skeleton(skeleton_of(source), like=source)
+    labels = {id(node): node.label for graph in edited.graphs() for node in graph.nodes}
+    nodes, weights = _prune(edited)
     changes = []
     if nodes:
         shown = listed([repr(labels[id(node)]) for node in nodes], _NAMES_SHOWN)
@@ -63,22 +54,25 @@ def sort_nodes(model: ModelLike) -> EditResult:
 
 def tidied(model: Model) -> Model:
     """Sorted and without dead nodes, in one copy, whose tensors still list their dead readers."""
-    skeleton = skeleton_of(model, sort=True)
-    pinned = _named_elsewhere(skeleton.proto)
-    edited = model_from_skeleton(skeleton, like=model)
-    for graph in reversed(list(edited.graphs())):
-        _prune(graph, pinned)
+    edited = model_from_skeleton(skeleton_of(model, sort=True), like=model)
+    _prune(edited)
     return edited
 
 
-def _prune(graph: Graph, pinned: set[str]) -> tuple[list[Node], list[Constant]]:
-    roots = [*graph.outputs, *(tensor for tensor in graph.tensors() if tensor.name in pinned)]
-    live = {id(node) for node in upstream(root for root in roots if root.graph is graph)}
-    dead = [node for node in graph.nodes if id(node) not in live]
-    graph.nodes = [node for node in graph.nodes if id(node) in live]
-    read = {id(tensor) for node in graph.nodes for tensor in node_reads(node)} | set(map(id, roots))
-    unread = [weight for weight in graph.initializers if id(weight) not in read]
-    graph.initializers = [weight for weight in graph.initializers if id(weight) in read]
+def _prune(model: Model) -> tuple[list[Node], list[Constant]]:
+    """Gives the nodes and weights that it took out."""
+    pinned = _named_elsewhere(model._skeleton.proto)
+    dead: list[Node] = []
+    unread: list[Constant] = []
+    # Bodies first: what only their dead nodes read is dead too.
+    for graph in reversed(list(model.graphs())):
+        roots = [*graph.outputs, *(tensor for tensor in graph.tensors() if tensor.name in pinned)]
+        live = {id(node) for node in upstream(root for root in roots if root.graph is graph)}
+        dead[:0] = [node for node in graph.nodes if id(node) not in live]
+        graph.nodes = [node for node in graph.nodes if id(node) in live]
+        read = {id(t) for node in graph.nodes for t in node_reads(node)} | set(map(id, roots))
+        unread[:0] = [weight for weight in graph.initializers if id(weight) not in read]
+        graph.initializers = [weight for weight in graph.initializers if id(weight) in read]
     return dead, unread
 
 

@@ -1,9 +1,7 @@
 """New names for tensors and nodes."""
 
-from collections.abc import Iterator
-
 from inspector.edit.result import EditResult, refusal, require_text
-from inspector.graph.graph import Graph
+from inspector.graph.graph import graphs_around
 from inspector.graph.loader import ModelLike, load
 
 
@@ -16,7 +14,9 @@ def rename_tensor(model: ModelLike, old: str, new: str) -> EditResult:
         raise refusal(edited, f"an empty name means an omitted tensor. Give {old!r} a name.")
     if new == tensor.name:
         return EditResult(edited, ())
-    for graph in _sharing_names(tensor.graph or edited.graph):
+    # Sibling bodies may share a name.
+    own = tensor.graph or edited.graph
+    for graph in (*own._graphs(), *graphs_around(own)):
         if any(other.name == new for other in graph.tensors()):
             raise refusal(edited, f"another tensor is named {new!r}. Choose a free name.")
     change = f"Renamed the tensor {tensor.name!r} to {new!r}."
@@ -39,13 +39,3 @@ def rename_node(model: ModelLike, node: str, new: str) -> EditResult:
     change = f"Renamed the {target.op} node {target.label!r} to {new!r}."
     target.name = new
     return EditResult(edited, (change,))
-
-
-def _sharing_names(graph: Graph) -> Iterator[Graph]:
-    """A graph, the bodies inside it and the graphs around it. Sibling bodies may share a name."""
-    yield graph
-    for node in graph.walk():
-        yield from node.subgraphs.values()
-    while graph.parent is not None and graph.parent.graph is not None:
-        graph = graph.parent.graph
-        yield graph

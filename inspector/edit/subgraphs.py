@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from onnx import ModelProto
 
+from inspector.analysis.dependence import constant_nodes
 from inspector.base.terms import option
 from inspector.base.version import VERSION
 from inspector.base.walks import reachable
-from inspector.edit.constant_supply import ConstantSupply
 from inspector.edit.result import refusal
-from inspector.graph.graph import Function, Graph
+from inspector.graph.graph import Function, Graph, graphs_around
 from inspector.graph.links import unique
 from inspector.graph.model import Model
 from inspector.graph.node import Node, node_reads
@@ -24,7 +24,7 @@ def extract_nodes(
     model: Model,
     nodes: Sequence[Node],
     outputs: Iterable[str] | None = None,
-    types: Mapping[str, ValueType] | None = None,
+    types: Mapping[str, ValueType] = {},
     *,
     cuts: Sequence[Tensor] = (),
     dims: Mapping[str, int] | None = None,
@@ -34,22 +34,40 @@ def extract_nodes(
     All else that they read becomes an input, as does each of `cuts`. `outputs` defaults to what
     the rest of the model reads from them. Types that `types` lacks are inferred.
     """
-    _require_outside_functions(model, nodes)
+    if not nodes or (graph := nodes[0].graph) is None:
+        raise refusal(model, "no node was chosen, so there is nothing to extract.")
+    scopes = [graph, *graphs_around(graph)]
+    if isinstance(root := scopes[-1], Function):
+        raise refusal(
+            model,
+            f"{nodes[0].label!r} is in the function {root.name!r}, whose types depend on the call. "
+            "Extract a node that calls it.",
+        )
     cut = set(map(id, cuts))
-    supply = ConstantSupply(cut)
-    results = _results(nodes, supply) if outputs is None else _named(model, nodes, outputs)
+    ordered = [node for scope in reversed(scopes) for node in scope.sorted_nodes()]
+    constants = constant_nodes(ordered, cut)
+    results = (
+        _results(graph, nodes, constants) if outputs is None else _named(model, nodes, outputs)
+    )
     results = [tensor for tensor in results if id(tensor) not in cut]
-    kept = _needed(results, {id(node) for node in nodes}, supply, cut)
+    needed = _needed(results, constants.union(map(id, nodes)), cut)
+    kept = [node for node in ordered if id(node) in needed]
     made = {id(tensor) for node in kept for tensor in node.outputs} - cut
     read = unique(t for node in kept for t in node_reads(node) if id(t) not in made)
     weights = [t for t in read if isinstance(t, Constant) and id(t) not in cut]
-    stored = set(map(id, weights))
-    fed = _in_signature_order(model, [t for t in read if id(t) not in stored], cuts)
+    unstored = set(map(id, read)).difference(map(id, weights))
+    # The cuts as they were given, the model's inputs as it has them, then the others.
+    fed = unique(t for t in (*cuts, *model.graph.inputs, *read) if id(t) in unstored)
 
     skeleton = _header(model, kept)
     part = _copied_graph(kept, fed, results, weights, cut)
     Exporter(skeleton.blobs, model.ir_version, sort=False).graph(part, skeleton.proto.graph)
-    known = _types(model, [*fed, *results], types or {}, dims)
+    known = {t.name: types[t.name] for t in (*fed, *results) if t.name in types}
+    if missing := [tensor for tensor in (*fed, *results) if tensor.name not in types]:
+        from inspector.edit.soundness import Inference
+
+        shapes = Inference(model, dims).shapes
+        known.update((tensor.name, shapes.of(tensor)) for tensor in missing)
     for tensor in fed:
         if known[tensor.name].dtype is None and known[tensor.name].kind == "tensor":
             raise refusal(
@@ -63,34 +81,11 @@ def extract_nodes(
     return model_from_skeleton(skeleton, like=model)
 
 
-def _require_outside_functions(model: Model, nodes: Sequence[Node]) -> None:
-    if not nodes:
-        raise refusal(model, "no node was chosen, so there is nothing to extract.")
-    root = _scopes(nodes[0])[0]
-    if isinstance(root, Function):
-        raise refusal(
-            model,
-            f"{nodes[0].label!r} is in the function {root.name!r}, whose types depend on the call. "
-            "Extract a node that calls it.",
-        )
-
-
-def _scopes(node: Node) -> list[Graph]:
-    """The graphs around a node, outermost first."""
-    scopes = []
-    owner: Node | None = node
-    while owner is not None and owner.graph is not None:
-        scopes.append(owner.graph)
-        owner = owner.graph.parent
-    return scopes[::-1]
-
-
-def _results(nodes: Sequence[Node], supply: ConstantSupply) -> list[Tensor]:
+def _results(graph: Graph, nodes: Sequence[Node], constants: set[int]) -> list[Tensor]:
     """What leaves the nodes. A node that nothing reads gives all its outputs."""
-    graph = _scopes(nodes[0])[-1]
     inside, final = set(map(id, nodes)), set(map(id, graph.outputs))
     results = []
-    for node in [node for node in nodes if not supply.includes(node)] or nodes:
+    for node in [node for node in nodes if id(node) not in constants] or nodes:
         made = [tensor for tensor in node.outputs if tensor.name]
         leaving = [
             tensor
@@ -112,27 +107,14 @@ def _named(model: Model, nodes: Sequence[Node], names: Iterable[str]) -> list[Te
         ) from error
 
 
-def _needed(
-    results: list[Tensor], chosen: set[int], supply: ConstantSupply, cut: set[int]
-) -> list[Node]:
-    """The chosen and the constant nodes that the results depend on, producers first."""
+def _needed(results: list[Tensor], allowed: set[int], cut: set[int]) -> set[int]:
+    """Of the `allowed` nodes, those that the results depend on. All three go by id."""
 
     def making(tensors: Iterable[Tensor]) -> list[Node]:
-        makers = filter(None, (tensor.producer for tensor in tensors))
-        return [node for node in makers if id(node) in chosen or supply.includes(node)]
+        makers = (tensor.producer for tensor in tensors if id(tensor) not in cut)
+        return [node for node in makers if node is not None and id(node) in allowed]
 
-    def feeders(node: Node) -> list[Node]:
-        return making(tensor for tensor in node_reads(node) if id(tensor) not in cut)
-
-    needed = {id(node): node for node in reachable(making(results[::-1]), feeders)}
-    scopes = _scopes(next(iter(needed.values()))) if needed else []
-    return [node for graph in scopes for node in graph.sorted_nodes() if id(node) in needed]
-
-
-def _in_signature_order(model: Model, fed: list[Tensor], cuts: Sequence[Tensor]) -> list[Tensor]:
-    """The cuts as they were given, the model's inputs as it has them, then the others."""
-    wanted = set(map(id, fed))
-    return unique(tensor for tensor in (*cuts, *model.graph.inputs, *fed) if id(tensor) in wanted)
+    return set(map(id, reachable(making(results), lambda node: making(node_reads(node)))))
 
 
 def _copied_graph(
@@ -189,19 +171,3 @@ def _called_functions(model: Model, nodes: list[Node]) -> set[int]:
 
     reached = reachable(nodes if model.functions else (), inside)
     return set(map(id, filter(None, map(model.function, reached))))
-
-
-def _types(
-    model: Model,
-    tensors: list[Tensor],
-    given: Mapping[str, ValueType],
-    dims: Mapping[str, int] | None,
-) -> dict[str, ValueType]:
-    known = {tensor.name: given[tensor.name] for tensor in tensors if tensor.name in given}
-    missing = [tensor for tensor in tensors if tensor.name not in given]
-    if missing:
-        from inspector.edit.soundness import Inference
-
-        shapes = Inference(model, dims).shapes
-        known.update((tensor.name, shapes.of(tensor)) for tensor in missing)
-    return known

@@ -7,8 +7,7 @@ import onnx
 from onnx import AttributeProto, SparseTensorProto, TensorProto
 
 from inspector.base.text import visible
-from inspector.graph.storage.sources import Blob
-from inspector.graph.storage.tensors import StoredTensor
+from inspector.graph.storage.skeleton import Skeleton
 from inspector.graph.tensor import stored_constant
 
 _PAYLOADS = {
@@ -33,18 +32,7 @@ class AttributeReference:
         return f"@{visible(self.name)}"
 
 
-@dataclass(frozen=True)
-class ProtoContext:
-    """What the protos of one model need to give their values."""
-
-    blobs: dict[str, Blob]
-    file: str
-
-    def stored(self, proto: TensorProto | SparseTensorProto) -> StoredTensor:
-        return StoredTensor(proto, self.blobs, self.file)
-
-
-def decode_attribute(attribute: AttributeProto, origin: ProtoContext) -> Any:
+def decode_attribute(attribute: AttributeProto, origin: Skeleton) -> Any:
     """Any attribute but a graph. Text is str, or bytes where it is not UTF-8."""
     if attribute.ref_attr_name:
         return AttributeReference(attribute.ref_attr_name, attribute.type)
@@ -67,7 +55,7 @@ def _typed(attribute: AttributeProto) -> AttributeProto:
     return typed
 
 
-def _decode_item(item: Any, origin: ProtoContext) -> Any:
+def _decode_item(item: Any, origin: Skeleton) -> Any:
     if isinstance(item, TensorProto | SparseTensorProto):
         return stored_constant(origin.stored(item))
     if isinstance(item, bytes):

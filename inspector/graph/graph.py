@@ -12,7 +12,7 @@ from inspector.base.displayed import Displayed
 from inspector.base.errors import UnknownNameError
 from inspector.base.terms import command
 from inspector.base.text import did_you_mean, plural, visible
-from inspector.graph.links import WatchedList, position_of, unique
+from inspector.graph.links import Watched, WatchedList, position_of, unique
 from inspector.graph.node import Node, node_reads
 from inspector.graph.tensor import Constant, Tensor, Variable
 from inspector.graph.value_type import UNKNOWN, declared_type
@@ -44,6 +44,10 @@ class _Members(WatchedList[Any]):
 class Graph(Displayed):
     """Nodes and the tensors between them. `inputs` are those that the caller must feed."""
 
+    nodes: Watched[Node] = Watched("_nodes")
+    inputs: Watched[Tensor] = Watched("_inputs")
+    # The stored weights. Any other Constant that a node reads is saved as one too.
+    initializers: Watched[Constant] = Watched("_initializers")
     _parent: Node | None = None
     _model: Model | None = None
     _positions: dict[int, int] | None = None
@@ -65,31 +69,6 @@ class Graph(Displayed):
         self._initializers = _Members(self, initializers)
         self._loaded_names: Mapping[str, Tensor] = {}
         self._tensors_by_name: dict[str, Tensor] = {}
-
-    @property
-    def nodes(self) -> list[Node]:
-        return self._nodes
-
-    @nodes.setter
-    def nodes(self, nodes: Iterable[Node]) -> None:
-        self._nodes[:] = nodes
-
-    @property
-    def inputs(self) -> list[Tensor]:
-        return self._inputs
-
-    @inputs.setter
-    def inputs(self, tensors: Iterable[Tensor]) -> None:
-        self._inputs[:] = tensors
-
-    @property
-    def initializers(self) -> list[Constant]:
-        """The stored weights. Any other Constant that a node reads is saved as one too."""
-        return self._initializers
-
-    @initializers.setter
-    def initializers(self, constants: Iterable[Constant]) -> None:
-        self._initializers[:] = constants
 
     @property
     def parent(self) -> Node | None:
@@ -245,6 +224,13 @@ class Function(Graph):
 
     def _scope_id(self) -> str:
         return f"@fn{self._index}/"
+
+
+def graphs_around(graph: Graph) -> Iterator[Graph]:
+    """Those that it is a body of, from the inside out."""
+    while graph.parent is not None and graph.parent.graph is not None:
+        graph = graph.parent.graph
+        yield graph
 
 
 def _topological_order(needs: list[set[int]]) -> list[int]:

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, Self, SupportsIndex, TypeVar
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Generic, Self, SupportsIndex, TypeVar
 
 T = TypeVar("T")
 
@@ -88,6 +89,21 @@ class Links(WatchedList[T]):
                 list.__delitem__(back, position)
         for item in added:
             list.append(getattr(item, self._mirror), self._owner)
+
+
+class Watched(property, Generic[T]):
+    """The public name of a watched list. Assigning to it replaces the items, and not the list."""
+
+    def __init__(self, private_name: str) -> None:
+        def assign(owner: object, items: Iterable[T]) -> None:
+            getattr(owner, private_name)[:] = items
+
+        super().__init__(attrgetter(private_name), assign)
+
+    if TYPE_CHECKING:
+
+        def __get__(self, owner: object, kind: type | None = None, /) -> list[T]: ...  # type: ignore[override]
+        def __set__(self, owner: object, items: Iterable[T], /) -> None: ...
 
 
 def position_of(item: object, items: Iterable[object]) -> int | None:

@@ -8,7 +8,7 @@ from onnx import ModelProto
 
 from inspector.base.exports import model_file
 from inspector.base.files import PathLike, expanded
-from inspector.graph.model import Model, Provenance
+from inspector.graph.model import Model
 from inspector.graph.reader.files import read_bytes, read_proto, read_skeleton
 
 ModelLike: TypeAlias = Model | ModelProto | PathLike | bytes
@@ -32,4 +32,4 @@ def load(model: ModelLike) -> Model:
         reading = read_skeleton(model_file(expanded(model)))
     else:
         raise TypeError(f"A model is a path, bytes or a ModelProto, not {type(model).__name__}.")
-    return Model(reading.skeleton, Provenance(reading.file, reading.raw_names))
+    return Model(*reading)

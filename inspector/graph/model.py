@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from onnx import ModelProto
@@ -15,7 +14,6 @@ from inspector.base.files import PathLike, expanded
 from inspector.base.folders import Ends
 from inspector.base.progress import SILENT, Progress
 from inspector.base.text import visible
-from inspector.graph.attributes import ProtoContext
 from inspector.graph.graph import Function, Graph
 from inspector.graph.names import Names
 from inspector.graph.node import Node
@@ -31,15 +29,6 @@ from inspector.graph.writer.declarations import follow_renames_in_training
 from inspector.graph.writer.protos import Exporter
 
 
-@dataclass(frozen=True)
-class Provenance:
-    """What a model shares with its copies and edits."""
-
-    file: OpenFileSource | None = None
-    # The bytes behind each name that was not UTF-8.
-    raw_names: Mapping[str, bytes] = field(default_factory=dict)
-
-
 class Model(Displayed):
     """An ONNX model whose weights stay on disk. `inspector.load` makes one.
 
@@ -47,13 +36,20 @@ class Model(Displayed):
     and `save()`. All else is kept as it was loaded.
     """
 
-    def __init__(self, skeleton: Skeleton, provenance: Provenance) -> None:
+    def __init__(
+        self,
+        skeleton: Skeleton,
+        file: OpenFileSource | None = None,
+        raw_names: Mapping[str, bytes] = {},
+    ) -> None:
         self.name = skeleton.name
         self.ir_version: int = skeleton.proto.ir_version
         self.opsets = opsets_of(skeleton.proto)
         self.metadata = _metadata(skeleton.proto)
         self._skeleton = skeleton
-        self._provenance = provenance
+        self._file = file
+        # The bytes behind each name that was not UTF-8.
+        self._raw_names = raw_names
         self._names = Names(self)
         self._lock = threading.RLock()
         self._graph: Graph | None = None
@@ -64,7 +60,7 @@ class Model(Displayed):
     @property
     def path(self) -> Path | None:
         """The file that it was loaded from."""
-        return None if self._provenance.file is None else self._provenance.file.path
+        return None if self._file is None else self._file.path
 
     @property
     def graph(self) -> Graph:
@@ -111,7 +107,7 @@ class Model(Displayed):
 
     def changed_on_disk(self) -> bool:
         """Whether its file, or one of its data files, is no longer what was loaded."""
-        sources = {blob.source for blob in self._skeleton.blobs.values()} | {self._provenance.file}
+        sources = {blob.source for blob in self._skeleton.blobs.values()} | {self._file}
         return any(source.changed() for source in sources if source is not None)
 
     def copy(self) -> Model:
@@ -126,7 +122,7 @@ class Model(Displayed):
                 point_at(tensor, blob.external)
             else:
                 inline(tensor, blob)
-        restore_names(skeleton.proto, self._provenance.raw_names)
+        restore_names(skeleton.proto, self._raw_names)
         return skeleton.proto
 
     def save(self, path: PathLike, *, progress: Progress = SILENT) -> None:
@@ -139,7 +135,7 @@ class Model(Displayed):
         from inspector.graph.writer.files import noting_unused_data, save_skeleton
 
         skeleton = self._export()
-        restore_names(skeleton.proto, self._provenance.raw_names)
+        restore_names(skeleton.proto, self._raw_names)
         file = expanded(path)
         with noting_unused_data([file], logging.getLogger("inspector").warning):
             save_skeleton(skeleton, file, self.path, progress)
@@ -165,7 +161,7 @@ class Model(Displayed):
         with self._lock:
             if self._graph is None:
                 proto = self._skeleton.proto
-                origin = ProtoContext(self._skeleton.blobs, self.name)
+                origin = Skeleton(proto, self._skeleton.blobs, self.name)
                 graph = build_graph(proto.graph, origin)
                 self._functions = tuple(
                     build_function(function, index, origin)
@@ -204,7 +200,9 @@ class Model(Displayed):
                 proto.metadata_props.add(key=key, value=value)
 
     def _with_skeleton(self, skeleton: Skeleton) -> Model:
-        return Model(Skeleton(skeleton.proto, skeleton.blobs, self.name), self._provenance)
+        return Model(
+            Skeleton(skeleton.proto, skeleton.blobs, self.name), self._file, self._raw_names
+        )
 
     def _inferred_type(self, tensor: Tensor) -> ValueType:
         if self._inferred is None:

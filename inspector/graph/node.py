@@ -10,21 +10,24 @@ from onnx import NodeProto
 
 from inspector.base.displayed import Displayed
 from inspector.base.text import visible
-from inspector.graph.attributes import ProtoContext, decode_attribute
-from inspector.graph.links import Links, unique
+from inspector.graph.attributes import decode_attribute
+from inspector.graph.links import Links, Watched, unique
 from inspector.graph.tensor import Constant, Tensor
 
 if TYPE_CHECKING:
     from inspector.graph.graph import Graph
+    from inspector.graph.storage.skeleton import Skeleton
 
 
 class Node(Displayed):
     """An operator with its attributes, the tensors that it reads and those that it makes."""
 
+    inputs: Watched[Tensor] = Watched("_inputs")
+    outputs: Watched[Tensor] = Watched("_outputs")
     _graph: Graph | None = None
     # What the node was loaded from. Saving starts from it, so that nothing unknown is lost.
     _proto: NodeProto | None = None
-    _origin: ProtoContext
+    _origin: Skeleton
     # The graph attributes of a loaded node, built before the others are decoded.
     _bodies: dict[str, Any] | None = None
 
@@ -57,22 +60,6 @@ class Node(Displayed):
         self._name = name
         if self._graph is not None:
             self._graph._forget_node_names()
-
-    @property
-    def inputs(self) -> list[Tensor]:
-        return self._inputs
-
-    @inputs.setter
-    def inputs(self, tensors: Iterable[Tensor]) -> None:
-        self._inputs[:] = tensors
-
-    @property
-    def outputs(self) -> list[Tensor]:
-        return self._outputs
-
-    @outputs.setter
-    def outputs(self, tensors: Iterable[Tensor]) -> None:
-        self._outputs[:] = tensors
 
     @property
     def attrs(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Which operator a node means: its domain, its version and its schema."""
+"""Which operator a node means: its domain, its version, and its schema or local function."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -8,6 +8,8 @@ import onnx
 from onnx import FunctionProto, ModelProto
 from onnx.defs import OpSchema
 
+from inspector.graph.attributes import decode_attribute
+from inspector.graph.graph import Function
 from inspector.graph.node import Node
 
 # Before opset 13 they took all the axes from `axis` on. For the last, that is the same.
@@ -46,3 +48,29 @@ def is_random(domain: str | None, op: str, inputs: Sequence[str]) -> bool:
 
 def is_random_node(node: Node) -> bool:
     return is_random(node.domain, node.op, [tensor.name for tensor in node.inputs])
+
+
+def function_opsets(function: Function) -> dict[str, int]:
+    return opsets_of(function._proto) if isinstance(function._proto, FunctionProto) else {}
+
+
+def function_defaults(function: Function) -> dict[str, Any]:
+    """The attributes that hold where a call gives none."""
+    if not isinstance(function._proto, FunctionProto) or function._model is None:
+        return {}
+    origin = function._model._skeleton
+    return {a.name: decode_attribute(a, origin) for a in function._proto.attribute_proto}
+
+
+def function_attributes(function: Function) -> list[str]:
+    """The names that a call may set."""
+    required = function._proto.attribute if isinstance(function._proto, FunctionProto) else ()
+    return [*required, *function_defaults(function)]
+
+
+def checker_context(ir_version: int, opsets: Mapping[str, int]) -> Any:
+    """What onnx's checker needs to judge one node. The numbers may be any that a file holds."""
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version = min(max(ir_version, 0), onnx.IR_VERSION)
+    context.opset_imports = {domain: min(max(n, 0), 2**31 - 1) for domain, n in opsets.items()}
+    return context

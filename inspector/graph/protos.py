@@ -54,9 +54,9 @@ def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
     """Every tensor that can hold data: initializers and attributes, dense and sparse."""
     yield from _graph_tensors(model.graph)
     for function in model.functions:
-        yield from _attribute_tensors(function.attribute_proto)
+        yield from attribute_tensors(function.attribute_proto)
         for node in function.node:
-            yield from _attribute_tensors(node.attribute)
+            yield from attribute_tensors(node.attribute)
     for training in model.training_info:
         yield from _graph_tensors(training.initialization)
         yield from _graph_tensors(training.algorithm)
@@ -64,32 +64,28 @@ def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
 
 def _graph_tensors(graph: GraphProto) -> Iterator[TensorProto]:
     yield from graph.initializer
-    yield from _sparse_parts(graph.sparse_initializer)
+    yield from sparse_parts(graph.sparse_initializer)
     for node in graph.node:
         if node.attribute:
-            yield from _attribute_tensors(node.attribute)
+            yield from attribute_tensors(node.attribute)
 
 
-def _attribute_tensors(attributes: Iterable[AttributeProto]) -> Iterator[TensorProto]:
+def attribute_tensors(attributes: Iterable[AttributeProto]) -> Iterator[TensorProto]:
     for attribute in attributes:
-        for _, value in attribute.ListFields():
-            for item in _messages(value):
-                if isinstance(item, TensorProto):
-                    yield item
-                elif isinstance(item, SparseTensorProto):
-                    yield from _sparse_parts([item])
-                elif isinstance(item, GraphProto):
-                    yield from _graph_tensors(item)
+        for field, value in attribute.ListFields():
+            match field.name:
+                case "t":
+                    yield value
+                case "tensors":
+                    yield from value
+                case "sparse_tensor" | "sparse_tensors":
+                    yield from sparse_parts(value if field.name == "sparse_tensors" else [value])
+                case "g" | "graphs":
+                    for body in value if field.name == "graphs" else [value]:
+                        yield from _graph_tensors(body)
 
 
-def _messages(value: object) -> Iterable[object]:
-    if isinstance(value, TensorProto | SparseTensorProto | GraphProto):
-        return (value,)
-    # Only a repeated field of messages has add().
-    return value if isinstance(value, Iterable) and hasattr(value, "add") else ()
-
-
-def _sparse_parts(tensors: Iterable[SparseTensorProto]) -> Iterator[TensorProto]:
+def sparse_parts(tensors: Iterable[SparseTensorProto]) -> Iterator[TensorProto]:
     for sparse in tensors:
         yield sparse.values
         yield sparse.indices

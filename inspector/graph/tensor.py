@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from onnx import TypeProto
 
 from inspector.base.displayed import Displayed
 from inspector.base.text import visible
-from inspector.graph.links import Links, unique
+from inspector.graph.links import Links, Watched, unique
 from inspector.graph.storage.tensors import StoredTensor
 from inspector.graph.value_type import (
     UNKNOWN,
@@ -36,6 +36,8 @@ class Tensor(Displayed):
     DYNAMIC = -1
 
     name: str
+    inputs: Watched[Node] = Watched("_inputs")
+    outputs: Watched[Node] = Watched("_outputs")
     _inputs: Links[Node]
     _outputs: Links[Node]
     # The graph that lists it as an input or an initializer.
@@ -59,22 +61,6 @@ class Tensor(Displayed):
         self.name = name
         self._inputs = Links(self, "_outputs")
         self._outputs = Links(self, "_inputs")
-
-    @property
-    def inputs(self) -> list[Node]:
-        return self._inputs
-
-    @inputs.setter
-    def inputs(self, nodes: Iterable[Node]) -> None:
-        self._inputs[:] = nodes
-
-    @property
-    def outputs(self) -> list[Node]:
-        return self._outputs
-
-    @outputs.setter
-    def outputs(self, nodes: Iterable[Node]) -> None:
-        self._outputs[:] = nodes
 
     @property
     def producer(self) -> Node | None:
@@ -112,7 +98,7 @@ class Tensor(Displayed):
         """Whether this stands for an omitted input or output."""
         return self.name == ""
 
-    def copy(self) -> Tensor:
+    def copy(self) -> Self:
         """A shallow copy with no links."""
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__, _graph=None)
@@ -125,11 +111,7 @@ class Tensor(Displayed):
         self.__class__ = Constant
         return cast(Constant, self)
 
-    def to_variable(
-        self,
-        dtype: Any = None,
-        shape: Sequence[Dimension] | None = [],
-    ) -> Variable:
+    def to_variable(self, dtype: Any = None, shape: Sequence[Dimension] | None = []) -> Variable:
         """Become a Variable, keeping the links, and the element type unless one is given."""
         self._dtype = self.dtype if dtype is None else dtype
         self._shape = shape.copy() if isinstance(shape, list) else shape
@@ -207,9 +189,6 @@ class Variable(Tensor):
         self._shape = shape
         self._lent_shape = _UNSET
 
-    def copy(self) -> Variable:
-        return cast(Variable, super().copy())
-
     def _inferred_type(self) -> ValueType:
         model = self.graph._root()._model if self.graph else None
         return UNKNOWN if model is None else model._inferred_type(self)
@@ -253,16 +232,13 @@ class Constant(Tensor):
             return cast(StoredTensor, self._stored).shape
         return self._values.shape
 
-    def copy(self) -> Constant:
-        return cast(Constant, super().copy())
-
     def _declared_type(self) -> ValueType:
         if self._values is None:
             return ValueType("tensor", cast(StoredTensor, self._stored).dtype, self.shape)
         return ValueType("tensor", name_of_dtype(self._values.dtype), self.shape)
 
     def __repr__(self) -> str:
-        unreadable = self._values is None and self._stored and self._stored.problem()
+        unreadable = self._values is None and self._stored and self._stored.problem
         return f"{self}\n{visible(unreadable) if unreadable else self.values}"
 
 

@@ -75,7 +75,7 @@ def is_sparse(constant: Constant) -> bool:
 def weight_problem(constant: Constant) -> str | None:
     """Why the values cannot be read: missing or refused data, or a wrong size."""
     stored = _on_file(constant)
-    return stored.problem() if stored else None
+    return stored.problem if stored else None
 
 
 def constant_of(tensor: Tensor) -> Constant | None:

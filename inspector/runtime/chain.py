@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from inspector.base.errors import InputError
 from inspector.graph.model import Model
+from inspector.graph.signature import Signature
 from inspector.graph.storage.skeleton import Skeleton
 from inspector.graph.value_type import ValueType, numpy_dtype
 from inspector.runtime.connection import Worker
@@ -21,7 +22,6 @@ from inspector.runtime.generation import Generation
 from inspector.runtime.held import Held
 from inspector.runtime.inputs import Inputs
 from inspector.runtime.inputs.entries import Sample, Values
-from inspector.runtime.inputs.signature import Signature
 from inspector.runtime.options import RunOptions
 from inspector.runtime.runs import session_source
 from inspector.runtime.sessions import explained

@@ -14,7 +14,7 @@ from onnx import GraphProto, NodeProto, TensorProto, helper
 from inspector.analysis.source_lines import Source
 from inspector.base.errors import RunError
 from inspector.base.new_names import NamePool
-from inspector.graph.model import Model, Provenance
+from inspector.graph.model import Model
 from inspector.graph.protos import needed_nodes
 from inspector.graph.storage.references import refer
 from inspector.graph.storage.skeleton import Skeleton
@@ -48,7 +48,7 @@ class Recording(Model):
     def __init__(
         self, skeleton: Skeleton, values: Mapping[str, StoredTensor], draft: "Draft"
     ) -> None:
-        super().__init__(skeleton, Provenance())
+        super().__init__(skeleton)
         # The inputs, and what each node gave in that run, by name.
         self.values = values
         self.idle, self.folds, self.literals = draft.idle, draft.folds, draft.literals

@@ -21,13 +21,15 @@ from inspector.graph.loader import ModelLike, load
 from inspector.graph.model import Model
 from inspector.graph.tensor import Tensor
 from inspector.runtime.inputs import InputOptions, InputSource, prepare_inputs
+from inspector.runtime.inputs.decoder import decoder_of
 from inspector.runtime.inputs.formulas import evaluate, symbols_in
-from inspector.runtime.inputs.sizes import check_dims
+from inspector.runtime.inputs.sizes import check_dims, named_dims
 from inspector.runtime.options import RunOptions
 from inspector.runtime.profile import profiles
 from inspector.runtime.runs import run_model
-from inspector.tasks.phases import decoder_phases
 from inspector.tasks.sizes import given_dims
+
+_PROMPT_TOKENS = 32
 
 
 def cost(
@@ -95,7 +97,7 @@ def _cases(
     inner = {name: size for name, size in request.dims.items() if name not in free}
     request = replace(request, dims={n: size for n, size in request.dims.items() if n in free})
     given = given_dims(model, request)
-    if profile and (phases := decoder_phases(model, request, options, progress)):
+    if profile and (phases := _decoder_phases(model, request, options, progress)):
         sizes = (_sizes_of(model, feeds) for feeds in phases)
         kept = ({name: size for name, size in each.items() if name in given} for each in sizes)
         return [_Case(model, each, inner, feeds) for each, feeds in zip(kept, phases, strict=True)]
@@ -175,3 +177,31 @@ def _measure(
     }
     found = listed([f"{name}={size}" for name, size in sizes.items()])
     return sizes, f"Sizes that depend on data are those of one run: {found}."
+
+
+def _decoder_phases(
+    model: Model, request: InputOptions, options: RunOptions, progress: Progress
+) -> list[Mapping[str, Any]]:
+    """The feeds of a decoder's two kinds of run: over the prompt, and for one more token.
+
+    There are none if it has no cache, or if the user chose its past.
+    """
+    decoder = decoder_of(model)
+    if decoder is None or not decoder.caches:
+        return []
+    tokens = decoder.tokens
+    axes = named_dims(tokens, decoder.types[tokens])
+    pasts = {dim for name in decoder.caches for dim in named_dims(name, decoder.types[name])[1:]}
+    if isinstance(axes[1], int) or any(request.dims.get(str(dim)) for dim in pasts):
+        return []
+    if request.source is None:
+        usual = zip(axes, (1, _PROMPT_TOKENS), strict=True)
+        sizes = {dim: size for dim, size in usual if isinstance(dim, str)} | dict(request.dims)
+        made = prepare_inputs(model, replace(request, dims=sizes)).first.feeds
+        # Tokens that are given start with an empty cache.
+        request = replace(request, source={tokens: made[tokens]})
+    prompt = prepare_inputs(model, request).first.feeds
+    if any(prompt[name].size for name in decoder.caches):
+        return []
+    outputs = run_model(model, prompt, None, options, progress)
+    return [prompt, decoder.advanced(prompt, outputs, prompt[tokens][:, -1])]

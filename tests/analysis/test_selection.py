@@ -56,7 +56,7 @@ def test_walks():
     assert names(downstream(model.node("C"))) == "CDEF"
     assert names(path_between(model.node("E"), model.node("B"))) == "BDE"
     assert path_between(model.node("B"), model.node("F")) == []
-    assert names(neighbourhood(model.node("D"), 2, hidden={"@1", "@2"})) == "DE"
+    assert names(neighbourhood(model.node("D"), 2, hidden=model.graph.nodes[1:3])) == "DE"
 
 
 def test_a_node_reads_what_its_bodies_read():
@@ -100,5 +100,5 @@ def test_plumbing_is_what_does_not_depend_on_input_values():
             [output] size = Identity(s)
         }""")
     )
-    hidden = {model.node(node_id).name for node_id in Plumbing(model).ids}
+    hidden = {node.name for node in model.graph.walk() if node in Plumbing(model)}
     assert hidden == {"shape", "constant", "arithmetic", "zeros", "weight"}

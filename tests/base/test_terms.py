@@ -3,6 +3,8 @@
 import ast
 import operator
 import re
+import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,7 @@ import pytest
 import inspector
 from inspector.base.errors import InputError
 from inspector.base.sample import SAMPLE_MODEL
-from inspector.base.terms import caller, command, option
+from inspector.base.terms import caller, command, option, shell_line
 from tests.support.cli import run_cli
 
 PACKAGE = Path(inspector.__file__).parent
@@ -97,3 +99,10 @@ def test_each_function_that_a_message_names_exists():
         name = re.fullmatch(r"`inspector\.([\w.]+)\(\)`", command(words))
         assert name, words
         assert callable(operator.attrgetter(name[1])(inspector)), words
+
+
+def test_a_line_is_quoted_for_the_desktop_that_it_is_on(monkeypatch):
+    words = ["diff", r"C:\out\a.onnx", r"C:\Ann's files\b.onnx", "R&D.npz"]
+    assert shlex.split(shell_line(words)) == words
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert shell_line(words) == f'diff {words[1]} "{words[2]}" "R&D.npz"'

@@ -1,6 +1,6 @@
 """What onnx's checker objects to. It stops at the first fault, so it is asked piece by piece."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -10,11 +10,10 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 from inspector.analysis.checks.results import Problem, error, warning
 from inspector.analysis.shapes.fused_rules import FUSED_RULES
 from inspector.base.progress import Progress
-from inspector.graph.functions import function_opsets
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
 from inspector.graph.node import Node
-from inspector.graph.operators import plain_domain, schema_of
+from inspector.graph.operators import checker_context, function_opsets, plain_domain, schema_of
 from inspector.graph.protos import all_graphs, all_tensors, subgraphs
 from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.tensor import Constant
@@ -30,9 +29,10 @@ def specification_problems(model: Model, is_wired: bool, progress: Progress) -> 
     progress.report("Asking onnx's checker")
     proto = _without_data(model)
     problems = [*_interface(model, proto.graph)]
-    of_nodes = [*_nodes(model.graph, proto.graph, _context(model, model.opsets), progress)]
+    context = checker_context(model.ir_version, model.opsets)
+    of_nodes = [*_nodes(model.graph, proto.graph, context, progress)]
     for function, its_proto in zip(model.functions, proto.functions, strict=True):
-        context = _context(model, function_opsets(function))
+        context = checker_context(model.ir_version, function_opsets(function))
         of_nodes += _nodes(function, its_proto, context, progress)
     if of_nodes or not is_wired:
         proto.graph.CopyFrom(GraphProto(name=proto.graph.name))
@@ -52,13 +52,6 @@ def _without_data(model: Model) -> ModelProto:
         graph.initializer.extend(sparse.values for sparse in graph.sparse_initializer)
         graph.ClearField("sparse_initializer")
     return proto
-
-
-def _context(model: Model, opsets: Mapping[str, int]) -> Any:
-    context = onnx.checker.C.CheckerContext()
-    context.ir_version = min(max(model.ir_version, 0), onnx.IR_VERSION)
-    context.opset_imports = {domain: min(max(n, 0), 2**31 - 1) for domain, n in opsets.items()}
-    return context
 
 
 def _interface(model: Model, proto: GraphProto) -> Iterator[Problem]:
@@ -113,10 +106,9 @@ def _input_types(op: str, opset: int) -> tuple[set[str], ...]:
 
 def _needed_opset(node: Node, proto: NodeProto, context: Any) -> tuple[int, int] | None:
     """The model's opset, and the first later one in which the node is sound."""
-    opset, later = context.opset_imports.get("", 0), onnx.checker.C.CheckerContext()
-    later.ir_version = context.ir_version
+    opset = context.opset_imports.get("", 0)
     for version in range(opset + 1, onnx.defs.onnx_opset_version() + 1) if opset else ():
-        later.opset_imports = {**context.opset_imports, "": version}
+        later = checker_context(context.ir_version, {**context.opset_imports, "": version})
         if not _node_objection(node, proto, later):
             return opset, version
     return None

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from inspector.analysis.checks.results import Problem, error, warning
 from inspector.base.terms import command
 from inspector.base.text import did_you_mean, listed, plural, short_bytes
-from inspector.base.walks import reachable
+from inspector.base.walks import post_order, reachable
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
 from inspector.graph.node import Node, node_reads
@@ -60,56 +60,41 @@ def _dangling(model: Model) -> Iterator[Problem]:
 def _order(graph: Graph) -> Iterator[Problem]:
     nodes = graph.nodes
     positions = {id(node): index for index, node in enumerate(nodes)}
-    makers = [
-        [positions[id(n)] for t in node_reads(node) for n in t.inputs if id(n) in positions]
-        for node in nodes
-    ]
-    early = [index for index, needed in enumerate(makers) if needed and max(needed) >= index]
+    makers = {id(node): _makers(graph, node_reads(node)) for node in nodes}
+    early = [n for at, n in enumerate(nodes) if any(positions[id(m)] >= at for m in makers[id(n)])]
     if not early:
         return
     cycles = [
-        sorted(part)
-        for part in _strong_components(makers)
-        if part[0] in makers[part[0]] or part[1:]
+        sorted(part, key=lambda node: positions[id(node)])
+        for part in _strong_components(nodes, makers)
+        if part[1:] or any(maker is part[0] for maker in makers[id(part[0])])
     ]
     for cycle in cycles:
-        names = listed([nodes[index].label for index in cycle], most=5)
+        names = listed([node.label for node in cycle], most=5)
         message = f"A cycle of {plural(len(cycle), 'node')} feeds itself: {names}. Cut one link."
-        yield error("cycle", nodes[cycle[0]], message)
-    in_cycles = {index for cycle in cycles for index in cycle}
-    if early := [index for index in early if index not in in_cycles]:
+        yield error("cycle", cycle[0], message)
+    in_cycles = {id(node) for cycle in cycles for node in cycle}
+    if early := [node for node in early if id(node) not in in_cycles]:
         yield warning(
             "unsorted",
-            nodes[early[0]],
+            early[0],
             f"It is listed before a node that it reads from ({plural(len(early), 'such node')}). "
             f"onnxruntime accepts that, but other tools do not. Use {command('edit --sort')}.",
         )
 
 
-def _strong_components(edges: list[list[int]]) -> Iterator[list[int]]:
-    """Kosaraju's algorithm, without recursion."""
-    finished, seen = [], [False] * len(edges)
-    stack = [(-1, iter(range(len(edges))))]
-    while stack:
-        target = next((other for other in stack[-1][1] if not seen[other]), None)
-        if target is None:
-            finished.append(stack.pop()[0])
-        else:
-            seen[target] = True
-            stack.append((target, iter(edges[target])))
-    backwards = defaultdict(list)
-    for source, targets in enumerate(edges):
-        for target in targets:
-            backwards[target].append(source)
-    for root in reversed(finished[:-1]):
-        if seen[root]:
-            seen[root], component = False, [root]
-            for member in component:
-                for other in backwards[member]:
-                    if seen[other]:
-                        seen[other] = False
-                        component.append(other)
-            yield component
+def _strong_components(nodes: list[Node], makers: dict[int, list[Node]]) -> Iterator[list[Node]]:
+    """Kosaraju's algorithm."""
+    readers = defaultdict(list)
+    for node in nodes:
+        for maker in makers[id(node)]:
+            readers[id(maker)].append(node)
+    left = set(makers)
+    for root in reversed(post_order(nodes, lambda node: makers[id(node)])):
+        if id(root) in left:
+            part = list(reachable([root], lambda n: [r for r in readers[id(n)] if id(r) in left]))
+            left.difference_update(map(id, part))
+            yield part
 
 
 def _repeated_nodes(graph: Graph) -> Iterator[Problem]:
@@ -136,12 +121,14 @@ def _repeated_tensors(graph: Graph) -> Iterator[Problem]:
             yield error(REPEATED, tensors[name], message)
 
 
-def _dead_nodes(graph: Graph) -> Iterator[Problem]:
-    def making(tensors: Iterable[Tensor]) -> list[Node]:
-        # Where a name is defined twice, both of its makers count.
-        return [node for tensor in tensors for node in tensor.inputs if node.graph is graph]
+def _makers(graph: Graph, tensors: Iterable[Tensor]) -> list[Node]:
+    """Where a name is defined twice, both of its makers count."""
+    return [node for tensor in tensors for node in tensor.inputs if node.graph is graph]
 
-    live = set(map(id, reachable(making(graph.outputs), lambda node: making(node_reads(node)))))
+
+def _dead_nodes(graph: Graph) -> Iterator[Problem]:
+    last = _makers(graph, graph.outputs)
+    live = set(map(id, reachable(last, lambda node: _makers(graph, node_reads(node)))))
     for node in graph.nodes:
         if id(node) not in live:
             yield warning("dead-node", node, f"No output depends on this {node.op}. {_tidy()}")

@@ -16,10 +16,9 @@ from inspector.base.progress import Progress
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
 from inspector.base.text_files import read_text
-from inspector.graph.functions import function_opsets
 from inspector.graph.model import Model
 from inspector.graph.node import Node
-from inspector.graph.operators import plain_domain, schema_of
+from inspector.graph.operators import function_opsets, plain_domain, schema_of
 
 _LONGEST_LIST = 1_000_000
 # The sizes of their results follow from the values that they read.

@@ -3,12 +3,11 @@
 from functools import cache
 
 from inspector.analysis.cost.work import count
-from inspector.analysis.dependence import is_determined
+from inspector.analysis.dependence import constant_nodes
 from inspector.analysis.shapes.facts import Fact, Undetermined
 from inspector.analysis.shapes.trace import ShapeTrace, TraceStep
 from inspector.graph.node import Node, node_reads
 from inspector.graph.storage.tensors import packed_bytes
-from inspector.graph.tensor import Constant
 from inspector.graph.value_type import dtype_code
 
 
@@ -39,15 +38,13 @@ def peak_memory(main: ShapeTrace) -> tuple[int, Node | None]:
         reads = [node_reads(step.node) for step in trace.steps]
         last_read = {id(t): index for index, tensors in enumerate(reads) for t in tensors}
         last_read.update((id(tensor), len(reads)) for tensor in trace.graph.outputs)
-        fixed: set[int] = set()
+        fixed = constant_nodes(step.node for step in trace.steps)
         held = sum(alive.values())
         peak: tuple[int, Node | None] = held, None
         for index, (step, tensors) in enumerate(zip(trace.steps, reads, strict=True)):
-            outputs = step.node.outputs
-            if is_determined(step.node, lambda t: isinstance(t, Constant) or id(t) in fixed):
-                fixed.update(map(id, outputs))
+            if id(step.node) in fixed:
                 continue
-            pairs = zip(outputs, step.outputs, strict=True)
+            pairs = zip(step.node.outputs, step.outputs, strict=True)
             made = {id(tensor): fact_bytes(fact) or 0 for tensor, fact in pairs if tensor.name}
             inside = [peak_of(body.trace)[0] for body in step.bodies if body.repeats != 0]
             if (needed := held + max([sum(made.values()), *inside])) > peak[0]:

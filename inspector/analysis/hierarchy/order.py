@@ -4,15 +4,14 @@ In it, equal blocks are equal stretches, and a side branch stands just before it
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Iterable
 
 from inspector.analysis.plumbing import Plumbing
+from inspector.base.walks import post_order
 from inspector.graph.graph import Graph
 from inspector.graph.links import unique
 from inspector.graph.node import Node, feeders_of
 
-T = TypeVar("T")
 # Readers this many steps apart are taken to be in different blocks.
 _FAR_APART = 8
 
@@ -71,19 +70,3 @@ class NodeLinks:
         for reader in readers:
             depths[reader.op].append(self._needed[id(reader)])
         return any(max(each) - min(each) >= _FAR_APART for each in depths.values())
-
-
-def post_order(roots: list[T], feeders: Callable[[T], list[T]]) -> list[T]:
-    """Each item after its feeders, and else as early as in `roots`. Cycles do no harm."""
-    order: list[T] = []
-    seen: set[int] = set()
-    waiting = [(root, False) for root in reversed(roots)]
-    while waiting:
-        item, is_ready = waiting.pop()
-        if is_ready:
-            order.append(item)
-        elif id(item) not in seen:
-            seen.add(id(item))
-            waiting.append((item, True))
-            waiting.extend((feeder, False) for feeder in reversed(feeders(item)))
-    return order

@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from inspector.analysis.hierarchy.order import NodeLinks
 from inspector.analysis.source_lines import MAX_DEPTH, Scope, namespace_in, parse_namespace
+from inspector.base.walks import reachable
 from inspector.graph.node import Node
 
 _CALL_SUFFIX = re.compile(r"(.+)_(\d{1,4})")
@@ -95,10 +96,17 @@ def _adopt_unnamed(scopes: dict[int, Scope], flow: NodeLinks) -> None:
 
     Plumbing, and what a quantiser made of a node, belongs with its readers instead.
     """
+
+    def neighbours(node: Node) -> list[Node]:
+        return [*flow.feeders[id(node)], *flow.readers[id(node)]]
+
     followers = {id(node) for node in flow.order if id(node) not in scopes}
     for start in flow.order:
         if id(start) not in scopes and id(start) in flow.feeders:
-            stretch, around = _unnamed_stretch(start, scopes, flow)
+            stretch = [
+                *reachable([start], lambda n: (o for o in neighbours(n) if id(o) not in scopes))
+            ]
+            around = [scopes[id(o)] for n in stretch for o in neighbours(n) if id(o) in scopes]
             scopes.update(dict.fromkeys(map(id, stretch), common_start(around)))
             near = [*stretch, *(other for node in stretch for other in flow.feeders[id(node)])]
             if not any("QuantizeLinear" in node.op for node in near):
@@ -108,18 +116,3 @@ def _adopt_unnamed(scopes: dict[int, Scope], flow: NodeLinks) -> None:
             readers = (reader for tensor in node.outputs for reader in tensor.consumers)
             around = [scopes[id(reader)] for reader in readers if id(reader) in scopes]
             scopes[id(node)] = max(common_start(around), scopes.get(id(node), ()), key=len)
-
-
-def _unnamed_stretch(
-    start: Node, scopes: dict[int, Scope], flow: NodeLinks
-) -> tuple[list[Node], list[Scope]]:
-    """The unnamed nodes that are linked with `start`, and the scopes at their border."""
-    stretch, seen, around = [start], {id(start)}, []
-    for node in stretch:
-        for other in (*flow.feeders[id(node)], *flow.readers[id(node)]):
-            if id(other) in scopes:
-                around.append(scopes[id(other)])
-            elif id(other) not in seen:
-                seen.add(id(other))
-                stretch.append(other)
-    return stretch, around

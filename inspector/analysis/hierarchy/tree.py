@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
 
 from inspector.analysis.hierarchy.blocks import BlockFinder
 from inspector.analysis.hierarchy.order import NodeLinks
@@ -45,11 +44,6 @@ class ModuleTree:
         self._count(self.root)
         weights = (weight for graph in model.graphs() for weight in graph.initializers)
         self.root.parameters = sum(map(element_count, weights))
-
-    @cached_property
-    def plumbing(self) -> set[str]:
-        """The ids of the constants and the shape arithmetic."""
-        return self.constants.ids
 
     def modules(self) -> Iterator[Module]:
         return self.root.walk()

@@ -14,11 +14,10 @@ from inspector.analysis.shapes.symbols import Symbols, named_input_type
 from inspector.analysis.shapes.trace import Body, ShapeTrace, TraceStep
 from inspector.base.collector import paused_collector
 from inspector.base.progress import Progress
-from inspector.graph.functions import function_defaults, function_opsets
 from inspector.graph.graph import Function, Graph
 from inspector.graph.model import Model
 from inspector.graph.node import Node
-from inspector.graph.operators import plain_domain
+from inspector.graph.operators import function_defaults, function_opsets, plain_domain
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.value_type import UNKNOWN, declared_type
 from inspector.graph.weights import constant_of

@@ -11,6 +11,7 @@ from onnx.defs import OpSchema
 
 from inspector.analysis.shapes.facts import NOTHING, Call, Fact, ShapeConflict
 from inspector.analysis.shapes.sizes import Expression
+from inspector.graph.operators import checker_context
 from inspector.graph.value_type import ValueType, dtype_code
 
 _NOISE = re.compile(r"\[\w+Error\]|Inference error\(s\):|\(op_type:[^)]*\):")
@@ -40,9 +41,7 @@ def _check_signature(node: NodeProto, opset: int) -> None:
     for attribute in bare.attribute:
         if attribute.HasField("t"):
             attribute.t.CopyFrom(TensorProto(data_type=attribute.t.data_type, dims=[0]))
-    context = onnx.checker.C.CheckerContext()
-    context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: opset}
-    onnx.checker.check_node(bare, context)
+    onnx.checker.check_node(bare, checker_context(onnx.IR_VERSION, {node.domain: opset}))
 
 
 def _one_node_model(call: Call, schema: OpSchema, aliases: dict[Expression, str]) -> ModelProto:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from inspector.analysis.shapes.facts import Call, Dim, Fact
+from inspector.base.walks import reachable
 from inspector.graph.graph import Graph
 from inspector.graph.node import Node
 
@@ -36,10 +37,4 @@ class ShapeTrace:
 
     def with_inner(self) -> Iterator["ShapeTrace"]:
         """This one and each that runs inside it, once."""
-        seen, waiting = {self}, [self]
-        while waiting:
-            trace = waiting.pop()
-            yield trace
-            inner = [body.trace for step in trace.steps for body in step.bodies]
-            waiting += [other for other in dict.fromkeys(inner) if other not in seen]
-            seen.update(inner)
+        return reachable([self], lambda trace: [b.trace for s in trace.steps for b in s.bodies])

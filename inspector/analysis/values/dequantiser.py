@@ -8,7 +8,6 @@ import numpy as np
 
 from inspector.analysis.quantisation import Quantisation, quantisation_of
 from inspector.analysis.values.elements import Array, Elements
-from inspector.analysis.values.overview import Channels
 from inspector.analysis.values.packing import unpack
 from inspector.graph.tensor import Tensor
 
@@ -77,17 +76,6 @@ class Dequantiser:
         scale = self._at(self.scale, axes)
         zero_point = 0 if self.zero_point is None else self._at(self.zero_point, axes)
         return scale.astype(np.float32), np.asarray(-zero_point * scale, np.float32)
-
-    def real_channels(self, channels: Channels) -> Channels | None:
-        """None if the scale varies within a channel, whose stored range then says nothing."""
-        if any(size > 1 for i, size in enumerate(self.scale.shape) if i != channels.axis):
-            return None
-        shape = [len(channels.low) if i == channels.axis else 1 for i in range(len(self.blocks))]
-        ends = [
-            self.real(end.reshape(shape), list(map(range, shape))).ravel()
-            for end in (channels.low, channels.high)
-        ]
-        return Channels(channels.axis, np.minimum(*ends), np.maximum(*ends))
 
     def _at(self, part: Elements, axes: Sequence[range]) -> Array:
         places = [

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from types import MappingProxyType
 
+import numpy as np
+
 from inspector.analysis.quantisation import quantisation_of
 from inspector.analysis.statistics import Stats, chunk_stats
 from inspector.analysis.values.dequantiser import Dequantiser, stored_numbers
 from inspector.analysis.values.elements import Elements
-from inspector.analysis.values.overview import Overview, overview_of
+from inspector.analysis.values.overview import Channels, Overview, overview_of
 from inspector.base.errors import InputError
 from inspector.base.progress import SILENT, Progress
 from inspector.graph.tensor import Tensor
@@ -60,7 +62,7 @@ def tensor_values(
         axis = _channel_axis(tensor, elements.shape, is_weight)
     overview = overview_of(elements, stats, axis, progress)
     if dequantiser is not None and overview.channels is not None:
-        channels = dequantiser.real_channels(overview.channels)
+        channels = _real_channels(dequantiser, overview.channels)
         if channels is None:
             # With no range, only the channels are measured.
             real, unranged = dequantiser.real_elements(elements), replace(stats, min=None, max=None)
@@ -93,3 +95,15 @@ def _channel_axis(tensor: Tensor, shape: tuple[int, ...], is_weight: bool) -> in
         by_rows = convolved or any(node.attrs.get("transB") for node in neighbours)
         axis = 0 if by_rows else len(shape) - 1
     return axis if shape[axis] > 1 else None
+
+
+def _real_channels(dequantiser: Dequantiser, channels: Channels) -> Channels | None:
+    """None if the scale varies within a channel, whose stored range then says nothing."""
+    if any(size > 1 for i, size in enumerate(dequantiser.scale.shape) if i != channels.axis):
+        return None
+    shape = [len(channels.low) if i == channels.axis else 1 for i in range(len(dequantiser.blocks))]
+    ends = [
+        dequantiser.real(end.reshape(shape), list(map(range, shape))).ravel()
+        for end in (channels.low, channels.high)
+    ]
+    return Channels(channels.axis, np.minimum(*ends), np.maximum(*ends))

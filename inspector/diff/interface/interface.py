@@ -19,8 +19,8 @@ from inspector.diff.interface.partners import (
     reading_ops,
 )
 from inspector.diff.pairs import TensorPair
-from inspector.graph.defaults import defaulted_inputs
 from inspector.graph.model import Model
+from inspector.graph.signature import defaulted_inputs
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import declared_type, numpy_dtype
 from inspector.runtime.flow import Flow
@@ -176,7 +176,7 @@ def match_interfaces(
         moved=tuple(k for k in moved_on_one_end(inputs, outputs) if k.paired_by != "map"),
         unfed=tuple(name for name in unfed if name not in told),
         defaulted=defaulted,
-        implied=Generator(Needs.of(candidate), {}, 0) if told else None,
+        implied=Generator(Needs(candidate), {}, 0) if told else None,
     )
 
 
@@ -189,7 +189,7 @@ def check_names(mapping: Mapping[str, str], reference: Model, candidate: Model) 
 
 def _implied(model: Model, names: Sequence[str]) -> list[str]:
     """The inputs that follow from the tokens and the cache: positions, and a branch's flag."""
-    roles = Needs.of(model).roles if names else {}
+    roles = Needs(model).roles if names else {}
     kinds = {role.kind for role in roles.values()}
     following = ("positions", "condition") if "cache" in kinds else ("positions",)
     return [name for name in names if "indices" in kinds and roles[name].kind in following]

@@ -60,7 +60,7 @@ class Changes:
         graphs: list[tuple[Needs, Mapping[str, str]]] = [
             (needs, {name: name for name in needs.types}),
             (
-                Needs.of(partner.model),
+                Needs(partner.model),
                 {name: source for name, (source, _) in partner.sources.items()},
             ),
         ]

@@ -9,11 +9,10 @@ import numpy as np
 
 from inspector.base.progress import Progress
 from inspector.diff.differences.attributes import effective_attributes
-from inspector.graph.functions import function_defaults
 from inspector.graph.graph import Graph
 from inspector.graph.model import Model
 from inspector.graph.node import Node
-from inspector.graph.operators import SOFTMAXES, plain_domain
+from inspector.graph.operators import SOFTMAXES, function_defaults, plain_domain
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.value_type import ValueType, declared_type
 from inspector.graph.weights import constant_of, element_count, read_chunks, weight_problem

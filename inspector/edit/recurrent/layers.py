@@ -14,7 +14,7 @@ from inspector.base.text import plural
 from inspector.edit.dimensions import with_sizes
 from inspector.edit.recurrent.builder import StepBuilder
 from inspector.edit.recurrent.cells import CELLS
-from inspector.edit.recurrent.steps import Recurrence, write_steps
+from inspector.edit.recurrent.steps import Recurrence, Unroller
 from inspector.edit.result import EditResult, refusal
 from inspector.edit.soundness import Inference
 from inspector.graph.loader import ModelLike, load
@@ -75,7 +75,7 @@ def unroll_nodes(
     for done, (position, (node, plan)) in enumerate(plans.items()):
         progress.report("Unrolling", done, len(plans))
         build.mark_for_deletion(skeleton.proto.graph.node[position + added])
-        write_steps(build, position + added, plan)
+        Unroller(build, position + added, plan).write()
         count = build.get_insert_id() - position - added
         added += count
         each_way = " each way" if len(plan.directions) > 1 else ""

@@ -65,14 +65,11 @@ class Recurrence:
         return [functions[i : i + len(defaults)] for i in range(0, needed, len(defaults))]
 
 
-def write_steps(build: StepBuilder, position: int, node: Recurrence) -> None:
-    """Insert, at `position`, plain nodes that compute the outputs of `node`."""
-    build.start(position, node.scope, node.dtype)
-    _Unroller(build, node).write()
+class Unroller:
+    """Inserts, at `position`, plain nodes that compute the outputs of `node`."""
 
-
-class _Unroller:
-    def __init__(self, build: StepBuilder, node: Recurrence) -> None:
+    def __init__(self, build: StepBuilder, position: int, node: Recurrence) -> None:
+        build.start(position, node.scope, node.dtype)
         self.build = build
         self.node = node
         self.wants_sequence = bool(node.outputs and node.outputs[0])

@@ -37,9 +37,11 @@ _BYTE_FIELDS = {
 
 
 class ReadModel(NamedTuple):
+    """The arguments of a Model."""
+
     skeleton: Skeleton
+    file: OpenFileSource | None
     raw_names: dict[str, bytes]
-    file: OpenFileSource | None = None
 
 
 def read_skeleton(path: Path) -> ReadModel:
@@ -85,7 +87,7 @@ def _read(
         from inspector.graph.reader.lite_file import read_lite_file
         from inspector.graph.reader.lite_graph import lite_skeleton
 
-        return ReadModel(lite_skeleton(read_lite_file(source, name), domain, name), {})
+        return ReadModel(lite_skeleton(read_lite_file(source, name), domain, name), None, {})
     blobs = blobs or {}
     try:
         data = _without_weights(source, blobs)
@@ -102,7 +104,7 @@ def _read(
     raw_names = escape_names(proto, data)
     if data.count(b"location") > data.count(KEY_PREFIX.encode()):
         _refer_to_data_files(proto, blobs, DataFolder(path, name))
-    return ReadModel(Skeleton(proto, blobs, name), raw_names)
+    return ReadModel(Skeleton(proto, blobs, name), None, raw_names)
 
 
 def _not_a_model(source: ByteSource, name: str, cause: str) -> ModelFileError:

@@ -6,9 +6,9 @@ from typing import Any
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 from inspector.base.collector import paused_collector
-from inspector.graph.attributes import ProtoContext
 from inspector.graph.graph import Function, Graph
 from inspector.graph.node import Node
+from inspector.graph.storage.skeleton import Skeleton
 from inspector.graph.tensor import Tensor, Variable, loaded_variable, stored_constant
 
 Scopes = ChainMap[str, Tensor]
@@ -17,12 +17,12 @@ Scopes = ChainMap[str, Tensor]
 _link = list.append
 
 
-def build_graph(proto: GraphProto, origin: ProtoContext) -> Graph:
+def build_graph(proto: GraphProto, origin: Skeleton) -> Graph:
     with paused_collector():
         return _graph(proto, ChainMap(), origin)
 
 
-def build_function(proto: FunctionProto, index: int, origin: ProtoContext) -> Function:
+def build_function(proto: FunctionProto, index: int, origin: Skeleton) -> Function:
     function = Function(name=proto.name)
     function.domain, function.overload, function._index = proto.domain, proto.overload, index
     scopes: Scopes = ChainMap({name: loaded_variable(name) for name in proto.input})
@@ -31,7 +31,7 @@ def build_function(proto: FunctionProto, index: int, origin: ProtoContext) -> Fu
     return function
 
 
-def _graph(proto: GraphProto, scopes: Scopes, origin: ProtoContext) -> Graph:
+def _graph(proto: GraphProto, scopes: Scopes, origin: Skeleton) -> Graph:
     stored = map(origin.stored, (*proto.initializer, *proto.sparse_initializer))
     graph = Graph(name=proto.name, initializers=map(stored_constant, stored))
     weights = {constant.name: constant for constant in graph.initializers}
@@ -48,7 +48,7 @@ def _fill(
     proto: GraphProto | FunctionProto,
     outputs: list[str],
     scopes: Scopes,
-    origin: ProtoContext,
+    origin: Skeleton,
 ) -> None:
     local = scopes.maps[0]
     # All outputs first: the nodes need not be sorted.
@@ -73,7 +73,7 @@ def _fill(
             declared._type_proto = value.type
 
 
-def _node(proto: NodeProto, local: Any, origin: ProtoContext) -> Node:
+def _node(proto: NodeProto, local: Any, origin: Skeleton) -> Node:
     node = Node(proto.op_type, proto.name, domain=proto.domain)
     node._proto, node._origin, node._attrs = proto, origin, None
     for name in proto.output[:]:
@@ -92,7 +92,7 @@ def _resolve(name: str, scopes: Scopes) -> Tensor:
     return scopes[name]
 
 
-def _build_bodies(node: Node, proto: NodeProto, scopes: Scopes, origin: ProtoContext) -> None:
+def _build_bodies(node: Node, proto: NodeProto, scopes: Scopes, origin: Skeleton) -> None:
     def body(graph_proto: GraphProto) -> Graph:
         graph = _graph(graph_proto, scopes.new_child(), origin)
         graph._parent = node

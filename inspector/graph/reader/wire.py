@@ -20,11 +20,7 @@ Piece: TypeAlias = bytes | Blob
 
 
 class NotProtobufError(Exception):
-    """The bytes are not a protobuf message."""
-
-
-class CutShortError(NotProtobufError):
-    """A field runs past the end."""
+    """The bytes are not a protobuf message, or are cut short."""
 
 
 class PastLimitError(Exception):
@@ -32,7 +28,6 @@ class PastLimitError(Exception):
 
 
 TOO_DEEP = f"nests graphs more than {MAX_NESTING} deep"
-TOO_MANY_NODES = f"has more than {MAX_NODES:,} nodes"
 
 
 class Field(NamedTuple):
@@ -60,7 +55,7 @@ def _varint(window: bytes, index: int) -> tuple[int, int]:
     value = 0
     for shift in range(0, 70, 7):
         if index >= len(window):
-            raise CutShortError
+            raise NotProtobufError
         byte = window[index]
         index += 1
         value |= (byte & 0x7F) << shift
@@ -85,10 +80,8 @@ def fields(source: ByteSource, position: int, end: int) -> Iterator[Field]:
             length = 4 if kind == _FIXED32 else 8
         else:
             raise NotProtobufError
-        if number == 0:
+        if number == 0 or base + index + length > end:
             raise NotProtobufError
-        if base + index + length > end:
-            raise CutShortError
         yield Field(number, kind, position, base + index, base + index + length)
         position = base + index + length
 
@@ -141,7 +134,7 @@ class TensorRewriter:
         self._nodes += is_node
         self._fields += 1
         if self._nodes > MAX_NODES:
-            raise PastLimitError(TOO_MANY_NODES)
+            raise PastLimitError(f"has more than {MAX_NODES:,} nodes")
         if self._fields > _MAX_FIELDS:
             raise PastLimitError(f"has more than {_MAX_FIELDS:,} nodes, tensors and types")
 

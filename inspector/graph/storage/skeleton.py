@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from onnx import ModelProto, TensorProto
+from onnx import ModelProto, SparseTensorProto, TensorProto
 
 from inspector.base.errors import FileChangedError, ModelFileError
 from inspector.graph.protos import all_graphs, all_nodes, all_tensors
@@ -15,7 +15,7 @@ from inspector.graph.reader.limits import INLINE_BYTES, MAX_PROTO_BYTES
 from inspector.graph.reader.other_formats import is_lite
 from inspector.graph.storage.references import inline, point_at_range
 from inspector.graph.storage.sources import Blob, FileSource
-from inspector.graph.storage.tensors import blob_key
+from inspector.graph.storage.tensors import StoredTensor, blob_key
 
 if TYPE_CHECKING:
     from inspector.graph.model import Model
@@ -40,6 +40,9 @@ class Skeleton:
         proto = ModelProto()
         proto.CopyFrom(self.proto)
         return Skeleton(proto, dict(self.blobs), self.name)
+
+    def stored(self, tensor: TensorProto | SparseTensorProto) -> StoredTensor:
+        return StoredTensor(tensor, self.blobs, self.name)
 
     def references(self) -> Iterator[tuple[TensorProto, Blob]]:
         for tensor in all_tensors(self.proto) if self.blobs else ():

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from onnx import TensorProto
 
@@ -51,15 +51,8 @@ class MemorySource(ByteSource):
         return self.data[offset : offset + length]
 
 
-class _Identity(NamedTuple):
-    device: int
-    inode: int
-    size: int
-    modified: int
-
-    @classmethod
-    def of(cls, status: os.stat_result) -> "_Identity":
-        return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns)
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class FileSource(ByteSource):
@@ -68,7 +61,7 @@ class FileSource(ByteSource):
     def __init__(self, path: Path, status: os.stat_result) -> None:
         self.path = path
         self.size = status.st_size
-        self._identity = _Identity.of(status)
+        self._identity = _identity(status)
 
     def read(self, offset: int, length: int) -> bytes:
         try:
@@ -86,15 +79,15 @@ class FileSource(ByteSource):
 
     def changed(self) -> bool:
         try:
-            return _Identity.of(self.path.stat()) != self._identity
+            return _identity(self.path.stat()) != self._identity
         except OSError:
             return True
 
-    def _read_from(self, file: BinaryIO, offset: int, length: int, expected: _Identity) -> bytes:
+    def _read_from(self, file: BinaryIO, offset: int, length: int, expected: object) -> bytes:
         file.seek(offset)
         data = file.read(length)
         # Checked after the read, so that a rewrite during it is noticed too.
-        if _Identity.of(os.fstat(file.fileno())) != expected:
+        if _identity(os.fstat(file.fileno())) != expected:
             raise self._changed_error()
         return data
 
@@ -128,8 +121,8 @@ class OpenFileSource(FileSource):
             shutil.copyfileobj(self._file, copy)
             copy.flush()
             # The copy of a file that was rewritten must be refused as that file was.
-            if _Identity.of(os.fstat(self._file.fileno())) == self._held:
-                self._held = _Identity.of(os.fstat(copy.fileno()))
+            if _identity(os.fstat(self._file.fileno())) == self._held:
+                self._held = _identity(os.fstat(copy.fileno()))
             self._file.close()
             self._file = copy
 

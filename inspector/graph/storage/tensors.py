@@ -68,14 +68,11 @@ class StoredTensor:
             return sum(map(len, self._dense.string_data))
         return packed_bytes(self._dense.data_type, self.count)
 
+    @cached_property
     def problem(self) -> str | None:
         """Why the values cannot be read. It reads no weights, and allocates nothing."""
-        return self._problem
-
-    @cached_property
-    def _problem(self) -> str | None:
         if self.is_sparse:
-            inner = next(filter(None, (part.problem() for part in self._parts())), None)
+            inner = next(filter(None, (part.problem for part in self._parts())), None)
             return inner or self._sentence(self._shape_fault() or self._sparse_fault())
         blob = self._blob()
         if blob is not None and blob.source.problem:
@@ -87,8 +84,8 @@ class StoredTensor:
 
     def read_range(self, start: int, stop: int) -> NDArray[Any]:
         """Elements `start` to `stop` in C order. The array may be read-only."""
-        if problem := self.problem():
-            raise ModelFileError(problem)
+        if self.problem:
+            raise ModelFileError(self.problem)
         stop = min(stop, self.count)
         start = min(start, stop)
         if self.is_sparse:
@@ -158,9 +155,8 @@ class StoredTensor:
         if self.dtype is None:
             return f"has the unknown element type {self._dense.data_type}"
         shape = self.shape
-        if len(shape) > _MAX_RANK or min(shape, default=0) < 0:
-            return "has an impossible shape"
-        if self.count == 0 and math.prod(filter(None, shape)) > 2**58:
+        is_malformed = len(shape) > _MAX_RANK or min(shape, default=0) < 0
+        if is_malformed or (self.count == 0 and math.prod(filter(None, shape)) > 2**58):
             return "has an impossible shape"
         return None
 

@@ -1,6 +1,6 @@
 """Graph objects become protos. Each starts as a copy of what it was loaded from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from inspector.graph.attributes import AttributeReference, decode_attribute
 from inspector.graph.graph import Function, Graph
 from inspector.graph.node import Node
 from inspector.graph.operators import attribute_types, plain_domain
-from inspector.graph.protos import is_sorted
+from inspector.graph.protos import attribute_tensors, is_sorted, sparse_parts
 from inspector.graph.reader.limits import INLINE_BYTES
 from inspector.graph.storage.references import move_to_memory, refer
 from inspector.graph.storage.sources import Blob, MemorySource
@@ -29,10 +29,11 @@ from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.value_type import dtype_code, name_of_dtype
 from inspector.graph.writer.declarations import (
     IR_WITH_PLAIN_INITIALIZERS,
+    constants_of,
     follow_renames_in_sharding,
+    require_distinct_names,
     write_declarations,
 )
-from inspector.graph.writer.definitions import constants_of, require_distinct_names
 
 
 class Exporter:
@@ -94,8 +95,9 @@ class Exporter:
     def _node(self, node: Node, into: NodeProto, outer: frozenset[int]) -> None:
         if node._proto is not None:
             into.CopyFrom(node._proto)
-            if not node._bodies and node._attrs is None and node._origin.blobs is not self._blobs:
-                self._adopt_attribute_blobs(node)
+            if not node._bodies and node._attrs is None and node._origin.blobs:
+                others = (a for a in node._proto.attribute if a.type not in _PLAIN_TYPES)
+                self._adopt(attribute_tensors(others), node._origin.blobs)
         _set_text(into, "op_type", node.op)
         _set_text(into, "name", node.name)
         _set_text(into, "domain", node.domain or "")
@@ -103,15 +105,6 @@ class Exporter:
         into.output[:] = [_output_name(tensor) for tensor in node.outputs]
         if node._bodies or node._attrs is not None:
             self._attributes(node, into, outer)
-
-    def _adopt_attribute_blobs(self, node: Node) -> None:
-        assert node._proto is not None
-        for attribute in node._proto.attribute:
-            if attribute.type not in _PLAIN_TYPES:
-                value = decode_attribute(attribute, node._origin)
-                for item in value if isinstance(value, list) else [value]:
-                    if isinstance(item, Constant) and item._stored is not None:
-                        self._adopt(item._stored)
 
     def _attributes(self, node: Node, into: NodeProto, outer: frozenset[int]) -> None:
         loaded = {a.name: a for a in node._proto.attribute} if node._proto is not None else {}
@@ -162,9 +155,10 @@ class Exporter:
         stored = constant._stored
         proto: TensorProto | SparseTensorProto
         if stored is not None and (constant._values is None or _holds(stored, constant._values)):
-            self._adopt(stored)
             proto = type(stored.proto)()
             proto.CopyFrom(stored.proto)
+            parts = sparse_parts([proto]) if isinstance(proto, SparseTensorProto) else [proto]
+            self._adopt(parts, stored.blobs)
         else:
             proto = self._encoded(constant.values)
             if stored is not None and isinstance(stored.proto, TensorProto):
@@ -175,12 +169,10 @@ class Exporter:
         )
         return proto
 
-    def _adopt(self, stored: StoredTensor) -> None:
+    def _adopt(self, tensors: Iterable[TensorProto], blobs: Mapping[str, Blob]) -> None:
         """A constant can come from another model, whose blobs this one lacks."""
-        proto = stored.proto
-        parts = [proto.values, proto.indices] if isinstance(proto, SparseTensorProto) else [proto]
-        for key in filter(None, map(blob_key, parts)):
-            self._blobs[key] = stored.blobs[key]
+        for key in filter(None, map(blob_key, tensors)):
+            self._blobs[key] = blobs[key]
 
     def _encoded(self, values: NDArray[Any]) -> TensorProto:
         code = dtype_code(name_of_dtype(values.dtype))
@@ -231,7 +223,7 @@ def _output_name(tensor: Tensor) -> str:
 def _holds(stored: StoredTensor, values: NDArray[Any]) -> bool:
     if (stored.dtype, stored.shape) != (name_of_dtype(values.dtype), values.shape):
         return False
-    if stored.problem():
+    if stored.problem:
         return False
     if stored.dtype == "string":
         return bool(stored.read().tolist() == values.tolist())

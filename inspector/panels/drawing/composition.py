@@ -159,7 +159,7 @@ def _chosen(model: Model, tree: ModuleTree, options: DrawOptions) -> tuple[list[
     if selector.around is not None:
         centre = model.find(selector.around)
         is_asked_for |= all(node in plumbing for node in neighbourhood(centre, 0))
-        shown = neighbourhood(centre, selector.hops, tree.plumbing)
+        shown = neighbourhood(centre, selector.hops, tree.constants)
     if is_asked_for:
         return with_contents(chosen, tree), None
     hidden = sum(node in plumbing for node in with_contents(chosen, tree))

@@ -9,8 +9,8 @@ from itertools import chain
 from typing import Literal, TypeAlias
 
 from inspector.analysis.hierarchy import ModuleTree
-from inspector.analysis.hierarchy.order import post_order
 from inspector.analysis.modules import Module, Repeat
+from inspector.base.walks import post_order
 from inspector.graph.node import Node
 from inspector.panels.drawing.kinds import MAJOR, kind_of
 

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias, cast
 
 from inspector.analysis.hierarchy import ModuleTree
-from inspector.analysis.hierarchy.order import post_order
 from inspector.base.progress import Progress
 from inspector.base.text import plural
-from inspector.base.walks import reachable
+from inspector.base.walks import post_order, reachable
 from inspector.diff.interface.interface import Interface
 from inspector.diff.investigation import Investigation
 from inspector.diff.results import Change, Comparison

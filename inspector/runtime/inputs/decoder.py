@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +14,7 @@ from inspector.runtime.inputs.elements import is_float
 from inspector.runtime.inputs.needs import Needs
 
 
-@dataclass(frozen=True)
-class Decoder:
+class Decoder(NamedTuple):
     """An encoder fits too: it has no cache, and is never advanced."""
 
     model_name: str
@@ -75,7 +73,7 @@ class Decoder:
 
 def decoder_of(model: Model) -> Decoder | None:
     """The model's inputs and outputs as a decoder's. None if no input takes a batch of tokens."""
-    needs, caches = Needs.of(model), cache_pairs(model)
+    needs, caches = Needs(model), cache_pairs(model)
     types, roles = needs.types, {n: role for n, role in needs.roles.items() if n not in caches}
     rows = [name for name in roles if len(types[name].shape or ()) == 2]
     whole = [name for name in rows if "int" in str(types[name].dtype)]

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from inspector.base.errors import InputError
 from inspector.base.notes import Aside
 from inspector.base.text import did_you_mean
+from inspector.graph.signature import Signature
 from inspector.graph.value_type import ValueType, numpy_dtype, shape_text
 from inspector.helpers.arrays import as_array
 from inspector.runtime.inputs.elements import converted
 from inspector.runtime.inputs.entries import Remarks, Sample
-from inspector.runtime.inputs.signature import Signature
 from inspector.runtime.inputs.sizes import fixed_dims
 
 

@@ -22,18 +22,12 @@ class Needs:
     `other` is a second model that is to run on the same samples.
     """
 
-    def __init__(
-        self, model: Model, types: Mapping[str, ValueType], other: Model | None = None
-    ) -> None:
+    def __init__(self, model: Model, other: Model | None = None) -> None:
         self.model = model
-        self.types = types
+        self.types = {tensor.name: declared_type(tensor) for tensor in model.graph.inputs}
         self._other = other
         self._tensors = {tensor.name: tensor for tensor in model.graph.inputs}
         self._suited: dict[str, dict[int, int]] = {}
-
-    @classmethod
-    def of(cls, model: Model, other: Model | None = None) -> "Needs":
-        return cls(model, {t.name: declared_type(t) for t in model.graph.inputs}, other)
 
     @cached_property
     def roles(self) -> dict[str, Role]:

@@ -3,8 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from inspector.graph.model import Model
 from inspector.graph.node import Node
@@ -58,8 +57,7 @@ COMPARISONS = frozenset({"Less", "LessOrEqual", "Greater", "GreaterOrEqual"})
 _MAX_FOLLOWED = 500
 
 
-@dataclass(frozen=True)
-class Role:
+class Role(NamedTuple):
     kind: Kind = "plain"
     # For indices and positions: the rows of the smallest table that they look up.
     limit: int | None = None

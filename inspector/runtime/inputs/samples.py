@@ -16,6 +16,7 @@ from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.base.text import listed, plural
 from inspector.graph.model import Model
+from inspector.graph.signature import Signature
 from inspector.runtime.inputs.data.dataset import Dataset
 from inspector.runtime.inputs.data.labels import Truth
 from inspector.runtime.inputs.data.sidecars import Preparation, Sidecars
@@ -24,7 +25,6 @@ from inspector.runtime.inputs.entries import Entry, Prepared, Remarks, Sample
 from inspector.runtime.inputs.fitter import Fitter
 from inspector.runtime.inputs.generator import Generator, MissingInputError
 from inspector.runtime.inputs.needs import Needs, Partner
-from inspector.runtime.inputs.signature import Signature
 from inspector.runtime.inputs.sizes import check_dims
 from inspector.runtime.inputs.sources import Sources, readable
 
@@ -65,7 +65,7 @@ class Inputs:
         data, types = Dataset.of(options.source), Signature(model)
         self.model, self._remarks = model, Remarks()
         self.sidecars = Sidecars(model.path, data.preprocess)
-        needs = Needs(model, types.required, partner and partner.model)
+        needs = Needs(model, partner and partner.model)
         self._generator, self._partner = Generator(needs, options.dims, options.seed), partner
         self._first_optional = math.inf
         self._dropped: set[int] = set()

@@ -66,16 +66,15 @@ class Sources:
         """The entries, with their count, where that is known beforehand."""
         source, texts = self._data.inputs, self._data.texts
         written = [self._text(f"text {n}", False, text) for n, text in enumerate(texts, 1)]
-        if isinstance(source, str | os.PathLike | Mapping) or hasattr(source, "shape"):
+        is_one = isinstance(source, str | os.PathLike | Mapping) or hasattr(source, "shape")
+        if is_one or not (source is None or isinstance(source, Iterable)):
             found = self._item("inputs", source)
         elif source is None or isinstance(source, Sequence):
             numbered = enumerate(source or (), 1)
             found = [e for n, item in numbered for e in self._item(f"sample {n}", item)]
-        elif isinstance(source, Iterable):
+        else:
             count = operator.length_hint(source)
             return self._passing(source, written), count + len(written) if count else None
-        else:
-            found = self._item("inputs", source)
         self._check_flags()
         entries = self._with_shared([*gathered(found), *written])
         if self.table is not None and len(self.table) != len(entries):

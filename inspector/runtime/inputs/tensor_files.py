@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from inspector.base.errors import InputError
 from inspector.base.folders import Ends, tensor_sets
+from inspector.graph.signature import Signature
 from inspector.runtime.inputs.entries import Entry
 from inspector.runtime.inputs.formats import container_name, read_json, read_npy, read_npz, read_pb
-from inspector.runtime.inputs.signature import Signature
 
 _NUMBERED = re.compile(r"(?:input|arr)_(\d+)", re.IGNORECASE)
 

@@ -84,7 +84,7 @@ class LiteProgram:
 
 def program_of(model: Model, provider: str | None) -> LiteProgram:
     """A model that was loaded from such a file. `provider` names other kernels than the usual."""
-    [domain], source = model.opsets, model._provenance.file
+    [domain], source = model.opsets, model._file
     if source is None or (path := source.path_for_runtime()) is None:
         raise InputError(
             f"{model.name}: its runtime reads the file as it is. Give the file's path."

@@ -11,11 +11,11 @@ from inspector.base.files import expanded
 from inspector.base.functions import names_function
 from inspector.base.terms import option
 from inspector.graph.model import Model
+from inspector.graph.signature import Signature
 from inspector.runtime.inputs.data.dataset import Dataset, Preprocess
 from inspector.runtime.inputs.data.processor import Processor
 from inspector.runtime.inputs.entries import Remarks
 from inspector.runtime.inputs.formats import read_json
-from inspector.runtime.inputs.signature import Signature
 
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 _SETTINGS = (*PROCESSOR_FILES, "config.json", "tokenizer_config.json")

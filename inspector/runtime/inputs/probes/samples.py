@@ -40,7 +40,7 @@ def further_samples(
     needs = generator.needs
     graphs = [Probed(needs, {name: (name, None) for name in needs.types}, progress)]
     if partner is not None:
-        graphs.append(Probed(Needs.of(partner.model), partner.sources, progress))
+        graphs.append(Probed(Needs(partner.model), partner.sources, progress))
     plan = ProbePlan(generator, graphs)
     changes, unpadded = [*_value_changes(graphs, known[0])], switches.mask_changes(needs, known[0])
     if not (changes or unpadded or plan.has_knobs):
