@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from inspector.analysis.dependence import value_reads
-from inspector.analysis.shapes.engine import trace_model
 from inspector.analysis.shapes.facts import Fact
 from inspector.analysis.shapes.symbols import named_input_type
 from inspector.analysis.shapes.trace import TraceStep
@@ -46,6 +45,8 @@ def widest_row(model: Model, feeds: Mapping[str, Any]) -> int | None:
 
     `feeds` are those of one row.
     """
+    from inspector.analysis.shapes.engine import trace_model
+
     dims: dict[str, int] = {}
     for tensor in model.graph.inputs:
         if tensor.name in feeds:

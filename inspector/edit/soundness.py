@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from inspector.analysis.selection import downstream
-from inspector.analysis.shapes.engine import DECLARED, ON_TRUST, trace_model
+from inspector.analysis.shapes.engine import trace_model
 from inspector.analysis.shapes.table import shapes_from
+from inspector.analysis.shapes.trace import DECLARED, ON_TRUST
 from inspector.base.errors import InputError
 from inspector.base.progress import SILENT
 from inspector.base.text import did_you_mean

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from inspector.analysis.checks.results import Problem, error, warning
 from inspector.analysis.shapes.engine import trace_model
-from inspector.analysis.shapes.facts import Fact
-from inspector.analysis.shapes.requirements import contradicts
+from inspector.analysis.shapes.facts import Fact, contradicts
 from inspector.analysis.shapes.sizes import symbols_in
 from inspector.analysis.shapes.symbols import input_symbols, shown_name
 from inspector.analysis.shapes.trace import ShapeTrace, TraceStep

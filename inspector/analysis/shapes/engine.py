@@ -11,7 +11,16 @@ from inspector.analysis.shapes.control_flow import CONTROL_FLOW
 from inspector.analysis.shapes.facts import NO_ANSWER, NOTHING, Call, Fact, ShapeConflict
 from inspector.analysis.shapes.operators import InferredOutputs, apply_operator, cache_key
 from inspector.analysis.shapes.symbols import Symbols, named_input_type
-from inspector.analysis.shapes.trace import Body, ShapeTrace, TraceStep
+from inspector.analysis.shapes.trace import (
+    DECLARED,
+    NOT_KNOWN,
+    ON_TRUST,
+    ONNX,
+    SYMBOLIC,
+    Body,
+    ShapeTrace,
+    TraceStep,
+)
 from inspector.base.collector import paused_collector
 from inspector.base.progress import Progress
 from inspector.graph.graph import Function, Graph
@@ -21,12 +30,6 @@ from inspector.graph.operators import function_defaults, function_opsets, plain_
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.value_type import UNKNOWN, declared_type
 from inspector.graph.weights import constant_of
-
-DECLARED = "declared"
-ONNX = "onnx inference"
-SYMBOLIC = "symbolic inference"
-ON_TRUST = "inferred from a declaration"
-NOT_KNOWN = "unknown"
 
 # Nested loops and calls multiply the work. Past either limit their outputs stay unknown.
 _MAX_DEPTH = 64

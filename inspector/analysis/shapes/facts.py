@@ -160,3 +160,11 @@ def is_small(shape: Sequence[Dim]) -> bool:
             return False
         count *= dim
     return count <= MAX_ELEMENTS and len(shape) <= 8
+
+
+def contradicts(first: Sequence[object], second: Sequence[object]) -> bool:
+    """Whether the ranks, or two numbers, differ."""
+    return len(first) != len(second) or any(
+        isinstance(a, int) and isinstance(b, int) and a != b
+        for a, b in zip(first, second, strict=True)
+    )

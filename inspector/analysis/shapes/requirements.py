@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from inspector.analysis.operands import slot_of
-from inspector.analysis.shapes.facts import NO_ANSWER, Call, Dim, ShapeConflict
+from inspector.analysis.shapes.facts import NO_ANSWER, Call, Dim, ShapeConflict, contradicts
 from inspector.analysis.shapes.sizes import product
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -18,14 +18,6 @@ def require_fit(call: Call) -> None:
     if call.op in _REQUIREMENTS:
         with suppress(*NO_ANSWER):
             _REQUIREMENTS[call.op](call)
-
-
-def contradicts(first: Sequence[object], second: Sequence[object]) -> bool:
-    """Whether the ranks, or two numbers, differ."""
-    return len(first) != len(second) or any(
-        isinstance(a, int) and isinstance(b, int) and a != b
-        for a, b in zip(first, second, strict=True)
-    )
 
 
 def _text(shape: Sequence[Dim]) -> str:

@@ -5,11 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TypeAlias
 
-from inspector.analysis.shapes.engine import DECLARED, NOT_KNOWN, ON_TRUST, SYMBOLIC, trace_model
-from inspector.analysis.shapes.facts import Fact, either
-from inspector.analysis.shapes.requirements import contradicts
+from inspector.analysis.shapes.facts import Fact, contradicts, either
 from inspector.analysis.shapes.symbols import named_input_type, shown_name
-from inspector.analysis.shapes.trace import ShapeTrace
+from inspector.analysis.shapes.trace import DECLARED, NOT_KNOWN, ON_TRUST, SYMBOLIC, ShapeTrace
 from inspector.base.collector import paused_collector
 from inspector.base.progress import SILENT, Progress
 from inspector.graph.model import Model
@@ -79,6 +77,9 @@ def infer_shapes(
     model: Model, dims: Mapping[str, int] | None = None, *, progress: Progress = SILENT
 ) -> Shapes:
     """`dims` gives symbols a size. Names in it that the model does not use are ignored."""
+    # Many import this function, and few call it.
+    from inspector.analysis.shapes.engine import trace_model
+
     main, _ = trace_model(model, dims or {}, progress)
     return shapes_from(dims or {}, main)
 

@@ -9,6 +9,13 @@ from inspector.base.walks import reachable
 from inspector.graph.graph import Graph
 from inspector.graph.node import Node
 
+# Where a shape came from.
+DECLARED = "declared"
+ONNX = "onnx inference"
+SYMBOLIC = "symbolic inference"
+ON_TRUST = "inferred from a declaration"
+NOT_KNOWN = "unknown"
+
 
 class Body(NamedTuple):
     """A body or a called function, and how often its node runs it. None is not known."""

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inspector.analysis.shapes.engine import trace_model
 from inspector.analysis.shapes.trace import ShapeTrace
 from inspector.base.progress import Progress
 from inspector.diff.bodies.alignment import counterparts, go_alike
@@ -188,6 +187,8 @@ class Branches:
     @cached_property
     def _reachable(self) -> list[set[str]]:
         """The graphs that some input may run. Optimisers rightly drop the others."""
+        from inspector.analysis.shapes.engine import trace_model
+
         found = []
         for side in self._both:
             traces, seen = (
