@@ -3,7 +3,6 @@
 import json
 import re
 import reprlib
-from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any
 
@@ -23,32 +22,14 @@ from inspector.graph.operators import attribute_types, function_attributes, func
 _CHOICES = ("mode", "auto_pad", "direction", "reduction", "approximate", "policy", "transform")
 
 
-def _integer(value: Any) -> int:
-    if not isinstance(value, Integral) or not -(2**63) <= int(value) < 2**63:
-        raise TypeError
-    return int(value)
-
-
-def _number(value: Any) -> float:
-    if not isinstance(value, Real):
-        raise TypeError
-    return float(value)
-
-
-def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError
-    return value
-
-
-# For each type that can be set: what to call it, how to convert one item, and if it is a list.
-_TYPES: dict[int, tuple[str, Callable[[Any], Any], bool]] = {
-    AttributeProto.INT: ("an integer", _integer, False),
-    AttributeProto.FLOAT: ("a number", _number, False),
-    AttributeProto.STRING: ("text", _text, False),
-    AttributeProto.INTS: ("integers, such as 1,2", _integer, True),
-    AttributeProto.FLOATS: ("numbers, such as 0.5,2", _number, True),
-    AttributeProto.STRINGS: ("texts, such as a,b", _text, True),
+# For each type that can be set: what to call it, the type of an item, and if it is a list.
+_TYPES: dict[int, tuple[str, type, bool]] = {
+    AttributeProto.INT: ("an integer", int, False),
+    AttributeProto.FLOAT: ("a number", float, False),
+    AttributeProto.STRING: ("text", str, False),
+    AttributeProto.INTS: ("integers, such as 1,2", int, True),
+    AttributeProto.FLOATS: ("numbers, such as 0.5,2", float, True),
+    AttributeProto.STRINGS: ("texts, such as a,b", str, True),
 }
 
 
@@ -65,11 +46,11 @@ def set_attribute(model: ModelLike, node: str, name: str, value: Any) -> EditRes
             f"{name} of {target.label!r} is not a number, a text or a list of them. "
             "Use replace-weight for a tensor, or the graph API.",
         )
-    description, convert, is_list = _TYPES[kind]
+    description, item_type, is_list = _TYPES[kind]
     value = value.tolist() if isinstance(value, np.ndarray) else value
     try:
         items = value if isinstance(value, list | tuple) else [value]
-        value = [convert(item) for item in items] if is_list else convert(value)
+        value = [_as(item_type, item) for item in items] if is_list else _as(item_type, value)
     except (TypeError, OverflowError) as error:
         reason = f"{name} of {target.label!r} cannot be {_shown(value)}. Give {description}."
         raise refusal(source, reason) from error
@@ -83,6 +64,13 @@ def set_attribute(model: ModelLike, node: str, name: str, value: Any) -> EditRes
     setting = f"{name} of {target.label!r} to {_shown(value)}"
     change = f"Set {setting} (was {'not set' if old is None else _shown(old)})."
     return verified(source, edited, change, f"set {setting}")
+
+
+def _as(item_type: type, value: Any) -> Any:
+    fits = isinstance(value, {int: Integral, float: Real, str: str}[item_type])
+    if not fits or (item_type is int and not -(2**63) <= int(value) < 2**63):
+        raise TypeError
+    return item_type(value)
 
 
 def attribute_from_text(model: Model, node: Node, name: str, text: str) -> Any:

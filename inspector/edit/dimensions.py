@@ -1,8 +1,9 @@
 """Fixing and freeing the dimensions of a model's inputs."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
-from onnx import TensorShapeProto, TypeProto
+from onnx import TensorShapeProto
 
 from inspector.analysis.shapes.symbols import input_symbols, named_input_type
 from inspector.base.text import did_you_mean
@@ -88,15 +89,10 @@ def _at_another_size(model: Model, symbol: str, old: int) -> str | None:
     )
 
 
-def _dimensions(of: TypeProto) -> Iterator[TensorShapeProto.Dimension]:
-    match of.WhichOneof("value"):
-        case "tensor_type":
-            yield from of.tensor_type.shape.dim
-        case "sparse_tensor_type":
-            yield from of.sparse_tensor_type.shape.dim
-        case "sequence_type":
-            yield from _dimensions(of.sequence_type.elem_type)
-        case "optional_type":
-            yield from _dimensions(of.optional_type.elem_type)
-        case "map_type":
-            yield from _dimensions(of.map_type.value_type)
+def _dimensions(message: Any) -> Iterator[TensorShapeProto.Dimension]:
+    """Those in a type, however deep in sequences, optionals and maps."""
+    for field, value in message.ListFields():
+        if field.name == "dim":
+            yield from value
+        elif field.message_type is not None:
+            yield from _dimensions(value)

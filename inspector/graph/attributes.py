@@ -10,15 +10,7 @@ from inspector.base.text import visible
 from inspector.graph.storage.skeleton import Skeleton
 from inspector.graph.tensor import stored_constant
 
-_PAYLOADS = {
-    AttributeProto.FLOAT: "f",
-    AttributeProto.INT: "i",
-    AttributeProto.STRING: "s",
-    AttributeProto.TENSOR: "t",
-    AttributeProto.FLOATS: "floats",
-    AttributeProto.INTS: "ints",
-    AttributeProto.STRINGS: "strings",
-}
+_PAYLOADS = ("f", "i", "s", "t", "floats", "ints", "strings")
 
 
 @dataclass(frozen=True)
@@ -36,23 +28,15 @@ def decode_attribute(attribute: AttributeProto, origin: Skeleton) -> Any:
     """Any attribute but a graph. Text is str, or bytes where it is not UTF-8."""
     if attribute.ref_attr_name:
         return AttributeReference(attribute.ref_attr_name, attribute.type)
-    if attribute.type == AttributeProto.UNDEFINED:
-        attribute = _typed(attribute)
     value = onnx.helper.get_attribute_value(attribute)
+    if attribute.type == AttributeProto.UNDEFINED:
+        # Before IR version 2, only the field in use told an attribute's type.
+        for field, held in attribute.ListFields():
+            if field.name in _PAYLOADS:
+                value = list(held) if hasattr(held, "extend") else held
     if isinstance(value, list):
         return [_decode_item(item, origin) for item in value]
     return _decode_item(value, origin)
-
-
-def _typed(attribute: AttributeProto) -> AttributeProto:
-    """Before IR version 2, only the field in use told an attribute's type."""
-    present = {field.name for field, _ in attribute.ListFields()}
-    typed = AttributeProto()
-    typed.CopyFrom(attribute)
-    for code, payload in _PAYLOADS.items():
-        if payload in present:
-            typed.type = code
-    return typed
 
 
 def _decode_item(item: Any, origin: Skeleton) -> Any:
