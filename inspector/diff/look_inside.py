@@ -11,8 +11,12 @@ from inspector.diff.bodies.alignment import flat_sides, pass_borders
 from inspector.diff.bodies.branches import Branches
 from inspector.diff.bodies.culprits import in_original_terms
 from inspector.diff.causes.cause import Cause, ends_of
-from inspector.diff.causes.crossed_outputs import with_crossed_outputs
-from inspector.diff.causes.culprits import find_causes, value_causes, worst_first
+from inspector.diff.causes.culprits import (
+    find_causes,
+    value_causes,
+    with_crossed_outputs,
+    worst_first,
+)
 from inspector.diff.causes.lost_channels import with_flattened_channels
 from inspector.diff.evidence import Evidence
 from inspector.diff.findings import Findings, NodeFailure

@@ -88,6 +88,12 @@ class TensorPair:
         is_same = self.reference == self.candidate
         return self.reference if is_same else f"{self.reference} → {self.candidate}"
 
+    def stand_in(self, held: Held | None) -> Held | None:
+        """A value of the reference as the candidate holds it, at a region's border."""
+        return held and self.relation.held_to_candidate(
+            held, replace(self.candidate_type, shape=None)
+        )
+
     def checked(self, expected: Any, got: Any) -> "TensorPair":
         """This pair, without a layout that the values belie: declared shapes can be stale."""
         axes = self.relation.axes

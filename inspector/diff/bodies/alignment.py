@@ -1,10 +1,9 @@
 """Two flat models that open the same branches and passes, so that their tensors can pair."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from inspector.base.progress import Progress
 from inspector.diff.outputs.whole import ModelSides
@@ -18,7 +17,6 @@ from inspector.runtime.bodies.flattener import Plan
 from inspector.runtime.connection import ModelError
 from inspector.runtime.flow import Flow, Step
 
-T = TypeVar("T")
 Flatten = Callable[[Plan], Flat]
 
 
@@ -58,33 +56,22 @@ def _aligned(reference: Flatten, candidate: Flatten, closed: Collection[str]) ->
     carry under one name start at a node, where they are compared.
     """
     flats = reference(Plan()), candidate(Plan())
-    limits: dict[Choice, int] = {}
-    starts: dict[Choice, list[str]] = {}
-    cuts = {choice: 0 for key, choice in flats[0].choices.items() if key in closed}
+    plans = [Plan({key: choice.outcome for key, choice in flat.choices.items()}) for flat in flats]
+    plans[0].cuts.update(dict.fromkeys(closed, 0))
     for choice, partner in counterparts(*flats):
         opened = min(choice.opened, partner.opened)
-        if shared_inputs := _body_inputs(flats[0], choice) & _body_inputs(flats[1], partner):
-            starts[choice] = starts[partner] = sorted(shared_inputs)
-        if _settings(flats[0], choice) != _settings(flats[1], partner):
-            cuts[choice] = cuts[partner] = 0
-        elif not go_alike(flats, choice, partner):
-            shared = min(choice.outcome, partner.outcome) - 1
-            cuts[choice] = cuts[partner] = max(0, min(opened, shared))
-        elif choice.opened != partner.opened:
-            limits[choice] = limits[partner] = opened
-
-    def plan(flat: Flat) -> Plan:
-        def by_key(values: Mapping[Choice, T]) -> dict[str, T]:
-            return {key: values[choice] for key, choice in flat.choices.items() if choice in values}
-
-        outcomes = {key: choice.outcome for key, choice in flat.choices.items()}
-        return Plan(outcomes, by_key(limits), by_key(cuts), starts=by_key(starts))
-
-    return (
-        (reference(plan(flats[0])), candidate(plan(flats[1])))
-        if limits or cuts or starts
-        else flats
-    )
+        inputs = sorted(_body_inputs(flats[0], choice) & _body_inputs(flats[1], partner))
+        for plan, key in zip(plans, (choice.key, partner.key), strict=True):
+            if inputs:
+                plan.starts[key] = inputs
+            if _settings(flats[0], choice) != _settings(flats[1], partner):
+                plan.cuts[key] = 0
+            elif not go_alike(flats, choice, partner):
+                plan.cuts[key] = max(0, min(opened, choice.outcome - 1, partner.outcome - 1))
+            elif choice.opened != partner.opened:
+                plan.limits[key] = opened
+    is_changed = plans[0].cuts or plans[0].limits or plans[0].starts
+    return (reference(plans[0]), candidate(plans[1])) if is_changed else flats
 
 
 def _body_inputs(flat: Flat, choice: Choice) -> set[str]:
@@ -148,8 +135,9 @@ def pass_borders(sides: ModelSides) -> Iterator[TensorPair]:
     Left to values, a region could reach over passes, and a wrong index pair with another pass.
     """
     flat, flow, other = sides.reference.flat, sides.reference.flow, sides.candidate.flow
-    loops = {choice.place for choice, _ in counterparts(flat, sides.candidate.flat)}
+    loops = set()
     for choice, partner in counterparts(flat, sides.candidate.flat):
+        loops.add(choice.place)
         for start, its_start in zip(choice.starts, partner.starts, strict=False):
             if start in flow.maker and its_start in other.maker:
                 yield TensorPair(start, its_start, "name")

@@ -1,14 +1,17 @@
 """Which regions are to blame, and in what order."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from inspector.base.progress import Progress
-from inspector.diff.causes.cause import Cause
+from inspector.diff.causes.cause import Cause, PassedTrial
 from inspector.diff.causes.examination import Examination
 from inspector.diff.causes.trials import Trials
+from inspector.diff.measures.nearness import value_error
 from inspector.diff.pairing.previews import rounding
 from inspector.diff.pairing.thresholds import ROUNDING
 from inspector.diff.pairs import TensorPair
@@ -23,6 +26,8 @@ _FLOAT64_ROUNDING = 1e-12
 
 
 # Faulty values overflow freely, and numpy's warnings would only clutter the report.
+
+
 @np.errstate(all="ignore")
 def find_causes(
     partition: Partition, tolerance: float, progress: Progress, earlier: Iterable[Cause] = ()
@@ -136,3 +141,37 @@ def _rounding_in(region: Region) -> float:
     types += [declared_type(tensor) for node in nodes for tensor in node.inputs]
     floats = {t.dtype for t in types if t.dtype and "float" in t.dtype}
     return _FLOAT64_ROUNDING if floats == {"float64"} else rounding(*floats)
+
+
+def with_crossed_outputs(
+    causes: Sequence[Cause], expected: Mapping[str, Any], got: Mapping[str, Any]
+) -> list[Cause]:
+    """The causes, with outputs that have the right values under each other's names told as such.
+
+    Their regions are held against another branch, whose weights would all seem to differ.
+    `expected` and `got` are the outputs, both by the reference's names.
+    """
+
+    @cache
+    def held(name: str) -> tuple[float, str] | None:
+        """The error against the other output that the partner of `name` holds, and its name."""
+        errors = {
+            other: value_error(expected[other], got[name]) for other in expected if other in got
+        }
+        error, other = min((error, other) for other, error in errors.items())
+        return (error, other) if error < min(errors[name], 1) / 10 else None
+
+    def told(cause: Cause) -> Cause:
+        end = cause.region.outputs[0]
+        if cause.is_rounding or end.reference not in expected.keys() & got.keys():
+            return cause
+        # If the other output is in its place, this one has lost a node, and is not misnamed.
+        if (found := held(end.reference)) is None or held(found[1]) is None:
+            return cause
+        error, other = found
+        said = Statement("crossed", output=end.candidate, other=other)
+        undone = Statement("other_partner", other=other)
+        proof = PassedTrial(undone, error, ("wiring",), cause.region.candidate_nodes)
+        return replace(cause, kind="fault", statements=[said], proof=proof, untested=(), weights=())
+
+    return list(map(told, causes))

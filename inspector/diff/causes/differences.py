@@ -15,14 +15,13 @@ from inspector.diff.causes.approximations import (
     is_slight,
     measured_differences,
 )
-from inspector.diff.causes.fused import fused_differences
-from inspector.diff.causes.kernels import kernel_differences
+from inspector.diff.causes.fused import WeightUse, fused_differences, other_weight
+from inspector.diff.causes.kernels import beside_opaque_nodes, kernel_differences
 from inspector.diff.causes.lineup import Argument, Operation, Result, Source
-from inspector.diff.causes.opaque import beside_opaque_nodes
 from inspector.diff.causes.parameters import packed_statement, weight_statement
 from inspector.diff.causes.scales import misread_tensors
 from inspector.diff.causes.trials import Alteration, Trials, fetched
-from inspector.diff.causes.undos import Difference, input_undo, node_undo, output_undo, weight_undo
+from inspector.diff.causes.undos import Difference, input_undo, node_undo, output_undo
 from inspector.diff.differences.attributes import (
     attribute_differences,
     effective_attributes,
@@ -51,22 +50,18 @@ _WINDOW = ("strides", "dilations", "pads")
 _Readers = tuple[tuple[Operation, Argument], tuple[Operation, Argument]]
 
 
-def differences_in(trials: Trials, *, thorough: bool) -> list[Difference]:
-    """Unless `thorough`, a large weight is read in full only if a glance shows it to differ."""
-    finder = _DifferenceSearch(trials, thorough)
+def differences_in(trials: Trials, *, thorough: bool, weights: bool = True) -> list[Difference]:
+    """Unless `thorough`, a large weight is read in full only if a glance shows it to differ.
+
+    Without `weights`, they are only those in operators, attributes, wires and small constants.
+    """
     found: dict[Statement, Difference] = {}
-    for difference in finder.all():
+    for difference in _DifferenceSearch(trials, thorough, weights).all():
         # What feeds two nodes is found at both.
         if (earlier := found.get(difference.statement)) is not None:
             difference = replace(earlier, undo=Alteration.joined([earlier.undo, difference.undo]))
         found[difference.statement] = difference
     return beside_opaque_nodes(trials.region, found.values())
-
-
-def structure_in(trials: Trials) -> list[Difference]:
-    """Only those in operators, attributes, wires and small constants. No weight is read."""
-    found = _DifferenceSearch(trials, thorough=False, reads_weights=False).all()
-    return beside_opaque_nodes(trials.region, found)
 
 
 def period_of(ops: Sequence[str]) -> int:
@@ -77,21 +72,18 @@ def period_of(ops: Sequence[str]) -> int:
 
 
 class _DifferenceSearch:
-    def __init__(self, trials: Trials, thorough: bool, reads_weights: bool = True) -> None:
+    def __init__(self, trials: Trials, thorough: bool, reads_weights: bool) -> None:
         self._reads_weights = reads_weights
         self._trials, self._lineup, self._thorough = trials, trials.lineup, thorough
         self._models = trials.reference.flow.model, trials.candidate.flow.model
         self._recording = trials.trace.recording
 
-    def _settings(self) -> Iterator[Difference]:
-        for pair in self._lineup.pairs:
-            if not any(operation.built_in for operation in pair):
-                yield from self._attributes(*pair)
-
     def all(self) -> Iterator[Difference]:
         """The narrow ones first, for the first that passes is the cause."""
         lineup = self._lineup
-        yield from self._settings()
+        for pair in lineup.pairs:
+            if not any(operation.built_in for operation in pair):
+                yield from self._attributes(*pair)
         yield from misread_tensors(self._trials) if self._reads_weights else ()
         # Before the operands: a constant that such a kernel computes differs only through it.
         yield from kernel_differences(self._trials) if self._thorough else ()
@@ -238,17 +230,8 @@ class _DifferenceSearch:
             else:
                 packed = packed_statement(recording, weight.name, weight.whole, other.whole)
                 said = packed or weight_statement(recording, weight.name, found)
-            yield Difference(
-                said,
-                ("weight", *found.kinds),
-                weight_undo(self._trials, weight, other, candidate.node),
-                [reference.node],
-                [candidate.node],
-                is_diffuse=found.is_diffuse,
-                is_slight=is_slight(self._trials, reference, weight.size, found),
-                weights=(weight.name,),
-                subject=subject,
-            )
+            uses = WeightUse(reference, weight), WeightUse(candidate, other)
+            yield replace(other_weight(self._trials, *uses, found, said), subject=subject)
 
     def _plumbing(
         self,

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,21 +40,12 @@ _ON_THRESHOLD = 1e-6
 # Of one row. Each doubles its trials.
 _MOST_ON_THRESHOLDS = 5
 _FEATURES = "features to try"
-
-
-class _Scale(NamedTuple):
-    """A scale on which trees add up, and the ways there and back from the output."""
-
-    name: str
-    there: Callable[[Array], Array]
-    back: Callable[[Array], Array]
-
-
-_SCALES = (
-    _Scale("value", np.asarray, np.asarray),
-    _Scale("logit", lambda p: np.log(p / (1 - p)), lambda z: 1 / (1 + np.exp(-z))),
-    _Scale("logarithm", np.log, np.exp),
-    _Scale(
+# The scales on which trees add up, with the ways there and back from the output.
+_SCALES: tuple[tuple[str, Callable[[Array], Array], Callable[[Array], Array]], ...] = (
+    ("value", np.asarray, np.asarray),
+    ("logit", lambda p: np.log(p / (1 - p)), lambda z: 1 / (1 + np.exp(-z))),
+    ("logarithm", np.log, np.exp),
+    (
         "logit",
         lambda p: np.log(p) - np.log(p).mean(1, keepdims=True),
         lambda z: np.exp(z) / np.exp(z).sum(1, keepdims=True),
@@ -62,6 +53,8 @@ _SCALES = (
 )
 
 
+# A scale is undefined for some values, which then fit no offset.
+@np.errstate(all="ignore")
 def ensemble_causes(
     reference: ModelSide, candidate: Side, inputs: Inputs, outputs: Outputs, progress: Progress
 ) -> list[Cause]:
@@ -122,30 +115,25 @@ class _RowCorrection:
             return
         expected, got = self._expected.astype(float), self._got.astype(float)
         fits = []
-        with np.errstate(all="ignore"):
-            for scale in _SCALES:
-                offset = np.median((scale.there(got) - scale.there(expected))[:typical], 0)
-                gaps = self._gaps(scale.back(scale.there(expected) + offset), got)
-                is_mended = gaps <= np.maximum(_LEFT * self._before, self._least)
-                if (self.off & is_mended)[:typical].mean() > 0.5 and is_mended[
-                    :typical
-                ].mean() > 0.5:
-                    fits.append((np.mean(gaps[is_mended]), scale, offset))
-        if fits:
-            _, scale, offset = min(fits, key=lambda fit: fit[0])
-            self._shifted = lambda rows: scale.back(scale.there(rows) + offset)
-            with np.errstate(all="ignore"):
-                self._expected = self._shifted(expected)
-            self._before, self._kind = self._gaps(self._expected, got), "fault"
-            # The predictions may have been written with few digits.
-            self.off = self._before > max(self._least, np.median(self._before) / _LEFT)
-            offsets = [f"{value:.4g}" for value in offset]
-            self.statements.append(
-                Statement(
-                    "tree_offset", scale=scale.name, offsets=offsets, is_all=not self.off.any()
-                )
-            )
-            self._undone.append(Statement("tree_offset_added"))
+        for scale, there, back in _SCALES:
+            offset = np.median((there(got) - there(expected))[:typical], 0)
+            gaps = self._gaps(back(there(expected) + offset), got)
+            is_mended = gaps <= np.maximum(_LEFT * self._before, self._least)
+            if (self.off & is_mended)[:typical].mean() > 0.5:
+                fits.append((np.mean(gaps[is_mended]), scale, there, back, offset))
+        if not fits:
+            return
+        _, scale, there, back, offset = min(fits, key=lambda fit: fit[0])
+        self._shifted = lambda rows: back(there(rows) + offset)
+        self._expected = self._shifted(expected)
+        self._before, self._kind = self._gaps(self._expected, got), "fault"
+        # The predictions may have been written with few digits.
+        self.off = self._before > max(self._least, np.median(self._before) / _LEFT)
+        offsets, is_all = [f"{value:.4g}" for value in offset], not self.off.any()
+        self.statements.append(
+            Statement("tree_offset", scale=scale, offsets=offsets, is_all=is_all)
+        )
+        self._undone.append(Statement("tree_offset_added"))
 
     def try_ties(self, is_tied: Array) -> None:
         if not self._are_scores and len(is_tied) == len(self.off):
@@ -156,8 +144,7 @@ class _RowCorrection:
         """`others` has further results for some rows, by their numbers."""
         found = {}
         for row, values in others:
-            with np.errstate(all="ignore"):
-                values = self._shifted(values[None])
+            values = self._shifted(values[None])
             [gap] = self._gaps(values, self._got[row : row + 1])
             if gap <= max(_LEFT * self._before[row], self._least):
                 found[row] = values[0]

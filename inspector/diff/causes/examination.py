@@ -9,10 +9,9 @@ from inspector.diff.causes.approximations import closeness, measured_error
 from inspector.diff.causes.cause import Cause, PassedTrial
 from inspector.diff.causes.differences import differences_in, op_names
 from inspector.diff.causes.jitter import jitter_error
-from inspector.diff.causes.masks import mask_statement
 from inspector.diff.causes.ranges import float_limit, integer_limit, range_at_fault
 from inspector.diff.causes.simulation import Rounding, Simulation
-from inspector.diff.causes.symptoms import symptom_of
+from inspector.diff.causes.symptoms import mask_statement, symptom_of
 from inspector.diff.causes.trials import Alteration, Trials, inconclusive_on_error
 from inspector.diff.causes.undos import Difference, region_undo
 from inspector.diff.pairing.previews import rounding as rounding_of
@@ -274,7 +273,8 @@ class Examination:
             return replace(cause, kind="approximation", symptom=Statement("slight"))
         if len(said) == 1 and (masked := mask_statement(self.trials, reference, candidate)):
             return replace(cause, statements=[masked])
-        if any(d.is_other_function for d in differences) and (close := self._closeness()):
+        is_other_function = any(d.is_blunt or d.is_mode for d in differences)
+        if is_other_function and (close := self._closeness()):
             return replace(cause, kind="approximation", symptom=close)
         if any(difference.is_blunt for difference in differences):
             return replace(cause, symptom=symptom_of(self.trials))

@@ -1,7 +1,7 @@
 """Differences inside fused operators, whose nodes do not line up but whose constants still do."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,9 +19,10 @@ from inspector.diff.differences.attributes import (
 )
 from inspector.diff.differences.originals import start_alike
 from inspector.diff.differences.weight_equality import looks_equal, same_bytes
-from inspector.diff.differences.weight_patterns import SLIGHT, weight_difference
+from inspector.diff.differences.weight_patterns import SLIGHT, WeightDifference, weight_difference
 from inspector.diff.differences.weights import Weight
 from inspector.diff.statement import Statement
+from inspector.graph.node import Node
 from inspector.graph.tensor import Constant
 from inspector.runtime.folds import NormedProduct
 
@@ -29,8 +30,8 @@ _MOST_RIVALS = 4
 _MOST_SCALARS = 8
 
 
-class _WeightUse(NamedTuple):
-    """A weight of the reference, and the operation that reads it."""
+class WeightUse(NamedTuple):
+    """A weight, and the operation that reads it."""
 
     operation: Operation
     weight: Weight
@@ -38,12 +39,12 @@ class _WeightUse(NamedTuple):
 
 def fused_differences(trials: Trials, thorough: bool) -> Iterator[Difference]:
     lineup = trials.lineup
-    lone = [_WeightUse(operation, w) for operation in lineup.missing for w in operation.weights]
+    lone = [WeightUse(operation, w) for operation in lineup.missing for w in operation.weights]
     for operation in lineup.extra:
         for weight in operation.weights:
-            rivals = [held for held in lone if held.weight.size == weight.size]
-            if thorough or not any(looks_equal(held.weight, weight) for held in rivals):
-                yield from _by_size(trials, rivals[:_MOST_RIVALS], operation, weight)
+            rivals = [own for own in lone if own.weight.size == weight.size]
+            if thorough or not any(looks_equal(own.weight, weight) for own in rivals):
+                yield from _by_size(trials, rivals[:_MOST_RIVALS], WeightUse(operation, weight))
     if not thorough:
         return
     for operation in lineup.candidate.operations:
@@ -108,14 +109,17 @@ def _optional_modes(trials: Trials, fused: Operation) -> Iterator[Difference]:
     defaults = default_attributes(trials.candidate.flow.model, node)
     for name, present in node.attrs.items() if len(missing) > 1 else ():
         if isinstance(present, str | int) and (value := defaults.get(name, present)) != present:
-            yield Difference(
-                Statement("fused_mode", op=node.op, name=name, got=present, wanted=value),
-                ("attribute",),
-                Alteration({(id(node), name): value}),
-                candidate=[node],
-                is_mode=isinstance(present, str),
-                is_guess=True,
-            )
+            said = Statement("fused_mode", op=node.op, name=name, got=present, wanted=value)
+            guess = _guess(said, Alteration({(id(node), name): value}), [], node)
+            yield replace(guess, is_mode=isinstance(present, str))
+
+
+def _guess(said: Statement, undo: Alteration, origins: list[Node], node: Node) -> Difference:
+    """A setting of `node`, for which the reference's nodes suggest another value."""
+    is_rounded = has_fewer_digits(said.figures["wanted"], said.figures["got"])
+    return Difference(
+        said, ("attribute",), undo, origins, [node], is_slight=is_rounded, is_guess=True
+    )
 
 
 def _lacking_before(trials: Trials, fused: Operation) -> Iterator[Difference]:
@@ -137,16 +141,14 @@ def _lacking_before(trials: Trials, fused: Operation) -> Iterator[Difference]:
                 )
 
 
-def _by_size(
-    trials: Trials, rivals: list[_WeightUse], operation: Operation, weight: Weight
-) -> Iterator[Difference]:
+def _by_size(trials: Trials, rivals: list[WeightUse], other: WeightUse) -> Iterator[Difference]:
     """A weight that equals none of those of its size."""
-    if any(same_bytes(held.weight, weight) for held in rivals):
+    if any(same_bytes(own.weight, other.weight) for own in rivals):
         return
-    found = [_difference(trials, held, operation, weight) for held in rivals]
-    for difference in found if all(found) else ():
-        if difference is not None:
-            yield replace(difference, is_guess=len(found) > 1)
+    found = [(own, how) for own in rivals if (how := weight_difference(own.weight, other.weight))]
+    for own, how in found if len(found) == len(rivals) else ():
+        said = weight_statement(trials.trace.recording, own.weight.name, how)
+        yield replace(other_weight(trials, own, other, how, said), is_guess=len(found) > 1)
 
 
 def _joined(trials: Trials, operation: Operation, weight: Weight) -> Iterator[Difference]:
@@ -154,7 +156,7 @@ def _joined(trials: Trials, operation: Operation, weight: Weight) -> Iterator[Di
     lineup = trials.lineup
     present = [w for other in lineup.candidate.operations for w in other.weights]
     parts = [
-        _WeightUse(reader, own)
+        WeightUse(reader, own)
         for reader in lineup.reference.operations
         for own in reader.weights
         if own.is_real and own.size > 1 and own.shape[:-1] == weight.shape[:-1]
@@ -170,38 +172,38 @@ def _joined(trials: Trials, operation: Operation, weight: Weight) -> Iterator[Di
         return
     values, arrays = weight.whole(), {held: held.weight.whole() for held in parts}
 
-    def gaps(order: tuple[_WeightUse, ...]) -> list[float]:
+    def gaps(order: tuple[WeightUse, ...]) -> list[float]:
         ends = np.cumsum([held.weight.shape[-1] for held in order])
         pieces = np.split(values, ends[:-1], axis=-1)
         return [float(np.linalg.norm(p - arrays[h])) for p, h in zip(pieces, order, strict=True)]
 
     order = min(orders, key=lambda each: sum(gaps(each)))
     whole = Weight(Constant("", np.concatenate([arrays[held] for held in order], axis=-1)))
-    worst = _WeightUse(order[int(np.argmax(gaps(order)))].operation, whole)
+    worst = WeightUse(order[int(np.argmax(gaps(order)))].operation, whole)
     names = [name for held in order for name in own_names(trials.trace.recording, held.weight.name)]
-    if difference := _difference(trials, worst, operation, weight, joins=names):
-        yield difference
+    if how := weight_difference(whole, weight):
+        said = Statement("joined_weight", names=names, how=how)
+        yield other_weight(trials, worst, WeightUse(operation, weight), how, said)
 
 
-def _difference(
-    trials: Trials, own: _WeightUse, operation: Operation, weight: Weight, joins: Sequence[str] = ()
-) -> Difference | None:
-    found = weight_difference(own.weight, weight)
-    return found and Difference(
-        Statement("joined_weight", names=joins, how=found)
-        if joins
-        else weight_statement(trials.trace.recording, own.weight.name, found),
-        ("weight", *found.kinds),
-        weight_undo(trials, own.weight, weight, operation.node),
+def other_weight(
+    trials: Trials, own: WeightUse, other: WeightUse, how: WeightDifference, said: Statement
+) -> Difference:
+    """The candidate stores `other` where it should store `own`."""
+    return Difference(
+        said,
+        ("weight", *how.kinds),
+        weight_undo(trials, own.weight, other.weight, other.operation.node),
         [own.operation.node],
-        [operation.node],
-        is_diffuse=found.is_diffuse,
-        is_slight=is_slight(trials, own.operation, weight.size, found),
+        [other.operation.node],
+        is_diffuse=how.is_diffuse,
+        is_slight=is_slight(trials, own.operation, own.weight.size, how),
+        weights=(own.weight.name,),
     )
 
 
 def _scalar_attributes(
-    trials: Trials, fused: Operation, lone: list[_WeightUse]
+    trials: Trials, fused: Operation, lone: list[WeightUse]
 ) -> Iterator[Difference]:
     """An attribute, such as `epsilon`, may stand for any number in the nodes that were fused."""
     node, models = fused.node, (trials.reference.flow.model, trials.candidate.flow.model)
@@ -215,22 +217,9 @@ def _scalar_attributes(
             values += [(o, 1 / value if o.op == "Div" and value else value) for o, value in scalars]
         for origin, value in values[:_MOST_SCALARS]:
             if type(value) is type(present) and value_text(value) != value_text(present):
-                yield Difference(
-                    Statement(
-                        "fused_attribute",
-                        op=node.op,
-                        name=name,
-                        got=present,
-                        wanted=value,
-                        origin=origin.node.op,
-                    ),
-                    ("attribute",),
-                    Alteration({(id(node), name): value}),
-                    [origin.node],
-                    [node],
-                    is_slight=has_fewer_digits(value, present),
-                    is_guess=True,
-                )
+                figures = {"op": node.op, "got": present, "origin": origin.node.op}
+                said = Statement("fused_attribute", name=name, wanted=value, **figures)
+                yield _guess(said, Alteration({(id(node), name): value}), [origin.node], node)
 
 
 def _expanded_attributes(trials: Trials, whole: Operation) -> Iterator[Difference]:
@@ -241,13 +230,7 @@ def _expanded_attributes(trials: Trials, whole: Operation) -> Iterator[Differenc
     for (name, value), (reader, weight) in itertools.product(floats, scalars[:_MOST_SCALARS]):
         if value_text(present := weight.whole().item()) != value_text(value):
             wanted = Weight(Constant("", np.full(weight.shape, value)))
-            said = {"op": reader.node.op, "got": present, "origin": whole.node.op}
-            yield Difference(
-                Statement("expanded_attribute", name=name, wanted=value, **said),
-                ("attribute",),
-                weight_undo(trials, wanted, weight, reader.node),
-                [whole.node],
-                [reader.node],
-                is_slight=has_fewer_digits(value, present),
-                is_guess=True,
-            )
+            figures = {"op": reader.node.op, "got": present, "origin": whole.node.op}
+            said = Statement("expanded_attribute", name=name, wanted=value, **figures)
+            undo = weight_undo(trials, wanted, weight, reader.node)
+            yield _guess(said, undo, [whole.node], reader.node)

@@ -10,7 +10,7 @@ import numpy as np
 from inspector.analysis.operands import result_of
 from inspector.analysis.statistics import as_native
 from inspector.diff.causes.cause import Cause, PassedTrial
-from inspector.diff.causes.ranges import finite_values
+from inspector.diff.causes.ranges import finite_values, range_of
 from inspector.diff.causes.simulation import Simulation
 from inspector.diff.causes.trials import Trials, fetched, inconclusive_on_error
 from inspector.diff.differences.weights import Array
@@ -85,7 +85,7 @@ def _flattened_channels(trials: Trials) -> Iterator[tuple[Cause, str, Array]]:
         value = trials.array(rounding.name)
         if (values := finite_values(value)) is None:
             continue
-        spacing, span = _range_of(grid, values)
+        spacing, span = range_of(grid, values)
         stored = rounded(value := as_native(value), grid)
         for axis in _channel_axes(value):
             rows = _by_channel(value, axis)
@@ -109,14 +109,6 @@ def _flattened_channels(trials: Trials) -> Iterator[tuple[Cause, str, Array]]:
                 cause = Cause(trials.region, "fault", [said], proof, candidate=[node])
                 yield cause, rounding.name, np.where(chosen, stored, value)
                 break
-
-
-def _range_of(grid: Grid, values: Array) -> tuple[float, tuple[float, float]]:
-    """The spacing and the ends of a range that is fixed, or that is taken from the values."""
-    if not grid.levels:
-        return grid.step, (grid.low * grid.step, grid.high * grid.step)
-    low, high = float(values.min(initial=0)), float(values.max(initial=0))
-    return (high - low) / (grid.levels - 1), (low, high)
 
 
 def _whole_parts(trials: Trials, name: str, flat: Array) -> Array:
@@ -163,10 +155,7 @@ def _by_channel(value: Array, axis: int) -> Array:
 
 
 def _lost(expected: Array, got: Array) -> Array:
-    """Whether each row is lost.
-
-    One that is mostly zeros, as after a Relu, was never of much use.
-    """
+    """Whether each row is lost. One of mostly zeros, as after a Relu, was never of much use."""
     error = np.linalg.norm(got - expected, axis=1)
     is_gone = error >= _LOST * np.linalg.norm(expected, axis=1)
     is_constant = (np.ptp(got, axis=1) == 0) & (

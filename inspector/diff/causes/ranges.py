@@ -57,13 +57,11 @@ def _misfits(trials: Trials, rounding: Rounding) -> Iterator[Misfit]:
         whole = relation.to_candidate(whole) / relation.factors
     if (values := finite_values(whole)) is None:
         return
-    least, most = min(float(values.min()), 0.0), max(float(values.max()), 0.0)
+    least, most = float(values.min(initial=0)), float(values.max(initial=0))
     levels = grid.levels or round(grid.high - (grid.low or 0)) + 1
-    spacing = grid.step or (most - least) / (levels - 1)
+    spacing, (low, high) = range_of(grid, values)
     if not spacing > 0:
         return
-    lowest = -grid.high if grid.digits else grid.low
-    low, high = (least, most) if grid.levels else (lowest * spacing, grid.high * spacing)
     title, role = Statement("the_range", span=(low, high)), rounding.role
     if least < low - spacing or most > high + spacing:
         share = float(np.mean((values < low - spacing) | (values > high + spacing)))
@@ -80,6 +78,15 @@ def _misfits(trials: Trials, rounding: Rounding) -> Iterator[Misfit]:
         yield Misfit(said, rounding, Grid(levels=levels))
     yield from _drowned_channels(trials, rounding, whole, spacing, levels, title)
     yield from _outliers(rounding, values, spacing, levels, title)
+
+
+def range_of(grid: Grid, values: Array) -> tuple[float, tuple[float, float]]:
+    """The spacing and the ends of a range that is fixed, or that is taken from the values."""
+    if not grid.levels:
+        lowest = -grid.high if grid.digits else grid.low
+        return grid.step, (lowest * grid.step, grid.high * grid.step)
+    low, high = float(values.min(initial=0)), float(values.max(initial=0))
+    return (high - low) / (grid.levels - 1), (low, high)
 
 
 def _weight_misfits(rounding: Rounding) -> Iterator[Misfit]:

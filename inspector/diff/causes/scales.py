@@ -37,12 +37,9 @@ def misread_tensors(trials: Trials) -> Iterator[Difference]:
                     yield Difference(said, (kind,), undo, candidate=nodes)
             if _has_other_axis(node, read, made):
                 how = Statement("other_axis", read=read.axis, written=made.axis)
-                yield Difference(
-                    Statement("misread", op=node.op, tensor=tensor.name, how=how),
-                    ("scale",),
-                    Alteration({(id(node), "axis"): made.axis}),
-                    candidate=nodes,
-                )
+                said = Statement("misread", op=node.op, tensor=tensor.name, how=how)
+                undo = Alteration({(id(node), "axis"): made.axis})
+                yield Difference(said, ("scale",), undo, candidate=nodes)
 
 
 def _mismatch(
@@ -62,12 +59,9 @@ def _numbers(trials: Trials, tensor: Tensor | None) -> np.ndarray | None:
     """A zero point that is left out is 0."""
     if tensor is None:
         return np.zeros(1)
-    constant = constant_of(tensor)
-    value = (
-        read_values(constant)
-        if constant is not None
-        else fetched(trials.candidate.value(tensor.name))
-    )
+    if (constant := constant_of(tensor)) is not None:
+        return np.ravel(read_values(constant))
+    value = fetched(trials.candidate.value(tensor.name))
     return None if value is None else np.ravel(value)
 
 

@@ -40,11 +40,9 @@ def _told(cause: Cause, recording: Recording, flow: Flow) -> Cause:
     exported = [node for node in cause.region.candidate_nodes if id(node) in proved]
     if (node := cause.node) is None or cause.in_candidate:
         source, said = _of_added(cause, exported, recording)
-    elif cause.is_rounding:
-        source, said = source_of(node), []
-    elif cause.proof is not None:
+    elif cause.proof is not None and not cause.is_rounding:
         source, said = _of_proved(cause, set(cause.proof.kinds), node, exported, recording, flow)
-    elif opaque := _opaque(cause.region):
+    elif not cause.is_rounding and (opaque := _opaque(cause.region)):
         # Its operands are not laid out as any operator's, so their differences say nothing.
         return replace(cause, reference=opaque[:1], untested=(), source=source_of(opaque[0]))
     else:
@@ -73,11 +71,8 @@ def _of_proved(
         return unrolled
     # Of the calls that lead to a write through a view, the write is the one to name.
     node = next((other for other in cause.reference if other.op == "ScatterND"), node)
-    source, modes, export_trains = (
-        source_of(node),
-        recording.training,
-        any(map(is_training, exported)),
-    )
+    source, modes = source_of(node), recording.training
+    export_trains = any(map(is_training, exported))
     training = [call for call in modes if call in map(source_of, cause.reference)]
     if "weight" in kinds and (fold := recording.folds.get(node.name)) is not None:
         in_norm, said = cause_in_fold(fold, exported, modes)

@@ -6,7 +6,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -172,9 +172,7 @@ class Trials:
         trial = self.reference_on({name: hold(value) for name, value in values.items()}, steps)
         feed = Alteration()
         for pair in (pair for pair in inputs if pair.reference in trial.values):
-            held, wanted = trial.value(pair.reference), replace(pair.candidate_type, shape=None)
-            stand_in = held and pair.relation.held_to_candidate(held, wanted)
-            feed.values[pair.candidate] = constantly(stand_in)
+            feed.values[pair.candidate] = constantly(pair.stand_in(trial.value(pair.reference)))
         return [trial.value(pair.reference) for pair in self.region.outputs], feed
 
     def results_on(self, values: Mapping[str, Any]) -> list[Any]:

@@ -51,11 +51,6 @@ class Difference:
     # What its undo puts right, where its kind does not say: a size is no weight.
     subject: Statement | None = None
 
-    @property
-    def is_other_function(self) -> bool:
-        """Whether it is other nodes or another mode, and not another number or wire."""
-        return self.is_blunt or self.is_mode
-
 
 def input_undo(trials: Trials, node: Node, slot: int, tensor: Tensor) -> Alteration:
     """A node reads what the reference's nodes make for `tensor`, of the candidate's values."""
@@ -82,22 +77,15 @@ def output_undo(trials: Trials, pair: TensorPair) -> Alteration:
         return input_undo(trials, first, 0, trials.reference.flow.model.tensor(pair.reference))
 
     def supply(trial: Trial) -> Held | None:
-        value = trials.reference_value(pair.reference, _shared_values(trials, trial))
-        wanted = replace(pair.candidate_type, shape=None)
-        return value and pair.relation.held_to_candidate(value, wanted)
+        return pair.stand_in(trials.reference_value(pair.reference, _shared_values(trials, trial)))
 
     return Alteration(values={pair.candidate: supply})
 
 
 def region_undo(trials: Trials) -> Alteration:
     """All the reference's nodes run in place of the candidate's."""
-
-    def supplier(pair: TensorPair) -> Supply:
-        value = trials.reference_value(pair.reference, {})
-        wanted = replace(pair.candidate_type, shape=None)
-        return constantly(value and pair.relation.held_to_candidate(value, wanted))
-
-    return Alteration(values={pair.candidate: supplier(pair) for pair in trials.region.outputs})
+    values = {p: p.stand_in(trials.reference_value(p.reference, {})) for p in trials.region.outputs}
+    return Alteration(values={pair.candidate: constantly(held) for pair, held in values.items()})
 
 
 def node_undo(trials: Trials, reference: Operation, candidate: Operation) -> Alteration:

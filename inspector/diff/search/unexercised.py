@@ -11,7 +11,7 @@ import numpy as np
 from inspector.analysis.operands import is_quantised, plain_op
 from inspector.analysis.shapes.layout_rules import BROADCASTING
 from inspector.diff.causes.cause import Cause, ends_of
-from inspector.diff.causes.differences import differences_in, structure_in
+from inspector.diff.causes.differences import differences_in
 from inspector.diff.causes.simulation import Simulation
 from inspector.diff.causes.trials import Alteration, Trials, fetched, inconclusive_on_error
 from inspector.diff.causes.undos import Difference
@@ -178,7 +178,7 @@ def _differences(trials: Trials, passes: bool, is_rough: bool) -> list[Differenc
     ):
         return []
     is_thorough = passes and not is_rough
-    found = differences_in(trials, thorough=True) if is_thorough else structure_in(trials)
+    found = differences_in(trials, thorough=is_thorough, weights=is_thorough)
     if not passes:
         found = [d for d in found if "attribute" in d.kinds]
     if is_rough:

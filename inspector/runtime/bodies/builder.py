@@ -4,16 +4,7 @@ from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from onnx import (
-    AttributeProto,
-    FunctionProto,
-    GraphProto,
-    ModelProto,
-    NodeProto,
-    helper,
-    numpy_helper,
-)
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, helper
 
 from inspector.base.new_names import unused
 from inspector.graph.names import STEP, is_id
@@ -95,10 +86,6 @@ class Builder:
         self.graph.node.append(node)
         self.glue.add(node.name)
         return output
-
-    def add_value(self, name: str, value: Any) -> str:
-        self.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
-        return name
 
     def _name(self, node: NodeProto, place: Place, part: str) -> None:
         name = place.key + part

@@ -14,13 +14,7 @@ from inspector.graph.operators import is_random, opsets_of, plain_domain
 from inspector.graph.protos import all_nodes, given_names, subgraphs
 from inspector.graph.storage.skeleton import Skeleton, model_from_skeleton, skeleton_of
 from inspector.graph.writer.declarations import IR_WITH_PLAIN_INITIALIZERS
-from inspector.runtime.bodies.builder import (
-    Body,
-    Builder,
-    defined_names,
-    is_standard,
-    resolved,
-)
+from inspector.runtime.bodies.builder import Body, Builder, defined_names, is_standard, resolved
 from inspector.runtime.bodies.flat import Choice, Flat, Place, Scope, branch_name
 from inspector.runtime.bodies.passes import LoopPasses, Passes, ScanPasses
 
@@ -47,17 +41,13 @@ class Plan:
     # Taken as given. The others are found by running.
     outcomes: Mapping[str, int] = field(default_factory=dict)
     # The most passes to lay out: the first ones, and the last.
-    limits: Mapping[str, int] = field(default_factory=dict)
+    limits: dict[str, int] = field(default_factory=dict)
     # The pass from which a node stays whole to its end. With 0, an If does too.
-    cuts: Mapping[str, int] = field(default_factory=dict)
+    cuts: dict[str, int] = field(default_factory=dict)
     # Passes to lay out in any loop, however late they come.
     passes: Collection[int] = ()
     # Inputs of a loop's body whose starting values get a node of their own.
-    starts: Mapping[str, Sequence[str]] = field(default_factory=dict)
-
-
-def has_bodies(model: Model) -> bool:
-    return bool(model.functions) or any(node.op in _CONTROL_FLOW for node in model.graph.nodes)
+    starts: dict[str, Sequence[str]] = field(default_factory=dict)
 
 
 def _loop_depth(body: GraphProto) -> int:
@@ -70,7 +60,7 @@ def flatten(model: Model, compute: Compute, plan: Plan | None = None) -> Flat:
 
     It takes one partial run for each level of nesting, and reads no weight itself.
     """
-    if not has_bodies(model):
+    if not (model.functions or any(node.op in _CONTROL_FLOW for node in model.graph.nodes)):
         return Flat(model, model)
     try:
         return _in_rounds(model, compute, plan or Plan())
@@ -117,12 +107,9 @@ class _Flattener:
         main, builder = self._source.graph, self._builder
         self._add_nodes(main, Scope(names=ChainMap({name: name for name in defined_names(main)})))
         proto = self._skeleton.proto
-        opsets = opsets_of(proto)
-        for function in proto.functions:
-            proto.opset_import.extend(
-                entry for entry in function.opset_import if plain_domain(entry.domain) not in opsets
-            )
-            opsets = opsets_of(proto)
+        for entry in (entry for function in proto.functions for entry in function.opset_import):
+            if plain_domain(entry.domain) not in opsets_of(proto):
+                proto.opset_import.append(entry)
         if all(self._callee(node) is None for node in all_nodes(proto.graph)):
             proto.ClearField("functions")
         proto.ir_version = max(proto.ir_version, IR_WITH_PLAIN_INITIALIZERS)

@@ -8,7 +8,7 @@ from inspector.graph.model import Model
 from inspector.graph.names import STEP, scope_name, steps_of
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
-from inspector.runtime.bodies.flat import Choice, Flat, Scope
+from inspector.runtime.bodies.flat import Flat, Scope
 
 _OFFERED = 3
 
@@ -95,14 +95,11 @@ def _calls_to(scope: Scope) -> set[str]:
 
 
 def _offer(flat: Flat, key: Key, scope: Scope) -> str:
-    loops = [c for s in reversed(scope.chain) if (c := _choice_behind(flat, s)) and c.op != "If"]
+    around = (flat.choices.get(outer.owner.key) for outer in reversed(scope.chain) if outer.owner)
+    loops = [choice for choice in around if choice and choice.op != "If"]
     counts = "".join(f"{c.title} {c.deed}, counted from 0. " for c in loops)
     known = [repr(key.address + other.steps) for other in _scopes(flat, key)]
     return f"{counts}Choose from {', '.join(known[:_OFFERED])}{'…' if known[_OFFERED:] else '.'}"
-
-
-def _choice_behind(flat: Flat, scope: Scope) -> Choice | None:
-    return next((c for c in flat.choices.values() if c.place == scope.owner), None)
 
 
 def _why_not(flat: Flat, graph: str) -> str:

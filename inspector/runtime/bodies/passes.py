@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, ValueInfoProto, helper
+from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from inspector.graph.names import STEP
 from inspector.runtime.bodies.builder import Builder, resolved
@@ -131,8 +131,10 @@ class Passes:
         return self._builder.add_glue("Shape", [name], self._place, shape), axis
 
     def _value(self, value: Any, dtype: type = np.int64) -> str:
-        name = f"{self._place.key}{STEP}value.{len(self._builder.graph.initializer)}"
-        return self._builder.add_value(self._builder.fresh(name), np.array(value, dtype))
+        stored = self._builder.graph.initializer
+        name = self._builder.fresh(f"{self._place.key}{STEP}value.{len(stored)}")
+        stored.append(numpy_helper.from_array(np.array(value, dtype), name))
+        return name
 
 
 class LoopPasses(Passes):

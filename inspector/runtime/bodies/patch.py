@@ -178,8 +178,6 @@ class _Patch:
 
     def _pattern(self, passes: list[tuple[Place, str]]) -> tuple[Place, str]:
         """The one edit that stands for those of one tensor in several passes."""
-        if len(passes) == 1:
-            return passes[0]
         # In a first pass, a carried value cannot be told from the one that it starts as.
         place, name = max(passes, key=lambda edit: len(set(edit[0].scope.names.values())))
         recipe, reads = self._recipe(name)
