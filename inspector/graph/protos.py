@@ -66,8 +66,8 @@ def _graph_tensors(graph: GraphProto) -> Iterator[TensorProto]:
     yield from graph.initializer
     yield from sparse_parts(graph.sparse_initializer)
     for node in graph.node:
-        if node.attribute:
-            yield from attribute_tensors(node.attribute)
+        if attributes := node.attribute[:]:
+            yield from attribute_tensors(attributes)
 
 
 def attribute_tensors(attributes: Iterable[AttributeProto]) -> Iterator[TensorProto]:

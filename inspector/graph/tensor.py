@@ -234,7 +234,7 @@ class Constant(Tensor):
 
     def _declared_type(self) -> ValueType:
         if self._values is None:
-            return ValueType("tensor", cast(StoredTensor, self._stored).dtype, self.shape)
+            return cast(StoredTensor, self._stored).type
         return ValueType("tensor", name_of_dtype(self._values.dtype), self.shape)
 
     def __repr__(self) -> str:

@@ -11,6 +11,9 @@ from inspector.analysis.values.elements import Array, Elements
 from inspector.analysis.values.packing import unpack
 from inspector.graph.tensor import Tensor
 
+# Up to this many scales, it is quicker to read them all than to find those that are needed.
+_READ_WHOLE = 1 << 14
+
 
 @dataclass(frozen=True)
 class Dequantiser:
@@ -79,9 +82,11 @@ class Dequantiser:
 
     def _at(self, part: Elements, axes: Sequence[range]) -> Array:
         places = [
-            np.asarray(positions) // block if size > 1 else np.zeros(1, np.intp)
-            for positions, block, size in zip(axes, self.blocks, part.shape, strict=True)
+            np.arange(at.start, at.stop, at.step) // block if size > 1 else np.zeros(1, np.intp)
+            for at, block, size in zip(axes, self.blocks, part.shape, strict=True)
         ]
+        if part.size <= _READ_WHOLE:
+            return np.asarray(part.whole()[np.ix_(*places)], np.float64)
         # Each block's number is read once, however many elements share it.
         found = [np.unique(positions, return_inverse=True) for positions in places]
         values = part.take([blocks for blocks, _ in found]).astype(np.float64)

@@ -56,18 +56,24 @@ class Skeleton:
                 if _is_small(blob):
                     inline(tensor, blob)
 
-    def inline_settings(self) -> None:
+    def _inline_settings(self) -> list[tuple[TensorProto, Blob]]:
         """Only a weight can stay a reference: no kernel or inference follows one to its settings.
 
         Those are tensor attributes, such as a tree's, and lists of integers, such as Split's sizes.
+        Gives the references that stay.
         """
-        references = list(self.references())
-        weights = set(map(blob_key, _weights(self.proto))) if references else set()
-        for tensor, blob in references:
+        references, kept = [(t, blob_key(t), blob) for t, blob in self.references()], []
+        weights = set(map(blob_key, self.proto.graph.initializer))
+        if not weights.issuperset(key for _, key, _ in references):
+            weights = set(map(blob_key, _weights(self.proto)))
+        for tensor, key, blob in references:
             is_list = tensor.data_type in _SIZE_TYPES and len(tensor.dims) == 1
-            is_setting = blob_key(tensor) not in weights or (is_list and blob.length <= _LIST_BYTES)
+            is_setting = key not in weights or (is_list and blob.length <= _LIST_BYTES)
             if is_setting and not blob.source.problem:
                 inline(tensor, blob)
+            else:
+                kept.append((tensor, blob))
+        return kept
 
     def require_onnx(self, done: str, advice: str) -> None:
         if is_lite([opset.domain for opset in self.proto.opset_import]):
@@ -82,8 +88,7 @@ class Skeleton:
         """
         self.require_onnx("run alone", "Compare it with the ONNX model that it came from")
         runnable = self.copy()
-        runnable.inline_settings()
-        references = list(runnable.references())
+        references = runnable._inline_settings()
         paths = {}
         for source in {blob.source for _, blob in references}:
             if source.problem:

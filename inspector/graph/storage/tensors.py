@@ -15,8 +15,8 @@ from onnx import SparseTensorProto, TensorProto
 from inspector.base.errors import ModelFileError
 from inspector.graph.reader.limits import MAX_SPARSE_ELEMENTS
 from inspector.graph.storage.sources import Blob
-from inspector.graph.value_type import dtype_name
-from inspector.helpers.dtypes import bit_size
+from inspector.graph.value_type import ValueType, dtype_name
+from inspector.helpers.dtypes import DTYPES, bit_size
 
 _MAX_RANK = 64  # numpy's
 
@@ -60,6 +60,10 @@ class StoredTensor:
     def name(self) -> str:
         return str(self._dense.name)
 
+    @cached_property
+    def type(self) -> ValueType:
+        return ValueType("tensor", self.dtype, self.shape)
+
     @property
     def nbytes(self) -> int:
         if self.is_sparse:
@@ -95,7 +99,7 @@ class StoredTensor:
             return self._decoded[start:stop]
         code = self._dense.data_type
         if element_bits(code) >= 8:
-            dtype = onnx.helper.tensor_dtype_to_np_dtype(code)
+            dtype = DTYPES[code]
             first, length = start * dtype.itemsize, (stop - start) * dtype.itemsize
             return np.frombuffer(blob.source.read(blob.offset + first, length), dtype)
         # Eight elements of any width end on a byte.
@@ -115,6 +119,8 @@ class StoredTensor:
         if self._dense.data_type == TensorProto.STRING:
             texts = [text.decode("utf-8", "backslashreplace") for text in self._dense.string_data]
             flat = np.array(texts, dtype=object)
+        elif element_bits(code := self._dense.data_type) >= 8 and self._dense.HasField("raw_data"):
+            flat = np.frombuffer(self._dense.raw_data, DTYPES[code])
         else:
             try:
                 flat = onnx.numpy_helper.to_array(self._dense).reshape(-1)
