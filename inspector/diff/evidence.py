@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from inspector.diff.causes.cause import Cause
-from inspector.diff.causes.levels import Hiding, LevelGap
+from inspector.diff.causes.fusions import Fusion, Hiding
 from inspector.diff.findings import Findings, UnrunBranch
 from inspector.diff.outputs.whole import ModelSides, Outputs
 from inspector.diff.region import Region
@@ -45,7 +45,7 @@ class Evidence:
     blank: Sequence[str] = ()
     # What onnxruntime's whole run does: it hides a difference, or one of its levels makes one.
     hiding: Hiding | None = None
-    level_gap: LevelGap | None = None
+    level_gap: Fusion | None = None
     # By a side's name: where its first NaN or infinity comes from.
     nonfinite: Sequence[tuple[str, str]] = ()
     # A fault was left out, since the sides' own random numbers may have passed its trial.

@@ -90,7 +90,6 @@ FILLED = "c = IsNaN(x) a = Where(c, zero, x)"
     [
         (FILLED, "a = Identity(x)", False),
         (FILLED, FILLED.replace("zero", "half"), False),
-        (FILLED.replace("IsNaN", "IsInf"), "a = Identity(x)", False),
         ("c = Equal(x, x) a = Where(c, x, zero)", "a = Identity(x)", False),
         (FILLED, "c = Equal(x, x) a = Where(c, x, zero)", True),
         # A reference that does not look for NaN says nothing of what it should give.

@@ -1,4 +1,4 @@
-"""The fusion that makes two optimisation levels differ, and the setting that turns it off.
+"""What onnxruntime's optimiser does to a model: it makes a difference, or it hides one.
 
 Each setting is really applied to a session. None is named unless the outputs then match.
 """
@@ -6,23 +6,29 @@ Each setting is really applied to a session. None is named unless the outputs th
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from onnx import ModelProto
 
+from inspector.base.errors import RunError
 from inspector.base.progress import Progress
 from inspector.diff.measures.nearness import value_error, values_match
-from inspector.diff.measures.tolerances import Tolerance
+from inspector.diff.outputs.figures import tallied
+from inspector.diff.outputs.whole import ModelSides, Outputs
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.protos import all_nodes
 from inspector.runtime.connection import ModelError, Worker, open_worker
-from inspector.runtime.inputs.entries import Sample, Values
+from inspector.runtime.inputs.entries import Values
+from inspector.runtime.options import OPTIMIZE_LEVELS
 from inspector.runtime.runs import load_session
 from inspector.runtime.sessions import LoadedModel, explained
 
+# As written, the models must be this many times farther apart than they are as deployed.
+_FARTHER = 3
 # A longer list is no better advice than a lower level.
 _MOST_OPTIMIZERS = 4
 # onnxruntime's log names each optimiser that it runs, and whether that changed the graph.
@@ -47,10 +53,10 @@ _GENTLER = {
 }
 
 
-@dataclass(frozen=True)
-class Fusion:
-    """What makes one model's outputs at `level` differ from those at `plain_level`."""
+class Fusion(NamedTuple):
+    """What makes one side's outputs at `level` differ from those at `plain_level`."""
 
+    side: str
     level: str
     plain_level: str
     error: float
@@ -65,38 +71,78 @@ class Fusion:
     remaining: float | None = None
 
 
-def find_fusion(
-    side: ModelSide,
-    sample: Sample,
-    plain_level: str,
-    tolerances: Mapping[str, Tolerance],
-    progress: Progress,
-) -> Fusion | None:
-    """Why `side` differs from itself at the lower `plain_level`. None if it does not.
+class Hiding(NamedTuple):
+    """Why outputs pass that fail when the models run as they are written."""
 
-    `sample` and `tolerances` go by the side's own names. Only those outputs count.
-    """
+    by: Literal["float32", "optimiser", "whole run"]
+    optimizers: tuple[str, ...] = ()
+
+
+def level_gap(
+    reference: ModelSide, candidate: ModelSide, outputs: Outputs, progress: Progress
+) -> Fusion | None:
+    """What the higher of two levels does to the side that runs at it."""
+    if outputs.passes or _level_of(reference) == _level_of(candidate):
+        return None
+    plain, side = sorted((reference, candidate), key=lambda s: OPTIMIZE_LEVELS.index(_level_of(s)))
+    return _fusion_in(side, side is candidate, _level_of(plain), outputs, progress)
+
+
+def fail_only_so(outputs: Outputs, expected: Values, got: Values) -> bool:
+    """Whether these values of the worst sample fail, and far more so than the whole runs'."""
+    standard = outputs.standard
+    deployed = tallied(standard, outputs.worst, outputs.got)
+    written = tallied(standard, replace(outputs.worst, expected=expected), got)
+    failing = standard.failing(written)
+    return any(written[name].error > _FARTHER * deployed[name].error for name in failing)
+
+
+def hiding_in(sides: ModelSides, progress: Progress) -> Hiding:
+    """Whether it is the optimiser that hides what a run node by node has shown."""
+    samples = sides.worst, sides.interface.for_candidate(sides.worst)
+    unoptimised = []
+    with suppress(RunError):
+        for side, sample in zip((sides.reference, sides.candidate), samples, strict=True):
+            with _unoptimised(side).loaded(progress) as run:
+                unoptimised.append(run(sample))
+        if fail_only_so(sides.outputs, *unoptimised):
+            fusion = _fusion_in(sides.candidate.whole, True, "none", sides.outputs, progress)
+            return Hiding("optimiser", fusion.optimizers if fusion else ())
+    return Hiding("whole run")
+
+
+def _unoptimised(side: ModelSide) -> ModelSide:
+    if side.editable is None:
+        return side
+    return ModelSide(side.flat.original, replace(side.options, optimize="none"))
+
+
+def _fusion_in(
+    side: ModelSide, is_candidate: bool, plain_level: str, outputs: Outputs, progress: Progress
+) -> Fusion | None:
+    """Why `side` differs from itself at the lower `plain_level`, if it does on the worst sample."""
     progress.report("Trying onnxruntime's settings")
-    with open_worker(progress) as worker:
-        runs = _Runs(worker, side, sample, plain_level, tolerances)
+    with suppress(ModelError), open_worker(progress) as worker:
+        runs = _Runs(worker, side, is_candidate, plain_level, outputs)
         usual = runs.outputs()
         if runs.matches(usual):
             return None
-        levels, error = (level_of(side), plain_level), runs.error(usual)
+        found = side.name, _level_of(side), plain_level, runs.error(usual)
         optimizers = _fewest(runs.optimizers(), runs.matches_without)
         if not optimizers:
-            return Fusion(*levels, error)
+            return Fusion(*found)
         config_entry, got = None, runs.outputs(disabled_optimizers=optimizers)
         for entry in _GENTLER.get(optimizers[0], ()):
             if runs.matches(gentler := runs.outputs(config_entries=[entry])):
                 config_entry, got = entry, gentler
                 break
         fused, unfused = runs.operators(()), runs.operators(optimizers)
-    removed, added = tuple(unfused - fused), tuple(fused - unfused)
-    return Fusion(*levels, error, optimizers, removed, added, config_entry, runs.error(got))
+        removed, added = tuple(unfused - fused), tuple(fused - unfused)
+        return Fusion(*found, optimizers, removed, added, config_entry, runs.error(got))
+    return None
 
 
-def level_of(side: ModelSide) -> str:
+def _level_of(side: ModelSide) -> str:
     return side.options.optimize or "all"
 
 
@@ -119,14 +165,18 @@ class _Runs:
     """Runs of one model on one sample, each with other settings."""
 
     def __init__(
-        self,
-        worker: Worker,
-        side: ModelSide,
-        sample: Sample,
-        plain_level: str,
-        tolerances: Mapping[str, Tolerance],
+        self, worker: Worker, side: ModelSide, is_candidate: bool, plain_level: str, whole: Outputs
     ) -> None:
-        self._worker, self._side, self._sample, self._tolerances = worker, side, sample, tolerances
+        self._worker, self._side, standard = worker, side, whole.standard
+        self._sample = (
+            standard.interface.for_candidate(whole.worst) if is_candidate else whole.worst
+        )
+        # By the side's own names. Only these outputs count.
+        self._tolerances = {
+            pair.candidate if is_candidate else pair.reference: standard.tolerances[pair.reference]
+            for pair in whole.pairs
+            if pair.judged
+        }
         self._expected = self.outputs(level=plain_level)
 
     def outputs(self, **settings: Any) -> Values:

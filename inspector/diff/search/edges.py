@@ -31,17 +31,17 @@ def edge_values(like: Mapping[str, Array]) -> Iterator[dict[str, Array]]:
         yield from (edges, {name: np.zeros_like(value) for name, value in like.items()})
 
 
-def handled_values(flow: Flow) -> list[tuple[str, float]]:
-    """The inputs in which a model expects missing or infinite values, each with such a value.
+def missing_values(flow: Flow) -> dict[str, float]:
+    """The inputs in which a model expects missing values, each with what stands for one.
 
     To any other model they are no valid input, and kernels differ in what they make of them.
     """
-    found: dict[tuple[str, float], None] = {}
+    found = {}
     for step in flow.varying_steps:
         if (value := _handled_by(step)) is not None:
             above, _ = flow.ancestors(step.outputs, lambda n: flow.op_of(n) in _MIXING)
-            found |= {(n, value): None for s in above for n in s.live_reads if n not in flow.maker}
-    return list(found)
+            found |= {n: value for s in above for n in s.live_reads if n not in flow.maker}
+    return found
 
 
 def _handled_by(step: Step) -> float | None:
@@ -51,6 +51,5 @@ def _handled_by(step: Step) -> float | None:
     if step.op == "Imputer":
         return float(step.node.attrs.get("replaced_value_float", 0))
     # Only NaN is not equal to itself.
-    if step.op == "IsNaN" or (step.op == "Equal" and len(step.reads) == 1):
-        return math.nan
-    return math.inf if step.op == "IsInf" else None
+    is_test = step.op == "IsNaN" or (step.op == "Equal" and len(step.reads) == 1)
+    return math.nan if is_test else None

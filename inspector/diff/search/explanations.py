@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from inspector.base.progress import Progress
-from inspector.diff.causes.levels import Hiding, hiding_in, level_gap
+from inspector.diff.causes.fusions import Hiding, hiding_in, level_gap
 from inspector.diff.evidence import Evidence
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.sides.side import Side

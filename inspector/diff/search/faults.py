@@ -6,7 +6,7 @@ from dataclasses import replace
 from inspector.base.errors import InputError
 from inspector.base.terms import command, option
 from inspector.diff.causes.cause import Cause
-from inspector.diff.causes.levels import fail_only_so
+from inspector.diff.causes.fusions import fail_only_so
 from inspector.diff.evidence import Evidence
 from inspector.diff.measures.nearness import value_error
 from inspector.diff.results import OutputPair

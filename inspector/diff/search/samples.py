@@ -1,7 +1,6 @@
 """Inputs for the whole models, made to bring out a difference that the given ones did not."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -79,16 +78,14 @@ class Changes:
         """Equal values make pairs hard to tell apart, so these are tried only on a lead."""
         return zip(("round numbers", "zeros"), edge_values(self._data), strict=False)
 
-    def missing(self, handled: Iterable[tuple[str, float]]) -> Iterator[Change]:
-        """Values that stand for no number: in some places of their inputs, and in all."""
-        for share, places in ((_MISSING_SHARE, "some"), (1, "all")):
-            changes: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-            for name, value in handled:
-                if (given := self._floats.get(name)) is not None:
-                    changed = np.where(self._chance.random(given.shape) < share, value, given)
-                    label = "infinite" if value == np.inf else "missing"
-                    changes[f"{places} values {label}"][name] = changed.astype(given.dtype)
-            yield from changes.items()
+    def missing(self, marks: Mapping[str, float]) -> Iterator[Change]:
+        """These inputs with what marks a value as missing: in some places, and in all."""
+        arrays = {name: value for name, value in self._floats.items() if name in marks}
+        for share, label in ((_MISSING_SHARE, "some values missing"), (1, "all values missing")):
+            changed = {name: value.copy() for name, value in arrays.items()}
+            for name, value in changed.items():
+                value[self._chance.random(value.shape) < share] = marks[name]
+            yield label, changed
 
     def _holding(self, numbers: Sequence[int]) -> Iterator[Change]:
         for name, value in self._arrays.items():

@@ -15,7 +15,7 @@ from inspector.diff.findings import Findings, UnrunBranch
 from inspector.diff.outputs.whole import ModelSides, Outputs, judged
 from inspector.diff.outputs.workload import answered
 from inspector.diff.search.conditions import conditions_differ, parting_inputs
-from inspector.diff.search.edges import NARROW_INTEGERS, handled_values
+from inspector.diff.search.edges import NARROW_INTEGERS, missing_values
 from inspector.diff.search.faults import with_faults
 from inspector.runtime.connection import CrashError, ModelError
 from inspector.runtime.inputs.entries import Sample, Values, Workload
@@ -138,8 +138,8 @@ class Search:
         findings, flat, progress = evidence.findings, evidence.flat, self._progress
         turns = flat is not None and conditions_differ(flat, progress)
         is_sure = findings.unexercised or self._unrun or evidence.open_faults or turns
-        handled = handled_values(flat.reference.flow) if flat else []
-        if not (is_sure or findings.has_unprobed or handled):
+        missing = missing_values(flat.reference.flow) if flat else {}
+        if not (is_sure or findings.has_unprobed or missing):
             return
         from inspector.diff.search.samples import Changes
 
@@ -151,7 +151,7 @@ class Search:
         changes = Changes(
             generator, {k: v for k, v in start.feeds.items() if k not in interface.counted}
         )
-        yield changes.missing(handled)
+        yield changes.missing(missing)
         if any(lead.at_edges for lead in findings.unexercised):
             yield changes.edges()
         if is_sure:

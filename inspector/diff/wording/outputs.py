@@ -34,7 +34,7 @@ def outputs_warnings(evidence: Evidence, is_whole: bool) -> Iterator[str]:
     if evidence.reference.editable is None:
         yield from _tracing(inputs.first, outputs)
     if (gap := evidence.level_gap) is not None:
-        yield f"{gap.side}: {_fusion(gap.fusion)}"
+        yield f"{gap.side}: {_fusion(gap)}"
     yield from _random_operators(evidence)
     yield from map(words, outputs.standard.meter.classes.remarks()[0])
     if is_whole:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from inspector.base.terms import option
 from inspector.base.text import listed
-from inspector.diff.causes.levels import Hiding
+from inspector.diff.causes.fusions import Hiding
 from inspector.diff.evidence import Evidence
 from inspector.diff.findings import UnrunBranch
 from inspector.diff.measures.goals import Goal
