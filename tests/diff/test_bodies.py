@@ -177,7 +177,7 @@ def test_the_first_pass_from_a_constant_start_is_paired(fault, tmp_path):
     assert {"h#0", "a#0"} <= {pair.reference for pair in result.pairs}
     [culprit] = result.culprits
     assert (culprit.candidate_nodes, culprit.recovered) == (("mix" if "W" in fault else "loop",), 1)
-    assert compare(*result.write_reproducer(tmp_path / "small").files[:2]).match is False
+    assert compare(*result.write_reproducer(tmp_path / "small").files).match is False
     result.repair(1, tmp_path / "repaired.onnx")
     feeds["n"] = np.array(4)
     np.testing.assert_equal(run(tmp_path / "repaired.onnx", feeds), run(reference, feeds))

@@ -1,7 +1,7 @@
 """The branches and bodies that no sample ran, and what they would have given."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 
 from inspector.analysis.shapes.trace import ShapeTrace
 from inspector.base.progress import Progress
+from inspector.base.walks import reachable
 from inspector.diff.bodies.alignment import counterparts, go_alike
 from inspector.diff.causes.cause import Cause
 from inspector.diff.findings import UnrunBranch
@@ -17,6 +18,7 @@ from inspector.diff.outputs.whole import ModelSides, Outputs, judged
 from inspector.diff.outputs.workload import answered
 from inspector.diff.sides.onnx_model import FlatSide, ModelSide
 from inspector.diff.static.changes import changed_places
+from inspector.graph.graph import Graph
 from inspector.graph.names import scope_name
 from inspector.graph.node import Node, node_reads
 from inspector.runtime.bodies.flat import Choice, Flat
@@ -106,11 +108,9 @@ class Branches:
     def _note_samples(self) -> bool:
         """Whether it saw all that matter. Decoded steps are samples too."""
         sides, greedy = self._sides, self._standard.greedy
-        samples = sides.workload
-        with ExitStack() as stack:
-            if greedy is not None:
-                steps = answered(sides.reference, samples, self._progress, greedy)
-                samples = stack.enter_context(closing(steps))
+        steps = answered(sides.reference, sides.workload, self._progress, greedy)
+        samples = sides.workload if greedy is None else steps
+        with closing(steps):
             for done, sample in enumerate(samples if self._gaps else ()):
                 if not self._gaps or done == _MOST_SAMPLES:
                     return not self._gaps
@@ -189,18 +189,11 @@ class Branches:
         """The graphs that some input may run. Optimisers rightly drop the others."""
         from inspector.analysis.shapes.engine import trace_model
 
-        found = []
-        for side in self._both:
-            traces, seen = (
-                [trace_model(side.flat.original, {}, self._progress)[0]],
-                set[ShapeTrace](),
-            )
-            for trace in traces:
-                inner = {b.trace for step in trace.steps for b in step.bodies if b.repeats != 0}
-                traces += inner - seen
-                seen |= inner
-            found.append({scope_name(trace.graph) for trace in traces})
-        return found
+        def inner(trace: ShapeTrace) -> list[ShapeTrace]:
+            return [body.trace for s in trace.steps for body in s.bodies if body.repeats != 0]
+
+        mains = (trace_model(side.flat.original, {}, self._progress)[0] for side in self._both)
+        return [{scope_name(trace.graph) for trace in reachable([main], inner)} for main in mains]
 
     def _differs(self, gap: _Gap, choice: Choice) -> bool:
         """Whether a branch differs: in the graph itself, in a function that it calls, or in what is
@@ -209,25 +202,18 @@ class Branches:
         side, changed = self._both[gap.side], self._changed[gap.side]
         model, places = side.flat.original, side.flat.places
         ran = {places[step.node.name].id for step in side.flow.steps}
+
+        def needs(item: Graph | Node) -> list[Graph | Node]:
+            if isinstance(item, Graph):
+                return [tensor.producer for tensor in item.outputs if tensor.producer]
+            makers = (tensor.producer for tensor in node_reads(item))
+            own = (m for m in makers if m and (m.graph is item.graph or m.id not in ran))
+            return [*own, *filter(None, (*item.subgraphs.values(), model.function(item)))]
+
         owner = model.node(choice.place.id)
-        if owner.id in changed:
-            return True
-        graphs, seen = [owner.subgraphs[gap.graph.rpartition("/")[2]]], {owner.id}
-        nodes: list[Node] = []
-        while graphs or nodes:
-            if graphs:
-                graph = graphs.pop()
-                if scope_name(graph) in changed:
-                    return True
-                nodes += [t.producer for t in graph.outputs if t.producer]
-            elif (node := nodes.pop()).id not in seen:
-                seen.add(node.id)
-                if node.id in changed:
-                    return True
-                makers = (tensor.producer for tensor in node_reads(node))
-                nodes += [m for m in makers if m and (m.graph is node.graph or m.id not in ran)]
-                graphs += filter(None, (*node.subgraphs.values(), model.function(node)))
-        return False
+        branch: list[Graph | Node] = [owner.subgraphs[gap.graph.rpartition("/")[2]]]
+        ids = (scope_name(n) if isinstance(n, Graph) else n.id for n in reachable(branch, needs))
+        return owner.id in changed or not changed.isdisjoint(ids)
 
 
 def _is_all_nan(value: object) -> bool:

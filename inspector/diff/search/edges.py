@@ -36,7 +36,7 @@ def missing_values(flow: Flow) -> dict[str, float]:
 
     To any other model they are no valid input, and kernels differ in what they make of them.
     """
-    found = {}
+    found: dict[str, float] = {}
     for step in flow.varying_steps:
         if (value := _handled_by(step)) is not None:
             above, _ = flow.ancestors(step.outputs, lambda n: flow.op_of(n) in _MIXING)

@@ -53,13 +53,13 @@ def _reading(path: Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path}: is cut off or is not {kind}. Save it again.") from error
 
 
-def read_npz(path: Path) -> dict[str, NDArray[Any]]:
+def read_npz(path: Path, may_be_empty: bool = False) -> dict[str, NDArray[Any]]:
     with _reading(path, "an .npz file"), path.open("rb") as file:
         with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             members = {name: archive[name] for name in archive.files}
         # An archive that was packed by hand may hold other files too.
         arrays = {name: value for name, value in members.items() if isinstance(value, np.ndarray)}
-    if not arrays:
+    if not (arrays or may_be_empty):
         raise InputError(f"{path}: holds no arrays. Save them with numpy.savez(path, name=array).")
     return arrays
 

@@ -73,7 +73,8 @@ def _in_set(folder: Path, files: list[Path], types: Signature) -> list[Entry]:
 
 
 def _named_arrays(path: Path, types: Signature) -> dict[str, Any]:
-    return {_meant(name, types) or name: value for name, value in read_npz(path).items()}
+    arrays = read_npz(path, may_be_empty=not types)
+    return {_meant(name, types) or name: value for name, value in arrays.items()}
 
 
 def _read_loose_pb(path: Path, types: Signature) -> Loose:
