@@ -58,6 +58,14 @@ def test_a_sound_export_matches_at_other_sizes_too():
     assert comparison.coverage.reference == comparison.coverage.candidate == 1
 
 
+def test_a_factor_after_a_gelu_is_not_taken_for_its_last_step():
+    module = Around(nn.GELU())
+    export = traced(module, (X,))
+    module.function = Calling(lambda x: nn.functional.gelu(x) * 1.2)
+    causes = faults(inspector.compare(module, export, (X,)))
+    assert causes == {"function": "PyTorch computes mul here, and the export does not."}
+
+
 def test_two_faults_are_two_culprits_each_with_its_line_and_its_blame():
     module = Classifier().eval()
     export = traced(module, (IMAGE,))

@@ -115,6 +115,9 @@ class Rules(SureRules):
         self, step: Step, name: str, ancestry: Ancestry, free: list[Proposal]
     ) -> Proposal | None:
         """Where the graphs have the same structure, that explains most with the fewest edits."""
+        flow = self._trace.flow
+        # Behind steps that cannot be paired, the candidate may be only halfway through them.
+        free = [p for p in free if flow.blocked.isdisjoint(flow.maker[p.reference].live_reads)]
         placed = [p for p in free if self._is_in_place(name, p)]
         # In a loop, a change comes after itself, so the same node may have another future.
         placed = placed or [
