@@ -4,6 +4,7 @@ import ast
 import linecache
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 
 from inspector.analysis.source_lines import Source
+from inspector.base.walks import reachable
 
 _OURS = str(Path(__file__).parent / "_")[:-1]
 _TORCH = str(Path(torch.__file__).parent / "_")[:-1]
@@ -24,7 +26,6 @@ class Places:
 
     def __init__(self, module: Any) -> None:
         self._module = module
-        self._statements: dict[str, dict[int, str]] = {}
         self._root = f": {type(module).__name__}"
         # A parametrisation, such as a weight norm, is part of the module whose weight it makes.
         named = module.named_modules()
@@ -54,21 +55,26 @@ class Places:
         file, line = own or ("", 0)
         # A bare Sequential runs no line of the user's, so the layer stands in for one.
         layer = self._module if innermost is None else innermost
-        text = self._code(file, line) if own else _described(layer)
+        text = _code(file, line) if own else _described(layer)
         namespace = "/".join([self._root, *reversed(modules.values())])
         return Source(next(iter(modules), ""), op, file, line, text), namespace
 
-    def _code(self, file: str, line: int) -> str:
-        if file not in self._statements:
-            self._statements[file] = _long_statements(linecache.getlines(file))
-        return self._statements[file].get(line) or linecache.getline(file, line).strip()
+
+def _code(file: str, line: int) -> str:
+    statements = _long_statements(tuple(linecache.getlines(file)))
+    return statements.get(line) or linecache.getline(file, line).strip()
 
 
-def _long_statements(lines: list[str]) -> dict[int, str]:
+@lru_cache
+def _long_statements(lines: tuple[str, ...]) -> dict[int, str]:
     """For each line of a plain statement that takes several: all of them, as one."""
+
+    def inner(node: ast.AST) -> list[ast.AST]:
+        return [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
+
     found: dict[int, str] = {}
     with suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse("".join(lines))):
+        for node in reachable([ast.parse("".join(lines))], inner):
             if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return | ast.Expr):
                 numbers = range(node.lineno, (node.end_lineno or 0) + 1)
                 if numbers[1:]:
