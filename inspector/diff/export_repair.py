@@ -69,9 +69,8 @@ class _FileAttempts(Attempts):
         enough: float,
         progress: Progress,
     ) -> None:
-        super().__init__(sides, samples, False, progress)
-        self._whole, self._file, self._few = whole, file, _first_few(samples)
-        self._enough = enough
+        super().__init__(sides, file, samples, 1, progress)
+        self._whole, self._few, self._enough = whole, _first_few(samples), enough
         # Those that meet the goal itself.
         self.passing: set[Attempt] = set()
 
@@ -80,10 +79,9 @@ class _FileAttempts(Attempts):
 
     def _run(self, edits: tuple[Edit, ...], samples: Sequence[Sample]) -> Attempt:
         """The loss is that of the first few. The `samples` run only to confirm a pass on those."""
-        if edits != self._file.edits:
-            self._file = replace(self._file, edits=edits)
-        file = self._file.mended if edits else self._file.candidate
-        side = self._whole.replacing({self._file.candidate: file})
+        edited = self.edited(edits)
+        file = edited.mended if edits else edited.candidate
+        side = self._whole.replacing({edited.candidate: file})
         standard = self._standard if samples else self._standard.by_scores()
         few = judged(side, self._few, standard, self._progress)
         passes = bool(samples) and few.passes
@@ -123,19 +121,10 @@ class ExportRepair(RepairJob):
         interface, few = both[1].interface(both[0], options, progress), split.fitted[:_PROBED]
         outputs = run_whole(*both, few, split.given, interface, decoding, progress)
         sides = ModelSides(*both, interface, few, outputs)
-        super().__init__(sides, split, options, limit, progress)
-        # By each file of the candidate: the same with the edits so far, and its remedies.
-        self._edited = {
-            file: EditedFile(own, file, (), name)
-            for name, (own, file) in file_pairs(reference, candidate).items()
-        }
+        pairs = file_pairs(reference, candidate)
+        files = [EditedFile(*pair, name=name) for name, pair in pairs.items()]
+        super().__init__(sides, files, split, options, limit, progress)
         self._offers: dict[ModelSide, Offer] = {}
-
-    def _files(self) -> list[EditedFile]:
-        for file, edited in self._edited.items():
-            if edited.edits != self._edits(file):
-                self._edited[file] = replace(edited, edits=self._edits(file))
-        return list(self._edited.values())
 
     def _with(self, files: Iterable[EditedFile]) -> ExportSide:
         return self._candidate.replacing({f.candidate: f.mended for f in files if f.edits})

@@ -46,6 +46,8 @@ _LOOKED_AT = 4
 _STEPS = 8
 # A larger model is loaded for each use, so that only one is in memory while it searches.
 _MOST_KEPT_BYTES = 400 * 10**6
+# The best so far, the last and the next.
+_KEPT_MODELS = 3
 # Each attempt loads the model, so a large one is tried in fewer, larger moves.
 _BYTES_OF_ALL_MOVES, _FEWEST_MOVES = 10**9, 12
 _DECODED = "A merged decoder has a branch for later tokens, so {} steps were decoded ({})."
@@ -158,31 +160,30 @@ class _ModelRepair(RepairJob):
         sides = sides_from(self._found)
         if sides.candidate.whole is not side:
             notes.append(_REWRITTEN)
-        super().__init__(sides, split, options, limit, progress)
+        file = EditedFile(sides.reference, sides.candidate)
+        super().__init__(sides, [file], split, options, limit, progress)
         self._notes += notes
         self._warnings += misuse(sides, options)
 
     def _search(self) -> None:
         candidate, progress = self._sides.candidate, self._progress
         offer = offer_from(self._found, self._fitted, progress)
-        attempts = Attempts(self._sides, self._fitted, _is_small(self._reference.model), progress)
+        kept = _KEPT_MODELS if _is_small(self._reference.model) else 0
+        attempts = Attempts(self._sides, self._edited[candidate], self._fitted, kept, progress)
         moves = max(_BYTES_OF_ALL_MOVES // model_bytes(candidate.whole.model), _FEWEST_MOVES)
         moves = min(moves, self._options.trials or 1)
         search = self._searches[candidate] = RemedySearch(attempts, self._limit, moves, progress)
         search.run(offer)
+        self._edited[candidate] = attempts.edited(search.best.edits)
         attempts.release()
         self._passes, self._curve = search.best.met, tuple(_curve(search, candidate.options))
-
-    def _files(self) -> list[EditedFile]:
-        sides = self._sides
-        return [EditedFile(sides.reference, sides.candidate, self._edits(sides.candidate))]
 
     def _measured_models(self, files: Sequence[EditedFile]) -> list[MeasuredModel]:
         return measured_models(self._sides, files[0].mended, self._fitted[0])
 
     def _diff(self, files: Sequence[EditedFile], path: Path, has_failed: bool) -> Comparison:
         mended = files[0].mended
-        mended.name = mended.model.name = path.name
+        mended.name = mended.model.name = mended.skeleton.name = path.name
         with keeping_sessions(False):
             arguments = self._options, self._progress, self._split.spent
             return Investigation(self._reference, mended, *arguments).comparison

@@ -13,7 +13,6 @@ from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.outputs.workload import answered
 from inspector.diff.remedies.catalogue import Catalogue
 from inspector.diff.remedies.offer import Offer, joined_offers
-from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.repair.before_after import MeasuredModel, standings
 from inspector.diff.repair.branches import looks_at_branches
 from inspector.diff.repair.destinations import Destination
@@ -39,6 +38,7 @@ class RepairJob(ABC):
     def __init__(
         self,
         sides: ModelSides,
+        files: Sequence[EditedFile],
         split: Split,
         options: CompareOptions,
         limit: float,
@@ -49,6 +49,7 @@ class RepairJob(ABC):
         greedy, skip = sides.outputs.standard.greedy, split.given.skip
         # The samples for fitting and their decoded steps, with the reference's outputs.
         self._fitted = held(answered(sides.reference, split.fitted, progress, greedy, skip))
+        self._edited = {file.candidate: file for file in files}
         # The last search for each file of the candidate, and whether the goal then held on those.
         self._searches: dict[ModelSide, RemedySearch] = {}
         self._passes = False
@@ -60,18 +61,18 @@ class RepairJob(ABC):
     def _search(self) -> None: ...
 
     @abstractmethod
-    def _files(self) -> list[EditedFile]:
-        """All of the candidate's, with the best edits so far."""
-
-    @abstractmethod
     def _measured_models(self, files: Sequence[EditedFile]) -> list[MeasuredModel]: ...
 
     @abstractmethod
     def _diff(self, files: Sequence[EditedFile], path: Path, has_failed: bool) -> Comparison | None:
         """That of the repair against the reference, on all the samples."""
 
-    def _edits(self, file: ModelSide) -> tuple[Edit, ...]:
-        return self._searches[file].best.edits if file in self._searches else ()
+    def _files(self) -> list[EditedFile]:
+        """All of the candidate's, with the best edits so far."""
+        for file, search in self._searches.items():
+            if self._edited[file].edits != search.best.edits:
+                self._edited[file] = replace(self._edited[file], edits=search.best.edits)
+        return list(self._edited.values())
 
     def run(self, destination: Destination) -> tuple[Repair, list[EditedFile]]:
         """The report, and what is to be written. If it is cancelled, its best goes elsewhere."""

@@ -219,7 +219,7 @@ class Catalogue:
             [edit for edit in fits if edit.clips],
         ]
         feeds = [sides.interface.for_candidate(sample).feeds for sample in samples]
-        stretches = overflowing_stretches(self._candidate, feeds, sides.candidate.options, progress)
+        stretches = overflowing_stretches(sides.candidate, feeds, progress)
         return free, stretches, seen.peaks
 
     def _products(

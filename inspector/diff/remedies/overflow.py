@@ -6,21 +6,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from onnx import TensorProto
+from onnx import ModelProto, TensorProto
 
 from inspector.analysis.shapes import infer_shapes
 from inspector.base.progress import Progress
 from inspector.diff.remedies.working_copy import InPlace, WorkingCopy
-from inspector.graph.model import Model
+from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.node import Node
+from inspector.graph.protos import all_nodes, all_tensors
 from inspector.graph.storage.skeleton import skeleton_of
 from inspector.graph.tensor import Tensor
 from inspector.graph.value_type import FLOAT16_MAX
 from inspector.runtime.gauges import peaks
-from inspector.runtime.options import RunOptions
 
 # Other inputs may take such a value past it.
 _NEAR_LIMIT = FLOAT16_MAX / 4
+_TYPE_SETTINGS = ("to", "dtype", "output_dtype")
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +56,15 @@ class WideStretch(InPlace):
 
 
 def overflowing_stretches(
-    candidate: Model, samples: Sequence[Mapping[str, Any]], options: RunOptions, progress: Progress
+    side: ModelSide, samples: Sequence[Mapping[str, Any]], progress: Progress
 ) -> list[WideStretch]:
     """The stretches in which float16 overflows.
 
     They are found by running the candidate in float32 throughout, where nothing overflows.
     """
+    if not _mentions_float16(side.skeleton.proto):
+        return []
+    candidate, options = side.model, side.options
     shapes = infer_shapes(candidate, progress=progress)
     types = ((tensor.name, shapes.of(tensor)) for tensor in candidate.graph.tensors())
     halves = frozenset(name for name, t in types if (t.kind, t.dtype) == ("tensor", "float16"))
@@ -89,6 +93,14 @@ def overflowing_stretches(
         # What is filled with the very limit is a mask, which may as well become infinite.
         and all(sizes[name] != FLOAT16_MAX for name in names)
     ]
+
+
+def _mentions_float16(proto: ModelProto) -> bool:
+    """Far quicker than inferring the types. A result has its type from a tensor or an attribute."""
+    types = {tensor.data_type for tensor in all_tensors(proto)}
+    types |= {value.type.tensor_type.elem_type for value in proto.graph.input}
+    types |= {a.i for node in all_nodes(proto) for a in node.attribute if a.name in _TYPE_SETTINGS}
+    return TensorProto.FLOAT16 in types
 
 
 def _can_widen(node: Node, halves: frozenset[str]) -> bool:

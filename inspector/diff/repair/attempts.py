@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -17,10 +17,10 @@ from inspector.diff.interface.interface import Interface
 from inspector.diff.measures.tally import Measures
 from inspector.diff.outputs.standard import Standard
 from inspector.diff.outputs.whole import ModelSides, Outputs, judged
-from inspector.diff.remedies.restored import remedied
 from inspector.diff.remedies.working_copy import Edit
 from inspector.diff.repair.before_after import figures_of, skeleton_bytes
-from inspector.graph.storage.skeleton import Skeleton, skeleton_of
+from inspector.diff.repair.outcome import EditedFile
+from inspector.diff.sides.onnx_model import ModelSide
 from inspector.runtime.connection import CrashError, ModelError, open_worker
 from inspector.runtime.decoding import Run
 from inspector.runtime.inputs.entries import Sample, Values
@@ -32,8 +32,6 @@ from inspector.runtime.sessions import LoadedModel
 # Windows counts processor time in steps, so a short run can take none.
 _TICK = 1e-6
 _PROBE_SAMPLES = 16
-# The best so far, the last and the next.
-_KEPT_SKELETONS = 3
 _TIMED_RUNS = 3
 # What these put in another order must not be extrapolated.
 _ORDERING = ("NonMaxSuppression", "TopK")
@@ -75,10 +73,10 @@ class TimedSide:
     Its threads rest instead of spinning, so that other programs hardly change its processor time.
     """
 
-    def __init__(self, skeleton: Skeleton, options: RunOptions, decodes: bool) -> None:
+    def __init__(self, side: ModelSide, decodes: bool) -> None:
         # A decoder is also asked for its own text, under the same keys.
         self._decodes = decodes
-        self.name, self._skeleton, self._options = skeleton.name, skeleton, options
+        self.name, self._skeleton, self._options = side.name, side.skeleton, side.options
         self.bytes = skeleton_bytes(self._skeleton.copy())
         self.got: dict[tuple[int, int], Values] = {}
         self.seconds = math.inf
@@ -133,11 +131,16 @@ class _Worsened:
 class Attempts:
     """What runs the candidate with some edits, and says how it did. No set of edits is run twice.
 
-    The `samples` have the reference's outputs.
+    The `samples` have the reference's outputs. The last `kept` models stay built.
     """
 
     def __init__(
-        self, sides: ModelSides, samples: Sequence[Sample], is_small: bool, progress: Progress
+        self,
+        sides: ModelSides,
+        file: EditedFile,
+        samples: Sequence[Sample],
+        kept: int,
+        progress: Progress,
     ) -> None:
         self._sides, self._samples, self._standard = sides, samples, sides.outputs.standard
         self._progress = Quiet(progress)
@@ -146,10 +149,8 @@ class Attempts:
         self._known: dict[tuple[frozenset[Edit], int], Attempt] = {}
         # The last model that ran: a probe is often judged next, and a judged one probed.
         self._last: tuple[frozenset[Edit], TimedSide] | None = None
-        self._is_small = is_small
-        self._built = lru_cache(_KEPT_SKELETONS * is_small)(
-            lambda edits: skeleton_of(remedied(sides.candidate.flat.original, edits))
-        )
+        self._kept = kept
+        self.edited = lru_cache(kept)(lambda edits: replace(file, edits=edits))
         # The goal has to hold on other samples too, so here it must with somewhat larger errors.
         orders = any(node.op in _ORDERING for node in sides.reference.model.graph.walk())
         counts_words = self._standard.told == "all"
@@ -157,12 +158,12 @@ class Attempts:
 
     def prepare(self, edits: tuple[Edit, ...]) -> None:
         """A hint that these may be tried next."""
-        if self._is_small:
-            self._built(edits)
+        if self._kept > 1:
+            _ = self.edited(edits).mended.skeleton
 
     def release(self) -> None:
         """Free the models and outputs that were kept for later attempts."""
-        self._built.cache_clear()
+        self.edited.cache_clear()
         self._last = None
 
     def probe(self, edits: Iterable[Edit]) -> Attempt:
@@ -189,9 +190,7 @@ class Attempts:
         sides = self._sides
         if self._last is None or self._last[0] != frozenset(edits):
             self._last = None
-            side = TimedSide(
-                self._built(edits), sides.candidate.options, self._standard.greedy is not None
-            )
+            side = TimedSide(self.edited(edits).mended, self._standard.greedy is not None)
             self._last = frozenset(edits), side
         side = self._last[1]
         outputs = judged(side, samples, self._standard, self._progress)

@@ -30,7 +30,7 @@ class EditedFile:
 
     reference: ModelSide
     candidate: ModelSide
-    edits: tuple[Edit, ...]
+    edits: tuple[Edit, ...] = ()
     # Only the files of an export need one.
     name: str | None = None
 

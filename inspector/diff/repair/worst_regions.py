@@ -101,7 +101,6 @@ def _chosen(
         samples = held(answered(sides.reference, first, progress, standard.greedy))
     culprits: dict[Edit, Culprit] = {restored_region(c, sides): c for c in ranked}
     creating = sorted(culprits, key=lambda e: (culprits[e].expected, -culprits[e].created))
-    search = RemedySearch(
-        Attempts(sides, samples, False, progress), math.inf, DEFAULT_TRIALS, progress
-    )
+    attempts = Attempts(sides, _restoring(sides, []), samples, 0, progress)
+    search = RemedySearch(attempts, math.inf, DEFAULT_TRIALS, progress)
     return [culprits[edit] for edit in search.take(count, list(culprits), creating)]
