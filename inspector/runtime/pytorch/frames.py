@@ -74,7 +74,7 @@ def _long_statements(lines: tuple[str, ...]) -> dict[int, str]:
 
     found: dict[int, str] = {}
     with suppress(SyntaxError, ValueError):
-        for node in reachable([ast.parse("".join(lines))], inner):
+        for node in reachable(inner(ast.parse("".join(lines))), inner):
             if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return | ast.Expr):
                 numbers = range(node.lineno, (node.end_lineno or 0) + 1)
                 if numbers[1:]:
