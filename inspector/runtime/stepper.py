@@ -72,7 +72,7 @@ class Stepper:
         self._paths: dict[ByteSource, Path | None] = {}
         # The small ones.
         self._constants: dict[str, Held] = {}
-        self._forms: dict[int, _Form] = {}
+        self._forms: dict[int, _NamelessNode] = {}
 
     @contextmanager
     def remembering(self) -> Iterator[None]:
@@ -125,7 +125,7 @@ class Stepper:
         proto: NodeProto = self._makers[next(t.name for t in node.outputs if t.name)]
         return proto
 
-    def form_of(self, node: Node) -> "_Form":
+    def form_of(self, node: Node) -> "_NamelessNode":
         if id(node) not in self._forms:
             self._forms[id(node)] = self._form(self.proto_of(node))
         return self._forms[id(node)]
@@ -169,8 +169,8 @@ class Stepper:
         key = None if tensor is None else blob_key(tensor)
         return None if key is None else self._skeleton.blobs[key]
 
-    def _form(self, proto: NodeProto) -> "_Form":
-        form = _Form(proto)
+    def _form(self, proto: NodeProto) -> "_NamelessNode":
+        form = _NamelessNode(proto)
         # What a body or a function means depends on the whole model.
         is_own = form.has_bodies or (proto.domain, proto.op_type) in self._functions
         opset = self._opsets.get(plain_domain(proto.domain))
@@ -179,9 +179,9 @@ class Stepper:
         return form
 
     def _nodes_in(self, proto: NodeProto) -> Iterator[NodeProto]:
-        return all_nodes(self._one_node_model(_Form(proto), {}))
+        return all_nodes(self._one_node_model(_NamelessNode(proto), {}))
 
-    def _session(self, form: "_Form", fed: Mapping[str, Held]) -> LoadedModel:
+    def _session(self, form: "_NamelessNode", fed: Mapping[str, Held]) -> LoadedModel:
         key = (form.key, *(fed[s].type if s in fed else (id(self), n) for s, n in form.inputs))
         if key in self._cache.sessions:
             return self._cache.sessions[key]
@@ -202,13 +202,13 @@ class Stepper:
                 self._cache.sessions.pop(self._with_weights.popleft(), None)
         return session
 
-    def _load(self, form: "_Form", proto: ModelProto) -> LoadedModel:
+    def _load(self, form: "_NamelessNode", proto: ModelProto) -> LoadedModel:
         heavy = any(word in form.node.op_type for word in _HEAVY) or bool(proto.functions)
         skeleton = Skeleton(proto, self._skeleton.blobs, self._skeleton.name)
         threads = _HEAVY_THREADS if heavy else 1
         return LoadedModel(self.worker, skeleton, self._options, threads=threads)
 
-    def _one_node_model(self, form: "_Form", types: Mapping[str, ValueType]) -> ModelProto:
+    def _one_node_model(self, form: "_NamelessNode", types: Mapping[str, ValueType]) -> ModelProto:
         whole = self._skeleton.proto
         graph = GraphProto(name="step", node=[form.node])
         for slot, name in form.inputs:
@@ -227,7 +227,7 @@ class Stepper:
         )
 
 
-class _Form:
+class _NamelessNode:
     """A node without its names, so that nodes that do the same look the same."""
 
     def __init__(self, proto: NodeProto) -> None:

@@ -66,7 +66,7 @@ class Searched:
 
 
 @dataclass(frozen=True, eq=False)
-class Walk:
+class LastMove:
     """The last move in a diagram. It holds for as long as `subject` is selected."""
 
     diagram: object
@@ -222,7 +222,7 @@ class State:
     # Whether the graph takes the place of the list, and the columns and lines that it has.
     graphing: bool = False
     room: tuple[int, int] | None = None
-    walk: Walk | None = None
+    walk: LastMove | None = None
 
     tasks: tuple[Task, ...] = ()
     # For each kind of question, the last one that was answered, and its answer.

@@ -23,7 +23,7 @@ def test_no_two_classes_share_a_name(nodes):
     places = defaultdict(list)
     for place, node in nodes:
         if isinstance(node, ast.ClassDef):
-            places[node.name].append(place)
+            places[node.name.lstrip("_")].append(place)
     assert {name: found for name, found in places.items() if len(found) > 1} == {}
 
 

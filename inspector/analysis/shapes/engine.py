@@ -38,7 +38,7 @@ _MAY_FIND_NOTHING = frozenset({"NonZero", "Compress", "NonMaxSuppression", "Slic
 
 
 @dataclass
-class _Scope:
+class _CallScope:
     """The main graph or one call of a function, with the bodies inside it."""
 
     opsets: Mapping[str, int]
@@ -65,7 +65,7 @@ class _Engine:
         self._inner_steps = 0
 
     def run(self) -> ShapeTrace:
-        graph, scope = self._model.graph, _Scope(self._model.opsets)
+        graph, scope = self._model.graph, _CallScope(self._model.opsets)
         inputs = [Fact.of(named_input_type(tensor), self.symbols.size) for tensor in graph.inputs]
         scope.facts.update(zip(map(id, graph.inputs), inputs, strict=True))
         trace = ShapeTrace(graph, inputs)
@@ -75,7 +75,7 @@ class _Engine:
             trace.steps.append(self._step(node, scope))
         return trace
 
-    def _enter(self, scope: _Scope, graph: Graph, given: Sequence[Fact | None]) -> ShapeTrace:
+    def _enter(self, scope: _CallScope, graph: Graph, given: Sequence[Fact | None]) -> ShapeTrace:
         self._progress.check()
         self._inner_steps += len(graph.nodes)
         since, inputs = self.symbols.local_count, []
@@ -94,7 +94,7 @@ class _Engine:
             graph, inputs, steps, [self.symbols.forget_locals(f, since) for f in outputs]
         )
 
-    def _step(self, node: Node, scope: _Scope) -> TraceStep:
+    def _step(self, node: Node, scope: _CallScope) -> TraceStep:
         call = self._call(node, scope)
         outcome, bodies = self._outcome(node, call, scope)
         inputs = [fact for fact in call.inputs if fact is not None]
@@ -114,7 +114,7 @@ class _Engine:
         return TraceStep(node, call, outputs, sources, bodies, outcome.failure)
 
     def _outcome(
-        self, node: Node, call: Call, scope: _Scope
+        self, node: Node, call: Call, scope: _CallScope
     ) -> tuple[InferredOutputs, Sequence[Body]]:
         if call.op == "Constant" and not call.domain and node.outputs:
             held = constant_of(node.outputs[0])
@@ -139,13 +139,13 @@ class _Engine:
         key = id(function), call.key()
         if key not in self._calls:
             arguments = {**plain_attributes(function_defaults(function), {}), **call.attrs}
-            scope = _Scope({**self._model.opsets, **function_opsets(function)}, arguments)
+            scope = _CallScope({**self._model.opsets, **function_opsets(function)}, arguments)
             self._calls[key] = self._enter(scope, function, call.inputs)
         trace = self._calls[key]
         return InferredOutputs(trace.outputs, is_symbolic=True), [Body(trace, 1)]
 
     def _run_bodies(
-        self, call: Call, bodies: Mapping[str, Graph], scope: _Scope
+        self, call: Call, bodies: Mapping[str, Graph], scope: _CallScope
     ) -> tuple[InferredOutputs, Sequence[Body]]:
         enter = partial(self._enter, scope)
         try:
@@ -157,7 +157,7 @@ class _Engine:
             return InferredOutputs((), True, failure), traces
         return InferredOutputs(outputs, is_symbolic=True), traces
 
-    def _call(self, node: Node, scope: _Scope) -> Call:
+    def _call(self, node: Node, scope: _CallScope) -> Call:
         domain = plain_domain(node.domain)
         return Call(
             node.op,
@@ -168,7 +168,7 @@ class _Engine:
             tuple(bool(tensor.name) for tensor in node.outputs),
         )
 
-    def _read(self, tensor: Tensor, scope: _Scope) -> Fact | None:
+    def _read(self, tensor: Tensor, scope: _CallScope) -> Fact | None:
         if isinstance(tensor, Constant) and id(tensor) not in scope.facts:
             scope.facts[id(tensor)] = constant_fact(tensor)
         return scope.facts.get(id(tensor), NOTHING) if tensor.name else None

@@ -146,7 +146,7 @@ class OwnLayout(BoxLayout):
 
     def read(self, outputs: Values, size: Size) -> Iterator[Boxes]:
         with users_code(option("postprocess")):
-            found = self.function(_Watched(outputs, self.used))
+            found = self.function(_NotedOutputs(outputs, self.used))
         try:
             if isinstance(found, Mapping):
                 found = found["boxes"], found["scores"], found["labels"]
@@ -161,7 +161,7 @@ class OwnLayout(BoxLayout):
         yield boxes
 
 
-class _Watched(UserDict[str, Any]):
+class _NotedOutputs(UserDict[str, Any]):
     """Outputs that note which are taken. Each is a copy, since decoders often work in place."""
 
     def __init__(self, outputs: Values, used: dict[str, None]) -> None:

@@ -52,7 +52,7 @@ class Reading:
         return self.kind in ("logits", "probabilities", "odds")
 
 
-def reading_of(name: str, value: Any, tensor: Tensor | None, as_scores: bool = False) -> Reading:
+def reading_of(name: str, value: Any, tensor: Tensor | None, as_scores: bool) -> Reading:
     """What an output holds.
 
     `value` is the reference's on one sample. With `as_scores`, the user has said what it is.

@@ -80,8 +80,8 @@ class Standard:
         tolerances: Tolerances,
         inputs: Inputs,
         first: Sample,
-        greedy: Greedy | None = None,
-        rerun: Rerun = lambda _: None,
+        greedy: Greedy | None,
+        rerun: Rerun,
     ) -> None:
         """The standard for one reference.
 

@@ -125,17 +125,20 @@ class Grouper:
 
     def _with_runs(self, pieces: list[Piece], module: Module) -> list[Piece]:
         """Join minor operators that feed each other. Neighbours in flow order make no cycle."""
-        stack: list[Piece | _Run] = []
+        stack: list[Piece | _NodeChain] = []
         for piece in pieces:
             if isinstance(piece, Group) or self._stands_alone(piece, module):
                 stack.append(piece)
                 continue
-            run = _Run([piece], {id(piece)}, {id(tensor.producer) for tensor in piece.inputs})
-            while stack and isinstance(top := stack[-1], _Run) and top.ids & run.feeders:
+            run = _NodeChain([piece], {id(piece)}, {id(tensor.producer) for tensor in piece.inputs})
+            while stack and isinstance(top := stack[-1], _NodeChain) and top.ids & run.feeders:
                 run = top.joined(run)
                 stack.pop()
             stack.append(run)
-        return [self._run_piece(item, module) if isinstance(item, _Run) else item for item in stack]
+        return [
+            self._run_piece(item, module) if isinstance(item, _NodeChain) else item
+            for item in stack
+        ]
 
     def _stands_alone(self, node: Node, module: Module) -> bool:
         if self._tree.module_of(node) is not module:
@@ -146,7 +149,7 @@ class Grouper:
             or bool(node.subgraphs)
         )
 
-    def _run_piece(self, run: _Run, module: Module) -> Piece:
+    def _run_piece(self, run: _NodeChain, module: Module) -> Piece:
         nodes = sorted(run.nodes, key=self._tree.place)
         if len(nodes) == 1:
             return nodes[0]
@@ -167,12 +170,12 @@ class Grouper:
 
 
 @dataclass
-class _Run:
+class _NodeChain:
     nodes: list[Node]
     ids: set[int]
     feeders: set[int]
 
-    def joined(self, other: _Run) -> _Run:
+    def joined(self, other: _NodeChain) -> _NodeChain:
         """Grows the larger of the two, which keeps a long run from being copied again and again."""
         small, large = sorted((self, other), key=lambda run: len(run.nodes))
         large.nodes += small.nodes

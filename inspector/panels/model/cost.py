@@ -176,7 +176,7 @@ def _operator_rows(cost: Cost) -> list[tuple[Words, Figures]]:
 
 def _module_rows(cost: Cost) -> list[tuple[Words, Figures]]:
     """The tree, with repeats folded, opened where most of the cost is."""
-    top = _Group([cost._root], "", cost)
+    top = _ModuleRow([cost._root], "", cost)
     room, waiting = _MODULE_ROWS, [top]
     while waiting and room > 1:
         group = max(waiting, key=lambda group: group.share)
@@ -186,26 +186,26 @@ def _module_rows(cost: Cost) -> list[tuple[Words, Figures]]:
     return list(top.rows())
 
 
-class _Group:
+class _ModuleRow:
     """A row of the module table: one module, or the same module in each copy of a repeat."""
 
     def __init__(self, members: list[Module], name: str | None, cost: Cost) -> None:
         self.members, self.name, self._cost = members, name, cost
         self.figures = total(cost.by_scope[member.path] for member in members)
-        self.children: list[_Group] = []
+        self.children: list[_ModuleRow] = []
         whole = cost.by_scope[cost._root.path]
         self.share = max(
             _measure(cost, self.figures) / (_measure(cost, whole) or 1),
             self.figures.weight_bytes / (whole.weight_bytes or 1),
         )
 
-    def open(self, room: int) -> list["_Group"]:
+    def open(self, room: int) -> list["_ModuleRow"]:
         """Gives the children that matter a row each, and the rest one together."""
         folded = [member.folded_children() for member in self.members]
         if len(set(map(len, folded))) > 1:
             return []
         groups = [
-            _Group([m for copy in copies for m in modules_in(copy)], copies[0].name, self._cost)
+            _ModuleRow([m for copy in copies for m in modules_in(copy)], copies[0].name, self._cost)
             for copies in zip(*folded, strict=True)
         ]
         largest = heapq.nlargest(min(room - 1, _CHILD_ROWS), groups, lambda group: group.share)
@@ -216,7 +216,7 @@ class _Group:
         if len(rest) <= 1:
             self.children = groups
         else:
-            others = _Group([m for group in rest for m in group.members], None, self._cost)
+            others = _ModuleRow([m for group in rest for m in group.members], None, self._cost)
             self.children = [*(group for group in groups if group in kept), others]
         return kept
 

@@ -42,7 +42,7 @@ class InputOptions:
     seed: int = 0
 
 
-class _Place(NamedTuple):
+class _SampleOrigin(NamedTuple):
     """How to have a sample again."""
 
     label: str
@@ -70,7 +70,7 @@ class Inputs:
         self._first_optional = math.inf
         self._dropped: set[int] = set()
         self._fitter = Fitter(model.name, types, options.dims, self._remarks)
-        self._places: list[_Place] = []
+        self._places: list[_SampleOrigin] = []
         self._skipped: dict[str, InputError] = {}
         self._held_bytes = 0
         self._entry_numbers = itertools.count()
@@ -144,7 +144,7 @@ class Inputs:
                 self._pass_over(entry, bad[at])
                 continue
             truth = None if self._truth is None else self._truth.take(entry, 1)
-            self._places.append(_Place(entry.label, entry, 0, self.rows, truth, at))
+            self._places.append(_SampleOrigin(entry.label, entry, 0, self.rows, truth, at))
             self.rows += 1
         truths = tuple(place.truth[0] for place in self._places if place.truth)
         return Sample(plural(len(self.labels), "row"), feeds, truth=truths or None)
@@ -261,7 +261,7 @@ class Inputs:
                 truth = entry.truth and (entry.truth[number:][:1] if rows[1:] else entry.truth)
                 if self._truth is not None:
                     truth = self._truth.take(entry, count)
-                self._places.append(_Place(row.label, kept, number, self.rows, truth, at))
+                self._places.append(_SampleOrigin(row.label, kept, number, self.rows, truth, at))
                 self.rows += count
                 yield self._sample(len(self._places) - 1, entry, row)
         if self._truth is not None and self._places:

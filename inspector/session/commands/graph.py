@@ -21,7 +21,7 @@ from inspector.session.drawings import (
 from inspector.session.entries import lineage
 from inspector.session.questions import put
 from inspector.session.selection import COMPARISON_TABS, focused_node, selected
-from inspector.session.state import State, Walk
+from inspector.session.state import LastMove, State
 
 if TYPE_CHECKING:
     from inspector.render.diagram.diagram import Diagram
@@ -63,7 +63,7 @@ def cursor_in(state: State, diagram: Diagram) -> str:
     return box.id if box else next(inside, "")
 
 
-def _walk(state: State, diagram: Diagram) -> Walk | None:
+def _walk(state: State, diagram: Diagram) -> LastMove | None:
     walk = state.walk
     return walk if walk and walk.diagram is diagram and walk.subject is selected(state) else None
 
@@ -192,7 +192,7 @@ def _at(
         moved = _picking(state, diagram.figure.changes[box.target])
     else:
         moved = _selecting(state, box)
-    moved = replace(moved, walk=Walk(diagram, selected(moved), name, tuple(ways), before))
+    moved = replace(moved, walk=LastMove(diagram, selected(moved), name, tuple(ways), before))
     if not ways[1:]:
         return moved
     return moved.saying(f"Way {ways.index(name) + 1} of {len(ways)}. ← → take the others.", "muted")
