@@ -62,6 +62,7 @@ class ExportInvestigation(Investigation):
 
     reference: ExportSide
     candidate: ExportSide
+    can_blame = can_repair = True
 
     def __init__(
         self,
@@ -71,6 +72,7 @@ class ExportInvestigation(Investigation):
         progress: Progress,
         samples: tuple[Inputs, Workload] | None = None,
         on_mismatch: Callable[[Comparison], object] | None = None,
+        is_alone: bool = False,
     ) -> None:
         """`on_mismatch` gets the verdict before the files are looked at, which cannot lift it."""
         self._given, self._exports = options, (reference, candidate)
@@ -87,15 +89,14 @@ class ExportInvestigation(Investigation):
             loaded = LoadedFiles(worker)
             sides = (ExportSide(export, self._generation, loaded) for export in self._exports)
             plain = replace(with_steps(options), allow=(), blame=False)
-            super().__init__(next(sides), next(sides), plain, progress, samples)
+            super().__init__(next(sides), next(sides), plain, progress, samples, is_alone=is_alone)
             if on_mismatch and self.evidence and self.comparison.match is False:
                 on_mismatch(self.comparison)
-            files, steps = self._swaps(progress) if self.evidence else ([], [])
-            fed = self._recorded_feeds(steps) if self.evidence else {}
+            swaps = self._swaps(progress) if self.evidence else None
             loaded.clear()
         self.reads = (*self.reads, *self._exports)
-        if self.evidence:
-            self._look_at_files(files, fed, progress)
+        if swaps:
+            self._look_at_files(*swaps, progress)
         if options.blame:
             self.comparison = self.blamed(progress)
 
@@ -107,8 +108,8 @@ class ExportInvestigation(Investigation):
     def _searched(self, evidence: Evidence, progress: Progress) -> Evidence:
         return evidence
 
-    def _swaps(self, progress: Progress) -> tuple[list[FileResult], list[Sample]]:
-        """What each file is to blame for, and the reference's steps on the worst samples."""
+    def _swaps(self, progress: Progress) -> tuple[list[FileResult], dict[str, list[Values]]]:
+        """What each file is to blame for, and what each that differs is fed."""
         outputs, reference = self._evidence().outputs, self._exports[0]
         progress.report("Looking at the files one by one")
         worst = [outputs.worst.index, *(result._index for result in outputs.by_sample)]
@@ -128,15 +129,12 @@ class ExportInvestigation(Investigation):
                 return float(name in self._differing)
             return recovered_share(loss(), loss(name))
 
-        return [
+        files = [
             FileResult(name, reference.file_name(own), name in self._differing, recovered(name))
             for name, (own, _) in self._pairs.items()
-        ], steps
-
-    def _recorded_feeds(self, steps: Sequence[Sample]) -> dict[str, list[Values]]:
-        worst = self._evidence().outputs.worst
-        return {
-            name: recorded_feeds(self._exports[1], self._pairs[name][1], worst, steps)
+        ]
+        return files, {
+            name: recorded_feeds(self._exports[1], self._pairs[name][1], outputs.worst, steps)
             for name in self._differing
         }
 
@@ -157,7 +155,8 @@ class ExportInvestigation(Investigation):
             verdicts.append(decide_file(found.evidence, found.comparison.failure))
             reasons += (in_file(name, r) for r in reasons_of(verdicts[-1]))
             warnings += file_warnings(name, found.comparison, found.evidence)
-        files.sort(key=lambda file: (-_faults(self.by_file.get(file.file)), -(file.recovered or 0)))
+        faulty = {name for name, found in self.by_file.items() if has_fault(found)}
+        files.sort(key=lambda file: (file.file not in faulty, -(file.recovered or 0)))
         self._shown = next((file.file for file in files if file.file in self.by_file), self._shown)
         self.comparison = self._with_files(
             replace(
@@ -211,7 +210,9 @@ class ExportInvestigation(Investigation):
     def alone(self, result: SampleResult, progress: Progress) -> Comparison:
         only = self.inputs, [self.inputs.sample(result._index)]
         options = replace(self._given, blame=False)
-        return ExportInvestigation(*self._exports, options, progress, only).comparison
+        return ExportInvestigation(
+            *self._exports, options, progress, only, is_alone=True
+        ).comparison
 
     def changes(self, progress: Progress = SILENT) -> tuple[Change, ...]:
         """Those of the file that is shown. With no run, those of all."""
@@ -227,14 +228,6 @@ class ExportInvestigation(Investigation):
                 for change in static_changes(reference.model, candidate.model, progress)
             )
         return self._changes
-
-    @property
-    def can_blame(self) -> bool:
-        return True
-
-    @property
-    def can_repair(self) -> bool:
-        return True
 
     @property
     def _shown_file(self) -> Investigation:
@@ -338,5 +331,5 @@ def _finds(query: str, pair: tuple[ModelSide, ModelSide]) -> bool:
     return False
 
 
-def _faults(found: Investigation | None) -> bool:
-    return found is not None and any(c.kind == "fault" for c in found.comparison.culprits)
+def has_fault(found: Investigation) -> bool:
+    return any(culprit.kind == "fault" for culprit in found.comparison.culprits)

@@ -13,6 +13,7 @@ from inspector.diff.export_investigation import (
     are_of_one_kind,
     fed_to,
     file_pairs,
+    has_fault,
     investigated,
     recorded_feeds,
 )
@@ -71,8 +72,6 @@ class _FileAttempts(Attempts):
     ) -> None:
         super().__init__(sides, file, samples, 1, progress)
         self._whole, self._few, self._enough = whole, _first_few(samples), enough
-        # Those that meet the goal itself.
-        self.passing: set[Attempt] = set()
 
     def probe(self, edits: Iterable[Edit]) -> Attempt:
         return self._attempt(tuple(edits), 0)
@@ -86,10 +85,8 @@ class _FileAttempts(Attempts):
         few = judged(side, self._few, standard, self._progress)
         passes = bool(samples) and few.passes
         passes = passes and judged(side, samples, standard, self._progress).passes
-        attempt = Attempt(edits, few.loss, passes or few.loss < self._enough, 0.0, _bytes(file))
-        if passes:
-            self.passing.add(attempt)
-        return attempt
+        met = passes or few.loss < self._enough
+        return Attempt(edits, few.loss, met, 0.0, _bytes(file), passes=passes)
 
 
 def _first_few(steps: Sequence[Sample]) -> Sequence[Sample]:
@@ -159,12 +156,12 @@ class ExportRepair(RepairJob):
         elif found := self._offer(edited, attempts.judge(()).met):
             offer = self._offers[file] = found
         else:
-            self._passes = attempts.judge(()) in attempts.passing
+            self._passes = attempts.judge(()).passes
             return
         moves = min(_MOVES, self._options.trials or 1)
         search = self._searches[file] = RemedySearch(attempts, room, moves, progress, edited.edits)
         search.run(offer)
-        self._passes = search.best in attempts.passing
+        self._passes = search.best.passes
 
     def _loss(self, side: ExportSide) -> float:
         standard = self._sides.outputs.standard.by_scores()
@@ -177,8 +174,7 @@ class ExportRepair(RepairJob):
         if not (feeds and are_of_one_kind(*pair)):
             return None
         found = investigated(pair, feeds, self._options, False, self._progress)
-        is_sound = found.evidence and all(c.kind != "fault" for c in found.comparison.culprits)
-        if is_needless and is_sound:
+        if is_needless and found.evidence and not has_fault(found):
             return None
         # Step by step, so that the first few are of different samples.
         fed = fed_to(export, file.candidate, sorted(self._fitted, key=lambda sample: sample.step))

@@ -11,10 +11,9 @@ from inspector.diff.investigation import Investigation
 from inspector.diff.options import CompareOptions
 from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.outputs.workload import answered
-from inspector.diff.remedies.catalogue import Catalogue
-from inspector.diff.remedies.offer import Offer, joined_offers
+from inspector.diff.remedies.offer import Offer
 from inspector.diff.repair.before_after import MeasuredModel, standings
-from inspector.diff.repair.branches import looks_at_branches
+from inspector.diff.repair.branches import offer_for_branches
 from inspector.diff.repair.destinations import Destination
 from inspector.diff.repair.outcome import EditedFile, described
 from inspector.diff.repair.samples import Split, held
@@ -143,5 +142,4 @@ def offer_from(found: Investigation, samples: Sequence[Sample], progress: Progre
     assert found.evidence is not None
     # These runs show all inner tensors, and would hold on to the memory for them.
     with keeping_sessions(False):
-        looks = looks_at_branches(found.evidence, sides, culprits, samples, found.options, progress)
-        return joined_offers([Catalogue(look, progress).offer for look in looks])
+        return offer_for_branches(found.evidence, sides, culprits, samples, found.options, progress)

@@ -281,5 +281,6 @@ def test_the_repair_of_a_folder_with_one_model_is_a_folder(tmp_path):
     prompts = ["the cat", "a dog ran", "the log and", "then a mat"]
     repair = inspector.repair(*(tmp_path / n for n in "abc"), text=prompts, steps=5, max_wer=0)
     assert (repair.met, repair.after.measures["wer"]) == (True, 0)
+    assert repair.path == tmp_path / "c"
     text = inspector.run(tmp_path / "c", text="on the", steps=5)["text"]
     assert text == language.continued("on the", 5)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain, count
+from typing import Any
 
 from inspector.analysis.shapes.facts import Dim, Fact
 from inspector.analysis.shapes.sizes import Expression, Size, symbol, symbols_in
@@ -19,6 +20,15 @@ def input_symbols(model: Model) -> list[str]:
     """The names of the inputs' free dimensions. Axis 0 of `x`, if it has none, is `x_dim0`."""
     shapes = [named_input_type(tensor).shape or () for tensor in model.graph.inputs]
     return list(dict.fromkeys(dim for shape in shapes for dim in shape if isinstance(dim, str)))
+
+
+def input_sizes(model: Model, feeds: Mapping[str, Any]) -> dict[str, int]:
+    """The sizes that these feeds give the inputs' free dimensions."""
+    sizes: dict[str, int] = {}
+    for tensor in model.graph.inputs:
+        shapes = named_input_type(tensor).shape or (), getattr(feeds.get(tensor.name), "shape", ())
+        sizes |= {dim: size for dim, size in zip(*shapes, strict=False) if isinstance(dim, str)}
+    return sizes
 
 
 def named_input_type(tensor: Tensor) -> ValueType:

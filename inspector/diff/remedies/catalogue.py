@@ -18,8 +18,8 @@ from inspector.analysis.values.elements import Array
 from inspector.base.progress import Progress
 from inspector.base.text import share_text
 from inspector.diff.differences.originals import Original, Originals
+from inspector.diff.evidence import Evidence
 from inspector.diff.outputs.whole import ModelSides
-from inspector.diff.pairs import TensorPair
 from inspector.diff.region import Region, labels
 from inspector.diff.regions.opsets import PER_AXIS_OPSET, can_raise
 from inspector.diff.remedies.delays import Delays
@@ -52,6 +52,8 @@ from inspector.runtime.connection import ModelError
 from inspector.runtime.inputs.entries import Sample
 from inspector.runtime.latency import is_processor
 
+# The samples on which the reference's inner tensors are watched.
+_OBSERVED = 32
 # A range is fitted again if that leaves at most this share of its error.
 _MISFIT = 0.7
 _WORTH_CLIPPING = 0.9
@@ -71,23 +73,18 @@ class _QuantisedWeight(NamedTuple):
     source: Layer
 
 
-class Look(NamedTuple):
-    """What was found along one way through the branches, and samples that should go that way."""
-
-    sides: ModelSides
-    culprits: Sequence[Culprit]
-    pairs: Mapping[str, TensorPair]
-    # The regions whose faults the user has allowed.
-    allowed: Collection[Region]
-    samples: Sequence[Sample]
-
-
 class Catalogue:
-    """It makes the `offer` for one way through the models' branches."""
+    """It makes the `offer` for one way through the models' branches, which `samples` take."""
 
-    def __init__(self, look: Look, progress: Progress) -> None:
-        sides, samples = look.sides, look.samples
-        self._sides, self._pairs = sides, look.pairs
+    def __init__(
+        self,
+        sides: ModelSides,
+        evidence: Evidence,
+        culprits: Sequence[Culprit],
+        samples: Sequence[Sample],
+        progress: Progress,
+    ) -> None:
+        self._sides, self._pairs = sides, evidence.findings.by_candidate
         self._reference, self._candidate = sides.reference.model, sides.candidate.model
         self._originals, self._roles = Originals(self._reference), Roles(self._reference)
         self._delays = Delays(self._reference, sides.worst.feeds, progress)
@@ -101,7 +98,7 @@ class Catalogue:
         products = self._products(weights, channels, ranges)
         fitted = partial(self._fitted, weights, channels, ranges, products, progress)
         try:
-            free, stretches, peaks = fitted(samples)
+            free, stretches, peaks = fitted(samples[:_OBSERVED])
         except ModelError:
             # A model that was laid flat may run on no other sample.
             free, stretches, peaks = fitted([sides.worst])
@@ -133,7 +130,7 @@ class Catalogue:
             self.offer.faster.append(
                 UnsignedRanges(nodes, "", "the same values, for faster kernels")
             )
-        self._add_regions(look, stretches)
+        self._add_regions(evidence, culprits, stretches)
 
     def _for_weights(self, weights: list[_QuantisedWeight]) -> Iterator[Edit]:
         """The costly edits that go by a weight, and so reach its layers in all branches."""
@@ -152,17 +149,20 @@ class Catalogue:
                 delay = self._delays.in_float([weight.source.node])
                 yield FloatInput(*about, layer.weight.name, sources, delay=delay)
 
-    def _add_regions(self, look: Look, stretches: list[WideStretch]) -> None:
+    def _add_regions(
+        self, evidence: Evidence, culprits: Sequence[Culprit], stretches: list[WideStretch]
+    ) -> None:
         """A proved fault is undone. A region that has another remedy is the last resort."""
         offer = self.offer
         covered = {label for edit in offer.costly for label in edit.nodes}
         faults: list[Edit] = [replace(edit, sides=self._sides) for edit in stretches]
         flat: list[Edit] = []
-        for culprit in look.culprits:
+        allowed = [cause.region for cause in evidence.findings.causes if evidence.is_allowed(cause)]
+        for culprit in culprits:
             region = culprit._region
             delay = self._delays.in_float(region.reference_nodes)
             edit = restored_region(culprit, self._sides, self._roles.of_region(region), delay)
-            if region in look.allowed:
+            if region in allowed:
                 offer.last_resort.append(edit)
             elif isinstance(edit, UndoneFault):
                 faults.append(edit)

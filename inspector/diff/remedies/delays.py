@@ -4,12 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
 from inspector.analysis.cost.charges import Ledger
 from inspector.analysis.layers import layers_of
 from inspector.analysis.shapes.engine import trace_model
-from inspector.analysis.shapes.symbols import named_input_type
+from inspector.analysis.shapes.symbols import input_sizes
 from inspector.base.progress import Progress
 from inspector.graph.model import Model
 from inspector.graph.node import Node
@@ -25,15 +23,9 @@ class Delays:
     """Added time, as a share of what the reference's products would take in integers."""
 
     def __init__(self, reference: Model, feeds: Mapping[str, Any], progress: Progress) -> None:
-        dims = {
-            dim: size
-            for tensor in reference.graph.inputs
-            for shapes in [(named_input_type(tensor).shape or (), _shape(feeds.get(tensor.name)))]
-            for dim, size in zip(*shapes, strict=False)
-            if isinstance(dim, str)
-        }
+        trace, _ = trace_model(reference, input_sizes(reference, feeds), progress)
         self._macs = Counter[int]()
-        for charge in Ledger().charges(trace_model(reference, dims, progress)[0]):
+        for charge in Ledger().charges(trace):
             self._macs[id(charge.node)] += charge.figures.macs or 0
         # Where sizes depend on data, a layer uses each weight at least once.
         for layer in layers_of(reference):
@@ -51,7 +43,3 @@ class Delays:
 
     def dequantising(self, elements: int) -> float:
         return _DEQUANTISING * elements / self._total
-
-
-def _shape(value: Any) -> tuple[int, ...]:
-    return value.shape if isinstance(value, np.ndarray) else ()

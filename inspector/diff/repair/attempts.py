@@ -50,6 +50,8 @@ class Attempt:
     bytes: int = 0
     # The error and the measures.
     figures: tuple[float, Measures] = math.inf, {}
+    # Of an export's file, whose aim may be less: whether the goal itself holds.
+    passes: bool = False
 
     @property
     def ran(self) -> bool:

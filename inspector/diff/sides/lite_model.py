@@ -23,7 +23,7 @@ from inspector.runtime.inputs.elements import is_float
 from inspector.runtime.inputs.entries import Sample, Values
 from inspector.runtime.lite.meaning import LiteStepper, checked_translation, operator_by_operator
 from inspector.runtime.lite.runner import LiteRunner, program_of
-from inspector.runtime.lite.translation import LiteTranslation, Seen
+from inspector.runtime.lite.translation import LiteTranslation
 from inspector.runtime.options import RunOptions
 from inspector.runtime.process import warm_up
 from inspector.runtime.stepper import StepCache
@@ -82,7 +82,7 @@ class LiteSide(Side):
     def _outline(self) -> Model:
         """The unchecked translation. Its ends are real, and its Transposes hint at their layout."""
         try:
-            skeleton = LiteTranslation(self.program, self._opset, Seen()).skeleton(self.name)
+            skeleton = LiteTranslation(self.program, self._opset, {}, {}).skeleton(self.name)
         except ValueError as error:
             raise InputError(f"{self.name}: its graph is damaged. Convert it again.") from error
         return model_from_skeleton(skeleton, self.model)

@@ -25,7 +25,7 @@ from inspector.runtime.flow import Flow
 from inspector.runtime.held import Held
 from inspector.runtime.lite.pads import fold_pads
 from inspector.runtime.lite.runner import LiteProgram, LiteRunner, real, stored
-from inspector.runtime.lite.translation import LiteTranslation, Seen
+from inspector.runtime.lite.translation import LiteTranslation
 from inspector.runtime.options import RunOptions
 from inspector.runtime.stepper import StepCache, Stepper
 
@@ -64,7 +64,7 @@ def checked_translation(
             worker.send()
         opaque: set[LiteOperator] = set()
         while True:
-            translation = LiteTranslation(program, opset, Seen(shapes, known), opaque)
+            translation = LiteTranslation(program, opset, shapes, known, opaque)
             skeleton = translation.skeleton(like.name)
             stepper = LiteStepper(cache, skeleton, program)
             evaluation = Evaluation(Flow(model_from_skeleton(skeleton, like)), stepper, {})

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper
@@ -20,28 +20,27 @@ _OPSETS = 14, 21
 _WIDTHS_OF_LAST_OPSET = (TensorProto.INT4, TensorProto.UINT4, TensorProto.INT16)
 
 
-class Seen(NamedTuple):
-    """What a run has shown: the shapes, and the integers that no input's values move."""
-
-    shapes: Mapping[LiteTensor, tuple[int, ...]] = {}
-    known: Mapping[LiteTensor, NDArray[Any]] = {}
-
-
 class LiteTranslation:
     """An operator with no rule, or that is `opaque`, stays one node of the file's own domain.
 
     `opset` is the reference's: with the same one, their nodes can be compared setting by setting.
+    `shapes` and `known` are what a run has shown, as in `Tensors`.
     """
 
     def __init__(
-        self, program: LiteProgram, opset: int, seen: Seen, opaque: Collection[LiteOperator] = ()
+        self,
+        program: LiteProgram,
+        opset: int,
+        shapes: Mapping[LiteTensor, tuple[int, ...]],
+        known: Mapping[LiteTensor, NDArray[Any]],
+        opaque: Collection[LiteOperator] = (),
     ) -> None:
         self._program, graph = program, program.graph
         types = {tensor.dtype for operator in graph.operators for tensor in operator.reads}
         opset = min(max(opset, _OPSETS[0]), _OPSETS[1])
         opset = opset if types.isdisjoint(_WIDTHS_OF_LAST_OPSET) else _OPSETS[1]
         names = NamePool(tensor.name for tensor in (*graph.inputs, *graph.outputs))
-        self._tensors = Tensors(opset, names, *seen)
+        self._tensors = Tensors(opset, names, shapes, known)
         self.placed = self._tensors.placed
         self.translated: list[LiteOperator] = []
         # By the name of each node.
@@ -50,7 +49,7 @@ class LiteTranslation:
         for tensor in graph.inputs:
             self._add_input(tensor)
         for operator in graph.operators:
-            if all(tensor in seen.known for tensor in operator.outputs):
+            if all(tensor in known for tensor in operator.outputs):
                 continue
             if operator in opaque or not self._translate(operator):
                 self._keep(operator)
