@@ -171,7 +171,7 @@ def _culprits(
 def _given_pairs(sides: ModelSides, mapping: Mapping[str, str]) -> list[TensorPair]:
     """Those that the interface, the user or the passes of a loop settle."""
     taken = {*mapping, *mapping.values()}
-    borders = [p for p in pass_borders(sides) if taken.isdisjoint((p.reference, p.candidate))]
+    borders = [TensorPair(name, name, "name") for name in pass_borders(sides) if name not in taken]
     flows = sides.reference.flow, sides.candidate.flow
     return [*borders, *sides.interface.given_pairs(mapping, *flows)]
 

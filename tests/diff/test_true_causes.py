@@ -99,6 +99,32 @@ def test_what_a_loop_starts_from_is_one_fault_of_the_loop():
     assert inspector.compare(*pair, max_error=10, allow=["make_y"]).match
 
 
+@pytest.mark.parametrize("zeros", [False, True])
+def test_starts_pair_under_other_names_and_in_another_order(zeros):
+    def looped(first, second, order, op="Max"):
+        starts, states, results, ends = (
+            ", ".join(names[::order])
+            for names in (
+                ("v", "w"),
+                (f"float[4,4] {first}", f"float[4,4] {second}"),
+                (f"float[4,4] next_{first}", f"float[4,4] next_{second}"),
+                ("y", "z"),
+            )
+        )
+        text = f"""g (float[4,4] x) => (float[4,4] y, float[4,4] z) {{
+            {ends} = Loop(n, , {starts}) <body = b (int64 i, bool on, {states}) => (bool on, {results}) {{
+                e_{first} = Exp({first}) [mix] m_{first} = {op}(e_{first}, {second})
+                next_{first} = Sub(m_{first}, x) next_{second} = Mul({second}, x) }}>
+        }}"""
+        v, w = np.zeros((2, 4, 4), "f") if zeros else normal(1, 2, 4, 4)
+        return model(text, n=3, v=v, w=w)
+
+    result = inspector.compare(looped("h", "c", 1), looped("p", "q", -1))
+    assert result.match and not result.culprits
+    [(kind, node, cause)] = claims(looped("h", "c", 1), looped("p", "q", -1, "Min"))
+    assert (kind, node) == ("fault", "mix") and cause.startswith("The operator is Min instead")
+
+
 def test_a_starting_weight_that_the_body_converts_is_a_fault_of_the_loop():
     text = LOOP.replace("a = Mul(s,", "h = Cast<to=10>(s) f = Cast<to=1>(h) a = Mul(f,")
     text, start = text.replace("Sub(x, s)", "Neg(x)") % "w", normal(1, 4, 4)

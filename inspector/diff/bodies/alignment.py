@@ -7,7 +7,6 @@ from functools import partial
 
 from inspector.base.progress import Progress
 from inspector.diff.outputs.whole import ModelSides
-from inspector.diff.pairs import TensorPair
 from inspector.diff.sides.onnx_model import FlatSide
 from inspector.graph.node import Node
 from inspector.graph.tensor import Tensor
@@ -52,18 +51,17 @@ def _asked_conditions(reference: Flat, candidate: Flat) -> list[Tensor]:
 def _aligned(reference: Flatten, candidate: Flatten, closed: Collection[str]) -> tuple[Flat, Flat]:
     """Where the two go different ways, the node stays whole, and so its condition is compared.
 
-    Of two loops, the passes before the shorter one's last are still laid out. The values that both
-    carry under one name start at a node, where they are compared.
+    Of two loops, the passes before the shorter one's last are still laid out. What both start
+    from gets a node, where it can pair.
     """
     flats = reference(Plan()), candidate(Plan())
     plans = [Plan({key: choice.outcome for key, choice in flat.choices.items()}) for flat in flats]
     plans[0].cuts.update(dict.fromkeys(closed, 0))
     for choice, partner in counterparts(*flats):
         opened = min(choice.opened, partner.opened)
-        inputs = sorted(_body_inputs(flats[0], choice) & _body_inputs(flats[1], partner))
         for plan, key in zip(plans, (choice.key, partner.key), strict=True):
-            if inputs:
-                plan.starts[key] = inputs
+            if choice.op != "If":
+                plan.starts.add(key)
             if _settings(flats[0], choice) != _settings(flats[1], partner):
                 plan.cuts[key] = 0
             elif not go_alike(flats, choice, partner):
@@ -72,11 +70,6 @@ def _aligned(reference: Flatten, candidate: Flatten, closed: Collection[str]) ->
                 plan.limits[key] = opened
     is_changed = plans[0].cuts or plans[0].limits or plans[0].starts
     return (reference(plans[0]), candidate(plans[1])) if is_changed else flats
-
-
-def _body_inputs(flat: Flat, choice: Choice) -> set[str]:
-    body = flat.original.node(choice.place.id).subgraphs.get("body")
-    return {tensor.name for tensor in body.inputs} if body else set()
 
 
 def counterparts(reference: Flat, candidate: Flat) -> Iterator[tuple[Choice, Choice]]:
@@ -129,18 +122,13 @@ def _is_negated(node: Node) -> bool:
     return _is_negated(maker) != (maker.op == "Not")
 
 
-def pass_borders(sides: ModelSides) -> Iterator[TensorPair]:
-    """What a pass is handed, and what its counter picks, where both sides call it the same.
+def pass_borders(sides: ModelSides) -> Iterator[str]:
+    """What a pass hands to the next, and what its counter picks, where both sides call it the same.
 
     Left to values, a region could reach over passes, and a wrong index pair with another pass.
     """
     flat, flow, other = sides.reference.flat, sides.reference.flow, sides.candidate.flow
-    loops = set()
-    for choice, partner in counterparts(flat, sides.candidate.flat):
-        loops.add(choice.place)
-        for start, its_start in zip(choice.starts, partner.starts, strict=False):
-            if start in flow.maker and its_start in other.maker:
-                yield TensorPair(start, its_start, "name")
+    loops = {choice.place for choice, _ in counterparts(flat, sides.candidate.flat)}
     for scope in flat.scopes:
         if scope.owner not in loops or not scope.varying:
             continue
@@ -161,7 +149,7 @@ def pass_borders(sides: ModelSides) -> Iterator[TensorPair]:
                 for s in (step, *flow.readers.get(name, ()))
             )
             if is_handed_on or is_picked or is_looped:
-                yield TensorPair(name, name, "name")
+                yield name
 
 
 def _is_computed(flow: Flow, name: str) -> bool:

@@ -158,7 +158,7 @@ class SureRules:
         """
         siblings = [
             other.outputs[0]
-            for other in self._flow.readers[step.live_reads[0]][:MOST_STEPS]
+            for other in self._flow.readers[(step.live_reads or step.reads)[0]][:MOST_STEPS]
             if other is not step and other.op == step.op and other.outputs[0] not in self.pairs
         ]
         if not any(self._is_in_place(sibling, p) for sibling in siblings for p in equal):
@@ -219,11 +219,11 @@ class SureRules:
 
     def _round_trip(self, step: Step, tensor: Unpaired) -> Proposal | None:
         """The partner that an added Cast, or an added Q and DQ, started from."""
+        if step.op not in ("Cast", "DequantizeLinear", "QuantizeLinear"):
+            return None
         start = step.live_reads[0]
         if step.op == "DequantizeLinear" and self._flow.op_of(start) == "QuantizeLinear":
             start = self._flow.maker[start].live_reads[0]
-        elif step.op not in ("Cast", "DequantizeLinear", "QuantizeLinear"):
-            return None
         pair = self.pairs.get(start)
         if pair is None or not self._trace.is_pairable(pair.reference):
             return None

@@ -90,7 +90,7 @@ class _Walk:
             held = self._evaluation.made(name)
             if name in self._given:
                 self._impose(name, held)
-            elif step.live_reads:
+            elif name in self._flow.level:
                 self._ancestries[name] = self._ancestry(step)
                 if held is not None and self._park_unless_sure(name, held):
                     continue
@@ -170,7 +170,7 @@ class _Walk:
         deepest = max(levels.values(), default=0)
         return Ancestry(
             frozenset(source for source, level in levels.items() if level == deepest),
-            1 + max(parent.depth for parent in parents),
+            1 + max((parent.depth for parent in parents), default=0),
             step.op == "Transpose" or any(parent.turned for parent in parents),
         )
 

@@ -74,7 +74,7 @@ class Choice:
     outcome: int
     # How many passes are laid out; for an If, 1 or 0. The others still run inside a node.
     opened: int
-    # The flat names of the starting values that the plan asked for, in its order.
+    # The flat names of the starting values that have a node of their own.
     starts: tuple[str, ...] = ()
 
     @property

@@ -46,8 +46,8 @@ class Plan:
     cuts: dict[str, int] = field(default_factory=dict)
     # Passes to lay out in any loop, however late they come.
     passes: Collection[int] = ()
-    # Inputs of a loop's body whose starting values get a node of their own.
-    starts: dict[str, Sequence[str]] = field(default_factory=dict)
+    # The loops whose starting values get a node each.
+    starts: set[str] = field(default_factory=set)
 
 
 def _loop_depth(body: GraphProto) -> int:
@@ -177,7 +177,7 @@ class _Flattener:
         numbers = self._passes_to_open(key, passes.body, outcome, outer) if passes else [0]
         if self._plan.cuts.get(key) == 0:
             numbers = []
-        starts = passes.add_starts(self._plan.starts.get(key, ())) if passes and numbers else ()
+        starts = passes.add_starts() if passes and numbers and key in self._plan.starts else ()
         self._choices[key] = Choice(node.op_type, place, route, outcome, len(numbers), starts)
         scope = replace(outer, owner=place, route=route, copies=outer.copies * len(numbers))
         if not numbers:

@@ -46,18 +46,15 @@ class Passes:
         """What the body's inputs stand for in a pass."""
         raise NotImplementedError
 
-    def add_starts(self, names: Sequence[str]) -> tuple[str, ...]:
-        """Hand these carried values to the first pass by a node each. Returns their flat names."""
-        added = {}
-        for index, value in enumerate(
-            self.body.input[self._leading_inputs :][: len(self._carried)]
-        ):
-            is_plain = value.type.HasField("tensor_type") or self._opset >= _IDENTITY_OF_SEQUENCES
-            if is_plain and value.name in names:
-                given, key = self._carried[index], self._key(value, "0")
-                self._builder.add_glue("Identity", [given], self._place, key)
-                self._carried[index] = added[value.name] = key
-        return tuple(added.get(name, "") for name in names)
+    def add_starts(self) -> tuple[str, ...]:
+        """Hand the carried values to the first pass by a node each. Returns their flat names."""
+        given = list(self._carried)
+        for index, name in enumerate(given):
+            value = self.body.input[self._leading_inputs + index]
+            if value.type.HasField("tensor_type") or self._opset >= _IDENTITY_OF_SEQUENCES:
+                key = self._key(value, "0")
+                self._carried[index] = self._builder.add_glue("Identity", [name], self._place, key)
+        return tuple(name for name in self._carried if name not in given)
 
     @property
     def final_names(self) -> list[str]:
