@@ -112,7 +112,8 @@ def test_starts_pair_under_other_names_and_in_another_order(zeros):
             )
         )
         text = f"""g (float[4,4] x) => (float[4,4] y, float[4,4] z) {{
-            {ends} = Loop(n, , {starts}) <body = b (int64 i, bool on, {states}) => (bool on, {results}) {{
+            {ends} = Loop(n, , {starts}) <
+                body = b (int64 i, bool on, {states}) => (bool on, {results}) {{
                 e_{first} = Exp({first}) [mix] m_{first} = {op}(e_{first}, {second})
                 next_{first} = Sub(m_{first}, x) next_{second} = Mul({second}, x) }}>
         }}"""

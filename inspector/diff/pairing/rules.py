@@ -215,9 +215,9 @@ class Rules(SureRules):
         deepest = max((level.get(source, 0) for source in ancestry.sources), default=0)
 
         def is_paired(name: str) -> bool:
-            # What lies ahead is not, even if it repeats a stretch that has been paired.
-            is_repeat = level[name] <= deepest and self._trace.leader(name) in self._paired_leaders
-            return is_repeat or name in self._taken
+            # What lies ahead is not, even if it is reserved or repeats a stretch that is paired.
+            is_reached = self._trace.leader(name) in self._paired_leaders
+            return is_reached and (level[name] <= deepest or name in self._taken)
 
         sizes = {
             proposal: self._trace.region_size(proposal.reference, is_paired, limit + 1)
