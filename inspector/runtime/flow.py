@@ -139,7 +139,9 @@ class Flow:
         names = [tensor.name for tensor in tensors]
         live = tuple(tensor.name for tensor in value_reads(node) if tensor.name in self.level)
         outputs = tuple(tensor.name for tensor in node.outputs if tensor.name)
-        step = Step(len(self.steps), node, node.op, tuple(dict.fromkeys(names)), live, outputs)
+        # No Identity of the other model is a twin of a start.
+        op = "start" if outputs and outputs[0] in self.starts else node.op
+        step = Step(len(self.steps), node, op, tuple(dict.fromkeys(names)), live, outputs)
         self.steps.append(step)
         for name in step.reads:
             self.readers[name].append(step)
