@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -43,7 +44,13 @@ def name_of_dtype(dtype: Any) -> str | None:
         return dtype_name(dtype or 0)
     if isinstance(dtype, str) and dtype in _CODES:
         return dtype
-    return "string" if np.dtype(dtype).kind in "OUST" else np.dtype(dtype).name
+    return _name_of(np.dtype(dtype))
+
+
+@lru_cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """numpy spells a name out anew each time, which is slow."""
+    return "string" if dtype.kind in "OUST" else dtype.name
 
 
 def shape_text(shape: Shape | None) -> str:

@@ -7,9 +7,9 @@ from functools import cached_property
 
 from inspector.analysis.dependence import value_reads
 from inspector.analysis.operands import COMMUTATIVE
-from inspector.analysis.selection import upstream
+from inspector.base.walks import reachable
 from inspector.graph.model import Model
-from inspector.graph.node import Node, node_reads
+from inspector.graph.node import Node, feeders_of, node_reads
 from inspector.graph.tensor import Constant, Tensor
 from inspector.graph.weights import constant_of
 
@@ -159,5 +159,6 @@ class Flow:
 
 def _needed_nodes(model: Model, kept: Iterable[Tensor]) -> list[Node]:
     """A node that no output depends on cannot be to blame."""
-    needed = {id(node) for node in upstream([*model.graph.outputs, *kept])}
+    makers = (tensor.producer for tensor in (*model.graph.outputs, *kept))
+    needed = set(map(id, reachable(filter(None, makers), feeders_of)))
     return [node for node in model.graph.sorted_nodes() if id(node) in needed]

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto
 
@@ -70,7 +71,7 @@ class Stepper:
         self._functions = {(function.domain, function.name) for function in proto.functions}
         self._opsets = opsets_of(proto)
         self._paths: dict[ByteSource, Path | None] = {}
-        # The small ones.
+        # Those that are small, or stay in their files.
         self._constants: dict[str, Held] = {}
         self._forms: dict[int, _NamelessNode] = {}
 
@@ -107,11 +108,11 @@ class Stepper:
             self._paths[blob.source] = blob.source.path_for_runtime()
         if blob is None or (path := self._paths[blob.source]) is None:
             return self._send(name, read_values(constant))
-        place = (str(path), blob.offset, str(numpy_dtype(declared.dtype)), declared.shape)
+        place = (str(path), blob.offset, np.dtype(numpy_dtype(declared.dtype)).str, declared.shape)
         if place not in self._cache.values:
             held = self._cache.values[place] = Held(self.worker, ValueType(dtype=declared.dtype))
             self.worker.submit("put_weight", held.key, *place)
-        return self._cache.values[place]
+        return self._constants.setdefault(name, self._cache.values[place])
 
     def embeds(self, constant: Constant, reader: Node) -> bool:
         """Whether an initializer goes into the reader's session, and is not to be held."""

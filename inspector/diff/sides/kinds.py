@@ -13,6 +13,7 @@ from inspector.diff.sides.side import Side
 from inspector.graph.loader import load
 from inspector.graph.model import Model
 from inspector.graph.reader.other_formats import is_lite
+from inspector.graph.storage.skeleton import skeleton_of
 from inspector.runtime.graphless import (
     holds_predictions,
     holds_tensors,
@@ -95,7 +96,10 @@ def _candidate_side(candidate: Any, options: CompareOptions) -> Side:
         from inspector.diff.sides.lite_model import LiteSide
 
         return LiteSide(model, options)
-    return ModelSide(model, options.candidate_run)
+    side = ModelSide(model, options.candidate_run)
+    # Until the graph has been built, this is a mere copy.
+    side.skeleton = skeleton_of(model)
+    return side
 
 
 def _foreign_side(source: Any, options: CompareOptions, plain: ModelSide | None = None) -> Side:
