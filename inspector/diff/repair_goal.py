@@ -182,7 +182,10 @@ class _ModelRepair(RepairJob):
         return measured_models(self._sides, files[0].mended, self._fitted[0])
 
     def _diff(self, files: Sequence[EditedFile], path: Path, has_failed: bool) -> Comparison:
-        mended = files[0].mended
+        mended, run = files[0].mended, self._options.candidate_run
+        if mended.options != run:
+            # An optimised graph was measured as it stands. The user's level may fuse it again.
+            mended = ModelSide(mended.model, run)
         mended.name = mended.model.name = mended.skeleton.name = path.name
         with keeping_sessions(False):
             arguments = self._options, self._progress, self._split.spent

@@ -84,6 +84,14 @@ def test_a_setting_that_keeps_the_fusion_is_preferred():
     assert run(FOUR_BITS, feeds) != pytest.approx(expected, abs=1e-3)
 
 
+def test_a_repair_is_judged_at_the_level_that_fuses_it_again(tmp_path):
+    feeds, path = [feeds_of(FOUR_BITS) for _ in range(8)], tmp_path / "repaired.onnx"
+    levels = {"optimize": "none", "candidate_optimize": "all"}
+    repair = inspector.repair(FOUR_BITS, FOUR_BITS, path, feeds, **levels)
+    assert inspector.compare(FOUR_BITS, path, feeds, **levels).match is False
+    assert not repair.met
+
+
 def test_the_blocked_layout_is_named():
     feeds = feeds_of(CONVOLUTION)
     warning = warning_of(CONVOLUTION, feeds, "extended", rtol=0, atol=0)
