@@ -20,6 +20,7 @@ class Module:
     path: str = "/"
     kind: str = ""  # its class, function or operator, where the file says
     inferred: bool = False  # found from structure: the file has no name for it
+    is_idiom: bool = False  # inferred, and one layer that is spelt out as several operators
     parent: Module | None = None
     children: list[Module] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)

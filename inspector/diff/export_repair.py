@@ -182,9 +182,8 @@ class ExportRepair(RepairJob):
         return offer_from(found, samples, self._progress)
 
     def _measured_models(self, files: Sequence[EditedFile]) -> list[MeasuredModel]:
-        return list(
-            map(self._measured_model, (self._reference, self._candidate, self._with(files)))
-        )
+        sides = self._reference, self._candidate, self._with(files)
+        return [self._measured_model(side) for side in sides]
 
     def _measured_model(self, side: ExportSide) -> MeasuredModel:
         export, greedy = side.export, self._sides.outputs.standard.greedy

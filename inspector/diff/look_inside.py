@@ -153,10 +153,8 @@ def _culprits(
     """Pairs, regions and causes, and all three once more if an error is taken back later on."""
     fresh = candidate.restarted()
     pairing = pair_tensors(trace, candidate, given, progress)
-    partition, alone = (
-        Partition(trace, candidate, pairing),
-        OwnRun(trace, fresh.restarted(), pairing),
-    )
+    partition = Partition(trace, candidate, pairing)
+    alone = OwnRun(trace, fresh.restarted(), pairing)
     with candidate.stepper.worker.working_off(alone.stretches):
         causes = find_causes(partition, tolerance, progress)
     faulty = ends_of(cause for cause in causes if not cause.is_rounding)

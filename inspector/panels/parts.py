@@ -75,6 +75,8 @@ class Column:
     shrinks: bool = False
     # In a terminal too narrow for whole rows, this last column goes under the others.
     drops: bool = False
+    # For a legend.
+    meaning: str = ""
 
 
 @dataclass(frozen=True)

@@ -72,8 +72,8 @@ class BlockFinder:
         ]
         return _Piece(module, nodes, hash((module.stem, *sorted(telling))))
 
-    def _inferred(self, name: str, pieces: Sequence[_Piece]) -> _Piece:
-        module = Module(name, inferred=True)
+    def _inferred(self, name: str, pieces: Sequence[_Piece], is_idiom: bool = False) -> _Piece:
+        module = Module(name, inferred=True, is_idiom=is_idiom)
         _fill(module, pieces)
         nodes = [node for piece in pieces for node in piece.nodes]
         return _Piece(module, nodes, hash((name, *(piece.token for piece in pieces))))
@@ -87,7 +87,7 @@ class BlockFinder:
                 nodes = [p.nodes[0] for p in takewhile(lambda p: isinstance(p.item, Node), ahead)]
                 if idiom := idiom_at_start(nodes, self._flow, self._plumbing):
                     name, length = idiom
-                    piece = self._inferred(name, ahead[:length])
+                    piece = self._inferred(name, ahead[:length], is_idiom=True)
             grouped.append(piece)
             index += length
         return grouped

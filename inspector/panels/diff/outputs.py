@@ -15,8 +15,8 @@ from inspector.panels.parts import Action, Column, Line, Part, Span, Table, Word
 _SHOWN = 5
 _MEANINGS = {
     "error": "the distance from the reference, relative to its size",
-    "top-1": "how often both choose the same class",
-    "KL": "how far apart the probabilities are",
+    "top1": "how often both choose the same class",
+    "kl": "how far apart the probabilities are",
     "cosine": "1 if all rows point alike",
     "boxes": "the share that both find",
     "accuracy": "reference → candidate",
@@ -52,16 +52,18 @@ def output_parts(outputs: Sequence[OutputPair], samples: int) -> list[Part]:
 
 
 def legend(table: Table) -> str:
-    """What its columns mean."""
-    titles = (column.title for column in table.columns if column.title in _MEANINGS)
-    return " ".join(f"{title}: {_MEANINGS[title]}." for title in titles)
+    return " ".join(f"{c.title}: {c.meaning}." for c in table.columns if c.meaning)
+
+
+def figure_column(name: str) -> Column:
+    return Column(measure_title(name), "right", meaning=_MEANINGS.get(name, ""))
 
 
 def measure_columns(rows: Sequence[Measures], sided: bool = False) -> dict[str, list[Words]]:
-    """By title. `sided` takes in those that have a figure for each side."""
+    """By name. `sided` takes in those that have a figure for each side."""
     names = dict.fromkeys((*BUILT_IN, *(name for measures in rows for name in measures)))
     return {
-        measure_title(name): [measure_text(name, measures.get(name)) for measures in rows]
+        name: [measure_text(name, measures.get(name)) for measures in rows]
         for name in names
         if any(name in m and (sided or not isinstance(m[name], Mapping)) for m in rows)
     }
@@ -95,7 +97,7 @@ def _table(rows: Sequence[OutputPair], outputs: Mapping[str, OutputPair]) -> Tab
         figures["rel"] = [error_text(pair.rel) for pair in rows]
         figures["n"] = [f"{pair.n:,.0f}" if pair.n < float("inf") else "–" for pair in rows]
     figures["dnan"] = [Span(f"{p.dnan:,.0f}", "error") if _has_nan(p) else "–" for p in rows]
-    shown = {title: cells for title, cells in figures.items() if set(cells) != {"–"}}
+    shown = {name: cells for name, cells in figures.items() if set(cells) != {"–"}}
     names = [
         Span(
             _title(p),
@@ -105,7 +107,7 @@ def _table(rows: Sequence[OutputPair], outputs: Mapping[str, OutputPair]) -> Tab
         for p in rows
     ]
     marks = [mark(pair.match, pair.judged) for pair in rows]
-    columns = (Column(), Column("output", shrinks=True), *(Column(t, "right") for t in shown))
+    columns = (Column(), Column("output", shrinks=True), *map(figure_column, shown))
     return Table(columns, tuple(zip(marks, names, *shown.values(), strict=True)))
 
 

@@ -9,8 +9,8 @@ from inspector.base.terms import command
 from inspector.base.text import listed, plural, share_text, short_bytes
 from inspector.diff.repair_results import Remedy
 from inspector.diff.results import Repair, Reproducer
-from inspector.panels.diff.outputs import legend
-from inspector.panels.figures import error_span, measure_text, measure_title
+from inspector.panels.diff.outputs import figure_column, legend
+from inspector.panels.figures import error_span, measure_text
 from inspector.panels.model.times import latency_words, milliseconds
 from inspector.panels.parts import (
     Action,
@@ -93,9 +93,8 @@ def _figures(measures: Mapping[str, Any], names: Sequence[str]) -> list[str]:
     return [measure_text(name, measures.get(name)) for name in names]
 
 
-def _columns(names: Sequence[str], *others: str) -> list[Column]:
-    titles = "error", *(measure_title(name) for name in names), "size", *others
-    return [Column(title, "right") for title in titles]
+def _columns(names: Sequence[str], clock: str) -> list[Column]:
+    return [figure_column(name) for name in ("error", *names, "size", clock)]
 
 
 def _measure_names(measures: Mapping[str, Any]) -> list[str]:

@@ -9,7 +9,7 @@ from inspector.base.errors import InputError
 from inspector.base.folders import SOUND_SUFFIXES
 from inspector.base.text import cut, plural
 from inspector.diff.results import Comparison, Decoding, SampleResult
-from inspector.panels.diff.outputs import measure_columns
+from inspector.panels.diff.outputs import figure_column, measure_columns
 from inspector.panels.diff.transcripts import transcript_parts, transcripts
 from inspector.panels.figures import error_span, mark, measure_text, measure_title
 from inspector.panels.parts import (
@@ -31,6 +31,7 @@ from inspector.panels.parts import (
 )
 from inspector.runtime.inputs.data.pictures import open_picture
 from inspector.runtime.inputs.data.sounds import read_sound
+from inspector.runtime.inputs.entries import UNNAMED
 
 _LISTED = 3
 _TEXT_LENGTH = 130
@@ -52,7 +53,7 @@ def origin_text(comparison: Comparison) -> str:
     if comparison.generated:
         return f"Figures are {on_generated(comparison)}."
     seen = (r for r in comparison.by_sample if r._index == comparison._worst_index)
-    if (result := next(seen, None)) is None or result.sample == "inputs":
+    if (result := next(seen, None)) is None or result.sample == UNNAMED:
         return ""
     failed = comparison.decoding and comparison.decoding.first_mismatch
     return f"Figures are on {result.sample}{f', step {failed.step}' if failed else ''}."
@@ -73,10 +74,10 @@ def sample_parts(comparison: Comparison) -> list[Part]:
         **measure_columns([result.measures for result in worst]),
     }
     if all(result._classes for result in worst):
-        figures.pop("top-1", None)
+        figures.pop("top1", None)
         figures["class"] = list(map(_classes, worst))
     names = [Span(r.sample, "name", Action("sample", str(n))) for n, r in enumerate(worst)]
-    columns = (Column(), Column("sample", shrinks=True), *(Column(t, "right") for t in figures))
+    columns = (Column(), Column("sample", shrinks=True), *map(figure_column, figures))
     rows = zip([mark(False)] * len(worst), names, *figures.values(), strict=True)
     gist = f"{len(failing):,} of {comparison.samples:,} differ"
     return [Heading(("Samples  ", Span(gist, "muted"))), Table(columns, tuple(rows))]

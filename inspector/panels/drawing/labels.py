@@ -139,7 +139,7 @@ class Labeller:
         """The title, name and detail of a module that is a single layer."""
         module, nodes = group.module, group.nodes
         is_layer = len(majors) == 1 and len(nodes) <= _NODES_OF_A_LAYER
-        if module.inferred and not module.stem.endswith("block"):
+        if module.is_idiom:
             return module.stem, "", self._details(majors[0]) if is_layer else ""
         if is_layer:
             return shorten(majors[0].op, NAME_WIDTH), name, self._details(majors[0])

@@ -41,6 +41,8 @@ class Tile:
     frame: Frame | None = None
     inner: Level | None = None
     label: list[str] = field(default_factory=list)
+    # What is bold at the label's start.
+    title: str = ""
     # Of two graphs side by side, the one that it is in.
     side: int = 0
     x: int = 0
@@ -87,6 +89,7 @@ def fit(block: Tile, width: int, compact: bool) -> None:
     phrases, shape = _phrases(box)
     title = [] if compact else wrap(phrases[0], room, break_long_words=False)
     lines = [cut(line, room) for line in title or phrases[:1]]
+    block.title = lines[0]
     for phrase in filter(None, phrases[1:]):
         if cell_len(lines[-1]) + 2 + cell_len(phrase) <= room:
             lines[-1] += f"  {phrase}"

@@ -215,8 +215,7 @@ class Diagram:
                 self._write(x, row, f"[{'':{width - 2}}]", paper or _MUTED)
             self._write(x + 1, row, " " * (width - 2), paper)
             self._write(x + 2, row, line, paper)
-        title = lines[0].partition("  ")[0]
-        self._write(x + 2, y + (not self._compact), title, f"bold {paper}".strip())
+        self._write(x + 2, y + (not self._compact), block.title, f"bold {paper}".strip())
         if shape:
             self._write(x + PIN + 1, bottom, f" {shape}" if self._compact else f" {shape} ", _TYPE)
 

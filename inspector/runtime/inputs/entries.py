@@ -13,6 +13,8 @@ from inspector.graph.value_type import ValueType, numpy_dtype
 # Tensors, sequences and maps, by name.
 Values: TypeAlias = Mapping[str, Any]
 Padding: TypeAlias = NDArray[np.bool_] | None
+# The label of values that were given alone, and not as a file.
+UNNAMED = "inputs"
 
 
 class Prepared(dict[str, Any]):

@@ -29,7 +29,7 @@ from inspector.runtime.inputs import tensor_files
 from inspector.runtime.inputs.data.labels import class_of, classes_of
 from inspector.runtime.inputs.data.sidecars import Preparation
 from inspector.runtime.inputs.decoder import decoder_of
-from inspector.runtime.inputs.entries import Entry, Prepared, Values
+from inspector.runtime.inputs.entries import UNNAMED, Entry, Prepared, Values
 from inspector.runtime.inputs.tensor_files import Loose, gathered, only_input
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Sources:
         written = [self._text(f"text {n}", False, text) for n, text in enumerate(texts, 1)]
         is_one = isinstance(source, str | os.PathLike | Mapping) or hasattr(source, "shape")
         if is_one or not (source is None or isinstance(source, Iterable)):
-            found = self._item("inputs", source)
+            found = self._item(UNNAMED, source)
         elif source is None or isinstance(source, Sequence):
             numbered = enumerate(source or (), 1)
             found = [e for n, item in numbered for e in self._item(f"sample {n}", item)]
