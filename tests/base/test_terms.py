@@ -88,9 +88,9 @@ def test_no_message_below_the_command_line_spells_a_flag():
             elif isinstance(node, ast.Call) and ast.unparse(node.func) == "shell_line":
                 passed.update(ast.walk(node))
             elif isinstance(node, ast.Constant) and node not in passed and name not in allowed:
-                spelt += [
-                    (name, flag) for flag in re.findall(r"(?<![\w-])--[a-z]+", str(node.value))
-                ]
+                # In a field of a template, it is spelt as the caller would.
+                text = re.sub(r"\{(\w+:)?--\w+\}", "", str(node.value))
+                spelt += [(name, flag) for flag in re.findall(r"(?<![\w-])--[a-z]+", text)]
     assert not spelt
 
 
