@@ -10,7 +10,7 @@ from inspector.diff.statement import Statement
 
 # One bad file in a folder is normal. With more than one in this many, the rest are another test.
 _SKIPPED_ONE_IN = 20
-_OF_VALUES = ("output", "found sample")
+_OF_VALUES = ("output", "found sample", "not finite")
 _OF_NODES = ("fault", "hidden", "branch")
 
 
@@ -78,6 +78,8 @@ def _differences(evidence: Evidence) -> Iterator[Statement]:
         yield Statement("found sample", name=failing[0].reference, found=found)
     elif failing:
         yield Statement("output", names=[keys.get(p.reference, p.reference) for p in failing])
+    if spoilt := [p.reference for p in failing if _is_spoilt(p, outputs)]:
+        yield Statement("not finite", names=[keys.get(name, name) for name in spoilt])
     if not standard.is_complete:
         lost = [keys.get(name, name) for name in standard.interface.lost]
         yield Statement("lost output", side=evidence.candidate.name, names=lost)
@@ -88,6 +90,12 @@ def _differences(evidence: Evidence) -> Iterator[Statement]:
         yield Statement("fault", evidence=evidence, found=found)
     elif evidence.hiding is not None:
         yield Statement("hidden", hiding=evidence.hiding)
+
+
+def _is_spoilt(pair: OutputPair, outputs: Outputs) -> bool:
+    """Where goals alone judge an output, only a NaN or an infinity makes it not near."""
+    tolerance = outputs.standard.tolerances[pair.reference]
+    return tolerance.has_only_goals and not outputs.tallies[pair.reference].is_near
 
 
 def _doubts(evidence: Evidence) -> Iterator[Statement]:

@@ -184,6 +184,41 @@ def test_a_swapped_sub_that_fuses_away():
     assert result.match is False and "swapped" in result.culprits[0].cause
 
 
+@pytest.mark.parametrize("split", [False, True], ids=["one sample", "a sample for each row"])
+@pytest.mark.parametrize("last", ["y = Cast<to=1>(s)", "y = Identity(s)"], ids=["hidden", "seen"])
+def test_no_goal_passes_an_output_that_overflows(last, split):
+    """The infinity stands where the largest score was, so the class stays the same."""
+    kind = "float" if "Cast" in last else "float16"
+    reference = model("g (float[n,8] x) => (float[n,8] y) { y = Mul(x, x) }")
+    text = f"g (float[n,8] x) => ({kind}[n,8] y) {{ h = Cast<to=10>(x) s = Mul(h, h) {last} }}"
+
+    def result(peak):
+        x = normal(0, 20, 8)
+        x[3, 2] = peak
+        inputs = [{"x": row[None]} for row in x] if split else {"x": x}
+        return inspector.compare(reference, model(text), inputs, min_top1={"y": 0.9})
+
+    assert result(200).match is True
+    spoilt = result(300)
+    assert spoilt.match is False and "overflows" in spoilt.culprits[0].cause
+
+
+@pytest.mark.parametrize("rows", [1, 100], ids=["one sample", "rows in batches"])
+@pytest.mark.parametrize(
+    ("wanted", "got", "match"), [(1, np.nan, False), (9, np.inf, False), (-1e9, -np.inf, True)]
+)
+def test_no_goal_passes_a_nan_or_an_infinity_but_as_a_mask(tmp_path, rows, wanted, got, match):
+    text = "g (float[n,4] x) => (float[n,4] y) { big = Greater(x, limit) y = Where(big, w, x) }"
+    models = (model(text, limit=np.float32(50), w=np.float32(w)) for w in (wanted, got))
+    x = normal(0, 100, 4)
+    x[3, 2] = 60
+    np.savetxt(tmp_path / "x.csv", x, delimiter=",")
+    inputs = {"x": x} if rows == 1 else tmp_path / "x.csv"
+    result = inspector.compare(*models, inputs, min_top1={"y": 0.9})
+    assert result.outputs[0].match is match and result.outputs[0].measures["top1"] > 0.9
+    assert ("not finite" in [reason.kind for reason in result.reasons]) is not match
+
+
 def test_an_overflow_that_float32_hides():
     half = "h = Cast<to=10>(b) s = Mul(h, h) r = Sqrt(s) y = Cast<to=1>(r)"
     models = pair("b = Mul(x, big) %s", "s = Mul(b, b) y = Sqrt(s)", half, big=np.float32(500))

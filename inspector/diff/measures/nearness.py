@@ -26,6 +26,13 @@ def value_error(expected: Any, got: Any) -> float:
     return math.inf if leaves is None else max(errors, default=0.0)
 
 
+def is_spoilt(expected: Any, got: Any) -> bool:
+    """Whether one side alone has a NaN or an infinity. One that stands for a mask is harmless."""
+    leaves = leaves_of(expected, got) or ()
+    floats = (both for both in leaves if all(side.dtype.kind == "f" for side in both))
+    return any(math.isinf(relative_error(*both)) for both in floats)
+
+
 def rows_compared(
     expected: NDArray[Any], got: NDArray[Any], tolerance: Tolerance
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:

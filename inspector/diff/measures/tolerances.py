@@ -31,6 +31,10 @@ class Tolerance:
     scaled_by_candidate: bool = False
     goals: tuple[Goal, ...] = ()
 
+    @property
+    def has_only_goals(self) -> bool:
+        return bool(self.goals) and self.max_error is None
+
     def __str__(self) -> str:
         bounds = [*map(str, self.goals)]
         if self.max_error is not None:

@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from inspector.diff.measures.nearness import leaves_of, rows_compared, value_error, values_match
+from inspector.diff.measures.nearness import (
+    is_spoilt,
+    leaves_of,
+    rows_compared,
+    value_error,
+    values_match,
+)
 from inspector.diff.measures.tally import Tally
 from inspector.diff.measures.tolerances import Tolerance
 from inspector.diff.outputs.standard import Standard
@@ -63,13 +69,18 @@ def pair_of(pair: TensorPair, tally: Tally, match: bool, judged: bool) -> Output
 
 
 def _add_nearness(tally: Tally, expected: Any, got: Any, tolerance: Tolerance) -> None:
-    is_replaced = bool(tolerance.goals) and tolerance.max_error is None
+    is_replaced = tolerance.has_only_goals
     if tally.batch > 1:
         errors, are_near = rows_compared(expected, got, tolerance)
     else:
         errors = np.array([value_error(expected, got)])
         are_near = np.array([is_replaced or values_match(expected, got, tolerance)])
-    are_near |= is_replaced
+    if is_replaced:
+        are_near[:] = True
+        # A goal would overlook an infinity in the place of the best score, or a NaN in few rows.
+        for row in np.flatnonzero(np.isinf(errors)).tolist():
+            both = (expected[[row]], got[[row]]) if tally.batch > 1 else (expected, got)
+            are_near[row] = not is_spoilt(*both)
     tally.error, tally.is_near = float(errors.max()), bool(are_near.all())
     tally.distance = Distance(**max_diff(expected, got))
     leaves = leaves_of(expected, got)
