@@ -174,7 +174,7 @@ def test_a_detour_through_integers_is_no_conversion():
     text = SQUARE % "m = Mul(x, k) %s y = Sin(u)"
     parts = "u = Identity(m)", "c = Cast<to=6>(m) u = Cast<to=1>(c)"
     pair = (model(text % part, k=np.float32(3)) for part in parts)
-    assert causes(*pair) == [("make c", "The candidate adds Cast.")]
+    assert causes(*pair) == [("make c", "The candidate adds Cast to int32.")]
 
 
 @pytest.mark.parametrize(

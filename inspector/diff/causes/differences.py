@@ -36,6 +36,7 @@ from inspector.graph.model import Model
 from inspector.graph.node import Node
 from inspector.graph.operators import SOFTMAXES, is_random_node
 from inspector.graph.tensor import Tensor
+from inspector.graph.value_type import dtype_name
 from inspector.graph.weights import constant_of, element_count, read_values
 
 # A constant of more elements goes by its own name, and a smaller one by its operand's.
@@ -401,6 +402,8 @@ def op_names(operations: Iterable[Operation]) -> list[Statement | str]:
     def named(operation: Operation) -> Statement | str:
         if operation.built_in and operation.op == "Add":
             return Statement("bias", op=operation.node.op)
+        if operation.op == "Cast" and (dtype := dtype_name(operation.node.attrs.get("to", 0))):
+            return Statement("cast", dtype=dtype)
         if operation.op == "Dropout" and is_random_node(operation.node):
             return Statement("training_dropout")
         return operation.op

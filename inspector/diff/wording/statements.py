@@ -62,6 +62,7 @@ SENTENCES = {
         "Check the order of their names."
     ),
     "bias": "bias of {op}",
+    "cast": "Cast to {dtype}",
     "training_dropout": "Dropout in training mode",
     # Weights
     "weight": "The weight {names:names} {how.statement}.",
