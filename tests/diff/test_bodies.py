@@ -3,7 +3,7 @@ import onnx
 import pytest
 from onnxruntime.quantization import quantize_dynamic
 
-from inspector import compare, run
+from inspector import compare, repair, run
 from tests.runtime.test_bodies import CASES as NESTED_CASES
 from tests.runtime.test_bodies import HEADER, IN_F
 from tests.support.building import parse_model
@@ -130,6 +130,20 @@ def test_a_repair_reaches_any_depth(name, old, new, tmp_path):
     np.testing.assert_allclose(run(tmp_path / "repaired.onnx", other)["y"], expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("starts", ["start, wrong", "wrong, start", "wrong, wrong"])
+def test_a_wrong_start_is_repaired_without_the_rest_of_its_loop(starts, tmp_path):
+    text = """g (float[2,4] x, int64 n) => (float[2,4] y, float[2,4] z) {
+        y, z = Loop(n, , %s) <body = b (int64 i, bool c, float[2,4] g, float[2,4] h) => (
+            bool go, float[2,4] p, float[2,4] q) { go = Identity(c) p = Add(g, x) q = Mul(h, x) }>
+    }"""
+    reference = model(text % "start, start", start=X)
+    candidate = model(text % starts, start=X, wrong=X[::-1] * 2)
+    samples = [{"x": X * scale, "n": np.array(3)} for scale in (1, 2)]
+    assert repair(reference, candidate, tmp_path / "repaired.onnx", samples).met
+    got = run(tmp_path / "repaired.onnx", {"x": X, "n": np.array(2)})
+    np.testing.assert_allclose([got["y"], got["z"]], [3 * X, X**3], rtol=1e-6)
+
+
 def test_a_change_for_one_pass_alone_is_repaired_with_the_whole_loop(tmp_path):
     text = """g (float[2,4] x) => (float[2,4] y) { y = Scan(x, W) <num_scan_inputs = 1, body = b (
         float[2,4] h, float[4,4] w) => (float[2,4] next) {
@@ -139,9 +153,9 @@ def test_a_change_for_one_pass_alone_is_repaired_with_the_whole_loop(tmp_path):
     assert [(c.candidate_nodes, c.steps, c.recovered) for c in result.culprits] == [
         (("mix",), ("#1",), 1)
     ]
-    repair = result.repair(1, tmp_path / "repaired.onnx")
-    assert "restored whole, since 'mix' needs another change in each pass" in repair.notes[0]
-    np.testing.assert_equal(run(repair.path, {"x": -X}), run(layers[0], {"x": -X}))
+    mended = result.repair(1, tmp_path / "repaired.onnx")
+    assert "restored whole, since 'mix' needs another change in each pass" in mended.notes[0]
+    np.testing.assert_equal(run(mended.path, {"x": -X}), run(layers[0], {"x": -X}))
 
 
 def test_a_whole_loop_is_restored_without_the_faults_beside_it(tmp_path):
@@ -151,11 +165,11 @@ def test_a_whole_loop_is_restored_without_the_faults_beside_it(tmp_path):
     )
     first = "zero = Constant<value_int = 0>() [pick] u = Gather(s, zero)"
     candidate = text.replace("Elu(z)", "Elu<alpha = 1.01>(z)")
-    repair = compare(model(text), model(candidate, "[pick] u = Gather(s, i)", first), feeds).repair(
+    mended = compare(model(text), model(candidate, "[pick] u = Gather(s, i)", first), feeds).repair(
         1, tmp_path / "repaired.onnx"
     )
     feeds = feeds | {"n": np.array(9)}
-    np.testing.assert_equal(run(repair.path, feeds), run(model(candidate), feeds))
+    np.testing.assert_equal(run(mended.path, feeds), run(model(candidate), feeds))
 
 
 def test_a_constant_start_makes_no_second_culprit():

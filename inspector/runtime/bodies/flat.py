@@ -74,8 +74,9 @@ class Choice:
     outcome: int
     # How many passes are laid out; for an If, 1 or 0. The others still run inside a node.
     opened: int
-    # The flat names of the starting values that have a node of their own.
-    starts: tuple[str, ...] = ()
+    # The flat names of the starting values that have a node of their own, with the loop's input
+    # that each stands for.
+    starts: Mapping[str, int] = field(default_factory=dict, hash=False)
 
     @property
     def key(self) -> str:

@@ -177,7 +177,7 @@ class _Flattener:
         numbers = self._passes_to_open(key, passes.body, outcome, outer) if passes else [0]
         if self._plan.cuts.get(key) == 0:
             numbers = []
-        starts = passes.add_starts() if passes and numbers and key in self._plan.starts else ()
+        starts = passes.add_starts() if passes and numbers and key in self._plan.starts else {}
         self._choices[key] = Choice(node.op_type, place, route, outcome, len(numbers), starts)
         scope = replace(outer, owner=place, route=route, copies=outer.copies * len(numbers))
         if not numbers:

@@ -46,15 +46,17 @@ class Passes:
         """What the body's inputs stand for in a pass."""
         raise NotImplementedError
 
-    def add_starts(self) -> tuple[str, ...]:
-        """Hand the carried values to the first pass by a node each. Returns their flat names."""
-        given = list(self._carried)
-        for index, name in enumerate(given):
-            value = self.body.input[self._leading_inputs + index]
+    def add_starts(self) -> dict[str, int]:
+        """Hand the carried values to the first pass by a node each. Returns `Choice.starts`."""
+        starts = {}
+        for index, name in enumerate(self._carried):
+            slot = self._leading_inputs + index
+            value = self.body.input[slot]
             if value.type.HasField("tensor_type") or self._opset >= _IDENTITY_OF_SEQUENCES:
                 key = self._key(value, "0")
                 self._carried[index] = self._builder.add_glue("Identity", [name], self._place, key)
-        return tuple(name for name in self._carried if name not in given)
+                starts[key] = slot
+        return starts
 
     @property
     def final_names(self) -> list[str]:

@@ -118,6 +118,7 @@ class _Patch:
         bodies: list[Body] = [*all_graphs(proto), *proto.functions]
         self._names = NamePool(name for body in bodies for name in defined_names(body))
         self._names.avoid(node.name for node in all_nodes(proto))
+        self._starts = ChainMap(*(dict(choice.starts) for choice in flat.choices.values()))
         # Others may read a constant as it was, so one that changed is a new tensor.
         self._fresh = {
             name
@@ -133,7 +134,7 @@ class _Patch:
         edits: dict[Hashable, list[tuple[Place, str]]] = {}
         for name in filter(self._is_changed, self._new.needed):
             place = self._place_of(name)
-            slot = list(self._old.makers[name].output).index(name)
+            slot = self._starts.get(name), list(self._old.makers[name].output).index(name)
             edits.setdefault((_path(place.scope), place.position, slot), []).append((place, name))
         for passes in edits.values():
             self._replace(*self._pattern(passes))
@@ -151,7 +152,7 @@ class _Patch:
         """Refuses a change that holds only for the branch or the pass that it was made in."""
         maker = self._old.makers[name]
         place = self._flat.places[maker.name]
-        if maker.name in self._flat.glue:
+        if maker.name in self._flat.glue and name not in self._starts:
             raise self._refusal(f"the change is to how {place.address!r} runs its body")
         kept = {read for made in self._closure(name) for read in self._new.reads(made)}
         varying = set().union(*(scope.varying for scope in place.scope.chain)) - kept
@@ -201,8 +202,11 @@ class _Patch:
     def _replace(self, place: Place, name: str) -> None:
         home = self._home(place.scope)
         node = home.body.node[place.position]
-        slot = list(self._old.makers[name].output).index(name)
-        local, node.output[slot] = node.output[slot], self._names.claim(node.output[slot])
+        if name in self._starts:
+            local = node.input[self._starts[name]] = self._names.claim("start")
+        else:
+            slot = list(self._old.makers[name].output).index(name)
+            local, node.output[slot] = node.output[slot], self._names.claim(node.output[slot])
         copies = []
         for made in self._closure(name):
             if made in self._new.makers and made not in home.added:
