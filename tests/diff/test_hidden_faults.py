@@ -413,3 +413,20 @@ def test_other_mask_values_are_not_called_rounding():
     result = inspector.compare(*(model(text, mask=mask) for mask in masks))
     assert result.match is False
     assert "mask with other values, first at m" in " ".join(result.warnings)
+
+
+def test_another_limit_on_a_condition_that_guards_a_look_up():
+    """Past the table's end, the inner condition cannot be computed, and neither model tries."""
+    text = """g (float[8] x) => (float[8] y) {
+        top = ReduceMax<keepdims=0>(x)
+        fits = Less(top, limit)
+        y = If(fits) <then_branch = look_up () => (float[8] t) {
+            row = Cast<to=7>(top)
+            on = Gather(table, row)
+            t = If(on) <then_branch = sine () => (float[8] u) { u = Sin(x) },
+                        else_branch = cosine () => (float[8] v) { v = Cos(x) }>
+        }, else_branch = other () => (float[8] e) { e = Neg(x) }>
+    }"""
+    models = (model(text, limit=np.float32(limit), table=np.ones(8, bool)) for limit in (5, 6))
+    result = inspector.compare(*models, {"x": np.linspace(0, 2, 8, dtype=np.float32)})
+    assert result.match is False and result.by_sample[0].sample == "found: values at a condition"

@@ -15,6 +15,7 @@ from inspector.diff.outputs.whole import ModelSides
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.diff.static.changes import changed_places
 from inspector.graph.node import Node
+from inspector.runtime.connection import ModelError
 from inspector.runtime.exposure import exposed
 from inspector.runtime.inputs.entries import Sample
 from inspector.runtime.inputs.generator import Generator
@@ -79,5 +80,12 @@ def _keeping_to(
             values = (np.asarray(value) for value in map(run(sample).get, names))
             return [value.tolist() for value in values if value.dtype.kind in "bi"]
 
+        def keeps(sample: Sample) -> bool:
+            try:
+                return way(sample) == first
+            except ModelError:
+                # A flat branch runs even where its condition would have kept the sample out.
+                return False
+
         first = way(start)
-        yield lambda sample: way(sample) == first
+        yield keeps
