@@ -31,9 +31,8 @@ def constant_nodes(nodes: Iterable[Node], fed: Container[int] = ()) -> set[int]:
     found: set[int] = set()
 
     def is_constant(tensor: Tensor) -> bool:
-        return (isinstance(tensor, Constant) or id(tensor.producer) in found) and id(
-            tensor
-        ) not in fed
+        is_fixed = isinstance(tensor, Constant) or id(tensor.producer) in found
+        return is_fixed and id(tensor) not in fed
 
     for node in nodes:
         if is_determined(node, is_constant):

@@ -35,11 +35,8 @@ class Changes:
     """Labelled changes to one sample. Some may be empty."""
 
     def __init__(self, generator: Generator, start: Values) -> None:
-        self._generator, self._needs, self._roles = (
-            generator,
-            generator.needs,
-            generator.needs.roles,
-        )
+        self._generator, self._needs = generator, generator.needs
+        self._roles = generator.needs.roles
         self._chance = np.random.default_rng(generator.seed)
         arrays = {k: v for k, v in start.items() if k in self._roles and isinstance(v, np.ndarray)}
         self._arrays: dict[str, Any] = {k: v for k, v in arrays.items() if v.size}

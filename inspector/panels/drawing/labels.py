@@ -41,11 +41,8 @@ _UNSAID_WHEN_ONE = frozenset({"strides", "dilations", "group", "alpha"})
 _SAID_BY_THE_WEIGHT = frozenset({"kernel_shape", "hidden_size", "axis"})
 _COMMON_OPS = frozenset({"Add", "Mul", "Sub", "Div"})
 _LONG_SYMBOL = re.compile(r"[^\W\d][\w.]{5,}")
-
 _AXIS_WIDTH = 12
-
 _TEXT_WIDTH = 44
-
 _SYMBOLS_SHORTENED = 12
 
 

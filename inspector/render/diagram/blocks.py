@@ -16,11 +16,8 @@ Cell: TypeAlias = tuple[int, int]
 # An edge leaves a box this far from its left side.
 PIN = 2
 NARROWEST_BOX = 18
-
 FOLDED = "▸"
-
 _WIDEST_BOX = 64
-
 # The sides, and a space inside each.
 _PADDING = 4
 
