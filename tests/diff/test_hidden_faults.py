@@ -430,3 +430,35 @@ def test_another_limit_on_a_condition_that_guards_a_look_up():
     models = (model(text, limit=np.float32(limit), table=np.ones(8, bool)) for limit in (5, 6))
     result = inspector.compare(*models, {"x": np.linspace(0, 2, 8, dtype=np.float32)})
     assert result.match is False and result.by_sample[0].sample == "found: values at a condition"
+
+
+@pytest.mark.parametrize(
+    "spare",
+    ["s = Cast<to=1>(fits)", "s = Cast<to=7>(x)"],
+)
+def test_another_limit_on_a_condition_beside_what_only_the_other_branch_reads(spare):
+    text = f"""g (float[8] x) => (float[8] y) {{
+        top = ReduceMax<keepdims=0>(x)
+        fits = Less(top, limit)
+        {spare}
+        y = If(fits) <then_branch = usual () => (float[8] t) {{ t = Sin(x) }},
+                      else_branch = other () => (float[8] e) {{ f = Cast<to=1>(s) e = Add(x, f) }}>
+    }}"""
+    models = (model(text, limit=np.float32(limit)) for limit in (5, 5.5))
+    result = inspector.compare(*models, {"x": np.linspace(0, 2, 8, dtype=np.float32)})
+    assert result.match is False and result.by_sample[0].sample == "found: values at a condition"
+
+
+def test_another_limit_on_the_condition_of_a_loop():
+    text = """g (float[8] x) => (float[8] y) {
+        y = Loop(most, start, x) <body = doubling (int64 i, bool on, float[8] h) =>
+                (bool again, float[8] next) {
+            next = Add(h, h)
+            top = ReduceMax<keepdims=0>(next)
+            again = Less(top, limit)
+        }>
+    }"""
+    given = {"most": np.int64(20), "start": np.True_}
+    models = (model(text, limit=np.float32(limit), **given) for limit in (10, 10.02))
+    result = inspector.compare(*models, {"x": np.linspace(0, 2, 8, dtype=np.float32)})
+    assert result.match is False and result.by_sample[0].sample == "found: values at a condition"

@@ -73,12 +73,13 @@ def _keeping_to(
     side: ModelSide, start: Sample, progress: Progress
 ) -> Iterator[Callable[[Sample], bool]]:
     """Whether a sample gives a flat side the conditions and counts that `start` does."""
-    names = [t.name for node in _deciding(side) for t in node.outputs if t.name and not t.consumers]
+    computed = (tensor.name for node in side.model.graph.nodes for tensor in node.outputs)
+    names = [name for name in computed if name and name in side.flat.conditions]
     with running(exposed(side.skeleton, names), side.options, progress) as run:
 
         def way(sample: Sample) -> list[object]:
-            values = (np.asarray(value) for value in map(run(sample).get, names))
-            return [value.tolist() for value in values if value.dtype.kind in "bi"]
+            values = run(sample)
+            return [np.asarray(values[name]).tolist() for name in names]
 
         def keeps(sample: Sample) -> bool:
             try:

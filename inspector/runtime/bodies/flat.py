@@ -126,6 +126,8 @@ class Flat:
     scopes: tuple[Scope, ...] = ()
     # By the key of the node.
     choices: Mapping[str, Choice] = field(default_factory=dict)
+    # The flat tensors that settle those: conditions, and the counts of loops.
+    conditions: frozenset[str] = frozenset()
 
     @property
     def is_original(self) -> bool:

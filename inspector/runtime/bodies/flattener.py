@@ -101,6 +101,7 @@ class _Flattener:
         self._calls = Counter(map(self._callee, all_nodes(source.proto)))
         self._scopes: list[Scope] = []
         self._choices: dict[str, Choice] = {}
+        self._conditions: set[str] = set()
         self._met: Counter[Hashable] = Counter()
 
     def flat(self, model: Model) -> Flat:
@@ -115,7 +116,8 @@ class _Flattener:
         proto.ir_version = max(proto.ir_version, IR_WITH_PLAIN_INITIALIZERS)
         flat = model_from_skeleton(self._skeleton, like=model)
         glue, scopes = frozenset(builder.glue), tuple(self._scopes)
-        return Flat(model, flat, builder.places, glue, scopes, self._choices)
+        conditions = frozenset(self._conditions)
+        return Flat(model, flat, builder.places, glue, scopes, self._choices, conditions)
 
     def _add_nodes(self, body: Body, scope: Scope, skipped: Collection[int] = ()) -> None:
         self._scopes.append(scope)
@@ -179,6 +181,8 @@ class _Flattener:
             numbers = []
         starts = passes.add_starts() if passes and numbers and key in self._plan.starts else {}
         self._choices[key] = Choice(node.op_type, place, route, outcome, len(numbers), starts)
+        if node.op_type != "Scan":
+            self._conditions.update(outer.names.get(name, name) for name in node.input[:2])
         scope = replace(outer, owner=place, route=route, copies=outer.copies * len(numbers))
         if not numbers:
             self._builder.add_copy(node, place)
@@ -219,7 +223,10 @@ class _Flattener:
                 varying=passes.varying(number, arguments),
             )
             outputs = passes.final_names if done == count else []
-            passes.take(number, self._add_body(passes.body, scope, arguments, outputs))
+            results = self._add_body(passes.body, scope, arguments, outputs)
+            passes.take(number, results)
+            if isinstance(passes, LoopPasses):
+                self._conditions.add(results[0])
         if done < count:
             passes.run_together(range(done, count), count)
         passes.finish()
