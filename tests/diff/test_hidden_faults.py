@@ -205,7 +205,14 @@ def test_no_goal_passes_an_output_that_overflows(last, split):
 
 @pytest.mark.parametrize("rows", [1, 100], ids=["one sample", "rows in batches"])
 @pytest.mark.parametrize(
-    ("wanted", "got", "match"), [(1, np.nan, False), (9, np.inf, False), (-1e9, -np.inf, True)]
+    ("wanted", "got", "match"),
+    [
+        (1, np.nan, False),
+        (9, np.inf, False),
+        (-9, -np.inf, False),
+        (-1e9, -np.inf, True),
+        (-np.inf, -200, True),
+    ],
 )
 def test_no_goal_passes_a_nan_or_an_infinity_but_as_a_mask(tmp_path, rows, wanted, got, match):
     text = "g (float[n,4] x) => (float[n,4] y) { big = Greater(x, limit) y = Where(big, w, x) }"
@@ -217,6 +224,14 @@ def test_no_goal_passes_a_nan_or_an_infinity_but_as_a_mask(tmp_path, rows, wante
     result = inspector.compare(*models, inputs, min_top1={"y": 0.9})
     assert result.outputs[0].match is match and result.outputs[0].measures["top1"] > 0.9
     assert ("not finite" in [reason.kind for reason in result.reasons]) is not match
+
+
+@pytest.mark.parametrize("scores", [[-1e4, -1e4], [3000, -1e4]], ids=["alone", "near a score"])
+def test_minus_infinity_stands_for_any_mask_under_a_goal(scores):
+    x = np.float32([scores])
+    saved_outputs = {"x": x, "y": np.where(x < 0, -np.inf, x)}
+    reference = model("g (float[1,2] x) => (float[1,2] y) { y = Identity(x) }")
+    assert inspector.compare(reference, saved_outputs, min_top1={"y": 0.9}).outputs[0].match
 
 
 def test_an_overflow_that_float32_hides():

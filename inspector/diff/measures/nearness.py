@@ -27,10 +27,13 @@ def value_error(expected: Any, got: Any) -> float:
 
 
 def is_spoilt(expected: Any, got: Any) -> bool:
-    """Whether one side alone has a NaN or an infinity. One that stands for a mask is harmless."""
-    leaves = leaves_of(expected, got) or ()
-    floats = (both for both in leaves if all(side.dtype.kind == "f" for side in both))
-    return any(math.isinf(relative_error(*both)) for both in floats)
+    """Whether a number has become NaN or infinity. Minus infinity may stand for a mask."""
+    for first, second in leaves_of(expected, got) or ():
+        if first.dtype.kind == second.dtype.kind == "f":
+            is_mask = (first <= MASK) & np.isneginf(second)
+            if np.any(np.isfinite(first) & ~np.isfinite(second) & ~is_mask):
+                return True
+    return False
 
 
 def rows_compared(

@@ -81,7 +81,7 @@ def _branch(branch: UnrunBranch) -> str:
 # A template, as in `statements.py`, or a function where the sentence takes several forms.
 _SENTENCES: dict[str, str | Callable[..., str]] = {
     "output": "The {names:output/outputs} {names:few} {names:fails/fail}.",
-    "not finite": "Only one side has NaN or infinity in {names:few}, and no goal passes that.",
+    "not finite": "Only the candidate has NaN or infinity in {names:few}. No goal passes that.",
     "found sample": (
         "The other samples pass, but {name} fails on {found!r}, which was made to bring a "
         "difference out."
