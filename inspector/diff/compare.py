@@ -9,13 +9,12 @@ from inspector.base.exports import export_in
 from inspector.base.files import PathLike
 from inspector.base.progress import SILENT, Progress
 from inspector.diff.measures.goals import Measure
-from inspector.diff.measures.tolerances import Setting, Tolerances
+from inspector.diff.measures.tolerances import Setting
 from inspector.diff.options import DEFAULT_TRIALS, CompareOptions
 from inspector.diff.sides.kinds import sides_of
 from inspector.graph.loader import ModelLike
-from inspector.runtime.inputs import InputOptions, InputSource
-from inspector.runtime.inputs.data.dataset import Channels, Labels, Preprocess, dataset
-from inspector.runtime.options import RunOptions
+from inspector.runtime.inputs import InputSource
+from inspector.runtime.inputs.data.dataset import Channels, Labels, Preprocess
 from inspector.runtime.process import warm_up
 from inspector.runtime.sessions import load_ahead
 
@@ -84,47 +83,9 @@ def compare(
     Without it, a mismatch that is all rounding gets a quick ranking by harm, unless `trials` is 0.
     `with_data` lets a reproducer or a report hold samples, their names and paths.
     """
-    source = dataset(
-        inputs,
-        text=text,
-        chat=chat,
-        preprocess=preprocess,
-        mean=mean,
-        std=std,
-        bgr=bgr,
-        labels=labels,
-    )
-    tolerances = Tolerances(
-        rtol=rtol,
-        atol=atol,
-        max_error=max_error,
-        min_top1=min_top1,
-        max_kl=max_kl,
-        min_cosine=min_cosine,
-        min_boxes=min_boxes,
-        max_accuracy_drop=max_accuracy_drop,
-        judge=judge,
-        postprocess=postprocess,
-        measures=measures or {},
-        max_wer=max_wer,
-    )
-    options = CompareOptions(
-        InputOptions(source, dims or {}, seed),
-        RunOptions(provider, optimize, custom_ops, provider_options=provider_options),
-        tolerances,
-        mapping or {},
-        static=static,
-        blame=blame,
-        trials=trials,
-        memory=memory,
-        steps=steps,
-        allow=allow or (),
-        with_data=with_data,
-        candidate_runtime=candidate_runtime,
-        candidate_provider=candidate_provider,
-        candidate_provider_options=candidate_provider_options,
-        candidate_optimize=candidate_optimize,
-    )
+    keywords = dict(locals())
+    del keywords["reference"], keywords["candidate"], keywords["progress"]
+    options = CompareOptions.of(**keywords)
     return comparison_of(reference, candidate, options, progress)._investigation.ranked(progress)
 
 

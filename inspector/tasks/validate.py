@@ -16,7 +16,7 @@ from inspector.base.progress import SILENT, Progress
 from inspector.base.terms import option
 from inspector.diff.investigation import Investigation
 from inspector.diff.measures.goals import Measure
-from inspector.diff.measures.tolerances import Setting, Tolerances
+from inspector.diff.measures.tolerances import Setting
 from inspector.diff.options import CompareOptions
 from inspector.diff.outputs.figures import tallied
 from inspector.diff.outputs.whole import Outputs
@@ -25,11 +25,11 @@ from inspector.diff.sides.driver import RELATIONS, DriverSide, Layout
 from inspector.diff.sides.onnx_model import ModelSide
 from inspector.graph.loader import ModelLike, load
 from inspector.graph.value_type import shape_text
-from inspector.runtime.inputs import InputOptions, InputSource
-from inspector.runtime.inputs.data.dataset import Channels, Dataset, Labels, Preprocess, dataset
-from inspector.runtime.options import RunOptions
+from inspector.runtime.inputs import InputSource
+from inspector.runtime.inputs.data.dataset import Channels, Dataset, Labels, Preprocess
 from inspector.runtime.outside import exchange
 
+_OWN_ARGUMENTS = ("model", "converted", "driver", "layout", "timeout", "progress")
 _OTHER: dict[Layout, Layout] = {"nhwc": "same", "same": "nhwc"}
 
 
@@ -91,29 +91,12 @@ def validate(
     `converted`. With the layout "nhwc", those of rank 4 have their channels last.
     The other keywords are those of `compare`.
     """
-    source = dataset(
-        inputs, text=text, preprocess=preprocess, mean=mean, std=std, bgr=bgr, labels=labels
-    )
-    tolerances = Tolerances(
-        rtol=rtol,
-        atol=atol,
-        max_error=max_error,
-        min_top1=min_top1,
-        max_kl=max_kl,
-        min_cosine=min_cosine,
-        min_boxes=min_boxes,
-        max_accuracy_drop=max_accuracy_drop,
-        judge=judge,
-        postprocess=postprocess,
-        measures=measures or {},
-        scaled_by_candidate=True,
-    )
-    run = RunOptions(provider, optimize, custom_ops, provider_options=provider_options)
-    options = CompareOptions(InputOptions(source, dims or {}, seed), run, tolerances)
+    keywords = {name: value for name, value in locals().items() if name not in _OWN_ARGUMENTS}
+    options = CompareOptions.of(**keywords, scaled_by_candidate=True)
     reference = ModelSide(load(model), options.run)
     candidate = DriverSide(reference.model, converted, driver, layout, timeout)
     graph = reference.model.graph
-    given = converted, driver, custom_ops, *Dataset.of(source)._files()
+    given = converted, driver, custom_ops, *Dataset.of(options.inputs.source)._files()
     # The files of an earlier run may well lie in a folder of inputs, and none is read as one.
     reads = [reference.model, *(path for path in given if not _is_folder(path))]
     files = exchange.targets(converted, len(graph.inputs), len(graph.outputs))
