@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from inspector.base.errors import InputError, RunError
+from inspector.base.folders import TABLE_SUFFIXES
 from inspector.base.guard import MODEL, PAGE, reproducer_targets
 from inspector.base.meanwhile import importing, meanwhile
 from inspector.cli import options
@@ -118,7 +119,7 @@ def _check(args: Namespace) -> None:
     if args.repair == 0:
         raise InputError("--repair 0: restores nothing. Give 1 or more.")
     needs_run = args.blame or args.repair or args.reproducer
-    if needs_run and (args.static or args.candidate.lower().endswith((".npz", ".csv", ".tsv"))):
+    if needs_run and (args.static or args.candidate.lower().endswith((".npz", *TABLE_SUFFIXES))):
         other = "--static" if args.static else "saved values"
         raise InputError(f"--blame, --repair and --reproducer run two models. Leave out {other}.")
 

@@ -118,7 +118,9 @@ class _Patch:
         bodies: list[Body] = [*all_graphs(proto), *proto.functions]
         self._names = NamePool(name for body in bodies for name in defined_names(body))
         self._names.avoid(node.name for node in all_nodes(proto))
-        self._starts = ChainMap(*(dict(choice.starts) for choice in flat.choices.values()))
+        self._starts = {
+            name: slot for c in flat.choices.values() for name, slot in c.starts.items()
+        }
         # Others may read a constant as it was, so one that changed is a new tensor.
         self._fresh = {
             name
